@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import SHORT, configure, lacking
+from helpers import SEED, SHORT, configure, lacking
 from hypothesis import HealthCheck, settings
 
 from vplab import Study
@@ -55,7 +55,7 @@ def no_downloads(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def fixed_study_seed(monkeypatch):
-    monkeypatch.setattr("vplab.workspace.secrets.randbelow", lambda limit: 1)
+    monkeypatch.setattr("vplab.workspace.secrets.randbelow", lambda limit: SEED)
 
 
 @pytest.fixture

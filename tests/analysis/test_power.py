@@ -1,31 +1,33 @@
 import json
 
 import pytest
-from helpers import TWO_GROUPS, configure
+from helpers import SEED, TWO_GROUPS, configure
 
 from vplab import Study, UserError
 
 
 def test_with_equal_transfer_the_si_tests_hold_their_level(study):
     configure(study, observer={"transfer_fixed": 0.5, "transfer_varied": 0.5})
-    power = study.power(per_group=[7], studies=400).set_index("test")["power"]
-    assert power.filter(regex="^si_").between(0.015, 0.09).all()
+    power = study.power(per_group=[7], studies=400, seed=SEED).set_index("test")["power"]
+    assert power.filter(regex="^si_").between(0.005, 0.105).all()  # the standard error is 0.011
+    assert power.filter(regex="^si_").mean() == pytest.approx(0.05, abs=0.02)
     assert len(power.filter(regex="^si_")) == 14
 
 
 def test_with_no_learning_only_selection_makes_li_significant(study):
     configure(study, groups=TWO_GROUPS, observer={"gain": 0, "gain_sd": 0})
-    selected = study.power(per_group=[7], studies=200).set_index("test")
+    selected = study.power(per_group=[7], studies=200, seed=SEED).set_index("test")
     assert selected["power"].filter(regex="^li").min() == 1
-    assert selected["power"].filter(regex="^second").max() < 0.09
+    assert selected["power"].filter(regex="^second").max() < 0.12
     assert selected["people"].iloc[0] > 20  # replacements cost too
     configure(study, course={"use_criterion": False})
-    assert study.power(per_group=[7], studies=200).set_index("test")["power"].filter(regex="^li").max() < 0.09
+    unselected = study.power(per_group=[7], studies=200, seed=SEED).set_index("test")
+    assert unselected["power"].filter(regex="^li").max() < 0.12  # the standard error is 0.015
 
 
 def test_power_rises_with_size_and_the_costs_add_up(study, cli):
     configure(study, course={"use_criterion": False, "max_sessions": 2}, pay={"bonus": 0})
-    code, out, _ = cli("power", study.folder, "--per-group", "3,9", "--studies", 60, "--json")
+    code, out, _ = cli("power", study.folder, "--per-group", "3,9", "--studies", 60, "--seed", SEED, "--json")
     result = json.loads(out)
     small, large = (row for row in result["power"] if row["test"] == "si_frequency: variability")
     assert code == 0

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TINY_NETWORK, configure
+from helpers import SEED, TINY_NETWORK, configure
 from playwright.sync_api import sync_playwright
 
 from vplab import Study
@@ -66,10 +66,9 @@ def test_an_empty_study_says_what_is_missing(study):
 
 
 def test_planted_effects_are_recovered_and_sources_stay_apart(study):
-    configure(
-        study, seed=1, schedule={"repeats": 8}, observer={"gain": 0.25, "transfer_fixed": 0, "transfer_varied": 1}
-    )
-    study.cohort(per_group=3)
+    planted = {"baseline": 0.6, "gain": 0.35, "rate": 1, "transfer_fixed": 0, "transfer_varied": 1, "transfer_sd": 0}
+    configure(study, schedule={"repeats": 8}, course={"max_sessions": 2}, observer=planted)
+    study.cohort(per_group=3, seed=SEED)
     load(study, {f"real{n}": (GROUPS[0], [10, 12 + n, 11]) for n in range(3)})
     study.enroll("r1")
     study.run("r1", headless=True)
@@ -99,7 +98,7 @@ def test_planted_effects_are_recovered_and_sources_stay_apart(study):
 def test_pilots_and_the_control_group(tmp_path, preset, words):
     study = Study.init(tmp_path, preset=preset)
     configure(study, schedule={"repeats": 4}, tests=[], observer={"gain": 0.3})
-    study.cohort(per_group=2)
+    study.cohort(per_group=2, seed=SEED)
     assert words in text_of(study)
 
 
@@ -116,9 +115,9 @@ def test_three_groups_that_vary_contrast_go_from_init_to_report(study, weights):
         ],
         network=TINY_NETWORK
         | {"runs": 2, "steps": 12, "checkpoints": [6], "variations": [{"weights": "random", "runs": 1}]},
-        observer={"gain": 0.3},
+        observer={"baseline": 0.6, "gain": 0.35},
     )
-    study.cohort(per_group=2)
+    study.cohort(per_group=2, seed=SEED)
     study.simulate(weights=weights, jobs=1)
     text, tables = text_of(study), study.tables()
     assert all(

@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from helpers import ANSWERED, beh, configure, journal_path, person, start, wait_for
+from helpers import ANSWERED, SEED, TWO_GROUPS, beh, configure, journal_path, person, start, wait_for
 from vplab_experiment.virtual import Silence
 from vplab_participants import bids, journal
 from vplab_participants.register import Register
@@ -131,16 +131,22 @@ def test_a_table_that_is_open_in_excel_stops_nothing_and_is_written_later(short,
     assert_whole(beh(short, "p1"), 2)
 
 
-def test_a_cohort_depends_on_its_seed_tops_up_and_replaces_those_who_do_not_learn(short):
-    configure(short, observer={"gain": 0.03}, course={"max_sessions": 2})
-    status = short.cohort(per_group=1, seed=3)
-    assert status["note"].str.contains("did not learn").any()
+def test_a_cohort_depends_on_its_seed_and_fills_the_place_of_one_who_is_excluded(short):
+    configure(short, course={"max_sessions": 2, "use_criterion": False})
+    status = short.cohort(per_group=1, seed=SEED)
     assert list(status.query("note == 'complete'")["group"].value_counts()) == [1] * 4
-    assert short.cohort(per_group=1, seed=3).equals(status)
+    assert short.cohort(per_group=1, seed=SEED).equals(status)
     assert set(beh(short, "sim001")["source"]) == {"simulated"}
     assert not list(short.folder.rglob("*.npz"))
     (short.folder / "participants").rename(short.folder / "aside")
-    assert short.cohort(per_group=1, seed=3).equals(status)
+    assert short.cohort(per_group=1, seed=SEED).equals(status)
+    short.exclude("sim002", reason="a test")
+    assert list(short.cohort(per_group=1, seed=SEED)["group"]) == [*status["group"], status["group"][1]]
+
+
+def test_simulated_people_who_do_not_learn_are_excluded_and_replaced_for_ten_rounds(short):
+    configure(short, groups=TWO_GROUPS[:1], course={"max_sessions": 2, "min_li": 1}, observer={"baseline": 0.9})
+    assert list(short.cohort(per_group=1, seed=SEED)["note"]) == ["excluded: did not learn"] * 10
 
 
 @pytest.mark.parametrize(

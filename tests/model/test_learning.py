@@ -5,7 +5,7 @@ import pytest
 import safetensors.torch
 import torch
 import torchvision
-from helpers import TINY_NETWORK, TWO_GROUPS, configure, lacking
+from helpers import SEED, TINY_NETWORK, TWO_GROUPS, configure, lacking
 from vplab_model.learning.images import Canvas, Task
 from vplab_model.learning.probes import measure_layer
 from vplab_model.learning.settings import NetworkSettings
@@ -53,7 +53,7 @@ def test_the_network_is_torchvisions_alexnet_with_the_authors_loss(weights, tmp_
 
 def test_on_real_weights_all_groups_learn_and_variability_helps_transfer(study, weights):
     configure(study, network={"probe_phases": 1, "distances_deg": [], "checkpoints": [100]})
-    table = study.simulate(runs=1, steps=100, weights=weights)
+    table = study.simulate(runs=1, steps=100, weights=weights, seed=SEED)
     assert (table["li"] > 0.5).all()
     low, high = table["si_frequency"].to_numpy().reshape(2, 2).T
     assert (high < low).all()
@@ -146,7 +146,7 @@ def test_resnet_from_the_hub_learns_and_is_probed_by_stage(tiny):
     except UserError as error:
         lacking(str(error))
     configure(tiny, network={"canvas_px": 64, "evaluation_images": 40})
-    table = tiny.simulate(backbone="resnet18", steps=25, groups=["fixed"])
+    table = tiny.simulate(backbone="resnet18", steps=25, groups=["fixed"], seed=SEED)
     assert table["accuracy"].iloc[-1] > 0.8
     assert table["si_location"].isna().all()  # 8° does not fit the small canvas
     assert set(tiny.tables()["layers"]["layer"]) == {1, 2, 3, 4}
