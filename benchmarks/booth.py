@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from vplab_course.forms.design import Condition
 from vplab_experiment.attempts import Attempt
 from vplab_experiment.devices import Booth
 from vplab_experiment.engine import AttemptRun
@@ -20,7 +21,6 @@ from vplab_experiment.eyelink import EyeLink
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.settings import TrialSettings
 from vplab_experiment.virtual import Silence
-from vplab_stimuli.design import Condition
 from vplab_stimuli.schedule import Trial
 
 from vplab import Study

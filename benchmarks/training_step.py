@@ -21,9 +21,9 @@ from vplab_model.learning.images import GREY, Canvas, Task
 from vplab_model.learning.settings import NetworkSettings
 from vplab_model.learning.training import LearningRun
 from vplab_model.learning.weights import find_weights
-from vplab_stimuli.design import Design
 
 from vplab.presets import PRESETS
+from vplab.settings import ShortStudy
 
 
 def authors_steps(learner, rng):
@@ -57,7 +57,7 @@ def main():
     parser.add_argument("--weights", default="imagenet")
     options = parser.parse_args()
     device = torch.device(find_devices(options.device)[0])
-    design = Design.model_validate(PRESETS["paper"])
+    design = ShortStudy.model_validate(PRESETS["paper"])
     weights = find_weights("alexnet", options.weights, Path.cwd())
     rng, totals = np.random.default_rng(0), np.zeros(2)
     with reproducible(options.threads, tf32=False):

@@ -3,53 +3,93 @@
 import dataclasses
 import inspect
 import re
+import typing
 from pathlib import Path
 
 from vplab_core.settings import nested_model, toml_value
+from vplab_course.forms.long import LongForm, StageEntry
+from vplab_course.forms.short import ShortForm
+from vplab_course.forms.tasks import TaskEntry, TaskTables
+from vplab_course.planted import PlantedThreshold
+from vplab_course.procedures import PROCEDURES
+from vplab_course.trial import TrialSettings
 from vplab_experiment.rig import RigSettings
+from vplab_stimuli.kinds import STIMULI
+from vplab_stimuli.stimulus import Stimulus
 
 import vplab
-from vplab.settings import StudySettings
+from vplab.settings import CommonSettings
 
 BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤", "max_length": "length ≤"}
 
 
-def tables(model, prefix="", heading="Top level"):
-    rows, inner = [], []
-    for name, field in model.model_fields.items():
-        text = " ".join(field.description.split())
-        if nested := nested_model(field.annotation):
-            title = f"[{prefix}{name}]" if nested is field.annotation else f"[[{prefix}{name}]]"
-            inner += tables(nested, f"{prefix}{name}.", f"`{title}`\n\n{text}")
-            continue
+def rows(model, names):
+    for name in names:
+        field = model.model_fields[name]
         default = "required" if field.is_required() else "unset" if field.default is None else toml_value(field.default)
-        default = "see a new file" if len(default) > 90 else f"`{default}`"
+        default = "a text" if len(default) > 90 else f"`{default}`"
         limits = [
             f"{sign} {getattr(rule, key):,}"
             for rule in field.metadata
             for key, sign in BOUNDS.items()
             if hasattr(rule, key)
         ]
-        rows.append(f"| `{name}` | {default} | {', '.join(limits)} | {text} |")
-    return [f"### {heading}", "", "| Setting | Default | Range | Meaning |", "|---|---|---|---|", *rows, "", *inner]
+        yield f"| `{name}` | {default} | {', '.join(limits)} | {words(field.description)} |"
+
+
+def words(text):
+    return " ".join(text.split())
+
+
+def tables(model, heading="Top level", text="", prefix="", without=()):
+    """Describe a model's settings, and then the tables within it."""
+    fields = {name: field for name, field in model.model_fields.items() if name not in without}
+    nested = {name: inner for name, field in fields.items() if (inner := nested_model(field.annotation))}
+    lines = [f"### {heading}", "", *([words(text), ""] if text else [])]
+    if plain := [name for name in fields if name not in nested]:
+        lines += ["| Setting | Default | Range | Meaning |", "|---|---|---|---|", *rows(model, plain), ""]
+    for name, inner in nested.items():
+        listed = typing.get_origin(fields[name].annotation) is tuple
+        title = f"`[[{prefix}{name}]]`" if listed else f"`[{prefix}{name}]`"
+        lines += tables(inner, title, fields[name].description, f"{prefix}{name}.")
+    return lines
+
+
+def long_form():
+    apart = {*TaskTables.model_fields, "tasks", "stages", "observer"}
+    lines = tables(LongForm, without=apart)
+    lines += tables(TaskEntry, "`[tasks.NAME]`", "A task. Its tables override the defaults of the same name.")
+    lines += tables(StageEntry, "`[[stages]]`", "The stages, in order.", "stages.")
+    lines += tables(Stimulus, "`[stimulus]`", "Every kind has these.")
+    for kind, model in STIMULI.items():
+        lines += tables(model, f'`[stimulus]`, `kind = "{kind}"`', model.__doc__, without=Stimulus.model_fields)
+    lines += tables(TrialSettings, "`[trial]`", TrialSettings.__doc__)
+    for kind, model in PROCEDURES.items():
+        lines += tables(model, f'`[procedure]`, `kind = "{kind}"`', model.__doc__, without=["kind"])
+    text = f"{PlantedThreshold.__doc__} With constant stimuli, the short form's keys may plant accuracy instead."
+    return lines + tables(PlantedThreshold, "`[observer]`", text)
 
 
 def settings_page():
-    start = [
-        "# Settings",
-        "",
-        "Generated from the code by `python docs/generate.py`. A setting that is left out has its default. An "
-        "unknown or",
-        "impossible one is refused by name.",
-        "",
-    ]
-    return "\n".join([*start, "## study.toml", "", *tables(StudySettings), "## rig.toml", "", *tables(RigSettings)])
+    start = """# Settings
+
+Generated from the code by `python docs/generate.py`. A setting that is left out has its default. An unknown or
+impossible one is refused by name. `study.toml` is in the [short form](#studytoml-short-form) or the
+[long form](#studytoml-long-form), and [some settings](#studytoml-either-form) belong to both.
+"""
+    parts = {
+        "study.toml: either form": tables(CommonSettings),
+        "study.toml: short form": tables(ShortForm),
+        "study.toml: long form": long_form(),
+        "rig.toml": tables(RigSettings),
+    }
+    return "\n".join([start, *(line for title, lines in parts.items() for line in (f"## {title}", "", *lines))])
 
 
 def entry(name, item):
     if dataclasses.is_dataclass(item):
         call = f"{name}: {', '.join(field.name for field in dataclasses.fields(item))}"
-    elif isinstance(item, property) or (inspect.isclass(item) and issubclass(item, Exception)):
+    elif isinstance(item, property) or (inspect.isclass(item) and issubclass(item, (Exception, Stimulus))):
         call = name
     else:
         signature = inspect.signature(item)
@@ -80,6 +120,7 @@ def api_page():
     ]
     for name in vplab.__all__:
         lines += entry(name, getattr(vplab, name))
+    lines += entry("Stimulus.draw", Stimulus.draw)
     lines += ["## Methods of Study", ""]
     for name in (name for name in vars(vplab.Study) if not name.startswith("_")):
         lines += entry(name, getattr(vplab.Study, name))

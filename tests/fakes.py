@@ -2,17 +2,19 @@
 
 from pathlib import Path
 
-from vplab_experiment.virtual import VirtualDisplay
+from vplab_experiment.devices.virtual import VirtualDisplay
 
 
 class FrameDisplay(VirtualDisplay):
     """Yields after each frame, like the real window. `press(scene)` and `drop(scene, frame)` script it."""
 
+    paced = False
+
     def __init__(self, refresh_hz=120, press=lambda scene: [], drop=lambda scene, frame: 0):
         super().__init__(refresh_hz)
         self.scenes, self.attempt, self._press, self._drop = [], None, press, drop
 
-    def load(self, attempt):
+    def load(self, attempt, *, reminder=False):
         self.attempt = attempt
 
     def show(self, scene, frames):

@@ -9,6 +9,9 @@ import tomlkit
 from hypothesis import strategies as st
 from vplab_participants.register import Register
 
+from vplab.presets import PRESETS
+from vplab.settings import study_settings
+
 SEED = int(os.environ.get("VPLAB_TEST_SEED", 1))
 """Every test that trains or samples must pass with any value."""
 SHORT = {"schedule": {"repeats": 2, "blocks": 2, "warmup_trials": 2}}
@@ -36,8 +39,17 @@ def configure(study, file="study.toml", **tables):
     path = study.folder / file
     document = tomlkit.parse(path.read_text("utf-8")).unwrap()
     for name, values in tables.items():
-        document[name] = document[name] | values if isinstance(values, dict) else values
+        document[name] = document.get(name, {}) | values if isinstance(values, dict) else values
     path.write_text(tomlkit.dumps(document), "utf-8")
+
+
+def settings_of(preset, **changes):
+    """Return a preset's settings, with some of its top-level keys replaced."""
+    return study_settings(PRESETS[preset] | changes, preset)
+
+
+def first_task(preset, **changes):
+    return settings_of(preset, **changes).examples[0].course.tasks[0]
 
 
 def start(*arguments, **options):
@@ -64,8 +76,8 @@ def journal_path(study, label, session=1):
 
 
 def beh(study, label, session=1):
-    name = f"sub-{label}/ses-{session:02d}/beh/sub-{label}_ses-{session:02d}_task-orientation_beh.tsv"
-    return pd.read_csv(study.folder / "participants" / name, sep="\t")
+    (path,) = study.folder.glob(f"participants/sub-{label}/ses-{session:02d}/beh/*_beh.tsv")
+    return pd.read_csv(path, sep="\t")
 
 
 def snapshot(folder):

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 from vplab_core.errors import UserError
 
 if TYPE_CHECKING:
+    from vplab_stimuli.stimulus import Stimulus
+
     from vplab.stimulus import render_stimulus
     from vplab.study import Study
 
-__all__ = ["Study", "UserError", "render_stimulus"]
-_HOMES = {"Study": "vplab.study", "render_stimulus": "vplab.stimulus"}
+__all__ = ["Stimulus", "Study", "UserError", "render_stimulus"]
+_HOMES = {"Stimulus": "vplab_stimuli.stimulus", "Study": "vplab.study", "render_stimulus": "vplab.stimulus"}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,10 +7,9 @@ from rich.console import Console
 from vplab_core.errors import DownloadFailed, UserError, require_extra
 
 from vplab import results, sessions
-from vplab.presets import PRESETS
 from vplab.workspace import Workspace, create_study
 
-_DEMO: dict[str, Any] = PRESETS["paper"] | {
+_DEMO: dict[str, Any] = {
     "name": "vplab demo",
     "network": {"runs": 2, "steps": 100, "checkpoints": [100]},
     "invariance": {"transformations": ["rotation"], "seeds": 1, "objects_per_class": [8], "test_objects_per_class": 6},
@@ -43,7 +42,7 @@ def _choose_network(space: Workspace) -> dict[str, str] | None:
 def run_demo(folder: Path, console: Console) -> None:
     """Make the demo in `folder`, or finish one that was interrupted."""
     if not (folder / "study.toml").exists():
-        create_study(folder, _DEMO)
+        create_study(folder, "paper", **_DEMO)
     space = Workspace.open(folder, console)
     if space.settings.name != _DEMO["name"]:
         raise UserError(f"{folder} holds another study. Give the demo a folder of its own.")

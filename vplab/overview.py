@@ -3,12 +3,15 @@
 from typing import Any
 
 import pandas as pd
-from vplab_experiment import edfs
+from vplab_course.groups import describe_row
+from vplab_course.indices import learning_index
+from vplab_course.stages import Course
+from vplab_experiment.devices import edfs
 from vplab_model.status import run_folders, run_status
-from vplab_participants.indices import learning_index
+from vplab_participants.formats import log_line
 from vplab_participants.progression import next_session
-from vplab_participants.records import CRITERIA, Person
-from vplab_participants.scoring import course_of, score_sessions
+from vplab_participants.records import Person
+from vplab_participants.scoring import score_sessions, training_accuracies
 
 from vplab.workspace import Workspace
 
@@ -29,12 +32,18 @@ _COLUMNS = (
 )
 
 
+def _unbegun(space: Workspace, person: Person) -> Course | None:
+    """Return a course like the one that a person would begin, unless their group is gone from study.toml."""
+    courses = {describe_row(e.row): e.course for e in space.settings.examples if e.group == person.group}
+    return courses.get(describe_row(person.enrolment.counterbalance), next(iter(courses.values()), None))
+
+
 def _row(space: Workspace, person: Person) -> dict[str, Any]:
-    pay, upcoming = space.settings.pay, next_session(person)
-    scores = score_sessions(person, space.settings.course.outlier_threshold)[0]
-    accuracies = [score.tally().accuracy for score in course_of(scores)[0]]
+    pay, upcoming = space.settings.pay, next_session(person, _unbegun(space, person))
+    scores = score_sessions(person, space.settings.outlier_threshold)[0]
+    accuracies = training_accuracies(person, scores)
     notes = [upcoming.why] * (upcoming.why != "imported")
-    if upcoming.stage and person.source in (None, "booth") and not all(person.details.get(name) for name in CRITERIA):
+    if upcoming.stage and person.source in (None, "booth") and person.details.unmet:
         notes.append("eligibility or consent not recorded")
     if left := sum(len(edfs.pending(session)) for session in person.sessions):
         notes.append(f"{left} EDFs to fetch")
@@ -42,22 +51,15 @@ def _row(space: Workspace, person: Person) -> dict[str, Any]:
         "participant": person.id,
         "source": person.source,
         "group": person.group,
-        "status": person.exit["event"] if person.exit else "enrolled",
-        "sessions": sum(score.finished for score in scores),
+        "status": person.status,
+        "sessions": sum(score.session.finished for score in scores),
         "accuracy": accuracies[-1] if accuracies else None,
         "li": learning_index(accuracies[0], accuracies[-1]) if len(accuracies) > 1 else None,
         "next": upcoming.stage,
         "note": "; ".join(notes),
     }
-    # Time in a session that was later excluded is still paid.
-    if seconds := sum(session.seconds for session in person.sessions if session.header["source"] == "booth"):
-        bonus = pay.bonuses(accuracies)
-        row |= {
-            "hours": seconds / 3600,
-            "bonus": bonus,
-            "pay": round(seconds / 3600 * pay.hourly + bonus, 2),
-            "currency": pay.currency,
-        }
+    if earnings := pay.earnings(person, accuracies):
+        return row | earnings._asdict() | {"currency": pay.currency}
     return row
 
 
@@ -70,24 +72,24 @@ def people_status(space: Workspace, label: str | None) -> pd.DataFrame:
 def history(space: Workspace, label: str) -> pd.DataFrame:
     """Return one person's sessions and logged events, in order of time."""
     person = space.register.person(label)
-    scores = {score.number: score for score in score_sessions(person, space.settings.course.outlier_threshold)[0]}
+    scores = {s.session.number: s for s in score_sessions(person, space.settings.outlier_threshold)[0]}
     rows = []
-    for entry in person.log:
+    for entry in map(log_line, person.log):
         shown = {
             key: value for key, value in entry.items() if key not in ("format", "event", "at", "id", "seed", "tallies")
         }
         text = ", ".join(
             f"{key} {round(v, 3) if isinstance(v, float) else v}" for key, v in shown.items() if v is not None
         )
-        rows.append((entry.get("at", ""), entry["event"], text))
+        rows.append((entry.get("at") or "", entry["event"], text))
     for session in person.sessions:
         text = "excluded"
         if score := scores.get(session.number):
             text = f"{len(score.correct)} answered" + f", accuracy {score.tally().accuracy:.3f}" * bool(
                 score.scored.any()
             )
-            text += ", unfinished" * (not score.finished)
-        rows.append((session.header["at"], f"session {session.number}", f"{session.stage}, {text}"))
+            text += ", unfinished" * (not session.finished)
+        rows.append((session.header.at, f"session {session.number}", f"{session.stage}, {text}"))
     return pd.DataFrame(sorted(rows, key=lambda row: row[0]), columns=["at", "event", "details"])
 
 

@@ -1,6 +1,5 @@
 """Wiring for the report and the power analysis."""
 
-import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,16 +14,14 @@ from vplab_core.files import replacing
 from vplab_participants import bids
 
 from vplab.overview import runs_status
-from vplab.presets import published_means
+from vplab.published import published_means
 from vplab.workspace import Workspace
 
 
 def _people(space: Workspace) -> People:
     settings = space.settings
     with threadpool_limits(1):  # on a busy machine, BLAS's threads make the many small fits eight times slower
-        return summarise_people(
-            space.register.people(), settings, settings.course.outlier_threshold, settings.analysis.lapse
-        )
+        return summarise_people(space.register.people(), settings, settings.outlier_threshold, settings.analysis.lapse)
 
 
 def contents(space: Workspace) -> Contents:
@@ -44,7 +41,7 @@ def report(space: Workspace) -> Path:
             space.say_all(bids.write_session(session))
     if space.register.ids():
         space.write_index()
-    threshold, published = settings.course.outlier_threshold, published_means(settings)
+    threshold, published = settings.outlier_threshold, published_means(settings)
     page, summary = build_report(space.folder / "report", held, settings.analysis, threshold, published)
     space.say_all([*summary, f"Report: {page}"])
     return page
@@ -52,22 +49,12 @@ def report(space: Workspace) -> Path:
 
 def power(space: Workspace, sizes: Sequence[int], studies: int, seed: int, pilot: Workspace | None) -> pd.DataFrame:
     """Return each test's power at each size, with that size's costs, and save the plot."""
-    settings, observer, trial = space.settings, space.settings.observer, space.settings.trial
+    settings = space.short_form("power", "To try a group size, run `vplab cohort --per-group N` and `vplab report`.")
+    observer = settings.observer
     if pilot:
         observer, notes = observer_from_pilot(_people(pilot), observer)
         space.say_all(notes)
-    fixed_s = (
-        trial.reference_s * trial.reference_every_trial + trial.fixation_s + trial.placeholders_s + trial.stimulus_s
-    )
-    varying_s = (
-        statistics.mean(trial.delay_s) + observer.reaction_s + trial.feedback_s + statistics.mean(trial.interval_s)
-    )
-    # Of the blinks, about those that overlap the stimulus abort a trial.
-    answered = (1 - observer.break_rate) * (1 - observer.late_rate) * (1 - 0.1 * observer.blink_rate)
-    attempt_s = (fixed_s + varying_s) / max(answered, 0.01)
-    analysis = PowerAnalysis(
-        settings, settings.schedule, settings.course, observer, settings.pay, settings.analysis.alpha, attempt_s
-    )
+    analysis = PowerAnalysis(settings, observer, settings.pay, settings.analysis.alpha)
     with threadpool_limits(1):
         table, costs = analysis.run(sizes, studies, seed)
     with plots.styled(), replacing(space.folder / "report" / "power.svg") as scratch:

@@ -1,41 +1,36 @@
-"""study.toml: the design, and each package's part of the settings."""
+"""study.toml: the design in either form, and each package's part of the settings."""
 
-from typing import Self
+from pathlib import Path
+from typing import Any
 
-from pydantic import Field, model_validator
+from pydantic import BaseModel, Field
 from vplab_analysis.settings import AnalysisSettings
-from vplab_core import limits
-from vplab_core.errors import suggest
-from vplab_experiment.settings import Instructions, Protocol, TrialSettings
+from vplab_core.errors import UserError
+from vplab_core.settings import Settings, nested_model, read_toml, validate
+from vplab_course.forms.long import LongForm
+from vplab_course.forms.short import ShortForm
+from vplab_course.planted import PlantedAccuracy
+from vplab_course.trial import TrialSettings
+from vplab_experiment.instructions import Instructions, PaperInstructions
 from vplab_model.invariance.settings import InvarianceSettings
 from vplab_model.learning.settings import NetworkSettings
 from vplab_model.settings import ComputeSettings
-from vplab_participants.observer import ObserverSettings
 from vplab_participants.pay import PaySettings
-from vplab_participants.progression import CourseSettings
-from vplab_stimuli.design import Design, Group
-from vplab_stimuli.schedule import ScheduleSettings
+from vplab_stimuli.gabor import Gabor
 
 
-class StudySettings(Design):
-    """A study."""
+class CommonSettings(Settings):
+    """What a study has beside its design."""
 
     name: str = Field("vplab study", min_length=1, max_length=200)
     """The title of the report and of the dataset."""
     seed: int = Field(0, ge=0)
     """Seeds assignment and schedules, and names the backup. `vplab init` draws it; leave it as it is."""
-    schedule: ScheduleSettings = ScheduleSettings()
-    """How many trials a session has."""
-    trial: TrialSettings = TrialSettings()
-    """One trial. Durations are rounded to whole frames."""
-    course: CourseSettings = CourseSettings()
-    """When training ends."""
     pay: PaySettings = PaySettings()
     """Pay, for the time that `vplab run` is running."""
     instructions: Instructions = Instructions()
-    """The words on the screen. Translate them freely; they may change while a study runs."""
-    observer: ObserverSettings = ObserverSettings()
-    """Simulated people, for `cohort`, `power` and rehearsals. Their effects are planted here."""
+    """The words on the screen. Translate them freely; they may change while a study runs. The short form's welcome
+    explains the paper's task."""
     analysis: AnalysisSettings = AnalysisSettings()
     """The report's statistics."""
     network: NetworkSettings = NetworkSettings()
@@ -45,29 +40,57 @@ class StudySettings(Design):
     compute: ComputeSettings = ComputeSettings()
     """How networks are computed."""
 
-    @model_validator(mode="after")
-    def _check_study(self) -> Self:
-        for group in self.groups:
-            count = self.schedule.main_trials(len(group.offsets_deg))
-            if not self.schedule.blocks <= count <= limits.SESSION_TRIALS:
-                raise ValueError(
-                    f"schedule.repeats gives '{group.name}' {count:,} trials, and a session takes from one a block "
-                    f"to the limit of {limits.SESSION_TRIALS:,}; change it"
-                )
-        for test in self.tests:  # their columns would collide with others in the tables
-            taken = [f"{other.name}_{end}" for other in self.tests for end in ("low", "high", "threshold")]
-            if test.name in ("first", "second", "last", *taken):
-                raise ValueError(f"a test cannot be called '{test.name}'; rename it")
-        groups = [group.name for group in self.groups]
-        for name, shares in self.observer.transfer.items():
-            for key, known in [(name, groups), *((test, self.stages[1:]) for test in shares)]:
-                if key not in known:
-                    raise ValueError(
-                        f"observer.transfer names '{key}', which the study lacks. {suggest(key, known)[:-1]}"
-                    )
-        return self
 
-    def protocol(self, group: Group) -> Protocol:
-        """Return what a person in `group` would be run with."""
-        design = Design.model_validate(self.design_data(group))
-        return Protocol(design=design, schedule=self.schedule, trial=self.trial, course=self.course)
+class ShortStudy(CommonSettings, ShortForm):
+    """A study in the short form."""
+
+    instructions: PaperInstructions = PaperInstructions()
+
+
+class LongStudy(CommonSettings, LongForm):
+    """A study in the long form."""
+
+
+StudySettings = ShortStudy | LongStudy
+_BY_FORM = ("groups", "stimulus", "trial", "observer")
+"""The tables that both forms have, with other keys."""
+
+
+def _keys(study: type[BaseModel], tables: dict[str, type[BaseModel]]) -> set[str]:
+    keys = set(study.model_fields)
+    for table in _BY_FORM:
+        model = tables.get(table) or nested_model(study.model_fields[table].annotation)
+        keys |= {f"{table}.{key}" for key in (model.model_fields if model else ())}
+    return keys
+
+
+def _written_keys(data: dict[str, Any]) -> list[str]:
+    keys = list(data)
+    for table in _BY_FORM:
+        entries = data[table] if isinstance(data.get(table), list) else [data.get(table)]
+        keys += [f"{table}.{key}" for entry in entries if isinstance(entry, dict) for key in entry]
+    return list(dict.fromkeys(keys))
+
+
+def study_settings(data: dict[str, Any], place: Path | str) -> StudySettings:
+    """Validate a study in the form that its keys belong to."""
+    short_keys = _keys(ShortStudy, {})
+    long_keys = _keys(LongStudy, {"stimulus": Gabor, "trial": TrialSettings})
+    long_keys |= {f"observer.{key}" for key in PlantedAccuracy.model_fields}
+    written = _written_keys(data)
+    short = [key for key in written if key in short_keys - long_keys]
+    long = [key for key in written if key in long_keys - short_keys]
+    if short and long:
+        raise UserError(
+            f"{place} mixes the two forms: {', '.join(short)} of the short form, and {', '.join(long)} of the long "
+            "form. Remove one set. The long form can say all that the short one can, with [tasks.NAME] and [[stages]]: "
+            "`vplab init --preset keyboard` starts one."
+        )
+    if long:
+        return validate(LongStudy, data, place)
+    return validate(ShortStudy, data, place)
+
+
+def read_study(path: Path) -> StudySettings:
+    """Read and validate a study.toml."""
+    return study_settings(read_toml(path), path)

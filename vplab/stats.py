@@ -12,8 +12,9 @@ from vplab_analysis.permutation import Permutation
 from vplab_analysis.rsa import compare_geometries
 from vplab_analysis.weibull import Weibull
 from vplab_core.errors import UserError
-from vplab_participants.indices import learning_index, specificity_index
-from vplab_participants.outliers import THRESHOLD, Outliers, sn_outliers
+from vplab_course.indices import learning_index, specificity_index
+from vplab_course.stages import OUTLIER_THRESHOLD
+from vplab_participants.outliers import Outliers, sn_outliers
 
 __all__ = [
     "Correlation",
@@ -36,7 +37,7 @@ __all__ = [
 ]
 
 
-def outliers(data: pd.DataFrame, value: str, *, threshold: float = THRESHOLD) -> Outliers:
+def outliers(data: pd.DataFrame, value: str, *, threshold: float = OUTLIER_THRESHOLD) -> Outliers:
     """Apply Jones' Sn rule to a column. A missing value is no outlier."""
     values.finite(values.column(data, value).dropna(), f"the values of '{value}'")
     return sn_outliers(data[value].astype(float), threshold)

@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from vplab_core.errors import UserError, choose
 from vplab_core.settings import read_settings
-from vplab_experiment.luminance import Palette
 from vplab_experiment.rig import RigSettings
+from vplab_experiment.screen.luminance import Palette
+from vplab_experiment.screen.pictures import Painter
 from vplab_model.learning.images import Canvas, to_levels
+from vplab_stimuli.gabor import Gabor
 
 from vplab.presets import PRESETS
-from vplab.settings import StudySettings
+from vplab.settings import ShortStudy, read_study
 
 
 def render_stimulus(
@@ -27,11 +29,9 @@ def render_stimulus(
 
     All else about the Gabor is as in the `study`'s settings, or else as in the paper.
     """
-    settings = (
-        StudySettings.model_validate(PRESETS["paper"])
-        if study is None
-        else read_settings(StudySettings, Path(study, "study.toml"))
-    )
+    settings = ShortStudy.model_validate(PRESETS["paper"]) if study is None else read_study(Path(study, "study.toml"))
+    if not isinstance(settings, ShortStudy):
+        raise UserError(f"{study} has a design in the long form. See its stimuli with `vplab preview`.")
     condition = settings.stimulus.changed("The stimulus", frequency_cpd=frequency_cpd, phase_deg=phase_deg)
     if not np.isfinite(orientation_deg):
         raise UserError(f"The orientation is {orientation_deg}. Give it in degrees.")
@@ -39,7 +39,10 @@ def render_stimulus(
         rig = RigSettings() if study is None else read_settings(RigSettings, Path(study, "rig.toml"))
         if frequency_cpd > rig.screen.pixels_per_degree() / 2:
             raise UserError(f"{frequency_cpd:g} cpd is finer than the screen's pixels. Lower it.")
-        return Palette(rig.luminance).gabor(rig.screen, condition, orientation_deg, phase_deg, settings.carrier)
+        tilt = {"orientation_deg": orientation_deg % 360, "reference_shift_deg": 0}
+        stimulus = Gabor(carrier=settings.carrier, dither=False, **condition.plain() | tilt)
+        painter = Painter(rig.screen, Palette(rig.luminance), rig.screen.refresh_hz)
+        return painter.picture(stimulus, 0, np.random.default_rng(0)).frames[0]
     canvas, whole = Canvas(settings, settings.network), (0, settings.network.side_px)
     if fault := canvas.fault([condition]):
         raise UserError(f"The stimulus cannot be drawn: {fault}.")

@@ -7,12 +7,12 @@ from typing import TextIO
 
 import pandas as pd
 from rich.console import Console
-from vplab_core.errors import choose, require_extra
+from vplab_core.errors import require_extra
 from vplab_core.settings import validate
-from vplab_participants.register import Details, need_reason
+from vplab_participants.entries import Details
+from vplab_participants.register import need_reason
 
 from vplab import overview
-from vplab.presets import PRESETS
 from vplab.workspace import Workspace, create_study
 
 PathLike = str | os.PathLike[str]
@@ -52,7 +52,7 @@ class Study:
     @classmethod
     def init(cls, folder: PathLike, *, preset: str = "paper", output: TextIO | None = None) -> "Study":
         """Start a study, with a commented study.toml and rig.toml."""
-        create_study(Path(folder).expanduser(), PRESETS[choose("preset", preset, PRESETS)])
+        create_study(Path(folder).expanduser(), preset)
         return cls(folder, output=output)
 
     @classmethod
@@ -62,6 +62,12 @@ class Study:
 
         run_demo(Path(folder).expanduser().absolute(), Console(file=output))
         return cls(folder, output=output)
+
+    def preview(self, output: PathLike | None = None) -> pd.DataFrame:
+        """Draw each task's trial to `output`, or else the study's preview.png, and return each group's sessions."""
+        from vplab import previews
+
+        return previews.preview(self._open(), Path(output).expanduser() if output else self._folder / "preview.png")
 
     def enroll(
         self,
@@ -138,7 +144,8 @@ class Study:
         from vplab_experiment.service import check_rig
 
         space = self._open()
-        return pd.DataFrame(check_rig(space.rig, space.settings, space.settings.trial, space.folder))
+        with space.importing(space.needs.tasks):
+            return pd.DataFrame(check_rig(space.rig, space.needs, space.folder))
 
     def calibrate(self, *, readings: PathLike | None = None, decimal: str | None = None) -> pd.DataFrame:
         """Store photometer readings, typed or from a table, and return the pixel value for each luminance."""
@@ -156,13 +163,14 @@ class Study:
         stage: str | None = None,
         reason: str | None = None,
         override: str | None = None,
+        rehearsal: bool = False,
     ) -> pd.DataFrame:
         """Run a person's next session, or the rest of an unfinished one, and return its attempts."""
         from vplab_experiment.run import Request
 
         from vplab import sessions
 
-        request = Request(gaze or ("simulated" if headless else "eyelink"), headless, speed, stage, reason, override)
+        request = Request(gaze or None, headless, speed, stage, reason, override, rehearsal)
         return sessions.run_session(self._open(), participant, request)
 
     def fetch(self, participant: str) -> None:
@@ -271,8 +279,15 @@ class Study:
         )
         return sweeps.invariance(sweeps.Launcher(space, device, jobs, slurm), settings, estimate_only=estimate)
 
+    def trials(self) -> pd.DataFrame:
+        """Return a row for each answered main trial. `correct` is missing at a level of zero."""
+        from vplab_analysis.measures import trial_table
+
+        space = self._open()
+        return trial_table(space.register.people(), space.settings.outlier_threshold)
+
     def tables(self) -> dict[str, pd.DataFrame]:
-        """Return the report's tables by name, such as `participants` and `networks`, without writing anything."""
+        """Return the report's tables by name, such as `measures` and `changes`, without writing anything."""
         from vplab import results
 
         return results.contents(self._open()).tables()

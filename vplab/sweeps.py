@@ -72,7 +72,8 @@ class Launcher:
 
 def simulate(launcher: Launcher, network: NetworkSettings, groups: Sequence[str], engine: str | None) -> pd.DataFrame:
     """Run the two-stream study."""
-    space, design = launcher.space, launcher.space.settings
+    space = launcher.space
+    design = space.short_form("simulate", "Start a study for the networks with `vplab init`.")
     chosen = [design.group(name) for name in dict.fromkeys(groups)] or design.main_groups
     root = space.folder / "simulations"
     jobs = learning_plan.plan_runs(root, design, network, chosen, engine=engine, on_cpu=launcher.on_cpu, say=space.say)

@@ -3,34 +3,38 @@
 import functools
 import secrets
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import tomlkit
 from rich.console import Console
-from vplab_core.errors import UserError
+from vplab_core.errors import UserError, choose
 from vplab_core.files import write_atomic
-from vplab_core.settings import read_settings, to_toml, validate
+from vplab_core.settings import read_settings, to_toml
+from vplab_course.task import Task
+from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
 from vplab_participants.register import Register
+from vplab_stimuli.own import importing_from
 
-from vplab.settings import StudySettings
+from vplab import presets
+from vplab.settings import ShortStudy, StudySettings, read_study
 
-_STUDY_HEADING = (
-    "The design of a study. A setting that is left out has its default. The stimulus, group, tests, schedule, trial "
-    "and course are fixed for a person at their first session: later changes here apply only to new people."
-)
 _RIG_HEADING = (
-    "This booth. Enter the screen's measures and the tracker's address, then run `vplab calibrate` and `vplab check`."
+    "This booth. Enter the screen's measures, then run `vplab check`, which says what else the design needs, if "
+    "anything."
 )
 
 
-def create_study(folder: Path, values: dict[str, Any]) -> None:
-    """Write a commented study.toml, and a rig.toml unless there is one."""
+def create_study(folder: Path, preset: str, **changes: Any) -> None:
+    """Write a preset as study.toml, with a name and a seed of its own, and a rig.toml unless there is one."""
+    document = tomlkit.parse(presets.FILES[choose("preset", preset, presets.FILES)].read_text("utf-8"))
     if (folder / "study.toml").exists():
         raise UserError(f"{folder} holds a study already. Choose another folder.")
-    own = {"name": folder.resolve().name or "vplab study", "seed": secrets.randbelow(10**9)}
-    write_atomic(folder / "study.toml", to_toml(validate(StudySettings, own | values, "The preset"), _STUDY_HEADING))
+    document.update({"name": folder.resolve().name[:200] or "vplab study", "seed": secrets.randbelow(10**9)} | changes)
+    write_atomic(folder / "study.toml", tomlkit.dumps(document))
     if not (folder / "rig.toml").exists():
         write_atomic(folder / "rig.toml", to_toml(RigSettings(), _RIG_HEADING))
 
@@ -48,12 +52,29 @@ class Workspace:
         """Read study.toml."""
         if not (folder / "study.toml").exists():
             raise UserError(f"{folder} has no study.toml. Check the path, or start a study with `vplab init`.")
-        return cls(folder, read_settings(StudySettings, folder / "study.toml"), console)
+        return cls(folder, read_study(folder / "study.toml"), console)
 
     @functools.cached_property
     def rig(self) -> RigSettings:
         """The contents of rig.toml."""
         return read_settings(RigSettings, self.folder / "rig.toml")
+
+    @property
+    def needs(self) -> Needs:
+        """What the design calls for, over all groups and rows of the counterbalancing."""
+        return Needs.of_courses(example.course for example in self.settings.examples)
+
+    def importing(self, tasks: Iterable[Task]) -> AbstractContextManager[None]:
+        """Find the tasks' own stimuli beside study.toml."""
+        return importing_from(self.folder, (task.stimulus for task in tasks))
+
+    def short_form(self, command: str, instead: str) -> ShortStudy:
+        """Return the settings, for a command that takes the short form only."""
+        if not isinstance(self.settings, ShortStudy):
+            raise UserError(
+                f"{self.folder / 'study.toml'} is in the long form, and `{command}` takes the short. {instead}"
+            )
+        return self.settings
 
     @property
     def register(self) -> Register:

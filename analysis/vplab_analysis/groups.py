@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from vplab_core.errors import UserError
-from vplab_stimuli.design import Design
+from vplab_course.forms.design import TiltGroup
+from vplab_course.groups import Group, Groups
 
 from vplab_analysis.anova import Factorial
 
@@ -15,11 +16,11 @@ from vplab_analysis.anova import Factorial
 class Grouping:
     """The groups at hand, in the design's order, and then any that the design lacks."""
 
-    design: Design
+    design: Groups[Group]
     names: list[str]
 
     @classmethod
-    def of(cls, design: Design, present: Sequence[str]) -> "Grouping":
+    def of(cls, design: Groups[Group], present: Sequence[str]) -> "Grouping":
         """Order the groups that are `present`."""
         known = [group.name for group in design.groups if group.name in set(present)]
         return cls(design, known + sorted(set(present) - set(known)))
@@ -48,7 +49,7 @@ class Grouping:
 
     def fixed_and_varied(self, *, control: bool = False) -> list[tuple[str, str]]:
         """Pair each group that trains on several conditions with those that train on one, at the same offsets."""
-        groups = [group for group in self.design.groups if group.name in self.names]
+        groups = [group for group in self.design.groups if group.name in self.names and isinstance(group, TiltGroup)]
         return [
             (fixed.name, varied.name)
             for fixed, varied in itertools.permutations(groups, 2)

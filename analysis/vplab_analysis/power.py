@@ -1,5 +1,6 @@
 """The power of the planned tests, from studies of simulated people whose counts are drawn without the trial engine."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,13 +14,13 @@ from scipy import stats
 from vplab_core import limits
 from vplab_core.errors import UserError
 from vplab_core.provenance import derive_seed
-from vplab_participants.indices import learning_index, specificity_index
-from vplab_participants.observer import Observer, ObserverSettings
+from vplab_course.criterion import Tally, Trained, decide
+from vplab_course.forms.design import TRAINING, TiltGroup
+from vplab_course.forms.short import ShortForm
+from vplab_course.indices import learning_index, specificity_index
+from vplab_course.planted import Learner, PlantedAccuracy
+from vplab_course.stages import Course, Stage
 from vplab_participants.pay import PaySettings
-from vplab_participants.progression import CourseSettings, Trained, decide
-from vplab_participants.scoring import Tally
-from vplab_stimuli.design import TRAINING, Design, Group
-from vplab_stimuli.schedule import ScheduleSettings
 
 from vplab_analysis.anova import Factorial
 from vplab_analysis.groups import Grouping
@@ -40,32 +41,41 @@ class _Outcome(NamedTuple):
 class PowerAnalysis:
     """A study's design, its simulated people, and what they cost."""
 
-    design: Design
-    schedule: ScheduleSettings
-    course: CourseSettings
-    observer: ObserverSettings
+    design: ShortForm
+    observer: PlantedAccuracy
     pay: PaySettings
     alpha: float
-    attempt_s: float
-    """The mean time of a trial, with its repeats."""
 
-    def _session(self, person: Observer, stage: str, trained: int, rng: np.random.Generator) -> Trained:
-        offsets = np.array(person.group.offsets_deg)
-        p, each = self.observer.p_correct(offsets, person.threshold_deg(stage, trained)), 2 * self.schedule.repeats
+    @functools.cached_property
+    def _courses(self) -> dict[str, Course]:
+        return {example.group: example.course for example in self.design.examples}
+
+    @functools.cached_property
+    def _hours_by_stage(self) -> dict[str, list[float]]:
+        return {
+            group: [self.observer.session_seconds(course, stage) / 3600 for stage in course.stages]
+            for group, course in self._courses.items()
+        }
+
+    def _session(self, learner: Learner, stage: Stage, rng: np.random.Generator) -> Trained:
+        (task,) = learner.course.tasks_of(stage)
+        offsets, each = np.array(self.design.group(learner.group).offsets_deg), 2 * self.design.schedule.repeats
+        p = self.observer.p_correct(offsets, self.observer.threshold_of(learner, stage, task))
         correct, total = int(rng.binomial(each, p).sum()), each * len(offsets)
-        last = max(total // self.schedule.blocks, 1)
+        last = max(total // stage.blocks, 1)
         return Trained(Tally(correct, total), Tally(int(rng.hypergeometric(correct, total - correct, last)), last))
 
-    def _person(self, group: Group, rng: np.random.Generator) -> _Outcome:
-        person, sessions, then = Observer(self.observer, group, int(rng.integers(2**62))), list[Trained](), TRAINING
+    def _person(self, group: TiltGroup, rng: np.random.Generator) -> _Outcome:
+        course, past, sessions, then = self._courses[group.name], list[Stage](), list[Trained](), TRAINING
+        learner, (training, *tests) = Learner(course, group.name, int(rng.integers(2**62)), past), course.stages
         while then == TRAINING:
-            sessions.append(self._session(person, TRAINING, len(sessions), rng))
-            then = decide(sessions, self.course).then
-        tests = self.design.tests if then == "transfer" else ()
-        transfer = [self._session(person, test.name, len(sessions), rng).whole.accuracy for test in tests]
+            sessions.append(self._session(learner, training, rng))
+            past.append(training)
+            then = decide(sessions, training.criterion, training.most_sessions).then
+        transfer = [self._session(learner, test, rng).whole.accuracy for test in tests if then == "transfer"]
         return _Outcome([session.whole.accuracy for session in sessions], transfer, then == "transfer")
 
-    def _recruit(self, group: Group, size: int, rng: np.random.Generator) -> list[_Outcome]:
+    def _recruit(self, group: TiltGroup, size: int, rng: np.random.Generator) -> list[_Outcome]:
         """Run people until `size` have completed: those who are excluded are replaced."""
         recruits, completed = list[_Outcome](), 0
         while completed < size:
@@ -77,9 +87,9 @@ class PowerAnalysis:
                 )
         return recruits
 
-    def _hours(self, group: Group, person: _Outcome) -> float:
-        main, days = self.schedule.main_trials(len(group.offsets_deg)), len(person.training)
-        return (main * (days + len(person.tests)) + self.schedule.warmup_trials * days) * self.attempt_s / 3600
+    def _hours(self, group: TiltGroup, person: _Outcome) -> float:
+        training, *tests = self._hours_by_stage[group.name]
+        return training * len(person.training) + sum(tests[: len(person.tests)])
 
     def _p_values(
         self, recruits: dict[str, list[_Outcome]], size: int, designs: dict[tuple[int, ...], Factorial]
@@ -115,7 +125,7 @@ class PowerAnalysis:
         limits.check_count(
             "People in a study", max(sizes) * len(self.design.groups), limits.PEOPLE, "Lower --per-group."
         )
-        if self.course.max_sessions < 2:
+        if self.design.course.max_sessions < 2:
             raise UserError("This study has one session, so it has no LI or SI to test. Raise course.max_sessions.")
         power, costs = [], []
         for size in sorted(set(sizes)):
@@ -142,7 +152,7 @@ def _defined(values: list[float]) -> Array:
     return np.array([value for value in values if not math.isnan(value)])
 
 
-def observer_from_pilot(pilot: People, observer: ObserverSettings) -> tuple[ObserverSettings, list[str]]:
+def observer_from_pilot(pilot: People, observer: PlantedAccuracy) -> tuple[PlantedAccuracy, list[str]]:
     """Set the simulated people by the moments of a pilot's real people, and say what was estimated.
 
     Spreads are corrected for binomial noise. People who were excluded count, for a new study would meet them too.

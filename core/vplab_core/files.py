@@ -17,8 +17,8 @@ import filelock
 from vplab_core import limits
 from vplab_core.errors import UserError
 
-FORMAT = 1
-"""The version of everything that vplab stores. Raising it takes a migration, tested on `tests/stored`."""
+NEWEST_FORMAT = 2
+"""A file is written in the oldest format that holds it. A new one takes a study in `tests/stored`."""
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -72,8 +72,8 @@ def write_atomic(path: Path, content: str | bytes, *, sync: bool = True) -> None
 
 
 def write_record(path: Path, record: Mapping[str, Any], *, sync: bool = True) -> None:
-    """Store a JSON object with the format version."""
-    write_atomic(path, json.dumps({"format": FORMAT, **record}, allow_nan=False) + "\n", sync=sync)
+    """Store a JSON object with its format."""
+    write_atomic(path, json.dumps({"format": 1, **record}, allow_nan=False) + "\n", sync=sync)
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -91,10 +91,10 @@ def read_record(path: Path) -> dict[str, Any]:
 def check_format(path: Path, version: object) -> None:
     """Refuse a file that a newer vplab wrote."""
     if not isinstance(version, int) or version < 1:
-        raise damaged(path, f"its format is {version!r}, where a whole number such as {FORMAT} belongs")
-    if version > FORMAT:
+        raise damaged(path, f"its format is {version!r}, where a whole number such as 1 belongs")
+    if version > NEWEST_FORMAT:
         raise UserError(
-            f"{path} has format {version}, and this vplab knows formats up to {FORMAT}. "
+            f"{path} has format {version}, and this vplab knows formats up to {NEWEST_FORMAT}. "
             "Upgrade vplab. The file was not changed."
         )
 

@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 
 from vplab_core import limits
 from vplab_core.errors import UserError, suggest
-from vplab_core.files import FORMAT, check_format, read_text
+from vplab_core.files import check_format, read_text
 
 
 def _check_name(name: str) -> str:
@@ -25,8 +25,11 @@ def _check_name(name: str) -> str:
 
 Name = Annotated[str, AfterValidator(_check_name)]
 Proportion = Annotated[float, Field(ge=0, le=1)]
-FROM_PRESET: dict[str, Any] = {"from_preset": True}
-"""Marks a field that is left unset in a new file, so that a preset can choose its value."""
+Text = Annotated[str, Field(max_length=4000)]
+
+
+def _is_number(annotation: Any) -> bool:
+    return annotation in (int, float) or any(map(_is_number, typing.get_args(annotation)))
 
 
 class Settings(BaseModel):
@@ -39,7 +42,7 @@ class Settings(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _refuse_switch_for_number(cls, value: Any, info: ValidationInfo) -> Any:
-        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation in (int, float):
+        if isinstance(value, bool) and _is_number(cls.model_fields[str(info.field_name)].annotation):
             raise ValueError("give a number, not true or false")
         return value
 
@@ -56,16 +59,23 @@ class Settings(BaseModel):
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def validate(model: type[Model], data: Any, place: Path | str) -> Model:
-    """Build settings, or refuse them with a line for each fault."""
+def validate(model: type[Model], data: Any, place: Path | str, *, table: str = "") -> Model:
+    """Build settings, or refuse them with a line for each fault. `table` is the name that their keys stand under."""
     try:
         return model.model_validate(data)
     except ValidationError as error:
         faults = error.errors()
-        # A list whose only item is at fault is also reported as too short, which would mislead.
-        faults = [fault for fault in faults if fault["type"] != "too_short"] or faults
-        lines = dict.fromkeys(f"{place}: {_explain(model, fault)}" for fault in faults[:10])
-        raise UserError("\n".join(lines)) from None
+    # A list whose only item is at fault is also reported as too short, which would mislead.
+    faults = [fault for fault in faults if fault["type"] != "too_short"] or faults
+    # A setting that takes several types gets a fault for each of them.
+    by_key: dict[str, list[ErrorDetails]] = {}
+    for fault in faults:
+        by_key.setdefault(_key(fault, table), []).append(fault)
+    # Where one of those types got as far as an item of the value, the others are beside the point.
+    keys = list(by_key)[:50]
+    keys = [key for key in keys if not any(other.startswith((f"{key}.", f"{key}[")) for other in keys)]
+    start = f"{place}: " if place else ""
+    raise UserError("\n".join(start + _explain(model, key, by_key[key]) for key in keys[:10]))
 
 
 def nested_model(annotation: Any) -> type[BaseModel] | None:
@@ -75,13 +85,18 @@ def nested_model(annotation: Any) -> type[BaseModel] | None:
     return next(filter(None, map(nested_model, typing.get_args(annotation))), None)
 
 
-def _explain(model: type[BaseModel], fault: ErrorDetails) -> str:
-    key = ""
+def _key(fault: ErrorDetails, table: str) -> str:
+    key = table
     for part in fault["loc"]:
         if isinstance(part, int):
             key += f"[{part + 1}]"
-        elif not re.match(r"(constrained-|literal\[|function-|float$|int$)", part):  # pydantic's tags for unions
+        elif not re.match(r"constrained-|function-|\w+\[|(float|int|str|bool)$", part):  # pydantic's tags for unions
             key += f".{part}" if key else part
+    return key
+
+
+def _explain(model: type[BaseModel], key: str, faults: list[ErrorDetails]) -> str:
+    fault = faults[0]
     if fault["type"] == "extra_forbidden":
         for part in fault["loc"][:-1]:
             if isinstance(part, str) and part in model.model_fields:
@@ -90,13 +105,16 @@ def _explain(model: type[BaseModel], fault: ErrorDetails) -> str:
     if fault["type"] == "missing":
         return f"the setting '{key}' is missing. Add it."
     if fault["type"] == "value_error":
-        return f"{key + ': ' if key else ''}{fault['msg'].removeprefix('Value error, ')}."
-    wanted = fault["msg"].replace("Input should", "it should").replace("Tuple", "The list").replace("tuple", "list")
+        text = fault["msg"].removeprefix("Value error, ")
+        return f"{key + ': ' if key else ''}{text}{'' if text.endswith('?') else '.'}"
+    wanted = ", or ".join(dict.fromkeys(each["msg"].partition(", unable to")[0] for each in faults))
+    wanted = wanted.replace("or Input should be", "or").replace("Input should", "it should")
+    wanted = wanted.replace("Tuple", "The list").replace("tuple", "list").replace("dictionary", "table")
     return f"{key} = {textwrap.shorten(repr(fault['input']), 80)} is not allowed: {wanted}."
 
 
-def read_settings(model: type[Model], path: Path) -> Model:
-    """Read and validate a TOML file."""
+def read_toml(path: Path) -> dict[str, Any]:
+    """Return the values of a TOML file, refusing one in a newer format."""
     try:
         data = tomllib.loads(read_text(path, limits.SETTINGS_BYTES))
     except (ValueError, RecursionError) as error:
@@ -104,13 +122,18 @@ def read_settings(model: type[Model], path: Path) -> Model:
             f"{path} is not valid TOML: {error}. Text goes in straight quotes, numbers take a decimal point, "
             "switches are true or false, and a Windows path goes in 'single quotes'."
         ) from None
-    check_format(path, data.pop("format", FORMAT))
-    return validate(model, data, path)
+    check_format(path, data.pop("format", 1))
+    return data
+
+
+def read_settings(model: type[Model], path: Path) -> Model:
+    """Read and validate a TOML file."""
+    return validate(model, read_toml(path), path)
 
 
 def to_toml(settings: BaseModel, heading: str) -> str:
     """Write settings as TOML, each under its description."""
-    return "\n".join([*_comment(heading), f"format = {FORMAT}", "", *_table(settings, "", True)]).strip() + "\n"
+    return "\n".join([*_comment(heading), "format = 1", "", *_table(settings, "")]).strip() + "\n"
 
 
 def toml_value(value: Any) -> str:
@@ -127,22 +150,15 @@ def _comment(text: str | None) -> list[str]:
     return textwrap.wrap(" ".join((text or "").split()), 110, initial_indent="# ", subsequent_indent="# ")
 
 
-def _table(settings: BaseModel, prefix: str, commented: bool) -> Iterator[str]:
+def _table(settings: BaseModel, prefix: str) -> Iterator[str]:
     tables: list[str] = []
     values = settings.model_dump(mode="json")
     for name, field in type(settings).model_fields.items():
-        value = getattr(settings, name)
-        comment = _comment(field.description) if commented else []
+        value, comment = getattr(settings, name), _comment(field.description)
         if isinstance(value, BaseModel):
-            tables += ["", *comment, f"[{prefix}{name}]", *_table(value, f"{prefix}{name}.", commented)]
-        elif isinstance(value, tuple) and value and isinstance(value[0], BaseModel):
-            for index, item in enumerate(value):
-                tables += ["", *(comment if index == 0 else []), f"[[{prefix}{name}]]"]
-                tables += _table(item, f"{prefix}{name}.", commented and index == 0)
-        elif value is not None and not (
-            field.json_schema_extra == FROM_PRESET and name not in settings.model_fields_set
-        ):
+            tables += ["", *comment, f"[{prefix}{name}]", *_table(value, f"{prefix}{name}.")]
+        elif value is None:
+            yield from [*comment, f"# {name} ="]
+        else:
             yield from [*comment, f"{name} = {toml_value(values[name])}"]
-        elif commented:
-            yield from [*comment, f"# {name} = {'' if value is None else toml_value(values[name])}".rstrip()]
     yield from tables

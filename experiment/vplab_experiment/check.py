@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from vplab_stimuli.design import Design
+from vplab_course.trial import Scene
+from vplab_stimuli.geometry import Screen
 
-from vplab_experiment.devices import Scene
-from vplab_experiment.luminance import Palette
-from vplab_experiment.rig import RigSettings, layout_faults
-from vplab_experiment.settings import TrialSettings
-from vplab_experiment.window import Window
+from vplab_experiment.devices.window import Window
+from vplab_experiment.needs import Needs
+from vplab_experiment.rig import RigSettings
+from vplab_experiment.screen.layout import layout_faults
+from vplab_experiment.screen.luminance import Palette
 
 _FREE_BYTES = 1_000_000_000
 _RATE_TOLERANCE = 0.01
@@ -42,13 +43,21 @@ def _disk_faults(folder: Path) -> list[str]:
     return [f"{folder} has {free / 1e6:.0f} MB free. Make room for 1 GB."] if free < _FREE_BYTES else []
 
 
-def check_settings(rig: RigSettings, design: Design, trial: TrialSettings, study: Path) -> list[Finding]:
+def _luminance(rig: RigSettings, needs: Needs) -> Finding:
+    settings = rig.luminance
+    faults = Palette(settings).faults(needs)
+    if all(getattr(settings, channel) for channel in needs.channels):
+        return _finding("luminance", faults, f"Calibrated {settings.measured or 'by hand'}.")
+    if needs.photometer:
+        faults.insert(0, "Not calibrated. Run `vplab calibrate`.")
+    return _finding("luminance", faults, "Not calibrated, which this design allows. Contrasts are nominal.")
+
+
+def check_settings(rig: RigSettings, needs: Needs, study: Path) -> list[Finding]:
     """Check what needs no device: geometry, luminance and disks."""
-    luminance = rig.luminance
-    light = Palette(luminance).faults(design) if luminance.grey else ["Not calibrated. Run `vplab calibrate`."]
     findings = [
-        _finding("geometry", layout_faults(design, trial, rig.screen), "Every stimulus fits."),
-        _finding("luminance", light, f"Calibrated {luminance.measured or 'by hand'}."),
+        _finding("geometry", layout_faults(needs.tasks, rig.screen), "Every stimulus fits."),
+        _luminance(rig, needs),
         _finding("disk", _disk_faults(study), "There is room."),
     ]
     if rig.backup_folder:
@@ -56,32 +65,48 @@ def check_settings(rig: RigSettings, design: Design, trial: TrialSettings, study
     return findings
 
 
-def judge_timing(flips_s: Sequence[float], wanted_hz: float) -> tuple[float, list[Finding]]:
-    """Return the refresh rate that flips at these times show, and findings on it and on dropped frames."""
+class Timing(NamedTuple):
+    """What a window's flips show."""
+
+    measured_hz: float
+    rate: Finding
+    steadiness: Finding
+
+
+def judge_timing(flips_s: Sequence[float], wanted_hz: float) -> Timing:
+    """Judge the refresh rate and the dropped frames of flips at these times."""
     intervals = np.diff(flips_s)
-    usual = float(np.median(intervals))
-    late = intervals > 1.5 * usual
+    late = intervals > 1.5 * float(np.median(intervals))
     rate, dropped = 1 / float(intervals[~late].mean()), int(late.sum())
     rate_ok, steady = abs(rate / wanted_hz - 1) <= _RATE_TOLERANCE, dropped <= _DROPPED_SHARE * len(intervals)
-    rate_fix = f" rig.toml says {wanted_hz:g}. Set the monitor's rate, and turn on vsync in the graphics driver."
-    drop_fix = " Close other programs, and turn off screen mirroring and power saving."
-    return rate, [
-        Finding("refresh rate", rate_ok, f"Measured {rate:.1f} Hz." + rate_fix * (not rate_ok)),
-        Finding("dropped frames", steady, f"{dropped} of {len(intervals)}." + drop_fix * (not steady)),
-    ]
+    on_rate, on_drops = f"Measured {rate:.1f} Hz.", f"{dropped} of {len(intervals)}."
+    if not rate_ok:
+        on_rate += (
+            f" rig.toml says {wanted_hz:g}. Set screen.refresh_hz or the monitor's rate, and turn on vsync in the "
+            "graphics driver."
+        )
+    if not steady:
+        on_drops += " Close other programs, and turn off screen mirroring and power saving."
+    return Timing(rate, Finding("refresh rate", rate_ok, on_rate), Finding("dropped frames", steady, on_drops))
 
 
-def check_window(window: Window, rig: RigSettings) -> tuple[float, list[Finding]]:
-    """Measure the real window. Return its refresh rate, and the findings."""
+def measure_flips(window: Window) -> list[float]:
+    """Return the times of some seconds of the real window's flips."""
     flips: list[float] = []
-    for time, _ in window.show(Scene(fixation=True, targets="grey"), 10**9):
+    for time, _ in window.show(Scene(fixation="dark"), 10**9):
         flips.append(time)
         if len(flips) > 30 and time - flips[0] > _MEASURE_S:
             break
-    rate, findings = judge_timing(flips[10:], rig.screen.refresh_hz)
-    (width, height), wanted = window.size_px, (rig.screen.width_px, rig.screen.height_px)
+    return flips[10:]
+
+
+def check_size(window: Window, screen: Screen) -> Finding:
+    """Compare the window's size with the rig's."""
+    width, height = window.size_px
+    if (width, height) == (screen.width_px, screen.height_px):
+        return Finding("display scaling", True, f"{width} × {height} px.")
     fix = (
-        f"The window has {width} × {height} px and rig.toml says {wanted[0]} × {wanted[1]}. "
-        "Set the native resolution and 100% scaling, and check screen.index."
+        f"The window has {width} × {height} px and rig.toml says {screen.width_px} × {screen.height_px}. "
+        "Set the native resolution and 100% scaling, and check [screen]."
     )
-    return rate, [*findings, _finding("display scaling", [fix] * (window.size_px != wanted), f"{width} × {height} px.")]
+    return Finding("display scaling", False, fix)

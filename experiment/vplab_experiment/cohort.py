@@ -1,18 +1,53 @@
-"""Simulated people, taken through the whole study on the virtual rig."""
+"""Simulated people: recruiting them, and taking them through the whole study on the virtual rig."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from vplab_participants.observer import ObserverSettings
-from vplab_participants.progression import current_decision, next_session
+from vplab_core import limits
+from vplab_core.errors import UserError
+from vplab_course.forms.form import Form, Plan
+from vplab_course.groups import Group
+from vplab_course.planted import Planted
+from vplab_participants.entries import Details, Excluded
+from vplab_participants.progression import create_session, log_decisions, next_session
+from vplab_participants.records import Person
 from vplab_participants.register import Register
 
-from vplab_experiment.recorder import Recorder, create_session
-from vplab_experiment.run import simulated_threshold, sit
-from vplab_experiment.settings import Instructions, Protocol
-from vplab_experiment.sitting import Operator
-from vplab_experiment.virtual import virtual_booth
+from vplab_experiment.devices.virtual import virtual_booth
+from vplab_experiment.instructions import Instructions
+from vplab_experiment.run import observer_of, sit
+from vplab_experiment.trials.recorder import Recorder
+from vplab_experiment.trials.sitting import Operator, Words
 
+RECRUITING_ROUNDS = 10
 _GAZE_RATE_HZ = 25
+
+
+def _has_more(person: Person) -> bool:
+    upcoming = next_session(person, None)
+    return person.plan is None or upcoming.stage is not None or upcoming.exclude
+
+
+def recruit(register: Register, design: Form[Group], per_group: int, seed: int) -> Iterator[list[Person]]:
+    """Yield rounds of people to run, until each group has `per_group`. The next replaces those who were excluded."""
+    if per_group < 1:
+        raise UserError(f"--per-group is {per_group}. It must be at least 1.")
+    groups = [group.name for group in design.groups]
+    limits.check_count("Simulated people", per_group * len(groups), limits.PEOPLE, "Lower --per-group.")
+    seen: set[str] = set()
+    for _ in range(RECRUITING_ROUNDS):
+        present = [p for p in register.people() if p.source == "simulated" and p.exit is None and p.group in groups]
+        due = [person for person in present if person.id not in seen and _has_more(person)]
+        sizes, taken = Counter(person.group for person in present), {label.casefold() for label in register.ids()}
+        free = (label for n in range(1, 2 * limits.PEOPLE) if (label := f"sim{n:03d}") not in taken)
+        for place in range(per_group):
+            for group in (group for group in groups if sizes[group] <= place):
+                due.append(register.enroll(next(free), design, seed, Details(), group, "simulated"))
+        if not due:
+            return
+        seen |= {person.id for person in (*present, *due)}
+        yield due
 
 
 @dataclass(frozen=True)
@@ -20,22 +55,22 @@ class Cohort:
     """Runs simulated people. They keep no gaze samples, and their journals are synced once a session."""
 
     register: Register
-    observer: ObserverSettings
+    planted: Planted
     refresh_hz: float
 
-    def complete(self, label: str, protocol: Protocol) -> list[str]:
+    def complete(self, label: str, plan: Plan) -> list[str]:
         """Run all of one person's remaining sessions, excluding them if that is advised. Return any warnings."""
         warnings: list[str] = []
-        texts, operator = Instructions(), Operator(warnings.append)
+        words, operator = Words(Instructions(), {}), Operator(warnings.append)
         with self.register.holding(label) as person:
-            protocol = Protocol.model_validate(person.protocol) if person.protocol else protocol
-            current_decision(person, record=True)
-            while (stage := (planned := next_session(person)).stage) is not None:
-                threshold = simulated_threshold(person, protocol, self.observer, stage)
-                booth = virtual_booth(self.refresh_hz, None, protocol.trial, self.observer, threshold, _GAZE_RATE_HZ)
-                session = person.unfinished or create_session(person, protocol, stage, "simulated")
+            log_decisions(person)
+            while (planned := next_session(person, plan.course)).stage is not None:
+                stage = plan.course.stage(planned.stage)
+                observer = observer_of(person, plan.course, stage, self.planted)
+                booth = virtual_booth(observer, refresh_hz=self.refresh_hz, gaze_rate_hz=_GAZE_RATE_HZ)
+                session = person.unfinished or create_session(person, plan, stage, "simulated", self.refresh_hz)
                 recorder = Recorder(session, booth.clock, durable=False)
-                sit(person, recorder, booth, texts, operator, gaze="simulated", observer=self.observer.plain())
+                sit(person, recorder, booth, words, operator, gaze="simulated", observer=self.planted.plain())
             if planned.exclude:
-                person.add("excluded", session=None, reason="did not learn")
+                person.add(Excluded(session=None, reason="did not learn"))
         return warnings

@@ -2,15 +2,11 @@
 
 import ipaddress
 import itertools
-import math
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 from vplab_core.settings import Settings
-from vplab_stimuli.design import Design
 from vplab_stimuli.geometry import Screen
-
-from vplab_experiment.settings import TrialSettings
 
 Luminance = Annotated[float, Field(ge=0, le=100_000)]
 Reading = tuple[Annotated[int, Field(ge=0, le=255)], Luminance]
@@ -34,13 +30,14 @@ class LuminanceSettings(Settings):
     grey: tuple[Reading, ...] = ()
     """Pairs of pixel value and luminance."""
     red: tuple[Reading, ...] = ()
-    """Likewise."""
+    """Likewise. Only answers by gaze need red and green."""
     green: tuple[Reading, ...] = ()
     """Likewise."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for channel in CHANNELS if self.grey or self.red or self.green else ():
+        measured = CHANNELS if self.red or self.green else CHANNELS[:1]
+        for channel in measured if self.grey or self.red or self.green else ():
             readings = getattr(self, channel)
             levels = [level for level, _ in readings]
             if len(levels) < 5 or levels != sorted(set(levels)) or (levels[0], levels[-1]) != (0, 255):
@@ -56,7 +53,7 @@ class LuminanceSettings(Settings):
 
 
 class SoundSettings(Settings):
-    """The feedback tones."""
+    """The feedback tones, for a design that has them."""
 
     device: str | None = None
     """Part of the output device's name. Unset, the system's default."""
@@ -69,7 +66,7 @@ class SoundSettings(Settings):
 
 
 class TrackerSettings(Settings):
-    """The EyeLink."""
+    """The EyeLink, for a design that tracks gaze."""
 
     address: str | None = None
     """The Host PC's IP address, in quotes. There is no default, and vplab connects to nothing else."""
@@ -102,33 +99,6 @@ class RigSettings(Settings):
     luminance: LuminanceSettings = LuminanceSettings()
     """Luminances in cd/m², and the photometer readings that turn them into pixel values."""
     sound: SoundSettings = SoundSettings()
-    """The feedback tones."""
+    """The feedback tones, for a design that has them."""
     tracker: TrackerSettings = TrackerSettings()
-    """The EyeLink."""
-
-
-def layout_faults(design: Design, trial: TrialSettings, screen: Screen) -> list[str]:
-    """Say what of a study does not fit on a screen, or touches a window in which gaze is judged."""
-    faults, target = [], trial.target_eccentricity_deg
-    if not screen.holds((target, 0), trial.target_deg / 2):
-        faults.append(
-            f"The targets at {target:g}° leave the screen. Lower trial.target_eccentricity_deg, or sit nearer."
-        )
-    windows = {
-        "the fixation window": ((0.0, 0.0), trial.fixation_window_deg / 2),
-        "the left target's window": ((-target, 0.0), trial.target_radius_deg),
-        "the right target's window": ((target, 0.0), trial.target_radius_deg),
-    }
-    for condition in design.all_conditions():
-        place, radius = condition.position_deg, condition.size_deg / 2
-        gabor = (
-            f"A {condition.size_deg:g}° Gabor at {condition.eccentricity_deg:g}°, direction "
-            f"{condition.direction_deg:g}°,"
-        )
-        if not screen.holds(place, radius):
-            faults.append(f"{gabor} leaves the screen. Move or shrink it in study.toml.")
-        touched = (name for name, (centre, reach) in windows.items() if math.dist(place, centre) <= radius + reach)
-        faults += [f"{gabor} touches {name}. Move or shrink it in study.toml." for name in touched]
-        if (finest := max(condition.frequency_cpd, design.reference_frequency_cpd)) > screen.pixels_per_degree() / 2:
-            faults.append(f"{finest:g} cpd is finer than the screen's pixels. Lower it, or sit further away.")
-    return list(dict.fromkeys(faults))
+    """The EyeLink, for a design that tracks gaze."""

@@ -4,47 +4,54 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
 from vplab_core.errors import UserError, choose
 from vplab_core.provenance import timestamp, versions
+from vplab_course.forms.form import Plan
+from vplab_course.planted import Learner, Observer, Planted
+from vplab_course.stages import Course, Stage
 from vplab_participants import bids
-from vplab_participants.observer import Observer, ObserverSettings
-from vplab_participants.progression import current_decision, next_session
-from vplab_participants.records import CRITERIA, Person, Session
+from vplab_participants.entries import Began, Finished, Overruled, Source
+from vplab_participants.progression import create_session, log_decisions, next_session
+from vplab_participants.records import Person, Session
 from vplab_participants.register import need_reason
-from vplab_stimuli.design import TRAINING
 
-from vplab_experiment import eyelink
 from vplab_experiment.check import check_settings
-from vplab_experiment.devices import Booth
-from vplab_experiment.hardware import Hardware
-from vplab_experiment.recorder import Recorder, create_session
-from vplab_experiment.rig import RigSettings, layout_faults
-from vplab_experiment.settings import Instructions, Protocol
-from vplab_experiment.sitting import KEYS, Operator, Sitting
-from vplab_experiment.virtual import SimulatedGaze, virtual_booth
-from vplab_experiment.window import MouseGaze
+from vplab_experiment.devices import eyelink
+from vplab_experiment.devices.booth import Booth
+from vplab_experiment.devices.hardware import Hardware
+from vplab_experiment.devices.virtual import SimulatedGaze, SimulatedKeys, virtual_booth
+from vplab_experiment.devices.window import MouseGaze
+from vplab_experiment.instructions import Instructions, task_instructions
+from vplab_experiment.needs import Needs
+from vplab_experiment.rig import RigSettings
+from vplab_experiment.screen.layout import check_layout, try_own_code
+from vplab_experiment.trials.recorder import Recorder
+from vplab_experiment.trials.sitting import Operator, Sitting, Words, operator_keys
 
 
 @dataclass(frozen=True)
 class Request:
     """How the operator wants the session run."""
 
-    gaze: str
+    gaze: str | None = None
+    """None is the EyeLink if the design tracks gaze."""
     headless: bool = False
     speed: float | None = None
     stage: str | None = None
     reason: str | None = None
     override: str | None = None
     """The reason for going ahead on a rig that fails its checks."""
+    rehearsal: bool = False
 
     def __post_init__(self) -> None:
-        choose("source of gaze", self.gaze, ("eyelink", "mouse", "simulated"))
-        if self.headless and self.gaze != "simulated":
+        if self.gaze is not None:
+            choose("source of gaze", self.gaze, ("eyelink", "mouse", "simulated"))
+        if self.headless and self.gaze not in (None, "simulated"):
             raise UserError(f"--headless has no window for --gaze {self.gaze}. Drop one of the two.")
         if self.speed is not None and not (self.headless and self.speed > 0):
             raise UserError("--speed takes a number above 0, and goes with --headless.")
@@ -54,62 +61,103 @@ class Request:
             raise UserError("--override is recorded, and takes the reason as its value.")
 
     @property
-    def source(self) -> str:
-        """Only a tracked eye is a real person's."""
-        return "booth" if self.gaze == "eyelink" else "rehearsal"
+    def simulated(self) -> bool:
+        """Whether a simulated observer answers."""
+        return self.headless or self.gaze == "simulated"
+
+    @property
+    def source(self) -> Source:
+        """A session is real when a person answers on the device that the design names."""
+        return "rehearsal" if self.rehearsal or self.simulated or self.gaze == "mouse" else "booth"
+
+    def source_of_gaze(self, needs: Needs) -> str | None:
+        """Name where the gaze comes from, if there is any."""
+        if self.simulated:
+            return "simulated"
+        return (self.gaze or "eyelink") if needs.tracker else None
 
 
-def choose_stage(person: Person, protocol: Protocol, request: Request, today: date) -> str:
+def _begins(person: Person, stage: Stage) -> bool:
+    """Tell whether a session of this stage would be its first, with another before it."""
+    kept = person.kept_sessions
+    return bool(kept) and all(session.stage != stage.name for session in kept)
+
+
+def follows_at_once(person: Person, course: Course) -> bool:
+    """Tell whether a person's next session is chained to their last."""
+    name = next_session(person, course).stage
+    return name is not None and course.stage(name).same_day and _begins(person, course.stage(name))
+
+
+def _may_be_followed(person: Person, course: Course, stage: Stage) -> bool:
+    """Tell whether the session about to be run may have another chained to it."""
+    done = sum(session.stage == stage.name and session.finished for session in person.kept_sessions)
+    fewest = stage.criterion.min_sessions if stage.criterion else stage.most_sessions
+    later = course.taken[course.taken.index(stage) + 1 :]
+    return done + 1 >= fewest and bool(later) and later[0].same_day
+
+
+def choose_stage(person: Person, course: Course, request: Request, today: date) -> Stage:
     """Return the stage to run, or refuse with the reason."""
     who, kept = f"'{person.id}'", person.kept_sessions
     if person.exit:
-        raise UserError(f"{who} is {person.exit['event']} ({person.exit['reason']}), and has no more sessions.")
+        raise UserError(f"{who} is {person.exit.event} ({person.exit.reason}), and has no more sessions.")
     if person.source not in (None, request.source):
         remedy = "Enroll another ID for it"
         if person.source == "rehearsal":
             remedy += f", or set each rehearsal aside with `vplab exclude STUDY {person.id} --session N --reason TEXT`"
         raise UserError(f"{who} has {person.source} data, which is never mixed with {request.source} data. {remedy}.")
-    if request.source == "booth" and (unmet := [name for name in CRITERIA if not person.details.get(name)]):
+    if request.source == "booth" and (unmet := person.details.unmet):
         raise UserError(
             f"{who} has no record of: {', '.join(unmet)}. Run `vplab amend STUDY {person.id} --eligible --consent`."
         )
-    planned = next_session(person)
+    planned = next_session(person, course)
     if unfinished := person.unfinished:
         if request.stage not in (None, unfinished.stage):
             raise UserError(f"{who}: {planned.why}. Finish it, or exclude it with --session {unfinished.number}.")
-        return unfinished.stage
+        return course.stage(unfinished.stage)
     if request.stage is not None:
-        return choose("stage", request.stage, protocol.design.stages)
+        return course.stage(request.stage)
     if planned.stage is None:
         raise UserError(f"{who} has no next session ({planned.why}). To overrule that, add --stage NAME --reason TEXT.")
-    if request.source == "booth" and kept and kept[-1].day == today:
+    if request.source == "booth" and kept and kept[-1].day == today and not follows_at_once(person, course):
         raise UserError(f"{who} has had today's session. To run another, add --stage {planned.stage} --reason TEXT.")
-    return planned.stage
+    return course.stage(planned.stage)
 
 
-def simulated_threshold(person: Person, protocol: Protocol, observer: ObserverSettings, stage: str) -> float:
-    """Return the threshold that a simulated observer has in the session about to be run."""
-    trained = sum(session.stage == TRAINING and session.finished for session in person.kept_sessions)
-    return Observer(observer, protocol.design.groups[0], person.log[0]["seed"]).threshold_deg(stage, trained)
+def too_early(person: Person, stage: Stage, today: date) -> str | None:
+    """Return a warning if a stage is begun before its time."""
+    last = person.kept_sessions[-1].day if _begins(person, stage) else None
+    if last is None or not stage.after_days or (today - last).days >= stage.after_days:
+        return None
+    return (
+        f"EARLY: stage '{stage.name}' has after_days = {stage.after_days}, so it is due on "
+        f"{last + timedelta(stage.after_days)}. To wait, press Esc."
+    )
 
 
-def sit(
-    person: Person, recorder: Recorder, booth: Booth, texts: Instructions, operator: Operator, **notes: Any
-) -> None:
-    """Run one sitting. However it ends, the table is written; if it ends well, the next step is decided and logged."""
+def observer_of(person: Person, course: Course, stage: Stage, planted: Planted) -> Observer:
+    """Return the simulated observer who would take a person's place in the session about to be run."""
+    past = [course.stage(session.stage) for session in person.kept_sessions if session.finished]
+    return Observer.of(planted, Learner(course, str(person.group), person.draws[0], past), stage)
+
+
+def sit(person: Person, recorder: Recorder, booth: Booth, words: Words, operator: Operator, **notes: Any) -> None:
+    """Run one sitting. However it ends, the table is written; if it ends well, the next step is decided and logged.
+
+    `notes` are further fields of the record that begins it.
+    """
     with closing(recorder):
-        eye = person.details.get("eye") or "both"
-        recorder.log(
-            "sitting", at=timestamp(), refresh_hz=booth.display.refresh_hz, eye=eye, versions=versions(), **notes
-        )
+        eye = person.details.eye or "both"
+        recorder.log(Began(at=timestamp(), refresh_hz=booth.display.refresh_hz, eye=eye, versions=versions(), **notes))
         try:
-            finished = Sitting(booth, recorder, texts, operator, eye).run()
+            finished = Sitting(booth, recorder, words, operator, eye).run()
         finally:
             for warning in bids.write_session(recorder.session):
                 operator.say(warning)
         if finished:
-            recorder.log("finished", at=timestamp())
-            current_decision(person, record=True)
+            recorder.log(Finished(at=timestamp()))
+            log_decisions(person)
 
 
 @contextmanager
@@ -139,19 +187,23 @@ class Runner:
     folder: Path
     rig: RigSettings
     texts: Instructions
-    observer: ObserverSettings
+    planted: Planted
     operator: Operator
 
-    def run(self, person: Person, protocol: Protocol, request: Request) -> Session:
+    def run(self, person: Person, plan: Plan, request: Request) -> Session:
         """Run a person's next session, or the rest of an unfinished one. The caller holds their lock."""
-        say = self.operator.say
-        current_decision(person, record=True)  # in case a crash came between a session and its decision
-        stage = choose_stage(person, protocol, request, date.today())
-        if faults := layout_faults(protocol.design, protocol.trial, self.rig.screen):
-            raise UserError("\n".join(faults))
+        course, say = plan.course, self.operator.say
+        log_decisions(person)  # in case a crash came between a session and its decision
+        stage = choose_stage(person, course, request, date.today())
+        if request.gaze == "eyelink" and not Needs.of_courses([course]).tracker:
+            raise UserError('This design tracks no gaze. Drop --gaze, or set trial.fixation = "tracked" in study.toml.')
+        check_layout(course.tasks, self.rig.screen)
+        own_code = try_own_code(course.tasks, self.rig.screen)
+        if warning := too_early(person, stage, date.today()):
+            say(warning)
         with ExitStack() as stack:
-            hardware = Hardware(self.rig, stack)
-            booth = self._open(hardware, protocol, request, simulated_threshold(person, protocol, self.observer, stage))
+            hardware = Hardware(self.rig, Needs.of([(course, stage)]), stack)
+            booth = self._open(hardware, request, observer_of(person, course, stage, self.planted))
             failed = "\n".join(f"{f.check}: {f.detail}" for f in hardware.findings if not f.ok)
             if failed and request.source == "booth" and not request.override:
                 raise UserError(
@@ -160,36 +212,61 @@ class Runner:
             if failed:
                 say(failed)
             if request.stage is not None:
-                person.add("overruled", stage=stage, planned=next_session(person), reason=request.reason)
-            session = person.unfinished or create_session(person, protocol, stage, request.source)
-            rehearsal = f" This is a REHEARSAL with {request.gaze} gaze." * (request.source == "rehearsal")
-            say(f"{person.id}, session {session.number}: {stage}{', resumed' * bool(session.entries)}.{rehearsal}")
-            if not request.headless:
-                say(KEYS)
+                person.add(Overruled(stage=stage.name, planned=next_session(person, course), reason=request.reason))
+            words = self._words(person, course, stage)
+            refresh_hz = booth.display.refresh_hz
+            session = person.unfinished or create_session(person, plan, stage, request.source, refresh_hz)
+            self._announce(person, session, request, booth)
             notes = {
-                "gaze": request.gaze,
+                "gaze": request.source_of_gaze(hardware.needs),
                 "rig": self.rig.plain(),
+                "calibrated": bool(self.rig.luminance.grey),
                 "checks": hardware.findings,
                 "override": request.override if failed else None,
-                "instructions": self.texts.plain(),
-                "observer": self.observer.plain() if request.gaze == "simulated" else None,
+                "instructions": words.texts.plain(),
+                "task_instructions": words.by_task,
+                "observer": self.planted.plain() if request.simulated else None,
+                "own_code": own_code,
             }
             with _stopping_gently(self.operator.stop):
-                sit(person, Recorder(session, booth.clock, durable=True), booth, self.texts, self.operator, **notes)
+                sit(person, Recorder(session, booth.clock, durable=True), booth, words, self.operator, **notes)
         return session
 
-    def _open(self, hardware: Hardware, protocol: Protocol, request: Request, threshold_deg: float) -> Booth:
-        rig, trial = self.rig, protocol.trial
-        simulated = trial, self.observer, threshold_deg, rig.tracker.rate_hz
+    def _words(self, person: Person, course: Course, stage: Stage) -> Words:
+        texts = self.texts
+        if _may_be_followed(person, course, stage):
+            texts = texts.model_copy(update={"goodbye": ""})
+        return Words(texts, {task.label: task_instructions(task) for task in course.tasks_of(stage)})
+
+    def _announce(self, person: Person, session: Session, request: Request, booth: Booth) -> None:
+        line = f"{person.id}, session {session.number}: {session.stage}{', resumed' if session.entries else ''}."
+        if request.simulated:
+            line += " This is a REHEARSAL with a simulated observer."
+        elif request.source == "rehearsal":
+            line += " This is a REHEARSAL."
+        self.operator.say(line)
+        if not request.headless:
+            self.operator.say(operator_keys(booth))
+
+    def _open(self, hardware: Hardware, request: Request, observer: Observer) -> Booth:
+        rig, needs = self.rig, hardware.needs
         if request.headless:
-            return virtual_booth(rig.screen.refresh_hz, request.speed, *simulated)
-        if request.gaze == "eyelink":
+            return virtual_booth(
+                observer, refresh_hz=rig.screen.refresh_hz, gaze_rate_hz=rig.tracker.rate_hz, speed=request.speed
+            )
+        gaze, real = request.source_of_gaze(needs), request.source == "booth"
+        if gaze == "eyelink":
             eyelink.connector(rig)  # refuses, if it must, before a window covers the screen
-            hardware.findings += check_settings(rig, protocol.design, trial, self.folder)
-        speaker = hardware.speaker(trial)
-        window = hardware.window(protocol.design, trial, measure=request.gaze == "eyelink")
-        if request.gaze == "eyelink":
+        if real:
+            hardware.findings += check_settings(rig, needs, self.folder)
+        speaker, window = hardware.speaker(), hardware.window(measure=real)
+        booth = Booth(window, window, speaker, exact_timing=real and not window.paced)
+        if request.simulated:
+            eyes = SimulatedGaze(window, observer, rig.tracker.rate_hz)
+            return replace(booth, gaze=eyes, keys=SimulatedKeys(window, observer), attended=False)
+        if needs.keys:
+            booth = replace(booth, keys=hardware.keyboard(window))
+        if gaze == "eyelink":
             tracker = hardware.tracker(window)
-            return Booth(window, window, speaker, tracker, tracker)
-        gaze = MouseGaze(window) if request.gaze == "mouse" else SimulatedGaze(window, *simulated)
-        return Booth(window, window, speaker, gaze, attended=request.gaze == "mouse", exact_timing=False)
+            return replace(booth, gaze=tracker, tracker=tracker)
+        return replace(booth, gaze=MouseGaze(window)) if gaze == "mouse" else booth

@@ -1,56 +1,68 @@
 """Looking after a booth: checking it, measuring its luminance, and fetching files left on the tracker."""
 
+import functools
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
+from typing import get_args
 
 from vplab_core.errors import UserError
 from vplab_core.provenance import timestamp
-from vplab_participants import journal
-from vplab_participants.records import JOURNAL, Person
-from vplab_stimuli.design import Design
+from vplab_participants import formats, journal
+from vplab_participants.entries import EdfFetched, Tone
+from vplab_participants.records import JOURNAL, Person, Session
 
-from vplab_experiment import edfs, eyelink
 from vplab_experiment.check import Finding, check_settings
-from vplab_experiment.hardware import Hardware
-from vplab_experiment.luminance import LEVELS, Readings, colour
-from vplab_experiment.rig import CHANNELS, RigSettings
-from vplab_experiment.settings import TrialSettings
-from vplab_experiment.virtual import VirtualDisplay
+from vplab_experiment.devices import edfs, eyelink
+from vplab_experiment.devices.hardware import Hardware
+from vplab_experiment.devices.virtual import VirtualDisplay
+from vplab_experiment.needs import Needs
+from vplab_experiment.rig import RigSettings
+from vplab_experiment.screen.layout import try_own_code
+from vplab_experiment.screen.luminance import LEVELS, Readings, colour
 
 
-def check_rig(rig: RigSettings, design: Design, trial: TrialSettings, study: Path) -> list[Finding]:
-    """Run every check, going on past those that fail. The four tones are played."""
+def check_rig(rig: RigSettings, needs: Needs, study: Path) -> list[Finding]:
+    """Run every check that a design calls for, going on past those that fail. Any tones are played."""
+    try_own_code(needs.tasks, rig.screen)
     with ExitStack() as stack:
-        hardware = Hardware(rig, stack, check_settings(rig, design, trial, study))
-        speaker = hardware.speaker(trial)
-        for tone in ("low", "high1", "high2", "high3") if hardware.findings[-1].ok else ():
-            speaker.play(tone)
-            time.sleep(trial.feedback_s + 0.1)
+        hardware = Hardware(rig, needs, stack, check_settings(rig, needs, study))
+        speaker = hardware.speaker()
+        if needs.tone_s and hardware.findings[-1].ok:
+            for tone in get_args(Tone):
+                speaker.play(tone)
+                time.sleep(needs.tone_s + 0.1)
         step = "window"
         try:
-            window = hardware.window(design, trial, measure=True)
-            step = "tracker"
-            hardware.tracker(window)
+            window = hardware.window(measure=True)
+            if needs.keys:
+                hardware.keyboard(window)
+            if needs.tracker:
+                step = "tracker"
+                hardware.tracker(window)
         except UserError as error:
             hardware.findings.append(Finding(step, False, str(error)))
     return hardware.findings
 
 
-def measure_luminance(rig: RigSettings, design: Design, trial: TrialSettings, ask: Callable[[str], float]) -> Readings:
+def measure_luminance(rig: RigSettings, needs: Needs, ask: Callable[[str], float]) -> Readings:
     """Show each level as a central patch on the background, and ask for the photometer's reading."""
-    readings: Readings = {channel: [] for channel in CHANNELS}
+    readings: Readings = {channel: [] for channel in needs.channels}
     with ExitStack() as stack:
-        window = Hardware(rig, stack).window(design, trial, measure=False)
+        window = Hardware(rig, needs, stack).window(measure=False)
         side = min(window.size_px) // 2
-        for channel in CHANNELS:
+        for channel in needs.channels:
             for level in LEVELS:
                 for _ in range(2):  # some drivers hold one frame back
                     window.flip([window.patch((side, side), (0, 0), colour(channel, level))])
                 readings[channel].append((level, ask(f"{channel} {level}")))
     return readings
+
+
+def _log(session: Session, entry: EdfFetched) -> None:
+    with closing(journal.Appender(session.folder / JOURNAL)) as appender:
+        appender.append(formats.journal_line(entry.model_copy(update={"at": timestamp()}), session.header))
 
 
 def fetch_files(person: Person, rig: RigSettings) -> tuple[int, list[str]]:
@@ -61,10 +73,5 @@ def fetch_files(person: Person, rig: RigSettings) -> tuple[int, list[str]]:
     warnings = []
     with closing(eyelink.EyeLink(eyelink.connector(rig), rig, VirtualDisplay(rig.screen.refresh_hz))) as tracker:
         for session in filter(waiting.get, waiting):
-            with closing(journal.Appender(session.folder / JOURNAL)) as appender:
-
-                def log(event: str, appender: journal.Appender = appender, **fields: Any) -> None:
-                    appender.append({"event": event, "at": timestamp(), **fields})
-
-                warnings += edfs.fetch_pending(session, tracker, log)
+            warnings += edfs.fetch_pending(session, tracker, functools.partial(_log, session))
     return sum(waiting.values()) - len(warnings), warnings

@@ -13,32 +13,33 @@ from pathlib import Path
 from typing import Any
 
 from vplab_core import limits
-from vplab_core.files import FORMAT, check_format, damaged, write_atomic
+from vplab_core.files import check_format, damaged, write_atomic
 
-Entry = dict[str, Any]
+Line = dict[str, Any]
+"""One line as JSON data. `formats` turns it into a typed record."""
 _TAIL = len(b',"crc":"01234567"}')
 _encode_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
-def _encode(entry: Entry) -> bytes:
+def _encode(entry: Line) -> bytes:
     body = _encode_json(entry).encode()[:-1]
     return b'%s,"crc":"%08x"}\n' % (body, zlib.crc32(body))
 
 
-def _decode(line: bytes) -> Entry | None:
+def _decode(line: bytes) -> Line | None:
     line = line.rstrip(b"\r\n")
     if line[-_TAIL:] != b',"crc":"%08x"}' % zlib.crc32(line[:-_TAIL]):
         return None
-    entry: Entry = json.loads(line[:-_TAIL] + b"}")
+    entry: Line = json.loads(line[:-_TAIL] + b"}")
     return entry
 
 
-def create(path: Path, first: Entry, rest: Iterable[Entry] = ()) -> None:
+def create(path: Path, version: int, first: Line, rest: Iterable[Line] = ()) -> None:
     """Write a new journal in one step."""
-    write_atomic(path, b"".join(map(_encode, [{"format": FORMAT, **first}, *rest])))
+    write_atomic(path, b"".join(map(_encode, [{"format": version, **first}, *rest])))
 
 
-def read_first(path: Path) -> Entry:
+def read_first(path: Path) -> Line:
     """Return the first entry, without reading the others."""
     limits.check_file(path, limits.RECORD_BYTES)
     with path.open("rb") as file:
@@ -52,7 +53,7 @@ def read_first(path: Path) -> Entry:
     return entry
 
 
-def _scan(path: Path) -> tuple[list[Entry], bytes]:
+def _scan(path: Path) -> tuple[list[Line], bytes]:
     """Return the entries after the first, and the torn bytes that follow them."""
     read_first(path)
     lines = path.read_bytes().split(b"\n")
@@ -68,7 +69,7 @@ def _scan(path: Path) -> tuple[list[Entry], bytes]:
     return entries, b""
 
 
-def read_rest(path: Path) -> list[Entry]:
+def read_rest(path: Path) -> list[Line]:
     """Return every whole entry after the first."""
     return _scan(path)[0]
 
@@ -101,7 +102,7 @@ class Appender:
             raise
         self._end += len(data)
 
-    def append(self, entry: Entry) -> None:
+    def append(self, entry: Line) -> None:
         """Add one entry, whole or not at all."""
         self._write(_encode(entry))
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from vplab_core.errors import UserError
+from vplab_course.stages import OUTLIER_THRESHOLD
 
-THRESHOLD = 8.5
 _SMALL_SAMPLE = {2: 0.743, 3: 1.851, 4: 0.954, 5: 1.351, 6: 0.993, 7: 1.198, 8: 1.005, 9: 1.131}
 
 
@@ -37,7 +37,7 @@ def _kth_distance(ordered: NDArray[np.float64], k: int) -> NDArray[np.float64]:
     return np.asarray(np.maximum(ordered - ordered[low], ordered[low + k] - ordered))
 
 
-def sn_outliers(values: ArrayLike, threshold: float = THRESHOLD) -> Outliers:
+def sn_outliers(values: ArrayLike, threshold: float = OUTLIER_THRESHOLD) -> Outliers:
     """Find the values whose median distance to the others exceeds `threshold` times Sn. NaN is passed over."""
     x = np.asarray(values, dtype=np.float64)
     if x.ndim != 1 or np.isinf(x).any() or not threshold > 0:

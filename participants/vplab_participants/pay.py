@@ -2,9 +2,21 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pydantic import Field
 from vplab_core.settings import Settings
+
+from vplab_participants.records import Person
+
+
+class Earnings(NamedTuple):
+    """What a person has earned."""
+
+    hours: float
+    bonus: float
+    pay: float
+    """For the hours, with the bonus."""
 
 
 class PaySettings(Settings):
@@ -15,7 +27,7 @@ class PaySettings(Settings):
     hourly: float = Field(8.0, ge=0)
     """For an hour."""
     bonus: float = Field(2.0, ge=0)
-    """For each training session that improves enough on the one before."""
+    """For each training session that improves enough on the one before. Adaptive tasks earn none."""
     bonus_gain: float = Field(0.1, ge=0)
     """The relative gain in accuracy that earns the bonus."""
 
@@ -23,3 +35,9 @@ class PaySettings(Settings):
         """Return the bonuses earned by training sessions with these accuracies."""
         pairs = itertools.pairwise(accuracies)
         return self.bonus * sum(later >= earlier * (1 + self.bonus_gain) - 1e-12 for earlier, later in pairs)
+
+    def earnings(self, person: Person, accuracies: Sequence[float]) -> Earnings | None:
+        """Return the pay for real sessions, if there are any. Time in one that was later excluded is still paid."""
+        hours = sum(session.seconds for session in person.sessions if session.header.source == "booth") / 3600
+        bonus = self.bonuses(accuracies)
+        return Earnings(hours, bonus, round(hours * self.hourly + bonus, 2)) if hours else None

@@ -1,101 +1,46 @@
-"""Which session comes next."""
+"""Which session comes next, and its schedule."""
 
+import functools
 import math
-from collections.abc import Sequence
-from statistics import NormalDist
-from typing import Literal, NamedTuple, Self
+import random
+from typing import NamedTuple
 
-from pydantic import Field, model_validator
-from vplab_core.settings import Settings
-from vplab_stimuli.design import TRAINING
+from vplab_core.errors import UserError
+from vplab_core.provenance import derive_seed, timestamp, versions
+from vplab_course.criterion import Trained, decide
+from vplab_course.forms.form import Form, Plan
+from vplab_course.groups import Group, describe_row
+from vplab_course.procedures.procedure import Adaptive, Procedure, pooled
+from vplab_course.schedule import Schedule, make_slots
+from vplab_course.stages import Course, Progress, Stage
+from vplab_course.task import Task
 
-from vplab_participants.indices import learning_index
-from vplab_participants.journal import Entry
-from vplab_participants.outliers import THRESHOLD
-from vplab_participants.records import Person
-from vplab_participants.scoring import Tally, score_sessions
-
-
-class CourseSettings(Settings):
-    """When training ends."""
-
-    min_sessions: int = Field(2, ge=1, le=100)
-    """The fewest training sessions."""
-    max_sessions: int = Field(5, ge=1, le=100)
-    """The most. After them a person goes on to transfer, or is advised for exclusion if LI is too low."""
-    use_criterion: bool = True
-    """If false, everyone trains for max_sessions and nobody is advised for exclusion."""
-    min_li: float = Field(0.05, ge=-1, le=1)
-    """The Learning Index to reach."""
-    stability_alpha: float = Field(0.05, ge=0, lt=1)
-    """A session is stable unless it differs from the previous one's last block at this level."""
-    outlier_threshold: float = Field(THRESHOLD, gt=0)
-    """Trials whose reaction time lies further out than this, in Sn, are dropped: here and in the report."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.min_sessions > self.max_sessions:
-            raise ValueError("min_sessions is above max_sessions; lower it")
-        if self.use_criterion and self.max_sessions < 2:
-            raise ValueError("the criterion compares two sessions; raise max_sessions or set use_criterion = false")
-        return self
+from vplab_participants.entries import Decided, RunHeader, Source
+from vplab_participants.records import Person, Session
+from vplab_participants.scoring import score_sessions, track_thresholds
 
 
-class Trained(NamedTuple):
-    """What the criterion needs from one training session."""
-
-    whole: Tally
-    last_block: Tally
-
-
-class Decision(NamedTuple):
-    """What follows a training session, with the figures behind it."""
-
-    then: Literal["training", "transfer", "exclude"]
-    li: float | None
-    stability_p: float | None
-    flag: str | None
-
-
-def _difference_p(first: Tally, second: Tally) -> float:
-    """Return the two-sided p of the pooled z-test of two proportions."""
-    if not first.total or not second.total or first.accuracy == second.accuracy:
-        return 1
-    pooled = (first.correct + second.correct) / (first.total + second.total)
-    error = math.sqrt(pooled * (1 - pooled) * (1 / first.total + 1 / second.total))
-    return math.erfc(abs(first.accuracy - second.accuracy) / error / math.sqrt(2))
-
-
-def decide(sessions: Sequence[Trained], course: CourseSettings) -> Decision:
-    """Apply the criterion to the training sessions so far."""
-    last, count = sessions[-1].whole, len(sessions)
-    li = p = flag = None
-    if count == 1:
-        z, limit = (2 * last.correct - last.total) / math.sqrt(max(last.total, 1)), NormalDist().inv_cdf(0.95)
-        flag = "answers look reversed" if z < -limit else "answers are at chance" if z < limit else None
-    else:
-        li, p = learning_index(sessions[0].whole.accuracy, last.accuracy), _difference_p(last, sessions[-2].last_block)
-        li = None if math.isnan(li) else li
-    learnt = li is not None and li >= course.min_li - 1e-12
-    if count >= course.max_sessions:
-        return Decision("transfer" if learnt or not course.use_criterion else "exclude", li, p, flag)
-    ready = course.use_criterion and count >= course.min_sessions and learnt and (p or 0) >= course.stability_alpha
-    return Decision("transfer" if ready else "training", li, p, flag)
-
-
-def current_decision(person: Person, *, record: bool = False) -> Entry | None:
-    """Return the decision on the training so far. One that is in the log stands, and is never computed again."""
-    numbers = [session.number for session in person.kept_sessions if session.stage == TRAINING and session.finished]
-    if not numbers or person.protocol is None:
+def _decision(person: Person, course: Course, stage: Stage) -> Decided | None:
+    """Return the decision on a stage's training so far. One that is in the log stands, and is never computed again."""
+    numbers = [session.number for session in person.kept_sessions if session.stage == stage.name and session.finished]
+    if not (numbers and stage.trains and course.by_accuracy(stage)):
         return None
-    for entry in person.events("decision"):
-        if entry["sessions"] == numbers:
+    for entry in person.events(Decided):
+        if entry.sessions == numbers:
             return entry
-    course = CourseSettings.model_validate(person.protocol["course"])
-    scores = [score for score in score_sessions(person, course.outlier_threshold)[0] if score.number in numbers]
+    scores = [s for s in score_sessions(person, course.outlier_threshold)[0] if s.session.number in numbers]
     trained = [Trained(score.tally(), score.tally(score.block == score.block.max())) for score in scores]
-    figures = {"sessions": numbers, "tallies": trained, **decide(trained, course)._asdict()}
-    return person.add("decision", **figures) if record else figures
+    return Decided(sessions=numbers, tallies=trained, **decide(trained, stage.criterion, stage.most_sessions)._asdict())
+
+
+def log_decisions(person: Person) -> None:
+    """Log each decision that is not logged yet. The caller holds the person's lock."""
+    if (plan := person.plan) is None:
+        return
+    for stage in plan.course.taken:
+        decision = _decision(person, plan.course, stage)
+        if decision and decision not in person.events(Decided):
+            person.add(decision)
 
 
 class Next(NamedTuple):
@@ -107,25 +52,87 @@ class Next(NamedTuple):
     """Whether exclusion is advised."""
 
 
-def next_session(person: Person) -> Next:
-    """Say what a person does next."""
-    kept = person.kept_sessions
+def next_session(person: Person, unbegun: Course | None) -> Next:
+    """Say what a person does next. One who has had no session yet would take the course `unbegun`."""
     if person.exit:
-        return Next(None, f"{person.exit['event']}: {person.exit['reason']}")
+        return Next(None, f"{person.exit.event}: {person.exit.reason}")
     if person.source == "imported":
         return Next(None, "imported")
     if unfinished := person.unfinished:
         return Next(unfinished.stage, f"session {unfinished.number} is unfinished")
-    decision, done = current_decision(person), {session.stage for session in kept}
-    if person.protocol is None or (decision is None and done <= {TRAINING}):
-        return Next(TRAINING, "first session")
-    if decision and done == {TRAINING} and decision["then"] != "transfer":
-        li = "" if decision["li"] is None else f", LI {decision['li']:.3f}"
-        if decision["then"] == "exclude":
-            return Next(
-                None, f"exclusion advised: no learning in {len(decision['sessions'])} sessions{li}", exclude=True
-            )
-        flag = f"; {decision['flag']}, so go over the instructions" if decision["flag"] else ""
-        return Next(TRAINING, f"day {len(decision['sessions']) + 1}{li}{flag}")
-    left = [test["name"] for test in person.protocol["design"]["tests"] if test["name"] not in done]
-    return Next(left[0], "training is over") if left else Next(None, "complete")
+    if (plan := person.plan) is None:
+        return Next(unbegun.taken[0].name if unbegun else None, "first session")
+    finished = ((session.number, session.stage) for session in person.kept_sessions if session.finished)
+    progress, why = Progress.of(plan.course.taken, finished), "first session"
+    for stage in progress.stages:
+        done = len(progress.counted[stage.name])
+        if not progress.left_behind(stage):
+            if not done:
+                return Next(stage.name, why)
+            if going_on := _going_on(stage, done, _decision(person, plan.course, stage)):
+                return going_on
+        if stage.trains or why == "first session":
+            why = f"{stage.name} is over"
+    return Next(None, "complete")
+
+
+def _going_on(stage: Stage, done: int, decision: Decided | None) -> Next | None:
+    """Return what follows in a stage that has begun, or None if it is over."""
+    if decision is None:
+        return Next(stage.name, f"day {done + 1}") if done < stage.most_sessions else None
+    li = "" if decision.li is None else f", LI {decision.li:.3f}"
+    if decision.then == "exclude":
+        return Next(None, f"exclusion advised: no learning in {len(decision.sessions)} sessions{li}", exclude=True)
+    if decision.then == "transfer":
+        return None
+    flag = f"; {decision.flag}, so go over the instructions" if decision.flag else ""
+    return Next(stage.name, f"day {len(decision.sessions) + 1}{li}{flag}")
+
+
+def choose_plan(person: Person, design: Form[Group]) -> tuple[Plan, bool]:
+    """Return a person's course, and whether the design has changed since they began it. Only its words follow that."""
+    if person.source == "imported":
+        raise UserError(f"'{person.id}' was imported, and cannot be run. Enroll another ID.")
+    if person.erased:
+        raise UserError(f"'{person.id}' is withdrawn, and has no more sessions.")
+    stored, row = person.plan, person.enrolment.counterbalance
+    try:
+        current = design.plan(str(person.group), row, person.draws[1])
+    except UserError as error:
+        if stored:
+            return stored, True
+        raise UserError(
+            f"study.toml no longer fits '{person.id}', who was enrolled in group '{person.group}' with "
+            f"{describe_row(row) or 'no counterbalancing'}: {error} Undo that change, or enroll another ID."
+        ) from None
+    if stored is None or current.course.without_instructions() == stored.course.without_instructions():
+        return current, False
+    return stored, True
+
+
+def _last_threshold(person: Person, task: Task) -> float:
+    for session in reversed(person.kept_sessions):
+        level = pooled(found.level for found in track_thresholds(session).get((task.name, task.condition), []))
+        if not math.isnan(level):
+            return level
+    return math.nan
+
+
+def _procedure(person: Person, task: Task, refresh_hz: float) -> Procedure:
+    if not isinstance(task.procedure, Adaptive):
+        return task.procedure
+    previous = functools.partial(_last_threshold, person, task)
+    return task.procedure.for_session(previous, shown=functools.partial(task.shown, refresh_hz=refresh_hz))
+
+
+def create_session(person: Person, plan: Plan, stage: Stage, source: Source, refresh_hz: float) -> Session:
+    """Save the schedule of a person's next session. The caller holds their lock."""
+    number = max((session.number for session in person.sessions), default=0) + 1
+    own_seed, reference_deg = person.draws
+    seed, tasks = derive_seed(own_seed, number), plan.course.tasks_of(stage)
+    procedures = [_procedure(person, task, refresh_hz) for task in tasks]
+    schedule = Schedule(stage, tasks, procedures, seed, make_slots(stage, tasks, random.Random(seed)))
+    session = Session(person.folder / f"ses-{number:02d}")
+    session.create(RunHeader(source, timestamp(), versions(), reference_deg, plan, schedule))
+    person.sessions.append(session)
+    return session

@@ -1,65 +1,109 @@
 """A person and their sessions, as read from the journals under `sourcedata`."""
 
 import functools
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from vplab_core.provenance import timestamp
+from vplab_course.attempts import SessionState
+from vplab_course.forms.design import TRAINING
+from vplab_course.forms.form import Plan
+from vplab_course.stages import Stage
 
-from vplab_participants import journal
-from vplab_participants.journal import Entry
+from vplab_participants import formats, journal
+from vplab_participants.entries import (
+    Amended,
+    AttemptRow,
+    Began,
+    Details,
+    Enrolled,
+    Event,
+    Excluded,
+    Finished,
+    Header,
+    LogEntry,
+    PracticeRepeated,
+    Record,
+    Restored,
+    RunHeader,
+    Source,
+    Withdrawn,
+)
 
 LOG = "log.jsonl"
 JOURNAL = "journal.jsonl"
-ANSWERED = frozenset({"correct", "incorrect", "unscored"})
-SOURCES = ("booth", "imported", "rehearsal", "simulated")
-CRITERIA = ("normal_vision", "no_disease", "consent")
+Kind = TypeVar("Kind", bound=Record)
+
+
+def advance(state: SessionState, entry: Event) -> None:
+    """Let a session's state take one entry of its journal."""
+    if isinstance(entry, AttemptRow):
+        state.record(entry.trial, entry.outcome, entry.level or 0.0)
+    elif isinstance(entry, PracticeRepeated):
+        state.repeat_practice()
 
 
 class Session:
-    """One session. The journal's first line is its `header`, with the stage, source, protocol and schedule."""
+    """One session. The journal's first line is its `header`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.number = int(folder.name.removeprefix("ses-"))
 
+    def create(self, header: Header, entries: Iterable[Event] = ()) -> None:
+        """Write the journal in one step."""
+        lines = (formats.journal_line(entry, header) for entry in entries)
+        journal.create(self.folder / JOURNAL, formats.session_format(header), formats.header_line(header), lines)
+
     @functools.cached_property
-    def header(self) -> Entry:
+    def header(self) -> Header:
         """What was fixed before the first trial."""
-        return journal.read_first(self.folder / JOURNAL)
+        with formats.reading(self.folder / JOURNAL):
+            return formats.header_of(journal.read_first(self.folder / JOURNAL))
 
     @functools.cached_property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[Event]:
         """Attempts and events, in order."""
-        return journal.read_rest(self.folder / JOURNAL)
+        header = self.header
+        with formats.reading(self.folder / JOURNAL):
+            return [formats.journal_entry(line, header) for line in journal.read_rest(self.folder / JOURNAL)]
 
-    def events(self, name: str) -> list[Entry]:
+    def events(self, kind: type[Kind]) -> list[Kind]:
         """Return the entries of one kind."""
-        return [entry for entry in self.entries if entry["event"] == name]
+        return [entry for entry in self.entries if type(entry) is kind]
+
+    def replay(self) -> SessionState:
+        """Return where a session that vplab ran stands: its queue and its tracks."""
+        assert isinstance(self.header, RunHeader)
+        state = SessionState(self.header.schedule)
+        for entry in self.entries:
+            advance(state, entry)
+        return state
 
     @property
     def stage(self) -> str:
-        """`training`, or a test's name."""
-        return str(self.header["stage"])
+        """The stage's name."""
+        return self.header.stage
 
     @property
     def finished(self) -> bool:
         """Whether it was run to its end."""
-        return any(entry["event"] == "finished" for entry in reversed(self.entries))
+        return any(type(entry) is Finished for entry in reversed(self.entries))
 
     @property
     def day(self) -> date | None:
         """The day of its last sitting. An imported session has none."""
-        sittings = self.events("sitting")
-        return datetime.fromisoformat(sittings[-1]["at"]).date() if sittings else None
+        times = [sitting.at for sitting in self.events(Began) if sitting.at]
+        return datetime.fromisoformat(times[-1]).date() if times else None
 
     @property
     def seconds(self) -> float:
         """The time spent on it, summed over its sittings."""
-        ends = {entry["sitting"]: entry["time_s"] for entry in self.entries if "time_s" in entry}
+        ends = {entry.sitting: entry.time_s for entry in self.entries if entry.time_s is not None}
         return float(sum(ends.values()))
 
 
@@ -68,39 +112,60 @@ class Person:
     """One person. The log's first line is their enrolment, and each later one an event with its reason."""
 
     folder: Path
-    log: list[Entry]
+    log: list[LogEntry]
     sessions: list[Session]
     """All of them, the excluded ones too."""
 
     @classmethod
+    def create(cls, folder: Path, enrolled: Enrolled, *later: LogEntry) -> "Person":
+        """Write the log in one step."""
+        version = formats.log_format(enrolled)
+        journal.create(folder / LOG, version, formats.log_line(enrolled), map(formats.log_line, later))
+        return cls.read(folder)
+
+    @classmethod
     def read(cls, folder: Path) -> "Person":
         """Read the log, and find the sessions."""
-        log = [journal.read_first(folder / LOG), *journal.read_rest(folder / LOG)]
+        lines = [journal.read_first(folder / LOG), *journal.read_rest(folder / LOG)]
+        with formats.reading(folder / LOG):
+            log = [formats.log_entry(line) for line in lines]
         found = [path.parent for path in folder.glob(f"ses-*/{JOURNAL}") if path.parent.name[4:].isdecimal()]
         return cls(folder, log, sorted(map(Session, found), key=lambda session: session.number))
+
+    def events(self, kind: type[Kind]) -> list[Kind]:
+        """Return the log's entries of one kind."""
+        return [entry for entry in self.log if isinstance(entry, kind)]
+
+    @property
+    def enrolment(self) -> Enrolled:
+        """The log's first line."""
+        return self.events(Enrolled)[0]
 
     @property
     def id(self) -> str:
         """The BIDS label."""
-        return str(self.log[0]["id"])
-
-    @property
-    def details(self) -> Entry:
-        """What was recorded at enrolment, with later amendments."""
-        details = dict(self.log[0])
-        for entry in self.events("amended"):
-            details |= entry["details"]
-        return details
+        return self.enrolment.id
 
     @property
     def group(self) -> str | None:
         """The group's name. Imported people may have none."""
-        group: str | None = self.log[0].get("group")
-        return group
+        return self.enrolment.group
 
-    def events(self, name: str) -> list[Entry]:
-        """Return the log's entries of one kind."""
-        return [entry for entry in self.log if entry["event"] == name]
+    @property
+    def draws(self) -> tuple[int, float]:
+        """The seed and the reference orientation of a person who can be run."""
+        seed, reference_deg = self.enrolment.seed, self.enrolment.reference_deg
+        assert seed is not None
+        assert reference_deg is not None
+        return seed, reference_deg
+
+    @property
+    def details(self) -> Details:
+        """What was recorded at enrolment, with later amendments."""
+        details = self.enrolment.details
+        for entry in self.events(Amended):
+            details = details.model_copy(update=entry.details.model_dump(exclude_none=True))
+        return details
 
     @property
     def kept_sessions(self) -> list[Session]:
@@ -109,14 +174,14 @@ class Person:
         return [session for session in self.sessions if session.number not in excluded]
 
     @property
-    def exclusions(self) -> dict[int | None, Entry]:
+    def exclusions(self) -> dict[int | None, Excluded]:
         """The exclusions that stand, by session. The key None is the whole person."""
         standing = {}
         for entry in self.log:
-            if entry["event"] == "excluded":
-                standing[entry["session"]] = entry
-            elif entry["event"] == "restored":
-                standing.pop(entry["session"], None)
+            if isinstance(entry, Excluded):
+                standing[entry.session] = entry
+            elif isinstance(entry, Restored):
+                standing.pop(entry.session, None)
         return standing
 
     @property
@@ -126,26 +191,44 @@ class Person:
         return kept[-1] if kept and not kept[-1].finished else None
 
     @property
-    def source(self) -> str | None:
-        """One of `SOURCES`. An enrolled person has none until their first session decides it."""
+    def source(self) -> Source | None:
+        """An enrolled person has none until their first session decides it."""
         kept = self.kept_sessions
-        return self.log[0].get("source") or (kept[0].header["source"] if kept else None)
+        return self.enrolment.source or (kept[0].header.source if kept else None)
 
     @property
-    def protocol(self) -> dict[str, Any] | None:
-        """The settings of their first session, which hold for all the others."""
+    def plan(self) -> Plan | None:
+        """The course of their first session, which holds for all the others."""
         kept = self.kept_sessions
-        return kept[0].header.get("protocol") if kept else None
+        header = kept[0].header if kept else None
+        return header.plan if isinstance(header, RunHeader) else None
 
     @property
-    def exit(self) -> Entry | None:
+    def stages(self) -> list[Stage]:
+        """The stages of their course. Imported sessions are training, or tests that follow it."""
+        if plan := self.plan:
+            return plan.course.taken
+        names = dict.fromkeys([TRAINING, *(session.stage for session in self.kept_sessions)])
+        return [Stage(name=name, kind="training" if name == TRAINING else "test", tasks=(name,)) for name in names]
+
+    @property
+    def exit(self) -> Excluded | Withdrawn | None:
         """The entry by which they were excluded or withdrew, if any."""
-        return next(reversed(self.events("withdrawn")), self.exclusions.get(None))
+        return next(reversed(self.events(Withdrawn)), self.exclusions.get(None))
 
-    def add(self, event: str, **fields: Any) -> Entry:
-        """Append an event to the log. The caller holds the person's lock."""
-        entry = {"event": event, "at": timestamp(), **fields}
+    @property
+    def status(self) -> str:
+        """`enrolled`, `excluded` or `withdrawn`."""
+        return (self.exit or self.enrolment).event
+
+    @property
+    def erased(self) -> bool:
+        """Whether their data was deleted."""
+        return isinstance(self.exit, Withdrawn) and self.exit.erased
+
+    def add(self, entry: LogEntry) -> None:
+        """Append an event to the log, with the time. The caller holds the person's lock."""
+        entry = entry.model_copy(update={"at": timestamp()})
         with closing(journal.Appender(self.folder / LOG)) as log:
-            log.append(entry)
+            log.append(formats.log_line(entry))
         self.log.append(entry)
-        return entry

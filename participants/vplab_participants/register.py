@@ -3,35 +3,28 @@
 import random
 import re
 import shutil
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import TypeVar
 
-from pydantic import Field
 from vplab_core import limits
 from vplab_core.errors import UserError, suggest
 from vplab_core.files import locked, natural_key
 from vplab_core.provenance import derive_seed, timestamp
-from vplab_core.settings import Settings
-from vplab_stimuli.design import Design
-from vplab_stimuli.schedule import draw_reference_deg
+from vplab_course.forms.form import Form
+from vplab_course.groups import Group, Row, draw_reference_deg
 
-from vplab_participants import bids, journal
-from vplab_participants.records import CRITERIA, LOG, Person
+from vplab_participants import bids
+from vplab_participants.entries import CRITERIA, Amended, Details, Enrolled, Excluded, Restored, Source, Withdrawn
+from vplab_participants.records import LOG, Person
+
+Option = TypeVar("Option")
 
 
-class Details(Settings):
-    """What may be recorded about a person. None is not recorded."""
-
-    normal_vision: bool | None = None
-    no_disease: bool | None = None
-    consent: bool | None = None
-    age: int | None = Field(None, ge=1, le=120)
-    sex: Literal["female", "male", "other"] | None = None
-    handedness: Literal["left", "right", "ambidextrous"] | None = None
-    eye: Literal["both", "left", "right"] | None = None
+def _least_used(options: Sequence[Option], used: Sequence[object]) -> list[Option]:
+    fewest = min(map(used.count, options))
+    return [option for option in options if used.count(option) == fewest]
 
 
 def need_reason(reason: str | None) -> str:
@@ -86,13 +79,14 @@ class Register:
         busy = f"Another vplab program is adding people to {self.root}. Let it finish."
         return locked(self._sourcedata / "locks" / "register.lock", busy, wait_s=30)
 
-    def create(self, label: str, **fields: Any) -> Person:
-        """Start a person's log. The caller holds `adding`."""
-        journal.create(self.folder(label) / LOG, {"event": "enrolled", "at": timestamp(), "id": label, **fields})
-        return Person.read(self.folder(label))
-
     def enroll(
-        self, label: str, design: Design, seed: int, details: Details, group: str | None, source: str | None = None
+        self,
+        label: str,
+        design: Form[Group],
+        seed: int,
+        details: Details,
+        group: str | None,
+        source: Source | None = None,
     ) -> Person:
         """Add a person, to `group` or else at random to one of the smallest groups."""
         label = label.removeprefix("sub-")
@@ -107,28 +101,42 @@ class Register:
             limits.check_count(f"People in {self.root}", len(taken) + 1, limits.PEOPLE, "Start another study.")
             seed = derive_seed(seed, label)
             rng = random.Random(seed)
-            return self.create(
-                label,
+            reference_deg = draw_reference_deg(rng)  # before the group, from the same generator
+            assigned = design.group(group).name if group else rng.choice(self._smallest_groups(design))
+            enrolled = Enrolled(
+                at=timestamp(),
+                id=label,
                 source=source,
                 seed=seed,
-                reference_deg=draw_reference_deg(rng),
-                group=design.group(group).name if group else rng.choice(self._smallest_groups(design)),
+                reference_deg=reference_deg,
+                group=assigned,
                 assignment="named" if group else "random",
-                **details.plain(),
+                details=details,
             )
+            if design.rows:
+                rows = self._least_used_rows(design, assigned, source)
+                row = random.Random(derive_seed(seed, "counterbalance")).choice(rows)
+                enrolled = enrolled.model_copy(update={"counterbalance": row})
+            return Person.create(self.folder(label), enrolled)
 
-    def _smallest_groups(self, design: Design) -> list[str]:
-        # Only real people who are still in the study count, so the place of one who left is filled again.
-        sizes = Counter(p.group for p in self.people() if p.exit is None and p.source in (None, "booth"))
-        smallest = min(sizes[group.name] for group in design.main_groups)
-        return [group.name for group in design.main_groups if sizes[group.name] == smallest]
+    def _peers(self, source: Source | None) -> Iterator[Person]:
+        """Yield those among whom a newcomer is balanced. The place of one who left is filled again."""
+        sources = (source,) if source else (None, "booth")
+        return (person for person in self.people() if person.exit is None and person.source in sources)
+
+    def _smallest_groups(self, design: Form[Group]) -> list[str]:
+        return _least_used([group.name for group in design.main_groups], [peer.group for peer in self._peers(None)])
+
+    def _least_used_rows(self, design: Form[Group], group: str, source: Source | None) -> list[Row]:
+        used = [peer.enrolment.counterbalance for peer in self._peers(source) if peer.group == group]
+        return _least_used(design.rows, used)
 
     def amend(self, label: str, details: Details) -> None:
         """Log further or corrected details."""
         if not (given := details.model_dump(exclude_none=True)):
             raise UserError("Nothing to amend. Give a detail, such as --consent or --age 25.")
         with self.holding(label) as person:
-            person.add("amended", details=given)
+            person.add(Amended(details=Details(**given)))
 
     def exclude(self, label: str, reason: str, session: int | None) -> None:
         """Leave a person, or one session, out of the analyses. The data is kept."""
@@ -137,8 +145,8 @@ class Register:
             if session is not None and session not in kept:
                 raise UserError(f"'{person.id}' has no session {session} to exclude. {suggest('', map(str, kept))}")
             if session is None and person.exit:
-                raise UserError(f"'{person.id}' is {person.exit['event']} already: {person.exit['reason']}")
-            person.add("excluded", session=session, reason=need_reason(reason))
+                raise UserError(f"'{person.id}' is {person.exit.event} already: {person.exit.reason}")
+            person.add(Excluded(session=session, reason=need_reason(reason)))
 
     def restore(self, label: str, reason: str, session: int | None) -> None:
         """Undo an exclusion."""
@@ -148,17 +156,18 @@ class Register:
                 raise UserError(f"{what} is not excluded. See `vplab status STUDY {person.id}`.")
             if session is not None and person.source != "imported" and session != person.sessions[-1].number:
                 raise UserError(f"'{person.id}' has had other sessions in place of session {session}, so it stays out.")
-            person.add("restored", session=session, reason=need_reason(reason))
+            person.add(Restored(session=session, reason=need_reason(reason)))
 
     def withdraw(self, label: str, reason: str, *, erase: bool) -> Person:
         """Log that a person left. With `erase`, delete all but their ID, group and the fact that they withdrew."""
         with self.holding(label) as person:
             if not erase:
-                person.add("withdrawn", reason=reason)
+                person.add(Withdrawn(reason=reason))
                 return person
-            kept = {key: person.log[0].get(key) for key in ("event", "id", "group", "source_id")}
-            withdrawn = {"event": "withdrawn", "at": timestamp(), "reason": reason, "erased": True}
-            journal.create(person.folder / LOG, kept | {"source": person.source}, [withdrawn])
+            kept = Enrolled(
+                id=person.id, group=person.group, source_id=person.enrolment.source_id, source=person.source
+            )
+            Person.create(person.folder, kept, Withdrawn(at=timestamp(), reason=reason, erased=True))
             self.delete_data(person.id)
             return self.person(person.id)
 

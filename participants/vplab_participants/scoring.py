@@ -1,40 +1,30 @@
-"""From a person's attempts to accuracies, and the choice of the sessions that LI and SI compare."""
+"""From a person's attempts to scored trials, and the choice of the sessions that the indices compare."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from vplab_stimuli.design import TRAINING
+from vplab_course.criterion import Tally
+from vplab_course.procedures.procedure import Threshold
+from vplab_course.stages import Progress
+from vplab_course.trial import ANSWERED, Outcome
 
+from vplab_participants.entries import AttemptRow, RunHeader
 from vplab_participants.outliers import sn_outliers
-from vplab_participants.records import ANSWERED, Person
-
-
-class Tally(NamedTuple):
-    """Right answers out of scored trials."""
-
-    correct: int
-    total: int
-
-    @property
-    def accuracy(self) -> float:
-        """The proportion, or NaN with no trials."""
-        return self.correct / self.total if self.total else math.nan
+from vplab_participants.records import Person, Session
 
 
 @dataclass(frozen=True)
 class SessionScore:
     """A session's answered main trials, in the order of their answers."""
 
-    number: int
-    stage: str
-    finished: bool
+    session: Session
+    rows: list[AttemptRow]
     correct: NDArray[np.bool_]
     level: NDArray[np.float64]
-    """The size of the offset, or an imported trial's level, which may be NaN."""
+    """Without its sign. An imported trial's may be NaN."""
     block: NDArray[np.int64]
     outlier: NDArray[np.bool_]
     scored: NDArray[np.bool_]
@@ -46,38 +36,61 @@ class SessionScore:
         return Tally(int(self.correct[counted].sum()), int(counted.sum()))
 
 
+def _judged_times(session: Session, rows: list[AttemptRow]) -> list[float | None]:
+    """Return the reaction times that the outlier rule may judge. A track has moved by each of its trials."""
+    tasks = session.header.schedule.tasks if isinstance(session.header, RunHeader) else []
+    adaptive = {(task.name, task.condition) for task in tasks if task.measure == "threshold"}
+    return [math.nan if (row.task, row.condition) in adaptive else row.response_time for row in rows]
+
+
 def score_sessions(person: Person, threshold: float) -> tuple[list[SessionScore], float]:
     """Score the sessions that were not excluded, and return them with the Sn of their pooled reaction times."""
     answered = {
-        session: [row for row in session.events("attempt") if row["kind"] == "main" and row["outcome"] in ANSWERED]
+        session: [row for row in session.events(AttemptRow) if row.kind == "main" and row.outcome in ANSWERED]
         for session in person.kept_sessions
     }
-    found = sn_outliers([row["response_time"] for rows in answered.values() for row in rows], threshold)
+    times = [time for session, rows in answered.items() for time in _judged_times(session, rows)]
+    found = sn_outliers(np.array(times, dtype=np.float64), threshold)
     scores, start = [], 0
     for session, rows in answered.items():
         outlier = found.mask[start : start + len(rows)]
         start += len(rows)
-        outcome = np.array([row["outcome"] for row in rows], dtype=str)
-        level = np.abs(np.array([row.get("offset_deg", row.get("level")) for row in rows], dtype=np.float64))
-        block = np.array([row["block"] for row in rows], dtype=np.int64)
-        scored = (outcome != "unscored") & ~outlier
-        scores.append(
-            SessionScore(
-                session.number, session.stage, session.finished, outcome == "correct", level, block, outlier, scored
-            )
+        score = SessionScore(
+            session=session,
+            rows=rows,
+            correct=np.array([row.outcome is Outcome.CORRECT for row in rows], dtype=bool),
+            level=np.abs(np.array([row.level for row in rows], dtype=np.float64)),
+            block=np.array([row.block for row in rows], dtype=np.int64),
+            outlier=outlier,
+            scored=np.array([row.outcome is not Outcome.UNSCORED for row in rows], dtype=bool) & ~outlier,
         )
+        scores.append(score)
     return scores, found.sn
 
 
-def course_of(scores: Sequence[SessionScore]) -> tuple[list[SessionScore], dict[str, SessionScore]]:
-    """Return the finished training sessions up to the next test, and each test's first session after them."""
-    training: list[SessionScore] = []
-    tests: dict[str, SessionScore] = {}
-    for score in scores:
-        if not score.finished or not score.scored.any():
-            continue
-        if score.stage != TRAINING and training:
-            tests.setdefault(score.stage, score)
-        elif score.stage == TRAINING and not tests:
-            training.append(score)
-    return training, tests
+def counted_scores(person: Person, scores: Sequence[SessionScore]) -> dict[str, list[SessionScore]]:
+    """Return, by stage, the finished sessions that count towards it and have scored trials."""
+    usable = {score.session.number: score for score in scores if score.session.finished and score.scored.any()}
+    progress = Progress.of(person.stages, ((number, score.session.stage) for number, score in usable.items()))
+    return {stage: [usable[number] for number in numbers] for stage, numbers in progress.counted.items()}
+
+
+def training_accuracies(person: Person, scores: Sequence[SessionScore]) -> list[float]:
+    """Return the accuracy of each session in the first training stage, if accuracy shows learning there."""
+    plan, training = person.plan, [stage for stage in person.stages if stage.trains]
+    if not training or (plan and not plan.course.by_accuracy(training[0])):
+        return []
+    return [score.tally().accuracy for score in counted_scores(person, scores)[training[0].name]]
+
+
+def track_thresholds(session: Session) -> dict[tuple[str, str], list[Threshold]]:
+    """Return the threshold of each adaptive track that is finished, by task and condition."""
+    header = session.header
+    if not isinstance(header, RunHeader) or header.plan.course.by_accuracy(header.schedule.stage):
+        return {}
+    found: dict[tuple[str, str], list[Threshold]] = {}
+    for (index, _), track in session.replay().tracks.items():
+        task = header.schedule.tasks[index]
+        threshold = track.threshold() if track.finished else Threshold(math.nan, "unfinished")
+        found.setdefault((task.name, task.condition), []).append(threshold)
+    return found

@@ -1,1 +1,1 @@
-"""What is shown: geometry, Gabors, the design of a study, schedules, objects and their transformations."""
+"""What is shown: geometry, stimuli that draw frames of contrast, and objects with their transformations."""

@@ -1,9 +1,12 @@
-"""The one Gabor function, shared by the booth and the networks."""
+"""The Gabor. One function draws it for the booth and for the networks."""
 
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from pydantic import Field
+
+from vplab_stimuli.stimulus import Frame, Grid, Stimulus
 
 Carrier = Literal["monopolar", "half-wave", "bipolar"]
 SIGMAS_PER_SIZE = 6
@@ -32,3 +35,57 @@ def gabor(
         wave = np.maximum(wave, 0) ** (2 if carrier == "monopolar" else 1)
     sigma = np.asarray(size_deg) / SIGMAS_PER_SIZE
     return np.asarray(np.exp(-(x**2 + y**2) / (2 * sigma**2)) * wave, dtype=np.float64)
+
+
+class Gabor(Stimulus):
+    """A grating under a Gaussian envelope. Its size is six standard deviations, and its contrast the peak's."""
+
+    kind: str = "gabor"
+    """"gabor"."""
+    orientation_deg: float = Field(0.0, ge=-720, le=720)
+    """The wave vector's direction, counterclockwise from rightward: 0 is vertical stripes."""
+    reference_shift_deg: float = Field(0.0, ge=-180, le=180)
+    """Added to the orientation, for turning one that is drawn or counterbalanced."""
+    frequency_cpd: float = Field(2.0, gt=0, le=60)
+    """Spatial frequency, in cycles per degree."""
+    phase_deg: float | Literal["random"] = "random"
+    """The carrier's phase, or "random" for a new one each time that it is shown."""
+    carrier: Carrier = "bipolar"
+    """"bipolar" (a sine, so the contrast is Michelson's), "half-wave" or "monopolar" (a squared half-wave)."""
+
+    @property
+    def reach_deg(self) -> float:
+        """Four standard deviations, where the envelope is below one grey level."""
+        return self.size_deg * 4 / SIGMAS_PER_SIZE
+
+    @property
+    def darkest(self) -> float:
+        """Only the bipolar carrier goes below the background."""
+        return -self.contrast if self.carrier == "bipolar" else 0
+
+    @property
+    def tilt_deg(self) -> float:
+        """The orientation with its shift."""
+        return self.orientation_deg + self.reference_shift_deg
+
+    def at_phase(self, phase_deg: float) -> Self:
+        """Return the Gabor at this phase, if its own is random."""
+        return self.model_copy(update={"phase_deg": phase_deg}) if self.phase_deg == "random" else self
+
+    def too_fine(self, pixels_per_degree: float) -> str | None:
+        """A cycle needs two pixels."""
+        if self.frequency_cpd > pixels_per_degree / 2:
+            return f"frequency_cpd = {self.frequency_cpd:g} is finer than the screen's pixels. Lower it"
+        return super().too_fine(pixels_per_degree)
+
+    def draw(self, grid: Grid, rng: np.random.Generator) -> Frame:
+        """Return the one frame."""
+        return self.contrast * gabor(
+            grid.x_deg,
+            grid.y_deg,
+            orientation_deg=self.tilt_deg,
+            frequency_cpd=self.frequency_cpd,
+            phase_deg=rng.uniform(0, 360) if self.phase_deg == "random" else self.phase_deg,
+            size_deg=self.size_deg,
+            carrier=self.carrier,
+        )

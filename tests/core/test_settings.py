@@ -2,21 +2,11 @@ import pytest
 from helpers import configure, edits, mutate
 from hypothesis import given
 from vplab_core.settings import read_settings, to_toml
-from vplab_experiment.rig import RigSettings, layout_faults
+from vplab_experiment.rig import RigSettings
 
-from vplab import Study, UserError
-from vplab.presets import PRESETS
-from vplab.settings import StudySettings
-
-
-@pytest.mark.parametrize("preset", PRESETS)
-def test_each_preset_survives_its_file_and_fits_the_screen(tmp_path, preset):
-    Study.init(tmp_path, preset=preset)
-    read = read_settings(StudySettings, tmp_path / "study.toml")
-    assert (
-        read.plain() == StudySettings.model_validate(PRESETS[preset] | {"name": read.name, "seed": read.seed}).plain()
-    )
-    assert not layout_faults(read, read.trial, read_settings(RigSettings, tmp_path / "rig.toml").screen)
+from vplab import UserError
+from vplab.presets import FILES
+from vplab.settings import read_study
 
 
 @pytest.mark.parametrize(
@@ -33,7 +23,10 @@ def test_each_preset_survives_its_file_and_fits_the_screen(tmp_path, preset):
         ({"schedule": {"repeats": 5000}}, "limit of 20,000"),
         ({"network": {"variations": [{"input_rang": 1}]}}, "Did you mean 'input_range'"),
         ({"observer": {"transfer": {"nobody": {}}}}, "nobody"),
-        ({"format": 2}, "Upgrade vplab"),
+        ({"tests": [{"name": "t", "change": {"offsets_deg": [5]}}]}, "'offsets_deg' belongs to a group.*long form"),
+        ({"stimulus": {"noise_sd": 0.1}}, "mixes the two forms.*stimulus.noise_sd of the long"),
+        ({"trial": {"answer": "keys"}}, "mixes the two forms.*trial.answer of the long"),
+        ({"format": 3}, "Upgrade vplab"),
     ],
 )
 def test_a_bad_setting_is_refused_by_name(study, change, message):
@@ -45,27 +38,26 @@ def test_a_bad_setting_is_refused_by_name(study, change, message):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_settings_as_notepad_saves_them(study, encoding):
     path = study.folder / "study.toml"
-    clean = read_settings(StudySettings, path)
+    clean = read_study(path)
     path.write_bytes(path.read_text("utf-8").replace("\n", "\r\n").encode(encoding))
-    assert read_settings(StudySettings, path) == clean
+    assert read_study(path) == clean
 
 
-@pytest.mark.parametrize(
-    "settings", [StudySettings.model_validate(PRESETS["paper"]), RigSettings()], ids=["study", "rig"]
-)
+@pytest.mark.parametrize("name", ["paper", "precision", "rig"])
 @given(edits())
-def test_damaged_settings_load_or_are_refused_by_file_name(tmp_path, settings, changes):
-    lines = [line for line in to_toml(settings, "").splitlines() if not line.startswith("#")]
-    (tmp_path / "s.toml").write_bytes(mutate("\n".join(lines).encode(), changes))
+def test_damaged_settings_load_or_are_refused_by_file_name(tmp_path, name, changes):
+    text = to_toml(RigSettings(), "") if name == "rig" else FILES[name].read_text("utf-8")
+    lines = [line.partition("  # ")[0] for line in text.splitlines() if not line.startswith("#")]
+    (path := tmp_path / "s.toml").write_bytes(mutate("\n".join(lines).encode(), changes))
     try:
-        outcome = read_settings(type(settings), tmp_path / "s.toml")
+        outcome = read_settings(RigSettings, path) if name == "rig" else read_study(path)
     except UserError as error:
         outcome = str(error)
-    assert isinstance(outcome, type(settings)) or "s.toml" in outcome
+    assert not isinstance(outcome, str) or "s.toml" in outcome
 
 
 def test_the_paper_preset_of_the_invariance_study_yields_to_what_is_set(study):
     configure(study, invariance={"seeds": 5})
-    settings = read_settings(StudySettings, study.folder / "study.toml").invariance
+    settings = read_study(study.folder / "study.toml").invariance
     resolved = settings.changed("options", preset="paper").resolved()
     assert (resolved.seeds, resolved.image_px, len(resolved.networks)) == (5, 128, 8)

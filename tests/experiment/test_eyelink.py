@@ -7,9 +7,10 @@ import pylink
 import pytest
 from fakes import FakeEye, FakeLink, FakeSample, FrameDisplay, Host
 from helpers import ANSWERED, configure, person
-from vplab_experiment import eyelink
-from vplab_experiment.hardware import Hardware
-from vplab_experiment.virtual import Silence
+from vplab_experiment.devices import eyelink
+from vplab_experiment.devices.hardware import Hardware
+from vplab_experiment.devices.virtual import Silence
+from vplab_participants import entries
 
 from vplab import UserError
 
@@ -52,10 +53,10 @@ def at_stimulus(count, action):
     seen = []
 
     def press(scene):
-        if scene.gabor == "stimulus" and (not seen or seen[-1] is not True):
+        if scene.picture == "stimulus" and (not seen or seen[-1] is not True):
             seen.append(True)
             return action() if seen.count(True) == count else []
-        seen.append(False) if scene.gabor != "stimulus" and seen and seen[-1] else None
+        seen.append(False) if scene.picture != "stimulus" and seen and seen[-1] else None
         return []
 
     return press
@@ -75,8 +76,8 @@ def test_a_whole_real_session(short, booth):
     messages = files[1].read_text().splitlines()[1:]
     assert messages[:3] == ["DISPLAY_COORDS 0 0 1919 1079", "TRIALID 3.1", "reference_onset"]
     assert (messages[-1], "!V TRIAL_VAR response counterclockwise" in messages) == ("TRIAL_RESULT 0", True)
-    assert session.events("sitting")[0]["override"] == "photometer is away"
-    assert "above 1°" in session.events("calibration")[0]["warning"]
+    assert session.events(entries.Began)[0].override == "photometer is away"
+    assert "above 1°" in session.events(entries.Calibrated)[0].warning
     assert (host.calibrations, host.drift_checks) == (1, 5)  # one check was repeated after a visit to the set-up
     assert sum("% correct" in scene.text for scene in host.display.scenes) == 2
     status = short.status("p1").iloc[0]
@@ -130,20 +131,20 @@ def test_a_bad_transfer_is_not_kept_and_can_be_fetched_later(short, booth):
     assert not list(person(short, "p1").folder.glob("ses-01/edf/*"))
     host.transfers = "whole"
     short.fetch("p1")
-    assert len(person(short, "p1").sessions[0].events("edf_fetched")) == 3
+    assert len(person(short, "p1").sessions[0].events(entries.EdfFetched)) == 3
 
 
 @pytest.mark.parametrize(("key", "calibrations", "pauses"), [("p", 1, 1), ("c", 2, 0), ("escape", 1, 0)])
 def test_the_operators_keys(short, booth, key, calibrations, pauses):
     host = booth(press=at_stimulus(4, lambda: [key]))
     table, session = short.run("p1", override="x"), person(short, "p1").sessions[0]
-    assert (table["outcome"][3], host.calibrations, len(session.events("pause"))) == (
+    assert (table["outcome"][3], host.calibrations, len(session.events(entries.Paused))) == (
         "interrupted",
         calibrations,
         pauses,
     )
     assert session.finished == (key != "escape")
-    assert len(session.events("edf_fetched")) == len(host.files)
+    assert len(session.events(entries.EdfFetched)) == len(host.files)
     if key == "escape":
         booth()
         assert short.run("p1", override="x")["outcome"].isin(ANSWERED).sum() == 23
@@ -157,9 +158,9 @@ def test_the_warm_up_can_be_repeated(short, booth):
 
 def test_only_a_frame_dropped_in_the_stimulus_aborts_and_repeated_aborts_pause(short, booth):
     def drop(scene, frame):
-        shown = sum(earlier.gabor == "stimulus" for earlier in host.display.scenes)
-        after_stimulus = len(host.display.scenes) > 1 and host.display.scenes[-2].gabor == "stimulus"
-        in_stimulus = scene.gabor == "stimulus"
+        shown = sum(earlier.picture == "stimulus" for earlier in host.display.scenes)
+        after_stimulus = len(host.display.scenes) > 1 and host.display.scenes[-2].picture == "stimulus"
+        in_stimulus = scene.picture == "stimulus"
         return int(
             (in_stimulus and (shown, frame) in [(1, 0), *((n, 9) for n in range(3, 7))])
             or (after_stimulus and (shown, frame) == (7, 0))
@@ -169,7 +170,7 @@ def test_only_a_frame_dropped_in_the_stimulus_aborts_and_repeated_aborts_pause(s
     table = short.run("p1", override="x")
     assert list(table["outcome"][:8] == "dropped_frame") == [False] * 2 + [True] * 5 + [False]
     assert table["dropped_frames"][0] == 1
-    assert [entry["why"] for entry in person(short, "p1").sessions[0].events("pause")] == ["5 aborts in a row"]
+    assert [entry.why for entry in person(short, "p1").sessions[0].events(entries.Paused)] == ["5 aborts in a row"]
 
 
 @pytest.mark.parametrize("kind", [0, 0x3F])

@@ -5,18 +5,19 @@ import eyelinkio
 import numpy as np
 import pytest
 from fakes import FakeLink, FrameDisplay, Host
+from helpers import first_task
 from hypothesis import given
 from hypothesis import strategies as st
-from vplab_experiment.attempts import Attempt
-from vplab_experiment.eyelink import EyeLink
-from vplab_experiment.judge import Judge
+from vplab_course.attempts import example_attempt
+from vplab_course.trial import Phase, TrialSettings
+from vplab_experiment.devices.eyelink import EyeLink
 from vplab_experiment.rig import RigSettings
-from vplab_experiment.settings import TrialSettings
+from vplab_experiment.trials.judge import Judge
 from vplab_stimuli.geometry import Screen
-from vplab_stimuli.schedule import Trial
 
 NAN = math.nan
 ONSETS = {"fixation": 0, "placeholders": 0.5, "stimulus": 1, "delay": 1.25, "go": 2}
+BY_GAZE = {"answer": "gaze", "response_s": 1}
 LOST, AWAY, LID, LEFT, RIGHT = (NAN, NAN), (4, 0), (0, -7), (-12, 0), (12, 0)
 
 
@@ -30,8 +31,9 @@ def gaze(*episodes):
 
 
 def judge(samples, onsets=ONSETS, eye="both", **settings):
-    judging = Judge(TrialSettings(**settings), eye)
-    judging.onsets |= onsets
+    judging = Judge(TrialSettings(**BY_GAZE | settings), eye)
+    for phase, onset in onsets.items():
+        judging.mark(Phase(phase), onset)
     judging.feed(samples)
     return judging
 
@@ -63,11 +65,12 @@ def test_verdicts(case):
 
 @given(st.sampled_from(list(CASES)), st.lists(st.integers(1, 3499), max_size=60))
 def test_chunking_changes_nothing(case, cuts):
-    samples, chunked = gaze(*CASES[case][0]), Judge(TrialSettings(), "both")
+    samples, chunked = gaze(*CASES[case][0]), Judge(TrialSettings(**BY_GAZE), "both")
     edges = sorted({0, *cuts, len(samples)})
     for start, end in zip(edges, edges[1:], strict=False):  # noqa: RUF007
         # As in the engine, only the phases that have begun are known.
-        chunked.onsets |= {phase: onset for phase, onset in ONSETS.items() if onset <= samples[end - 1][0]}
+        for phase in (phase for phase in Phase if ONSETS.get(phase, math.inf) <= samples[end - 1][0]):
+            chunked.mark(phase, ONSETS[phase])
         chunked.feed(samples[start:end])
     assert (chunked.verdict, chunked.summary()) == (judge(samples).verdict, judge(samples).summary())
 
@@ -75,8 +78,13 @@ def test_chunking_changes_nothing(case, cuts):
 def test_response_time_is_the_saccades_onset():
     flight = [(2.3 + ms / 1000, 9, (12 * (1 - math.cos(math.pi * ms / 45)) / 2, 0)) for ms in range(46)]
     summary = judge(gaze(*flight)).summary()
-    assert summary["response_time"] == pytest.approx(0.3, abs=0.005)
-    assert summary["arrival_time"] == pytest.approx(0.332, abs=0.002)
+    assert summary.response_time == pytest.approx(0.3, abs=0.005)
+    assert summary.arrival_time == pytest.approx(0.332, abs=0.002)
+
+
+@pytest.mark.parametrize(("episodes", "verdict"), [([], "held"), ([(1.1, 1.4, AWAY)], "fixation_break")])
+def test_with_an_answer_by_key_only_fixation_is_judged(episodes, verdict):
+    assert judge(gaze(*episodes), answer="keys", fixation="tracked").verdict == verdict
 
 
 def test_which_eye_counts():
@@ -98,7 +106,7 @@ def replayed(eyes_px, rate_hz, screen):
     tracker = EyeLink(lambda: link, RigSettings(screen=screen), display, sleep=lambda seconds: None)
     tracker.open_file("REPLAY")
     link._calibrated = True  # noqa: SLF001
-    tracker.begin(Attempt(Trial(1, "main", 1, 1, 0, True, False), 1, *[None] * 8))
+    tracker.begin(example_attempt(first_task("paper"), 120))
     samples = [sample for _ in display.show(None, int(len(rows) / rate_hz * 120)) for sample in tracker.read()]
     assert np.diff([sample[7] for sample in samples]).tolist() == [1] * (len(samples) - 1)  # none is skipped
     return samples[::step]
@@ -160,4 +168,4 @@ def test_real_saccades_are_answers_with_the_trackers_own_latency(shared):
         part[:, 1:5] -= part[0, 1:5].copy()
         judging = judge(map(tuple, part.tolist()), dict.fromkeys(ONSETS, part[0, 0]), target_eccentricity_deg=7.5)
         assert judging.verdict == ("left" if shift_px < 0 else "right")
-        assert judging.summary()["response_time"] == pytest.approx(0.2, abs=0.008)
+        assert judging.summary().response_time == pytest.approx(0.2, abs=0.008)

@@ -3,7 +3,7 @@ import pytest
 from helpers import edits, mutate
 from hypothesis import given
 from vplab_experiment.check import judge_timing
-from vplab_experiment.luminance import LEVELS
+from vplab_experiment.screen.luminance import LEVELS
 
 from vplab import UserError, render_stimulus
 
@@ -63,5 +63,5 @@ def test_damaged_readings_give_pixel_values_or_are_refused_by_file_name(study, t
 )
 def test_timing_findings(hz, dropped, ok):
     frames = np.cumsum([2] * dropped + [1] * 300) / hz + np.random.default_rng(0).normal(0, 2e-4, 300 + dropped)
-    rate, findings = judge_timing(frames, 120)
+    rate, *findings = judge_timing(frames, 120)
     assert (rate, [finding.ok for finding in findings]) == (pytest.approx(hz, rel=0.002), ok)

@@ -7,8 +7,8 @@ import time
 import numpy as np
 import pytest
 from helpers import ANSWERED, SEED, TWO_GROUPS, beh, configure, journal_path, person, start, wait_for
-from vplab_experiment.virtual import Silence
-from vplab_participants import bids, journal
+from vplab_experiment.devices.virtual import Silence
+from vplab_participants import bids, entries, journal
 from vplab_participants.register import Register
 
 from vplab import UserError
@@ -44,7 +44,9 @@ def test_killed_at_20_random_moments_a_session_ends_whole(study):
     table = beh(study, "p1")
     assert_whole(table, 21)
     assert table["sitting"].nunique() > 10
-    assert all((path.parent / row["gaze_file"]).exists() for row in person(study, "p1").sessions[0].events("attempt"))
+    assert all(
+        (path.parent / row.gaze_file).exists() for row in person(study, "p1").sessions[0].events(entries.AttemptRow)
+    )
 
 
 def test_the_rules_of_a_trial_hold_in_every_row(short):
@@ -66,13 +68,11 @@ def test_the_rules_of_a_trial_hold_in_every_row(short):
         if row.outcome != "unscored":
             assert row.tone == (f"high{min(streak, 3)}" if row.outcome == "correct" else "low")
     session = person(short, "p1").sessions[0]
-    assert len(session.events("reminder")) == 4
-    row = next(row for row in session.events("attempt") if row["outcome"] == "correct")
-    with np.load(session.folder / row["gaze_file"]) as samples:
-        assert len(samples["time_s"]) == row["gaze_samples"]
-        assert (samples["left_x_deg"][-1] < 0) == (
-            (row["red_side"] == "left") == (row["response"] == "counterclockwise")
-        )
+    assert len(session.events(entries.Reminded)) == 4
+    row = next(row for row in session.events(entries.AttemptRow) if row.outcome == "correct")
+    with np.load(session.folder / row.gaze_file) as samples:
+        assert len(samples["time_s"]) == row.gaze_samples
+        assert (samples["left_x_deg"][-1] < 0) == ((row.red_side == "left") == (row.response == "counterclockwise"))
 
 
 @pytest.mark.parametrize("accident", ["exception", "full disk"])
@@ -114,7 +114,7 @@ def test_sigterm_ends_a_session_cleanly_and_no_second_program_gets_in(short):
                 intruder()
         process.send_signal(signal.SIGTERM)
         assert "Traceback" not in process.communicate()[0]
-    assert len(beh(short, "p1")) == len(person(short, "p1").sessions[0].events("attempt"))
+    assert len(beh(short, "p1")) == len(person(short, "p1").sessions[0].events(entries.AttemptRow))
     assert_whole(short.run("p1", headless=True), 2)
 
 

@@ -216,22 +216,23 @@ import sys
 import numpy as np
 from unittest import mock
 from vplab.presets import PRESETS
-from vplab_experiment import eyelink, service
+from vplab.settings import study_settings
+from vplab_experiment import service
+from vplab_experiment.devices import eyelink
+from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
-from vplab_experiment.settings import TrialSettings
-from vplab_experiment.window import Window
-from vplab_stimuli.design import Design
+from vplab_experiment.devices.window import Window
 
 def centre():
     screen = np.fromfile(sys.argv[1], np.uint8)[-1280 * 720 * 4:].reshape(720, 1280, 4)
     return screen[350:370, 630:650, 2::-1].astype(int)
 
-booth = RigSettings(), Design.model_validate(PRESETS["paper"]), TrialSettings()
-readings = service.measure_luminance(*booth, lambda prompt: centre()[0, 0].sum())
+needs = Needs.of_courses([study_settings(PRESETS["paper"], "").examples[0].course])
+readings = service.measure_luminance(RigSettings(), needs, lambda prompt: centre()[0, 0].sum())
 for name, pairs in readings.items():
     assert all(value == level * (3 if name == "grey" else 1) for level, value in pairs), readings
 
-window = Window(*booth, paced=True)
+window = Window(RigSettings(), needs.tasks[0].trial, paced=True)
 with mock.patch("pylink.openGraphicsEx") as opened, mock.patch("pylink.closeGraphics"):
     eyelink.draw_in(window, mock.Mock())
 graphics = opened.call_args.args[0]

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, configure
+from vplab_course.forms.design import Design
 from vplab_model.devices import find_devices, reproducible
 from vplab_model.learning.images import Canvas
 from vplab_model.learning.settings import NetworkSettings
 from vplab_model.learning.training import LearningRun
 from vplab_model.learning.weights import Weights
-from vplab_stimuli.design import Design
 
 from vplab import UserError
 

@@ -3,12 +3,12 @@ import copy
 import numpy as np
 import pytest
 import torch
+from vplab_course.forms.design import Design
 from vplab_model.learning.fast import FastEngine
 from vplab_model.learning.images import Canvas
 from vplab_model.learning.network import PlainEngine, TwoStream, make_backbone
 from vplab_model.learning.settings import NetworkSettings
 from vplab_model.learning.training import Learner
-from vplab_stimuli.design import Design
 
 from vplab.presets import PRESETS
 

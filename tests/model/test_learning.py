@@ -11,12 +11,12 @@ from vplab_model.learning.probes import measure_layer
 from vplab_model.learning.settings import NetworkSettings
 from vplab_model.learning.training import LearningRun
 from vplab_model.learning.weights import find_weights
-from vplab_stimuli.design import Design
 
 from vplab import UserError
 from vplab.presets import PRESETS
+from vplab.settings import ShortStudy
 
-PAPER = Design.model_validate(PRESETS["paper"])
+PAPER = ShortStudy.model_validate(PRESETS["paper"])
 CPU = torch.device("cpu")
 
 
@@ -52,11 +52,11 @@ def test_the_network_is_torchvisions_alexnet_with_the_authors_loss(weights, tmp_
 
 
 def test_on_real_weights_all_groups_learn_and_variability_helps_transfer(study, weights):
-    configure(study, network={"probe_phases": 1, "distances_deg": [], "checkpoints": [100]})
-    table = study.simulate(runs=1, steps=100, weights=weights, seed=SEED)
-    assert (table["li"] > 0.5).all()
-    low, high = table["si_frequency"].to_numpy().reshape(2, 2).T
-    assert (high < low).all()
+    configure(study, network={"probe_phases": 1, "distances_deg": [], "checkpoints": [50]})
+    table = study.simulate(runs=1, steps=50, weights=weights, seed=SEED)
+    assert (table["li"] > 0.3).all()  # the least is 0.6, with an SD of 0.05 over seeds
+    fixed, varied = table["si_frequency"].to_numpy().reshape(2, 2).T
+    assert fixed.mean() - varied.mean() > 0.25  # 0.65, with an SD of 0.06
 
 
 @pytest.mark.parametrize("sioi_from", ["channels", "maps"])

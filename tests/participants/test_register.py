@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 from helpers import beh, configure, person, snapshot
 from scipy import stats
+from vplab_course.criterion import Criterion, Tally, Trained, decide
+from vplab_participants import entries
 from vplab_participants.pay import PaySettings
-from vplab_participants.progression import CourseSettings, Trained, decide
-from vplab_participants.scoring import Tally
 
 from vplab import Study, UserError
 
@@ -61,13 +61,13 @@ def trained(*accuracies):
     ],
 )
 def test_the_criterion(accuracies, then):
-    assert decide(trained(*accuracies), CourseSettings()).then == then
+    assert decide(trained(*accuracies), Criterion(), 5).then == then
 
 
 def test_stability_is_the_chi_squared_test_and_odd_first_sessions_are_flagged():
     expected = stats.chi2_contingency([[336, 84], [63, 42]], correction=False).pvalue
-    assert decide(trained(0.6, 0.8), CourseSettings()).stability_p == pytest.approx(expected)
-    flags = [decide(trained(a), CourseSettings()).flag for a in (0.3, 0.51, 0.7)]
+    assert decide(trained(0.6, 0.8), Criterion(), 5).stability_p == pytest.approx(expected)
+    flags = [decide(trained(a), Criterion(), 5).flag for a in (0.3, 0.51, 0.7)]
     assert flags == ["answers look reversed", "answers are at chance", None]
 
 
@@ -83,7 +83,7 @@ def test_a_person_keeps_their_design_and_their_decisions(short):
     stages = [short.run("p1", headless=True)["stage"][0] for _ in range(3)]
     assert stages == ["training", "frequency", "location"]
     assert beh(short, "p1", 4).query("kind == 'main'")["trial"].nunique() == 42
-    assert [entry["then"] for entry in person(short, "p1").events("decision")] == ["training", "transfer"]
+    assert [entry.then for entry in person(short, "p1").events(entries.Decided)] == ["training", "transfer"]
     with pytest.raises(UserError, match="complete"):
         short.run("p1", headless=True)
     with pytest.raises(UserError, match="--reason"):

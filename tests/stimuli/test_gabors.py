@@ -4,17 +4,20 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from helpers import settings_of
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from vplab_stimuli.design import Design
+from vplab_course.forms.design import Design
+from vplab_course.groups import draw_reference_deg
+from vplab_course.schedule import make_slots
 from vplab_stimuli.geometry import Screen, polar
-from vplab_stimuli.schedule import ScheduleSettings, draw_reference_deg, make_schedule
 
 from vplab import render_stimulus
 from vplab.presets import PRESETS
+from vplab.settings import ShortStudy
 
-PAPER = Design.model_validate(PRESETS["paper"])
+PAPER = ShortStudy.model_validate(PRESETS["paper"])
 
 
 def test_the_network_stimulus_is_the_authors(shared, cli, tmp_path):
@@ -42,24 +45,32 @@ def test_degrees_follow_the_tangent_and_come_back(eccentricity, direction):
     assert Screen().to_deg(pixels) == pytest.approx(polar(eccentricity, direction), abs=1e-9)
 
 
+def training_slots(seed, **changes):
+    course = settings_of("paper", **changes).examples[-1].course
+    return make_slots(course.stages[0], course.tasks_of(course.stages[0]), random.Random(seed))
+
+
+def offset(slot):
+    return slot.level if slot.more else -slot.level
+
+
 def test_the_papers_session():
-    group = PAPER.groups[1]
-    trials = make_schedule(ScheduleSettings(), group.signed_offsets_deg, 3, warmup=True, rng=random.Random(1))
+    trials = training_slots(1)
     main = [trial for trial in trials if trial.kind == "main"]
     assert [trial.trial for trial in trials] == list(range(1, 458))
     assert Counter(trial.block for trial in trials) == {0: 16, 1: 111, 2: 110, 3: 110, 4: 110}
-    cells = Counter((trial.offset_deg, trial.condition) for trial in main)
+    cells = Counter((offset(trial), trial.variant) for trial in main)
     assert (len(cells), set(cells.values())) == (63, {7})
-    assert sum(trial.praised for trial in main if trial.offset_deg == 0) in (10, 11)
+    assert sum(trial.praised for trial in main if trial.level == 0) in (10, 11)
 
 
 @given(st.integers(1, 9), st.integers(1, 7), st.integers(1, 5), st.integers())
-def test_any_schedule_is_as_even_as_it_can_be(repeats, n_conditions, blocks, seed):
-    settings = ScheduleSettings(repeats=repeats, blocks=blocks)
-    trials = make_schedule(settings, [-2, -1, 1, 2], n_conditions, warmup=False, rng=random.Random(seed))
-    assert Counter(trial.offset_deg for trial in trials) == dict.fromkeys([-2, -1, 0, 1, 2], repeats)
-    for chosen in (trials, [trial for trial in trials if trial.offset_deg == 1]):
-        assert np.ptp(np.bincount([trial.condition for trial in chosen], minlength=n_conditions)) <= 1
+def test_any_schedule_is_as_even_as_it_can_be(repeats, n_variants, blocks, seed):
+    group = {"name": "g", "offsets_deg": [1, 2], "vary": {"frequency_cpd": list(range(1, n_variants + 1))}}
+    trials = training_slots(seed, groups=[group], schedule={"repeats": repeats, "blocks": blocks, "warmup_trials": 0})
+    assert Counter(map(offset, trials)) == dict.fromkeys([-2, -1, 0, 1, 2], repeats)
+    for chosen in (trials, [trial for trial in trials if offset(trial) == 1]):
+        assert np.ptp(np.bincount([trial.variant for trial in chosen], minlength=n_variants)) <= 1
         assert np.ptp(np.bincount([trial.block - 1 for trial in chosen], minlength=blocks)) <= 1
 
 

@@ -23,7 +23,7 @@ def check(folder: Folder) -> None:
 def calibrate(
     folder: Folder,
     readings: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A table with level, grey, red and green, in place of typing.")
+        Path | None, typer.Option(metavar="FILE", help="A table of level, grey, and red and green if used.")
     ] = None,
     decimal: Decimal = None,
 ) -> None:
@@ -47,10 +47,18 @@ def run(
     override: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Go ahead on a rig that fails its checks, for this reason.")
     ] = None,
+    rehearsal: Annotated[bool, typer.Option("--rehearsal", help="Try it yourself: the data is not real.")] = False,
 ) -> None:
     """Run a person's next session, or the rest of an unfinished one."""
     open_study(folder).run(
-        participant, gaze=gaze, headless=headless, speed=speed, stage=stage, reason=reason, override=override
+        participant,
+        gaze=gaze,
+        headless=headless,
+        speed=speed,
+        stage=stage,
+        reason=reason,
+        override=override,
+        rehearsal=rehearsal,
     )
 
 

@@ -9,6 +9,7 @@ from vplab_core.errors import UserError
 
 import vplab
 from vplab.cli.common import Decimal, Folder, Participant, Worksheet, app, open_study, show
+from vplab.presets import PRESETS
 
 Eligible = Annotated[
     bool | None,
@@ -21,7 +22,7 @@ Age = Annotated[int | None, typer.Option(help="In years.")]
 Sex = Annotated[str | None, typer.Option(metavar="female|male|other")]
 Handedness = Annotated[str | None, typer.Option(metavar="left|right|ambidextrous")]
 Eye = Annotated[str | None, typer.Option(metavar="both|left|right", help="Whose gaze is judged.")]
-_PRESETS = "paper, control, pilot-frequency, pilot-location, pilot-contrast, contrast or robustness."
+_PRESETS = f"One of: {', '.join(PRESETS)}."
 
 
 @app.command()
@@ -29,6 +30,18 @@ def init(folder: Folder, preset: Annotated[str, typer.Option(metavar="NAME", hel
     """Start a study, with a commented study.toml and rig.toml."""
     vplab.Study.init(folder, preset=preset)
     print(f"Started {folder}. Its design is in study.toml, and the booth's settings are in rig.toml.")
+
+
+@app.command()
+def preview(
+    folder: Folder,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.png", help="In place of STUDY/preview.png.")
+    ] = None,
+) -> None:
+    """Draw each task's trial, and list each group's sessions with their minutes."""
+    show(open_study(folder).preview(output), 1)
+    print("Trials and minutes are those of one session. Set-up and breaks come on top.")
 
 
 @app.command()

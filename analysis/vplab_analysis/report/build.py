@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 import pandas as pd
 from vplab_core import runs
-from vplab_participants.records import SOURCES
-from vplab_stimuli.design import Design
+from vplab_course.forms.design import Design
+from vplab_course.groups import Group, Groups
+from vplab_participants.entries import Source
 
 from vplab_analysis.people import People
-from vplab_analysis.report import checks, human, invariance, layers, methods, networks, plots
+from vplab_analysis.report import checks, human, invariance, layers, methods, networks, plots, tasks
 from vplab_analysis.report.page import Section, write_report
 from vplab_analysis.settings import AnalysisSettings
 
@@ -24,7 +26,7 @@ class Contents:
     """What a study holds."""
 
     name: str
-    design: Design
+    design: Groups[Group]
     people: People
     simulations: Sequence[runs.Result]
     cnns: Sequence[runs.Result]
@@ -35,6 +37,7 @@ class Contents:
         """Return the report's tables, by name."""
         people = self.people
         tables = {"participants": people.participants, "sessions": people.sessions, "aborts": people.aborts}
+        tables |= {"measures": people.measures, "changes": people.changes}
         tables |= {name: runs.gather(self.simulations, name) for name in _NETWORK_TABLES}
         return tables | {name: runs.gather(self.cnns, name) for name in _CNN_TABLES}
 
@@ -45,9 +48,9 @@ def _gaps(contents: Contents, has_people: bool) -> Section:
         section.add("missing", "No people: use `vplab run`, `vplab import` or `vplab cohort`.")
     if waiting := list(table.loc[table["source"].isna(), "participant"]):
         section.add("missing", f"Enrolled, with no session: {', '.join(waiting)}.")
-    if not contents.simulations:
+    if not contents.simulations and isinstance(contents.design, Design):
         section.add("missing", "No two-stream networks, and so no comparison with people: use `vplab simulate`.")
-    if not contents.cnns:
+    if not contents.cnns and isinstance(contents.design, Design):
         section.add("missing", "No CNN invariance study: use `vplab invariance`.")
     for sentence in contents.unfinished:
         section.add("missing", sentence)
@@ -63,21 +66,23 @@ def build_report(
 ) -> tuple[Path, list[str]]:
     """Write the report, and return its page and its summary. Sources and variants are never pooled."""
     present = set(contents.people.participants["source"])
-    samples = [human.Sample.of(contents.people, source, contents.design) for source in SOURCES if source in present]
+    samples = [human.Sample.of(contents.people, s, contents.design) for s in get_args(Source) if s in present]
+    on_paper = [sample for sample in samples if sample.has_paper_indices]
     variants = networks.Variant.all_of(contents.simulations, contents.design)
     full = variants if len(variants) <= _FULL_VARIANTS else variants[:1]
     cnns: dict[str, list[runs.Result]] = {}
     for result in contents.cnns:
         cnns.setdefault(result.labels["variant"], []).append(result)
     with plots.styled():
-        answered = [human.results_section(sample, settings, published["people"]) for sample in samples]
+        answered = [human.results_section(sample, settings, published["people"]) for sample in on_paper]
+        answered += [tasks.tasks_section(sample) for sample in samples if sample.has_long_form]
         for variant in full:
             answered.append(networks.behaviour_section(variant, published["networks"], brief=False))
             layers.add_layers(answered[-1][0], variant, settings.layer_step)
         sections = [section for section, _ in answered]
         sections += [networks.robustness_section(variants)] if len(variants) > 1 else []
         sections += [networks.behaviour_section(v, published["networks"], brief=True)[0] for v in variants[len(full) :]]
-        sections += [networks.comparison_section(sample, variant) for sample in samples for variant in full]
+        sections += [networks.comparison_section(sample, variant) for sample in on_paper for variant in full]
         answered += (studies := [invariance.invariance_section(results) for results in cnns.values()])
         sections += [*(section for section, _ in studies), *map(checks.checks_section, samples)]
     sections += [methods.methods_section(samples, variants, cnns, outlier_threshold), _gaps(contents, bool(samples))]

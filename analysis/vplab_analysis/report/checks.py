@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 from vplab_core.errors import UserError
-from vplab_stimuli.design import TRAINING
+from vplab_course.forms.design import TRAINING, TiltGroup
 
 from vplab_analysis.anova import Factorial
 from vplab_analysis.groups import Grouping
@@ -40,7 +40,8 @@ def _describe(section: Section, sample: Sample) -> None:
 
 
 def _exclusions(sample: Sample) -> list[sentences.Test]:
-    varied = sample.everyone["group"].map({group.name: group.varied for group in sample.grouping.design.main_groups})
+    groups = [group for group in sample.grouping.design.main_groups if isinstance(group, TiltGroup)]
+    varied = sample.everyone["group"].map({group.name: group.varied for group in groups})
     counts = pd.crosstab(varied, sample.everyone["status"] == "excluded")
     if counts.shape != (2, 2):
         raise UserError("It needs an exclusion, and people from both fixed and varied training.")
@@ -160,6 +161,13 @@ def _quality(section: Section, sample: Sample) -> None:
             "caution",
             f"{row.participant}, session {row.session}, ran on a rig that failed its checks: {row.rig_override}",
         )
+    uncalibrated = sessions[sessions["calibrated"].eq(False)]
+    if len(uncalibrated) and sample.source == "booth":
+        section.add(
+            "caution",
+            f"The screen was uncalibrated in {len(uncalibrated)} of {len(sessions)} sessions, so their contrasts are "
+            f"nominal: {', '.join(uncalibrated['participant'].unique())}.",
+        )
     sums = {
         "n_answered": "answered",
         "n_outliers": "outliers",
@@ -184,7 +192,7 @@ def checks_section(sample: Sample) -> Section:
         f"{sample.source}-checks", f"{TITLES[sample.source]}: sample, checks and quality", LABELS.get(sample.source, "")
     )
     _describe(section, sample)
-    if len(sample.included):
+    if len(sample.included) and sample.has_paper_indices:
         section.add("heading", "Checks")
         _course(section, sample)
         with section.attempt("Adaptation"):

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from vplab_stimuli.design import TRAINING, Design
+from vplab_course.forms.design import TRAINING
+from vplab_course.groups import Group, Groups
 
 from vplab_analysis.groups import Grouping
-from vplab_analysis.people import People
+from vplab_analysis.people import People, Setup
 from vplab_analysis.report import plots, sentences
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.sentences import Samples, by_group, each_against_zero, each_pair, number
@@ -19,7 +20,7 @@ Published = Mapping[str, Mapping[str, float]]
 """A paper's group means, by column and group."""
 NO_GROUP = "no group"
 TITLES = {"booth": "People", "imported": "Imported people", "rehearsal": "Rehearsals", "simulated": "Simulated people"}
-LABELS = {"rehearsal": "Rehearsal: mouse or simulated gaze", "simulated": "Simulated people: planted effects"}
+LABELS = {"rehearsal": "Rehearsal: not real data", "simulated": "Simulated people: planted effects"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Sample:
     grouping: Grouping
 
     @classmethod
-    def of(cls, people: People, source: str, design: Design) -> "Sample":
+    def of(cls, people: People, source: str, design: Groups[Group]) -> "Sample":
         """Pick them from everyone."""
         table, sessions = (
             frame.assign(group=frame["group"].astype(object).fillna(NO_GROUP))
@@ -57,7 +58,28 @@ class Sample:
     @property
     def selected(self) -> bool:
         """Whether people had to reach a Learning Index to go on."""
-        return any(s["source"] == self.source and s["protocol"]["course"]["use_criterion"] for s in self.people.setups)
+        return any(stage.criterion for setup in self.setups for stage in setup.plan.course.stages)
+
+    @property
+    def setups(self) -> list[Setup]:
+        """What those who are still in the study were run with."""
+        return [setup for setup in self.people.setups if setup.source == self.source]
+
+    @property
+    def has_paper_indices(self) -> bool:
+        """Whether anyone took the short form, or was imported."""
+        return not set(self.everyone["participant"]) <= self.people.long_form
+
+    @property
+    def has_long_form(self) -> bool:
+        """Whether anyone took a course in the long form."""
+        return bool(set(self.everyone["participant"]) & self.people.long_form)
+
+    @property
+    def count(self) -> str:
+        """A sentence on who is included."""
+        unreal = " (not real data)" if self.source in LABELS else ""
+        return f"{TITLES[self.source]}{unreal}: {len(self.included)} of {len(self.everyone)} included."
 
 
 def index_title(column: str) -> str:
@@ -245,10 +267,7 @@ def _cautions(section: Section, sample: Sample, *, has_si: bool) -> None:
 def results_section(sample: Sample, settings: AnalysisSettings, published: Published) -> tuple[Section, str]:
     """Return the section, and its answer in a few sentences."""
     section = Section(sample.source, TITLES[sample.source], LABELS.get(sample.source, ""))
-    start = (
-        f"{section.title}{' (not real data)' * bool(section.label)}: {len(sample.included)} of {len(sample.everyone)} "
-        "included."
-    )
+    start = sample.count
     if sample.included.empty:
         section.add("missing", "Nobody who is included has finished a training session.")
         return section, start

@@ -7,6 +7,7 @@ from vplab_core import runs
 from vplab_core.provenance import fingerprint, versions
 
 from vplab_analysis.permutation import EXACT_UP_TO, RESAMPLES
+from vplab_analysis.report.courses import describe_courses
 from vplab_analysis.report.human import TITLES, Sample
 from vplab_analysis.report.networks import Variant
 from vplab_analysis.report.page import Section
@@ -59,15 +60,25 @@ def _protocol(protocol: Stored, groups: Sequence[Stored]) -> str:
 
 def _people(section: Section, sample: Sample) -> None:
     section.add("heading", TITLES[sample.source])
-    setups = [setup for setup in sample.people.setups if setup["source"] == sample.source]
-    if not setups:
+    short = [(setup.participant, setup.plan.short.plain()) for setup in sample.setups if setup.plan.short]
+    long = [setup for setup in sample.setups if not setup.plan.short]
+    if not sample.setups:
         section.add("missing", "The procedure is not stored with these data. Describe it yourself.")
-    alike: dict[str, list[Stored]] = {}
-    for setup in setups:
-        alike.setdefault(
-            fingerprint(setup["protocol"] | {"design": setup["protocol"]["design"] | {"groups": []}}), []
-        ).append(setup)
-    defined = {fingerprint(g): g["name"] for setup in setups for g in setup["protocol"]["design"]["groups"]}
+    _protocols(section, short)
+    if long:
+        describe_courses(section, long)
+    sittings = [sitting for setup in sample.setups for sitting in setup.sittings if sample.source == "booth"]
+    for text in dict.fromkeys(_rig(s.rig, tracked=s.gaze == "eyelink") for s in sittings if s.rig):
+        section.add("text", text)
+
+
+def _protocols(section: Section, protocols: Sequence[tuple[str, Stored]]) -> None:
+    """Describe the short form, given each person's ID and settings."""
+    alike: dict[str, dict[str, Stored]] = {}
+    for label, protocol in protocols:
+        but_for_group = protocol | {"design": protocol["design"] | {"groups": []}}
+        alike.setdefault(fingerprint(but_for_group), {})[label] = protocol
+    defined = {fingerprint(g): g["name"] for _, protocol in protocols for g in protocol["design"]["groups"]}
     if len(alike) > 1 or len(defined) > len(set(defined.values())):
         section.add(
             "caution",
@@ -75,28 +86,22 @@ def _people(section: Section, sample: Sample) -> None:
             "want.",
         )
     for own in alike.values():
-        groups = {fingerprint(g): g for setup in own for g in setup["protocol"]["design"]["groups"]}
-        who = f" This holds for {', '.join(sorted(set().union(*(setup['participants'] for setup in own))))}." * (
-            len(alike) > 1
-        )
-        section.add(
-            "text", _protocol(own[0]["protocol"], sorted(groups.values(), key=lambda group: group["name"])) + who
-        )
-    rigs = [setup["rig"] for setup in setups if setup["rig"] and sample.source == "booth"]
-    for text in dict.fromkeys(map(_rig, rigs)):
-        section.add("text", text)
+        groups = {fingerprint(g): g for protocol in own.values() for g in protocol["design"]["groups"]}
+        text = _protocol(next(iter(own.values())), sorted(groups.values(), key=lambda group: group["name"]))
+        section.add("text", f"{text} This holds for {', '.join(sorted(own))}." if len(alike) > 1 else text)
 
 
-def _rig(rig: Stored) -> str:
+def _rig(rig: Stored, *, tracked: bool) -> str:
     screen = rig["screen"]
     light = (
         f"a background of {rig['luminance']['background']:g} cd/m²"
         if rig["luminance"]["grey"]
         else "uncalibrated luminances"
     )
+    tracker = f" An EyeLink sampled gaze at {rig['tracker']['rate_hz']} Hz." if tracked else ""
     return (
         f"The screen ({screen['width_px']} × {screen['height_px']} px, {screen['refresh_hz']:g} Hz) stood at "
-        f"{screen['distance_cm']:g} cm, with {light}. An EyeLink sampled gaze at {rig['tracker']['rate_hz']} Hz."
+        f"{screen['distance_cm']:g} cm, with {light}.{tracker}"
     )
 
 
@@ -135,7 +140,15 @@ def methods_section(
     section = Section("methods", "Methods")
     for sample in samples:
         _people(section, sample)
-    if samples:
+    if any(sample.has_long_form for sample in samples):
+        section.add(
+            "text",
+            "A staircase's threshold was the geometric mean of its reversals after those discarded, and a QUEST+ "
+            "track's that of its posterior. A session's was the geometric mean of its tracks'. With constant stimuli "
+            f"the measure was accuracy, less the trials whose reaction time lay more than {outlier_threshold:g} Sn "
+            f"from a person's others (vplab {versions().get('vplab')}).",
+        )
+    if any(sample.has_paper_indices for sample in samples):
         section.add(
             "text",
             f"Trials whose reaction time lay more than {outlier_threshold:g} Sn from a person’s others were dropped. "

@@ -9,7 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from vplab_core import runs
 from vplab_core.errors import UserError
-from vplab_stimuli.design import Design
+from vplab_course.forms.design import Design
+from vplab_course.groups import Group, Groups
 
 from vplab_analysis.groups import Grouping
 from vplab_analysis.report import plots, sentences
@@ -30,7 +31,7 @@ class Variant:
     grouping: Grouping
 
     @classmethod
-    def all_of(cls, results: Sequence[runs.Result], design: Design) -> list["Variant"]:
+    def all_of(cls, results: Sequence[runs.Result], design: Groups[Group]) -> list["Variant"]:
         """Sort runs into variants: those with the most runs first, and among them the least changed."""
         variants = []
         for name in {result.labels["variant"] for result in results}:
@@ -117,7 +118,7 @@ def behaviour_section(variant: Variant, published: Published, *, brief: bool) ->
             "steadily with distance.",
         )
     section.table(means_table(samples, published), "Group means", folded=brief)
-    for test in grouping.design.tests:
+    for test in grouping.design.tests if isinstance(grouping.design, Design) else ():
         if test.name not in variant.tests:
             section.add(
                 "missing", f"The {test.name} test was not measured: it does not fit the canvas, or was added later."

@@ -14,7 +14,7 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 from vplab_core.errors import UserError
-from vplab_core.files import FORMAT, read_record, write_atomic
+from vplab_core.files import read_record, write_atomic
 from vplab_core.provenance import timestamp, versions
 from vplab_core.tables import jsonable, write_table
 
@@ -105,7 +105,7 @@ def write_report(
             path.unlink()
     missing = [f"{s.title}: {block['text']}" for s in sections for block in s.blocks if block["kind"] == "missing"]
     made = {"written": timestamp(), "versions": versions()}
-    results = {"format": FORMAT, **made, "summary": summary, "tests": tests, "missing": missing, "files": names}
+    results = {"format": 1, **made, "summary": summary, "tests": tests, "missing": missing, "files": names}
     write_atomic(folder / "results.json", json.dumps(jsonable(results), indent=1, allow_nan=False))
     template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
     write_atomic(folder / "index.html", template.render(title=title, summary=summary, sections=sections, **made))

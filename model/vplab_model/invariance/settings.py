@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field
 from vplab_core import limits
-from vplab_core.settings import FROM_PRESET, Settings
+from vplab_core.settings import Settings
 from vplab_stimuli.transformations import TRANSFORMATIONS, Transformation
 
 PaperNetwork = Literal[
@@ -29,23 +29,23 @@ class InvarianceSettings(Settings):
     """The CNN invariance study."""
 
     preset: Literal["laptop", "paper"] = "laptop"
-    """Gives the next eight settings their values, unless they are set here. Those shown are the laptop's."""
-    networks: tuple[Network, ...] = Field(("small",), min_length=1, json_schema_extra=FROM_PRESET)
+    """Gives the next eight settings their values, unless they are set here. Their defaults are the laptop's."""
+    networks: tuple[Network, ...] = Field(("small",), min_length=1)
     """The paper's are alexnet, vgg11, vgg19, resnet18, resnet50, googlenet, densenet201 and same-different.
     small and small-same-different have four blocks and suit a CPU."""
-    image_px: int = Field(64, ge=32, le=limits.IMAGE_SIDE_PX, json_schema_extra=FROM_PRESET)
+    image_px: int = Field(64, ge=32, le=limits.IMAGE_SIDE_PX)
     """The side of an image. The paper's is 128."""
-    seeds: int = Field(2, ge=1, le=1000, json_schema_extra=FROM_PRESET)
+    seeds: int = Field(2, ge=1, le=1000)
     """Repeats of each run. The paper has 3."""
-    objects_per_class: tuple[Count, ...] = Field((20,), min_length=1, max_length=20, json_schema_extra=FROM_PRESET)
+    objects_per_class: tuple[Count, ...] = Field((20,), min_length=1, max_length=20)
     """Objects to train on. The first is the main result and the rest a sweep. The paper's: [250, 5, 50, 100, 500]."""
-    test_objects_per_class: Count = Field(20, json_schema_extra=FROM_PRESET)
+    test_objects_per_class: Count = 20
     """The most objects of a class to test on. A trained class holds back at most a fifth of its objects."""
-    max_steps: Count = Field(600, json_schema_extra=FROM_PRESET)
+    max_steps: Count = 600
     """Training ends here if the stopping rule has not ended it."""
-    trials: Count = Field(400, json_schema_extra=FROM_PRESET)
+    trials: Count = 400
     """Trials behind each accuracy."""
-    curve_objects: int = Field(16, ge=2, le=10_000, json_schema_extra=FROM_PRESET)
+    curve_objects: int = Field(16, ge=2, le=10_000)
     """Objects behind each invariance curve. The paper has 200."""
     transformations: tuple[Transformation, ...] = Field(TRANSFORMATIONS, min_length=1)
     """Those to train with. A network is also trained with none, and all are tested on all six."""

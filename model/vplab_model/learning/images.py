@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from vplab_stimuli.design import Condition, Design
+from vplab_course.forms.design import Condition, Design
 from vplab_stimuli.gabor import SIGMAS_PER_SIZE, gabor
 
 from vplab_model.learning.settings import NetworkSettings

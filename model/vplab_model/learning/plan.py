@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vplab_core.errors import UserError, choose
 from vplab_core.provenance import derive_seed, fingerprint
-from vplab_stimuli.design import Design, Group
+from vplab_course.forms.design import Design, TiltGroup
 
 from vplab_model.learning.images import Canvas
 from vplab_model.learning.settings import NetworkSettings
@@ -20,7 +20,7 @@ def plan_runs(
     root: Path,
     design: Design,
     settings: NetworkSettings,
-    groups: Sequence[Group],
+    groups: Sequence[TiltGroup],
     *,
     engine: str | None,
     on_cpu: bool,
@@ -65,7 +65,7 @@ def _variant_name(settings: NetworkSettings, weights: Weights, digest: str) -> s
     return "_".join([*parts, digest[:6]])
 
 
-def _check(canvas: Canvas, group: Group) -> list[str]:
+def _check(canvas: Canvas, group: TiltGroup) -> list[str]:
     """Refuse a group that cannot be trained or probed, and return a note on each test that cannot be drawn."""
     design, settings = canvas.design, canvas.settings
     trained = design.conditions(group)
@@ -79,7 +79,7 @@ def _check(canvas: Canvas, group: Group) -> list[str]:
     return [f"not measuring {', '.join(n for n, f in faults.items() if f == why)}: {why}." for why in reasons]
 
 
-def _fast_obstacle(canvas: Canvas, group: Group) -> str | None:
+def _fast_obstacle(canvas: Canvas, group: TiltGroup) -> str | None:
     if canvas.settings.backbone != "alexnet":
         return "the fast one knows only AlexNet"
     if canvas.settings.noise_sd:

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 from vplab_core.errors import UserError
 from vplab_core.provenance import derive_seed
-from vplab_participants.indices import learning_index, specificity_index
-from vplab_stimuli.design import Condition, Group
+from vplab_course.forms.design import Condition, TiltGroup
+from vplab_course.indices import learning_index, specificity_index
 
 from vplab_model.devices import upload
 from vplab_model.learning.fast import FastEngine
@@ -39,7 +39,7 @@ def shifted(condition: Condition, distance_deg: float) -> Condition:
 class Learner:
     """A network in training. Nothing in `train` waits for the device."""
 
-    def __init__(self, canvas: Canvas, group: Group, network: TwoStream, *, fast: bool) -> None:
+    def __init__(self, canvas: Canvas, group: TiltGroup, network: TwoStream, *, fast: bool) -> None:
         self.canvas, self.group, self.settings = canvas, group, canvas.settings
         self.network = network.to(memory_format=torch.channels_last)
         self.device = network.readout.device
@@ -112,7 +112,7 @@ class LearningRun:
     """The work of one run, as the sweep runner takes it."""
 
     canvas: Canvas
-    group: Group
+    group: TiltGroup
     weights: Weights
     fast: bool
 

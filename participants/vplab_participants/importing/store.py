@@ -14,12 +14,14 @@ from vplab_core import limits
 from vplab_core.errors import UserError
 from vplab_core.files import natural_key
 from vplab_core.provenance import fingerprint, timestamp, versions
-from vplab_stimuli.design import Design
+from vplab_course.forms.form import Form
+from vplab_course.groups import Group
 
-from vplab_participants import bids, journal
+from vplab_participants import bids
+from vplab_participants.entries import AttemptRow, Enrolled, Finished, ImportHeader
 from vplab_participants.importing.roles import ImportOptions
 from vplab_participants.importing.trials import read_trials
-from vplab_participants.records import JOURNAL, Person, Session
+from vplab_participants.records import Person, Session
 from vplab_participants.register import Register
 
 
@@ -45,9 +47,14 @@ class _NewPerson:
     known: Person | None
     sessions: list[_NewSession] = field(default_factory=list)
 
+    def stored(self) -> dict[int, ImportHeader]:
+        """Return the sessions that were imported before, by number."""
+        sessions = self.known.sessions if self.known else []
+        return {session.number: session.header for session in sessions if isinstance(session.header, ImportHeader)}
+
 
 def import_files(
-    register: Register, paths: Sequence[Path], options: ImportOptions, design: Design
+    register: Register, paths: Sequence[Path], options: ImportOptions, design: Form[Group]
 ) -> tuple[pd.DataFrame, list[str]]:
     """Import trial tables. Return a row for each session added, and sentences on what was understood."""
     if not paths:
@@ -87,14 +94,14 @@ def _place(trials: pd.DataFrame) -> str:
 
 def _plan(register: Register, trials: pd.DataFrame, options: ImportOptions, notes: list[str]) -> list[_NewPerson]:
     present = list(register.people())
-    known = {person.log[0]["source_id"]: person for person in present if person.source == "imported"}
+    known = {person.enrolment.source_id: person for person in present if person.source == "imported"}
     taken = {person.id.casefold() for person in present}
     count = len(present) + len(set(trials["participant"]) - known.keys())
     limits.check_count("People", count, limits.PEOPLE, "Check --column participant=NAME.")
     people = []
     for source_id, own in trials.groupby("participant", sort=False):
         earlier = known.get(source_id)
-        if earlier and earlier.exit and earlier.exit.get("erased"):
+        if earlier and earlier.erased:
             notes.append(f"'{source_id}' withdrew and was erased, so their trials are not imported.")
             continue
         groups = (set(own["group"]) | {earlier.group or "" if earlier else ""}) - {""}
@@ -124,7 +131,7 @@ def _free_label(source_id: str, taken: set[str], notes: list[str]) -> str:
 def _new_sessions(
     person: _NewPerson, trials: pd.DataFrame, options: ImportOptions, notes: list[str]
 ) -> list[_NewSession]:
-    stored = {s.header["source_session"]: s.header["digest"] for s in (person.known.sessions if person.known else [])}
+    stored = {header.source_session: header.digest for header in person.stored().values()}
     labels = trials["session"].str.casefold().str.replace(r"^0+(?=\d)", "", regex=True)
     count = f"{_place(trials)}: sessions of '{person.source_id}'"
     limits.check_count(count, labels.nunique(), limits.PERSON_SESSIONS, "Check --column session=NAME.")
@@ -166,7 +173,7 @@ def _sortable(label: str) -> str:
 
 def _numbered(person: _NewPerson, sessions: list[_NewSession]) -> list[_NewSession]:
     """Put sessions in the order in which they were run. LI depends on it, so a doubtful order is refused."""
-    earlier = {s.number: s.header["source_session"] for s in (person.known.sessions if person.known else [])}
+    earlier = {number: header.source_session for number, header in person.stored().items()}
     labels = [*earlier.values(), *(session.label for session in sessions)]
     if not sessions:
         return sessions
@@ -203,10 +210,13 @@ def _store(register: Register, people: list[_NewPerson]) -> list[str]:
                 for path in (folder, register.root / folder.name):
                     if not path.exists():
                         undo.callback(shutil.rmtree, path, ignore_errors=True)
-                register.create(person.label, source="imported", source_id=person.source_id, group=person.group)
+                enrolled = Enrolled(
+                    at=timestamp(), id=person.label, source="imported", source_id=person.source_id, group=person.group
+                )
+                Person.create(folder, enrolled)
             for new in person.sessions:
                 session = Session(folder / f"ses-{new.number:02d}")
-                for path in (session.folder, bids.table_path(session).parents[1]):
+                for path in (session.folder, bids.derived_folder(session)):
                     if not path.exists():
                         undo.callback(shutil.rmtree, path, ignore_errors=True)
                 _write_journal(session, new)
@@ -216,19 +226,18 @@ def _store(register: Register, people: list[_NewPerson]) -> list[str]:
 
 
 def _write_journal(session: Session, new: _NewSession) -> None:
-    header = {
-        "source": "imported",
-        "stage": new.trials["stage"].iloc[0],
-        "source_session": new.label,
-        "files": [Path(file).name for file in new.trials["file"].unique()],
-        "digest": new.digest(),
-        "at": timestamp(),
-        "versions": versions(),
-    }
+    header = ImportHeader(
+        stage=new.trials["stage"].iloc[0],
+        source_session=new.label,
+        files=[Path(file).name for file in new.trials["file"].unique()],
+        digest=new.digest(),
+        at=timestamp(),
+        versions=versions(),
+    )
     values = new.trials[["outcome", "response", "level", "response_time"]].astype(object)
     rows = values.where(values.notna(), None).to_dict("records")
     attempts = [
-        {"event": "attempt", "trial": n, "attempt": 1, "kind": "main", "block": 1, **row}
-        for n, row in enumerate(rows, 1)
+        AttemptRow(trial=number, attempt=1, kind="main", block=1, task=header.stage, **row)
+        for number, row in enumerate(rows, 1)
     ]
-    journal.create(session.folder / JOURNAL, header, [*attempts, {"event": "finished"}])
+    session.create(header, [*attempts, Finished()])

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 from vplab_core.errors import UserError, choose
 from vplab_core.sheets import Sheet, read_sheet
-from vplab_stimuli.design import TRAINING, Design
+from vplab_course.forms.design import TRAINING, Design
+from vplab_course.forms.form import Form
+from vplab_course.groups import Group
 
 from vplab_participants.importing.roles import ImportOptions, comparable, find_roles, rename_values, select_rows, whole
 
@@ -23,7 +25,9 @@ _OUTCOMES = {
 _SURELY_SECONDS, _SURELY_MILLISECONDS = 15, 60
 
 
-def read_trials(path: Path, options: ImportOptions, design: Design, *, alone: bool) -> tuple[pd.DataFrame, list[str]]:
+def read_trials(
+    path: Path, options: ImportOptions, design: Form[Group], *, alone: bool
+) -> tuple[pd.DataFrame, list[str]]:
     """Return a file's trials with a column for each role, and sentences on what was understood."""
     everything = read_sheet(path, options.expected_names(), decimal=options.decimal, worksheet=options.worksheet)
     sheet = select_rows(everything, options.where)
@@ -101,7 +105,7 @@ def _named(path: Path, options: ImportOptions, alone: bool) -> str:
     return path.stem
 
 
-def _groups(sheet: Sheet, roles: Mapping[str, str], design: Design) -> pd.Series:
+def _groups(sheet: Sheet, roles: Mapping[str, str], design: Form[Group]) -> pd.Series:
     cells = sheet.text(roles["group"]).mask(sheet.text(roles["group"]).str.casefold() == "n/a", "").map(whole)
     spellings = {cell.casefold(): cell for cell in cells.unique()[::-1]} | {
         g.name.casefold(): g.name for g in design.groups
@@ -109,10 +113,11 @@ def _groups(sheet: Sheet, roles: Mapping[str, str], design: Design) -> pd.Series
     return cells.str.casefold().map(spellings)
 
 
-def _stages(sheet: Sheet, name: str, design: Design) -> pd.Series:
-    stages = sheet.text(name).str.casefold().map({stage.casefold(): stage for stage in design.stages})
-    remedy = "Use --map stage:OLD=NEW, or add the test to study.toml."
-    sheet.refuse(name, stages.isna(), f"is none of the study's stages ({', '.join(design.stages)}). {remedy}")
+def _stages(sheet: Sheet, name: str, design: Form[Group]) -> pd.Series:
+    known = design.stages if isinstance(design, Design) else [TRAINING]
+    stages = sheet.text(name).str.casefold().map({stage.casefold(): stage for stage in known})
+    remedy = "Use --map stage:OLD=NEW, or add the test to the [[tests]] of a study.toml in the short form."
+    sheet.refuse(name, stages.isna(), f"is none of the stages that can be imported ({', '.join(known)}). {remedy}")
     return stages
 
 

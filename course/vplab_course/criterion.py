@@ -1,0 +1,94 @@
+"""The criterion that ends training (Manenti, Dizaji and Schwiedrzik, 2023)."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+from vplab_core.settings import Settings
+
+from vplab_course.indices import learning_index
+
+Then = Literal["training", "transfer", "exclude"]
+
+
+class Criterion(Settings):
+    """Train until accuracy has risen and is stable."""
+
+    min_sessions: int = Field(2, ge=1, le=100)
+    """The fewest training sessions."""
+    max_sessions: int = Field(5, ge=1, le=100)
+    """The most. After them a person goes on to transfer, or is advised for exclusion if LI is too low."""
+    min_li: float = Field(0.05, ge=-1, le=1)
+    """The Learning Index to reach."""
+    stability_alpha: float = Field(0.05, ge=0, lt=1)
+    """A session is stable unless it differs from the previous one's last block at this level."""
+
+    @model_validator(mode="after")
+    def _check_sessions(self) -> Self:
+        if self.min_sessions > self.max_sessions:
+            raise ValueError("min_sessions is above max_sessions; lower it")
+        return self
+
+
+class Tally(NamedTuple):
+    """Right answers out of scored trials."""
+
+    correct: int
+    total: int
+
+    @property
+    def accuracy(self) -> float:
+        """The proportion, or NaN with no trials."""
+        return self.correct / self.total if self.total else math.nan
+
+
+class Trained(NamedTuple):
+    """What the criterion needs from one training session."""
+
+    whole: Tally
+    last_block: Tally
+
+
+class Decision(NamedTuple):
+    """What follows a training session, with the figures behind it."""
+
+    then: Then
+    li: float | None
+    stability_p: float | None
+    flag: str | None
+
+
+def _difference_p(first: Tally, second: Tally) -> float:
+    """Return the two-sided p of the pooled z-test of two proportions."""
+    if not first.total or not second.total or first.accuracy == second.accuracy:
+        return 1
+    pooled = (first.correct + second.correct) / (first.total + second.total)
+    error = math.sqrt(pooled * (1 - pooled) * (1 / first.total + 1 / second.total))
+    return math.erfc(abs(first.accuracy - second.accuracy) / error / math.sqrt(2))
+
+
+def _flag(first: Tally) -> str | None:
+    z, limit = (2 * first.correct - first.total) / math.sqrt(max(first.total, 1)), NormalDist().inv_cdf(0.95)
+    if z < -limit:
+        return "answers look reversed"
+    return "answers are at chance" if z < limit else None
+
+
+def decide(sessions: Sequence[Trained], criterion: Criterion | None, most_sessions: int) -> Decision:
+    """Say what follows the training sessions so far. With no criterion, everyone has the most sessions."""
+    last, count = sessions[-1].whole, len(sessions)
+    li = p = flag = None
+    if count == 1:
+        flag = _flag(last)
+    else:
+        li, p = learning_index(sessions[0].whole.accuracy, last.accuracy), _difference_p(last, sessions[-2].last_block)
+        li = None if math.isnan(li) else li
+    if criterion is None:
+        return Decision("transfer" if count >= most_sessions else "training", li, p, flag)
+    learnt = li is not None and li >= criterion.min_li - 1e-12
+    if count >= most_sessions:
+        return Decision("transfer" if learnt else "exclude", li, p, flag)
+    ready = count >= criterion.min_sessions and learnt and (p or 0) >= criterion.stability_alpha
+    return Decision("transfer" if ready else "training", li, p, flag)

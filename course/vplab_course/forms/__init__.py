@@ -1,0 +1,1 @@
+"""The two ways to write a study down. Both end in a `Course`."""

@@ -1,0 +1,197 @@
+"""The long form of study.toml: any two-choice design, as tasks and stages."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+from pydantic import Field, field_validator, model_validator
+from vplab_core import limits
+from vplab_core.errors import UserError, suggest
+from vplab_core.settings import Name, validate
+
+from vplab_course.forms.form import Form, Plan
+from vplab_course.forms.tasks import Table, TaskTables, check_defaults, conditions_of, filled
+from vplab_course.groups import Group, Row, check_distinct
+from vplab_course.planted import PlantedAccuracy, PlantedThreshold
+from vplab_course.stages import OUTLIER_THRESHOLD, Course, Stage, StageSettings
+from vplab_course.task import Task
+
+REFERENCE = "reference"
+""""$reference" is the orientation that is drawn for each person."""
+
+
+class StageEntry(StageSettings):
+    """A stage as it is written."""
+
+    tasks: tuple[str, ...] | dict[str, tuple[str, ...]]
+    """The names of its tasks, or a list for each group: { a = ["tilt"], b = [] }. An empty list skips the stage."""
+
+
+@contextmanager
+def _under(place: str) -> Iterator[None]:
+    """Say where in the file a mistake is."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError("\n".join(f"{place}: {line}" for line in str(error).splitlines())) from None
+
+
+def _check_known(key: str, what: str, name: str, known: list[str]) -> None:
+    if name not in known:
+        raise UserError(f"{key} names '{name}', and there is no such {what}. {suggest(name, known)}")
+
+
+class LongForm(TaskTables, Form[Group]):
+    """A design in the long form."""
+
+    groups: tuple[Group, ...] = Field((Group(name="all"),), min_length=1, max_length=limits.GROUPS)
+    """The groups. Unset, there is one, called "all"."""
+    counterbalance: tuple[Row, ...] = Field((), max_length=limits.COUNTERBALANCE_ROWS)
+    """Rows of named values. A person gets their group's least-used row, and "$name" stands for its value."""
+    outlier_threshold: float = Field(OUTLIER_THRESHOLD, gt=0)
+    """Trials with constant stimuli whose reaction time lies further out than this, in Sn, are dropped."""
+    tasks: dict[Name, Table] = Field(min_length=1, max_length=limits.TASKS)
+    """The tasks, by name."""
+    stages: tuple[StageEntry, ...] = Field(min_length=1, max_length=limits.STAGES)
+    """The stages, in order."""
+    observer: PlantedThreshold | PlantedAccuracy = PlantedThreshold()
+    """Simulated people, for `cohort` and rehearsals. Their effects are planted here."""
+
+    @field_validator("observer", mode="before")
+    @classmethod
+    def _plant(cls, data: Any) -> Any:
+        of_accuracy = PlantedAccuracy.model_fields.keys() - PlantedThreshold.model_fields.keys()
+        if not isinstance(data, dict):
+            return data
+        model = PlantedAccuracy if of_accuracy & data.keys() else PlantedThreshold
+        try:
+            return validate(model, data, "")
+        except UserError as error:
+            raise ValueError(str(error).rstrip(".")) from None
+
+    @model_validator(mode="after")
+    def _check_study(self) -> Self:
+        check_distinct("stages", [stage.name for stage in self.stages])
+        check_distinct("tasks", list(self.tasks))
+        try:
+            check_defaults(self)
+            self._check_names()
+            self._check_size()
+            for example in self.examples:
+                self._check_course(example.group, example.course)
+            self._check_unused_tasks()
+        except UserError as error:
+            raise ValueError(str(error).rstrip(".")) from None
+        return self
+
+    @property
+    def rows(self) -> tuple[Row, ...]:
+        """The rows of the counterbalancing."""
+        return self.counterbalance
+
+    def plan(self, group: str, row: Row, reference_deg: float) -> Plan:
+        """Return the course of a person, from what their enrolment gave them."""
+        names: Row = {REFERENCE: reference_deg, **row}
+        stages = tuple(self._stage(entry, self.group(group).name, names) for entry in self.stages)
+        used = dict.fromkeys(name for stage in stages for name in stage.tasks)
+        tasks = tuple(task for name in used for task in self._conditions(name, group, names))
+        return Plan(Course(stages=stages, tasks=tasks, outlier_threshold=self.outlier_threshold), None)
+
+    def _stage(self, entry: StageEntry, group: str, names: Row) -> Stage:
+        with _under(f"stage '{entry.name}'"):
+            tasks = filled(entry.tasks[group] if isinstance(entry.tasks, dict) else entry.tasks, names, "tasks")
+            for name in tasks:
+                _check_known("tasks", "task", str(name), list(self.tasks))
+                if tasks.count(name) > 1:
+                    raise UserError(f"tasks has '{name}' twice. Give it once, and raise tracks.")
+        return Stage.model_validate(entry.model_dump() | {"tasks": tasks})
+
+    def _conditions(self, name: str, group: str, names: Row) -> list[Task]:
+        written = self.tasks[name]
+        changes = written.get("groups", {}).get(group, {})
+        with _under(f"tasks.{name}, for group '{group}'" if changes else f"tasks.{name}"):
+            conditions = list(conditions_of(name, self, written, changes, names))
+            if (other := conditions[0].compare_with) is not None:
+                _check_known("compare_with", "task", other, list(self.tasks))
+        return conditions
+
+    def _check_names(self) -> None:
+        groups = [group.name for group in self.groups]
+        for number, row in enumerate(self.counterbalance, 1):
+            if row.keys() != self.counterbalance[0].keys() or self.counterbalance.count(row) > 1:
+                raise UserError(f"counterbalance[{number}]: give each row the same names, and no row twice.")
+        for name, written in self.tasks.items():
+            changes = written.get("groups", {})
+            if not (isinstance(changes, dict) and all(isinstance(table, dict) for table in changes.values())):
+                raise UserError(f"tasks.{name}.groups holds a table for a group. Write [tasks.{name}.groups.GROUP].")
+            for group in changes:
+                _check_known(f"tasks.{name}.groups", "group", group, groups)
+        for stage in self.stages:
+            if isinstance(stage.tasks, dict):
+                for group in stage.tasks:
+                    _check_known(f"stage '{stage.name}': tasks", "group", group, groups)
+                for group in (group for group in groups if group not in stage.tasks):
+                    raise UserError(
+                        f"stage '{stage.name}': tasks lacks '{group}'. Add it; {group} = [] skips the stage."
+                    )
+        for group, shares in self.observer.transfer.items():
+            _check_known("observer.transfer", "group", group, groups)
+            for task in shares:
+                _check_known(f"observer.transfer.{group}", "task", task, list(self.tasks))
+        for task in self.observer.threshold if isinstance(self.observer, PlantedThreshold) else ():
+            _check_known("observer.threshold", "task", task, list(self.tasks))
+
+    def _check_size(self) -> None:
+        """Refuse a design that is too large to check, as soon as that shows."""
+        count = 0
+        for group in self.groups:
+            names: Row = {REFERENCE: 0.0, **next(iter(self.rows), {})}
+            used = {name for entry in self.stages for name in self._stage(entry, group.name, names).tasks}
+            for name in (name for name in self.tasks if name in used):
+                stimuli = sum(len(task.variants) for task in self._conditions(name, group.name, names))
+                count += stimuli * max(len(self.rows), 1)
+                what = "Stimuli, over all groups, rows of counterbalance, tasks, split and vary"
+                limits.check_count(what, count, limits.DESIGN_STIMULI, "Use fewer values.")
+
+    def _check_course(self, group: str, course: Course) -> None:
+        if not course.taken:
+            raise UserError(f"stages: group '{group}' has no task in any of them. Give it one.")
+        sessions = sum(stage.most_sessions for stage in course.taken)
+        limits.check_count(f"stages, sessions of group '{group}'", sessions, limits.PERSON_SESSIONS, "Use fewer.")
+        for stage in course.taken:
+            with _under(f"stage '{stage.name}'"):
+                _check_stage(course, stage)
+        for task in course.tasks:
+            if len(others := course.comparisons(task)) > 1:
+                raise UserError(
+                    f"tasks.{task.name}: group '{group}' trains on {' and '.join(others)}, which both judge "
+                    f'{task.judge}. Say which to measure transfer against, as compare_with = "{others[0]}".'
+                )
+            self._check_planted(course, task)
+
+    def _check_planted(self, course: Course, task: Task) -> None:
+        if isinstance(self.observer, PlantedAccuracy):
+            if task.measure != "accuracy":
+                raise UserError(
+                    f"observer: baseline and gain plant accuracy, which the procedure of '{task.name}' holds steady. "
+                    "Use threshold and improvement."
+                )
+            return
+        planted, count = self.observer.threshold.get(task.name), sum(t.name == task.name for t in course.tasks)
+        if isinstance(planted, tuple) and len(planted) != count:
+            raise UserError(f"observer.threshold.{task.name} needs one number, or one for each of {count} conditions.")
+
+    def _check_unused_tasks(self) -> None:
+        used = {task.name for example in self.examples for task in example.course.tasks}
+        for name in (name for name in self.tasks if name not in used):
+            group = next(iter(self.tasks[name].get("groups", {})), self.groups[0].name)
+            self._conditions(name, group, {REFERENCE: 0.0, **next(iter(self.rows), {})})
+
+
+def _check_stage(course: Course, stage: Stage) -> None:
+    total, lengths = course.main_trials(stage), [task.procedure.length for task in course.tasks_of(stage)]
+    limits.check_count("trials in a session", total, limits.SESSION_TRIALS, "Lower tracks, trials or repeats.")
+    if stage.blocks > (total if stage.mix == "interleaved" else min(lengths)):
+        raise UserError(f"blocks = {stage.blocks} would leave a block empty. Lower it.")
+    if stage.criterion and not course.by_accuracy(stage):
+        raise UserError("the criterion goes by accuracy, which an adaptive procedure holds steady. Use sessions.")

@@ -1,0 +1,58 @@
+"""The short form of study.toml: the first paper's study, and others of its shape."""
+
+from typing import Self
+
+from pydantic import model_validator
+from vplab_core import limits
+from vplab_core.errors import suggest
+
+from vplab_course.forms.design import Design, TiltGroup
+from vplab_course.forms.form import Form, Plan
+from vplab_course.forms.protocol import CourseSettings, PaperTrial, Protocol, ScheduleSettings, expand
+from vplab_course.groups import Row
+from vplab_course.planted import PlantedAccuracy
+
+
+class ShortForm(Design, Form[TiltGroup]):
+    """A design in the short form."""
+
+    schedule: ScheduleSettings = ScheduleSettings()
+    """How many trials a session has."""
+    trial: PaperTrial = PaperTrial()
+    """One trial. Durations are rounded to whole frames."""
+    course: CourseSettings = CourseSettings()
+    """When training ends."""
+    observer: PlantedAccuracy = PlantedAccuracy()
+    """Simulated people, for `cohort`, `power` and rehearsals. Their effects are planted here."""
+
+    @model_validator(mode="after")
+    def _check_study(self) -> Self:
+        for group in self.groups:
+            count = self.schedule.main_trials(len(group.offsets_deg))
+            if not self.schedule.blocks <= count <= limits.SESSION_TRIALS:
+                raise ValueError(
+                    f"schedule.repeats gives '{group.name}' {count:,} trials, and a session takes from one a block "
+                    f"to the limit of {limits.SESSION_TRIALS:,}; change it"
+                )
+        for test in self.tests:  # their columns would collide with others in the tables
+            taken = [f"{other.name}_{end}" for other in self.tests for end in ("low", "high", "threshold")]
+            if test.name in ("first", "second", "last", *taken):
+                raise ValueError(f"a test cannot be called '{test.name}'; rename it")
+        groups = [group.name for group in self.groups]
+        for name, shares in self.observer.transfer.items():
+            for key, known in [(name, groups), *((test, self.stages[1:]) for test in shares)]:
+                if key not in known:
+                    hint = suggest(key, known).rstrip(".")
+                    raise ValueError(f"observer.transfer names '{key}', which the study lacks. {hint}")
+        return self
+
+    @property
+    def outlier_threshold(self) -> float:
+        """The limit of the rule for reaction times."""
+        return self.course.outlier_threshold
+
+    def plan(self, group: str, row: Row, reference_deg: float) -> Plan:
+        """Return the course of a person, from what their enrolment gave them."""
+        design = Design.model_validate(self.design_data(self.group(group)))
+        protocol = Protocol(design=design, schedule=self.schedule, trial=self.trial, course=self.course)
+        return Plan(expand(protocol, reference_deg), protocol)

@@ -1,0 +1,213 @@
+"""Simulated people: Weibull observers whose learning and transfer are planted."""
+
+import functools
+import math
+import random
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+from vplab_core.settings import Proportion, Settings
+
+from vplab_course.attempts import Attempt
+from vplab_course.procedures.constant import Constant
+from vplab_course.procedures.procedure import Level, pooled
+from vplab_course.procedures.staircase import Staircase
+from vplab_course.stages import Course, Stage
+from vplab_course.task import Task
+
+_REACTION_SPREAD = 0.2  # the SD of the logarithm
+_BLINKS_THAT_ABORT = 0.1  # about the share that touches the stimulus
+_START_OVER_THRESHOLD = 3
+_LEAST_SHARE = 0.02  # of a threshold that learning leaves
+
+
+class Learner(NamedTuple):
+    """A simulated person, at the start of a session."""
+
+    course: Course
+    group: str
+    seed: int
+    past: Sequence[Stage]
+    """The stage of each session that they have finished."""
+
+    def practice(self, task: str) -> int:
+        """Count their training sessions with a task."""
+        return sum(stage.trains and task in stage.tasks for stage in self.past)
+
+
+class Planted(Settings):
+    """What all simulated people have."""
+
+    rate: float = Field(0.6, gt=0, le=1)
+    """The share of the remaining learning that each session brings."""
+    transfer: dict[str, dict[str, float]] = {}
+    """The share of the learning that carries over, by group and test or task: { my-group = { my-test = 0.5 } }."""
+    transfer_sd: float = Field(0.1, ge=0, le=10)
+    """The share's spread between people."""
+    slope: float = Field(2.0, ge=0.5, le=10)
+    """The Weibull function's exponent."""
+    lapse: float = Field(0.02, ge=0, le=0.2)
+    """Errors at any level."""
+    reaction_s: float = Field(0.3, gt=0, le=10)
+    """The median reaction time."""
+    break_rate: Proportion = 0.03
+    """The share of tracked trials with a glance away from the fixation point."""
+    blink_rate: Proportion = 0.1
+    """The share with a blink."""
+    late_rate: Proportion = 0.01
+    """The share of all trials with no answer."""
+
+    @abstractmethod
+    def threshold_of(self, learner: Learner, stage: Stage, task: Task) -> float:
+        """Return a person's Weibull α in their next session. It is the same whenever it is asked for."""
+
+    def p_correct(
+        self, level: NDArray[np.float64] | float, threshold: NDArray[np.float64] | float
+    ) -> NDArray[np.float64]:
+        """Return the probability of a right answer."""
+        return np.asarray(1 - self.lapse - (0.5 - self.lapse) * np.exp(-((level / threshold) ** self.slope)))
+
+    def seconds_per_trial(self, task: Task, *, feedback: bool) -> float:
+        """Return the mean time that an answered trial takes, with the attempts that are aborted."""
+        answered = 1 - self.late_rate
+        if task.trial.tracked:
+            answered *= (1 - self.break_rate) * (1 - _BLINKS_THAT_ABORT * self.blink_rate)
+        return task.mean_seconds(self.reaction_s, feedback=feedback) / max(answered, 0.01)
+
+    def session_seconds(self, course: Course, stage: Stage) -> float:
+        """Return the mean time of a session's trials, if no track ends early. Set-up and breaks come on top."""
+        seconds, practised = 0.0, set()
+        for task in course.tasks_of(stage):
+            trials = stage.tracks * task.procedure.length
+            seconds += trials * self.seconds_per_trial(task, feedback=stage.feedback)
+            if task.name not in practised:
+                practised.add(task.name)
+                seconds += task.practice * self.seconds_per_trial(task, feedback=True)
+        return seconds
+
+
+class PlantedAccuracy(Planted):
+    """Simulated people whose accuracy with constant stimuli is planted. Their effects prove nothing."""
+
+    baseline: float = Field(0.68, ge=0.5, lt=1)
+    """Mean accuracy in the first session. Each person's threshold is set to give their accuracy."""
+    baseline_sd: float = Field(0.04, ge=0, le=0.5)
+    """Its spread between people."""
+    gain: float = Field(0.13, ge=-0.5, le=0.5)
+    """The mean accuracy that endless practice would add."""
+    gain_sd: float = Field(0.02, ge=0, le=0.5)
+    """Its spread between people."""
+    transfer_fixed: float = Field(0.3, ge=-10, le=10)
+    """Unless transfer says otherwise, the share that carries over after training on one stimulus. SI is 1 − this."""
+    transfer_varied: float = Field(0.9, ge=-10, le=10)
+    """The same, after training on several."""
+
+    def threshold_of(self, learner: Learner, stage: Stage, task: Task) -> float:
+        """Return the threshold that gives the planted accuracy."""
+        rng, course = random.Random(learner.seed), learner.course
+        baseline, gain = rng.gauss(self.baseline, self.baseline_sd), rng.gauss(self.gain, self.gain_sd)
+        share, sessions = 1.0, learner.practice(task.name)
+        if task.name not in course.trained:
+            varied = any(len(other.variants) > 1 for other in course.tasks if other.name in course.trained)
+            usual = self.transfer_varied if varied else self.transfer_fixed
+            share = self.transfer.get(learner.group, {}).get(task.name, usual) + rng.gauss(0, self.transfer_sd)
+            sessions = sum(earlier.trains for earlier in learner.past)
+        if not stage.trains:
+            sessions = max(sessions - 1, 0)  # a test has the gain that the last training session showed
+        accuracy = baseline + share * gain * (1 - (1 - self.rate) ** sessions)
+        assert isinstance(task.procedure, Constant)  # the design's check sees to it
+        return float(np.interp(accuracy, *_threshold_table(task.procedure.levels, self.slope, self.lapse)))
+
+
+@functools.cache
+def _threshold_table(
+    levels: tuple[float, ...], slope: float, lapse: float
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    thresholds = np.geomspace(max(levels) * 100, min(levels) / 10, 2000)
+    curve = PlantedAccuracy(slope=slope, lapse=lapse).p_correct(np.array(levels), thresholds[:, None])
+    return curve.mean(1), thresholds
+
+
+class PlantedThreshold(Planted):
+    """Simulated people whose thresholds are planted. Their effects prove nothing."""
+
+    threshold: dict[str, Level | Annotated[tuple[Level, ...], Field(min_length=1)]] = {}
+    """Each task's Weibull α before training, or a list with one for each condition. Unset, it suits the procedure."""
+    threshold_sd_log10: float = Field(0.1, ge=0, le=1)
+    """Its spread between people."""
+    improvement: float = Field(0.4, ge=-10, lt=1)
+    """The share by which a trained task's threshold has fallen in the last training session, and after it."""
+    improvement_sd: float = Field(0.05, ge=0, le=1)
+    """Its spread between people."""
+    reaction_s: float = Field(0.5, gt=0, le=10)
+    """The median reaction time."""
+
+    def threshold_of(self, learner: Learner, stage: Stage, task: Task) -> float:
+        """Return the first threshold, less the improvement so far, or the share of it that carries over."""
+        rng, course = random.Random(learner.seed), learner.course
+        first = self._first(course, task) * math.pow(10, rng.gauss(0, self.threshold_sd_log10))
+        improvement = rng.gauss(self.improvement, self.improvement_sd)
+        if task.name in course.trained:
+            share = self._learnt(learner, stage, task.name)
+        else:
+            share = self.transfer.get(learner.group, {}).get(task.name, 0) + rng.gauss(0, self.transfer_sd)
+            teachers = course.comparisons(task) or course.trained
+            share *= max((self._learnt(learner, stage, name) for name in teachers), default=0)
+        return first * max(1 - share * improvement, _LEAST_SHARE)
+
+    def _first(self, course: Course, task: Task) -> float:
+        for name in (task.name, *course.comparisons(task)):
+            conditions = [other.condition for other in course.tasks if other.name == name]
+            planted = self.threshold.get(name)
+            if isinstance(planted, float):
+                return planted
+            if planted and task.condition in conditions:
+                return planted[conditions.index(task.condition)]
+        if isinstance(task.procedure, Staircase):
+            return task.procedure.easy_level / _START_OVER_THRESHOLD
+        return pooled(task.procedure.extremes)
+
+    def _learnt(self, learner: Learner, stage: Stage, task: str) -> float:
+        """Return the share of the improvement reached: none in a task's first training session, and all in its last."""
+        planned = sum(each.most_sessions for each in learner.course.stages if each.trains and task in each.tasks)
+        sessions = learner.practice(task)
+        if planned == 1:
+            return min(sessions, 1)
+        if not (stage.trains and task in stage.tasks):
+            sessions = max(sessions - 1, 0)  # as in the last training session
+        return min((1 - (1 - self.rate) ** sessions) / (1 - (1 - self.rate) ** (planned - 1)), 1)
+
+
+class Reply(NamedTuple):
+    """An observer's answer."""
+
+    more: bool
+    reaction_s: float
+
+
+@dataclass(frozen=True)
+class Observer:
+    """A simulated person in one session, who answers by the level."""
+
+    habits: Planted
+    thresholds: list[float]
+    """For each of the session's tasks."""
+
+    @classmethod
+    def of(cls, planted: Planted, learner: Learner, stage: Stage) -> "Observer":
+        """Return the observer of a person's next session."""
+        return cls(planted, [planted.threshold_of(learner, stage, task) for task in learner.course.tasks_of(stage)])
+
+    def reply(self, attempt: Attempt, rng: random.Random) -> Reply | None:
+        """Answer, or now and then fail to."""
+        habits, slot = self.habits, attempt.slot
+        right = rng.random() < habits.p_correct(attempt.level, self.thresholds[slot.task])
+        reaction_s = habits.reaction_s * rng.lognormvariate(0, _REACTION_SPREAD)
+        if rng.random() < habits.late_rate:
+            return None
+        return Reply(more=bool(right) == slot.more, reaction_s=reaction_s)

@@ -1,0 +1,111 @@
+"""QUEST+ (Watson, 2017, Journal of Vision 17(3):10), for the threshold of a Weibull function of known slope."""
+
+import functools
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from vplab_course.procedures.procedure import Adaptive, Level, Threshold, weibull_percent
+
+Array = NDArray[np.float64]
+_GRID_LOG10 = 0.05  # one decibel
+_TINY = 1e-300
+
+
+class QuestPlus(Adaptive):
+    """QUEST+: shows the level whose answer is expected to say most about the threshold. Each track starts afresh."""
+
+    kind: str = "quest+"
+    """"quest+"."""
+    min: Level
+    """The lowest level and threshold. The grid has steps of about 1 dB, and the prior is flat on it."""
+    max: Level
+    """The highest."""
+    slope: float = Field(3.5, ge=0.5, le=10)
+    """The exponent that the observer's Weibull function is taken to have."""
+    lapse: float = Field(0.02, ge=0, le=0.2)
+    """Its share of errors at any level."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not 1.5 <= self.max / self.min <= 1e6:
+            raise ValueError("max must be from 1.5 to a million times min; change one of them")
+        return self
+
+    @property
+    def extremes(self) -> tuple[float, float]:
+        """The bounds."""
+        return self.min, self.max
+
+    @property
+    def percent_correct(self) -> float:
+        """The threshold is the Weibull function's α."""
+        return weibull_percent(self.lapse)
+
+    def p_correct(self, level: Array | float, threshold: Array) -> Array:
+        """Return the probability of a right answer."""
+        return np.asarray(1 - self.lapse - (0.5 - self.lapse) * np.exp(-((level / threshold) ** self.slope)))
+
+    def begin(self) -> "QuestTrack":
+        """Return a new track."""
+        count = len(_tables(self).grid)
+        return QuestTrack(self, np.full(count, 1 / count))
+
+
+class _Tables(NamedTuple):
+    grid: Array
+    right: Array
+    """The probability of a right answer, as (levels, thresholds)."""
+    uncertainty: Array
+    """The entropy of that answer."""
+
+
+def _entropy(p: Array) -> Array:
+    return np.asarray(-p * np.log(p) - (1 - p) * np.log(np.maximum(1 - p, _TINY)))
+
+
+@functools.lru_cache(maxsize=256)
+def _tables(rules: QuestPlus) -> _Tables:
+    grid = np.geomspace(rules.min, rules.max, round(math.log10(rules.max / rules.min) / _GRID_LOG10) + 1)
+    right = rules.p_correct(grid[:, None], grid)
+    return _Tables(grid, right, _entropy(right))
+
+
+class QuestTrack(NamedTuple):
+    """The posterior over the grid of thresholds."""
+
+    rules: QuestPlus
+    posterior: Array
+    trials: int = 0
+
+    @property
+    def level(self) -> float:
+        """The level with the least expected entropy of the posterior, which is that with the most information."""
+        grid, right, uncertainty = _tables(self.rules)
+        information = _entropy(right @ self.posterior) - uncertainty @ self.posterior
+        return float(grid[information.argmax()])
+
+    @property
+    def finished(self) -> bool:
+        """Whether it has had its trials."""
+        return self.trials >= self.rules.trials
+
+    @property
+    def mode(self) -> float:
+        """The most probable threshold on the grid."""
+        return float(_tables(self.rules).grid[self.posterior.argmax()])
+
+    def after(self, shown: float, *, correct: bool) -> "QuestTrack":
+        """Return the state after an answer."""
+        right = self.rules.p_correct(shown, _tables(self.rules).grid)
+        posterior = self.posterior * np.maximum(right if correct else 1 - right, _TINY)
+        return QuestTrack(self.rules, posterior / posterior.sum(), self.trials + 1)
+
+    def threshold(self) -> Threshold:
+        """Return the posterior's geometric mean, which unlike its mode is not bound to the grid."""
+        if self.mode in self.rules.extremes:
+            return Threshold(math.nan, "estimate at min or max")
+        return Threshold(math.exp(self.posterior @ np.log(_tables(self.rules).grid)))

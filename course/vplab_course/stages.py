@@ -1,0 +1,173 @@
+"""Stages, and the course that they make up."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+from vplab_core.errors import choose
+from vplab_core.settings import Name, Settings
+
+from vplab_course.criterion import Criterion
+from vplab_course.task import Task
+
+OUTLIER_THRESHOLD = 8.5
+
+
+class StageSettings(Settings):
+    """A stage's keys, but for its tasks."""
+
+    name: Name
+    """The stage's name in commands and tables."""
+    kind: Literal["training", "test"]
+    """"training" or "test". A task is trained for a person who meets it in a training stage."""
+    tracks: int = Field(1, ge=1, le=1000)
+    """Runs of the procedure, for each task and condition, in each session."""
+    mix: Literal["blocked", "interleaved"] = "blocked"
+    """"blocked": one track at a time, with the tasks taking turns in the order given. Or all "interleaved"."""
+    blocks: int = Field(1, ge=1, le=100)
+    """Parts with a break between them: of each track if blocked, and of the session if interleaved."""
+    sessions: int | None = Field(None, ge=1, le=100)
+    """How many. Unset, one, or as the criterion decides."""
+    criterion: Criterion | None = None
+    """In place of sessions, for training with constant stimuli."""
+    feedback: bool = True
+    """Tell the observer whether each answer was right. Practice always does."""
+    performance: bool = False
+    """Show the percent correct in the middle of each block."""
+    after_days: int = Field(0, ge=0, le=3650)
+    """The days that should pass before the stage's first session. `run` warns if it is early."""
+    same_day: bool = False
+    """The stage's first session follows the one before at once, in the same `run`."""
+
+    @field_validator("criterion", mode="before")
+    @classmethod
+    def _switch(cls, criterion: Any) -> Any:
+        if isinstance(criterion, bool):
+            return {} if criterion else None
+        return criterion
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.criterion and (self.sessions or not self.trains):
+            raise ValueError("criterion takes the place of sessions in a training stage; remove one of them")
+        if self.criterion and self.criterion.max_sessions < 2:
+            raise ValueError("the criterion compares two sessions; raise its max_sessions")
+        if self.same_day and self.after_days:
+            raise ValueError("same_day and after_days contradict each other; remove one")
+        return self
+
+    @property
+    def trains(self) -> bool:
+        """Whether it is a training stage."""
+        return self.kind == "training"
+
+    @property
+    def most_sessions(self) -> int:
+        """The number of sessions, or the most that the criterion allows."""
+        return self.criterion.max_sessions if self.criterion else self.sessions or 1
+
+
+class Stage(StageSettings):
+    """A stage, for one person."""
+
+    tasks: tuple[Name, ...]
+    """With none, the person skips the stage."""
+
+
+class Course(Settings):
+    """All that happens to one person. It is stored with their first session, and holds for the others."""
+
+    stages: tuple[Stage, ...]
+    tasks: tuple[Task, ...]
+    """Each condition of each task."""
+    outlier_threshold: float = OUTLIER_THRESHOLD
+
+    @property
+    def taken(self) -> list[Stage]:
+        """The stages that are not skipped."""
+        return [stage for stage in self.stages if stage.tasks]
+
+    def stage(self, name: str) -> Stage:
+        """Return the stage called `name`."""
+        by_name = {stage.name: stage for stage in self.taken}
+        return by_name[choose("stage", name, by_name)]
+
+    def tasks_of(self, stage: Stage) -> list[Task]:
+        """Return each condition of each of a stage's tasks, in the stage's order."""
+        return [task for name in stage.tasks for task in self.tasks if task.name == name]
+
+    def main_trials(self, stage: Stage) -> int:
+        """Count a session's main trials, if no track ends early."""
+        return stage.tracks * sum(task.procedure.length for task in self.tasks_of(stage))
+
+    def by_accuracy(self, stage: Stage) -> bool:
+        """Tell whether accuracy shows learning in a stage, as it does not where levels adapt."""
+        return all(task.measure == "accuracy" for task in self.tasks_of(stage))
+
+    @property
+    def trained(self) -> set[str]:
+        """The names of the tasks that are met in a training stage."""
+        return {name for stage in self.stages if stage.trains for name in stage.tasks}
+
+    def comparisons(self, task: Task) -> list[str]:
+        """Return the trained tasks that an untrained one could be measured against. A valid design has at most one."""
+        trained = self.trained
+        if task.name in trained:
+            return []
+        if task.compare_with in trained:
+            return [task.compare_with]
+        return list(dict.fromkeys(t.name for t in self.tasks if t.name in trained and t.judge == task.judge))
+
+    def counterpart(self, task: Task) -> Task | None:
+        """Return the like condition of the trained task that an untrained one is measured against, if there is one."""
+        names = self.comparisons(task)
+        alike = (other for other in self.tasks if other.name in names and other.condition in (task.condition, ""))
+        return next(alike, None)
+
+    def without_instructions(self) -> "Course":
+        """Return the course less its words, which may change while a study runs."""
+        tasks = tuple(task.model_copy(update={"instructions": None}) for task in self.tasks)
+        return self.model_copy(update={"tasks": tasks})
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Which of a person's sessions count towards each stage. The progression and the indices both follow it.
+
+    An operator can run any stage at any time. A test counts only once the training before it has begun. No session
+    counts once its stage has been left behind.
+    """
+
+    stages: list[Stage]
+    counted: dict[str, list[int]]
+    """The numbers of the sessions, by stage."""
+
+    @classmethod
+    def of(cls, stages: list[Stage], finished: Iterable[tuple[int, str]]) -> "Progress":
+        """Go through finished sessions, given as their number and stage."""
+        progress = cls(stages, {stage.name: [] for stage in stages})
+        by_name = {stage.name: stage for stage in stages}
+        for number, name in finished:
+            if progress._admits(by_name[name]):
+                progress.counted[name].append(number)
+        return progress
+
+    def _admits(self, stage: Stage) -> bool:
+        if self.left_behind(stage):
+            return False
+        if stage.trains:
+            return True
+        training = [earlier for earlier in self.stages[: self.stages.index(stage)] if earlier.trains]
+        if training and not self.counted[training[-1].name]:
+            return False
+        return len(self.counted[stage.name]) < stage.most_sessions
+
+    def left_behind(self, stage: Stage) -> bool:
+        """Tell whether a later stage has begun. Tests with no training between them may be taken in any order."""
+        with_training = stage.trains
+        for later in self.stages[self.stages.index(stage) + 1 :]:
+            with_training = with_training or later.trains
+            if with_training and self.counted[later.name]:
+                return True
+        return False

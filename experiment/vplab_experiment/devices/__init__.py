@@ -1,0 +1,1 @@
+"""The devices of a booth, real and virtual."""

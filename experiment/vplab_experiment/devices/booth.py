@@ -1,0 +1,127 @@
+"""All that the trial engine knows of a booth: a clock, a display, a speaker, keys and a source of gaze."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from vplab_course.attempts import Attempt
+from vplab_course.trial import Phase, Scene
+from vplab_participants.entries import AttemptRow, Calibrated, ResponseClock, Tone
+
+Sample = tuple[float, float, float, float, float, float, float, float]
+"""One sample with the fields of `SAMPLE_FIELDS`. Its time is on the display's clock, and NaN is missing."""
+SAMPLE_FIELDS = (
+    *("time_s", "left_x_deg", "left_y_deg", "right_x_deg", "right_y_deg"),
+    *("left_pupil", "right_pupil", "tracker_time_ms"),
+)
+Flip = tuple[float, int]
+"""When a frame appeared, and how many were dropped just before it."""
+
+
+class TrackerError(Exception):
+    """The tracker or its link has failed. It is never the participant's fault."""
+
+
+class Press(NamedTuple):
+    """A key that went down, at a time on the display's clock."""
+
+    key: str
+    time_s: float
+    clock: ResponseClock
+
+
+class Clock(Protocol):
+    """Seconds since the sitting began."""
+
+    def now(self) -> float:
+        """Return the time."""
+
+
+class Display(Protocol):
+    """The screen and the keyboard."""
+
+    refresh_hz: float
+
+    def load(self, attempt: Attempt, *, reminder: bool = False) -> float | None:
+        """Prepare an attempt's pictures, or only its reference. Return the share that is clipped, if any are drawn."""
+
+    def show(self, scene: Scene, frames: int) -> Iterator[Flip]:
+        """Show a scene, yielding at its onset and then as often as it likes until the frames have passed."""
+
+    def keys(self) -> list[str]:
+        """Return the keys pressed since the last call, but for the observer's answers."""
+
+
+class Speaker(Protocol):
+    """Plays the feedback."""
+
+    def play(self, tone: Tone) -> None:
+        """Start a tone, and return at once."""
+
+
+class AnswerKeys(Protocol):
+    """A source of the observer's key presses."""
+
+    def begin(self, attempt: Attempt) -> None:
+        """Start taking the task's two keys as answers."""
+
+    def mark(self, phase: Phase, onset_s: float) -> None:
+        """Take note that a phase has just begun."""
+
+    def read(self) -> list[Press]:
+        """Return the presses since the last call, in order."""
+
+    def end(self) -> None:
+        """Stop taking answers."""
+
+
+class Gaze(Protocol):
+    """A source of gaze samples. Any method may raise `TrackerError`."""
+
+    def begin(self, attempt: Attempt) -> None:
+        """Start recording."""
+
+    def mark(self, phase: Phase, onset_s: float) -> None:
+        """Take note that a phase has just begun."""
+
+    def read(self) -> list[Sample]:
+        """Return every sample since the last call, in order."""
+
+    def end(self, row: AttemptRow) -> None:
+        """Stop recording."""
+
+
+class Tracker(Protocol):
+    """What a real eye tracker needs between trials. Any method may raise `TrackerError`."""
+
+    def open_file(self, name: str) -> None:
+        """Start a data file on the tracker, connecting again if the link is down."""
+
+    def calibrate(self) -> Calibrated:
+        """Run set-up, calibration and validation, and return what the tracker says of them."""
+
+    def check_drift(self) -> Calibrated | None:
+        """Check the gaze on the centre. If the operator calibrated instead, return that result."""
+
+    def close_file(self) -> None:
+        """Close the data file."""
+
+    def fetch(self, name: str, path: Path) -> None:
+        """Copy a closed file from the tracker, and verify it."""
+
+
+@dataclass(frozen=True)
+class Booth:
+    """The devices of a sitting."""
+
+    clock: Clock
+    display: Display
+    speaker: Speaker
+    gaze: Gaze | None = None
+    keys: AnswerKeys | None = None
+    tracker: Tracker | None = None
+    attended: bool = True
+    """Whether someone is there to press keys."""
+    exact_timing: bool = True
+    """Whether a frame dropped during a stimulus or its mask aborts the trial. A rehearsal only counts it."""

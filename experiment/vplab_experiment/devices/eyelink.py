@@ -1,0 +1,231 @@
+"""An EyeLink, through SR Research's pylink. The connection is an argument, so tests can pass a fake."""
+
+import contextlib
+import io
+import math
+import re
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from vplab_core.errors import UserError, require_extra
+from vplab_core.files import replacing
+from vplab_course.attempts import Attempt
+from vplab_course.trial import Phase
+from vplab_participants.columns import values_by_column
+from vplab_participants.entries import AttemptRow, Calibrated
+
+from vplab_experiment.devices.booth import Clock, Sample, TrackerError
+from vplab_experiment.devices.window import Window
+from vplab_experiment.rig import RigSettings
+
+_SAMPLE, _LOST_DATA, _SETUP_ENTERED = 200, 0x3F, 27
+_MISSING = 30_000  # the link marks missing gaze with −32768, and some readers with 1e8
+_STALE_S = 0.2
+_SETTLE_S = 0.1
+_EDF_MAGIC = b"SR_RESEARCH"
+_NO_EYE = (math.nan, math.nan, math.nan)
+_VARIABLES = (
+    *("trial", "attempt", "kind", "block", "offset_deg", "reference_deg", "frequency_cpd", "contrast", "phase_deg"),
+    *("size_deg", "eccentricity_deg", "direction_deg", "red_side", "response", "response_time", "outcome"),
+    *("task", "condition", "track", "level"),
+)
+
+
+def connector(rig: RigSettings) -> Callable[[], Any]:
+    """Return the function that connects to the tracker named in rig.toml. There is no default and no dummy mode."""
+    address = rig.tracker.address
+    if address is None:
+        raise UserError("rig.toml has no tracker.address. Enter the Host PC's, or rehearse with --gaze mouse.")
+    require_extra("eyelink")
+    with contextlib.redirect_stdout(io.StringIO()):  # it prints a banner
+        import pylink
+    return lambda: pylink.EyeLink(address)
+
+
+def draw_in(window: Window, link: Any) -> None:
+    """Have the tracker draw its camera image and its calibration targets in our window."""
+    import pylink
+    from EyeLinkCoreGraphicsPsychoPy.EyeLinkCoreGraphicsPsychoPy import EyeLinkCoreGraphicsPsychoPy
+
+    graphics = EyeLinkCoreGraphicsPsychoPy(link, window.native, disableAudio=True)
+    graphics.setCalibrationColors("black", window.native.color)
+    pylink.closeGraphics()
+    pylink.openGraphicsEx(graphics)
+
+
+@contextlib.contextmanager
+def _guarded(action: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:  # pylink's only kind
+        raise TrackerError(f"{action} failed ({error})") from error
+
+
+class EyeLink:
+    """A source of gaze and a `Tracker`. `open_graphics` is called on each new connection before its first set-up."""
+
+    def __init__(
+        self,
+        connect: Callable[[], Any],
+        rig: RigSettings,
+        clock: Clock,
+        open_graphics: Callable[[Any], None] | None = None,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        self._connect, self._rig, self._clock, self._open_graphics, self._sleep = (
+            connect,
+            rig,
+            clock,
+            open_graphics,
+            sleep,
+        )
+        self._link: Any = None
+        self._graphics_open = self._recording = False
+        self._offset_s = self._fresh_at = self._newest_ms = 0.0
+
+    def connect(self) -> None:
+        """Connect, unless the link is up."""
+        with _guarded("connecting"):
+            if self._link is None or self._link.isConnected() != 1:
+                self.close()
+                self._link, self._graphics_open = self._connect(), False
+
+    def close(self) -> None:
+        """Close the link."""
+        link, self._link, self._recording = self._link, None, False
+        if link is not None:
+            with contextlib.suppress(RuntimeError):
+                link.close()
+
+    def _message(self, text: str) -> None:
+        self._link.sendMessage(text.encode("ascii", "replace").decode()[:120])
+
+    def open_file(self, name: str) -> None:
+        """Start a data file, and configure the tracker: after connecting, which sets filters of its own."""
+        self.connect()
+        screen, tracker, link = self._rig.screen, self._rig.tracker, self._link
+        corners = f"0 0 {screen.width_px - 1} {screen.height_px - 1}"
+        area, fields = " ".join(map(str, tracker.calibration_area)), "LEFT,RIGHT,GAZE,GAZERES,AREA,STATUS"
+        commands = {
+            "screen_pixel_coords": corners,
+            "sample_rate": tracker.rate_hz,
+            "calibration_type": tracker.calibration,
+            "calibration_area_proportion": area,
+            "validation_area_proportion": area,
+            "file_event_filter": "LEFT,RIGHT,FIXATION,SACCADE,BLINK,MESSAGE,BUTTON,INPUT",
+            "file_sample_data": f"{fields},HREF,RAW,INPUT",
+            "link_sample_data": fields,
+        }
+        with _guarded("opening a data file"):
+            if code := link.openDataFile(f"{name}.EDF"):
+                raise RuntimeError(f"code {code}")
+            link.setOfflineMode()
+            for setting, value in commands.items():
+                link.sendCommand(f"{setting} = {value}")
+            self._message(f"DISPLAY_COORDS {corners}")
+            if self._open_graphics and not self._graphics_open:
+                self._open_graphics(link)
+                self._graphics_open = True
+
+    def calibrate(self) -> Calibrated:
+        """Run the camera set-up, calibration and validation."""
+        with _guarded("calibration"):
+            self._link.doTrackerSetup()
+            return self._validation()
+
+    def _validation(self) -> Calibrated:
+        message, limit = str(self._link.getCalibrationMessage()), self._rig.tracker.max_error_deg
+        found = re.match(r"validation_result:?\s+(\d+(?:\.\d+)?)", message)
+        error, warning = float(found[1]) if found else None, None
+        if error is None:
+            warning = f"The tracker reports no validation ('{message}'). Press C, then calibrate and validate."
+        elif error > limit:
+            warning = f"The validation error is {error:g}°, above {limit:g}°. Press C to calibrate again."
+        return Calibrated(message=message, error_deg=error, warning=warning)
+
+    def check_drift(self) -> Calibrated | None:
+        """Check the gaze on the centre, again after each visit to the set-up."""
+        screen, result = self._rig.screen, None
+        with _guarded("the drift check"):
+            while self._link.doDriftCorrect(screen.width_px // 2, screen.height_px // 2, 1, 1) == _SETUP_ENTERED:
+                if self._link.isConnected() != 1:
+                    raise RuntimeError("the link is down")
+                result = self._validation()
+        return result
+
+    def begin(self, attempt: Attempt) -> None:
+        """Start recording, and relate the tracker's clock to the display's."""
+        with _guarded("starting to record"):
+            self._link.setOfflineMode()
+            self._message(f"TRIALID {attempt.slot.trial}.{attempt.number}")
+            if code := self._link.startRecording(1, 1, 1, 1):
+                raise RuntimeError(f"code {code}")
+            self._recording = True
+            self._sleep(_SETTLE_S)
+            before, tracker_s, self._fresh_at = self._clock.now(), self._link.trackerTimeUsec() / 1e6, self._clock.now()
+            self._offset_s, self._newest_ms = (before + self._fresh_at) / 2 - tracker_s, -math.inf
+
+    def mark(self, phase: Phase, onset_s: float) -> None:
+        """Send a phase's onset."""
+        with _guarded("sending a message"):
+            self._message(f"{phase}_onset")
+
+    def _eye(self, data: Any) -> tuple[float, float, float]:
+        screen, (x, y) = self._rig.screen, data.getGaze()
+        if not (abs(x) < _MISSING and abs(y) < _MISSING):
+            return _NO_EYE
+        # The tracker counts from the top left pixel.
+        return *screen.to_deg((x - (screen.width_px - 1) / 2, (screen.height_px - 1) / 2 - y)), data.getPupilSize()
+
+    def read(self) -> list[Sample]:
+        """Drain the link. Asking only for the newest sample would skip seven in eight."""
+        link, samples = self._link, []
+        with _guarded("reading gaze"):
+            while kind := link.getNextData():
+                if kind == _LOST_DATA:
+                    raise RuntimeError("the link lost samples")
+                if kind == _SAMPLE and (stamp := (data := link.getFloatData()).getTime()) >= self._newest_ms:
+                    self._fresh_at = self._clock.now() if stamp > self._newest_ms else self._fresh_at
+                    self._newest_ms = stamp
+                    left = self._eye(data.getLeftEye()) if data.isLeftSample() else _NO_EYE
+                    right = self._eye(data.getRightEye()) if data.isRightSample() else _NO_EYE
+                    samples.append((stamp / 1000 + self._offset_s, *left[:2], *right[:2], left[2], right[2], stamp))
+            if link.isRecording() != 0:
+                raise RuntimeError("the tracker has stopped recording")
+            if self._clock.now() - self._fresh_at > _STALE_S:
+                raise RuntimeError("no new samples arrive")
+        return samples
+
+    def end(self, row: AttemptRow) -> None:
+        """Stop recording, and send the trial's variables for Data Viewer."""
+        with _guarded("ending a recording"):
+            self._link.stopRecording()
+            self._recording = False
+            values = values_by_column(row)
+            for name in _VARIABLES:
+                self._message(f"!V TRIAL_VAR {name} {'.' if values.get(name) in (None, '') else values[name]}")
+                self._sleep(0.001)  # the tracker drops messages that come in a burst
+            self._message("TRIAL_RESULT 0")
+
+    def close_file(self) -> None:
+        """Close the data file."""
+        with _guarded("closing the data file"):
+            if self._recording:
+                self._recording = False
+                self._link.stopRecording()
+            self._link.setOfflineMode()
+            self._sleep(0.5)
+            self._link.closeDataFile()
+
+    def fetch(self, name: str, path: Path) -> None:
+        """Copy a file. It takes its name only if its size and its header are right."""
+        self.connect()
+        with _guarded("the transfer"), replacing(path) as scratch:
+            size = self._link.receiveDataFile(f"{name}.EDF", str(scratch.absolute()))
+            if size <= 0:
+                raise RuntimeError("it was cancelled" if size == 0 else f"code {size}")
+            data = scratch.read_bytes() if scratch.exists() else b""
+            if len(data) != size or not data.startswith(_EDF_MAGIC):
+                raise RuntimeError(f"{len(data)} of {size} bytes arrived, or they are no EDF")

@@ -1,0 +1,79 @@
+"""Opening the real booth's devices, and checking each on the way."""
+
+import functools
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from vplab_core.errors import UserError, require_extra
+
+from vplab_experiment.check import Finding, check_size, judge_timing, measure_flips
+from vplab_experiment.devices import eyelink
+from vplab_experiment.devices.booth import AnswerKeys, Speaker, TrackerError
+from vplab_experiment.devices.keyboard import KeyQueue
+from vplab_experiment.devices.sound import Loudspeaker
+from vplab_experiment.devices.virtual import Silence
+from vplab_experiment.devices.window import Window
+from vplab_experiment.needs import Needs
+from vplab_experiment.rig import RigSettings
+
+
+@dataclass
+class Hardware:
+    """Opens devices, which `stack` closes, and collects what it finds."""
+
+    rig: RigSettings
+    needs: Needs
+    stack: ExitStack
+    findings: list[Finding] = field(default_factory=list)
+
+    def speaker(self) -> Speaker:
+        """Open the sound device, if there are tones. If that fails, there is a finding and silence."""
+        if self.needs.tone_s is None:
+            return Silence()
+        require_extra("booth")
+        try:
+            speaker = Loudspeaker(self.rig.sound, self.needs.tone_s)
+        except UserError as error:
+            self.findings.append(Finding("sound", False, str(error)))
+            return Silence()
+        self.stack.callback(speaker.close)
+        self.findings.append(Finding("sound", True, "The device is open."))
+        return speaker
+
+    def window(self, *, measure: bool) -> Window:
+        """Open the window. With `measure` its frames time the phases, at the rate that it really has."""
+        require_extra("booth")
+        window = Window(self.rig, self.needs.tasks[0].trial, paced=not measure)
+        self.stack.callback(window.close)
+        if measure:
+            timing = judge_timing(measure_flips(window), self.rig.screen.refresh_hz)
+            self.findings += [timing.rate, timing.steadiness, check_size(window, self.rig.screen)]
+            if not timing.rate.ok and timing.steadiness.ok:
+                window.refresh_hz = timing.measured_hz
+            elif not timing.rate.ok:  # there is no vsync, so frames can time nothing
+                window.paced = True
+        return window
+
+    def keyboard(self, window: Window) -> AnswerKeys:
+        """Start the system's queue of key events, where there is one."""
+        queue = window.keyboard.queue = KeyQueue(window)
+        self.stack.callback(queue.close)
+        detail = "Presses are timed by the system's key queue."
+        if not queue.available:
+            detail = "Presses are timed to the frame, for Psychtoolbox's key queue is not available."
+        self.findings.append(Finding("keys", True, detail))
+        return window.keyboard
+
+    def tracker(self, window: Window) -> eyelink.EyeLink:
+        """Connect to the tracker."""
+        graphics = functools.partial(eyelink.draw_in, window)
+        tracker = eyelink.EyeLink(eyelink.connector(self.rig), self.rig, window, graphics)
+        self.stack.callback(tracker.close)
+        try:
+            tracker.connect()
+        except TrackerError as error:
+            raise UserError(
+                f"The tracker: {error}. Check the cable, the Host PC and tracker.address in rig.toml."
+            ) from error
+        self.findings.append(Finding("tracker", True, f"Connected to {self.rig.tracker.address}."))
+        return tracker

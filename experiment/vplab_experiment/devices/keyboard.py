@@ -1,0 +1,109 @@
+"""Key presses, timed by the best clock that the machine has.
+
+The window says which key was pressed, so that the layout and the focus are respected. But it looks only once a frame.
+Psychtoolbox's queue has the system's own time stamp, and where it saw the press too, that time is used. PsychoPy's
+Keyboard class is not, for it drops a press that is released within one frame, as a button box's is.
+"""
+
+import contextlib
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from vplab_course.attempts import Attempt
+from vplab_course.trial import Phase
+from vplab_participants.entries import ResponseClock
+
+from vplab_experiment.devices.booth import Clock, Press
+
+_DELIVERY_S = 0.05  # the window may learn of a press this much later than the queue
+
+
+class KeyQueue:
+    """The times at which any key of any keyboard went down."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._devices: list[Any] = []
+        with contextlib.suppress(Exception):  # it may be missing, or lack the permission, and raises bare Exceptions
+            from psychtoolbox import GetSecs, hid
+
+            self._seconds = GetSecs
+            for number in [None] if sys.platform == "win32" else hid.get_keyboard_indices()[0]:
+                device = hid.Keyboard(number)
+                device.queue_start()
+                self._devices.append(device)
+
+    @property
+    def available(self) -> bool:
+        """Whether there is a queue."""
+        return bool(self._devices)
+
+    def read(self) -> list[float]:
+        """Return the times since the last call, on our clock."""
+        times = []
+        for device in self._devices:
+            while device.flush(0):  # type 0 only counts what is waiting
+                event, _ = device.queue_get_event()
+                if event["Pressed"]:
+                    times.append(event["Time"] - self._seconds() + self._clock.now())
+        return sorted(times)
+
+    def close(self) -> None:
+        """Stop listening."""
+        while self._devices:
+            self._devices.pop().queue_stop()
+
+
+class Keyboard:
+    """Divides the window's keys between the observer, during a trial, and the operator."""
+
+    def __init__(self, clock: Clock, window_keys: Callable[[], Iterable[str]]) -> None:
+        self._clock, self._window_keys = clock, window_keys
+        self.queue: KeyQueue | None = None
+        self._stamps: deque[float] = deque()
+        self._looked_at = clock.now()
+        self._answer_keys: tuple[str, ...] = ()
+        self._answering = False
+        self._answers: list[Press] = []
+        self._others: list[str] = []
+
+    def _look(self) -> None:
+        keys, now = list(self._window_keys()), self._clock.now()
+        self._stamps += self.queue.read() if self.queue else []
+        while self._stamps and self._stamps[0] < self._looked_at - _DELIVERY_S:
+            self._stamps.popleft()
+        self._looked_at = now
+        for key in keys:
+            clock: ResponseClock = "key-queue" if self._stamps else "window"
+            time_s = self._stamps.popleft() if self._stamps else now
+            if key not in self._answer_keys:
+                self._others.append(key)
+            elif self._answering:
+                self._answers.append(Press(key, time_s, clock))
+
+    def others(self, *, between_trials: bool) -> list[str]:
+        """Return the keys pressed since the last call, but for answers. On a text screen, no key is an answer."""
+        if between_trials:
+            self._answer_keys = ()
+        self._look()
+        keys, self._others = self._others, []
+        return keys
+
+    def begin(self, attempt: Attempt) -> None:
+        """Start taking the task's two keys as answers."""
+        self._answer_keys, self._answering, self._answers = attempt.task.trial.keys, True, []
+
+    def mark(self, phase: Phase, onset_s: float) -> None:
+        """A real observer needs no telling."""
+
+    def read(self) -> list[Press]:
+        """Return the answers since the last call."""
+        self._look()
+        presses, self._answers = self._answers, []
+        return presses
+
+    def end(self) -> None:
+        """Stop taking answers. A second press of an answer key is still none of the operator's."""
+        self._answering = False

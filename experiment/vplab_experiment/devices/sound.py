@@ -1,0 +1,53 @@
+"""The feedback tones."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from vplab_core.errors import UserError
+from vplab_participants.entries import Tone
+
+from vplab_experiment.rig import SoundSettings
+
+_RAMP_S = 0.01
+
+
+def tone(frequency_hz: float, amplitude: float, duration_s: float, rate_hz: float) -> NDArray[np.float32]:
+    """Return a sine with cosine ramps, which keep it from clicking."""
+    time = np.arange(round(duration_s * rate_hz)) / rate_hz
+    ramp = np.sin(np.pi / 2 * np.clip(np.minimum(time, duration_s - time) / _RAMP_S, 0, 1)) ** 2
+    return np.asarray(amplitude * ramp * np.sin(2 * np.pi * frequency_hz * time), dtype=np.float32)
+
+
+class Loudspeaker:
+    """Plays through one stream that stays open, so that a tone starts at once."""
+
+    def __init__(self, settings: SoundSettings, duration_s: float) -> None:
+        self._left = np.zeros(0, np.float32)
+        try:
+            import sounddevice
+
+            self._stream = sounddevice.OutputStream(
+                device=settings.device, channels=2, dtype="float32", callback=self._fill
+            )
+            self._stream.start()
+        except Exception as error:  # PortAudio's own error cannot be named if importing it failed
+            raise UserError(f"No sound ({error}). Plug in the headphones, or set sound.device in rig.toml.") from error
+        wanted = {f"high{n}": (settings.high_hz, amplitude) for n, amplitude in enumerate(settings.amplitudes, 1)}
+        wanted["low"] = settings.low_hz, settings.amplitudes[0]
+        self._tones = {name: tone(*values, duration_s, self._stream.samplerate) for name, values in wanted.items()}
+
+    def _fill(self, output: NDArray[np.float32], count: int, _time: Any, _status: Any) -> None:
+        part, self._left = self._left[:count], self._left[count:]
+        output[: len(part)] = part[:, None]
+        output[len(part) :] = 0
+
+    def play(self, tone: Tone) -> None:
+        """Start a tone."""
+        if not self._stream.active:
+            raise UserError("The sound device has gone. Plug it in again, and run the same command to go on.")
+        self._left = self._tones[tone]
+
+    def close(self) -> None:
+        """Release the device."""
+        self._stream.close()

@@ -1,0 +1,248 @@
+"""The real display, through PsychoPy, and the mouse as gaze."""
+
+import math
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from vplab_core.errors import UserError
+from vplab_course.attempts import Attempt
+from vplab_course.trial import INTERVALS, Phase, Scene, TrialSettings
+from vplab_participants.entries import AttemptRow
+
+from vplab_experiment.devices.booth import Flip, Sample
+from vplab_experiment.devices.keyboard import Keyboard
+from vplab_experiment.rig import RigSettings
+from vplab_experiment.screen.luminance import Colour, Palette
+from vplab_experiment.screen.pictures import MARKS, Painter, Picture
+
+_STIMULI = [stimulus for stimulus, _, _ in INTERVALS]
+
+
+class _Film:
+    """A picture's frames on the graphics card, drawn pixel for pixel. PsychoPy's ImageStim uploads too slowly."""
+
+    def __init__(self, window: Any, picture: Picture) -> None:
+        from pyglet import gl
+
+        self._gl, self._window, self.count, self.frame = gl, window, len(picture.frames), 0
+        (rows, columns), (x, y) = picture.frames[0].shape, picture.centre_px
+        self.top_px = x, y + rows // 2
+        self._corners = [
+            ((right, down), (x + (right - 0.5) * columns, y + (0.5 - down) * rows))
+            for right, down in ((0, 0), (1, 0), (1, 1), (0, 1))
+        ]
+        self._textures = (gl.GLuint * self.count)()
+        gl.glGenTextures(self.count, self._textures)
+        gl.glPixelStorei(gl.GL_UNPACK_ALIGNMENT, 1)
+        for texture, pixels in zip(self._textures, picture.frames, strict=True):
+            gl.glBindTexture(gl.GL_TEXTURE_2D, texture)
+            for resizing in (gl.GL_TEXTURE_MIN_FILTER, gl.GL_TEXTURE_MAG_FILTER):
+                gl.glTexParameteri(gl.GL_TEXTURE_2D, resizing, gl.GL_NEAREST)
+            layout = gl.GL_LUMINANCE8, columns, rows, 0, gl.GL_LUMINANCE, gl.GL_UNSIGNED_BYTE
+            gl.glTexImage2D(gl.GL_TEXTURE_2D, 0, *layout, pixels.ctypes.data)
+        gl.glBindTexture(gl.GL_TEXTURE_2D, 0)
+
+    def draw(self) -> None:
+        gl = self._gl
+        gl.glPushMatrix()
+        gl.glPushAttrib(gl.GL_ENABLE_BIT | gl.GL_TEXTURE_BIT)
+        self._window.setScale("pix")
+        gl.glUseProgram(0)
+        gl.glActiveTexture(gl.GL_TEXTURE0)
+        gl.glEnable(gl.GL_TEXTURE_2D)
+        gl.glDisable(gl.GL_BLEND)
+        gl.glBindTexture(gl.GL_TEXTURE_2D, self._textures[min(self.frame, self.count - 1)])
+        gl.glTexEnvi(gl.GL_TEXTURE_ENV, gl.GL_TEXTURE_ENV_MODE, gl.GL_REPLACE)
+        gl.glBegin(gl.GL_QUADS)
+        for in_texture, on_screen in self._corners:
+            gl.glTexCoord2f(*in_texture)
+            gl.glVertex2f(*on_screen)
+        gl.glEnd()
+        gl.glPopAttrib()
+        gl.glPopMatrix()
+
+    def delete(self) -> None:
+        self._gl.glDeleteTextures(self.count, self._textures)
+
+
+class Window:
+    """A full-screen window and its clock. With `paced`, the clock times the phases, for there may be no vsync."""
+
+    def __init__(self, rig: RigSettings, trial: TrialSettings, *, paced: bool) -> None:
+        self.paced, self._start = paced, time.perf_counter()
+        self.refresh_hz, self.palette = rig.screen.refresh_hz, Palette(rig.luminance)
+        self._last_flip = -math.inf
+        if sys.platform == "win32":  # otherwise Windows stretches the window, and reports the size before stretching
+            import ctypes
+
+            with suppress(AttributeError, OSError):
+                ctypes.windll.shcore.SetProcessDpiAwareness(2)
+        try:
+            from psychopy import event, logging, visual
+
+            logging.console.setLevel(logging.ERROR)
+            self.native = visual.Window(
+                size=(rig.screen.width_px, rig.screen.height_px),
+                screen=rig.screen.index,
+                fullscr=True,
+                units="pix",
+                # In PsychoPy's own −1…1, which the tracker's graphics assume when they reuse this colour.
+                color=[level / 127.5 - 1 for level in self.palette.background],
+                allowGUI=False,
+                checkTiming=False,
+                autoLog=False,
+            )
+        except Exception as error:  # pyglet and OpenGL raise many kinds
+            raise UserError(
+                f"No window could be opened ({type(error).__name__}: {error}). Check the monitor and the graphics "
+                "driver, or rehearse with --headless."
+            ) from error
+        self._visual = visual
+        self.keyboard = Keyboard(self, lambda: [str(key).lower() for key in event.getKeys()])
+        self.size_px = int(self.native.size[0]), int(self.native.size[1])
+        self.screen = rig.screen
+        if self.size_px != (rig.screen.width_px, rig.screen.height_px):  # fit a rehearsal onto a laptop
+            scale = min(self.size_px[0] / rig.screen.width_px, self.size_px[1] / rig.screen.height_px)
+            self.screen = rig.screen.model_copy(update={"width_px": rig.screen.width_px * scale})
+        self._films: dict[Phase, _Film] = {}
+        self._discs: dict[tuple[float, float, Colour], Any] = {}
+        self._showing_text = False
+        self._build(rig)
+        self._place_discs(trial, red_left=True)
+
+    def _disc(self, diameter_deg: float, x_deg: float, colour: Colour) -> Any:
+        if (key := (diameter_deg, x_deg, colour)) not in self._discs:
+            self._discs[key] = self._visual.Circle(
+                self.native,
+                radius=diameter_deg / 2 * self.screen.pixels_per_degree(abs(x_deg)),
+                pos=(round(self.screen.to_px((x_deg, 0))[0]), 0),
+                edges=64,
+                colorSpace="rgb255",
+                fillColor=colour,
+                lineColor=None,
+            )
+        return self._discs[key]
+
+    def patch(self, size_px: tuple[int, int], centre_px: tuple[float, float], colour: Colour) -> Any:
+        """Return a rectangle to draw."""
+        return self._visual.Rect(
+            self.native, size=size_px, pos=centre_px, colorSpace="rgb255", fillColor=colour, lineColor=None
+        )
+
+    def _build(self, rig: RigSettings) -> None:
+        dark, scale = self.palette.colours["dark"], self.screen.pixels_per_degree()
+        wrap = min(32 * scale, 0.9 * self.size_px[0])
+        self._text = self._visual.TextStim(
+            self.native, "", height=0.7 * scale, wrapWidth=wrap, color=dark, colorSpace="rgb255"
+        )
+        pen = {"closeShape": False, "fillColor": None, "lineColor": dark, "colorSpace": "rgb255", "lineWidth": 3}
+        self._marks = {
+            name: [self._visual.ShapeStim(self.native, vertices=stroke, size=scale, **pen) for stroke in strokes]
+            for name, strokes in MARKS.items()
+        }
+        self._photodiode = []
+        if rig.photodiode != "off":
+            side, (width, height) = rig.photodiode_px, self.size_px
+            x, y = (width - side) / 2, (height - side) / 2
+            corner = (-x if "left" in rig.photodiode else x), (y if "top" in rig.photodiode else -y)
+            self._photodiode = [self.patch((side, side), corner, (level,) * 3) for level in (0, 255)]
+
+    def _place_discs(self, trial: TrialSettings, *, red_left: bool) -> None:
+        colours = self.palette.colours
+        red_x = -trial.target_eccentricity_deg if red_left else trial.target_eccentricity_deg
+        self._fixation = {name: self._disc(trial.fixation_point_deg, 0, colours[name]) for name in ("dark", "light")}
+        self._targets = {
+            scene: [
+                self._disc(trial.target_deg, red_x, colours[red]),
+                self._disc(trial.target_deg, -red_x, colours[green]),
+            ]
+            for scene, red, green in (("grey", "grey", "grey"), ("coloured", "red", "green"))
+        }
+
+    def now(self) -> float:
+        """Return the time."""
+        return time.perf_counter() - self._start
+
+    def load(self, attempt: Attempt, *, reminder: bool = False) -> float:
+        """Draw and upload an attempt's pictures, and return the share of the stimulus that is clipped."""
+        painter = Painter(self.screen, self.palette, self.refresh_hz)
+        pictures = painter.reference(attempt) if reminder else painter.trial(attempt)
+        for film in self._films.values():
+            film.delete()
+        self._films = {phase: _Film(self.native, picture) for phase, picture in pictures.items()}
+        for film in self._films.values():
+            film.draw()  # the driver finishes an upload at the first draw, which must not be a timed one
+        self.native.clearBuffer()
+        self._place_discs(attempt.task.trial, red_left=attempt.red_left)
+        return round(max((pictures[phase].clipped for phase in _STIMULI if phase in pictures), default=0), 4)
+
+    def _parts(self, scene: Scene) -> list[Any]:
+        film = self._films[scene.picture] if scene.picture else None
+        parts: list[Any] = [film] if film else []
+        parts += self._targets[scene.targets] if scene.targets else []
+        parts += [self._fixation[scene.fixation]] if scene.fixation else []
+        parts += self._marks[scene.mark] if scene.mark else []
+        parts += [self._photodiode[scene.picture in _STIMULI]] if self._photodiode else []
+        if scene.text:
+            self._text.text = scene.text
+            self._text.pos = (film.top_px[0], film.top_px[1] + 2 * self.screen.pixels_per_degree()) if film else (0, 0)
+            parts.append(self._text)
+        return parts
+
+    def flip(self, parts: list[Any]) -> Flip:
+        """Draw one frame, and wait for it to appear."""
+        for part in parts:
+            part.draw()
+        self.native.flip()
+        now = self.now()
+        periods, self._last_flip = (now - self._last_flip) * self.refresh_hz, now
+        return now, max(round(periods) - 1, 0) if math.isfinite(periods) else 0
+
+    def show(self, scene: Scene, frames: int) -> Iterator[Flip]:
+        """Show a scene, yielding after each flip."""
+        parts, onset, shown = self._parts(scene), math.inf, 0
+        self._showing_text = bool(scene.text)
+        while shown < frames:
+            if scene.picture:
+                self._films[scene.picture].frame = shown
+            flip = self.flip(parts)
+            onset, shown = min(onset, flip[0]), shown + 1
+            yield flip
+            if self.paced:  # a window that falls behind skips frames, and so keeps durations and speeds
+                time.sleep(max(onset + (shown - 0.25) / self.refresh_hz - self.now(), 0))
+                shown = max(shown, round((self.now() - onset) * self.refresh_hz))
+
+    def keys(self) -> list[str]:
+        """Return the keys pressed since the last call, but for the observer's answers."""
+        return self.keyboard.others(between_trials=self._showing_text)
+
+    def close(self) -> None:
+        """Close the window."""
+        self.native.close()
+
+
+class MouseGaze:
+    """The pointer's position, sampled once a frame."""
+
+    def __init__(self, window: Window) -> None:
+        from psychopy import event
+
+        self._window, self._mouse = window, event.Mouse(visible=True, win=window.native)
+
+    def begin(self, attempt: Attempt) -> None:
+        """There is no recording to start."""
+
+    def mark(self, phase: Phase, onset_s: float) -> None:
+        """There is no recording to mark."""
+
+    def read(self) -> list[Sample]:
+        """Return one sample, the same for both eyes."""
+        x_px, y_px = self._mouse.getPos()
+        x, y = self._window.screen.to_deg((float(x_px), float(y_px)))
+        return [(self._window.now(), x, y, x, y, math.nan, math.nan, math.nan)]
+
+    def end(self, row: AttemptRow) -> None:
+        """There is no recording to stop."""

@@ -1,0 +1,94 @@
+"""The words on the screen."""
+
+from vplab_core.settings import Settings, Text
+from vplab_course.task import Task
+
+_GO_ON = "Press {continue} to go on."
+_ONE_INTERVAL = {
+    "orientation_deg": "Is it turned counterclockwise or clockwise{base}?",
+    "motion_deg": "Is its motion turned counterclockwise or clockwise{base}?",
+    "offset_deg": "Is the upper line to the left (counterclockwise) or to the right (clockwise) of the lower one?",
+}
+_TWO_INTERVALS = {
+    "orientation_deg": "Which of them is turned further counterclockwise?",
+    "motion_deg": "Which of them moves in the more counterclockwise direction?",
+    "offset_deg": "In which of them is the upper line further to the left?",
+    "contrast": "Which of them is stronger?",
+    "frequency_cpd": "Which of them has finer stripes?",
+    "size_deg": "Which of them is larger?",
+    "coherence": "In which of them do more dots move together?",
+    "speed_deg_s": "Which of them is faster?",
+}
+_ORIENTATIONS = {0: "vertical", 45: "the diagonal \\", 90: "horizontal", 135: "the diagonal /"}
+_DIRECTIONS = {0: "rightward", 90: "upward", 180: "leftward", 270: "downward"}
+
+
+class Instructions(Settings):
+    """The words on the screen. Translate them freely; they may change while a study runs."""
+
+    welcome: Text = "Welcome. Sit still, and be as accurate as you can.\n\nPress the space bar to begin."
+    """At the start of each sitting."""
+    warmup_over: Text = "That was the warm-up.\n\nPress the space bar to start, or W to practise again."
+    """After the warm-up."""
+    reminder: Text = "This is your reference."
+    """Above each reminder of the reference."""
+    performance: Text = "{percent}% correct in this block so far.\n\nPress the space bar to go on."
+    """In the middle of each block. {percent} is filled in."""
+    rest: Text = "Block {block} of {blocks} is done. Take a break.\n\nPress the space bar to go on."
+    """Between blocks. {block} and {blocks} are filled in."""
+    paused: Text = "Paused. Please wait for the experimenter."
+    """During a pause. The operator's keys are listed in the terminal."""
+    goodbye: Text = "That is all for today. Thank you!"
+    """At the end."""
+
+
+class PaperInstructions(Instructions):
+    """The words on the screen. Translate them freely; they may change while a study runs."""
+
+    welcome: Text = (
+        "You will see a striped reference pattern in the centre, and then a second pattern to the side.\n\n"
+        "Keep your eyes on the dot until the grey discs turn red and green.\n\n"
+        "If the second pattern was turned counterclockwise from the reference, look at RED.\n"
+        "If it was turned clockwise, look at GREEN.\n\n"
+        "Only the tilt matters. A high tone means right. Be as accurate as you can.\n\n"
+        "Press the space bar to begin."
+    )
+    """At the start of each sitting."""
+
+
+def _base(task: Task) -> str:
+    """Name what one stimulus is compared with."""
+    if task.trial.reference != "none":
+        return " from the reference"
+    values = task.variants[0].values()
+    angle = values[task.judge] + values.get("reference_shift_deg", 0)
+    name = _DIRECTIONS.get(angle % 360) if task.judge == "motion_deg" else _ORIENTATIONS.get(angle % 180)
+    return f" from {name}" if name and task.judge not in task.vary else " from its average"
+
+
+def _worded(task: Task) -> str:
+    noun = task.judge.removesuffix("_deg").replace("_", " ")
+    if task.trial.intervals == 2:
+        question = _TWO_INTERVALS.get(task.judge, f"Which of them has the greater {noun}?")
+        seen = "You will see two patterns, one after the other."
+    else:
+        question = f"Is its {noun} more or less than usual?"
+        if task.answers[0] == "counterclockwise":
+            question = _ONE_INTERVAL[task.judge].format(base=_base(task))
+        seen = "You will see a pattern for a moment."
+    verb = "press" if task.trial.answer == "keys" else "look at"
+    more, less = (answer.capitalize() for answer in task.answers)
+    wait = ""
+    if task.trial.delayed:
+        wait = "Wait for the targets." if task.trial.answer == "gaze" else "Wait until the dot is gone."
+    answers = f"{more}: {verb} {{more}}\n{less}: {verb} {{less}}"
+    return "\n\n".join([f"Keep your eyes on the dot. {seen}", f"{question} {wait}".strip(), answers, _GO_ON])
+
+
+def task_instructions(task: Task) -> str:
+    """Return a task's own words, or else ours, with its keys or colours filled in."""
+    trial = task.trial
+    more, less = ("RED", "GREEN") if trial.answer == "gaze" else (key.upper() for key in trial.keys)
+    go_on = "the space bar" if trial.continue_key == "space" else trial.continue_key.upper()
+    text = _worded(task) if task.instructions is None else task.instructions
+    return text.replace("{more}", more).replace("{less}", less).replace("{continue}", go_on)

@@ -1,0 +1,57 @@
+"""What equipment a design calls for. Nothing else is opened, checked or asked for."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from vplab_course.stages import Course, Stage
+from vplab_course.task import Task
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The tasks that a booth is to run."""
+
+    tasks: list[Task]
+    tone_s: float | None
+    """The length of the feedback tone, or None if there is none."""
+
+    @classmethod
+    def of(cls, stages: Iterable[tuple[Course, Stage]]) -> "Needs":
+        """Go through stages, each with its course."""
+        tasks, tones = [], []
+        for course, stage in stages:
+            for task in course.tasks_of(stage):
+                tasks.append(task)
+                if task.trial.feedback == "tone" and (stage.feedback or task.practice):
+                    tones.append(task.trial.feedback_s)
+        return cls(tasks, min(tones, default=None))
+
+    @classmethod
+    def of_courses(cls, courses: Iterable[Course]) -> "Needs":
+        """Go through every stage."""
+        return cls.of((course, stage) for course in courses for stage in course.taken)
+
+    @property
+    def tracker(self) -> bool:
+        """Whether gaze is tracked."""
+        return any(task.trial.tracked for task in self.tasks)
+
+    @property
+    def keys(self) -> bool:
+        """Whether an answer is given by key."""
+        return any(task.trial.answer == "keys" for task in self.tasks)
+
+    @property
+    def colours(self) -> bool:
+        """Whether there are red and green targets, which must be equally bright."""
+        return any(task.trial.answer == "gaze" for task in self.tasks)
+
+    @property
+    def photometer(self) -> bool:
+        """Whether a result rests on exact luminances."""
+        return self.colours or any("contrast" in (task.judge, task.adapt) for task in self.tasks)
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """The channels that a photometer would measure."""
+        return ("grey", "red", "green") if self.colours else ("grey",)

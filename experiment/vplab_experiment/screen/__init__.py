@@ -1,0 +1,1 @@
+"""From degrees and contrasts to the pixels of one screen, in NumPy."""

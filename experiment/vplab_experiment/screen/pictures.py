@@ -1,0 +1,66 @@
+"""An attempt's pictures, as the pixel values of one screen."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from vplab_core.provenance import derive_seed
+from vplab_course.attempts import Attempt
+from vplab_course.trial import INTERVALS, Phase, to_frames
+from vplab_stimuli.geometry import Screen
+from vplab_stimuli.stimulus import Grid, Stimulus
+
+from vplab_experiment.screen.luminance import Palette
+
+MARKS = {
+    "right": [[(-0.35, 0), (-0.1, -0.3), (0.4, 0.35)]],
+    "wrong": [[(-0.3, -0.3), (0.3, 0.3)], [(-0.3, 0.3), (0.3, -0.3)]],
+}
+"""The strokes of the tick and of the cross, in degrees."""
+
+
+class Picture(NamedTuple):
+    """Frames of grey levels, with row 0 at the top. One that stands still has a single frame."""
+
+    frames: list[NDArray[np.uint8]]
+    centre_px: tuple[int, int]
+    clipped: float
+    """The share of the drawn pixels that the screen cannot make dark or light enough."""
+
+
+class Painter(NamedTuple):
+    """Draws for one screen."""
+
+    screen: Screen
+    palette: Palette
+    refresh_hz: float
+
+    def picture(self, stimulus: Stimulus, seconds: float, rng: np.random.Generator, *, mask: bool = False) -> Picture:
+        """Draw a stimulus, or its mask."""
+        scale = self.screen.pixels_per_degree(stimulus.eccentricity_deg)
+        count = to_frames(seconds, self.refresh_hz)
+        grid = Grid.square(stimulus.reach_deg, scale, frames=count, refresh_hz=self.refresh_hz)
+        drawing, dithering = rng.spawn(2)  # so that a model, which needs no dither, can draw the same frames
+        contrasts = [stimulus.mask(grid, drawing)] if mask else stimulus.frames(grid, drawing)
+        frames, clipped = self.palette.pixels(contrasts, dithering if stimulus.dither else None)
+        x, y = self.screen.to_px(stimulus.position_deg)
+        return Picture(frames, (round(x), round(y)), clipped)
+
+    def reference(self, attempt: Attempt) -> dict[Phase, Picture]:
+        """Draw an attempt's reference alone."""
+        rng = _generator(attempt, Phase.REFERENCE)
+        return {Phase.REFERENCE: self.picture(attempt.reference(), attempt.task.trial.reference_s, rng)}
+
+    def trial(self, attempt: Attempt) -> dict[Phase, Picture]:
+        """Draw the picture of each phase that has one."""
+        trial, seconds = attempt.task.trial, attempt.task.stimulus_s(attempt.level)
+        pictures = self.reference(attempt) if trial.reference == "every-trial" else {}
+        for stimulus, (shown, _, masked) in zip(attempt.stimuli(), INTERVALS, strict=False):
+            pictures[shown] = self.picture(stimulus, seconds, _generator(attempt, shown))
+            if trial.mask_s:
+                pictures[masked] = self.picture(stimulus, trial.mask_s, _generator(attempt, masked), mask=True)
+        return pictures
+
+
+def _generator(attempt: Attempt, phase: Phase) -> np.random.Generator:
+    return np.random.default_rng(derive_seed(attempt.seed, "picture", phase))

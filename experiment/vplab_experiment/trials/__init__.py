@@ -1,0 +1,1 @@
+"""The logic of a sitting and of its trials, on any devices."""

@@ -1,0 +1,210 @@
+"""The trial engine: one attempt at any task, from its first phase to the next trial, on any booth."""
+
+import gc
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+from vplab_course.attempts import Attempt
+from vplab_course.trial import INTERVALS, Feedback, Outcome, Phase, Scene, Step, to_frames
+from vplab_participants.entries import AttemptRow, Tone
+
+from vplab_experiment.devices.booth import AnswerKeys, Booth, Gaze, Press, Sample, TrackerError
+from vplab_experiment.trials.judge import HELD, Judge
+
+_LINK_DELAY_S = 0.1  # samples arrive a little after their time
+_EXACT = frozenset(phase for interval in INTERVALS for phase in interval)
+_CUT_SHORT = (Outcome.TRACKER_FAULT, Outcome.INTERRUPTED)
+_HIGH_TONES: tuple[Tone, ...] = ("high1", "high2", "high3")
+
+
+class _Answer(NamedTuple):
+    more: bool
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A full garbage collection takes several frames."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+class AttemptRun:
+    """Runs one attempt. `interrupted` is asked on each frame whether the operator has stepped in."""
+
+    def __init__(self, booth: Booth, attempt: Attempt, eye: str, interrupted: Callable[[], bool]) -> None:
+        self._booth, self._attempt, self._interrupted = booth, attempt, interrupted
+        trial = self._trial = attempt.task.trial
+        self._gaze = booth.gaze if trial.tracked else None
+        self._judge = Judge(trial, eye) if trial.tracked else None
+        self._keys = booth.keys if trial.answer == "keys" else None
+        self._inputs: list[Gaze | AnswerKeys] = [device for device in (self._gaze, self._keys) if device]
+        self._press: Press | None = None
+        self._samples: list[Sample] = []
+        self._onsets: dict[Phase, float] = {}
+        self._dropped = 0
+
+    def run(self, streak: int, save: Callable[[AttemptRow, list[Sample] | None], None]) -> AttemptRow:
+        """Run, and return the row. Once there is a verdict it is saved, whatever happens next."""
+        booth, fault = self._booth, None
+        clipped = booth.display.load(self._attempt)
+        for device in self._inputs:
+            device.begin(self._attempt)
+        with _collector_paused():
+            try:
+                verdict = self._until_verdict()
+            except TrackerError as error:
+                verdict, fault = Outcome.TRACKER_FAULT, error
+            outcome = self._outcome(verdict)
+            feedback = self._feedback(outcome)
+            tone = self._tone(outcome, feedback, streak)
+            try:
+                if outcome not in _CUT_SHORT:
+                    self._give_feedback(feedback, tone)
+            finally:
+                row = self._row(verdict, outcome=outcome, feedback=feedback, tone=tone, clipped=clipped)
+                save(row, self._samples if self._gaze else None)
+        if self._keys:
+            self._keys.end()
+        if fault:
+            raise fault
+        if self._gaze:
+            self._gaze.end(row)
+        if Phase.INTERVAL in self._onsets:
+            left_s = self._attempt.interval_s - (booth.clock.now() - self._onsets[Phase.INTERVAL])
+            for _ in booth.display.show(Scene(), self._frames(left_s)):
+                if self._interrupted():
+                    break
+        return row
+
+    def _frames(self, seconds: float) -> int:
+        return to_frames(seconds, self._booth.display.refresh_hz)
+
+    def _as_shown(self, seconds: float) -> float:
+        return round(self._frames(seconds) / self._booth.display.refresh_hz, 5)
+
+    def _show(self, step: Step) -> Iterator[int]:
+        """Show a phase, and take in gaze and keys. After each flip, yield the frames dropped before it."""
+        for time, dropped in self._booth.display.show(step.scene, self._frames(step.seconds)):
+            if step.phase not in self._onsets:
+                self._onsets[step.phase] = time
+                for device in self._inputs:
+                    device.mark(step.phase, time)
+                if self._judge:
+                    self._judge.mark(step.phase, time)
+            if self._gaze and self._judge:
+                samples = self._gaze.read()
+                self._samples += samples
+                self._judge.feed(samples)
+            if self._keys and self._press is None:
+                opens = self._onsets.get(self._trial.answer_from, math.inf)
+                self._press = next((press for press in self._keys.read() if press.time_s >= opens), None)
+            yield dropped
+
+    def _steps(self) -> list[Step]:
+        """Return the task's steps, with time at the end for the gaze to be judged."""
+        trial = self._trial
+        *steps, go = self._attempt.task.steps(self._attempt.level, self._attempt.delay_s)
+        if trial.answer == "gaze":
+            go = go._replace(seconds=go.seconds + trial.dwell_s + trial.blink_edge_s + _LINK_DELAY_S)
+        elif trial.tracked:
+            go = go._replace(seconds=max(go.seconds, trial.blink_edge_s + _LINK_DELAY_S))
+        return [*steps, go]
+
+    def _until_verdict(self) -> _Answer | Outcome:
+        before = Phase.REFERENCE  # what was on the screen before a flip, which a late flip lengthens
+        for step in self._steps():
+            for dropped in self._show(step):
+                if dropped and before is not Phase.REFERENCE:
+                    self._dropped += dropped
+                    if before in _EXACT and self._booth.exact_timing:
+                        return Outcome.DROPPED_FRAME
+                before = step.phase
+                if (verdict := self._verdict()) is not None:
+                    return verdict
+                if self._interrupted():
+                    return Outcome.INTERRUPTED
+        if self._judge and self._judge.verdict is None and self._booth.exact_timing:
+            raise TrackerError("the tracker's samples lag behind the display")
+        return Outcome.LATE  # also where a slow window gives a mouse too few samples
+
+    def _verdict(self) -> _Answer | Outcome | None:
+        """Return the answer or the reason to abort, once there is one. A key never cuts a stimulus short."""
+        gaze = self._judge.verdict if self._judge else HELD
+        if gaze is None or isinstance(gaze, Outcome):
+            return gaze
+        if gaze != HELD:
+            return _Answer(more=gaze == self._attempt.side(more=True))
+        if self._press is None or Phase.GO not in self._onsets:
+            return None
+        if self._press.time_s > self._onsets[Phase.GO] + self._trial.response_s:
+            return Outcome.LATE
+        return _Answer(more=self._press.key == self._trial.keys[0])
+
+    def _outcome(self, verdict: _Answer | Outcome) -> Outcome:
+        if isinstance(verdict, Outcome):
+            return verdict
+        return self._attempt.task.outcome(self._attempt.level, more=self._attempt.slot.more, said_more=verdict.more)
+
+    def _feedback(self, outcome: Outcome) -> Feedback | None:
+        """An abort is called wrong, unless the equipment or the operator caused it."""
+        if not self._attempt.feedback or outcome in _CUT_SHORT or outcome is Outcome.DROPPED_FRAME:
+            return None
+        praised = outcome is Outcome.CORRECT or (outcome is Outcome.UNSCORED and self._attempt.slot.praised)
+        return "right" if praised else "wrong"
+
+    def _tone(self, outcome: Outcome, feedback: Feedback | None, streak: int) -> Tone | None:
+        if feedback is None or self._trial.feedback != "tone":
+            return None
+        if feedback == "wrong":
+            return "low"
+        in_row = streak + (outcome is Outcome.CORRECT)
+        return _HIGH_TONES[min(max(in_row, 1), len(_HIGH_TONES)) - 1]
+
+    def _give_feedback(self, feedback: Feedback | None, tone: Tone | None) -> None:
+        """Go on to the first frame of the interval."""
+        steps = [Step(Phase.INTERVAL, 0, Scene())]
+        if tone:
+            self._booth.speaker.play(tone)
+        if self._attempt.feedback:
+            steps.insert(0, Step(Phase.FEEDBACK, self._trial.feedback_s, Scene(mark=None if tone else feedback)))
+        for step in steps:
+            with suppress(TrackerError):  # the answer stands, and the fault shows again when recording ends
+                for _ in self._show(step):
+                    pass
+
+    def _row(self, verdict: _Answer | Outcome, **fields: Any) -> AttemptRow:
+        attempt, slot, task = self._attempt, self._attempt.slot, self._attempt.task
+        if self._judge:
+            fields |= self._judge.summary()._asdict() | {"gaze_samples": len(self._samples)}
+        if self._trial.answer == "gaze":
+            fields["red_side"] = attempt.side(more=True)
+        if self._trial.delayed:
+            fields["delay_s"] = self._as_shown(attempt.delay_s)
+        if self._press and isinstance(verdict, _Answer):
+            fields["response_time"] = round(self._press.time_s - self._onsets[self._trial.last_stimulus], 5)
+            fields["response_clock"] = self._press.clock
+        return AttemptRow(
+            trial=slot.trial,
+            attempt=attempt.number,
+            kind=slot.kind,
+            block=slot.block,
+            task=task.name,
+            condition=task.condition,
+            track=slot.track,
+            level=attempt.level,
+            level_asked=attempt.level_asked,
+            answer=task.answer(more=slot.more) if attempt.level else None,
+            stimulus=attempt.values(),
+            stimulus_s=self._as_shown(task.stimulus_s(attempt.level)),
+            response=task.answer(more=verdict.more) if isinstance(verdict, _Answer) else None,
+            dropped_frames=self._dropped,
+            onsets={phase: round(onset, 5) for phase, onset in self._onsets.items()},
+            **fields,
+        )

@@ -1,0 +1,84 @@
+"""Writes a sitting to disk: the journal and each attempt's gaze."""
+
+import io
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from vplab_core.errors import UserError
+from vplab_core.files import write_atomic
+from vplab_participants import formats, journal
+from vplab_participants.entries import AttemptRow, Began, Event
+from vplab_participants.records import JOURNAL, Session, advance
+
+from vplab_experiment.devices.booth import SAMPLE_FIELDS, Clock, Sample
+
+_RESERVE_BYTES = 2_000_000
+
+
+class Recorder:
+    """Appends to a session, and keeps its `state` in step with the journal.
+
+    With `durable`, each entry is synced and gaze is kept. Some disk space is also held in reserve, and given up
+    if the disk fills, so that the attempt in hand is saved before the session stops.
+    """
+
+    def __init__(self, session: Session, clock: Clock, *, durable: bool) -> None:
+        self.session, self._clock, self._durable = session, clock, durable
+        self.state = session.replay()
+        self.dropped_frames = sum(row.dropped_frames or 0 for row in session.events(AttemptRow))
+        self._sitting = len(session.events(Began)) + 1
+        self._reserve = session.folder / ".reserve"
+        self._trouble: OSError | None = None
+        if durable:
+            write_atomic(self._reserve, os.urandom(_RESERVE_BYTES))  # random, for a disk may compress zeros
+        self._journal = journal.Appender(session.folder / JOURNAL, sync=durable)
+
+    def _insist(self, write: Callable[[], None]) -> None:
+        try:
+            write()
+        except OSError as error:
+            self._trouble = error
+            self._reserve.unlink(missing_ok=True)
+            write()
+
+    def log(self, entry: Event) -> None:
+        """Append an entry, with the sitting and the time."""
+        entry = entry.model_copy(update={"sitting": self._sitting, "time_s": round(self._clock.now(), 3)})
+        self._insist(lambda: self._journal.append(formats.journal_line(entry, self.session.header)))
+        self.session.entries.append(entry)
+        advance(self.state, entry)
+
+    def save_attempt(self, row: AttemptRow, samples: list[Sample] | None) -> None:
+        """Save an attempt's gaze, if it was tracked, then its row. A failure to save gaze never costs the row."""
+        if self._durable and samples is not None:
+            path = Path("gaze", f"trial-{row.trial:04d}_attempt-{row.attempt}_sitting-{self._sitting}.npz")
+            with suppress(OSError):
+                self._insist(lambda: write_atomic(self.session.folder / path, _pack(samples)))
+                row = row.model_copy(update={"gaze_file": path.as_posix()})
+        self.log(row)
+        self.dropped_frames += row.dropped_frames or 0
+        if self._trouble:
+            raise UserError(
+                f"Writing to {self.session.folder} failed ({self._trouble.strerror}). Every attempt so far is saved. "
+                "Free some disk space, and run the same command to go on."
+            )
+
+    def close(self) -> None:
+        """Sync the journal, and give the reserve back."""
+        self._reserve.unlink(missing_ok=True)
+        self._journal.close()
+
+
+def _pack(samples: list[Sample]) -> bytes:
+    columns = np.array(samples, dtype=np.float64).reshape(-1, len(SAMPLE_FIELDS)).T
+    arrays: dict[str, Any] = {
+        name: values if "time" in name else values.astype(np.float32)
+        for name, values in zip(SAMPLE_FIELDS, columns, strict=True)
+    }
+    file = io.BytesIO()
+    np.savez_compressed(file, **arrays)
+    return file.getvalue()

@@ -1,0 +1,94 @@
+"""Random dots, of which a share moves together."""
+
+import math
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+from vplab_core.settings import Proportion
+
+from vplab_stimuli.stimulus import Frame, Grid, Stimulus
+
+Places = NDArray[np.complex128]
+"""Positions or directions in degrees, as x + iy."""
+
+
+class Dots(Stimulus):
+    """Light dots in a disc. On each frame a new random share steps in the one direction, and each other its own way."""
+
+    kind: str = "dots"
+    """"dots"."""
+    dots: int = Field(100, ge=1, le=5000)
+    """How many there are."""
+    coherence: Proportion = 1.0
+    """The share that moves together, rounded to whole dots."""
+    motion_deg: float = Field(90.0, ge=-720, le=720)
+    """The direction of that motion, counterclockwise from rightward: 90 is upward."""
+    speed_deg_s: float = Field(5.0, gt=0, le=200)
+    """Every dot's speed, in degrees a second."""
+    dot_deg: float = Field(0.1, gt=0, le=2)
+    """A dot's diameter."""
+
+    @field_validator("coherence")
+    @classmethod
+    def _whole_dots(cls, coherence: float, info: ValidationInfo) -> float:
+        dots: int = info.data.get("dots", 1)
+        return round(coherence * dots) / dots
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if 2 * self.dot_deg > self.size_deg:
+            raise ValueError("dot_deg is more than half of size_deg; lower it")
+        return self
+
+    @property
+    def darkest(self) -> float:
+        """Nothing is darker than the background."""
+        return 0
+
+    @property
+    def moves(self) -> bool:
+        """Each frame differs."""
+        return True
+
+    def grain(self, field: str) -> float:
+        """Coherence and number change by whole dots."""
+        return {"coherence": 1 / self.dots, "dots": 1}.get(field, 0)
+
+    def too_fine(self, pixels_per_degree: float) -> str | None:
+        """A dot needs a pixel."""
+        if self.dot_deg * pixels_per_degree < 1:
+            return f"dot_deg = {self.dot_deg:g} is less than a pixel. Raise it"
+        return super().too_fine(pixels_per_degree)
+
+    def places(self, times_s: NDArray[np.float64], rng: np.random.Generator) -> Iterator[Places]:
+        """Yield where the dots are on each frame. One that leaves the disc comes in at the other end of its path."""
+        count, radius = round(self.dots), (self.size_deg - self.dot_deg) / 2
+        places = radius * np.sqrt(rng.random(count)) * np.exp(2j * np.pi * rng.random(count))
+        yield places
+        for seconds in np.diff(times_s):
+            angles = rng.uniform(0, 2 * np.pi, count)
+            angles[rng.permutation(count)[: round(self.coherence * count)]] = math.radians(self.motion_deg)
+            headings = np.exp(1j * angles)
+            turned = places / headings  # each dot now travels along the real axis
+            half_path = np.sqrt(np.maximum(radius**2 - turned.imag**2, 1e-12))
+            along = (turned.real + self.speed_deg_s * seconds + half_path) % (2 * half_path) - half_path
+            places = (along + 1j * turned.imag) * headings
+            yield places
+
+    def draw(self, grid: Grid, rng: np.random.Generator) -> Iterator[Frame]:
+        """Yield the frames. A pixel on a dot's edge is partly lit, so that steps of less than a pixel show."""
+        (rows, columns), radius_px = grid.shape, self.dot_deg / 2 / grid.pixel_deg
+        near = np.arange(-math.ceil(radius_px), math.ceil(radius_px) + 1)
+        for places in self.places(grid.times_s, rng):
+            # Shaped (dots, rows near a dot, columns near it).
+            x = ((places.real - grid.x_deg[0, 0]) / grid.pixel_deg)[:, None, None]
+            y = ((grid.y_deg[0, 0] - places.imag) / grid.pixel_deg)[:, None, None]
+            column = (np.rint(x).astype(int) + near).clip(0, columns - 1)
+            row = (np.rint(y).astype(int) + near[:, None]).clip(0, rows - 1)
+            lit = (radius_px + 0.5 - np.sqrt((column - x) ** 2 + (row - y) ** 2)).clip(0, 1)
+            frame = np.zeros(rows * columns, np.float32)
+            np.maximum.at(frame, (row * columns + column).ravel(), (self.contrast * lit).astype(np.float32).ravel())
+            yield frame.reshape(rows, columns)

@@ -1,0 +1,151 @@
+"""What every stimulus is: frozen settings that draw frames of contrast on a grid in degrees."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+from vplab_core.settings import Proportion, Settings
+
+from vplab_stimuli.geometry import Point, polar
+
+Frame = NDArray[np.floating[Any]]
+"""Contrast, (luminance − background) / background, as (rows, columns) with row 0 at the top."""
+TURNS_DEG = {"orientation_deg": 45.0, "motion_deg": 90.0}
+"""The fields that are angles, and how far each can turn before it starts to look less different again."""
+_OPEN_BOUND = 1e-6
+
+
+class Grid(NamedTuple):
+    """Where and when a stimulus is sampled. The origin is its centre, x is rightward and y is up."""
+
+    x_deg: NDArray[np.float64]
+    """The centres of the pixels, as (1, columns)."""
+    y_deg: NDArray[np.float64]
+    """Likewise, as (rows, 1), falling."""
+    pixel_deg: float
+    times_s: NDArray[np.float64]
+    """The onset of each frame, from 0."""
+
+    @classmethod
+    def square(cls, reach_deg: float, pixels_per_degree: float, *, frames: int = 1, refresh_hz: float = 1) -> "Grid":
+        """Return a grid with an even side, which a screen shows without resampling."""
+        half = math.ceil(reach_deg * pixels_per_degree)
+        axis = (np.arange(2 * half) - half + 0.5) / pixels_per_degree
+        return cls(axis[None, :], -axis[:, None], 1 / pixels_per_degree, np.arange(frames) / refresh_hz)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
+        return self.y_deg.size, self.x_deg.size
+
+
+class Stimulus(Settings):
+    """The base of every stimulus. A lab's own adds its settings as annotated fields, and defines `draw`."""
+
+    kind: str = ""
+    """"gabor", "vernier", "dots", or a class of your own as "module:Class"."""
+    contrast: Proportion = 0.5
+    """The peak's departure from the background, as a share of the background's luminance."""
+    size_deg: float = Field(3.0, ge=0.1, le=40)
+    """The diameter."""
+    eccentricity_deg: float = Field(0.0, ge=0, le=60)
+    """Distance from the fixation point. 0 is the fovea."""
+    direction_deg: float = Field(0.0, ge=-360, le=360)
+    """Direction from the fixation point, counterclockwise from rightward."""
+    noise_sd: Proportion = 0.0
+    """Gaussian external noise over the stimulus's disc, as contrast. It is new in each interval, and stands still."""
+    noise_element_deg: float = Field(0.1, ge=0.001, le=10)
+    """The side of a square element of the noise and of the mask."""
+    mask_contrast: Proportion = 0.9
+    """A mask's elements are this much darker or lighter, at random. trial.mask_s turns the mask on."""
+    dither: bool = True
+    """Round each pixel up or down at random, so that its mean luminance is exact at any contrast."""
+
+    def draw(self, grid: Grid, rng: np.random.Generator) -> Frame | Iterable[Frame]:
+        """Return contrast as (rows, columns), or if the stimulus moves, one such frame for each of `grid.times_s`.
+
+        `grid.x_deg` and `grid.y_deg` broadcast to that shape, and `grid.pixel_deg` is their step. Contrast is
+        (luminance − background) / background. Take anything random from `rng`. Noise and the mask are added for you.
+        """
+        raise NotImplementedError("the class defines no draw(self, grid, rng)")
+
+    def frames(self, grid: Grid, rng: np.random.Generator) -> Iterator[Frame]:
+        """Yield the frames with their external noise. A stimulus that stands still has one."""
+        drawn = self.draw(grid, rng)
+        frames = [drawn] if isinstance(drawn, np.ndarray) and drawn.ndim == 2 else drawn
+        if not self.noise_sd:
+            yield from frames
+            return
+        noise = self._elements(grid, rng.normal(0, self.noise_sd, self._element_count()))
+        for frame in frames:
+            yield frame + noise
+
+    def mask(self, grid: Grid, rng: np.random.Generator) -> Frame:
+        """Return the mask's one frame."""
+        return self._elements(grid, self.mask_contrast * rng.choice([-1.0, 1.0], self._element_count()))
+
+    def _element_count(self) -> tuple[int, int]:
+        side = math.ceil(self.size_deg / self.noise_element_deg)
+        return side, side
+
+    def _elements(self, grid: Grid, values: Frame) -> Frame:
+        """Spread a value for each element over its pixels, within the stimulus's disc."""
+        radius = self.size_deg / 2
+        rows, columns = (
+            ((axis + radius) // self.noise_element_deg).astype(int).clip(0, len(values) - 1)
+            for axis in (grid.y_deg, grid.x_deg)
+        )
+        inside = grid.x_deg**2 + grid.y_deg**2 <= radius**2
+        return np.asarray(values[rows, columns] * inside, dtype=np.float32)
+
+    @property
+    def position_deg(self) -> Point:
+        """The centre, relative to the fixation point."""
+        return polar(self.eccentricity_deg, self.direction_deg)
+
+    @property
+    def reach_deg(self) -> float:
+        """How far from its centre the stimulus is drawn."""
+        return self.size_deg / 2
+
+    @property
+    def darkest(self) -> float:
+        """The lowest contrast of any pixel, without noise."""
+        return -self.contrast
+
+    @property
+    def moves(self) -> bool:
+        """Whether it is known to need a picture for each frame."""
+        return False
+
+    def values(self) -> dict[str, Any]:
+        """Return the settings by name."""
+        return vars(self) | (self.model_extra or {})
+
+    def at_phase(self, phase_deg: float) -> Self:
+        """Return the stimulus with a drawn phase in place of a random one, if it has that."""
+        return self
+
+    def span(self, field: str) -> tuple[float, float]:
+        """Return the lowest and the highest value that a level may give to a field."""
+        if field in TURNS_DEG:
+            return self.values()[field] - TURNS_DEG[field], self.values()[field] + TURNS_DEG[field]
+        low, high = -math.inf, math.inf
+        declared = type(self).model_fields.get(field)
+        for rule in declared.metadata if declared else ():
+            low = max(low, getattr(rule, "ge", low), getattr(rule, "gt", -math.inf) + _OPEN_BOUND)
+            high = min(high, getattr(rule, "le", high))
+        return low, high
+
+    def grain(self, field: str) -> float:
+        """Return the smallest change of a field that can be drawn, or 0 if any can."""
+        return 0
+
+    def too_fine(self, pixels_per_degree: float) -> str | None:
+        """Name a setting that pixels of this size cannot show, with the remedy."""
+        if self.noise_sd and self.noise_element_deg * pixels_per_degree < 1:
+            return f"noise_element_deg = {self.noise_element_deg:g} is less than a pixel. Raise it"
+        return None

@@ -1,0 +1,28 @@
+"""Wiring for `preview`."""
+
+from pathlib import Path
+
+import pandas as pd
+from vplab_analysis.report import plots
+from vplab_core.errors import UserError
+from vplab_core.files import replacing
+from vplab_experiment.preview import session_table, strips
+from vplab_experiment.screen.layout import check_layout, try_own_code
+from vplab_experiment.screen.luminance import Palette
+from vplab_experiment.screen.pictures import Painter
+
+from vplab.workspace import Workspace
+
+
+def preview(space: Workspace, output: Path) -> pd.DataFrame:
+    """Save the strips, and return the table of sessions."""
+    if output.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise UserError(f"{output} must end in .png, .pdf or .svg.")
+    examples, rig, needs = space.settings.examples, space.rig, space.needs
+    palette = Palette(rig.luminance)
+    check_layout(needs.tasks, rig.screen)
+    with space.importing(needs.tasks), plots.styled(), replacing(output) as scratch:
+        try_own_code(needs.tasks, rig.screen)
+        strips(examples, Painter(rig.screen, palette, rig.screen.refresh_hz)).savefig(scratch)
+    space.say_all([*palette.faults(needs), f"Each task's trial is in {output}."])
+    return session_table(examples, space.settings.observer)
