@@ -1,9 +1,11 @@
-"""Time our own work on each frame, at 1000 Hz of binocular gaze, and a cohort of 28 simulated people.
+"""Time the booth's work on a frame and before a trial, for each kind of stimulus, and cohorts of simulated people.
 
     python benchmarks/booth.py
 
-A frame's work is all that happens between two flips but the drawing: draining the link, converting and judging
-the samples, and the messages. The link is the tests' fake, whose own time is counted too.
+It opens the real window; without a screen, put `xvfb-run -s "-screen 0 1920x1080x24"` before it. A frame's work is
+all that the trial engine does between two flips: the keys, draining the link at 1000 Hz of binocular gaze, judging the
+samples, and the messages. The link is the tests' fake, whose own time is counted too. Drawing is timed by itself,
+because it is mostly the graphics driver's.
 """
 
 import io
@@ -13,54 +15,102 @@ import time
 from pathlib import Path
 
 import numpy as np
-from vplab_course.forms.design import Condition
-from vplab_experiment.attempts import Attempt
-from vplab_experiment.devices import Booth
-from vplab_experiment.engine import AttemptRun
-from vplab_experiment.eyelink import EyeLink
+from vplab_course.attempts import example_attempt
+from vplab_course.trial import Phase
+from vplab_experiment.devices.booth import Booth
+from vplab_experiment.devices.eyelink import EyeLink
+from vplab_experiment.devices.keyboard import Keyboard, KeyQueue
+from vplab_experiment.devices.virtual import Silence
+from vplab_experiment.devices.window import Window
 from vplab_experiment.rig import RigSettings
-from vplab_experiment.settings import TrialSettings
-from vplab_experiment.virtual import Silence
-from vplab_stimuli.schedule import Trial
+from vplab_experiment.trials.engine import AttemptRun
 
 from vplab import Study
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from fakes import FrameDisplay, Host
+from helpers import design, settings_of
+
+PRESETS = ("paper", "double-training", "external-noise", "vernier", "motion")
+FRAMES = 50_000
 
 
-def frame_times():
-    times = []
+class TimedDisplay(FrameDisplay):
+    """Keeps the time that passes between its flips."""
 
-    class TimedDisplay(FrameDisplay):
-        def show(self, scene, frames):
-            for flip in super().show(scene, frames):
-                start = time.perf_counter()
-                try:
-                    yield flip
-                finally:
-                    times.append(time.perf_counter() - start)
+    def __init__(self):
+        super().__init__()
+        self.times = []
 
+    def show(self, scene, frames):
+        for flip in super().show(scene, frames):
+            start = time.perf_counter()
+            try:
+                yield flip
+            finally:
+                self.times.append(time.perf_counter() - start)
+
+
+def frame_ms(task):
     display = TimedDisplay()
     tracker = EyeLink(Host(display).connect, RigSettings(), display, sleep=lambda seconds: None)
     tracker.open_file("BENCH")
     tracker.calibrate()
-    booth = Booth(display, display, Silence(), tracker, tracker)
-    for number in range(1, 101):
-        attempt = Attempt(Trial(number, "main", 1, 1, 0, True, False), 1, Condition(), 20, 0, 0, 1.75, 0, True, 0)
-        row = AttemptRun(booth, TrialSettings(), attempt, "both", lambda: bool(display.keys())).run(0, lambda *_: None)
-        assert row["outcome"] == "correct"
-    return 1000 * np.array(times)
+    keyboard = Keyboard(display, list)
+    keyboard.queue = KeyQueue(display)
+    booth = Booth(display, display, Silence(), gaze=tracker, keys=keyboard, tracker=tracker)
+    while len(display.times) < FRAMES:
+        attempt = example_attempt(task, display.refresh_hz, seed=len(display.times))
+        run = AttemptRun(booth, attempt, "both", lambda: bool(keyboard.others(between_trials=False)))
+        run.run(0, lambda row, samples: None)
+    keyboard.queue.close()
+    return 1000 * np.array(display.times)
+
+
+def window_ms(window, task):
+    """Return the times to get a trial's frames ready, and to issue the drawing of one."""
+    loads, draws = [], []
+    for seed in range(30):
+        attempt = example_attempt(task, window.refresh_hz, seed)
+        start = time.perf_counter()
+        window.load(attempt)
+        loads.append(time.perf_counter() - start)
+        film = window._films[Phase.STIMULUS]
+        for film.frame in range(10):
+            start = time.perf_counter()
+            film.draw()
+            draws.append(time.perf_counter() - start)
+            window.native.flip()
+    return 1000 * np.array(loads[1:]), 1000 * np.array(draws)
+
+
+def cohorts():
+    staircases = {
+        "tasks": {"tilt": {"judge": "orientation_deg", "procedure": {"start": 10, "trials": 100}}},
+        "stages": [{"name": "training", "kind": "training", "tasks": ["tilt"], "tracks": 5, "sessions": 10}],
+    }
+    for name, per_group in (("the paper's", 7), ("5,000 staircase trials each", 28)):
+        with tempfile.TemporaryDirectory() as folder:
+            study = Study.init(folder, output=io.StringIO())
+            if per_group == 28:
+                design(study, format=2, **staircases)
+            start = time.perf_counter()
+            people = study.cohort(per_group=per_group)
+            print(f"cohort, {name}: {len(people)} people, {time.perf_counter() - start:.1f} s")
 
 
 def main():
-    times = frame_times()
-    median, tail, worst = np.quantile(times, [0.5, 0.999, 1])
-    print(f"{len(times):,} frames: median {median:.3f} ms, 99.9th percentile {tail:.3f} ms, worst {worst:.2f} ms")
-    with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        people = Study.init(folder, output=io.StringIO()).cohort(per_group=7)
-        print(f"cohort: {len(people)} people, {people['sessions'].sum()} sessions, {time.perf_counter() - start:.1f} s")
+    tasks = {preset: settings_of(preset).examples[0].course.tasks[-1] for preset in PRESETS}
+    window = Window(RigSettings(), tasks["paper"].trial, paced=False)
+    for preset, task in tasks.items():
+        median, tail = np.quantile(frame_ms(task), [0.5, 0.999])
+        loads, draws = window_ms(window, task)
+        print(
+            f"{preset}: a frame's work {median:.3f} ms, 99.9th percentile {tail:.3f} ms; "
+            f"drawing {np.median(draws):.3f} ms; frames ready in {np.median(loads):.0f} ms, at worst {loads.max():.0f}"
+        )
+    window.close()
+    cohorts()
 
 
 if __name__ == "__main__":

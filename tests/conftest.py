@@ -72,6 +72,12 @@ def short(study):
 
 
 @pytest.fixture
+def keyboard(tmp_path):
+    """The smallest study in the long form."""
+    return Study.init(tmp_path / "keyboard", preset="keyboard", output=io.StringIO())
+
+
+@pytest.fixture
 def cli(monkeypatch, capsys):
     """Run the command in this process, and return its exit status, standard output and standard error."""
 

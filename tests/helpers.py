@@ -43,6 +43,12 @@ def configure(study, file="study.toml", **tables):
     path.write_text(tomlkit.dumps(document), "utf-8")
 
 
+def design(study, **document):
+    """Replace a study's design, keeping its seed."""
+    (study.folder / "study.toml").write_text(tomlkit.dumps({"seed": SEED} | document), "utf-8")
+    return study
+
+
 def settings_of(preset, **changes):
     """Return a preset's settings, with some of its top-level keys replaced."""
     return study_settings(PRESETS[preset] | changes, preset)

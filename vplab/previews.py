@@ -7,7 +7,7 @@ from vplab_analysis.report import plots
 from vplab_core.errors import UserError
 from vplab_core.files import replacing
 from vplab_experiment.preview import session_table, strips
-from vplab_experiment.screen.layout import check_layout, try_own_code
+from vplab_experiment.screen.layout import try_own_code
 from vplab_experiment.screen.luminance import Palette
 from vplab_experiment.screen.pictures import Painter
 
@@ -20,7 +20,7 @@ def preview(space: Workspace, output: Path) -> pd.DataFrame:
         raise UserError(f"{output} must end in .png, .pdf or .svg.")
     examples, rig, needs = space.settings.examples, space.rig, space.needs
     palette = Palette(rig.luminance)
-    check_layout(needs.tasks, rig.screen)
+    space.check_layout()
     with space.importing(needs.tasks), plots.styled(), replacing(output) as scratch:
         try_own_code(needs.tasks, rig.screen)
         strips(examples, Painter(rig.screen, palette, rig.screen.refresh_hz)).savefig(scratch)

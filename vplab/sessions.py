@@ -19,7 +19,6 @@ from vplab_experiment.cohort import RECRUITING_ROUNDS, Cohort, recruit
 from vplab_experiment.devices import edfs
 from vplab_experiment.run import Request, Runner, follows_at_once
 from vplab_experiment.screen import luminance
-from vplab_experiment.screen.layout import check_layout
 from vplab_experiment.trials.sitting import Operator
 from vplab_participants import bids
 from vplab_participants.backup import back_up, erase_backup
@@ -116,7 +115,7 @@ def fetch(space: Workspace, label: str) -> None:
 
 def run_cohort(space: Workspace, per_group: int, seed: int) -> None:
     """Bring each group to `per_group` simulated people who have completed. Those excluded are replaced."""
-    check_layout(space.needs.tasks, space.rig.screen)
+    space.check_layout()
     cohort, rounds = Cohort(space.register, space.settings.observer, space.rig.screen.refresh_hz), 0
     with workers.pool(workers.cores()) as pool:
         for people in recruit(space.register, space.settings, per_group, seed):

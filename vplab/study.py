@@ -280,7 +280,7 @@ class Study:
         return sweeps.invariance(sweeps.Launcher(space, device, jobs, slurm), settings, estimate_only=estimate)
 
     def trials(self) -> pd.DataFrame:
-        """Return a row for each answered main trial. `correct` is missing at a level of zero."""
+        """Return a row for each answered main trial, with its stimulus. `correct` is missing at a level of zero."""
         from vplab_analysis.measures import trial_table
 
         space = self._open()

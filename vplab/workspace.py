@@ -16,6 +16,7 @@ from vplab_core.settings import read_settings, to_toml
 from vplab_course.task import Task
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
+from vplab_experiment.screen.layout import check_layout
 from vplab_participants.register import Register
 from vplab_stimuli.own import importing_from
 
@@ -63,6 +64,10 @@ class Workspace:
     def needs(self) -> Needs:
         """What the design calls for, over all groups and rows of the counterbalancing."""
         return Needs.of_courses(example.course for example in self.settings.examples)
+
+    def check_layout(self) -> None:
+        """Refuse a design that the rig's screen cannot show."""
+        check_layout(self.needs.tasks, self.rig.screen)
 
     def importing(self, tasks: Iterable[Task]) -> AbstractContextManager[None]:
         """Find the tasks' own stimuli beside study.toml."""

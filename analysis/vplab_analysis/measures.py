@@ -99,11 +99,10 @@ def measure_person(person: Person, scores: Sequence[SessionScore], lapse: float)
 
 def _trials(person: Person, outlier_threshold: float) -> Iterator[dict[str, Any]]:
     who = {"participant": person.id, "source": person.source, "group": person.group, "included": person.exit is None}
-    varied = {name: column_of(name) for task in (person.plan.course.tasks if person.plan else ()) for name in task.vary}
     for score in score_sessions(person, outlier_threshold)[0]:
         for row, level, outlier in zip(score.rows, score.level.tolist(), score.outlier.tolist(), strict=True):
             yield {
-                **{column: row.stimulus.get(name) for name, column in varied.items()},
+                **{column_of(name): value for name, value in row.stimulus.items()},
                 **who,
                 "session": score.session.number,
                 "stage": score.session.stage,

@@ -4,15 +4,10 @@ from vplab_core.settings import Settings, Text
 from vplab_course.task import Task
 
 _GO_ON = "Press {continue} to go on."
-_ONE_INTERVAL = {
-    "orientation_deg": "Is it turned counterclockwise or clockwise{base}?",
-    "motion_deg": "Is its motion turned counterclockwise or clockwise{base}?",
-    "offset_deg": "Is the upper line to the left (counterclockwise) or to the right (clockwise) of the lower one?",
-}
 _TWO_INTERVALS = {
     "orientation_deg": "Which of them is turned further counterclockwise?",
     "motion_deg": "Which of them moves in the more counterclockwise direction?",
-    "offset_deg": "In which of them is the upper line further to the left?",
+    "offset_deg": "In which of them is the step between the lines more counterclockwise?",
     "contrast": "Which of them is stronger?",
     "frequency_cpd": "Which of them has finer stripes?",
     "size_deg": "Which of them is larger?",
@@ -21,6 +16,17 @@ _TWO_INTERVALS = {
 }
 _ORIENTATIONS = {0: "vertical", 45: "the diagonal \\", 90: "horizontal", 135: "the diagonal /"}
 _DIRECTIONS = {0: "rightward", 90: "upward", 180: "leftward", 270: "downward"}
+_SIDES = {
+    ("orientation_deg", 0): ("top to the left", "top to the right"),
+    ("orientation_deg", 90): ("left end lower", "right end lower"),
+    ("offset_deg", 0): ("upper line to the left", "upper line to the right"),
+    ("offset_deg", 90): ("left line lower", "right line lower"),
+    ("motion_deg", 0): ("up", "down"),
+    ("motion_deg", 90): ("to the left", "to the right"),
+    ("motion_deg", 180): ("down", "up"),
+    ("motion_deg", 270): ("to the right", "to the left"),
+}
+"""Plainer words for counterclockwise and clockwise, by the judged field and the base angle."""
 
 
 class Instructions(Settings):
@@ -56,28 +62,37 @@ class PaperInstructions(Instructions):
     """At the start of each sitting."""
 
 
-def _base(task: Task) -> str:
-    """Name what one stimulus is compared with."""
+def _base_angle(task: Task) -> float | None:
+    """Return the stimulus's orientation or direction, if it is always the same."""
+    field, period = ("motion_deg", 360) if task.judge == "motion_deg" else ("orientation_deg", 180)
+    each = [variant.values() for variant in task.variants]
+    angles = {(values.get(field, 0) + values.get("reference_shift_deg", 0)) % period for values in each}
+    return angles.pop() if len(angles) == 1 else None
+
+
+def _turn_question(task: Task) -> str:
+    if task.judge == "offset_deg":
+        return "Is the step between the two lines counterclockwise or clockwise?"
+    names, angle = _DIRECTIONS if task.judge == "motion_deg" else _ORIENTATIONS, _base_angle(task)
+    base = next((name for known, name in names.items() if known == angle), "its average")
     if task.trial.reference != "none":
-        return " from the reference"
-    values = task.variants[0].values()
-    angle = values[task.judge] + values.get("reference_shift_deg", 0)
-    name = _DIRECTIONS.get(angle % 360) if task.judge == "motion_deg" else _ORIENTATIONS.get(angle % 180)
-    return f" from {name}" if name and task.judge not in task.vary else " from its average"
+        base = "the reference"
+    what = "its motion" if task.judge == "motion_deg" else "it"
+    return f"Is {what} turned counterclockwise or clockwise from {base}?"
 
 
 def _worded(task: Task) -> str:
-    noun = task.judge.removesuffix("_deg").replace("_", " ")
+    noun, (more, less) = task.judge.removesuffix("_deg").replace("_", " "), map(str.capitalize, task.answers)
+    seen, question = "You will see a pattern for a moment.", f"Is its {noun} more or less than usual?"
     if task.trial.intervals == 2:
-        question = _TWO_INTERVALS.get(task.judge, f"Which of them has the greater {noun}?")
         seen = "You will see two patterns, one after the other."
-    else:
-        question = f"Is its {noun} more or less than usual?"
-        if task.answers[0] == "counterclockwise":
-            question = _ONE_INTERVAL[task.judge].format(base=_base(task))
-        seen = "You will see a pattern for a moment."
+        question = _TWO_INTERVALS.get(task.judge, f"Which of them has the greater {noun}?")
+    elif task.answers[0] == "counterclockwise":
+        question, angle = _turn_question(task), _base_angle(task)
+        for (judge, base), sides in _SIDES.items():
+            if (judge, base) == (task.judge, angle):
+                more, less = f"{more} ({sides[0]})", f"{less} ({sides[1]})"
     verb = "press" if task.trial.answer == "keys" else "look at"
-    more, less = (answer.capitalize() for answer in task.answers)
     wait = ""
     if task.trial.delayed:
         wait = "Wait for the targets." if task.trial.answer == "gaze" else "Wait until the dot is gone."

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict
 from vplab_core.errors import UserError
 from vplab_core.files import checksum
 from vplab_core.settings import validate
@@ -23,7 +23,7 @@ class OwnStimulus(Stimulus):
     """Holds a lab's settings as they were written, and stands in for the class that `kind` names."""
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Setting] = Field(init=False)
+    __pydantic_extra__: dict[str, Setting]
 
     def _own_class(self) -> type[Stimulus]:
         module, name = self.kind.split(":")

@@ -202,6 +202,87 @@ def test_escape_quits_and_a_simulated_observer_finishes_in_the_window(desktop, b
         assert "is finished" in process.communicate()[0]
 
 
+@pytest.fixture
+def desk(keyboard):
+    screen = {"width_px": WIDTH, "height_px": HEIGHT, "refresh_hz": 30}
+    configure(keyboard, "rig.toml", screen=screen, photodiode="top-left")
+    return keyboard
+
+
+def test_a_keyboard_staircase_played_from_the_screen_falls(desktop, desk):
+    configure(
+        desk,
+        stimulus={"size_deg": 4},
+        trial={"stimulus_s": 0.5, "fixation_s": 0.1, "feedback_s": 0.1, "interval_s": [0.2, 0.2], "response_s": 1},
+        procedure={"start": 30, "down": 2, "trials": 9, "step_log10": 0.15},
+        tasks={"tilt": {"judge": "orientation_deg"}},
+        stages=[{"name": "day", "kind": "training", "tasks": ["tilt"]}],
+    )
+    desk.enroll("p1", eligible=True, consent=True)
+    seen, answered, deadline = [], False, time.monotonic() + 240
+    with start("run", desk.folder, "p1", "--override", "no vsync", env=desktop.environment) as process:
+        while process.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.02)
+            image = desktop.screenshot()
+            if not np.array_equal(desktop.screenshot(), image):  # caught in a flip
+                continue
+            desktop.look(0)
+            if (scene := scene_in(image)) == "text":
+                desktop.xdotool("key", "space")
+            elif scene == "stimulus" and not answered:
+                seen.append((read_gabor(image)[1] + 90) % 180 - 90)
+                desktop.xdotool("key", "f" if (seen[-1] > 0) != (len(seen) == 7) else "j")
+            answered = scene == "stimulus"
+        process.kill()
+        assert process.wait() == 0, process.stdout.read()
+    table = beh(desk, "p1").query("outcome != 'late'")  # a busy machine may miss a trial, which comes again
+    assert list(table["orientation_deg"]) == pytest.approx(seen, abs=2)
+    assert list(table["level"]) == pytest.approx(list(30 * 10 ** (-0.15 * np.array([0, 0, 1, 1, 2, 2, 3, 2, 2]))))
+    assert set(table["source"]) == {"booth"}
+    assert set(table["response_clock"]) <= {"key-queue", "window"}
+    assert (table["response_time"] > 0).all()
+    assert (table["response_time"] < table["feedback_onset"] - table["stimulus_onset"]).all()
+
+
+SHOW_EACH_KIND = """
+import sys
+import numpy as np
+sys.path.insert(0, sys.argv[2])
+from helpers import first_task
+from vplab_course.attempts import example_attempt
+from vplab_course.trial import Phase, Scene
+from vplab_experiment.devices.window import Window
+from vplab_experiment.rig import RigSettings
+from vplab_experiment.screen.pictures import Painter
+
+rig = RigSettings(screen={"width_px": 1280, "height_px": 720})
+window = Window(rig, first_task("keyboard").trial, paced=False)
+for preset in ("location", "vernier", "motion"):
+    attempt = example_attempt(first_task(preset), 120)
+    window.load(attempt)
+    frames, (x, y), _ = Painter(rig.screen, window.palette, 120).trial(attempt)[Phase.STIMULUS]
+    half = len(frames[0]) // 2
+    for number, _ in enumerate(window.show(Scene(Phase.STIMULUS), 3)):
+        window.native.getMovieFrame()  # waits for the drawing
+        screen = np.fromfile(sys.argv[1], np.uint8)[-1280 * 720 * 4:].reshape(720, 1280, 4)
+        patch = screen[360 - y - half : 360 - y + half, 640 + x - half : 640 + x + half, :3]
+        assert (patch == frames[number % len(frames)][..., None]).all(), (preset, number)
+"""
+
+
+def test_each_kind_of_stimulus_reaches_the_screen_pixel_for_pixel(desktop):
+    command = [sys.executable, "-c", SHOW_EACH_KIND, desktop.folder / "Xvfb_screen0", Path(__file__).parents[1]]
+    done = subprocess.run(command, env=desktop.environment, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
+def test_check_asks_a_keyboard_study_for_no_tracker_sound_or_photometer(desktop, desk):
+    with start("check", desk.folder, env=desktop.environment) as process:
+        lines = {line.split("  ")[0]: line for line in process.communicate()[0].splitlines()}
+    assert not {"tracker", "sound"} & lines.keys()
+    assert all(" ok " in lines[name] for name in ("luminance", "keys"))
+
+
 def test_check_says_what_to_fix(desktop, booth):
     configure(booth, "rig.toml", screen={"width_px": 1920, "height_px": 1080, "refresh_hz": 1000})
     with start("check", booth.folder, env=desktop.environment) as process:

@@ -5,7 +5,7 @@ import sysconfig
 from collections import Counter
 
 import pytest
-from helpers import beh, configure, person, snapshot
+from helpers import SHORT, beh, configure, person, snapshot
 from scipy import stats
 from vplab_course.criterion import Criterion, Tally, Trained, decide
 from vplab_participants import entries
@@ -134,7 +134,10 @@ def test_a_missing_backup_drive_is_reported_and_stops_nothing(short, tmp_path, c
     assert (code, "NOT UP TO DATE" in out, (tmp_path / "unplugged").exists()) == (0, True, False)
 
 
-def test_the_dataset_passes_the_bids_validator(short, tmp_path):
+@pytest.mark.parametrize("preset", ["paper", "motion"])
+def test_the_dataset_passes_the_bids_validator(tmp_path, preset):
+    short = Study.init(tmp_path / "study", preset=preset)
+    configure(short, **SHORT if preset == "paper" else {"procedure": {"trials": 2}})
     short.enroll("p1", age=95, sex="female", handedness="left", eligible=True, consent=True)
     short.enroll("waiting1")
     short.run("p1", headless=True)
@@ -144,7 +147,8 @@ def test_the_dataset_passes_the_bids_validator(short, tmp_path):
     validator = shutil.which("bids-validator-deno", path=sysconfig.get_path("scripts"))
     done = subprocess.run([validator, short.folder / "participants", "--json"], capture_output=True, text=True)
     assert [issue for issue in json.loads(done.stdout)["issues"]["issues"] if issue["severity"] == "error"] == []
-    sidecar = json.loads((short.folder / "participants/task-orientation_beh.json").read_text())
+    label = "orientation" if preset == "paper" else "learning"
+    sidecar = json.loads((short.folder / f"participants/task-{label}_beh.json").read_text())
     table = beh(short, "p1")
     assert all(sidecar[column]["Description"] for column in table)
     assert all(

@@ -1,7 +1,8 @@
 """The manual's examples run, page by page, on a study that is shrunk to take seconds.
 
 `sh` blocks are run. `console` blocks need hardware, a cluster or an hour, so their commands are only parsed.
-A `toml` block that starts with a file's path is merged into that file, and a `csv` block is saved as trials.csv.
+A block that starts with a file's path is saved as that file if it is whole, and else merged into it. A `csv` block is
+saved as trials.csv.
 """
 
 import re
@@ -39,12 +40,14 @@ def test_examples_run_and_links_lead_somewhere(page, cli, tmp_path, monkeypatch,
     assert all((page.parent / link).exists() for link in re.findall(r"\]\((?!http)([^)#]+)", text))
     monkeypatch.chdir(tmp_path)
     for kind, block in re.findall(r"```(\w+)\n(.*?)```", text, re.S):
-        if kind == "python":
+        path = Path(block.splitlines()[0].removeprefix("# "))
+        if path.suffix == ".py" or "\nformat = 2\n" in block:
+            path.write_text(block)
+        elif kind == "python":
             exec(block, {})
         elif kind == "csv":
             Path("trials.csv").write_text(block)
         elif kind == "toml":
-            path = Path(block.splitlines()[0].removeprefix("# "))
             configure(SimpleNamespace(folder=path.parent), path.name, **tomllib.loads(block))
         for words in commands(block) if kind in ("sh", "console") else ():
             if kind == "console":
@@ -55,7 +58,7 @@ def test_examples_run_and_links_lead_somewhere(page, cli, tmp_path, monkeypatch,
             quick = {"power": ["--studies", 5], "simulate": ["--jobs", 1], "invariance": ["--jobs", 1]}
             code, _, err = cli(*words, *quick.get(words[0], []))
             assert code == 0, (words, err)
-            if words[0] == "init":
+            if words[0] == "init" and "format = 1" in Path(words[1], "study.toml").read_text("utf-8"):
                 small = {"network": TINY_NETWORK, "invariance": TINY_CNN, "observer": {"gain": 0.3}, **SHORT}
                 configure(SimpleNamespace(folder=Path(words[1])), **small)
 

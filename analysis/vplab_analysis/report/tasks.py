@@ -38,8 +38,9 @@ def _panel(ax: Axes, rows: pd.DataFrame, measure: str, stages: list[str]) -> Non
             means = curves.apply(pooled, axis=1) if measure == "threshold" else curves.mean(axis=1)
             ax.plot(curves.index, curves.to_numpy(), lw=0.5, ms=1.5, alpha=0.3, **plots.look(index))
             ax.plot(means.index, means, lw=1.6, ms=4, label=name, zorder=3, **plots.look(index))
-    ticks = [place for place, (_, day) in enumerate(places) if day == 0]
-    ax.set_xticks(ticks, [places[place][0] for place in ticks], rotation=30, ha="right", rotation_mode="anchor")
+    ticks = [place for place, (_, day) in enumerate(places) if day % (len(places) // 9 + 1) == 0]
+    labels = [f"{stage} {day + 1}" if days[stage] else stage for stage, day in (places[place] for place in ticks)]
+    ax.set_xticks(ticks, labels, rotation=45, ha="right", rotation_mode="anchor")
     ax.set_xticks(range(len(places)), minor=True)
     ax.set_xlim(-0.5, len(places) - 0.5)
     if measure == "threshold" and ax.lines:

@@ -3,7 +3,7 @@
 import math
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from vplab_core.provenance import derive_seed
 from vplab_course.attempts import Attempt
@@ -22,6 +22,7 @@ class VirtualDisplay:
     def __init__(self, refresh_hz: float, speed: float | None = None) -> None:
         self.refresh_hz, self._speed = refresh_hz, speed
         self._frame, self._start = 0, time.monotonic()
+        self.due_s: Callable[[], float] = lambda: math.inf
 
     def now(self) -> float:
         """Return the time."""
@@ -31,12 +32,15 @@ class VirtualDisplay:
         """There are no pictures to prepare."""
 
     def show(self, scene: Scene, frames: int) -> Iterator[Flip]:
-        """Yield at the scene's onset and at its end."""
+        """Yield at the scene's onset, when a key is due, and at its end."""
+        end = self._frame + frames
         yield self.now(), 0
-        self._frame += frames
-        if self._speed:
-            time.sleep(max(self._start + self.now() / self._speed - time.monotonic(), 0))
-        yield self.now(), 0
+        for frame in (self.due_s() * self.refresh_hz, end):
+            if self._frame < frame <= end:
+                self._frame = math.ceil(frame)
+                if self._speed:
+                    time.sleep(max(self._start + self.now() / self._speed - time.monotonic(), 0))
+                yield self.now(), 0
 
     def keys(self) -> list[str]:
         """Nobody presses any."""
@@ -69,6 +73,10 @@ class SimulatedKeys:
         if self._reply and phase is self._trial.answer_from:
             key = self._trial.keys[0] if self._reply.more else self._trial.keys[1]
             self._press = Press(key, onset_s + self._reply.reaction_s, "simulated")
+
+    def due_s(self) -> float:
+        """Return the time of the press to come."""
+        return self._press.time_s if self._press else math.inf
 
     def read(self) -> list[Press]:
         """Return the press, once its time has come."""
@@ -142,4 +150,5 @@ def virtual_booth(observer: Observer, *, refresh_hz: float, gaze_rate_hz: float,
     """Return the virtual rig with a simulated observer in it."""
     display = VirtualDisplay(refresh_hz, speed)
     gaze, keys = SimulatedGaze(display, observer, gaze_rate_hz), SimulatedKeys(display, observer)
+    display.due_s = keys.due_s
     return Booth(display, display, Silence(), gaze=gaze, keys=keys, attended=False)

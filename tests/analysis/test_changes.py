@@ -1,0 +1,139 @@
+"""The tables of measures and changes: by hand, and from what is planted in each preset."""
+
+import io
+import math
+
+import numpy as np
+import pytest
+from helpers import SEED, configure, settings_of
+from PIL import Image
+from vplab_analysis.changes import changes_of
+from vplab_analysis.measures import Measured
+
+from vplab import Study
+from vplab.presets import PRESETS
+
+
+def changes(preset, group, sessions):
+    """Return the changes of a person whose sessions are (stage, {task or (task, condition): threshold})."""
+    course = next(example.course for example in settings_of(preset).examples if example.group == group)
+    rows = [
+        Measured(
+            stage,
+            number,
+            *(key if isinstance(key, tuple) else (key, "")),
+            "threshold",
+            60,
+            60,
+            48,
+            0.8,
+            level,
+            79.4,
+            "",
+            True,
+            True,
+        )
+        for number, (stage, levels) in enumerate(sessions, 1)
+        for key, level in levels.items()
+    ]
+    return {(c.task, c.stage): c for c in changes_of(course.stages, course, rows)}
+
+
+def test_with_a_pretest_transfer_is_a_ratio_of_improvements():
+    sessions = [
+        ("pre", {"offset": 10, "offset-turned": 20}),
+        ("training", {"offset": 9}),
+        ("training", {"offset": 6}),
+        ("post", {"offset": 5, "offset-turned": 18}),
+    ]
+    found = changes("vernier", "trained", sessions)
+    assert found["offset", "training"][3:8] == (
+        True,
+        "threshold",
+        pytest.approx(10),
+        pytest.approx(6),
+        pytest.approx(0.4),
+    )
+    turned = found["offset-turned", "post"]
+    assert (turned.trained, turned.improvement, turned.transfer_index) == (
+        False,
+        pytest.approx(0.1),
+        pytest.approx(0.2),
+    )
+    assert math.isnan(turned.si)
+    untrained = changes("vernier", "untrained", sessions[::3])["offset", "post"]
+    assert (untrained.trained, untrained.improvement, math.isnan(untrained.transfer_index)) == (
+        False,
+        pytest.approx(0.5),
+        True,
+    )
+    worse = changes("vernier", "trained", [*sessions[:3], ("post", {"offset": 11, "offset-turned": 25})])
+    assert worse["offset-turned", "post"].note == "no gain on the trained task"
+
+
+def test_without_one_si_compares_like_conditions_of_equal_difficulty():
+    quiet, noisy = ("trained", "noise_sd=0"), ("trained", "noise_sd=0.2")
+    sessions = [
+        ("training", {quiet: 0.2, noisy: 0.5}),
+        ("training", {quiet: 0.1, noisy: 0.3}),
+        ("transfer", {("switched", "noise_sd=0.2"): 0.35}),
+    ]
+    assert changes("precision", "fine-fine", sessions)["switched", "transfer"].si == pytest.approx(0.25)
+    harder = changes("precision", "coarse-fine", sessions)["switched", "transfer"]
+    assert (math.isnan(harder.si), harder.after, "not as difficult" in harder.note) == (True, pytest.approx(0.35), True)
+
+
+LONG = [name for name, preset in PRESETS.items() if "stages" in preset]
+
+
+@pytest.mark.parametrize("preset", LONG)
+def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path, cli, preset):
+    """People are alike, their psychometric function is steep and training is short, so that few are needed."""
+    assert cli("init", tmp_path, "--preset", preset)[0] == 0
+    code, out, _ = cli("preview", tmp_path, "-o", tmp_path / "p.png")
+    assert (code, "minutes" in out) == (0, True)
+    with Image.open(tmp_path / "p.png") as picture:
+        assert picture.width > 600
+    study, planted = Study(tmp_path, output=io.StringIO()), PRESETS[preset]["observer"]
+    stages = [stage | {"sessions": 2} if stage["kind"] == "training" else stage for stage in PRESETS[preset]["stages"]]
+    alike = {"slope": 6, "threshold_sd_log10": 0, "improvement_sd": 0, "transfer_sd": 0}
+    configure(study, stages=stages, observer=alike)
+    study.cohort(per_group=3, seed=SEED)
+    assert "Simulated people (not real data)" in study.report().read_text("utf-8")
+    table = study.tables()["changes"]
+    trained = table[table["trained"]]
+    assert trained["improvement"].mean() == pytest.approx(planted["improvement"], abs=0.08)
+    for (group, task), rows in table[~table["trained"]].groupby(["group", "task"]):
+        share = planted.get("transfer", {}).get(group, {}).get(task, 0)
+        if rows["si"].notna().any():
+            assert rows["si"].mean() == pytest.approx(1 - share, abs=0.2), (group, task)
+        elif rows["transfer_index"].notna().any():
+            assert rows["transfer_index"].mean() == pytest.approx(share, abs=0.4), (group, task)
+    for task, rows in trained.groupby("task"):
+        assert np.log(rows["before"].mean() / np.mean(planted["threshold"][task])) == pytest.approx(0, abs=0.2)
+
+
+@pytest.mark.parametrize("preset", [name for name in PRESETS if name not in LONG])
+def test_a_short_preset_has_a_preview(tmp_path, preset):
+    sessions = Study.init(tmp_path, preset=preset, output=io.StringIO()).preview()
+    assert list(sessions["group"].unique()) == [group["name"] for group in PRESETS[preset]["groups"]]
+    assert sessions["minutes"].between(25, 80).all()
+
+
+def test_measures_and_trials_agree_with_the_attempts_and_the_previews_minutes(keyboard):
+    constant = {"judge": "orientation_deg", "procedure": {"kind": "constant", "levels": [1, 3, 6], "zero_trials": 4}}
+    stages = [{"name": "day", "kind": "training", "tasks": ["tilt", "fixed"], "tracks": 2}]
+    configure(keyboard, tasks={"fixed": constant | {"vary": {"contrast": [0.2, 0.4]}}}, stages=stages)
+    keyboard.enroll("p1")
+    attempts = keyboard.run("p1", headless=True)
+    answered, trials = attempts.query("kind == 'main' and outcome != 'late'"), keyboard.trials()
+    for column in ("task", "track", "level", "response_time", "contrast"):
+        assert list(trials[column]) == list(answered[column])
+    assert list(trials["correct"].isna()) == list(answered["level"] == 0)
+    measures = keyboard.tables()["measures"].set_index("task")
+    assert measures[["measure", "n_trials"]].to_numpy().tolist() == [["threshold", 120], ["accuracy", 128]]
+    assert list(measures["percent_correct"]) == pytest.approx([79.37, 80.34], abs=0.01)
+    assert measures["accuracy"].to_dict() == pytest.approx(
+        trials[~trials["outlier"]].groupby("task")["correct"].mean().to_dict()
+    )
+    assert keyboard.preview()["minutes"].item() == pytest.approx(attempts["interval_onset"].max() / 60, rel=0.12)
