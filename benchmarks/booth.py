@@ -75,7 +75,7 @@ def window_ms(window, task):
         start = time.perf_counter()
         window.load(attempt)
         loads.append(time.perf_counter() - start)
-        film = window._films[Phase.STIMULUS]
+        film = window._films[Phase.STIMULUS]  # noqa: SLF001
         for film.frame in range(10):
             start = time.perf_counter()
             film.draw()

@@ -27,16 +27,21 @@ def test_it_opens_whole_and_gives_the_same_numbers(stored):
     assert "Simulated people" in stored.report().read_text("utf-8")
 
 
-def test_its_unfinished_session_goes_on_and_its_runs_are_not_repeated(stored):
+def test_its_unfinished_session_goes_on(stored):
     answered = stored.run("r1", headless=True).query(
         "kind == 'main' and outcome in @ANSWERED", local_dict={"ANSWERED": ANSWERED}
     )
     assert (sorted(answered["sitting"].unique()), answered["trial"].is_unique, len(answered)) == ([1, 2], True, 20)
+
+
+@pytest.mark.parametrize("stored", ["format-1"], indirect=True)
+def test_its_runs_are_not_repeated(stored):
     before = snapshot(stored.folder / "simulations")
     stored.simulate()
     assert snapshot(stored.folder / "simulations") == before
 
 
+@pytest.mark.parametrize("stored", ["format-1"], indirect=True)
 @pytest.mark.parametrize("name", ["study.toml", "log.jsonl", "journal.jsonl", "result.json"])
 def test_a_newer_format_is_refused_untouched(stored, name):
     path = next(stored.folder.rglob(name))
