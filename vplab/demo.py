@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import Console
 from vplab_core.errors import DownloadFailed, UserError, require_extra
 
-from vplab import results, sessions
+from vplab import reporting, sessions
 from vplab.workspace import Workspace, create_study
 
 _DEMO: dict[str, Any] = {
@@ -61,4 +61,4 @@ def run_demo(folder: Path, console: Console) -> None:
         except UserError as error:  # there is no ray caster for Linux on Arm
             space.say(f"The demo goes on without them. {error}")
     space.say("Writing the report.\n")
-    results.report(space)
+    reporting.report(space)

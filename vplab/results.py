@@ -1,54 +1,98 @@
 """Wiring for the report and the power analysis."""
 
+import functools
+import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
-from vplab_analysis.people import People, summarise_people
-from vplab_analysis.power import PowerAnalysis, observer_from_pilot
-from vplab_analysis.report import plots
 from vplab_analysis.report.build import Contents, build_report
+from vplab_analysis.report.figures import plots
+from vplab_analysis.report.write import Report, write_report
+from vplab_analysis.scores.people import People, gather_people
+from vplab_analysis.scores.person import score_person
 from vplab_core import runs
 from vplab_core.files import replacing
+from vplab_core.workers import Helpers
+from vplab_experiment.rig import LuminanceSettings
+from vplab_experiment.screen.luminance import Palette
 from vplab_participants import bids
+from vplab_stimuli.stimulus import Stimulus
 
 from vplab.overview import runs_status
 from vplab.published import published_means
 from vplab.workspace import Workspace
 
+_MOST_CAUTIONS = 8
+_ALONE = Helpers(None, 0)
 
-def _people(space: Workspace) -> People:
+
+def _people(space: Workspace, helpers: Helpers = _ALONE) -> People:
     settings = space.settings
+    score = functools.partial(score_person, outlier_threshold=settings.outlier_threshold, lapse=settings.analysis.lapse)
     with threadpool_limits(1):  # on a busy machine, BLAS's threads make the many small fits eight times slower
-        return summarise_people(space.register.people(), settings, settings.outlier_threshold, settings.analysis.lapse)
+        return gather_people(helpers.map(score, space.register.people()), settings)
 
 
-def contents(space: Workspace) -> Contents:
+def contents(space: Workspace, helpers: Helpers = _ALONE) -> Contents:
     """Read and score all that a study holds."""
     status = runs_status(space)
     counts = status[status["state"] != "done"].groupby(["variant", "state"]).size()
     unfinished = [f"Not in these results: {count} runs of {name}, {state}." for (name, state), count in counts.items()]
-    results = (runs.read_results(space.folder / name) for name in ("simulations", "invariance"))
-    return Contents(space.settings.name, space.settings, _people(space), next(results), next(results), unfinished)
+    simulations, cnns = (runs.read_results(space.folder / name) for name in ("simulations", "invariance"))
+    return Contents(space.settings.name, space.settings, _people(space, helpers), simulations, cnns, unfinished)
 
 
-def report(space: Workspace) -> Path:
+@functools.lru_cache(maxsize=32)
+def _palette(luminance: str) -> Palette:
+    return Palette(LuminanceSettings.model_validate_json(luminance))
+
+
+def _shown_contrast(rig: dict[str, Any], stimulus: Stimulus) -> float:
+    return _palette(json.dumps(rig["luminance"])).shown_contrast(stimulus)
+
+
+def _built(space: Workspace, helpers: Helpers = _ALONE) -> Report:
+    settings, held = space.settings, contents(space, helpers)
+    helpers.load(write_report.__module__)
+    with threadpool_limits(1):
+        return build_report(
+            held,
+            settings.analysis,
+            outlier_threshold=settings.outlier_threshold,
+            published=published_means(settings),
+            shown_contrast=_shown_contrast,
+        )
+
+
+def figures(space: Workspace) -> dict[str, Figure]:
+    """Draw the report's figures."""
+    return _built(space).figures()
+
+
+def report(space: Workspace, helpers: Helpers) -> Path:
     """Write the report and say its summary. Derived tables that a crash or a lock left stale are written again."""
-    settings, held = space.settings, contents(space)  # read first, so that a refusal changes nothing
+    built = _built(space, helpers)  # read first, so that a refusal changes nothing
     for person in space.register.people():
         for session in filter(bids.is_stale, person.sessions):
             space.say_all(bids.write_session(session))
     if space.register.ids():
         space.write_index()
-    threshold, published = settings.outlier_threshold, published_means(settings)
-    page, summary = build_report(space.folder / "report", held, settings.analysis, threshold, published)
-    space.say_all([*summary, f"Report: {page}"])
+    page, cautions = write_report(space.folder / "report", built, helpers), built.notes("caution")
+    space.say_all([*built.summary, *(f"Caution. {caution}" for caution in cautions[:_MOST_CAUTIONS])])
+    if cautions[_MOST_CAUTIONS:]:
+        space.say(f"The report has {len(cautions)} cautions in all.")
+    space.say(f"Report: {page}")
     return page
 
 
 def power(space: Workspace, sizes: Sequence[int], studies: int, seed: int, pilot: Workspace | None) -> pd.DataFrame:
     """Return each test's power at each size, with that size's costs, and save the plot."""
+    from vplab_analysis.power import PowerAnalysis, observer_from_pilot
+
     settings = space.short_form("power", "To try a group size, run `vplab cohort --per-group N` and `vplab report`.")
     observer = settings.observer
     if pilot:

@@ -1,18 +1,24 @@
 """The report's statistics, as functions on DataFrames.
 
-What cannot be handled raises `vplab.UserError`: a missing value is refused, never dropped in silence. Where two
-groups are compared, the estimate is the first minus the second, in the order of their names.
+What cannot be handled raises `vplab.UserError`: a missing value is never dropped in silence. Where two groups are
+compared, the estimate is the first minus the second, in the order of their names. `paired` names a column of IDs, and
+tests each person's difference. Read a result's `cautions`, a list of sentences; a table has them in `.attrs`.
 """
 
+from dataclasses import replace
+
 import pandas as pd
-from vplab_analysis import anova as _anova
-from vplab_analysis import effects, permutation, values, weibull
-from vplab_analysis.effects import Correlation, Effect, TTest
-from vplab_analysis.permutation import Permutation
-from vplab_analysis.rsa import compare_geometries
-from vplab_analysis.weibull import Weibull
+from vplab_analysis.statistics import cautions as _cautions
+from vplab_analysis.statistics import effects, permutation, values, weibull
+from vplab_analysis.statistics import formula as _formula
+from vplab_analysis.statistics.effects import Correlation, Effect, TTest
+from vplab_analysis.statistics.permutation import Permutation
+from vplab_analysis.statistics.rsa import compare_geometries
+from vplab_analysis.statistics.samples import samples_of
+from vplab_analysis.statistics.weibull import Weibull
 from vplab_core.errors import UserError
 from vplab_course.indices import learning_index, specificity_index
+from vplab_course.levels import sign_cautions, to_linear
 from vplab_course.stages import OUTLIER_THRESHOLD
 from vplab_participants.outliers import Outliers, sn_outliers
 
@@ -37,65 +43,88 @@ __all__ = [
 ]
 
 
+def _with_cautions(table: pd.DataFrame, cautions: list[str]) -> pd.DataFrame:
+    table.attrs["cautions"] = cautions
+    return table
+
+
 def outliers(data: pd.DataFrame, value: str, *, threshold: float = OUTLIER_THRESHOLD) -> Outliers:
     """Apply Jones' Sn rule to a column. A missing value is no outlier."""
-    values.finite(values.column(data, value).dropna(), f"the values of '{value}'")
-    return sn_outliers(data[value].astype(float), threshold)
+    return sn_outliers(values.numbers(data, value, gaps=True), threshold)
 
 
 def indices(data: pd.DataFrame, *, thresholds: bool = False) -> pd.DataFrame:
     """Add `li` from the columns `first` and `last`, and `si` if there is a column `transfer`. NaN is undefined."""
     first, last = (values.numbers(data, name).tolist() for name in ("first", "last"))
-    data = data.assign(li=[learning_index(*row, thresholds=thresholds) for row in zip(first, last, strict=True)])
-    if "transfer" not in data:
-        return data
-    rows = zip(first, last, values.numbers(data, "transfer").tolist(), strict=True)
-    return data.assign(si=[specificity_index(*row, thresholds=thresholds) for row in rows])
+    table = data.assign(li=[learning_index(*row, thresholds=thresholds) for row in zip(first, last, strict=True)])
+    if "transfer" in data:
+        rows = zip(first, last, values.numbers(data, "transfer", gaps=True).tolist(), strict=True)
+        table["si"] = [specificity_index(*row, thresholds=thresholds) for row in rows]
+    return _with_cautions(table, _cautions.summary_cautions(data))
 
 
-def permutation_test(data: pd.DataFrame, value: str, *, group: str | None = None) -> Permutation:
+def permutation_test(
+    data: pd.DataFrame, value: str, *, group: str | None = None, paired: str | None = None
+) -> Permutation:
     """Test a column's mean against 0, or between two groups."""
-    return permutation.permutation_test(*values.samples(data, value, group))
+    first, second, cautions = samples_of(data, value, group, paired)
+    return replace(permutation.permutation_test(first, second), cautions=cautions)
 
 
-def hedges_g(data: pd.DataFrame, value: str, *, group: str | None = None) -> Effect:
+def hedges_g(data: pd.DataFrame, value: str, *, group: str | None = None, paired: str | None = None) -> Effect:
     """Return the effect size of a column's mean against 0, or between two groups, with its interval."""
-    return effects.hedges_g(*values.samples(data, value, group))
+    first, second, cautions = samples_of(data, value, group, paired)
+    return replace(effects.hedges_g(first, second), cautions=cautions)
 
 
-def t_test(data: pd.DataFrame, value: str, *, group: str | None = None, alternative: str = "two-sided") -> TTest:
+def t_test(
+    data: pd.DataFrame,
+    value: str,
+    *,
+    group: str | None = None,
+    paired: str | None = None,
+    alternative: str = "two-sided",
+) -> TTest:
     """Run Student's t-test against 0, or between two groups. `alternative` may also be `greater` or `less`."""
-    first, *second = values.samples(data, value, group)
-    return effects.t_test(first, second[0] if second else None, alternative)
+    first, second, cautions = samples_of(data, value, group, paired)
+    return replace(effects.t_test(first, second, alternative), cautions=cautions)
 
 
 def correlation(data: pd.DataFrame, x: str, y: str) -> Correlation:
     """Return Pearson's correlation of two columns."""
-    return effects.correlation(values.numbers(data, x), values.numbers(data, y))
+    found = effects.correlation(values.numbers(data, x), values.numbers(data, y))
+    return replace(found, cautions=_cautions.row_cautions(data, "give each person one row"))
 
 
 def anova(data: pd.DataFrame, formula: str) -> pd.DataFrame:
-    """Return the plain Type III ANOVA of `y ~ a * b`, with `+ Error(id)` or `+ (1|id)` for repeated measures."""
-    design, y = _anova.from_formula(data, formula)
-    return design.table(y, art=False)
+    """Return the plain Type III ANOVA of `y ~ a * b`, with `+ Error(id)` or `+ Error(id/b)` for repeated measures."""
+    design, y, cautions = _formula.from_formula(data, formula)
+    return _with_cautions(design.table(y, art=False), cautions + _cautions.anova_cautions(design, y))
 
 
 def art_anova(data: pd.DataFrame, formula: str) -> pd.DataFrame:
     """Return the ANOVA of aligned ranks: `term`, `F`, `df`, `df_res`, `p`, `partial_eta_sq` and `stripped_F`."""
-    design, y = _anova.from_formula(data, formula)
-    return design.table(y, art=True)
+    design, y, cautions = _formula.from_formula(data, formula)
+    return _with_cautions(design.table(y, art=True), cautions + _cautions.art_cautions(design, y))
 
 
 def art_contrasts(data: pd.DataFrame, formula: str, term: str) -> pd.DataFrame:
     """Compare each pair of a term's levels by ART-C, with `p`, `p_holm` and `p_tukey`."""
-    design, y = _anova.from_formula(data, formula)
-    return design.contrasts(term, y)
+    design, y, cautions = _formula.from_formula(data, formula)
+    return _with_cautions(design.contrasts(term, y), cautions + _cautions.art_cautions(design, y))
 
 
-def fit_weibull(data: pd.DataFrame, *, lapse: float | None = 0.02) -> Weibull:
-    """Fit the columns `level`, `n_correct` and `n_total`. With `lapse=None` the lapse rate is fitted, up to 0.06."""
+def fit_weibull(data: pd.DataFrame, *, lapse: float | None = 0.02, level_scale: str = "linear") -> Weibull:
+    """Fit the columns `level`, `n_correct` and `n_total`. With `lapse=None` the lapse rate is fitted, up to 0.06.
+
+    `level_scale` may also be `log10` or `db`. The results are linear.
+    """
     level, n_correct, n_total = (values.numbers(data, name) for name in ("level", "n_correct", "n_total"))
-    return weibull.fit_weibull(level, n_correct, n_total, lapse)
+    level = to_linear(level, level_scale)
+    fit, cautions = weibull.fit_weibull(level, n_correct, n_total, lapse), sign_cautions(level, "level")
+    if fit.identifiable and not fit.inside_range:
+        cautions.append("The threshold lies outside the tested levels, so it is an extrapolation.")
+    return replace(fit, cautions=cautions)
 
 
 def rsa(data: pd.DataFrame) -> pd.DataFrame:
@@ -108,4 +137,4 @@ def rsa(data: pd.DataFrame) -> pd.DataFrame:
     if len(humans) != 1:
         raise UserError("Each step must have the same values of 'human', in the same order. Sort the rows by group.")
     networks: dict[object, values.Array] = {step: values.numbers(rows, "network") for step, rows in steps.items()}
-    return compare_geometries(values.finite(humans.pop()), networks)
+    return _with_cautions(compare_geometries(values.finite(humans.pop()), networks), _cautions.summary_cautions(data))

@@ -3,17 +3,20 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import pandas as pd
 from rich.console import Console
-from vplab_core.errors import require_extra
+from vplab_core.errors import counted, require_extra
 from vplab_core.settings import validate
 from vplab_participants.entries import Details
 from vplab_participants.register import need_reason
 
-from vplab import overview
+from vplab import overview, reporting
 from vplab.workspace import Workspace, create_study
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PathLike = str | os.PathLike[str]
 
@@ -129,7 +132,7 @@ class Study:
 
     def withdraw(self, participant: str, *, reason: str = "left the study", erase: bool = False) -> None:
         """Log that a person left. `erase` deletes their data for good, here and in the backup, without asking."""
-        from vplab import results, sessions
+        from vplab import sessions
 
         space = self._open()
         _ = space.backup  # a broken rig.toml must stop this before anything is erased
@@ -137,7 +140,7 @@ class Study:
         space.write_index()
         sessions.update_backup(space, person)
         if erase and (space.folder / "report" / "index.html").exists():
-            results.report(space)
+            reporting.report(space)
 
     def check(self) -> pd.DataFrame:
         """Test the rig, and return each `check`, whether it is `ok`, and the `detail` of what to fix."""
@@ -197,22 +200,39 @@ class Study:
         decimal: str | None = None,
         sheet: str | None = None,
         join_files: bool = False,
+        trained: Sequence[str] = (),
+        level_scale: str | None = None,
+        measure: str | None = None,
+        wide: str | None = None,
+        replace: bool = False,
     ) -> pd.DataFrame:
-        """Import trial tables, as `vplab import` does, and return a row for each session added."""
-        from vplab_participants.importing.roles import ImportOptions
+        """Import tables of trials or of thresholds, as `vplab import` does, and return a row for each session added."""
+        from vplab_participants.importing.options import ImportOptions
         from vplab_participants.importing.store import import_files
 
         space = self._open()
         options = ImportOptions(
-            columns or {}, _names(where), _names(map), participant, time_unit, decimal, sheet, join_files
+            columns=columns or {},
+            where=_names(where),
+            renames=_names(map),
+            participant=participant,
+            time_unit=time_unit,
+            decimal=decimal,
+            worksheet=sheet,
+            join_files=join_files,
+            trained=_names(trained),
+            level_scale=level_scale,
+            measure=measure,
+            wide=wide,
+            replace=replace,
         )
         added, notes = import_files(space.register, [Path(file) for file in files], options, space.settings)
         space.write_index()
-        people = added["participant"].nunique()
-        total = (
-            f"Imported {added['n_trials'].sum():,} trials in {len(added)} sessions of "
-            f"{people} {'person' if people == 1 else 'people'}."
-        )
+        what = [
+            counted(added[f"n_{noun}s"].sum(), noun) for noun in ("trial", "threshold") if added[f"n_{noun}s"].any()
+        ]
+        people = counted(added["participant"].nunique(), "person", "people")
+        total = f"Imported {' and '.join(what) or '0 trials'} in {counted(len(added), 'session')} of {people}."
         space.say_all([*notes, total])
         return added
 
@@ -281,7 +301,7 @@ class Study:
 
     def trials(self) -> pd.DataFrame:
         """Return a row for each answered main trial, with its stimulus. `correct` is missing at a level of zero."""
-        from vplab_analysis.measures import trial_table
+        from vplab_analysis.scores.trials import trial_table
 
         space = self._open()
         return trial_table(space.register.people(), space.settings.outlier_threshold)
@@ -292,11 +312,15 @@ class Study:
 
         return results.contents(self._open()).tables()
 
-    def report(self) -> Path:
-        """Write the report, and return the path of its page."""
+    def figures(self) -> dict[str, "Figure"]:
+        """Return the report's Matplotlib figures by the names of their files, without writing anything."""
         from vplab import results
 
-        return results.report(self._open())
+        return results.figures(self._open())
+
+    def report(self) -> Path:
+        """Write the report, and return the path of its page."""
+        return reporting.report(self._open())
 
     def power(
         self,

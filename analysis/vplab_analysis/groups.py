@@ -9,7 +9,7 @@ from vplab_core.errors import UserError
 from vplab_course.forms.design import TiltGroup
 from vplab_course.groups import Group, Groups
 
-from vplab_analysis.anova import Factorial
+from vplab_analysis.statistics.anova import Factorial
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,25 @@ class Grouping:
 
     design: Groups[Group]
     names: list[str]
+    order: Sequence[str] = ()
+    """Every group of the study, so that each keeps its place whichever are at hand."""
 
     @classmethod
     def of(cls, design: Groups[Group], present: Sequence[str]) -> "Grouping":
         """Order the groups that are `present`."""
         known = [group.name for group in design.groups if group.name in set(present)]
-        return cls(design, known + sorted(set(present) - set(known)))
+        others = sorted(set(present) - set(known))
+        # Groups that the design lacks are apart from its own, so they may as well have the first colours.
+        return cls(design, known + others, [group.name for group in design.groups] + others if known else others)
+
+    def place(self, name: str) -> int:
+        """Return a group's place in the study, which sets its colour."""
+        return self.order.index(name) if name in self.order else len(self.order)
+
+    @property
+    def colours(self) -> dict[str, int]:
+        """The place of each group at hand."""
+        return {name: self.place(name) for name in self.names}
 
     @property
     def levels(self) -> dict[str, dict[str, str]]:
@@ -46,6 +59,11 @@ class Grouping:
         """The pairs of groups that differ in at most one factor."""
         both = itertools.combinations(self.levels.items(), 2)
         return [(a, b) for (a, one), (b, other) in both if sum(one[key] != other[key] for key in one) <= 1]
+
+    @property
+    def control_pairs(self) -> list[tuple[str, str]]:
+        """Each group of the ANOVA with each one outside it."""
+        return [(name, other) for other in self.names if other not in self.levels for name in self.levels]
 
     def fixed_and_varied(self, *, control: bool = False) -> list[tuple[str, str]]:
         """Pair each group that trains on several conditions with those that train on one, at the same offsets."""

@@ -22,11 +22,11 @@ from vplab_course.planted import Learner, PlantedAccuracy
 from vplab_course.stages import Course, Stage
 from vplab_participants.pay import PaySettings
 
-from vplab_analysis.anova import Factorial
 from vplab_analysis.groups import Grouping
-from vplab_analysis.people import People
-from vplab_analysis.permutation import permutation_test
-from vplab_analysis.values import Array
+from vplab_analysis.scores.people import People
+from vplab_analysis.statistics.anova import Factorial
+from vplab_analysis.statistics.permutation import permutation_test
+from vplab_analysis.statistics.values import Array
 
 _MOST_RECRUITS = 200  # for each place
 

@@ -17,6 +17,18 @@ class RunsFailed(UserError):
     """Some runs of a sweep failed. The others are stored."""
 
 
+def listed(items: Iterable[object], most: int = 10) -> str:
+    """Join the first items with commas, and count the rest."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """Write "1 trial" or "2 trials"."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {plural or noun + 's'}"
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """Return a sentence with the valid name nearest to `name`, or with all of them if none is near."""
     names = list(valid)
@@ -26,7 +38,7 @@ def suggest(name: str, valid: Iterable[str]) -> str:
         return f"Did you mean '{by_case[near[0]]}'?"
     if not names:
         return "There are none to choose from."
-    return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
+    return f"Choose from: {listed(names, most=30)}."
 
 
 def choose(what: str, name: str, valid: Iterable[str]) -> str:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import datetime
 
 _LIBRARIES = (
-    *("vplab", "numpy", "scipy", "pandas", "pingouin", "matplotlib"),
+    *("vplab", "numpy", "scipy", "pandas", "matplotlib"),
     *("psychopy-lib", "sr-research-pylink", "torch", "torchvision", "trimesh"),
 )
 

@@ -1,9 +1,8 @@
-"""The tables that users bring: CSV, TSV and xlsx, as people and their programs really save them."""
+"""The tables that users bring: CSV, TSV, xlsx and .mat, as people and their programs really save them."""
 
 import csv
 import io
 import itertools
-import re
 import statistics
 import warnings
 import zipfile
@@ -17,14 +16,11 @@ import pandas as pd
 from vplab_core import limits
 from vplab_core.errors import UserError, choose, suggest
 from vplab_core.files import read_text
+from vplab_core.matlab import matlab_rows
+from vplab_core.names import MISSING_WORDS, SUMMARY_WORDS, plain_name, same_number
 
-_BLANKS = frozenset({"", "n/a", "na", "nan", "none", "null", "#n/a", "-", ".", "--", "[]"})
+_SUMMARY_ROWS = 8
 _Row = tuple[int, list[str]]
-
-
-def plain_name(name: str) -> str:
-    """Reduce a column's name to what stays the same across spellings: its letters and digits, in lower case."""
-    return re.sub(r"[\W_]+", "", name.casefold())
 
 
 @dataclass(frozen=True)
@@ -56,7 +52,7 @@ class Sheet:
 
     def blank(self, name: str) -> pd.Series:
         """Tell which cells are empty or spell a missing value."""
-        return self.text(name).str.casefold().isin(_BLANKS)
+        return self.text(name).str.casefold().isin(MISSING_WORDS)
 
     def refuse(self, name: str, faulty: pd.Series, problem: str) -> None:
         """Refuse the table at the first cell of column `name` for which `faulty` holds."""
@@ -68,12 +64,21 @@ class Sheet:
         """Return a column of labels. Those that differ only in case are one, spelt as they first appear."""
         cells = self.text(name)
         self.refuse(name, cells.str.casefold().isin(["", "n/a"]), "is missing. Fill it in or remove the row.")
+        if twins := same_number(cells.unique()):
+            self.refuse(name, cells == twins[1], f"is also written '{twins[0]}'. Spell them alike, or rename one.")
         return cells.groupby(cells.str.casefold()).transform("first")
 
     def numbers(self, name: str, *, required: bool = False) -> pd.Series:
-        """Return a column as floats, with NaN for a missing value."""
-        blank = self.blank(name)
-        text = self.text(name).str.replace("\u2212", "-").mask(blank, "nan")
+        """Return a column as floats, with NaN for a missing value. Any other text is refused."""
+        values, blank = self.numbers_or_nan(name), self.blank(name)
+        self.refuse(name, ~blank & values.isna(), "is not a finite number. Correct it or leave it empty.")
+        if required:
+            self.refuse(name, blank, "is missing. Fill it in or remove the row.")
+        return values
+
+    def numbers_or_nan(self, name: str) -> pd.Series:
+        """Return a column as floats, with NaN for all that is no finite number."""
+        text = self.text(name).str.replace("\u2212", "-").mask(self.blank(name), "nan")
         text = text.str.replace(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?:\D|$))", "", regex=True)
         decimal = self.decimal or self._decimal_mark(name, text)
         thousands = "," if decimal == "." else "."
@@ -81,22 +86,21 @@ class Sheet:
         text = text.mask(grouped, text.str.replace(thousands, "")).str.replace(decimal, ".")
         valid = text.str.fullmatch(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
         values = pd.Series([float(cell) for cell in text.where(valid, "nan")], index=text.index, dtype=float)
-        self.refuse(name, ~blank & ~(values.abs() < 1e100), "is not a finite number. Correct it or leave it empty.")
-        if required:
-            self.refuse(name, blank, "is missing. Fill it in or remove the row.")
-        return values
+        return values.where(values.abs() < 1e100)
 
     def _decimal_mark(self, name: str, text: pd.Series) -> str:
         doubtful = text.str.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
         marks = set(text[~doubtful].str.extract(r"([.,])\d*(?:[eE][+-]?\d+)?$")[0].dropna())
+        remedy = "Say which is the decimal mark: --decimal comma or --decimal point."
+        # 1.204 beside 987 is probably in thousands. A spreadsheet that misread 1.200 will have cut it to 1.2.
+        beside_hundreds = bool(text.str.fullmatch(r"\d{3}").any())
+        if beside_hundreds and text.str.fullmatch(r"nan|\d{2,3}|[1-9]\d?\.\d{1,3}|[1-9]").all():
+            self.refuse(name, doubtful, f"stands beside hundreds, and could be a decimal or thousands. {remedy}")
         if len(marks) == 1:
             return str(marks.pop())
-        remedy = "Say which is the decimal mark: --decimal comma or --decimal point."
         comma = text.str.contains(",")
         if marks:
             self.refuse(name, comma, f"has a comma, and other cells have a point. {remedy}")
-        # 1.234 beside 987 is probably milliseconds with a thousands separator, where that is a local habit.
-        beside_hundreds = bool(text.str.fullmatch(r"\d{3}").any())
         if (comma.any() and not self.semicolons) or (self.semicolons and beside_hundreds):
             self.refuse(name, doubtful, f"could be a decimal or thousands. {remedy}")
         return "," if comma.any() else "."
@@ -109,6 +113,9 @@ def read_sheet(
     limits.check_file(path, limits.TABLE_BYTES)
     mark = decimal and {"point": ".", "comma": ","}[choose("decimal mark", decimal, ("point", "comma"))]
     names = {plain_name(name) for name in expected}
+    if path.suffix.lower() == ".mat":
+        header, *body = matlab_rows(path, worksheet)
+        return Sheet(path, _body(path, (0, header), enumerate(body, 1)), ".", False)
     if zipfile.is_zipfile(path):
         return Sheet(path, _frame(path, _workbook_rows(path, worksheet), names), mark, False)
     text = read_text(path, limits.TABLE_BYTES)
@@ -186,9 +193,12 @@ def _frame(path: Path, raw: Iterable[_Row], names: set[str]) -> pd.DataFrame:
         raise UserError(f"{path} is empty. It needs a header row and data.")
     scores = [_header_score(cells, names) for _, cells in top]
     first = scores.index(max(scores))
-    header = top[first][1]
-    lines, body = [], []
-    for line, cells in itertools.chain(top[first + 1 :], rows):
+    return _body(path, top[first], itertools.chain(top[first + 1 :], rows))
+
+
+def _body(path: Path, top: _Row, rows: Iterable[_Row]) -> pd.DataFrame:
+    header, lines, body = top[1], [], []
+    for line, cells in rows:
         if cells == header or (cells[0].startswith("#") and not any(cells[1:])):
             continue  # the header again, where files were joined, or a comment
         if any(cells[len(header) :]):
@@ -201,6 +211,22 @@ def _frame(path: Path, raw: Iterable[_Row], names: set[str]) -> pd.DataFrame:
         if len(body) * len(header) > limits.TABLE_CELLS:
             limits.check_count(f"{path}, cells", len(body) * len(header), limits.TABLE_CELLS, "Split the file.")
     if not body:
-        raise UserError(f"{path} has no data below its header (line {top[first][0]}). Check the file.")
+        raise UserError(f"{path} has no data below its header (line {top[0]}). Check the file.")
     frame = pd.DataFrame(np.array(body, dtype=object), index=lines, columns=header, dtype=object)
+    _refuse_summaries(path, frame)
     return frame.loc[:, frame.columns != ""]
+
+
+def _refuse_summaries(path: Path, frame: pd.DataFrame) -> None:
+    """Refuse a row such as "Mean" under the data. A word that recurs in its column is a label like any other."""
+    for _, column in frame.items():
+        last = {plain_name(cell): line for line, cell in column.tail(_SUMMARY_ROWS).items()}
+        for word in sorted(
+            last.keys() & (SUMMARY_WORDS | {"m"} if "sd" in last else SUMMARY_WORDS), key=last.__getitem__
+        ):
+            if len(frame) > 2 and (column == column[last[word]]).sum() == 1:
+                raise UserError(
+                    f"{path}, line {last[word]}: '{column[last[word]]}' seems to sum up the rows above, "
+                    "and would count "
+                    "as data. Remove it and any like it, or rename it."
+                )

@@ -10,8 +10,16 @@ from vplab_core.provenance import versions
 from vplab_core.tables import write_table
 from vplab_course.groups import describe_row
 
-from vplab_participants.columns import COLUMNS, LONG_COLUMNS, Column, columns_of, stimulus_columns, values_by_column
-from vplab_participants.entries import AttemptRow
+from vplab_participants.columns import (
+    COLUMNS,
+    IMPORT_COLUMNS,
+    LONG_COLUMNS,
+    Column,
+    columns_of,
+    stimulus_columns,
+    values_by_column,
+)
+from vplab_participants.entries import AttemptRow, Reported
 from vplab_participants.formats import session_format
 from vplab_participants.records import JOURNAL, Person, Session
 
@@ -83,7 +91,7 @@ def write_dataset(root: Path, name: str, people: Iterable[Person]) -> list[str]:
     texts["participants.json"] = json.dumps(_describe(_PERSON_COLUMNS), indent=2)
     for version, label in _TASK_LABELS.items():
         if any(root.glob(f"sub-*/ses-*/beh/*_task-{label}_beh.tsv")):  # BIDS forbids a sidecar with no table
-            columns = COLUMNS if version == 1 else stimulus_columns() | COLUMNS | LONG_COLUMNS
+            columns = COLUMNS if version == 1 else stimulus_columns() | COLUMNS | LONG_COLUMNS | IMPORT_COLUMNS
             texts[f"task-{label}_beh.json"] = json.dumps({"TaskName": label, **_describe(columns)}, indent=2)
     warnings = _try_writing(
         root / "participants.tsv", lambda path: write_table(path, ["participant_id", *_PERSON_COLUMNS], rows)
@@ -111,9 +119,10 @@ def is_stale(session: Session) -> bool:
 
 
 def trial_rows(session: Session) -> list[dict[str, Any]]:
-    """Return a row for each attempt."""
+    """Return a row for each attempt, or for each imported threshold."""
     shared = {"stage": session.stage, "source": session.header.source}
-    return [values_by_column(attempt) | shared for attempt in session.events(AttemptRow)]
+    attempts = [values_by_column(attempt) | shared for attempt in session.events(AttemptRow)]
+    return attempts or [vars(reported) | shared for reported in session.events(Reported)]
 
 
 def write_session(session: Session) -> list[str]:

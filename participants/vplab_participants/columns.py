@@ -69,7 +69,7 @@ COLUMNS = {
     "gaze_y_deg": Column("Mean gaze during the stimulus, upward from the fixation point.", "deg"),
     "gaze_max_deg": Column("The gaze's greatest distance from the fixation point during the stimulus.", "deg"),
     "blinks": Column("Losses of gaze while fixation was enforced."),
-    "task": Column("The task's name. In the short form and in imports, the stage's."),
+    "task": Column("The task's name. In the short form, the stage's."),
     "condition": Column("The values of the task's split."),
     "track": Column("The run of the procedure, from 1 within the session, task and condition."),
 }
@@ -86,6 +86,9 @@ LONG_COLUMNS = {
     "standard_phase_deg": Column("With two intervals, the phase of the Gabor that has the base value.", "deg"),
 }
 """Those that a course in the long form adds, beside its stimuli's settings."""
+
+IMPORT_COLUMNS = {"threshold": Column("A threshold that was imported without its trials.", "arbitrary")}
+"""Those that an import in format 2 adds."""
 
 _OF_THE_ATTEMPT = {*AttemptRow.model_fields, *_ONSETS.values(), "stage", "source"}
 
@@ -107,8 +110,10 @@ def stimulus_columns() -> dict[str, Column]:
 
 def columns_of(header: Header) -> list[str]:
     """Return a session's columns. They follow from the design, and are the same in all of a person's sessions."""
-    if not isinstance(header, RunHeader) or session_format(header) == 1:
+    if session_format(header) == 1:
         return list(COLUMNS)
+    if not isinstance(header, RunHeader):
+        return [*COLUMNS, *IMPORT_COLUMNS]
     settings = (column_of(name) for task in header.plan.course.tasks for name in task.variants[0].values())
     return list(dict.fromkeys([*COLUMNS, *LONG_COLUMNS, *settings]))
 

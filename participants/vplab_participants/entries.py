@@ -6,9 +6,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from vplab_core.settings import Settings
 from vplab_course.criterion import Then, Trained
+from vplab_course.forms.design import TRAINING
 from vplab_course.forms.form import Plan
 from vplab_course.groups import Row
 from vplab_course.schedule import Schedule
+from vplab_course.task import Measure
 from vplab_course.trial import Feedback, Outcome, Phase, Side, TrialKind
 
 Source = Literal["booth", "imported", "rehearsal", "simulated"]
@@ -16,6 +18,8 @@ Eye = Literal["both", "left", "right"]
 Tone = Literal["low", "high1", "high2", "high3"]
 ResponseClock = Literal["key-queue", "window", "simulated"]
 """What timed a key: the system's queue of key events, or the window, which looks once a frame."""
+Place = Literal["pretest", "training", "test"]
+"""Where an imported session stands in its course."""
 CRITERIA = ("normal_vision", "no_disease", "consent")
 
 
@@ -147,8 +151,23 @@ class ImportHeader(BaseModel):
     source_session: str
     files: list[str]
     digest: str
+    """Of the sorted trials. A vplab that knows only format 1 tells a repeated import by it."""
     at: str
     versions: dict[str, str]
+    cautions: list[str] = []
+    format: int = 1
+    """1 holds trials of one task, which has the stage's name. The fields below need 2."""
+    given_place: Place | None = None
+    trained: list[str] = []
+    """The tasks that the user named as trained."""
+    measure: Measure | None = None
+    """If the user chose it."""
+    conditions_are_noise: bool = False
+
+    @property
+    def place(self) -> Place:
+        """Where it stands in its course."""
+        return self.given_place or ("training" if self.stage == TRAINING else "test")
 
 
 Header = RunHeader | ImportHeader
@@ -218,6 +237,15 @@ class AttemptRow(Event):
     gaze_file: str | None = None
 
 
+class Reported(Event):
+    """A threshold that was imported without its trials."""
+
+    event: Literal["threshold"] = "threshold"
+    task: str
+    condition: str
+    threshold: float | None
+
+
 class Calibrated(Event):
     """What the tracker says of its calibration."""
 
@@ -277,5 +305,15 @@ class Finished(Event):
 
 
 JournalEntry = (
-    Began | AttemptRow | Calibrated | Paused | Reminded | PracticeRepeated | Quit | EdfOpened | EdfFetched | Finished
+    Began
+    | AttemptRow
+    | Reported
+    | Calibrated
+    | Paused
+    | Reminded
+    | PracticeRepeated
+    | Quit
+    | EdfOpened
+    | EdfFetched
+    | Finished
 )

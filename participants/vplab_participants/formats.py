@@ -1,7 +1,8 @@
 """Between stored lines and typed records. This is the only place that knows how the formats differ.
 
 Format 1 holds what the short form can say, and is written for that, so that an older vplab opens it. It is upgraded on
-reading. Format 2 holds a course in the long form, and an enrolment with counterbalancing.
+reading. Format 2 holds a course in the long form, an enrolment with counterbalancing, and an import with thresholds,
+tasks, conditions or a pre-test.
 """
 
 import functools
@@ -92,13 +93,15 @@ def log_entry(line: Line) -> LogEntry:
 
 def session_format(header: Header) -> int:
     """Return the format of a journal."""
-    return 2 if isinstance(header, RunHeader) and header.plan.short is None else 1
+    if isinstance(header, ImportHeader):
+        return header.format
+    return 2 if header.plan.short is None else 1
 
 
 def header_line(header: Header) -> Line:
     """Return a journal's first line."""
     if isinstance(header, ImportHeader):
-        return header.model_dump()
+        return {"source": header.source} | header.model_dump(exclude_defaults=True)
     schedule, short = header.schedule, header.plan.short
     line = {
         "source": header.source,
@@ -160,7 +163,7 @@ def journal_line(entry: Event, header: Header) -> Line:
     if session_format(header) == 2:
         return _dump(entry)
     if isinstance(header, ImportHeader):
-        return _dump(entry, {"task"})
+        return _dump(entry, {"task", "condition"})
     line = _dump(entry, _NEW_IN_2.get(type(entry)))
     if isinstance(entry, AttemptRow):
         line |= {key: entry.stimulus[key] for key in _STIMULUS_1}
@@ -170,12 +173,13 @@ def journal_line(entry: Event, header: Header) -> Line:
 
 def journal_entry(line: Line, header: Header) -> JournalEntry:
     """Read a later line of a journal. In format 1, a session's one task has the name of its stage."""
-    if session_format(header) == 1 and line["event"] == "attempt":
-        line = line | {"task": header.stage, "track": _track_1(line["kind"])}
+    if line["event"] == "attempt" and session_format(header) == 1:
+        line["task"] = header.stage
+        line.setdefault("track", _track_1(line["kind"]))
         if isinstance(header, RunHeader):
             line["level"] = line["level_asked"] = abs(line["offset_deg"])
             line["stimulus"] = {key: line[key] for key in _STIMULUS_1}
             line["onsets"] = {phase: line[key] for key, phase in _ONSETS_1.items() if key in line}
     elif session_format(header) == 1 and line["event"] == "sitting" and line.get("rig"):
         line = line | {"calibrated": bool(line["rig"]["luminance"]["grey"])}
-    return _journal_reader().validate_python(line)
+    return _journal_reader().validator.validate_python(line)  # type: ignore[no-any-return]

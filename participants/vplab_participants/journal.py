@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json
 from vplab_core import limits
 from vplab_core.files import check_format, damaged, write_atomic
 
@@ -30,7 +31,7 @@ def _decode(line: bytes) -> Line | None:
     line = line.rstrip(b"\r\n")
     if line[-_TAIL:] != b',"crc":"%08x"}' % zlib.crc32(line[:-_TAIL]):
         return None
-    entry: Line = json.loads(line[:-_TAIL] + b"}")
+    entry: Line = from_json(line[:-_TAIL] + b"}")
     return entry
 
 

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar, get_args
 
 from vplab_core.provenance import timestamp
 from vplab_course.attempts import SessionState
@@ -25,7 +25,9 @@ from vplab_participants.entries import (
     Excluded,
     Finished,
     Header,
+    ImportHeader,
     LogEntry,
+    Place,
     PracticeRepeated,
     Record,
     Restored,
@@ -205,11 +207,30 @@ class Person:
 
     @property
     def stages(self) -> list[Stage]:
-        """The stages of their course. Imported sessions are training, or tests that follow it."""
+        """The stages that they take."""
+        return [stage for stage in self.all_stages if stage.tasks]
+
+    @property
+    def all_stages(self) -> list[Stage]:
+        """With those that they skip. Imported ones are pre-tests, then training, then tests."""
         if plan := self.plan:
-            return plan.course.taken
-        names = dict.fromkeys([TRAINING, *(session.stage for session in self.kept_sessions)])
-        return [Stage(name=name, kind="training" if name == TRAINING else "test", tasks=(name,)) for name in names]
+            return list(plan.course.stages)
+        by_place: dict[Place, dict[str, Stage]] = {place: {} for place in get_args(Place)}
+        for header in self.imports:
+            # In format 1, only a test's first session counts.
+            count = sum(other.stage == header.stage for other in self.imports) if header.format > 1 else 1
+            kind: Literal["training", "test"] = "training" if header.place == "training" else "test"
+            stage = Stage(name=header.stage, kind=kind, tasks=(header.stage,), sessions=min(count, 100))
+            by_place[header.place][header.stage] = stage
+        if not by_place["training"]:  # with no tasks, it stands for a training that is not on record
+            tasks = () if by_place["pretest"] else (TRAINING,)
+            by_place["training"][TRAINING] = Stage(name=TRAINING, kind="training", tasks=tasks)
+        return [stage for stages in by_place.values() for stage in stages.values()]
+
+    @property
+    def imports(self) -> list[ImportHeader]:
+        """The headers of the imported sessions that were not excluded."""
+        return [session.header for session in self.kept_sessions if isinstance(session.header, ImportHeader)]
 
     @property
     def exit(self) -> Excluded | Withdrawn | None:

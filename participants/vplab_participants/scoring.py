@@ -11,7 +11,7 @@ from vplab_course.procedures.procedure import Threshold
 from vplab_course.stages import Progress
 from vplab_course.trial import ANSWERED, Outcome
 
-from vplab_participants.entries import AttemptRow, RunHeader
+from vplab_participants.entries import AttemptRow, Reported, RunHeader
 from vplab_participants.outliers import sn_outliers
 from vplab_participants.records import Person, Session
 
@@ -25,6 +25,7 @@ class SessionScore:
     correct: NDArray[np.bool_]
     level: NDArray[np.float64]
     """Without its sign. An imported trial's may be NaN."""
+    response_time: NDArray[np.float64]
     block: NDArray[np.int64]
     outlier: NDArray[np.bool_]
     scored: NDArray[np.bool_]
@@ -60,6 +61,7 @@ def score_sessions(person: Person, threshold: float) -> tuple[list[SessionScore]
             rows=rows,
             correct=np.array([row.outcome is Outcome.CORRECT for row in rows], dtype=bool),
             level=np.abs(np.array([row.level for row in rows], dtype=np.float64)),
+            response_time=np.array([row.response_time for row in rows], dtype=np.float64),
             block=np.array([row.block for row in rows], dtype=np.int64),
             outlier=outlier,
             scored=np.array([row.outcome is not Outcome.UNSCORED for row in rows], dtype=bool) & ~outlier,
@@ -69,8 +71,9 @@ def score_sessions(person: Person, threshold: float) -> tuple[list[SessionScore]
 
 
 def counted_scores(person: Person, scores: Sequence[SessionScore]) -> dict[str, list[SessionScore]]:
-    """Return, by stage, the finished sessions that count towards it and have scored trials."""
-    usable = {score.session.number: score for score in scores if score.session.finished and score.scored.any()}
+    """Return, by stage, the finished sessions that count towards it and have scored trials or thresholds."""
+    filled = (score for score in scores if score.scored.any() or score.session.events(Reported))
+    usable = {score.session.number: score for score in filled if score.session.finished}
     progress = Progress.of(person.stages, ((number, score.session.stage) for number, score in usable.items()))
     return {stage: [usable[number] for number in numbers] for stage, numbers in progress.counted.items()}
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from helpers import SEED, configure, settings_of
 from PIL import Image
-from vplab_analysis.changes import changes_of
-from vplab_analysis.measures import Measured
+from vplab_analysis.scores.changes import changes_of, roles_in
+from vplab_analysis.scores.measures import Measured
 
 from vplab import Study
 from vplab.presets import PRESETS
@@ -36,7 +36,7 @@ def changes(preset, group, sessions):
         for number, (stage, levels) in enumerate(sessions, 1)
         for key, level in levels.items()
     ]
-    return {(c.task, c.stage): c for c in changes_of(course.stages, course, rows)}
+    return {(c.task, c.stage): c for c in changes_of(course.stages, roles_in(course), rows)}
 
 
 def test_with_a_pretest_transfer_is_a_ratio_of_improvements():
@@ -95,11 +95,14 @@ def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path
     with Image.open(tmp_path / "p.png") as picture:
         assert picture.width > 600
     study, planted = Study(tmp_path, output=io.StringIO()), PRESETS[preset]["observer"]
-    stages = [stage | {"sessions": 2} if stage["kind"] == "training" else stage for stage in PRESETS[preset]["stages"]]
-    alike = {"slope": 6, "threshold_sd_log10": 0, "improvement_sd": 0, "transfer_sd": 0}
+    stages = [
+        stage | ({"sessions": 2} if stage["kind"] == "training" else {"tracks": 2 * stage.get("tracks", 1)})
+        for stage in PRESETS[preset]["stages"]
+    ]
+    alike = {"slope": 10, "lapse": 0, "threshold_sd_log10": 0, "improvement_sd": 0, "transfer_sd": 0}
     configure(study, stages=stages, observer=alike)
     study.cohort(per_group=3, seed=SEED)
-    assert "Simulated people (not real data)" in study.report().read_text("utf-8")
+    assert "On the trained task" in study.report().read_text("utf-8")
     table = study.tables()["changes"]
     trained = table[table["trained"]]
     assert trained["improvement"].mean() == pytest.approx(planted["improvement"], abs=0.08)

@@ -5,7 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from vplab_analysis.anova import from_formula, ranks
+from vplab_analysis.statistics.anova import ranks
+from vplab_analysis.statistics.formula import from_formula
 
 from vplab import stats
 
@@ -55,7 +56,7 @@ def test_art(cases, run):
             if theirs in want:
                 same_rows(got[ours], want[theirs], case)
         close(max(row["stripped_F"] for row in got["anova"]), want["max_stripped_F"], case)
-        design, y = from_formula(data, formula)
+        design, y, _ = from_formula(data, formula)
         for name in design.terms:
             close(design.aligned(name, y), want["aligned"][name], case)
             assert list(ranks(design.aligned(name, y))) == want["ranks"][name]

@@ -1,11 +1,12 @@
 import html
+import itertools
 import json
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SEED, TINY_NETWORK, configure
+from helpers import SEED, SHORT, TINY_NETWORK, configure
 from playwright.sync_api import sync_playwright
 
 from vplab import Study
@@ -31,7 +32,7 @@ def load(study, people):
 
 def text_of(study):
     page = re.sub(r"<style>.*</style>|<[^>]+>", " ", study.report().read_text("utf-8"), flags=re.S)
-    assert not re.search(r"\b(nan|inf|none)\b", page.replace("is none carried", "").replace("None of", ""), re.I)
+    assert not re.search(r"\b(nan|inf|none)\b", page, re.I)
     for table in (study.folder / "report/tables").iterdir():
         assert not re.search(r"(^|\t)(nan|-?inf|None|<NA>)(\t|$)", table.read_text("utf-8"), re.M)
     return html.unescape(page)
@@ -42,7 +43,10 @@ UNTIDY = {
     "one session": ({"a": ("", [10]), "b": ("", [12])}, "nobody has finished two"),
     "no gain": ({f"p{n}": (GROUPS[n % 4], [15, 15 - n % 2, 12]) for n in range(8)}, "Nobody gained"),
     "ceiling": ({f"p{n}": (GROUPS[n % 4], [20, 20, 20]) for n in range(8)}, "no error variance"),
-    "nothing right": ({"a": ("", [0, 5, 3]), "b": ("", [0, 0, 0])}, "LI and SI"),
+    "nothing right": (
+        {"a": ("", [0, 5, 3]), "b": ("", [0, 0, 0])},
+        "the first had no right answer: a, b",
+    ),
     "an empty cell": ({f"p{n}": (GROUPS[n % 3], [10, 13 + n, 12]) for n in range(6)}, "has no data"),
     "unbalanced, half done": (
         {f"p{n}": (GROUPS[n % 4], [10, 11 + n, 12][: 3 - (n > 6)]) for n in range(9)},
@@ -88,7 +92,7 @@ def test_planted_effects_are_recovered_and_sources_stay_apart(study):
     )
     assert all(
         words in text
-        for words in ("fell asleep", "with the excluded people", "cannot fail", "Rehearsal", "8 trials at each")
+        for words in ("fell asleep", "with the excluded people", "cannot fail", "Rehearsal", "16 trials each")
     )
 
 
@@ -151,3 +155,107 @@ def test_the_page_in_a_browser(study, program):
     assert [url for url in requests if not url.startswith("data:")] == [page_path.as_uri()]
     assert "\t=" not in (study.folder / "report/tables/participants.tsv").read_text("utf-8")
     assert {path.suffix for path in study.folder.glob("report/figures/*")} == {".pdf", ".svg"}
+
+
+def overprinted(figure):
+    """Return the pairs of tick labels, titles and legends that touch."""
+    figure.draw_without_rendering()
+    texts = [*figure.legends, *(ax.title for ax in figure.axes if ax.get_title())]
+    for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+        low, high = sorted(axis.get_view_interval())
+        shown = [
+            tick.label1 for tick in axis.get_major_ticks(len(axis.get_majorticklocs())) if low <= tick.get_loc() <= high
+        ]
+        texts += [
+            text
+            for text in (*shown, axis.label)
+            if text.get_text() and text.get_visible() and text.get_rotation() % 90 == 0
+        ]
+    boxes = [(text, text.get_window_extent().padded(-0.5)) for text in texts]
+    return [(a, b) for (a, one), (b, other) in itertools.combinations(boxes, 2) if one.overlaps(other)]
+
+
+def test_no_labels_touch_with_many_days_and_long_names(study, tmp_path):
+    rng = np.random.default_rng(SEED)
+    groups = [f"a rather long name of group {n}" for n in range(7)]
+    rows = [
+        (f"p{n}", groups[n % 7], session, task, rng.lognormal(n / 5))
+        for n in range(14)
+        for session, task in [
+            ("pre", "x"),
+            ("pre", "y"),
+            *((day, "x") for day in range(1, 41 - n)),
+            ("post", "x"),
+            ("post", "y"),
+            ("retention", "x"),
+        ]
+    ]
+    pd.DataFrame(rows, columns=["subject", "group", "session", "task", "threshold"]).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    study.import_trials(tmp_path / "t.csv")
+    figures = study.figures()
+    assert set(figures) == {"imported_curves", "imported_transfer"}
+    assert [overprinted(figure) for figure in figures.values()] == [[], []]
+    assert not (study.folder / "report").exists()
+    assert "Manenti" not in text_of(study)
+
+
+def test_an_unfinished_study_of_three(study):
+    configure(study, schedule={"repeats": 3}, course={"use_criterion": False, "max_sessions": 3})
+    for label, group, sessions in (("a", 1, 2), ("b", 3, 2), ("c", 3, 4)):
+        study.enroll(label, group=GROUPS[group])
+        for _ in range(sessions):
+            study.run(label, headless=True)
+    text, figures = text_of(study), study.figures()
+    assert "unfinished: 3 have sessions left" in text
+    assert text.count("of a study that is unfinished") >= len(figures) - 1
+    assert "Figure 2 of Manenti" in text
+    assert "“location”" not in text  # nobody has taken it
+    ax = figures["rehearsal_curves"].axes[0]
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["1\n1/2", "2\n1/2", "3\n0/1"]
+    lines = (line for figure in figures.values() for ax in figure.axes for line in ax.lines)
+    assert {line.get_color() for line in lines if line.get_label() == GROUPS[3]} == {"#CC79A7"}
+    assert {name: found for name, figure in figures.items() if (found := overprinted(figure))} == {}
+
+
+def test_seven_a_group_cannot_be_significant_after_holm(study):
+    load(study, {f"p{n}": (GROUPS[n % 4], [10, 14 + n % 5, 11 + n % 3]) for n in range(28)})
+    study.report()
+    cautions = json.loads((study.folder / "report/results.json").read_text())["cautions"]
+    assert any("after Holm’s adjustment" in text and "n = 7 cannot give a p below 0.062" in text for text in cautions)
+
+
+def test_methods_say_what_was_really_shown(study):
+    configure(study, groups=[{"name": "one", "offsets_deg": [5]}], tests=[], trial={"stimulus_s": 0.024}, **SHORT)
+    configure(study, stimulus={"contrast": 0.1})
+    configure(
+        study,
+        "rig.toml",
+        screen={"refresh_hz": 60},
+        luminance={"grey": [[n, 2 * n] for n in (0, 8, 20, 22, 128, 255)], "background": 40},
+    )
+    study.enroll("p1")
+    study.run("p1", headless=True)
+    text = text_of(study)
+    assert "the stimulus (17 ms)" in text
+    assert "orientation was 5°, on 4 trials" in text
+    assert "contrast of 0.1." in text  # from grey level 20 to 22
+    assert not any(words in text for words in ("Manenti", "Welch", "Specificity", "Holm"))
+    configure(study, stimulus={"contrast": 0.11})
+    study.enroll("p2")
+    study.run("p2", headless=True)
+    assert "contrast of 0.1." in text_of(study)
+    assert "had other settings than the rest" in text_of(study)
+
+
+def test_a_long_form_report_has_its_figures_and_tells_counterbalanced_tasks_apart(tmp_path):
+    study = Study.init(tmp_path, preset="precision")
+    stages = [stage | {"tracks": 1, "blocks": 1, "sessions": 2} for stage in PRESETS["precision"]["stages"]]
+    configure(study, stages=stages)
+    study.cohort(per_group=2, seed=SEED)
+    names = ("curves", "transfer", "noise", "trial_curves", "psychometric", "tracks", "response_times", "stimuli")
+    figures = study.figures()
+    assert list(figures) == [f"simulated_{name}" for name in names]
+    assert {name: found for name, figure in figures.items() if (found := overprinted(figure))} == {}
+    assert "For each person, this differed from the task “trained”" in text_of(study)

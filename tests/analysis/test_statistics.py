@@ -10,10 +10,10 @@ import scipy.stats
 from helpers import SEED
 from hypothesis import given
 from hypothesis import strategies as st
-from vplab_analysis import effects
-from vplab_analysis.anova import Factorial
-from vplab_analysis.permutation import permutation_test
-from vplab_analysis.rsa import compare_geometries
+from vplab_analysis.statistics import effects
+from vplab_analysis.statistics.anova import Factorial
+from vplab_analysis.statistics.permutation import permutation_test
+from vplab_analysis.statistics.rsa import compare_geometries
 from vplab_participants.outliers import sn_outliers
 
 from vplab import UserError, stats
@@ -84,9 +84,9 @@ def test_repeated_measures_equal_pingouins_and_contrasts_use_their_own_stratum()
     ("rows", "formula", "message"),
     [
         (slice(None), "y ~ a + w", "every interaction"),
-        (slice(None), "y ~ a * w + Error(id/w)", "not understood"),
+        (slice(None), "y ~ a * w + Error(id/w/a)", "not understood"),
+        (slice(None), "y ~ a * w + Error(id/a)", "has a within people, and the table has w"),
         (slice(None), "y ~ a * ww", "Did you mean 'w'"),
-        (slice(1, None), "y ~ a * w + (1|id)", "balanced"),
         (slice(0, 3), "y ~ a * w", "y,w1 has no data"),
         (slice(0, 4), "y ~ a * w", "no error"),
     ],

@@ -27,7 +27,12 @@ Folder = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folde
 Participant = Annotated[str, typer.Argument(metavar="ID", help="The person's pseudonymous ID.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 Decimal = Annotated[str | None, typer.Option(metavar="point|comma", help="The decimal mark, where it is ambiguous.")]
-Worksheet = Annotated[str | None, typer.Option(metavar="NAME", help="The worksheet of an xlsx file.")]
+Worksheet = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The worksheet of an xlsx, or the variable of a .mat.")
+]
+LevelScale = Annotated[
+    str | None, typer.Option(metavar="linear|log10|db", help="The scale of the levels. Results are linear.")
+]
 
 
 def _version(asked: bool) -> None:
@@ -58,12 +63,17 @@ def whole_numbers(text: str, option: str) -> list[int]:
         raise UserError(f"{option} '{text}' is not understood. Give whole numbers and commas, such as 5,10.") from None
 
 
+def printable(text: str) -> str:
+    """Keep a user's text from steering the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def _cell(value: Any, digits: int) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
     if isinstance(value, float):
         return f"{value:.2g}" if 0 < abs(value) < 10**-digits else f"{value:.{digits}f}"
-    return "".join(character if character.isprintable() else " " for character in str(value))
+    return printable(str(value))
 
 
 def show(table: "pd.DataFrame", digits: int = 3) -> None:

@@ -8,7 +8,7 @@ import typer
 from vplab_core.errors import UserError
 
 import vplab
-from vplab.cli.common import Decimal, Folder, Participant, Worksheet, app, open_study, show
+from vplab.cli.common import Decimal, Folder, LevelScale, Participant, Worksheet, app, open_study, show
 from vplab.presets import PRESETS
 
 Eligible = Annotated[
@@ -159,13 +159,14 @@ def withdraw(
 def import_trials(
     folder: Folder,
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="CSV, TSV or xlsx, with a row for each trial.")
+        list[Path], typer.Argument(metavar="FILE...", help="CSV, TSV, xlsx or .mat, with trials or thresholds.")
     ],
     column: Annotated[
         list[str] | None,
         typer.Option(
             metavar="ROLE=NAME",
-            help="Roles: participant, session, group, stage, level, correct, response, answer, response_time, onset.",
+            help="Roles: participant, session, group, stage, task, condition, threshold, level, correct, response, "
+            "answer, response_time, onset, track, trial.",
         ),
     ] = None,
     where: Annotated[
@@ -185,9 +186,22 @@ def import_trials(
     join_files: Annotated[
         bool, typer.Option("--join-files", help="A session may be spread over several files.")
     ] = False,
+    trained: Annotated[list[str] | None, typer.Option(metavar="TASK", help="The task that was trained.")] = None,
+    level_scale: LevelScale = None,
+    measure: Annotated[
+        str | None,
+        typer.Option(metavar="threshold|accuracy", help="Unset, threshold if the levels follow the answers."),
+    ] = None,
+    wide: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ROLE", help="What columns of thresholds stand for: session, participant, task, condition."
+        ),
+    ] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Correct stored sessions. The old ones are kept.")] = False,
 ) -> None:
-    """Import other programs' trial tables."""
-    from vplab_participants.importing.roles import split_pair
+    """Import other programs' tables of trials or of thresholds."""
+    from vplab_participants.importing.options import split_pair
 
     added = open_study(folder).import_trials(
         *files,
@@ -199,7 +213,13 @@ def import_trials(
         decimal=decimal,
         sheet=sheet,
         join_files=join_files,
+        trained=trained or (),
+        level_scale=level_scale,
+        measure=measure,
+        wide=wide,
+        replace=replace,
     )
-    show(added.head(60))
+    unused = [name for name in ("n_trials", "n_unanswered", "n_thresholds") if not added[name].any()]
+    show(added.drop(columns=unused).head(60))
     if len(added) > 60:
         print(f"... and {len(added) - 60} more sessions.")

@@ -9,7 +9,7 @@ import typer
 from vplab_core.errors import UserError
 
 import vplab
-from vplab.cli.common import AsJson, Decimal, Worksheet, app, show_result
+from vplab.cli.common import AsJson, Decimal, LevelScale, Worksheet, app, printable, show_result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,10 +19,13 @@ commands = typer.Typer(
 )
 app.add_typer(commands, name="stats")
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV or xlsx.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, xlsx or .mat.")]
 Value = Annotated[str, typer.Option(metavar="COLUMN", help="The numbers.")]
 Group = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="Compare its two groups: the first by name minus the second.")
+]
+Paired = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="With --group, test the difference within each ID of this column.")
 ]
 Formula = Annotated[str, typer.Option(help='Such as "y ~ a * b", with "+ Error(id)" for repeated measures.')]
 
@@ -35,27 +38,47 @@ def _read(
     *,
     gaps: bool = False,
 ) -> "pd.DataFrame":
-    """Read columns of numbers and of labels. Unless `gaps` are allowed, a missing value is refused with its line."""
+    """Read columns of numbers and of labels, and the others as text. `optional` and `gaps` allow empty cells."""
     import pandas as pd
     from vplab_core.sheets import read_sheet
 
     names = [name for name in labels if name]
     sheet = read_sheet(source[0], [*numbers, *names], decimal=source[1], worksheet=source[2])
-    columns = {name: sheet.numbers(name, required=not gaps) for name in (*numbers, *filter(sheet.matches, optional))}
-    return pd.DataFrame(columns | {name: sheet.categories(name) for name in names}).reset_index(drop=True)
+    columns = {name: sheet.numbers(name, required=not gaps) for name in numbers}
+    columns |= {name: sheet.numbers(name) for name in optional if sheet.matches(name)}
+    columns |= {name: sheet.categories(name) for name in names}
+    used = {sheet.column(name) for name in columns}
+    others = {name: cells.mask(cells == "") for name, cells in sheet.cells.items() if name not in used}
+    return pd.DataFrame(others | columns).reset_index(drop=True)
 
 
-def _for_formula(source: tuple[Path, str | None, str | None], formula: str) -> "pd.DataFrame":
-    from vplab_analysis.anova import parse_formula
+def _for_formula(source: tuple[Path, str | None, str | None], text: str) -> "pd.DataFrame":
+    from vplab_analysis.statistics.formula import parse_formula
 
-    response, factors, subject = parse_formula(formula)
-    return _read(source, [response], [*factors, subject])
+    formula = parse_formula(text)
+    return _read(source, [formula.response], [*formula.factors, formula.subject], gaps=formula.subject is not None)
 
 
-def _effect(data: "pd.DataFrame", value: str, group: str | None) -> dict[str, Any]:
-    g = vplab.stats.hedges_g(data, value, group=group)
+def _effect(data: "pd.DataFrame", value: str, group: str | None, paired: str | None) -> dict[str, Any]:
+    from vplab_analysis.statistics.samples import samples_of
+
+    g = vplab.stats.hedges_g(data, value, group=group, paired=paired)
+    n = len(samples_of(data, value, group, paired).first) if paired else len(data)
     compared = {"groups": sorted(set(data[group]))} if group else {}
-    return {"hedges_g": g.g, "hedges_g_exact": g.g_exact, "g_low": g.low, "g_high": g.high, "n": len(data), **compared}
+    return {"hedges_g": g.g, "hedges_g_exact": g.g_exact, "g_low": g.low, "g_high": g.high, "n": n, **compared}
+
+
+def _show(result: dict[str, Any], as_json: bool) -> None:
+    """Print a result, and last its cautions with those of its tables."""
+    cautions = result.pop("cautions", [])
+    cautions += [caution for value in result.values() for caution in getattr(value, "attrs", {}).get("cautions", [])]
+    cautions = list(dict.fromkeys(cautions))
+    if as_json:
+        show_result(result | {"cautions": cautions}, as_json)
+        return
+    show_result(result, as_json)
+    for caution in cautions:
+        print(f"Caution: {printable(caution)}")
 
 
 @commands.command()
@@ -72,9 +95,7 @@ def art(
     """ANOVA of aligned ranks, with the plain ANOVA beside it."""
     data = _for_formula((file, decimal, sheet), formula)
     result = {"anova": vplab.stats.art_anova(data, formula), "plain_anova": vplab.stats.anova(data, formula)}
-    show_result(
-        result | ({"contrasts": vplab.stats.art_contrasts(data, formula, contrasts)} if contrasts else {}), as_json
-    )
+    _show(result | ({"contrasts": vplab.stats.art_contrasts(data, formula, contrasts)} if contrasts else {}), as_json)
 
 
 @commands.command()
@@ -82,7 +103,7 @@ def anova(
     file: File, formula: Formula, decimal: Decimal = None, sheet: Worksheet = None, as_json: AsJson = False
 ) -> None:
     """Plain Type III ANOVA."""
-    show_result({"anova": vplab.stats.anova(_for_formula((file, decimal, sheet), formula), formula)}, as_json)
+    _show({"anova": vplab.stats.anova(_for_formula((file, decimal, sheet), formula), formula)}, as_json)
 
 
 @commands.command()
@@ -90,13 +111,18 @@ def permutation(
     file: File,
     value: Value,
     group: Group = None,
+    paired: Paired = None,
     decimal: Decimal = None,
     sheet: Worksheet = None,
     as_json: AsJson = False,
 ) -> None:
     """Permutation test of a mean against 0, or between two groups, with Hedges' g."""
-    data = _read((file, decimal, sheet), [value], [group])
-    show_result(asdict(vplab.stats.permutation_test(data, value, group=group)) | _effect(data, value, group), as_json)
+    data = _read((file, decimal, sheet), [value], [group, paired], gaps=paired is not None)
+    _show(
+        asdict(vplab.stats.permutation_test(data, value, group=group, paired=paired))
+        | _effect(data, value, group, paired),
+        as_json,
+    )
 
 
 @commands.command()
@@ -104,15 +130,17 @@ def ttest(
     file: File,
     value: Value,
     group: Group = None,
+    paired: Paired = None,
     alternative: Annotated[str, typer.Option(metavar="two-sided|greater|less")] = "two-sided",
     decimal: Decimal = None,
     sheet: Worksheet = None,
     as_json: AsJson = False,
 ) -> None:
     """Student's t-test against 0, or between two groups, with Hedges' g."""
-    data = _read((file, decimal, sheet), [value], [group])
-    show_result(
-        asdict(vplab.stats.t_test(data, value, group=group, alternative=alternative)) | _effect(data, value, group),
+    data = _read((file, decimal, sheet), [value], [group, paired], gaps=paired is not None)
+    _show(
+        asdict(vplab.stats.t_test(data, value, group=group, paired=paired, alternative=alternative))
+        | _effect(data, value, group, paired),
         as_json,
     )
 
@@ -122,7 +150,7 @@ def correlation(
     file: File, x: Value, y: Value, decimal: Decimal = None, sheet: Worksheet = None, as_json: AsJson = False
 ) -> None:
     """Pearson's correlation."""
-    show_result(asdict(vplab.stats.correlation(_read((file, decimal, sheet), [x, y]), x, y)), as_json)
+    _show(asdict(vplab.stats.correlation(_read((file, decimal, sheet), [x, y]), x, y)), as_json)
 
 
 @commands.command()
@@ -137,7 +165,8 @@ def outliers(
     """Outliers by Jones' Sn rule. Rows of data are counted from 0."""
     found = vplab.stats.outliers(_read((file, decimal, sheet), [value], gaps=True), value, threshold=threshold)
     warning = "" if found.sn > 0 else "Sn is 0 or undefined, so the rule does not apply and nothing is marked."
-    show_result({"sn": found.sn, "outlier_rows": found.mask.nonzero()[0].tolist(), "warning": warning}, as_json)
+    result = {"sn": found.sn, "outlier_rows": found.mask.nonzero()[0].tolist()}
+    _show(result | {"warning": warning if as_json else "", "cautions": [warning] if warning else []}, as_json)
 
 
 @commands.command()
@@ -152,13 +181,14 @@ def indices(
 ) -> None:
     """LI and SI from the columns first, last and transfer."""
     data = _read((file, decimal, sheet), ["first", "last"], optional=["transfer"])
-    show_result({"indices": vplab.stats.indices(data, thresholds=thresholds)}, as_json)
+    _show({"indices": vplab.stats.indices(data, thresholds=thresholds)}, as_json)
 
 
 @commands.command()
 def weibull(
     file: File,
     lapse: Annotated[str, typer.Option(metavar="RATE|free", help="free fits it, up to 0.06.")] = "0.02",
+    level_scale: LevelScale = None,
     decimal: Decimal = None,
     sheet: Worksheet = None,
     as_json: AsJson = False,
@@ -169,7 +199,7 @@ def weibull(
     except ValueError:
         raise UserError(f"--lapse '{lapse}' is not understood. Give a proportion such as 0.02, or free.") from None
     data = _read((file, decimal, sheet), ["level", "n_correct", "n_total"])
-    show_result(asdict(vplab.stats.fit_weibull(data, lapse=rate)), as_json)
+    _show(asdict(vplab.stats.fit_weibull(data, lapse=rate, level_scale=level_scale or "linear")), as_json)
 
 
 @commands.command()
@@ -179,4 +209,4 @@ def rsa(file: File, decimal: Decimal = None, sheet: Worksheet = None, as_json: A
     if table["r"].isna().all():
         raise UserError(f"{file}: the groups are all equally far apart on one side, so r is undefined.")
     best = table.dropna(axis=1, how="all").to_dict("records")[table["r"].idxmax()]
-    show_result(best | ({"steps": table} if len(table) > 1 else {}), as_json)
+    _show(best | table.attrs | ({"steps": table} if len(table) > 1 else {}), as_json)

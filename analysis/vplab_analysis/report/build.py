@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import get_args
 
 import pandas as pd
@@ -11,12 +10,18 @@ from vplab_course.forms.design import Design
 from vplab_course.groups import Group, Groups
 from vplab_participants.entries import Source
 
-from vplab_analysis.people import People
-from vplab_analysis.report import checks, human, invariance, layers, methods, networks, plots, tasks
-from vplab_analysis.report.page import Section, write_report
+from vplab_analysis.report.page import Section
+from vplab_analysis.report.sections import checks, invariance, layers, methods, networks, people
+from vplab_analysis.report.words.indices import Published, shared_with
+from vplab_analysis.report.words.procedure import ShownContrast
+from vplab_analysis.report.words.references import Work
+from vplab_analysis.report.write import Report
+from vplab_analysis.sample import Sample
+from vplab_analysis.scores.people import People
 from vplab_analysis.settings import AnalysisSettings
 
 _FULL_VARIANTS = 3
+_PEOPLE_TABLES = ("participants", "sessions", "aborts", "measures", "changes", "learning_curves", "bias")
 _NETWORK_TABLES = ("networks", "layers", "distances", "batches")
 _CNN_TABLES = ("choice", "same_different", "curves", "loss")
 
@@ -35,60 +40,78 @@ class Contents:
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Return the report's tables, by name."""
-        people = self.people
-        tables = {"participants": people.participants, "sessions": people.sessions, "aborts": people.aborts}
-        tables |= {"measures": people.measures, "changes": people.changes}
+        tables = {name: getattr(self.people, name) for name in _PEOPLE_TABLES}
         tables |= {name: runs.gather(self.simulations, name) for name in _NETWORK_TABLES}
         return tables | {name: runs.gather(self.cnns, name) for name in _CNN_TABLES}
 
 
-def _gaps(contents: Contents, has_people: bool) -> Section:
+def _gaps(contents: Contents, samples: Sequence[Sample]) -> Section:
     section, table = Section("missing", "What is missing"), contents.people.participants
-    if not has_people:
+    if not samples:
         section.add("missing", "No people: use `vplab run`, `vplab import` or `vplab cohort`.")
     if waiting := list(table.loc[table["source"].isna(), "participant"]):
         section.add("missing", f"Enrolled, with no session: {', '.join(waiting)}.")
-    if not contents.simulations and isinstance(contents.design, Design):
+    could_simulate = isinstance(contents.design, Design) and {sample.source for sample in samples} != {"imported"}
+    if not contents.simulations and could_simulate:
         section.add("missing", "No two-stream networks, and so no comparison with people: use `vplab simulate`.")
-    if not contents.cnns and isinstance(contents.design, Design):
+    if not contents.cnns and could_simulate:
         section.add("missing", "No CNN invariance study: use `vplab invariance`.")
     for sentence in contents.unfinished:
         section.add("missing", sentence)
     return section
 
 
-def build_report(
-    folder: Path,
-    contents: Contents,
-    settings: AnalysisSettings,
-    outlier_threshold: float,
-    published: dict[str, human.Published],
-) -> tuple[Path, list[str]]:
-    """Write the report, and return its page and its summary. Sources and variants are never pooled."""
-    present = set(contents.people.participants["source"])
-    samples = [human.Sample.of(contents.people, s, contents.design) for s in get_args(Source) if s in present]
-    on_paper = [sample for sample in samples if sample.has_paper_indices]
+def _network_sections(
+    contents: Contents, samples: Sequence[Sample], settings: AnalysisSettings, published: Published
+) -> tuple[list[Section], list[str]]:
+    """Return the sections of both network studies, with their methods last, and their answers."""
     variants = networks.Variant.all_of(contents.simulations, contents.design)
     full = variants if len(variants) <= _FULL_VARIANTS else variants[:1]
+    sections, answers = [], []
+    for variant in full:
+        section, answer = networks.behaviour_section(variant, published, brief=False)
+        layers.add_layers(section, variant, settings.layer_step)
+        sections.append(section)
+        answers.append(answer)
+    if len(variants) > 1:
+        sections.append(networks.robustness_section(variants))
+    sections += [networks.behaviour_section(variant, published, brief=True)[0] for variant in variants[len(full) :]]
+    for sample in (sample for sample in samples if sample.has("li")):
+        cites = bool(shared_with(published, sample.grouping))
+        sections += [networks.comparison_section(sample, variant, cites=cites) for variant in full]
     cnns: dict[str, list[runs.Result]] = {}
     for result in contents.cnns:
         cnns.setdefault(result.labels["variant"], []).append(result)
-    with plots.styled():
-        answered = [human.results_section(sample, settings, published["people"]) for sample in on_paper]
-        answered += [tasks.tasks_section(sample) for sample in samples if sample.has_long_form]
-        for variant in full:
-            answered.append(networks.behaviour_section(variant, published["networks"], brief=False))
-            layers.add_layers(answered[-1][0], variant, settings.layer_step)
-        sections = [section for section, _ in answered]
-        sections += [networks.robustness_section(variants)] if len(variants) > 1 else []
-        sections += [networks.behaviour_section(v, published["networks"], brief=True)[0] for v in variants[len(full) :]]
-        sections += [networks.comparison_section(sample, variant) for sample in on_paper for variant in full]
-        answered += (studies := [invariance.invariance_section(results) for results in cnns.values()])
-        sections += [*(section for section, _ in studies), *map(checks.checks_section, samples)]
-    sections += [methods.methods_section(samples, variants, cnns, outlier_threshold), _gaps(contents, bool(samples))]
-    summary = [answer for _, answer in answered if answer] or ["This study holds no results yet."]
-    summary += [
-        "SI is the share of the learning that is lost in a transfer test: 1 is none carried over, 0 is all."
-    ] * (" SI " in "".join(summary))
-    summary += contents.unfinished
-    return write_report(folder, contents.name, summary, [s for s in sections if s.blocks], contents.tables()), summary
+    for results in cnns.values():
+        section, answer = invariance.invariance_section(results)
+        sections.append(section)
+        answers.append(answer)
+    return [*sections, methods.network_methods(variants, cnns)], answers
+
+
+def build_report(
+    contents: Contents,
+    settings: AnalysisSettings,
+    *,
+    outlier_threshold: float,
+    published: dict[str, Published],
+    shown_contrast: ShownContrast,
+) -> Report:
+    """Compute and word the report. Sources and variants are never pooled."""
+    present = set(contents.people.participants["source"])
+    samples = [Sample.of(contents.people, source, contents.design) for source in get_args(Source) if source in present]
+    results, later, summary = [], [], []
+    for sample in samples:
+        section, answers = people.results_section(sample, settings, published["people"])
+        results.append(section)
+        summary += answers
+        later += [
+            checks.checks_section(sample, cites=Work.MANENTI in section.works, alpha=settings.alpha),
+            methods.people_methods(
+                sample, section, shown_contrast, outlier_threshold=outlier_threshold, lapse=settings.lapse
+            ),
+        ]
+    (*of_networks, their_methods), answers = _network_sections(contents, samples, settings, published["networks"])
+    sections = [*results, *of_networks, *later, their_methods, _gaps(contents, samples)]
+    summary = [*filter(None, [*summary, *answers])] or ["This study holds no results yet."]
+    return Report(contents.name, [*summary, *contents.unfinished], [s for s in sections if s.blocks], contents.tables())

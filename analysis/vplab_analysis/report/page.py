@@ -1,38 +1,84 @@
-"""The report as it is assembled: sections of text, tables, tests and figures, and how they are written out."""
+"""The report as it is assembled: sections of text, tables, tests and figures."""
 
-import base64
-import io
-import json
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 from vplab_core.errors import UserError
-from vplab_core.files import read_record, write_atomic
-from vplab_core.provenance import timestamp, versions
-from vplab_core.tables import jsonable, write_table
+
+from vplab_analysis.report.words.references import Work
+from vplab_analysis.report.words.tests import Test, floor_remark
+
+Kind = Literal["heading", "text", "paragraph", "caution", "missing", "table", "figure", "fold"]
+Draw = Callable[[], Figure]
+
+
+@dataclass
+class Block:
+    """One thing on the page. `text` is its words, its caption or its title."""
+
+    kind: Kind
+    text: str
+    columns: list[str] = field(default_factory=list)
+    rows: list[list[str]] = field(default_factory=list)
+    figure: str = ""
+    """The name of one of the section's figures."""
+    blocks: list["Block"] = field(default_factory=list)
+    """What is folded away."""
 
 
 @dataclass
 class Section:
-    """One part of the page. `label` warns that its data is not real, and is repeated on each figure and sentence."""
+    """One part of the page. `label` warns that its data is not real: once, and in all that may be copied from it."""
 
     key: str
     title: str
     label: str = ""
-    blocks: list[dict[str, Any]] = field(default_factory=list)
+    alpha: float = 0.05
+    blocks: list[Block] = field(default_factory=list)
     tests: list[dict[str, Any]] = field(default_factory=list)
-    files: dict[str, bytes] = field(default_factory=dict)
+    figures: dict[str, Draw] = field(default_factory=dict)
+    notes: dict[str, Kind] = field(default_factory=dict)
+    """Its cautions, and what is missing."""
+    works: set[Work] = field(default_factory=set)
+    """Those whose methods it used."""
+    hopeless: list[Test] = field(default_factory=list)
+    """The tests that have too few people to be significant, whatever their data."""
+    _folds: list[Block] = field(default_factory=list)
 
-    def add(self, kind: str, text: str) -> None:
-        """Add a `heading`, a `text`, a `caution`, or a note on what is `missing`."""
-        self.blocks.append({"kind": kind, "text": text})
+    def _append(self, block: Block) -> None:
+        (self._folds[-1].blocks if self._folds else self.blocks).append(block)
+
+    def labelled(self, text: str) -> str:
+        """Mark a text that may be copied."""
+        return f"[{self.label}] {text}" if self.label else text
+
+    def add(self, kind: Literal["heading", "text", "caution", "missing"], text: str) -> None:
+        """Add a heading, a text, a caution, or a note on what is missing. The last two are said only once."""
+        if kind in ("caution", "missing"):
+            if text in self.notes:
+                return
+            self.notes[text] = kind
+        self._append(Block(kind, text))
+
+    def paragraph(self, *sentences: str) -> None:
+        """Add a paragraph that is ready to paste."""
+        if text := " ".join(filter(None, sentences)):
+            self._append(Block("paragraph", self.labelled(text)))
+
+    @contextmanager
+    def fold(self, title: str) -> Iterator[None]:
+        """Fold away all that is added within."""
+        self._folds.append(Block("fold", title))
+        try:
+            yield
+        finally:
+            if (block := self._folds.pop()).blocks:
+                self._append(block)
 
     @contextmanager
     def attempt(self, what: str) -> Iterator[None]:
@@ -44,32 +90,32 @@ class Section:
 
     def table(self, frame: pd.DataFrame, caption: str, *, folded: bool = False) -> None:
         """Show a table, less its empty columns."""
-        frame = frame.dropna(axis=1, how="all")
+        frame = frame.mask(frame.eq("")).dropna(axis=1, how="all")
         rows = [[cell(value) for value in row] for row in frame.to_dict("split")["data"]]
         if rows:
-            columns = [str(name).replace("_", " ") for name in frame.columns]
-            self.blocks.append({"kind": "table", "text": caption, "columns": columns, "rows": rows, "folded": folded})
+            block = Block("table", "" if folded else caption, [str(name).replace("_", " ") for name in frame], rows)
+            self._append(Block("fold", caption, blocks=[block]) if folded else block)
 
-    def report(self, tests: Sequence[dict[str, Any]], caption: str, *, folded: bool = False) -> None:
-        """Show the sentence of each test, and keep its figures for results.json."""
-        prefix = f"[{self.label}] " if self.label else ""
-        tests = [{"section": self.key, **test, "sentence": prefix + test["sentence"]} for test in tests]
-        self.tests += tests
-        if tests:
-            sentences = [test["sentence"] for test in tests]
-            self.blocks.append({"kind": "sentences", "text": caption, "sentences": sentences, "folded": folded})
+    def keep(self, tests: Sequence[Test]) -> None:
+        """Keep tests for results.json and the table of tests."""
+        self.tests += [
+            {"section": self.key, **test.figures, "sentence": self.labelled(test.sentence)} for test in tests
+        ]
+        self.works |= {work for test in tests for work in test.works}
 
-    def figure(self, name: str, figure: Figure, caption: str) -> None:
-        """Show a figure, and keep it as SVG and PDF."""
-        if self.label:
-            figure.suptitle(self.label, x=0.005, ha="left", fontsize=8, color="#a33b00")
-        for kind, undated in (("svg", "Date"), ("pdf", "CreationDate")):
-            file = io.BytesIO()
-            figure.savefig(file, format=kind, metadata={undated: None})
-            figure.set_layout_engine("none")  # laying it out once is enough
-            self.files[f"figures/{self.key}_{name}.{kind}"] = file.getvalue()
-        image = base64.b64encode(self.files[f"figures/{self.key}_{name}.svg"]).decode()
-        self.blocks.append({"kind": "figure", "text": caption, "image": image})
+    def report(self, tests: Sequence[Test], caption: str, *, folded: bool = False) -> None:
+        """Keep tests, and list them."""
+        self.keep(tests)
+        rows = [(test.name, test.result + floor_remark(test, self.alpha)) for test in tests]
+        self.table(pd.DataFrame(rows, columns=["test", "result"]), caption, folded=folded)
+        self.hopeless += [test for test in tests if test.least_p > self.alpha]
+        for caution in (caution for test in tests for caution in test.cautions):
+            self.add("caution", caution)
+
+    def figure(self, name: str, draw: Draw, caption: str) -> None:
+        """Show a figure. It is drawn later, and perhaps in another process."""
+        self.figures[f"{self.key}_{name}"] = draw
+        self._append(Block("figure", caption, figure=f"{self.key}_{name}"))
 
 
 def cell(value: Any) -> str:
@@ -79,34 +125,7 @@ def cell(value: Any) -> str:
     if value is None or (isinstance(value, float) and not math.isfinite(value)):
         return "–"
     if isinstance(value, float):
-        return f"{value:.0f}" if value.is_integer() else f"{value:.2g}" if abs(value) < 0.001 else f"{value:.3f}"
+        if value.is_integer() or abs(value) >= 100:
+            return f"{value:.0f}"
+        return f"{value:.3f}" if abs(value) >= 0.1 else f"{value:.3g}"
     return str(value)
-
-
-def write_report(
-    folder: Path, title: str, summary: list[str], sections: list[Section], tables: dict[str, pd.DataFrame]
-) -> Path:
-    """Write the page, results.json, the tables and the figures, and return the page's path."""
-    stale: set[str] = set()
-    with suppress(UserError, KeyError, TypeError):
-        stale = set(read_record(folder / "results.json")["files"])
-    tests = [test for section in sections for test in section.tests]
-    files = {name: content for section in sections for name, content in section.files.items()}
-    for name, content in files.items():
-        write_atomic(folder / name, content, sync=False)
-    tables = tables | {"tests": pd.DataFrame(tests)}
-    names = [*files]
-    for name, table in tables.items():
-        if len(table.columns):
-            write_table(folder / f"tables/{name}.tsv", list(table.columns), table.to_dict("records"))
-            names.append(f"tables/{name}.tsv")
-    for path in [*folder.glob("figures/*"), *folder.glob("tables/*")]:  # only those that an earlier report wrote
-        if path.relative_to(folder).as_posix() in stale - set(names):
-            path.unlink()
-    missing = [f"{s.title}: {block['text']}" for s in sections for block in s.blocks if block["kind"] == "missing"]
-    made = {"written": timestamp(), "versions": versions()}
-    results = {"format": 1, **made, "summary": summary, "tests": tests, "missing": missing, "files": names}
-    write_atomic(folder / "results.json", json.dumps(jsonable(results), indent=1, allow_nan=False))
-    template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
-    write_atomic(folder / "index.html", template.render(title=title, summary=summary, sections=sections, **made))
-    return folder / "index.html"

@@ -1,7 +1,7 @@
 """The transformed and weighted up-down staircase (García-Pérez, 1998, Vision Research 38:1861)."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator
@@ -9,6 +9,7 @@ from vplab_core.errors import UserError
 
 from vplab_course.procedures.procedure import Adaptive, Level, Threshold, Trials, pooled
 
+DISCARD = 2
 _ABOVE_START, _BELOW_START = 10, 1000
 
 
@@ -31,7 +32,7 @@ class Staircase(Adaptive):
     """The lowest level. Unset, a thousandth of the first."""
     max: Level | None = None
     """The highest level. Unset, ten times the first, or the most that the stimulus has room for."""
-    discard: int = Field(2, ge=0, le=1000)
+    discard: int = Field(DISCARD, ge=0, le=1000)
     """The first reversals, which stay out of the threshold."""
     reversals: Trials | None = None
     """End the track at this reversal, if that comes before its last trial."""
@@ -128,10 +129,14 @@ class StaircaseTrack(NamedTuple):
         return StaircaseTrack(rules, min(max(level, low), high), self.trials + 1, 0, direction, reversals)
 
     def threshold(self) -> Threshold:
-        """Return the geometric mean of the levels shown at the reversals that count."""
-        kept = self.reversals[self.rules.discard :]
-        if len(kept) < 2:
-            return Threshold(math.nan, "too few reversals")
-        if 2 * sum(reversal.at_bound for reversal in kept) >= len(kept):
-            return Threshold(math.nan, "reversals at min or max")
-        return Threshold(pooled(reversal.shown for reversal in kept))
+        """Return the threshold from the reversals that count."""
+        return threshold_of(self.reversals[self.rules.discard :])
+
+
+def threshold_of(reversals: Sequence[Reversal]) -> Threshold:
+    """Return the geometric mean of reversals, unless they are too few or the track was held by its bounds."""
+    if len(reversals) < 2:
+        return Threshold(math.nan, "too few reversals")
+    if 2 * sum(reversal.at_bound for reversal in reversals) >= len(reversals):
+        return Threshold(math.nan, "reversals at min or max")
+    return Threshold(pooled(reversal.shown for reversal in reversals))

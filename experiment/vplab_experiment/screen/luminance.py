@@ -101,6 +101,13 @@ class Palette:
             before = frame
         return shown, clipped / max(drawn, 1)
 
+    def shown_contrast(self, stimulus: Stimulus) -> float:
+        """Return the contrast that a stimulus's peak gets: no more than white, and a whole level unless dithered."""
+        table = self.tables["grey"]
+        background = table[self.background[0]]
+        peak = min(background * (1 + stimulus.contrast), table[-1])
+        return float((peak if stimulus.dither else table[self.levels("grey", peak)]) / background - 1)
+
     def report(self, needs: Needs) -> list[Wanted]:
         """List the luminances that a study needs."""
         settings, stimuli = self.settings, _stimuli(needs)

@@ -1,11 +1,11 @@
 """The trial engine: one attempt at any task, from its first phase to the next trial, on any booth."""
 
-import gc
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from vplab_core.memory import collector_paused
 from vplab_course.attempts import Attempt
 from vplab_course.trial import INTERVALS, Feedback, Outcome, Phase, Scene, Step, to_frames
 from vplab_participants.entries import AttemptRow, Tone
@@ -21,18 +21,6 @@ _HIGH_TONES: tuple[Tone, ...] = ("high1", "high2", "high3")
 
 class _Answer(NamedTuple):
     more: bool
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A full garbage collection takes several frames."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 class AttemptRun:
@@ -56,7 +44,7 @@ class AttemptRun:
         clipped = booth.display.load(self._attempt)
         for device in self._inputs:
             device.begin(self._attempt)
-        with _collector_paused():
+        with collector_paused():
             try:
                 verdict = self._until_verdict()
             except TrackerError as error:

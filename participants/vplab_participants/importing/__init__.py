@@ -1,1 +1,1 @@
-"""Importing other programs' trial tables."""
+"""Importing other programs' tables of trials and of thresholds."""

@@ -1,19 +1,17 @@
-"""Which column plays which role, and which rows are wanted."""
+"""Which column plays which role."""
 
-import dataclasses
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
 
 import pandas as pd
-from vplab_core.errors import UserError, choose
-from vplab_core.sheets import Sheet, plain_name
+from vplab_core.errors import UserError, choose, listed
+from vplab_core.names import ID_NAMES, plain_name
+from vplab_core.sheets import Sheet
 
-USUAL_NAMES = {
-    "participant": (
-        "participant participantid subject subjectid subj subjid sub sid pid observer pseudonym subjectnr vp"
-    ),
+from vplab_participants.importing.options import comparable
+
+_USUAL_NAMES = {
+    "participant": " ".join(ID_NAMES[: ID_NAMES.index("subid")]),
     "session": "session sessionid sessionnumber sessionnr sessionnum sess ses day datenum",
     "group": "group traininggroup",
     "stage": "stage",
@@ -23,124 +21,140 @@ USUAL_NAMES = {
     "answer": "answer correctanswer correctresponse corrans correctkey",
     "response_time": "responsetime rt reactiontime rtms rts responsetimems responsetimes reactiontimems reactiontimes",
     "onset": "",
+    "task": "task taskname",
+    "condition": "condition cond conditions",
+    "threshold": "threshold thresholds thresh thr jnd thresholddeg thresholdms thresholddb logthreshold",
+    "track": "",
+    "trial": "",
 }
+_FURTHER_NAMES = {
+    "participant": " ".join(ID_NAMES),
+    "session": "daynumber daynum trainingday visit timepoint",
+    "level": "allintensities ratio contrast contrastdb logcontrast stimlevel",
+    "correct": "allresponses",
+    "condition": "noise noisesd noiselevel externalnoise",
+    "track": "track staircase stair stairs whichstair staircaseid stairid stairnum",
+    "trial": "trial trialnum trialnumber trialnr trialno",
+}
+"""Less sure. One of them takes a role that is still free, and two are no reason to refuse."""
 _PSYCHOPY_SUFFIXES = {"correct": ".corr", "response": ".keys", "response_time": ".rt"}
+_PSYCHOPY_STAIRCASE = {"level": "intensity", "correct": "response", "track": "label"}
+ROLES = tuple(_USUAL_NAMES)
+_NAMES_PEOPLE = re.compile(
+    r"(?<![a-z])(subj|sub$|partic|obs|prob|teilneh|sujet|volunt|user|worker|animal|monkey|initials|who$|pp$|name$|code$)"
+)
+_NAMES_CONDITIONS = re.compile(r"cond|task|noise|train|phase")
+_NAMES_PARTS = re.compile(r"block|run|trial|stim|loop|this|date|time|file")
+_FEW_VALUES = 12
 
 
-@dataclass(frozen=True)
-class ImportOptions:
-    """What the user has said about their files."""
-
-    columns: Mapping[str, str] = field(default_factory=dict)
-    """A column's name by role. An empty name means that no column plays the role."""
-    where: Sequence[str] = ()
-    """`NAME=VALUE` or `NAME!=VALUE`. The value `*` is any filled cell, and no value is an empty one."""
-    renames: Sequence[str] = ()
-    """`OLD=NEW` for responses and answers, or `ROLE:OLD=NEW` for one role."""
-    participant: str | None = None
-    """The ID for files with no such column. `{file}` in it stands for a file's name."""
-    time_unit: str | None = None
-    decimal: str | None = None
-    worksheet: str | None = None
-    join_files: bool = False
-
-    def expected_names(self) -> list[str]:
-        """Return the names by which a header row is known."""
-        for role in self.columns:
-            choose("role", role, USUAL_NAMES)
-        return [*" ".join(USUAL_NAMES.values()).split(), *filter(None, self.columns.values())]
+def expected_names(given: Mapping[str, str]) -> list[str]:
+    """Return the names by which a header row is known."""
+    for role in given:
+        choose("role", role, ROLES)
+    return [*" ".join([*_USUAL_NAMES.values(), *_FURTHER_NAMES.values()]).split(), *filter(None, given.values())]
 
 
-def split_pair(text: str, option: str) -> tuple[str, str]:
-    """Split `LEFT=RIGHT`."""
-    left, equals, right = text.partition("=")
-    if not equals or not left.strip():
-        raise UserError(f"{option} '{text}' needs the form NAME=VALUE.")
-    return left.strip(), right.strip()
+def _candidates(sheet: Sheet, role: str, roles: Mapping[str, str]) -> list[str]:
+    free = [name for name in sheet.cells.columns if name not in roles.values()]
+    found = [name for name in free if plain_name(name) == plain_name(role)]
+    found = found or [name for name in free if plain_name(name) in _USUAL_NAMES[role].split()]
+    if not found and (suffix := _PSYCHOPY_SUFFIXES.get(role)):
+        found = [name for name in free if name.casefold().endswith(suffix)]
+        components = {name.rpartition(".")[0] for name in roles.values()}
+        found = [name for name in found if name.rpartition(".")[0] in components] or found
+    on_trials = pd.Series(True, sheet.cells.index)
+    if role in ("response", "response_time") and "correct" in roles:  # and not only on a screen of instructions
+        on_trials = ~sheet.blank(roles["correct"])
+    return [name for name in found if (sheet.text(name)[on_trials] != "").any()]
 
 
-def whole(text: str) -> str:
-    """Drop the decimals that Matlab and spreadsheets add to a whole number. Leading zeros stay."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
-
-
-def comparable(cells: Any) -> Any:
-    """Bring a cell, or a column of them, to the form in which values are compared."""
-    if isinstance(cells, str):
-        return re.sub(r"^(-?\d+)[.,](\d*?)0*$", r"\1.\2", cells).removesuffix(".").casefold()
-    return cells.map({cell: comparable(cell) for cell in cells.unique()})
-
-
-def select_rows(sheet: Sheet, where: Sequence[str]) -> Sheet:
-    """Keep the rows that pass `--where`. Values given for one column are alternatives."""
-    wanted: dict[str, Any] = {}
-    keep = pd.Series(True, sheet.cells.index)
-    for rule in where:
-        name, value = split_pair(rule, "--where")
-        column = sheet.column(name.removesuffix("!").strip())
-        blank = sheet.blank(column)
-        passes = ~blank if value == "*" else blank if not value else comparable(sheet.text(column)) == comparable(value)
-        if name.endswith("!"):
-            keep &= ~passes
-        else:
-            wanted[column] = wanted.get(column, False) | passes
-    for passes in wanted.values():
-        keep &= passes
-    if where:
-        return dataclasses.replace(sheet, cells=sheet.cells[keep])
-    for column in sheet.cells.columns:
-        if re.search(r"prac.*\.thisN$", column, re.IGNORECASE) and not sheet.blank(column).all():
-            raise UserError(
-                f"{sheet.path} seems to hold practice trials. Leave them out with --where {column}= "
-                f"(nothing after the sign), or import only them with --where '{column}=*'."
-            )
-    for column in sheet.matches("kind"):
-        sheet.refuse(
-            column, comparable(sheet.text(column)) == "warmup", f"is no main trial. Add --where {column}=main."
+def _staircase_roles(sheet: Sheet) -> dict[str, str]:
+    """Find the columns of a staircase loop of PsychoPy's, whose `response` says whether the answer was right."""
+    loops = [name.removesuffix(".intensity") for name in sheet.cells.columns if name.endswith(".intensity")]
+    loops = [loop for loop in loops if f"{loop}.response" in sheet.cells and not sheet.blank(f"{loop}.response").all()]
+    if len(loops) > 1:
+        raise UserError(
+            f"{sheet.path} has several staircase loops ({listed(loops)}). Pick one with --where "
+            f"'{loops[0]}.intensity=*'."
         )
-    return sheet
+    names = {role: f"{loop}.{end}" for loop in loops for role, end in _PSYCHOPY_STAIRCASE.items()}
+    return {role: name for role, name in names.items() if name in sheet.cells}
 
 
-def find_roles(sheet: Sheet, given: Mapping[str, str]) -> dict[str, str]:
+def _fits(sheet: Sheet, role: str, name: str, roles: Mapping[str, str]) -> bool:
+    """Tell whether the values of a column with a less sure name suit the role."""
+    cells = sheet.text(name)
+    if role == "participant" and plain_name(name) == "id":  # it may number the rows
+        return "correct" not in roles or bool(cells.duplicated().any())
+    if role in ("level", "condition"):
+        return bool(cells[~sheet.blank(name)].nunique() > 1)
+    return not sheet.blank(name).all()
+
+
+def find_roles(sheet: Sheet, given: Mapping[str, str], *, person_is_named: bool) -> dict[str, str]:
     """Return the column of each role that has one."""
     roles = {role: sheet.column(name) for role, name in given.items() if name}
-    for role, usual in USUAL_NAMES.items():
-        if role in given or (role == "correct" and {"response", "answer"} <= given.keys()):
+    if not {"correct", "level"} <= given.keys():
+        roles |= {role: name for role, name in _staircase_roles(sheet).items() if role not in given}
+    for role in ROLES:
+        if role in given or role in roles or (role == "correct" and {"response", "answer"} <= given.keys()):
             continue
-        free = [name for name in sheet.cells.columns if name not in roles.values()]
-        found = [name for name in free if plain_name(name) == plain_name(role)]
-        found = found or [name for name in free if plain_name(name) in usual.split()]
-        if not found and (suffix := _PSYCHOPY_SUFFIXES.get(role)):
-            found = [name for name in free if name.casefold().endswith(suffix)]
-            components = {name.rpartition(".")[0] for name in roles.values()}
-            found = [name for name in found if name.rpartition(".")[0] in components] or found
-        found = [name for name in found if (sheet.text(name) != "").any()]
-        if len(found) > 1 and not (role in ("response", "answer") and "correct" in roles):
+        found = _candidates(sheet, role, roles)
+        if len(found) == 1:
+            roles[role] = found[0]
+        elif found and not (role in ("response", "answer", "threshold") and "correct" in roles):
             raise UserError(
                 f"{sheet.path}: {' or '.join(found)} could be the {role}. Choose with --column {role}=NAME."
             )
-        if len(found) == 1:
+    for role, names in _FURTHER_NAMES.items():
+        free = {plain_name(name): name for name in sheet.cells.columns if name not in roles.values()}
+        found = [free[name] for name in names.split() if name in free and _fits(sheet, role, free[name], roles)]
+        if found and role not in {*given, *roles} and not (role == "participant" and person_is_named):
             roles[role] = found[0]
-    if "correct" not in roles and not {"response", "answer"} <= roles.keys():
-        raise UserError(
-            f"{sheet.path}: no column says whether a trial was right. Name it with --column correct=NAME, or give "
-            f"--column response=NAME and --column answer=NAME. The columns are: {', '.join(sheet.cells.columns[:60])}."
-        )
     if "onset" in roles and "response_time" not in roles:
         raise UserError("The onset is subtracted from the response's time. Name that with --column response_time=NAME.")
     return roles
 
 
-def rename_values(sheet: Sheet, roles: Mapping[str, str], renames: Sequence[str]) -> Sheet:
-    """Apply `--map`. All renamings happen at once, so two values can be swapped."""
-    by_role: dict[str, dict[str, str]] = {role: {} for role in USUAL_NAMES}
-    for rule in renames:
-        old, new = split_pair(rule, "--map")
-        role, _, value = old.partition(":")
-        for target, key in [(role, value)] if value and role in by_role else [("response", old), ("answer", old)]:
-            by_role[target][comparable(key)] = new
-    cells = sheet.cells.copy()
-    for role, name in roles.items():
-        if by_role[role]:
-            cells[name] = comparable(cells[name]).map(by_role[role]).fillna(cells[name]).astype(object)
-    return dataclasses.replace(sheet, cells=cells)
+def scores_trials(roles: Mapping[str, str]) -> bool:
+    """Tell whether the roles say of each row whether it was answered rightly."""
+    return "correct" in roles or {"response", "answer"} <= roles.keys()
+
+
+def _runs(cells: pd.Series) -> int:
+    return int((cells != cells.shift()).sum())
+
+
+def _unused(sheet: Sheet, roles: Mapping[str, str]) -> dict[str, pd.Series]:
+    """Return the columns that have no role, are filled in most rows, and divide them."""
+    free = {str(name): cells for name, cells in sheet.cells.items() if name not in roles.values()}
+    filled = {name: cells for name, cells in free.items() if (cells != "").mean() > 0.9}
+    return {name: cells for name, cells in filled.items() if 1 < cells.nunique() <= len(cells) / 2}
+
+
+def refuse_unnamed_people(sheet: Sheet, roles: Mapping[str, str]) -> None:
+    """Refuse to take all rows for one person's, if a column with no role seems to tell people apart."""
+    sessions = sheet.text(roles["session"]) if "session" in roles else None
+    for name, cells in _unused(sheet, roles).items():
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+        is_named = bool(_NAMES_PEOPLE.search(spaced))
+        in_runs = _runs(cells) == cells.nunique()
+        in_words = not comparable(cells).str.fullmatch(r"-?[0-9.]+").all()
+        if sessions is not None and sessions.nunique() > 1:  # each has several sessions, and each session several
+            in_runs = in_runs or _runs(cells + "\n" + sessions) == (cells + "\n" + sessions).nunique()
+            in_words = in_words or _runs(sessions) > sessions.nunique()
+        is_other = bool(_NAMES_PARTS.search(spaced) or _NAMES_CONDITIONS.search(spaced))
+        if not is_other and (is_named or (in_runs and in_words)):
+            raise UserError(
+                f"{sheet.path} has no column that is known to name the participant, but '{name}' has "
+                f"{listed(cells.unique(), most=3)}. If those are people, add --column 'participant={name}'. If all "
+                "rows are one person's, add --participant ID."
+            )
+
+
+def pooled_columns(sheet: Sheet, roles: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    """Return the columns with no role that have a few values: those that are named like a condition, and the others."""
+    few = [name for name, cells in _unused(sheet, roles).items() if cells.nunique() <= _FEW_VALUES]
+    likely = [n for n in few if _NAMES_CONDITIONS.search(n.casefold()) and not _NAMES_PARTS.search(n.casefold())]
+    return likely, [name for name in few if name not in likely]

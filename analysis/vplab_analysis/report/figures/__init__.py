@@ -1,0 +1,1 @@
+"""Drawing. Each function takes results, and returns a figure."""

@@ -1,0 +1,70 @@
+"""What training did to each layer of the two-stream network."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from vplab_analysis.groups import Grouping
+from vplab_analysis.report.figures import plots
+from vplab_analysis.report.figures.plots import Colours
+from vplab_analysis.sample import by_group
+
+
+def _change_bars(ax: Axes, changes: pd.DataFrame, measure: str, colours: Colours) -> None:
+    width = 0.85 / len(colours)
+    for layer, rows in changes.groupby("layer"):
+        for index, (name, values) in enumerate(by_group(rows, measure, colours).items()):
+            plots.bar(ax, layer + (index - (len(colours) - 1) / 2) * width, values, colours[name], width, name)
+    ax.axhline(0, color="black", lw=0.6)
+
+
+def _effect_sizes(ax: Axes, effects: list[dict[str, Any]], colours: Colours) -> None:
+    defined = pd.DataFrame([row for row in effects if np.isfinite(row.get("hedges_g", np.nan))])
+    for place, (varied, rows) in enumerate(defined.groupby("varied", sort=False) if len(defined) else ()):
+        errors = np.abs([rows["hedges_g"] - rows["g_low"], rows["g_high"] - rows["hedges_g"]])
+        ax.errorbar(rows["layer"] + 0.12 * place, rows["hedges_g"], errors, ls="", ms=4, **plots.look(colours[varied]))
+    if defined.empty:
+        ax.text(0.5, 0.7, "undefined", ha="center", transform=ax.transAxes)
+    ax.axhline(0, color="black", lw=0.6)
+    ax.set(title="Fixed minus varied training", xlabel="Layer", ylabel="Hedges’ g, 95% interval")
+
+
+def _scatter(ax: Axes, rows: pd.DataFrame, measure: str, si: str, grouping: Grouping) -> None:
+    for name, index in grouping.colours.items():
+        own = rows[rows["group"] == name]
+        ax.plot(own[measure], own[si], ls="", ms=3, mew=0, **plots.look(index))
+    for pair in grouping.fixed_and_varied():
+        both = rows[rows["group"].isin(pair)].dropna(subset=[measure, si])
+        if len(both) > 2 and both[measure].nunique() > 1:
+            ax.plot(*np.polynomial.Polynomial.fit(both[measure], both[si], 1).linspace(2), color="black", lw=0.7)
+    ax.locator_params(nbins=3)
+    ax.ticklabel_format(axis="x", scilimits=(-2, 3))
+
+
+def layers_figure(
+    changes: pd.DataFrame,
+    measure: str,
+    *,
+    noun: str,
+    test: str | None,
+    effects: list[dict[str, Any]],
+    grouping: Grouping,
+) -> Figure:
+    """Draw a measure's change, the `effects` of variability on it, and its relation to the SI of a `test`."""
+    si, layers = f"si_{test}" if test else None, sorted(set(changes["layer"]))
+    figure = Figure(figsize=(plots.WIDTH_IN, 5.4 if si else 3.4), layout="constrained")
+    grid = figure.add_gridspec(1 + bool(si), len(layers), height_ratios=[3, 2][: 1 + bool(si)])
+    bars, sizes = figure.add_subplot(grid[0, :-2]), figure.add_subplot(grid[0, -2:])
+    _change_bars(bars, changes, measure, grouping.colours)
+    bars.set(title=f"Change in {noun}", xlabel="Layer", xticks=layers)
+    _effect_sizes(sizes, effects, grouping.colours)
+    sizes.set(xticks=layers)
+    for index, (layer, rows) in enumerate(changes.groupby("layer") if si else ()):
+        ax = figure.add_subplot(grid[1, index])
+        _scatter(ax, rows, measure, str(si), grouping)
+        ax.set(title=f"Layer {layer}", xlabel="Change", ylabel=f"SI ({test})" if index == 0 else "")
+    plots.legend(figure)
+    return figure

@@ -1,0 +1,67 @@
+"""The two-stream networks: their course, their robustness, and their likeness to people."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from vplab_analysis.report.figures import plots
+from vplab_analysis.report.figures.plots import Colours
+from vplab_analysis.statistics.values import Array
+
+
+def courses_figure(
+    batches: pd.DataFrame, checkpoints: pd.DataFrame, distances: pd.DataFrame, tests: Sequence[str], colours: Colours
+) -> Figure:
+    """Draw training, the first transfer test and the moved stimuli."""
+    figure, axes = plots.panels(1 + bool(tests) + bool(len(distances)), 3)
+    plots.mean_lines(axes[0], batches, "step", "accuracy", colours, points=False)
+    axes[0].set(title="Training", xlabel="Step", ylabel="Accuracy")
+    if tests:
+        plots.mean_lines(axes[1], checkpoints, "step", f"accuracy_{tests[0]}", colours)
+        axes[1].set(title=f"Transfer: {tests[0]}", xlabel="Step", ylabel="Accuracy")
+    if len(distances):
+        plots.mean_lines(axes[-1], distances, "distance_deg", "si", colours)
+        axes[-1].set(
+            title="The trained stimuli, moved", xlabel="Distance (°)", ylabel="Specificity Index", xscale="log"
+        )
+        steps = sorted(set(distances["distance_deg"]))
+        axes[-1].set_xticks(steps, [f"{step:g}" for step in steps])
+        axes[-1].set_xticks([], minor=True)
+    plots.legend(figure)
+    return figure
+
+
+def robustness_figure(table: pd.DataFrame, variants: Sequence[str]) -> Figure:
+    """Draw the effect of variability in each variant."""
+    place = {name: row for row, name in enumerate(variants)}
+    figure, axes = plots.panels(table["test"].nunique(), 3, 0.9 + 0.33 * len(variants), sharey=True)
+    figure.set_figwidth(plots.WIDTH_IN)
+    for ax, (test, own) in zip(axes, table.groupby("test", sort=False), strict=True):
+        for index, (name, pair) in enumerate(own.groupby("groups", sort=False)):
+            y = pair["variant"].map(place) + 0.2 * index - 0.1
+            ax.errorbar(
+                pair["SI difference"], y, xerr=pair["SE"].fillna(0), ls="", ms=5, label=name, **plots.look(index)
+            )
+        ax.axvline(0, color="black", lw=0.6)
+        ax.set(
+            title=f"Transfer: {test}",
+            xlabel="SI after fixed minus after varied training",
+            ylim=(len(place) - 0.5, -0.5),
+        )
+        ax.set_yticks(range(len(place)), list(place), fontsize=8)
+    plots.legend(figure, 1)
+    return figure
+
+
+def rsa_figure(table: pd.DataFrame, test: str, step: int, networks: Array, people: Array, colours: Colours) -> Figure:
+    """Draw r at each checkpoint, and the groups' means at one."""
+    figure, (left, right) = plots.panels(2, 2)
+    left.plot(range(len(table)), table["r"], ms=4, **plots.look(0))
+    left.set_xticks(range(len(table)), [str(step) for step in table["step"]])
+    left.set(title=f"Transfer: {test}", xlabel="Step", ylabel="r between the groups’ distances", ylim=(-1.05, 1.05))
+    for index, (name, colour) in enumerate(colours.items()):
+        right.plot(networks[index], people[index], ls="", label=name, **plots.look(colour))
+    right.set(title=f"Group means at step {step}", xlabel="Networks’ SI", ylabel="People’s SI")
+    plots.legend(figure)
+    return figure

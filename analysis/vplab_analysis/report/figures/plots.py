@@ -1,0 +1,254 @@
+"""The marks that the figures share. Colours are Okabe and Ito's, and shape repeats what colour says."""
+
+import functools
+import itertools
+import math
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import matplotlib.style
+import numpy as np
+import pandas as pd
+from matplotlib import font_manager, ticker
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.textpath import text_to_path
+from vplab_core.files import replacing
+
+from vplab_analysis.statistics.values import Array
+
+_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999933", "#555555")
+_MARKERS = "os^vDPX"
+WIDTH_IN = 10
+Colours = Mapping[str, int]
+"""Each group's index for `look`, in the order of the legend."""
+_SMALL_FONT = "VplabSans"
+_SMALL_PT = 8
+_LEAST_RANGE = 1.7  # of a logarithmic axis, so that a change of a few percent does not fill it
+_STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.titley": 1.0,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "text.parse_math": False,  # names from users' files stay text
+    "svg.fonttype": "none",
+    "svg.hashsalt": "vplab",
+    "pdf.fonttype": 42,
+}
+
+
+@functools.cache
+def _small_font() -> list[str]:
+    """Register the Latin part of Matplotlib's font, for embedding from the whole takes half the time of a figure."""
+    path = Path(matplotlib.get_cachedir(), f"vplab-sans-{matplotlib.__version__}.ttf")
+    if not path.exists():
+        from fontTools import subset
+        from fontTools.ttLib import TTFont
+
+        font = TTFont(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"))
+        subsetter = subset.Subsetter(
+            subset.Options(drop_tables=["GPOS", "GSUB", "GDEF", "MATH", "FFTM"], hinting=False)
+        )
+        subsetter.populate(text=bytes(range(32, 256)).decode("cp1252", "ignore") + "−")
+        subsetter.subset(font)
+        for name in font["name"].names:  # the family, its style, and two full names
+            name.string = {1: _SMALL_FONT, 2: "Regular", 4: _SMALL_FONT, 6: _SMALL_FONT}.get(name.nameID, name.string)
+        with replacing(path) as scratch:
+            font.save(scratch)
+    font_manager.fontManager.addfont(path)
+    return [_SMALL_FONT, "DejaVu Sans", "sans-serif"]
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Draw in the report's style, whatever the user's own matplotlib settings are."""
+    with matplotlib.style.context(["default", _STYLE, {"font.family": _small_font()}]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+        yield
+
+
+def look(index: int) -> dict[str, Any]:
+    """Return the colour and marker of a series."""
+    return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
+
+
+def wrap(name: str, width: int = 11) -> str:
+    """Break a name into short lines."""
+    return textwrap.fill(re.sub(r"[_-]+(?=[A-Za-z])", " ", name)[:80], width)
+
+
+def panels(count: int, columns: int, height_in: float = 2.9, **options: Any) -> tuple[Figure, list[Axes]]:
+    """Return a figure with `count` axes, at most `columns` in a row."""
+    columns = max(min(count, columns), 1)
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(min(WIDTH_IN, 5.5 * columns), height_in * rows + 0.4), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+def legend(figure: Figure, columns: int = 4) -> None:
+    """Put each distinct label once below the figure."""
+    entries = {
+        label: handle for ax in figure.axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    if entries:
+        columns = min(columns, int(figure.get_figwidth() / (max(map(_width_in, entries)) + 0.5)) or 1)
+        figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
+
+
+def spread(count: int) -> Array:
+    """Return offsets from −0.5 to 0.5 that keep points apart."""
+    return np.asarray((np.arange(count) * 0.618 + 0.5) % 1 - 0.5)
+
+
+def faint_lines(ax: Axes, lines: Sequence[Array], colour: str) -> None:
+    """Draw many thin lines, each as (points, 2). One with a single point is a dot."""
+    ax.add_collection(LineCollection([line for line in lines if len(line) > 1], color=colour, lw=0.6, alpha=0.3))
+    if dots := [line[0] for line in lines if len(line) == 1]:
+        ax.plot(*np.array(dots).T, ".", color=colour, ms=4, alpha=0.4)
+
+
+@functools.lru_cache(maxsize=4096)
+def _width_in(text: str) -> float:
+    """Measure a label of the small size, with a little room beside it."""
+    font = font_manager.FontProperties(size=_SMALL_PT)
+    widths = [text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in text.split("\n")]
+    return float(max(widths)) / 72 + 0.04
+
+
+def _slot_in(ax: Axes, count: int) -> float:
+    """Estimate the width that each of so many labels has."""
+    figure, spec = ax.figure, ax.get_subplotspec()
+    assert isinstance(figure, Figure)
+    assert spec is not None
+    return float(figure.get_figwidth() / spec.get_gridspec().ncols - 0.8) / max(count, 1)
+
+
+def label_ticks(ax: Axes, labels: Sequence[str]) -> None:
+    """Label the places 0, 1, 2 and so on. Where labels would touch, numbers are thinned out and words are turned."""
+    slot_in = _slot_in(ax, len(labels))
+    numbers = [place for place, label in enumerate(labels) if label.split("\n")[0].isdecimal()]
+    step = math.ceil(max((_width_in(labels[place]) for place in numbers), default=slot_in) / slot_in)
+    shown = {place: label for place, label in enumerate(labels) if place not in numbers or place in numbers[::step]}
+    pairs = itertools.pairwise(shown)
+    if all((_width_in(shown[a]) + _width_in(shown[b])) / 2 <= (b - a) * slot_in for a, b in pairs):
+        ax.set_xticks(list(shown), list(shown.values()), fontsize=_SMALL_PT)
+        return
+    lines = [label.replace("\n", ", ") for label in shown.values()]
+    if slot_in > 0.25:
+        ax.set_xticks(list(shown), lines, fontsize=_SMALL_PT, rotation=40, ha="right", rotation_mode="anchor")
+    else:
+        ax.set_xticks(list(shown), lines, fontsize=min(_SMALL_PT, 60 * slot_in), rotation=90)
+
+
+def group_ticks(ax: Axes, sizes: Mapping[str, int]) -> None:
+    """Label places with the groups' names, on as few lines as fit, and their n."""
+    for width in (30, 16, 11):
+        labels = [f"{wrap(name, width)}\nn = {size}".strip() for name, size in sizes.items()]
+        if all(_width_in(label) <= _slot_in(ax, len(labels)) for label in labels):
+            break
+    else:
+        labels = [f"{name[:32]}\nn = {size}".strip() for name, size in sizes.items()]
+    label_ticks(ax, labels)
+    ax.set_xlim(-0.55, max(len(labels), 1) - 0.45)
+
+
+def log_axis(ax: Axes, which: Literal["x", "y"]) -> None:
+    """Make an axis logarithmic, with a few plain numbers. Call it after drawing."""
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    ax.set(**{f"{which}scale": "log"})
+    ax.autoscale_view()
+    low, high = axis.get_view_interval()
+    widening = math.sqrt(max(_LEAST_RANGE * low / high, 1))
+    ax.set(**{f"{which}lim": (low / widening, high * widening)})
+    most = 7 if which == "y" else int(_slot_in(ax, 1) / 0.45)
+    for subs in ((1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
+        if len(subs) * math.log10(high / low * widening**2) <= most:
+            break
+    axis.set_major_locator(ticker.LogLocator(subs=subs, numticks=9 if len(subs) > 1 else most))
+    axis.set_major_formatter(ticker.FormatStrFormatter("%g"))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def percent_axis(ax: Axes) -> None:
+    """Show the shares on the vertical axis in percent."""
+    ax.yaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+    ax.yaxis.set_major_formatter(ticker.FuncFormatter(_percent))
+
+
+def _percent(share: float, position: int) -> str:
+    return f"{100 * share:g}%".replace("-", "−")
+
+
+def bar(ax: Axes, x: float, values: Array, index: int, width: float = 0.7, label: str | None = None) -> None:
+    """Draw a mean with its standard error, and each value as a point."""
+    if not len(values):
+        return
+    error = values.std(ddof=1) / math.sqrt(len(values)) if len(values) > 1 else None
+    ax.bar(x, values.mean(), width, yerr=error, color=(look(index)["color"], 0.35), error_kw={"lw": 1.2, "zorder": 4})
+    ax.plot(x + 0.7 * width * spread(len(values)), values, ls="", ms=3.5, mew=0, label=label, **look(index))
+
+
+def group_bars(ax: Axes, samples: Mapping[str, Array], colours: Colours, published: Mapping[str, float]) -> None:
+    """Draw a bar for each group, with its n, and the published mean where there is one."""
+    for x, (name, values) in enumerate(samples.items()):
+        bar(ax, x, values, colours[name])
+        if name in published:
+            ax.plot(x + 0.42, published[name], "<", color="black", ms=6, label="the published mean")
+    group_ticks(ax, {name: len(values) for name, values in samples.items()})
+    ax.axhline(0, color="black", lw=0.6)
+
+
+def index_figure(
+    samples: Mapping[str, Mapping[str, Array]],
+    colours: Colours,
+    published: Mapping[str, Mapping[str, float]] | None = None,
+) -> Figure:
+    """Return a panel of group bars for each measure."""
+    figure, axes = panels(len(samples), 2 if len(colours) > 4 else 3, 3.2)
+    for ax, (title, groups) in zip(axes, samples.items(), strict=True):
+        group_bars(ax, groups, colours, (published or {}).get(title, {}))
+        ax.set_title(title)
+    legend(figure)
+    return figure
+
+
+def mean_lines(ax: Axes, table: pd.DataFrame, x: str, y: str, colours: Colours, *, points: bool = True) -> None:
+    """Draw the mean of `y` against `x` for each group, with a band of one standard error."""
+    for name, index in colours.items():
+        summary = table[table["group"] == name].groupby(x)[y].agg(["mean", "sem"]).astype(float).dropna(subset="mean")
+        mean, error, style = summary["mean"], summary["sem"].fillna(0), look(index)
+        ax.plot(mean.index, mean, ms=4 * points, lw=1.3, label=name, **style)
+        ax.fill_between(mean.index.astype(float), mean - error, mean + error, color=style["color"], alpha=0.2, lw=0)
+
+
+def power_figure(power: pd.DataFrame, alpha: float) -> Figure:
+    """Return a panel for each measure, with each test's power and its interval against the group size."""
+    measures = power["test"].str.partition(": ")
+    figure, axes = panels(measures[0].nunique(), 2, 4.2, sharey=True)
+    for ax, (measure, rows) in zip(axes, power.groupby(measures[0], sort=False), strict=True):
+        for index, (name, line) in enumerate(rows.groupby(measures[2], sort=False)):
+            errors = np.abs([line["power"] - line["low"], line["high"] - line["power"]])
+            ax.errorbar(line["per_group"], line["power"], errors, ms=4, lw=1.2, label=name, **look(index))
+        ax.axhline(alpha, color="grey", lw=0.6, ls=":")
+        ax.set(
+            title=measure,
+            xlabel="People in each group",
+            ylabel="Power",
+            ylim=(0, 1.03),
+            xticks=rows["per_group"].unique(),
+        )
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), fontsize=7)
+    figure.suptitle("Simulated people: the effects are planted")
+    return figure

@@ -1,0 +1,1 @@
+"""Which results, words and figures make up each part of the page."""

@@ -1,0 +1,1 @@
+"""Wording. Each function takes results, and returns text or a table."""

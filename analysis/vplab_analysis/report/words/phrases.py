@@ -1,0 +1,97 @@
+"""Numbers, lists and names, as they stand in a sentence."""
+
+import math
+from collections.abc import Iterable
+
+from vplab_course.forms.design import TRAINING
+
+from vplab_analysis.sample import Sample
+
+TITLES = {"booth": "People", "imported": "Imported people", "rehearsal": "Rehearsals", "simulated": "Simulated people"}
+LABELS = {"rehearsal": "Rehearsal: not real data", "simulated": "Simulated people: planted effects"}
+_UNITS = {"_deg_s": "°/s", "_deg": "°", "_cpd": " cpd", "_s": " s"}
+_NOUNS = {
+    "frequency_cpd": "spatial frequency",
+    "motion_deg": "direction of motion",
+    "stimulus_s": "duration",
+    "noise_sd": "noise SD",
+}
+
+
+def number(value: float, digits: int = 2) -> str:
+    """Format a figure. One that is wanted to three digits or more never shows as zero unless it is."""
+    if not math.isfinite(value):
+        return "undefined"
+    if digits > 2 and 1e-12 < abs(value) < 10**-digits:
+        return f"{value:.1e}"
+    return f"{round(value, digits) + 0:.{digits}f}"
+
+
+def figure(value: float) -> str:
+    """Format a level to three digits."""
+    if not math.isfinite(value):
+        return "undefined"
+    return number(value, max(2 - math.floor(math.log10(abs(value))), 0)) if abs(value) > 1e-12 else "0"
+
+
+def percent(share: float) -> str:
+    """Format a share."""
+    return f"{number(100 * share, 1)}%" if math.isfinite(share) else "undefined"
+
+
+def p_number(p: float) -> str:
+    """Format a p-value for a table."""
+    if math.isnan(p):
+        return ""
+    return "< 0.0001" if p < 1e-4 else f"{p:.{4 if p < 0.001 else 3}f}"
+
+
+def p_value(p: float) -> str:
+    """Format a p-value for a sentence."""
+    if math.isnan(p):
+        return "p undefined"
+    return f"p {p_number(p)}" if p < 1e-4 else f"p = {p_number(p)}"
+
+
+def series(items: Iterable[str], last: str = "and") -> str:
+    """Join items as "a, b and c"."""
+    *most, final = list(items) or [""]
+    return f"{', '.join(most)} {last} {final}" if most else final
+
+
+def capital(text: str) -> str:
+    """Begin a sentence, leaving the rest as it is."""
+    return text[:1].upper() + text[1:]
+
+
+def unit_of(field: str) -> str:
+    """Return a field's unit, as it follows a number."""
+    return next((unit for end, unit in _UNITS.items() if field.endswith(end)), "")
+
+
+def noun_of(field: str) -> str:
+    """Name a field in words."""
+    end = next((end for end in _UNITS if field.endswith(end)), "")
+    return _NOUNS.get(field, field.removesuffix(end).replace("_", " "))
+
+
+def level_unit(sample: Sample, task: str) -> str:
+    """Return the unit of a task's levels. That of an import is unknown."""
+    return unit_of(sample.tasks[task].level_field) if task in sample.tasks else ""
+
+
+def level_axis(sample: Sample, task: str, what: str) -> str:
+    """Label an axis of a task's levels or thresholds."""
+    if task not in sample.tasks:
+        return what
+    field = sample.tasks[task].level_field
+    return f"{what} ({', '.join(filter(None, [noun_of(field), unit_of(field).strip()]))})"
+
+
+def task_title(task: str, condition: str = "") -> str:
+    """Name a task and its condition, in a figure or a table."""
+    name = "trained task" if task == TRAINING else task
+    if not condition:
+        return name
+    condition = f"condition {condition}" if condition.replace(".", "", 1).isdecimal() else condition
+    return condition if task == TRAINING else f"{name}, {condition}"

@@ -1,0 +1,1 @@
+"""From each observer's records to the tables of results."""

@@ -1,0 +1,140 @@
+"""One person's trials, divided by task and condition, with how each is to be measured."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from vplab_core.files import natural_key
+from vplab_course.procedures.procedure import Adaptive
+from vplab_course.procedures.staircase import Staircase
+from vplab_course.task import Measure, Task
+from vplab_course.trial import Outcome
+from vplab_participants.entries import Reported, RunHeader
+from vplab_participants.records import Person
+from vplab_participants.scoring import SessionScore, counted_scores
+
+from vplab_analysis.scores import staircases
+from vplab_analysis.scores.staircases import Run
+from vplab_analysis.statistics.values import Array
+
+
+class Method(StrEnum):
+    """Where a threshold comes from."""
+
+    REVERSALS = "reversals"
+    POSTERIOR = "posterior"
+    FIT = "fit"
+    REPORTED = "reported"
+
+
+class Key(NamedTuple):
+    """What a row of measures is of."""
+
+    task: str
+    condition: str
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One session, task and condition."""
+
+    key: Key
+    score: SessionScore
+    among: NDArray[np.bool_]
+    """Which of the session's answered trials it has."""
+    task: Task | None
+    """An import has none."""
+    reported: list[float]
+    counted: bool
+    """Whether the session counts towards its stage, and so enters the changes."""
+
+    @property
+    def with_level(self) -> NDArray[np.bool_]:
+        """Its trials at a known level above 0, outliers too."""
+        return self.among & (self.score.level > 0)
+
+    def tracks(self) -> list[Run]:
+        """Return the trials of each track, as they are marked."""
+        numbers = np.array([row.track or 1 for row in self.score.rows])
+        masks = (self.with_level & (numbers == number) for number in np.unique(numbers[self.with_level]))
+        return [Run(self.score.level[mask], self.score.correct[mask]) for mask in masks]
+
+    def staircases(self) -> list[Run]:
+        """Return the tracks, with an imported one divided where it starts anew."""
+        if self.task:
+            return self.tracks()
+        return [part for run in self.tracks() for part in staircases.split_at_restarts(run)]
+
+    def signed(self) -> tuple[Array, NDArray[np.bool_]]:
+        """Return the level with its sign, and whether the answer was "more", for the trials that show both."""
+        score, header = self.score, self.score.session.header
+        places = np.flatnonzero(self.among & ~score.outlier if self.task else self.with_level & score.scored).tolist()
+        rows = [score.rows[place] for place in places]
+        if self.task and isinstance(header, RunHeader):
+            slots, more = header.schedule.slots, self.task.answers[0]
+            signs = np.array([1 if slots[row.trial - 1].more else -1 for row in rows])
+            return signs * score.level[places] + 0.0, np.array([row.response == more for row in rows], dtype=bool)
+        level = np.array([row.level for row in rows], dtype=float)
+        return level, (level > 0) == np.array([row.outcome is Outcome.CORRECT for row in rows], dtype=bool)
+
+
+def _cells(score: SessionScore, *, counted: bool) -> Iterator[Cell]:
+    header, reported = score.session.header, score.session.events(Reported)
+    keys = [(row.task, row.condition) for row in score.rows]
+    tasks: dict[tuple[str, str], Task | None]
+    if isinstance(header, RunHeader):
+        tasks = {(task.name, task.condition): task for task in header.schedule.tasks}
+    else:
+        found = {*keys, *((entry.task, entry.condition) for entry in reported)}
+        tasks = dict.fromkeys(sorted(found, key=lambda key: (natural_key(key[0]), natural_key(key[1]), key)))
+    codes = {key: code for code, key in enumerate(tasks)}
+    coded = np.array([codes[key] for key in keys], dtype=int)
+    for key, task in tasks.items():
+        thresholds = [entry.threshold or math.nan for entry in reported if (entry.task, entry.condition) == key]
+        yield Cell(Key(*key), score, coded == codes[key], task, thresholds, counted)
+
+
+def cells_of(person: Person, scores: Sequence[SessionScore]) -> list[Cell]:
+    """Divide a person's sessions."""
+    counted = {score.session.number for stage in counted_scores(person, scores).values() for score in stage}
+    return [cell for score in scores for cell in _cells(score, counted=score.session.number in counted)]
+
+
+class Measuring(NamedTuple):
+    """How one person's task is measured."""
+
+    measure: Measure
+    method: Method
+
+
+def _recognise(cells: Sequence[Cell]) -> Measuring:
+    """Go by the threshold wherever the levels were not held fixed."""
+    if all(cell.reported for cell in cells):
+        return Measuring("threshold", Method.REPORTED)
+    if staircases.follow_a_rule([run for cell in cells for run in cell.staircases()]):
+        return Measuring("threshold", Method.REVERSALS)
+    adapts = staircases.follow_the_answers([run for cell in cells for run in cell.tracks()])
+    for key in {cell.key for cell in cells}:
+        first, *later = (cell.score.level[cell.with_level] for cell in cells if cell.key == key)
+        adapts = adapts or (bool(later) and staircases.levels_shift(first, later[-1]))
+    return Measuring("threshold" if adapts or any(cell.reported for cell in cells) else "accuracy", Method.FIT)
+
+
+def measuring(person: Person, cells: Sequence[Cell]) -> dict[Key, Measuring]:
+    """Say how each task and condition is measured: by the design, or for an import by what its levels do."""
+    chosen = next((header.measure for header in reversed(person.imports) if header.measure), None)
+    found: dict[Key, Measuring] = {}
+    for name in dict.fromkeys(cell.key.task for cell in cells if cell.task is None):
+        own = [cell for cell in cells if cell.key.task == name]
+        recognised = _recognise(own)
+        if chosen and recognised.method is not Method.REPORTED:
+            recognised = recognised._replace(measure=chosen)
+        found |= {cell.key: recognised for cell in own}
+    for key, task in ((cell.key, cell.task) for cell in cells if cell.task):
+        method = Method.POSTERIOR if isinstance(task.procedure, Adaptive) else Method.FIT
+        found[key] = Measuring(task.measure, Method.REVERSALS if isinstance(task.procedure, Staircase) else method)
+    return found

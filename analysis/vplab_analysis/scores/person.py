@@ -1,0 +1,203 @@
+"""All that the tables and the report need of one person. Their trials are not kept, so memory does not grow."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from vplab_core.memory import collector_paused
+from vplab_course.forms.form import Plan
+from vplab_course.groups import describe_row
+from vplab_course.stages import Stage
+from vplab_course.trial import ANSWERED
+from vplab_participants.entries import AttemptRow, Began, Calibrated, Overruled, Source
+from vplab_participants.progression import next_session
+from vplab_participants.records import Person
+from vplab_participants.scoring import SessionScore, counted_scores, score_sessions
+
+from vplab_analysis.scores import details, wide
+from vplab_analysis.scores.cells import Key, cells_of
+from vplab_analysis.scores.changes import Role, imported_roles, roles_in
+from vplab_analysis.scores.details import Tracks
+from vplab_analysis.scores.measures import Measured, measure_person
+from vplab_analysis.scores.wide import Row
+
+QUARTERS = [f"accuracy_quarter_{n}" for n in range(1, 5)]
+DETAILS = ("age", "sex", "handedness")
+
+
+class Setup(NamedTuple):
+    """What one person was really run with."""
+
+    participant: str
+    source: Source | None
+    group: str | None
+    plan: Plan
+    sittings: list[Began]
+    counterbalance: str
+    reference_deg: float
+    sessions: dict[str, int]
+    """How many they have begun, by stage."""
+    clipped: float
+    """The largest share of a stimulus that the screen could not show."""
+    clocks: set[str]
+    """What timed their keys."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One person."""
+
+    who: Row
+    """Their `participant`, `source` and `group`."""
+    row: Row
+    sessions: list[Row]
+    measures: list[Measured]
+    measure_is_open: bool
+    """Whether their measure was recognised, and neither designed nor chosen."""
+    stages: list[Stage]
+    roles: dict[Key, Role]
+    aborts: list[Row]
+    conditions: list[Row]
+    curves: list[Row]
+    psychometric: list[Row]
+    biases: list[Row]
+    tracks: list[Tracks]
+    tests: list[str]
+    setup: Setup | None
+    cautions: list[str]
+    """Those of their imports."""
+
+
+def _mean(values: Iterable[float | None]) -> float:
+    present = [value for value in values if value is not None]
+    return sum(present) / len(present) if present else math.nan
+
+
+def _main_attempts(score: SessionScore) -> list[AttemptRow]:
+    return [row for row in score.session.events(AttemptRow) if row.kind == "main"]
+
+
+def _session_row(score: SessionScore, measures: Sequence[Measured]) -> Row:
+    session, answered, attempts, tally = score.session, score.rows, _main_attempts(score), score.tally()
+    quarter = 4 * np.arange(len(answered)) // max(len(answered), 1)
+    own, sittings = [row for row in measures if row.session == session.number], session.events(Began)
+    errors = [entry.error_deg for entry in session.events(Calibrated) if entry.error_deg is not None]
+    screens = [sitting.calibrated for sitting in sittings if sitting.calibrated is not None]
+    at_zero = [row.response for row in answered if row.level == 0 and session.header.source != "imported"]
+    return {
+        "session": session.number,
+        "stage": session.stage,
+        "finished": session.finished,
+        "n_trials": len(attempts if session.header.source == "imported" else answered),
+        "n_answered": len(answered),
+        "n_outliers": int(score.outlier.sum()),
+        "n_scored": tally.total,
+        "n_correct": tally.correct,
+        "accuracy": tally.accuracy,
+        "threshold": own[0].threshold if len(own) == 1 else math.nan,
+        "threshold_note": own[0].note if len(own) == 1 else "see measures",
+        **{name: score.tally(quarter == n).accuracy for n, name in enumerate(QUARTERS)},
+        "n_aborted": len(attempts) - len(answered),
+        "dropped_frames": sum(row.dropped_frames or 0 for row in attempts),
+        "zero_counterclockwise": _mean(r == "counterclockwise" for r in at_zero if r and r.endswith("clockwise")),
+        "gaze_error_deg": _mean(
+            math.hypot(row.gaze_x_deg, row.gaze_y_deg or 0) for row in answered if row.gaze_x_deg is not None
+        ),
+        "gaze_missing": _mean(row.gaze_missing for row in attempts),
+        "validation_error_deg": max(errors, default=math.nan),
+        "sittings": len(sittings),
+        "rig_override": "; ".join(sitting.override for sitting in sittings if sitting.override),
+        "calibrated": all(screens) if screens else None,
+    }
+
+
+def _unused_sessions(measures: Sequence[Measured]) -> list[str]:
+    unused = {row.session: row.finished for row in measures if not row.counted}
+    return [f"session {number} is {'not used' if finished else 'unfinished'}" for number, finished in unused.items()]
+
+
+def _logged(person: Person) -> Iterator[str]:
+    for entry in person.exclusions.values():
+        if entry.session:
+            yield f"session {entry.session} was excluded ({entry.reason})"
+    for overruled in person.events(Overruled):
+        yield f"the progression was overruled ({overruled.reason})"
+
+
+def _person_row(
+    person: Person, scores: list[SessionScore], sn: float, measures: list[Measured], roles: dict[Key, Role]
+) -> Row:
+    counted, upcoming = counted_scores(person, scores), next_session(person, None)
+    has_columns = person.plan is None or person.plan.short is not None
+    row, notes = wide.paper_indices(person, roles, measures) if has_columns else ({}, [])
+    if sn == 0:
+        notes.append("Sn is 0, so no trial was dropped as an outlier")
+    in_training = any(stage.trains and stage.name == upcoming.stage and counted[stage.name] for stage in person.stages)
+    if in_training:
+        notes.append("still in training")
+    if upcoming.exclude:
+        notes.append(upcoming.why)
+    has_data = any(counted.values())
+    return row | {
+        "included": person.exit is None and has_data,
+        "status": person.status if person.exit or has_data else "no finished session",
+        "reason": person.exit.reason if person.exit else None,
+        "note": "; ".join([*_unused_sessions(measures), *notes, *_logged(person)]),
+        "training_sessions": sum(len(counted[stage.name]) for stage in person.stages if stage.trains),
+        "sn": sn,
+        **person.details.model_dump(include=set(DETAILS)),
+        "source_id": person.enrolment.source_id,
+        "has_sessions_left": upcoming.stage is not None,
+        "in_training": in_training,
+        "exclusion_advised": upcoming.exclude,
+    }
+
+
+def _setup(person: Person, scores: Sequence[SessionScore]) -> Setup | None:
+    sittings = [sitting for score in scores for sitting in score.session.events(Began)]
+    if person.plan is None or not sittings or person.exit:
+        return None
+    return Setup(
+        participant=person.id,
+        source=person.source,
+        group=person.group,
+        plan=person.plan,
+        sittings=sittings,
+        counterbalance=describe_row(person.enrolment.counterbalance),
+        reference_deg=person.draws[1],
+        sessions=Counter(score.session.stage for score in scores),
+        clipped=max((row.clipped or 0 for score in scores for row in score.rows), default=0),
+        clocks={row.response_clock for score in scores for row in score.rows if row.response_clock},
+    )
+
+
+@collector_paused()
+def score_person(person: Person, outlier_threshold: float, lapse: float) -> Scored:
+    """Read and score one person's sessions."""
+    (scores, sn), plan, imports = score_sessions(person, outlier_threshold), person.plan, person.imports
+    cells = cells_of(person, scores)
+    measures = measure_person(person, cells, lapse)
+    roles = roles_in(plan.course) if plan else imported_roles(imports, measures)
+    outcomes = Counter(row.outcome for score in scores for row in _main_attempts(score))
+    in_short_form = plan is not None and plan.short is not None
+    return Scored(
+        who={"participant": person.id, "source": person.source, "group": person.group},
+        row=_person_row(person, scores, sn, measures, roles),
+        sessions=[_session_row(score, measures) for score in scores],
+        measures=measures,
+        measure_is_open=plan is None and not any(header.measure for header in imports),
+        stages=person.all_stages,
+        roles=roles,
+        aborts=[{"outcome": outcome.value, "count": n} for outcome, n in outcomes.items() if outcome not in ANSWERED],
+        conditions=list(wide.by_variant(scores[0])) if in_short_form and scores[0].session.finished else [],
+        curves=list(details.learning_curves(cells, roles, person.stages)),
+        psychometric=list(details.psychometric_counts(cells)),
+        biases=list(details.biases(cells, lapse)),
+        tracks=details.example_tracks(cells, measures, roles),
+        tests=wide.tests_of(person, measures) if in_short_form or plan is None else [],
+        setup=_setup(person, scores),
+        cautions=[caution for header in imports for caution in header.cautions],
+    )

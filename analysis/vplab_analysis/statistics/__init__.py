@@ -1,0 +1,1 @@
+"""Tests and fits on plain numbers. They know nothing of a study."""

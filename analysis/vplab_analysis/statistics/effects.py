@@ -1,0 +1,116 @@
+"""Hedges' g, and the parametric tests of the network study."""
+
+import functools
+import math
+import warnings
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+from vplab_core.errors import UserError, choose
+
+from vplab_analysis.statistics.values import Array, varies
+
+
+@dataclass(frozen=True)
+class Effect:
+    """Hedges' g. All of it is NaN where there is no variance."""
+
+    g: float
+    """Cohen's d times 1 − 3/(4·df − 1)."""
+    g_exact: float
+    """Cohen's d times the exact factor, from the gamma function."""
+    low: float
+    high: float
+    """The 95% interval: the noncentral-t interval of d, times the exact factor."""
+    cautions: list[str] = field(default_factory=list)
+
+
+@functools.lru_cache(maxsize=64)
+def _denominators(df: int) -> tuple[Array, Array]:
+    """Return quantiles of the denominator of t, and their weights."""
+    normal = np.linspace(-8, 8, 801)
+    weights = np.exp(-(normal**2) / 2)
+    return np.sqrt(special.chdtri(df, special.ndtr(normal)) / df), weights / weights.sum()
+
+
+def _noncentrality(t: float, df: int, tail: float) -> float:
+    """Return the noncentrality at which the share `tail` of the distribution lies below `t`."""
+    scale, weights = _denominators(df)  # integrated here, because SciPy's own function gives NaN far out
+    reach = 10 + 8 * abs(t)
+
+    def excess(shift: float) -> float:
+        return float(special.ndtr(t * scale - shift) @ weights) - tail
+
+    return float(optimize.brentq(excess, -reach, reach))
+
+
+def hedges_g(first: Array, second: Array | None = None) -> Effect:
+    """Return g for a mean against 0, or for the first mean minus the second over their pooled SD."""
+    groups = [first] if second is None else [first, second]
+    df = sum(len(x) - 1 for x in groups)
+    if df < 2 or not all(map(len, groups)) or not varies(*groups):
+        return Effect(math.nan, math.nan, math.nan, math.nan)
+    sd = math.sqrt(sum(((x - x.mean()) ** 2).sum() for x in groups) / df)
+    d = float(first.mean() - (0 if second is None else second.mean())) / sd
+    per_t = math.sqrt(sum(1 / len(x) for x in groups))
+    exact = math.exp(math.lgamma(df / 2) - math.lgamma((df - 1) / 2)) / math.sqrt(df / 2)
+    low, high = (exact * per_t * _noncentrality(d / per_t, df, tail) for tail in (0.975, 0.025))
+    return Effect(d * (1 - 3 / (4 * df - 1)), d * exact, low, high)
+
+
+@dataclass(frozen=True)
+class TTest:
+    """The result of Student's t-test."""
+
+    estimate: float
+    t: float
+    df: int
+    p: float
+    cautions: list[str] = field(default_factory=list)
+
+
+def t_test(first: Array, second: Array | None = None, alternative: str = "two-sided") -> TTest:
+    """Test a mean against 0, or two means against each other with a pooled variance."""
+    from scipy import stats  # slow to load, and a report of people needs none of it
+
+    groups = [first] if second is None else [first, second]
+    choose("alternative", alternative, ("two-sided", "greater", "less"))
+    if min(map(len, groups)) < 2:
+        raise UserError("A t-test needs at least two values in each group.")
+    if not varies(*groups):
+        raise UserError("The values do not vary, so t is undefined.")
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # if one group does not vary
+        if second is None:
+            found = stats.ttest_1samp(first, 0, alternative=alternative)
+        else:
+            found = stats.ttest_ind(first, second, alternative=alternative)
+    estimate = float(first.mean() - (0 if second is None else second.mean()))
+    return TTest(estimate, float(found.statistic), int(found.df), float(found.pvalue))
+
+
+@dataclass(frozen=True)
+class Correlation:
+    """Pearson's r, with its two-sided p."""
+
+    r: float
+    n: int
+    p: float
+    cautions: list[str] = field(default_factory=list)
+
+
+def correlation(x: Array, y: Array) -> Correlation:
+    """Correlate two sets of values."""
+    if len(x) < 3 or not (varies(x) and varies(y)):
+        raise UserError("A correlation needs three pairs or more, and values that vary on both sides.")
+    r = float(np.corrcoef(x, y)[0, 1])
+    return Correlation(r, len(x), float(special.betainc((len(x) - 2) / 2, 0.5, 1 - r**2)))
+
+
+def holm(p_values: "pd.Series | list[float]") -> Array:
+    """Return Holm-adjusted p-values. NaN stays NaN, and does not count as a test."""
+    adjusted = np.array(p_values, dtype=np.float64)
+    order = np.argsort(adjusted)[: np.isfinite(adjusted).sum()]
+    adjusted[order] = np.maximum.accumulate(adjusted[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return adjusted

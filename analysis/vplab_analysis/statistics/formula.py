@@ -1,0 +1,122 @@
+"""From a formula and a table to a factorial design."""
+
+import itertools
+import re
+from typing import NamedTuple
+
+import pandas as pd
+from vplab_core import limits
+from vplab_core.errors import UserError, listed
+
+from vplab_analysis.statistics import values
+from vplab_analysis.statistics.anova import Factorial
+from vplab_analysis.statistics.cautions import label_cautions, row_cautions, summary_cautions
+from vplab_analysis.statistics.values import Array
+
+_NAME = r"\s*(?:`[^`*:+]+`|[^\W\d][\w.]*)\s*"
+_PRODUCT = rf"{_NAME}(?:\*{_NAME})*"
+_ERROR = rf"\+\s*(?:Error\s*\(|\(\s*1\s*\|)({_NAME})(?:/({_PRODUCT}|\s*\({_PRODUCT}\)\s*))?\)\s*"
+_DIVIDES_PEOPLE = re.compile(r"group|grp|cohort|^arm$|^sex$|gender", re.IGNORECASE)
+
+
+class Formula(NamedTuple):
+    """The columns that a formula names."""
+
+    response: str
+    factors: list[str]
+    subject: str | None
+    within: list[str]
+    """The factors after the slash of `Error(id/a*b)`. Each of their terms has an error of its own."""
+
+
+class Model(NamedTuple):
+    """A design with its response, and what was done to the table to get them."""
+
+    design: Factorial
+    y: Array
+    cautions: list[str]
+
+
+def _bare(name: str) -> str:
+    return name.strip().strip("`")
+
+
+def parse_formula(text: str) -> Formula:
+    """Read `y ~ a * b`, with `+ Error(id)`, `+ Error(id/b)` or `+ (1|id)`. Backticks quote a name."""
+    match = re.fullmatch(rf"({_NAME})~({_NAME}(?:[*+:]{_NAME})*?)(?:{_ERROR})?", text)
+    if not match:
+        raise UserError(
+            f"The formula '{text}' is not understood. Write y ~ a * b, with + Error(id) or + Error(id/b) for repeated "
+            "measures."
+        )
+    factors = list(dict.fromkeys(map(_bare, re.split(r"[*+:]", match[2]))))
+    limits.check_count("Cells of the design", 2 ** len(factors), limits.ANOVA_CELLS, "Use fewer factors.")
+    terms = set()
+    for product in match[2].split("+"):
+        parts = list({frozenset(map(_bare, part.split(":"))) for part in product.split("*")})[:10]
+        terms |= {frozenset().union(*c) for size in range(len(parts)) for c in itertools.combinations(parts, size + 1)}
+    if len(terms) != 2 ** len(factors) - 1:
+        raise UserError(f"The model must have every interaction. Write {_bare(match[1])} ~ {' * '.join(factors)}.")
+    within = [_bare(name) for name in match[4].strip().strip("()").split("*")] if match[4] else []
+    formula = Formula(_bare(match[1]), factors, match[3] and _bare(match[3]), within)
+    if formula.response in factors or formula.subject in (formula.response, *factors):
+        raise UserError(f"The formula '{text}' gives one column two roles. Use each once.")
+    if unknown := set(within) - set(factors):
+        raise UserError(f"The formula '{text}' has {listed(sorted(unknown))} in Error(), and not among its factors.")
+    return formula
+
+
+def _within(table: pd.DataFrame, formula: Formula) -> tuple[list[str], list[str]]:
+    """Return the factors that vary within people, and cautions."""
+    within = [name for name in formula.factors if table.groupby(formula.subject)[name].nunique().max() > 1]
+    restart = f"If the IDs in '{formula.subject}' restart in each group, give each person their own."
+    if formula.within and set(within) != set(formula.within):
+        raise UserError(
+            f"The formula has {listed(formula.within)} within people, and the table has {listed(within) or 'nothing'}. "
+            f"{restart} Otherwise correct Error()."
+        )
+    doubtful = [name for name in within if _DIVIDES_PEOPLE.search(name) and not formula.within]
+    return within, [
+        f"'{name}' was taken to vary within people, for IDs recur across it. {restart}" for name in doubtful
+    ]
+
+
+def _one_row_a_cell(table: pd.DataFrame, formula: Formula) -> tuple[pd.DataFrame, list[str]]:
+    """Give each person one value in each cell, and leave out those who lack a cell. Return cautions too."""
+    within, cautions = _within(table, formula)
+    measured = table.dropna(subset=formula.response)
+    means = measured.groupby([formula.subject, *formula.factors], sort=False, as_index=False)[formula.response].mean()
+    if len(means) < len(measured):
+        cautions.append(f"Each person's rows in a cell were averaged first: {len(measured)} rows gave {len(means)}.")
+    cells = means[formula.subject].value_counts()
+    complete = set(cells.index[cells == table[within].nunique().prod()])
+    if incomplete := [name for name in table[formula.subject].unique() if name not in complete]:
+        lack = f"a value of '{formula.response}' in some cell of {' × '.join(within or formula.factors)}"
+        if not complete:
+            raise UserError(f"Everyone lacks {lack}. Check that '{formula.subject}' tells people apart.")
+        cautions.append(f"Left out, for lacking {lack}: {listed(incomplete, most=50)}.")
+    return means[means[formula.subject].isin(complete)], cautions
+
+
+def model_table(data: pd.DataFrame, formula: Formula, if_ids_recur: str) -> tuple[pd.DataFrame, list[str]]:
+    """Return the formula's columns, ready for a test, and cautions. `if_ids_recur` is a remedy for `row_cautions`."""
+    names = [*formula.factors, *filter(None, [formula.subject])]
+    table = pd.DataFrame({name: values.labels(data, name) for name in names})
+    table[formula.response] = values.numbers(data, formula.response, gaps=formula.subject is not None)
+    cautions = [caution for name in formula.factors for caution in label_cautions(table[name])]
+    if formula.subject is None:
+        return table, cautions + row_cautions(data, if_ids_recur)
+    table, on_people = _one_row_a_cell(table, formula)
+    return table, cautions + on_people + summary_cautions(data)
+
+
+def from_formula(data: pd.DataFrame, text: str) -> Model:
+    """Return the design and the response that a formula picks from a table."""
+    formula = parse_formula(text)
+    table, cautions = model_table(data, formula, "add + Error({id}) to the formula")
+    design = Factorial(
+        {name: table[name].to_numpy(str) for name in formula.factors},
+        subjects=table[formula.subject].to_numpy(str) if formula.subject else None,
+        error_by_term=bool(formula.within),
+    )
+    return Model(design, table[formula.response].to_numpy(float), cautions)

@@ -1,0 +1,52 @@
+"""Checking the columns that a statistic is given."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from vplab_core.errors import UserError, choose
+from vplab_core.names import same_number
+
+if TYPE_CHECKING:  # the processes that only score people need no pandas
+    import pandas as pd
+
+Array = NDArray[np.float64]
+
+
+def finite(values: ArrayLike, name: str = "the values", *, gaps: bool = False) -> Array:
+    """Return numbers as an array. Without `gaps` a missing one is refused, for dropping it is the user's decision."""
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"Not all of {name} are numbers ({error}). Correct them.") from None
+    if array.ndim != 1 or not (np.isfinite(array) | (gaps & np.isnan(array))).all():
+        raise UserError(f"Some of {name} are missing or infinite. Remove those rows first.")
+    return array
+
+
+def column(data: pd.DataFrame, name: str) -> pd.Series:
+    """Return a column, or refuse with the nearest name."""
+    return data[choose("column", name, map(str, data.columns))]
+
+
+def numbers(data: pd.DataFrame, name: str, *, gaps: bool = False) -> Array:
+    """Return a column of finite numbers, with NaN too if `gaps` are allowed."""
+    cells = column(data, name)
+    return finite(cells.astype(object).where(cells.notna(), np.nan), f"the values of '{name}'", gaps=gaps)
+
+
+def labels(data: pd.DataFrame, name: str) -> NDArray[np.str_]:
+    """Return a column of names. Two that spell one number are refused."""
+    if column(data, name).isna().any():
+        raise UserError(f"Some rows have no '{name}'. Fill it in, or remove those rows.")
+    names = [str(value) for value in data[name]]
+    if twins := same_number(names):
+        raise UserError(f"'{name}' has both {twins[0]} and {twins[1]}. Spell them alike, or rename one of them.")
+    return np.array(names, dtype=str)
+
+
+def varies(*groups: Array, tolerance: float = 1e-12) -> bool:
+    """Tell whether any sample has a spread beyond rounding error."""
+    return any(len(x) > 1 and np.ptp(x) > tolerance * np.abs(x).max() for x in groups)

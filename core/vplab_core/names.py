@@ -1,0 +1,34 @@
+"""What people call things in their tables. Names are compared as `plain_name` gives them."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+
+MISSING_WORDS = frozenset({"", "n/a", "na", "nan", "none", "null", "#n/a", "#div/0!", "-", ".", "--", "[]"})
+"""In lower case, with their punctuation."""
+SUMMARY_WORDS = frozenset(
+    {"mean", "means", "average", "avg", "median", "total", "sum", "stdev", "std", "sem", "mittelwert", "moyenne"}
+)
+"""They label a row that sums up the others. "SD" is left out, for it may be someone's initials."""
+ID_NAMES = (
+    *("participant", "participantid", "subject", "subjectid", "subj", "subjid", "sub", "sid", "pid", "observer"),
+    *("pseudonym", "subjectnr", "vp", "subid", "subno", "subnum", "subjectnumber", "subjectcode", "participantnumber"),
+    *("participantcode", "ppt", "person", "proband", "id"),
+)
+"""Of the column that tells people apart, with the likeliest first."""
+
+
+def plain_name(name: str) -> str:
+    """Reduce a name to what stays the same across spellings: its letters and digits, in lower case."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def same_number(labels: Iterable[str]) -> tuple[str, str] | None:
+    """Return two labels that differ as text and not as numbers, such as 7 and 007 or 1 and 1.0, if there are any."""
+    seen: dict[Decimal, str] = {}
+    for label in labels:
+        if re.fullmatch(r"[+-]?[0-9]+([.,][0-9]*)?", label):
+            first = seen.setdefault(Decimal(label.replace(",", ".")), label)
+            if first != label:
+                return first, label
+    return None

@@ -1,0 +1,37 @@
+"""Levels as other programs write them: on a logarithmic scale, or with a sign."""
+
+import numpy as np
+from numpy.typing import NDArray
+from vplab_core.errors import UserError, choose
+
+_PER_DECADE = {"log10": 1, "db": 20}
+_MOST_DECADES = 30
+
+
+def to_linear(level: NDArray[np.float64], scale: str) -> NDArray[np.float64]:
+    """Convert levels from `linear`, `log10` or `db`, which is 20 · log10."""
+    if choose("level scale", scale.lower(), ["linear", *_PER_DECADE]) == "linear":
+        return level
+    decades = level / _PER_DECADE[scale.lower()]
+    if (np.abs(decades) > _MOST_DECADES).any():
+        raise UserError(f"A level of {np.nanmax(np.abs(level)):g} is too large for {scale}. Check --level-scale.")
+    return np.asarray(10.0**decades)
+
+
+def _symmetric(negative: NDArray[np.float64], positive: NDArray[np.float64]) -> bool:
+    """Tell whether the sizes are the same on both sides, or many and alike."""
+    if set(negative.round(9)) == set(positive.round(9)):
+        return True
+    if min(len(negative), len(positive)) < 8:
+        return False
+    return bool(1 / 2 < len(negative) / len(positive) < 2 and 2 / 3 < negative.mean() / positive.mean() < 3 / 2)
+
+
+def sign_cautions(level: NDArray[np.float64], name: str) -> list[str]:
+    """Say so if signs are dropped from levels that do not mirror each other, and so may be logarithms."""
+    if not (level < 0).any() or _symmetric(-level[level < 0], level[level > 0]):
+        return []
+    return [
+        f"The signs of '{name}' were dropped, but its values are not symmetric about 0. If they are logarithms, give "
+        "--level-scale log10 or db."
+    ]

@@ -1,0 +1,101 @@
+"""What a user can say about their files, and the options that change cells: `--where` and `--map`."""
+
+import dataclasses
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+from vplab_core.errors import UserError
+from vplab_core.sheets import Sheet
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """What the user has said about their files."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """A column's name by role. An empty name means that no column plays the role."""
+    where: Sequence[str] = ()
+    """`NAME=VALUE` or `NAME!=VALUE`. The value `*` is any filled cell, and no value is an empty one."""
+    renames: Sequence[str] = ()
+    """`OLD=NEW` for responses and answers, or `ROLE:OLD=NEW` for one role."""
+    participant: str | None = None
+    """The ID for files with no such column. `{file}` in it stands for a file's name."""
+    time_unit: str | None = None
+    decimal: str | None = None
+    worksheet: str | None = None
+    join_files: bool = False
+    trained: Sequence[str] = ()
+    level_scale: str | None = None
+    measure: str | None = None
+    """`threshold` or `accuracy`. Unset, the first where the levels follow the answers."""
+    wide: str | None = None
+    """The role that the names of a wide table's columns play."""
+    replace: bool = False
+
+
+def split_pair(text: str, option: str) -> tuple[str, str]:
+    """Split `LEFT=RIGHT`."""
+    left, equals, right = text.partition("=")
+    if not equals or not left.strip():
+        raise UserError(f"{option} '{text}' needs the form NAME=VALUE.")
+    return left.strip(), right.strip()
+
+
+def whole(text: str) -> str:
+    """Drop the decimals that Matlab and spreadsheets add to a whole number. Leading zeros stay."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+
+
+def comparable(cells: Any) -> Any:
+    """Bring a cell, or a column of them, to the form in which values are compared."""
+    if isinstance(cells, str):
+        return re.sub(r"^(-?\d+)[.,](\d*?)0*$", r"\1.\2", cells).removesuffix(".").casefold()
+    return cells.map({cell: comparable(cell) for cell in cells.unique()})
+
+
+def select_rows(sheet: Sheet, where: Sequence[str]) -> Sheet:
+    """Keep the rows that pass `--where`. Values given for one column are alternatives."""
+    wanted: dict[str, Any] = {}
+    keep = pd.Series(True, sheet.cells.index)
+    for rule in where:
+        name, value = split_pair(rule, "--where")
+        column = sheet.column(name.removesuffix("!").strip())
+        blank = sheet.blank(column)
+        passes = ~blank if value == "*" else blank if not value else comparable(sheet.text(column)) == comparable(value)
+        if name.endswith("!"):
+            keep &= ~passes
+        else:
+            wanted[column] = wanted.get(column, False) | passes
+    for passes in wanted.values():
+        keep &= passes
+    if where:
+        return dataclasses.replace(sheet, cells=sheet.cells[keep])
+    for column in sheet.cells.columns:
+        if re.search(r"prac.*\.thisN$", column, re.IGNORECASE) and not sheet.blank(column).all():
+            raise UserError(
+                f"{sheet.path} seems to hold practice trials. Leave them out with --where {column}= "
+                f"(nothing after the sign), or import only them with --where '{column}=*'."
+            )
+    for column in sheet.matches("kind"):
+        sheet.refuse(
+            column, comparable(sheet.text(column)) == "warmup", f"is no main trial. Add --where {column}=main."
+        )
+    return sheet
+
+
+def rename_values(sheet: Sheet, roles: Mapping[str, str], renames: Sequence[str], known: Collection[str]) -> Sheet:
+    """Apply `--map`. All renamings happen at once, so two values can be swapped. `known` has every role."""
+    by_role: dict[str, dict[str, str]] = {role: {} for role in known}
+    for rule in renames:
+        old, new = split_pair(rule, "--map")
+        role, _, value = old.partition(":")
+        for target, key in [(role, value)] if value and role in by_role else [("response", old), ("answer", old)]:
+            by_role[target][comparable(key)] = new
+    cells = sheet.cells.copy()
+    for role, name in roles.items():
+        if by_role[role]:
+            cells[name] = comparable(cells[name]).map(by_role[role]).fillna(cells[name]).astype(object)
+    return dataclasses.replace(sheet, cells=cells)

@@ -1,0 +1,195 @@
+"""Reading one file into rows: each a trial or a threshold, with its person, session, stage and task."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+from vplab_core.errors import UserError, listed
+from vplab_core.names import same_number
+from vplab_core.sheets import Sheet, read_sheet
+from vplab_course.forms.design import TRAINING
+from vplab_course.forms.form import Form
+from vplab_course.groups import Group
+
+from vplab_participants.importing import layouts
+from vplab_participants.importing import roles as naming
+from vplab_participants.importing.options import ImportOptions, rename_values, select_rows, whole
+from vplab_participants.importing.stages import Stages
+from vplab_participants.importing.values import Reading, threshold_values, trial_values
+
+_OF_A_TRIAL = ("correct", "response", "answer", "level", "response_time")
+
+
+class FileRows(NamedTuple):
+    """What one file holds."""
+
+    rows: pd.DataFrame
+    notes: list[str]
+    cautions: list[str]
+    conditions_are_noise: bool
+
+
+def _holds_thresholds(sheet: Sheet, roles: Mapping[str, str], given: Mapping[str, str]) -> bool:
+    """Tell a table of thresholds, which may have a mean accuracy too, from trials that carry a running threshold."""
+    if "threshold" not in roles:
+        return False
+    if "threshold" in given or not naming.scores_trials(roles):
+        return True
+    return "correct" in roles and not sheet.numbers_or_nan(roles["correct"]).dropna().isin([0, 1]).all()
+
+
+def _with_roles(sheet: Sheet, options: ImportOptions) -> tuple[Sheet, dict[str, str]]:
+    """Find the roles, and make a wide table long."""
+    given = dict(options.columns)
+    pattern = given.pop("threshold") if given.get("threshold") and not sheet.matches(given["threshold"]) else None
+    roles = naming.find_roles(sheet, given, person_is_named=bool(options.participant))
+    if pattern or options.wide or not (naming.scores_trials(roles) or "threshold" in roles):
+        roles.pop("threshold", None)
+        if not (columns := layouts.wide_columns(sheet, roles, options, pattern)):
+            raise UserError(
+                f"{sheet.path}: no column says whether a trial was right. Name it with --column correct=NAME, or give "
+                "--column response=NAME and --column answer=NAME. For thresholds, give --column threshold=NAME, or "
+                f"--wide ROLE if they fill several columns. The columns are: {listed(sheet.cells.columns, most=60)}."
+            )
+        _require_scale(sheet, columns, options)
+        sheet, roles = layouts.to_long(sheet, roles, columns, options.wide)
+    elif _holds_thresholds(sheet, roles, given):
+        _require_scale(sheet, [roles["threshold"]], options)
+    else:
+        return sheet, {role: name for role, name in roles.items() if role != "threshold"}
+    return sheet, {role: name for role, name in roles.items() if role not in (*_OF_A_TRIAL, "onset", "trial")}
+
+
+def _require_scale(sheet: Sheet, columns: list[str], options: ImportOptions) -> None:
+    if options.level_scale is None and (found := list(filter(layouts.names_a_scale, columns))):
+        raise UserError(f"{sheet.path}: '{found[0]}' may hold logarithms. Add --level-scale log10, db or linear.")
+
+
+def _unlist(reading: Reading) -> None:
+    """Take the first item of cells such as ['f'] and [0.52, 0.8], which PsychoPy writes when it keeps all keys."""
+    cells = reading.sheet.cells.copy()
+    for name in (reading.roles[role] for role in _OF_A_TRIAL if role in reading.roles):
+        items = cells[name].str.extract(
+            r"""^\[\s*(?:u?'([^']*)'|u?"([^"]*)"|(?:np\.\w+\()?([^,\])]+)\)?)\s*(,.*)?\]$"""
+        )
+        cells[name] = items[0].fillna(items[1]).fillna(items[2]).fillna(cells[name]).astype(object)
+        if several := int(items[3].notna().sum()):
+            reading.notes.append(f"In {several} rows '{name}' lists several values. The first is used.")
+    reading.sheet = dataclasses.replace(reading.sheet, cells=cells)
+
+
+def _keep(reading: Reading, rows: pd.Series) -> None:
+    reading.sheet = dataclasses.replace(reading.sheet, cells=reading.sheet.cells[rows])
+
+
+def _keep_trials(reading: Reading, count: int) -> None:
+    """An unanswered trial still has a level or a right answer. A screen of instructions has neither."""
+    sheet, telling = reading.sheet, [reading.roles[role] for role in _OF_A_TRIAL if role in reading.roles]
+    is_trial = ~pd.concat([sheet.blank(name) for name in telling], axis=1).all(axis=1)
+    if not is_trial.any():
+        raise UserError(f"{sheet.path} has no trials: {', '.join(telling)} are empty. Check --column.")
+    _keep(reading, is_trial)
+    if left_out := count - is_trial.sum():
+        reading.notes.append(
+            f"{sheet.path.name}: {left_out} rows left out, {(~is_trial).sum()} of them for holding no trial."
+        )
+
+
+def _keep_placed(reading: Reading) -> None:
+    for role in ("participant", "session"):
+        if name := reading.roles.get(role):
+            empty, remedy = reading.sheet.text(name) == "", "Fill it in, or use --where."
+            reading.odd(
+                role, empty, problem=f"is empty, and each row needs its {role}", remedy=remedy, fate="are left out"
+            )
+            _keep(reading, ~empty)
+
+
+def _labels(reading: Reading, role: str) -> pd.Series:
+    sheet, name = reading.sheet, reading.roles.get(role)
+    if name is None:
+        return pd.Series("", sheet.cells.index, dtype=object)
+    cells = sheet.text(name)
+    sheet.refuse(name, cells.str.len() > 200, f"is too long for a {role}. Check --column {role}=NAME.")
+    cells = cells.map({cell: whole(cell) for cell in cells.unique()})
+    if role in ("participant", "session"):
+        return cells
+    cells = cells.mask(cells.str.casefold() == "n/a", "")
+    if twins := same_number(cells.unique()):
+        sheet.refuse(name, cells == twins[1], f"is also written '{twins[0]}'. Rename one with --map {role}:OLD=NEW.")
+    return cells
+
+
+def _people(reading: Reading, *, alone: bool) -> pd.Series | str:
+    path, options, name = reading.sheet.path, reading.options, reading.roles.get("participant")
+    given = options.participant.replace("{file}", path.stem) if options.participant else None
+    if name == layouts.ROW_NUMBER:
+        return (f"{given}-" if given else "") + _labels(reading, "participant")
+    if name and given:
+        raise UserError(f"{path} has the column '{name}'. Drop --participant, or add --column participant=")
+    if name or given:
+        return given or _labels(reading, "participant")
+    if bids := re.match(r"sub-([A-Za-z0-9]+)", path.name):
+        return bids[1]
+    if not alone:
+        raise UserError(
+            f"{path} has no column for the participant. Name it with --column participant=NAME, or give "
+            "--participant ID if the files are one person's, or --participant '{file}' if each is another's."
+        )
+    if "participant" not in options.columns:
+        naming.refuse_unnamed_people(reading.sheet, reading.roles)
+    reading.notes.append(f"No column names the participant, so all rows are one person's: '{path.stem}'.")
+    return path.stem
+
+
+def _stages(reading: Reading, sessions: pd.Series, stages: Stages) -> pd.Series:
+    """Take each row's stage from its column, or else from a word such as `pre` in its session or its file's name."""
+    sheet, name = reading.sheet, reading.roles.get("stage")
+    if name:
+        cells = sheet.text(name)
+        found = cells.map(pd.Series({cell: stages.by_name(cell) for cell in cells.unique()}, dtype=object))
+        remedy = "Use --map stage:OLD=NEW, or add the test to study.toml."
+        sheet.refuse(name, found.isna(), f"is none of the stages (pre, post, {listed(stages.known)}). {remedy}")
+        return found
+    otherwise = stages.known[TRAINING] if "session" in reading.roles else stages.by_file(sheet.path.stem)
+    return sessions.map(pd.Series({label: stages.by_word(label) or otherwise for label in sessions.unique()}))
+
+
+def _name_pooled(reading: Reading) -> None:
+    likely, others = naming.pooled_columns(reading.sheet, reading.roles)
+    for name in likely:
+        reading.cautions.append(
+            f"The values of '{name}' are pooled. To keep them apart, import with --column 'condition={name}' or "
+            f"--column 'task={name}', and --replace."
+        )
+    if others:
+        reading.notes.append(f"Rows are pooled over the columns with no role: {listed(others)}.")
+
+
+def read_rows(path: Path, options: ImportOptions, design: Form[Group], *, alone: bool) -> FileRows:
+    """Read a file. `alone` says that it is the only one, and so may stand for a person."""
+    everything = layouts.staircase_log(path) or read_sheet(
+        path, naming.expected_names(options.columns), decimal=options.decimal, worksheet=options.worksheet
+    )
+    sheet = select_rows(everything, options.where)
+    if sheet.cells.empty:
+        raise UserError(f"{path}: no row passes --where. Check its values.")
+    sheet, roles = _with_roles(sheet, options)
+    reading = Reading(sheet, roles, options)
+    reading.notes.append("Columns: " + ", ".join(f"{role} = {name}" for role, name in roles.items()) + ".")
+    _unlist(reading)
+    reading.sheet = rename_values(reading.sheet, roles, options.renames, naming.ROLES)
+    if "threshold" not in roles:
+        _keep_trials(reading, len(everything.cells))
+    _keep_placed(reading)
+    rows = threshold_values(reading) if "threshold" in roles else trial_values(reading)
+    rows = rows.assign(file=str(path), line=rows.index, participant=_people(reading, alone=alone))
+    rows = rows.assign(**{role: _labels(reading, role) for role in ("session", "group", "task", "condition", "track")})
+    rows["stage"] = _stages(reading, rows["session"], Stages(design))
+    rows["trial"] = reading.sheet.numbers_or_nan(roles["trial"]) if "trial" in roles else float("nan")
+    _name_pooled(reading)
+    is_noise = "noise" in roles.get("condition", "").casefold()
+    return FileRows(rows.reset_index(drop=True), reading.notes, reading.cautions, is_noise)

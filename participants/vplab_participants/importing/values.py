@@ -1,0 +1,144 @@
+"""Reading the values of a file's trials or thresholds, and what to do about a few odd ones."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from vplab_core.errors import UserError, choose, listed
+from vplab_core.sheets import Sheet
+from vplab_course.levels import sign_cautions, to_linear
+from vplab_course.trial import Outcome
+
+from vplab_participants.importing.options import ImportOptions, comparable
+
+_RIGHT = ("1", "true", "t", "yes", "y", "correct", "wahr", "vrai", "ja")
+_WRONG = ("0", "false", "f", "no", "n", "incorrect", "wrong", "error", "falsch", "faux", "nein")
+_OUTCOMES = {**dict.fromkeys(_RIGHT, "correct"), **dict.fromkeys(_WRONG, "incorrect"), "unscored": "unscored"}
+_SURELY_SECONDS, _SURELY_MILLISECONDS = 15, 60
+_FEW = 0.05
+_UNANSWERED = "count as unanswered"
+
+
+@dataclass
+class Reading:
+    """One file, as it is being read."""
+
+    sheet: Sheet
+    roles: Mapping[str, str]
+    options: ImportOptions
+    notes: list[str] = field(default_factory=list)
+    """What was understood."""
+    cautions: list[str] = field(default_factory=list)
+    """What may mislead. They are stored with the sessions, and the report repeats them."""
+
+    def odd(self, role: str, faulty: pd.Series, *, problem: str, remedy: str, fate: str, share: float = _FEW) -> None:
+        """Name a few odd cells of a role, and what becomes of their rows. More than a few are refused."""
+        if faulty.mean() > share:
+            self.sheet.refuse(self.roles[role], faulty, f"{problem}. {remedy}")
+        if faulty.any():
+            cells = self.sheet.text(self.roles[role])[faulty]
+            places = listed(f"line {line} ('{cell[:20]}')" for line, cell in cells.items())
+            self.cautions.append(
+                f"{self.sheet.path.name}: in {len(cells)} of {len(faulty):,} rows, '{self.roles[role]}' {problem}, so "
+                f"they {fate}: {places}."
+            )
+
+    def numbers(self, role: str, fate: str) -> pd.Series:
+        """Return a role's numbers, with NaN for what is missing or odd."""
+        values = self.sheet.numbers_or_nan(self.roles[role])
+        faulty = values.isna() & ~self.sheet.blank(self.roles[role])
+        self.odd(role, faulty, problem="is not a finite number", remedy="Correct it or leave it empty.", fate=fate)
+        return values
+
+    def linear(self, values: pd.Series) -> pd.Series:
+        """Convert levels or thresholds from the scale that the user has named."""
+        return pd.Series(to_linear(values.to_numpy(float), self.options.level_scale or "linear"), values.index)
+
+
+def _outcomes(reading: Reading) -> pd.Series:
+    sheet, roles = reading.sheet, reading.roles
+    unanswered = sheet.blank(roles["response"]) if "response" in roles else pd.Series(False, sheet.cells.index)
+    if name := roles.get("correct"):
+        outcome, unanswered = comparable(sheet.text(name)).map(_OUTCOMES), unanswered | sheet.blank(name)
+        odd, remedy = (
+            outcome.isna() & ~unanswered,
+            "Use --map correct:VALUE=1 or =0, or map it to nothing for no answer.",
+        )
+        reading.odd("correct", odd, problem="is neither right (1) nor wrong (0)", remedy=remedy, fate=_UNANSWERED)
+    else:
+        response, answer = (comparable(sheet.text(roles[role])) for role in ("response", "answer"))
+        unknown, remedy = sheet.blank(roles["answer"]), "Leave it out with --where."
+        reading.odd("answer", unknown, problem="gives no right answer", remedy=remedy, fate=_UNANSWERED)
+        odd, remedy = ~response.isin(answer) & ~unanswered, "Rename it with --map OLD=NEW, or to nothing for no answer."
+        problem = f"is none of the answers ({listed(sorted(set(answer[~unknown])))})"
+        reading.odd("response", odd, problem=problem, remedy=remedy, fate=_UNANSWERED)
+        outcome, odd = (response == answer).map({True: "correct", False: "incorrect"}), odd | unknown
+    return outcome.astype(object).mask(unanswered | odd, Outcome.NO_RESPONSE.value)
+
+
+def _levels(reading: Reading) -> pd.Series | float:
+    name = reading.roles.get("level")
+    if name is None:
+        reading.notes.append("No column gives the level, so there are no thresholds.")
+        return np.nan
+    if "level" not in reading.options.columns and not reading.sheet.text(name).str.contains(r"\d").any():
+        reading.notes.append(f"'{name}' holds words, so there are no thresholds.")
+        return np.nan
+    levels = reading.linear(reading.numbers("level", fate="have no level"))
+    if reading.options.level_scale is None:
+        reading.cautions += sign_cautions(levels.to_numpy(), name)
+    return levels
+
+
+def _times(reading: Reading) -> pd.Series | float:
+    if (name := reading.roles.get("response_time")) is None:
+        reading.notes.append("No column gives the response time, so no trial is dropped as an outlier.")
+        return np.nan
+    times, unit = reading.numbers("response_time", fate="have no time"), reading.options.time_unit
+    if "onset" in reading.roles:
+        times = times - reading.numbers("onset", fate="have no time")
+    remedy = "If it marks a missing one, add --map response_time:VALUE="
+    fate = "are early presses, and count as unanswered"
+    reading.odd("response_time", times < 0, problem="gives a negative time", remedy=remedy, fate=fate, share=0.5)
+    median = times[times >= 0].median() if (times >= 0).any() else 0
+    if unit is None and (re.search(r"(?i)[\W_]ms\W?$", name) or median >= _SURELY_MILLISECONDS):
+        unit = "ms"
+    elif unit is None and median > _SURELY_SECONDS:
+        raise UserError(
+            f"{reading.sheet.path}: the median of '{name}' is {median:g}. Give its unit: --time-unit s or ms."
+        )
+    in_ms = choose("time unit", unit or "s", ("s", "ms")) == "ms"
+    reading.notes.append(f"Times are in {'milliseconds' if in_ms else 'seconds'}.")
+    return times / 1000 if in_ms else times
+
+
+def trial_values(reading: Reading) -> pd.DataFrame:
+    """Return each trial's `outcome`, `response`, `level` and `response_time`."""
+    sheet, response = reading.sheet, reading.roles.get("response")
+    trials = pd.DataFrame({"outcome": _outcomes(reading)})
+    trials["response"] = sheet.text(response).mask(sheet.blank(response), "") if response else ""
+    trials["level"], trials["response_time"] = _levels(reading), _times(reading)
+    trials.loc[trials["response_time"] < 0, "outcome"] = Outcome.NO_RESPONSE.value
+    zero = (trials["level"] == 0) & (trials["outcome"] != Outcome.NO_RESPONSE)
+    if zero.any():
+        trials.loc[zero, "outcome"] = Outcome.UNSCORED.value
+        reading.notes.append(
+            "Trials at level 0 have no right answer and are unscored. To score them, add --column level="
+        )
+    return trials
+
+
+def threshold_values(reading: Reading) -> pd.DataFrame:
+    """Return each row's `threshold`, in linear units."""
+    thresholds = reading.linear(reading.numbers("threshold", fate="have no threshold"))
+    remedy = (
+        "If it is a logarithm, add --level-scale log10 or db. If it marks a missing one, add --map threshold:VALUE="
+    )
+    faulty = thresholds <= 0
+    reading.odd("threshold", faulty, problem="is not above 0", remedy=remedy, fate="have no threshold")
+    if missing := int(reading.sheet.blank(reading.roles["threshold"]).sum()):
+        reading.notes.append(f"{reading.sheet.path.name}: {missing} of {len(thresholds)} thresholds are missing.")
+    reading.notes.append("The values are taken as thresholds: lower is better.")
+    return pd.DataFrame({"threshold": thresholds.mask(faulty)})
