@@ -66,7 +66,8 @@ class Sample:
         rows = rows[rows["counted"].astype(bool)]
         days = rows.groupby(["participant", "stage"])["session"].rank(method="dense").astype(int) - 1
         if self.source == "imported":  # their numbers show a day that is missing
-            days = rows["session"] - rows.groupby(["participant", "stage"])["session"].transform("min")
+            alike = ["stage"] if rows["stage"].nunique() == 1 else ["participant", "stage"]
+            days = rows["session"] - rows.groupby(alike)["session"].transform("min")
         return rows.assign(day=days, threshold=rows["threshold"].mask(rows["extrapolated"].astype(bool)))
 
     @functools.cached_property

@@ -57,8 +57,8 @@ class Sheet:
     def refuse(self, name: str, faulty: pd.Series, problem: str) -> None:
         """Refuse the table at the first cell of column `name` for which `faulty` holds."""
         if faulty.any():
-            line = faulty.idxmax()
-            raise UserError(f"{self.path}, line {line}, column '{name}': '{self.text(name)[line][:60]}' {problem}")
+            line, cell = next(self.text(name)[faulty].items())
+            raise UserError(f"{self.path}, line {line}, column '{name}': '{cell[:60]}' {problem}")
 
     def categories(self, name: str) -> pd.Series:
         """Return a column of labels. Those that differ only in case are one, spelt as they first appear."""

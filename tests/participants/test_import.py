@@ -58,6 +58,7 @@ def test_real_files_give_their_expected_values(shared, study, cli, name):
     [
         CLEAN,
         "SUBJECT;Day;Correct;RT\n007;1;TRUE;0,5\n007;1;FALSE;0,75\n007;2;TRUE;1,25\nNA;1;FALSE;0,625\n",
+        "subject,day,correct,rt\n007,1.0e+00,1.0e+00,5e-01\n007,1.0e+00,0.0e+00,0.75\n007,2.0e+00,1E+00,1.25\nNA,1,0,0.625\n",
         "Export\n\nsubject,day,correct,rt\n007,1,yes,500\n007,1,No,750\n\n007,2,yes,1250\nNA,1,no,625\n",
         "subject\tday\tcorrect\trt\t\n007\t2.000000\t1.000000\t1.25\t\n007\t1.000000\t1.000000\t0.5\t\n"
         "007\t1.000000\t0.000000\t0.75\t\nNA\t1.000000\t0.000000\t0.625\t\n",
@@ -92,6 +93,8 @@ def test_forms_of_one_table_give_the_same_trials_and_a_repeat_adds_nothing(study
         ("animalNr,correct\n1,1\n2,1\n1,0\n2,1\n", "'participant=animalNr'"),
         ("subject,day,threshold\na,1,-0.3\na,2,-0.5\n", "line 2.*--level-scale"),
         ("subject,day,log_threshold\na,1,0.5\na,2,0.3\n", "--level-scale"),
+        ("Vorname,day1,day2\nann,6,4\nbob,8,6\n", "'participant=Vorname'"),
+        ("subject,day1,day2\n,6,4\nbob,8,6\n", "line 2, column 'subject': '' is empty"),
         ("subject,day1,day2\na,0.6,0.8\nb,0.7,0.9\n", "could be accuracies"),
         ("subject,day1,day2\na,6,4\nb,8,6\nMean,7,5\nSD,1.4,1.4\n", "line 4: 'Mean'"),
         ("subject,correct,rt\na,1,987\na,1,1.204\n", "line 3.*--decimal"),

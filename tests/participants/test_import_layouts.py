@@ -49,6 +49,11 @@ def test_layouts_of_one_table_of_thresholds(study, load, text, options):
     assert load(text, **options).empty
 
 
+def test_a_missing_first_day_gives_no_improvement_and_a_shorter_course_ends_earlier(study, load):
+    load("subject,day1,day2,day3\na,,4,2\nb,8,6,\n")
+    assert list(study.tables()["changes"]["improvement"]) == pytest.approx([np.nan, 0.25], nan_ok=True)
+
+
 def test_a_wide_table_of_two_tasks(study, load):
     load("subject,here_pre,here_post,there_pre,there_post\na,10,5,20,18\nb,10,5,20,\n", trained=["here"])
     changes = study.tables()["changes"].query("task == 'there'")

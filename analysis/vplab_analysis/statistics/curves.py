@@ -38,7 +38,7 @@ class Curve(NamedTuple):
     n_trials: int
     """The number of the last trial."""
     p_change: float
-    """The likelihood-ratio test against a constant threshold, on 2 degrees of freedom."""
+    """The likelihood ratio against a constant threshold, on 3 degrees of freedom. 2 are too few with staircases."""
     half_time_is_weak: bool
     """Whether the shortest or the longest half-time allowed fits about as well."""
     at_bound: bool
@@ -106,7 +106,7 @@ def fit_curve(trial: Array, level: Array, correct: NDArray[np.bool_]) -> Curve |
         early=math.exp(fifths[0].mean()),
         late=math.exp(fifths[-1].mean()),
         n_trials=int(last),
-        p_change=float(special.chdtrc(2, max(2 * (flat.fun - best.fun), 0))),
+        p_change=float(special.chdtrc(3, max(2 * (flat.fun - best.fun), 0))),
         half_time_is_weak=bool(min(profile[0].fun, profile[-1].fun) - best.fun < _CLEARLY_WORSE),
         at_bound=not all(levels[0] + _AT_BOUND < value < levels[1] - _AT_BOUND for value in best.x[:2]),
     )

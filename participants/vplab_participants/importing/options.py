@@ -44,15 +44,20 @@ def split_pair(text: str, option: str) -> tuple[str, str]:
     return left.strip(), right.strip()
 
 
+def _without_exponent(text: str) -> str:
+    """Spell out a number as NumPy's savetxt writes it, such as 1.000e+00."""
+    return f"{float(text):.12f}" if re.fullmatch(r"-?[0-9](\.[0-9]+)?[eE][+-]0[0-9]", text) else text
+
+
 def whole(text: str) -> str:
     """Drop the decimals that Matlab and spreadsheets add to a whole number. Leading zeros stay."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", _without_exponent(text))
 
 
 def comparable(cells: Any) -> Any:
     """Bring a cell, or a column of them, to the form in which values are compared."""
     if isinstance(cells, str):
-        return re.sub(r"^(-?\d+)[.,](\d*?)0*$", r"\1.\2", cells).removesuffix(".").casefold()
+        return re.sub(r"^(-?\d+)[.,](\d*?)0*$", r"\1.\2", _without_exponent(cells)).removesuffix(".").casefold()
     return cells.map({cell: comparable(cell) for cell in cells.unique()})
 
 

@@ -1,5 +1,6 @@
 """What an import would add to a study, and what it would replace. Nothing is written here."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -59,6 +60,10 @@ class Planner:
     design: Form[Group]
     present: Sequence[Person]
     notes: list[str] = field(default_factory=list)
+
+    @functools.cached_property
+    def _stages(self) -> Stages:
+        return Stages(self.design)
 
     def plan(self) -> list[Addition]:
         """Return each person's part."""
@@ -131,6 +136,7 @@ class Planner:
         who, known = f"'{addition.source_id}'", addition.known
         stored = [Imported.stored(session) for session in known.sessions] if known else []
         found = list(sessions.divide(rows, self.files, self.options, self.notes))
+        found = sessions.without_empty_end(found, self._stages)
         if self.options.replace and not sessions.all_held(found, stored):
             addition.replaced = sessions.to_replace(found, stored)
         numbers = {session.label: session.number for session in addition.replaced}
@@ -140,7 +146,7 @@ class Planner:
             for session in addition.new:
                 session.number = numbers[session.label]
         elif addition.new:
-            sessions.number(addition.new, kept, Stages(self.design), who, self.notes)
+            sessions.number(addition.new, kept, self._stages, who, self.notes)
         moved = set(numbers.items()) - {(session.label, session.number) for session in addition.new}
         if known and (excluded := sorted(number for _, number in moved if number in known.exclusions)):
             raise UserError(

@@ -71,15 +71,17 @@ def _candidates(sheet: Sheet, role: str, roles: Mapping[str, str]) -> list[str]:
 
 def _staircase_roles(sheet: Sheet) -> dict[str, str]:
     """Find the columns of a staircase loop of PsychoPy's, whose `response` says whether the answer was right."""
-    loops = [name.removesuffix(".intensity") for name in sheet.cells.columns if name.endswith(".intensity")]
-    loops = [loop for loop in loops if f"{loop}.response" in sheet.cells and not sheet.blank(f"{loop}.response").all()]
+    columns = {name.casefold(): name for name in sheet.cells.columns}
+    loops = [name.removesuffix(".intensity") for name in columns if name.endswith(".intensity")]
+    loops = [loop for loop in loops if f"{loop}.response" in columns]
+    loops = [loop for loop in loops if not sheet.blank(columns[f"{loop}.response"]).all()]
     if len(loops) > 1:
         raise UserError(
             f"{sheet.path} has several staircase loops ({listed(loops)}). Pick one with --where "
             f"'{loops[0]}.intensity=*'."
         )
     names = {role: f"{loop}.{end}" for loop in loops for role, end in _PSYCHOPY_STAIRCASE.items()}
-    return {role: name for role, name in names.items() if name in sheet.cells}
+    return {role: columns[name] for role, name in names.items() if name in columns}
 
 
 def _fits(sheet: Sheet, role: str, name: str, roles: Mapping[str, str]) -> bool:
@@ -150,6 +152,17 @@ def refuse_unnamed_people(sheet: Sheet, roles: Mapping[str, str]) -> None:
                 f"{sheet.path} has no column that is known to name the participant, but '{name}' has "
                 f"{listed(cells.unique(), most=3)}. If those are people, add --column 'participant={name}'. If all "
                 "rows are one person's, add --participant ID."
+            )
+
+
+def refuse_unused_ids(sheet: Sheet, roles: Mapping[str, str]) -> None:
+    """Refuse to number the people of a wide table, if a column with no role has a word for each."""
+    for name, cells in _unused(sheet, roles).items():
+        if cells.nunique() == cells.index.nunique() and cells.str.contains(r"[^\W\d_]").all():
+            raise UserError(
+                f"{sheet.path} has no column that is known to name the participant, but '{name}' has "
+                f"{listed(cells.unique(), most=3)}. Add --column 'participant={name}', or --column participant= to "
+                "number the rows."
             )
 
 

@@ -127,6 +127,8 @@ def _people(reading: Reading, *, alone: bool) -> pd.Series | str:
     path, options, name = reading.sheet.path, reading.options, reading.roles.get("participant")
     given = options.participant.replace("{file}", path.stem) if options.participant else None
     if name == layouts.ROW_NUMBER:
+        if "participant" not in options.columns:
+            naming.refuse_unused_ids(reading.sheet, reading.roles)
         return (f"{given}-" if given else "") + _labels(reading, "participant")
     if name and given:
         raise UserError(f"{path} has the column '{name}'. Drop --participant, or add --column participant=")

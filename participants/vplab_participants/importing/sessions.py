@@ -156,8 +156,15 @@ def divide(
             )
         if part.dropna(subset="threshold").duplicated(["task", "condition"]).any():
             notes.append("Several thresholds of one session, task and condition count by their geometric mean.")
-        if part["outcome"].notna().any() or part["threshold"].notna().any():
-            yield _session(label, _in_order(part, notes), [files[path] for path in paths], options)
+        yield _session(label, _in_order(part, notes), [files[path] for path in paths], options)
+
+
+def without_empty_end(sessions: list[Imported], stages: Stages) -> list[Imported]:
+    """Drop the last sessions if they have no threshold. An empty first one stays, to show a missing start."""
+    order = _order(sessions, stages) or list(range(len(sessions)))
+    while order and set(sessions[order[-1]].values) == {_number(None)}:
+        order.pop()
+    return [session for index, session in enumerate(sessions) if index in order]
 
 
 def _counterpart(session: Imported, stored: Iterable[Imported]) -> Imported | None:

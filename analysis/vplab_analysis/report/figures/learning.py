@@ -198,6 +198,7 @@ def curves_figure(findings: Sequence[tuple[str, str, CurveFinding]], colours: Co
                 label=label if few or len(colours) > 1 else None,
             )
         ax.set(title=title, xlabel="Trial", ylabel=axis)
-        plots.log_axis(ax, "y")
+        (low, high), settled = ax.yaxis.get_data_interval(), finding.rows[["early", "late"]].to_numpy(float)
+        plots.log_axis(ax, "y", (max(low, settled.min() / 2), min(high, settled.max() * 3)))  # a start can be anywhere
     plots.legend(figure, 4 if len(findings) > 1 else 2)
     return figure

@@ -83,7 +83,7 @@ def look(index: int) -> dict[str, Any]:
 
 def wrap(name: str, width: int = 11) -> str:
     """Break a name into short lines."""
-    return textwrap.fill(re.sub(r"[_-]+(?=[A-Za-z])", " ", name)[:80], width)
+    return textwrap.fill(re.sub(r"[_-]+(?=[A-Za-z])", " ", name)[:80], width, break_long_words=width > 10)
 
 
 def panels(count: int, columns: int, height_in: float = 2.9, **options: Any) -> tuple[Figure, list[Axes]]:
@@ -154,7 +154,7 @@ def label_ticks(ax: Axes, labels: Sequence[str]) -> None:
 
 def group_ticks(ax: Axes, sizes: Mapping[str, int]) -> None:
     """Label places with the groups' names, on as few lines as fit, and their n."""
-    for width in (30, 16, 11):
+    for width in (30, 16, 11, 7):
         labels = [f"{wrap(name, width)}\nn = {size}".strip() for name, size in sizes.items()]
         if all(_width_in(label) <= _slot_in(ax, len(labels)) for label in labels):
             break
@@ -164,12 +164,11 @@ def group_ticks(ax: Axes, sizes: Mapping[str, int]) -> None:
     ax.set_xlim(-0.55, max(len(labels), 1) - 0.45)
 
 
-def log_axis(ax: Axes, which: Literal["x", "y"]) -> None:
+def log_axis(ax: Axes, which: Literal["x", "y"], limits: tuple[float, float] | None = None) -> None:
     """Make an axis logarithmic, with a few plain numbers. Call it after drawing."""
     axis = ax.xaxis if which == "x" else ax.yaxis
     ax.set(**{f"{which}scale": "log"})
-    ax.autoscale_view()
-    low, high = axis.get_view_interval()
+    low, high = (limits or axis.get_data_interval()) * np.array([1 / 1.08, 1.08])
     widening = math.sqrt(max(_LEAST_RANGE * low / high, 1))
     ax.set(**{f"{which}lim": (low / widening, high * widening)})
     most = 7 if which == "y" else int(_slot_in(ax, 1) / 0.45)

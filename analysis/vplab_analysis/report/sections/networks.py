@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from vplab_core import runs
-from vplab_core.errors import UserError
+from vplab_core.errors import UserError, counted
 from vplab_course.forms.design import Design
 from vplab_course.groups import Group, Groups
 
@@ -109,7 +109,7 @@ def behaviour_section(variant: Variant, published: Published, *, brief: bool) ->
     for column, values in samples.items():
         what = index_title(column)
         if (undefined := len(variant.results) - sum(map(len, values.values()))) > 0:
-            section.add("caution", f"{what} is undefined for {undefined} runs, which gained nothing.")
+            section.add("caution", f"{what} is undefined for {counted(undefined, 'run')}, which gained nothing.")
         with section.attempt(f"ANOVA of {what}"):
             terms += tests.anova_tests(what, values, grouping, art=False)
         others += tests.each_against_zero(what, values, parametric=True, greater=column == "li")
