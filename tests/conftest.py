@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import SEED, SHORT, configure, lacking
+from helpers import SEED, SHORT, TWO_GROUPS, configure, lacking
 from hypothesis import HealthCheck, settings
 
 from vplab import Study
@@ -68,6 +68,14 @@ def study(tmp_path):
 def short(study):
     """The paper's study with 42 trials a session, in two blocks."""
     configure(study, **SHORT)
+    return study
+
+
+@pytest.fixture
+def tiny(study):
+    """The paper's course in two groups, with sessions of ten trials and two days of training."""
+    schedule = {"repeats": 2, "blocks": 1, "warmup_trials": 0}
+    configure(study, groups=TWO_GROUPS, schedule=schedule, course={"use_criterion": False, "max_sessions": 2})
     return study
 
 

@@ -1,7 +1,13 @@
+import errno
+import fnmatch
+import io
+import math
 import os
+import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -9,6 +15,7 @@ import tomlkit
 from hypothesis import strategies as st
 from vplab_participants.register import Register
 
+from vplab import Study
 from vplab.presets import PRESETS
 from vplab.settings import study_settings
 
@@ -89,6 +96,29 @@ def beh(study, label, session=1):
 def snapshot(folder):
     """Return the content of every file but the locks."""
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.suffix != ".lock"}
+
+
+def hold(monkeypatch, pattern, seconds=math.inf):
+    """Act as Windows does while another program has a file open: it can be neither replaced, moved nor deleted."""
+    first_seen = {}
+
+    def refusing(real):
+        def act(path, *others, **options):
+            for name in (os.fspath(each) for each in (path, *others)):
+                if fnmatch.fnmatch(name, pattern) and Path(name).exists():
+                    since = first_seen.setdefault(name, time.monotonic())
+                    if time.monotonic() < since + seconds:
+                        raise PermissionError(errno.EACCES, "The file is being used by another process", name)
+            return real(path, *others, **options)
+
+        return act
+
+    for name in ("replace", "unlink"):
+        monkeypatch.setattr(os, name, refusing(getattr(os, name)))
+
+
+def copy_of(study, name):
+    return Study(shutil.copytree(study.folder, study.folder.with_name(name)), output=io.StringIO())
 
 
 def mutate(data, edits):

@@ -15,7 +15,7 @@ from vplab_core.tables import jsonable
 from vplab import Study
 
 STORED = Path(__file__).parent / "stored"
-_PASSING = ("at", "versions", "crc")
+_PASSING = ("at", "versions", "token", "enrolment", "crc")
 
 
 def _stored(folder):

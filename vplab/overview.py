@@ -1,8 +1,10 @@
 """Wiring for `status`: where each person and each sweep stands."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+from vplab_core import runs
 from vplab_course.groups import describe_row
 from vplab_course.indices import learning_index
 from vplab_course.stages import Course
@@ -11,9 +13,10 @@ from vplab_model.status import run_folders, run_status
 from vplab_participants.formats import log_line
 from vplab_participants.progression import next_session
 from vplab_participants.records import Person
+from vplab_participants.register import SetAside
 from vplab_participants.scoring import score_sessions, training_accuracies
 
-from vplab.workspace import Workspace
+from vplab.workspace import RUN_FOLDERS, Workspace
 
 _COLUMNS = (
     "participant",
@@ -35,7 +38,7 @@ _COLUMNS = (
 def _unbegun(space: Workspace, person: Person) -> Course | None:
     """Return a course like the one that a person would begin, unless their group is gone from study.toml."""
     courses = {describe_row(e.row): e.course for e in space.settings.examples if e.group == person.group}
-    return courses.get(describe_row(person.enrolment.counterbalance), next(iter(courses.values()), None))
+    return courses.get(describe_row(person.counterbalance), next(iter(courses.values()), None))
 
 
 def _row(space: Workspace, person: Person) -> dict[str, Any]:
@@ -45,7 +48,9 @@ def _row(space: Workspace, person: Person) -> dict[str, Any]:
     notes = [upcoming.why] * (upcoming.why != "imported")
     if upcoming.stage and person.source in (None, "booth") and person.details.unmet:
         notes.append("eligibility or consent not recorded")
-    if left := sum(len(edfs.pending(session)) for session in person.sessions):
+    if person.source != "imported" and not person.exit and all(g.name != person.group for g in space.settings.groups):
+        notes.append("study.toml lacks this group: if it was renamed, use `vplab amend --group`")
+    if left := sum(len(edfs.pending(session)) for session in person.readable_sessions):
         notes.append(f"{left} EDFs to fetch")
     row = {
         "participant": person.id,
@@ -65,24 +70,28 @@ def _row(space: Workspace, person: Person) -> dict[str, Any]:
 
 def people_status(space: Workspace, label: str | None) -> pd.DataFrame:
     """Return a row for each person, or for one."""
-    people = [space.register.person(label)] if label else space.register.people()
-    return pd.DataFrame([_row(space, person) for person in people], columns=_COLUMNS)
+    labels = [space.register.find(label)] if label else space.register.ids()
+    found = (space.register.study(lambda person: _row(space, person), label) for label in labels)
+    return pd.DataFrame([each.row if isinstance(each, SetAside) else each for each in found], columns=_COLUMNS)
 
 
 def history(space: Workspace, label: str) -> pd.DataFrame:
     """Return one person's sessions and logged events, in order of time."""
     person = space.register.person(label)
-    scores = {s.session.number: s for s in score_sessions(person, space.settings.outlier_threshold)[0]}
+    readable = replace(person, sessions=person.readable_sessions)
+    scores = {s.session.number: s for s in score_sessions(readable, space.settings.outlier_threshold)[0]}
     rows = []
     for entry in map(log_line, person.log):
         shown = {
-            key: value for key, value in entry.items() if key not in ("format", "event", "at", "id", "seed", "tallies")
+            key: value
+            for key, value in entry.items()
+            if key not in ("format", "event", "at", "id", "seed", "tallies", "token", "order", "last_session")
         }
         text = ", ".join(
             f"{key} {round(v, 3) if isinstance(v, float) else v}" for key, v in shown.items() if v is not None
         )
         rows.append((entry.get("at") or "", entry["event"], text))
-    for session in person.sessions:
+    for session in person.readable_sessions:
         text = "excluded"
         if score := scores.get(session.number):
             text = f"{len(score.correct)} answered" + f", accuracy {score.tally().accuracy:.3f}" * bool(
@@ -95,7 +104,12 @@ def history(space: Workspace, label: str) -> pd.DataFrame:
 
 def runs_status(space: Workspace) -> pd.DataFrame:
     """Return the `study`, `variant`, `run`, `state` and `error` of each network run."""
-    status = run_status(folder for name in ("simulations", "invariance") for folder in run_folders(space.folder / name))
+    status = run_status(folder for name in RUN_FOLDERS for folder in run_folders(space.folder / name))
+    faults = {f: why for name in RUN_FOLDERS for f, why in runs.read_runs(space.folder / name).set_aside.items()}
+    why = status["folder"].map(faults)
+    status = status.assign(
+        state=status["state"].mask(why.notna(), "set aside"), error=status["error"].mask(why.notna(), why)
+    )
     parts = [folder.relative_to(space.folder).parts for folder in status["folder"]]
     places = pd.DataFrame(
         [(p[0], "/".join(p[1:2]), "/".join(p[2:])) for p in parts], columns=["study", "variant", "run"]

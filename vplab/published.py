@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 from vplab_course.forms.design import Design
+from vplab_course.groups import Group, Groups
 
 from vplab.presets import PRESETS
-from vplab.settings import ShortStudy, StudySettings
+from vplab.settings import ShortStudy
 
 # Manenti, Dizaji and Schwiedrzik's group means, in the order of their four groups.
 _PUBLISHED = {
@@ -18,7 +19,7 @@ _PUBLISHED = {
 }
 
 
-def published_means(design: StudySettings) -> dict[str, Mapping[str, Mapping[str, float]]]:
+def published_means(design: Groups[Group]) -> dict[str, Mapping[str, Mapping[str, float]]]:
     """Return the paper's means by kind, column and group, for the groups and tests that `design` shares with it."""
     paper, tests = ShortStudy.model_validate(PRESETS["paper"]), design.tests if isinstance(design, Design) else ()
     columns = ["li", *(f"si_{test.name}" for test in paper.tests if test in tests)]

@@ -10,7 +10,7 @@ _WORTH_HELP = 60  # sessions and runs
 _MOST_HELPERS = 5
 
 
-def report(space: Workspace) -> Path:
+def report(space: Workspace, *, whole: bool = False) -> Path:
     """Write the report, on several cores if the study is large."""
     size = sum(
         1 for pattern in ("participants/sourcedata/*/ses-*", "simulations/*/*/*") for _ in space.folder.glob(pattern)
@@ -19,4 +19,4 @@ def report(space: Workspace) -> Path:
         helpers.load("vplab_analysis.scores.person")
         from vplab import results
 
-        return results.report(space, helpers)
+        return results.report(space, helpers, whole=whole)

@@ -14,17 +14,20 @@ from vplab_analysis.report.figures import plots
 from vplab_analysis.report.write import Report, write_report
 from vplab_analysis.scores.people import People, gather_people
 from vplab_analysis.scores.person import score_person
+from vplab_analysis.scores.trials import trial_table, trials_of
 from vplab_core import runs
+from vplab_core.errors import UserError
 from vplab_core.files import replacing
 from vplab_core.workers import Helpers
 from vplab_experiment.rig import LuminanceSettings
 from vplab_experiment.screen.luminance import Palette
 from vplab_participants import bids
+from vplab_participants.register import SetAside
 from vplab_stimuli.stimulus import Stimulus
 
 from vplab.overview import runs_status
 from vplab.published import published_means
-from vplab.workspace import Workspace
+from vplab.workspace import RUN_FOLDERS, Workspace
 
 _MOST_CAUTIONS = 8
 _ALONE = Helpers(None, 0)
@@ -34,16 +37,38 @@ def _people(space: Workspace, helpers: Helpers = _ALONE) -> People:
     settings = space.settings
     score = functools.partial(score_person, outlier_threshold=settings.outlier_threshold, lapse=settings.analysis.lapse)
     with threadpool_limits(1):  # on a busy machine, BLAS's threads make the many small fits eight times slower
-        return gather_people(helpers.map(score, space.register.people()), settings)
+        return gather_people(
+            helpers.map(functools.partial(space.register.study, score), space.register.ids()), settings
+        )
+
+
+def trials(space: Workspace) -> pd.DataFrame:
+    """Return everyone's trials, and say who is set aside."""
+    read = functools.partial(trials_of, outlier_threshold=space.settings.outlier_threshold)
+    found = [space.register.study(read, label) for label in space.register.ids()]
+    space.say_all(each.sentence for each in found if isinstance(each, SetAside))
+    return trial_table(each for each in found if not isinstance(each, SetAside))
 
 
 def contents(space: Workspace, helpers: Helpers = _ALONE) -> Contents:
     """Read and score all that a study holds."""
-    status = runs_status(space)
+    status, people = runs_status(space), _people(space, helpers)
     counts = status[status["state"] != "done"].groupby(["variant", "state"]).size()
     unfinished = [f"Not in these results: {count} runs of {name}, {state}." for (name, state), count in counts.items()]
-    simulations, cnns = (runs.read_results(space.folder / name) for name in ("simulations", "invariance"))
-    return Contents(space.settings.name, space.settings, _people(space, helpers), simulations, cnns, unfinished)
+    simulations, cnns = (runs.read_runs(space.folder / name) for name in RUN_FOLDERS)
+    return Contents(
+        name=space.settings.name,
+        design=space.settings,
+        people=people,
+        simulations=list(simulations.results.values()),
+        cnns=list(cnns.results.values()),
+        unfinished=unfinished,
+        set_aside=[
+            *(each.sentence for each in people.set_aside),
+            *simulations.set_aside.values(),
+            *cnns.set_aside.values(),
+        ],
+    )
 
 
 @functools.lru_cache(maxsize=32)
@@ -62,8 +87,7 @@ def _built(space: Workspace, helpers: Helpers = _ALONE) -> Report:
         return build_report(
             held,
             settings.analysis,
-            outlier_threshold=settings.outlier_threshold,
-            published=published_means(settings),
+            published=published_means,
             shown_contrast=_shown_contrast,
         )
 
@@ -73,18 +97,25 @@ def figures(space: Workspace) -> dict[str, Figure]:
     return _built(space).figures()
 
 
-def report(space: Workspace, helpers: Helpers) -> Path:
-    """Write the report and say its summary. Derived tables that a crash or a lock left stale are written again."""
+def report(space: Workspace, helpers: Helpers, *, whole: bool) -> Path:
+    """Write the report and say its summary. Derived tables that a crash or a lock left stale are written again.
+
+    A file that is open in another program is only named, unless the report must be `whole`.
+    """
     built = _built(space, helpers)  # read first, so that a refusal changes nothing
     for person in space.register.people():
-        for session in filter(bids.is_stale, person.sessions):
-            space.say_all(bids.write_session(session))
+        space.say_all(bids.derive_again(person))
     if space.register.ids():
         space.write_index()
-    page, cautions = write_report(space.folder / "report", built, helpers), built.notes("caution")
+    page, cautions = space.folder / "report" / "index.html", built.notes("caution")
+    failures = write_report(page.parent, built, helpers)
     space.say_all([*built.summary, *(f"Caution. {caution}" for caution in cautions[:_MOST_CAUTIONS])])
     if cautions[_MOST_CAUTIONS:]:
         space.say(f"The report has {len(cautions)} cautions in all.")
+    stale = "\n".join(["OUT OF DATE, though the rest of the report is written:", *failures])
+    if failures and (whole or not page.exists()):
+        raise UserError(stale)
+    space.say_all([stale] if failures else [])
     space.say(f"Report: {page}")
     return page
 

@@ -1,4 +1,4 @@
-"""Wiring for the booth: sessions, cohorts, calibration and the backup."""
+"""Wiring for the booth: sessions, cohorts and calibration."""
 
 import math
 import sys
@@ -20,44 +20,21 @@ from vplab_experiment.devices import edfs
 from vplab_experiment.run import Request, Runner, follows_at_once
 from vplab_experiment.screen import luminance
 from vplab_experiment.trials.sitting import Operator
-from vplab_participants import bids
-from vplab_participants.backup import back_up, erase_backup
+from vplab_participants import bids, soundness
 from vplab_participants.columns import columns_of
 from vplab_participants.progression import choose_plan, next_session
 from vplab_participants.records import Person, Session
 from vplab_participants.scoring import track_thresholds
 
+from vplab.backups import after_change, update_backup
 from vplab.workspace import Workspace
 
 
-def _plan(space: Workspace, person: Person) -> Plan:
-    plan, outdated = choose_plan(person, space.settings)
+def _plan(space: Workspace, person: Person, stage: str | None = None) -> Plan:
+    plan, outdated = choose_plan(soundness.check(person), space.settings, stage)
     if outdated:
         space.say(f"study.toml has changed since {person.id} began. They keep the settings of their first session.")
     return plan
-
-
-def _mirror(space: Workspace, person: Person, destination: Path) -> str:
-    if not destination.parent.is_dir():  # or an unplugged drive's place would fill up on this disk
-        raise OSError(f"{destination.parent} is not there")
-    if person.erased:
-        erase_backup(space.register, person.id, destination / "participants")
-        return f"Erased from {destination} too."
-    for name in ("study.toml", "rig.toml"):
-        write_atomic(destination / name, (space.folder / name).read_bytes())
-    count = back_up(space.register, person.id, destination / "participants")
-    return f"Backed up and verified {count} files in {destination}."
-
-
-def update_backup(space: Workspace, person: Person) -> None:
-    """Make the backup of one person match the study, if one is set. A failure is reported, and stops nothing."""
-    if space.backup is None:
-        return
-    try:
-        space.say(_mirror(space, person, space.backup))
-    except OSError as error:
-        label = person.id
-        space.say(f"THE BACKUP OF {label} IS NOT UP TO DATE: {error}. Connect it, and run `vplab fetch STUDY {label}`.")
 
 
 def _sum_up(space: Workspace, person: Person, session: Session) -> None:
@@ -86,7 +63,7 @@ def _run_one(space: Workspace, person: Person, plan: Plan, request: Request) -> 
             space.say("\nStopped. Every attempt is saved, and the same command goes on." * operator.stop.is_set())
             space.write_index()
             if person.sessions:
-                update_backup(space, person)
+                update_backup(space, [person])
     _sum_up(space, person, session)
     return session
 
@@ -94,7 +71,7 @@ def _run_one(space: Workspace, person: Person, plan: Plan, request: Request) -> 
 def run_session(space: Workspace, label: str, request: Request) -> pd.DataFrame:
     """Run a person's next session and those that are chained to it, and return their attempts."""
     with space.register.holding(label) as person:
-        plan = _plan(space, person)
+        plan = _plan(space, person, request.stage)
         with space.importing(plan.course.tasks):
             done = [_run_one(space, person, plan, request)]
             while done[-1].finished and request.stage is None and follows_at_once(person, plan.course):
@@ -108,7 +85,7 @@ def fetch(space: Workspace, label: str) -> None:
     with space.register.holding(label) as person:
         count, warnings = service.fetch_files(person, space.rig)
         space.say(f"Fetched {count} EDFs." if count or warnings else "No EDF is left on the tracker.")
-        update_backup(space, person)
+        update_backup(space, [person])
     if warnings:
         raise UserError("\n".join(warnings))
 
@@ -117,15 +94,17 @@ def run_cohort(space: Workspace, per_group: int, seed: int) -> None:
     """Bring each group to `per_group` simulated people who have completed. Those excluded are replaced."""
     space.check_layout()
     cohort, rounds = Cohort(space.register, space.settings.observer, space.rig.screen.refresh_hz), 0
+    labels = []
     with workers.pool(workers.cores()) as pool:
         for people in recruit(space.register, space.settings, per_group, seed):
             jobs = [pool.submit(cohort.complete, person.id, _plan(space, person)) for person in people]
+            labels += [person.id for person in people]
             quiet, rounds = not space.console.is_terminal, rounds + 1
             for job in track(as_completed(jobs), "Simulated people", len(jobs), console=space.console, disable=quiet):
                 space.say_all(job.result())
     if rounds == RECRUITING_ROUNDS:
         space.say("Stopped replacing people, for too few reach the criterion. See [observer] and the criterion.")
-    space.write_index()
+    after_change(space, labels)
 
 
 def _ask_reading(prompt: str) -> float:

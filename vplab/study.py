@@ -13,6 +13,7 @@ from vplab_participants.entries import Details
 from vplab_participants.register import need_reason
 
 from vplab import overview, reporting
+from vplab.backups import after_change
 from vplab.workspace import Workspace, create_study
 
 if TYPE_CHECKING:
@@ -88,8 +89,8 @@ class Study:
         space = self._open()
         details = _details(eligible, consent=consent, age=age, sex=sex, handedness=handedness, eye=eye)
         person = space.register.enroll(participant, space.settings, space.settings.seed, details, group)
-        space.write_index()
         space.say(f"Enrolled {person.id} in {person.group}.")
+        after_change(space, [person.id])
         if person.id.isalpha():
             space.say("An ID is stored with the data, so it must be a code and not a name or initials.")
         return overview.people_status(space, person.id)
@@ -104,13 +105,12 @@ class Study:
         sex: str | None = None,
         handedness: str | None = None,
         eye: str | None = None,
+        group: str | None = None,
     ) -> None:
-        """Log further or corrected details of a person."""
+        """Log further or corrected details of a person. After a session, `group` can only be their group's new name."""
         space = self._open()
-        space.register.amend(
-            participant, _details(eligible, consent=consent, age=age, sex=sex, handedness=handedness, eye=eye)
-        )
-        space.write_index()
+        details = _details(eligible, consent=consent, age=age, sex=sex, handedness=handedness, eye=eye)
+        after_change(space, [space.register.amend(participant, details, group, space.settings).id])
 
     def status(self, participant: str | None = None) -> pd.DataFrame:
         """Return a row for each person, or for one: their sessions, what comes next, and their pay."""
@@ -121,26 +121,46 @@ class Study:
         return overview.history(self._open(), participant)
 
     def runs(self) -> pd.DataFrame:
-        """Return the state of each network run: done, running, queued, failed or interrupted."""
+        """Return the state of each network run: done, running, queued, failed, interrupted or set aside."""
         return overview.runs_status(self._open())
 
     def exclude(self, participant: str, *, reason: str, session: int | None = None, undo: bool = False) -> None:
         """Leave a person, or one session, out of the analyses, or `undo` that. The data is kept."""
         space = self._open()
-        (space.register.restore if undo else space.register.exclude)(participant, reason, session)
-        space.write_index()
+        person = (space.register.restore if undo else space.register.exclude)(participant, reason, session)
+        after_change(space, [person.id])
 
     def withdraw(self, participant: str, *, reason: str = "left the study", erase: bool = False) -> None:
-        """Log that a person left. `erase` deletes their data for good, here and in the backup, without asking."""
-        from vplab import sessions
+        """Log that a person left. `erase` deletes their data for good, here and in the backup, without asking.
 
+        If anything is left, it raises with the list. Mend the cause, and erase again.
+        """
         space = self._open()
-        _ = space.backup  # a broken rig.toml must stop this before anything is erased
-        person = space.register.withdraw(participant, need_reason(reason), erase=erase)
-        space.write_index()
-        sessions.update_backup(space, person)
-        if erase and (space.folder / "report" / "index.html").exists():
-            reporting.report(space)
+        if erase:
+            _ = space.backup  # a broken rig.toml must stop this before anything is erased
+        person, left = space.register.withdraw(participant, need_reason(reason), erase=erase)
+        after_change(space, [person.id], left=left)
+
+    def merge(
+        self,
+        other: PathLike,
+        *,
+        rename: Mapping[str, str] | None = None,
+        keep: Sequence[str] = (),
+        skip: Sequence[str] = (),
+        dry_run: bool = False,
+    ) -> pd.DataFrame:
+        """Join another copy's people and runs into this study, all or nothing, and return a row for each change.
+
+        `rename` gives people of the other copy new IDs. For those in `keep`, a session that has diverged counts as it
+        is here. `skip` leaves people out, and takes patterns such as `sim*`.
+        """
+        from vplab_participants.merging import Choices
+
+        from vplab.merge import merge
+
+        choices = Choices(rename or {}, _names(keep), _names(skip))
+        return merge(self._open(), Path(other).expanduser().absolute(), choices, dry_run=dry_run)
 
     def check(self) -> pd.DataFrame:
         """Test the rig, and return each `check`, whether it is `ok`, and the `detail` of what to fix."""
@@ -226,14 +246,14 @@ class Study:
             wide=wide,
             replace=replace,
         )
-        added, notes = import_files(space.register, [Path(file) for file in files], options, space.settings)
-        space.write_index()
+        added, notes, changed = import_files(space.register, [Path(file) for file in files], options, space.settings)
         what = [
             counted(added[f"n_{noun}s"].sum(), noun) for noun in ("trial", "threshold") if added[f"n_{noun}s"].any()
         ]
         people = counted(added["participant"].nunique(), "person", "people")
         total = f"Imported {' and '.join(what) or '0 trials'} in {counted(len(added), 'session')} of {people}."
         space.say_all([*notes, total])
+        after_change(space, changed)
         return added
 
     def simulate(
@@ -301,16 +321,18 @@ class Study:
 
     def trials(self) -> pd.DataFrame:
         """Return a row for each answered main trial, with its stimulus. `correct` is missing at a level of zero."""
-        from vplab_analysis.scores.trials import trial_table
+        from vplab import results
 
-        space = self._open()
-        return trial_table(space.register.people(), space.settings.outlier_threshold)
+        return results.trials(self._open())
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Return the report's tables by name, such as `measures` and `changes`, without writing anything."""
         from vplab import results
 
-        return results.contents(self._open()).tables()
+        space = self._open()
+        contents = results.contents(space)
+        space.say_all(contents.set_aside)
+        return contents.tables()
 
     def figures(self) -> dict[str, "Figure"]:
         """Return the report's Matplotlib figures by the names of their files, without writing anything."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import tomlkit
 from rich.console import Console
+from vplab_core import staging
 from vplab_core.errors import UserError, choose
 from vplab_core.files import write_atomic
 from vplab_core.settings import read_settings, to_toml
@@ -23,6 +24,7 @@ from vplab_stimuli.own import importing_from
 from vplab import presets
 from vplab.settings import ShortStudy, StudySettings, read_study
 
+RUN_FOLDERS = ("simulations", "invariance")
 _RIG_HEADING = (
     "This booth. Enter the screen's measures, then run `vplab check`, which says what else the design needs, if "
     "anything."
@@ -50,9 +52,10 @@ class Workspace:
 
     @classmethod
     def open(cls, folder: Path, console: Console) -> "Workspace":
-        """Read study.toml."""
+        """Read study.toml, after finishing any merge that was killed."""
         if not (folder / "study.toml").exists():
             raise UserError(f"{folder} has no study.toml. Check the path, or start a study with `vplab init`.")
+        staging.finish(folder)
         return cls(folder, read_study(folder / "study.toml"), console)
 
     @functools.cached_property

@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pandas as pd
-from vplab_course.groups import Group, Groups
+from vplab_course.forms.form import Form
+from vplab_course.groups import Group
 from vplab_course.task import Task
 
 from vplab_analysis.groups import Grouping
 from vplab_analysis.scores.people import People
 from vplab_analysis.scores.person import Scored, Setup
 from vplab_analysis.statistics.values import Array
+from vplab_analysis.stored import changed_keys, stored_design
 
 NO_GROUP = "no group"
 ByGroup = dict[str, Array]
@@ -35,14 +37,23 @@ class Sample:
     everyone: pd.DataFrame
     included: pd.DataFrame
     grouping: Grouping
+    """By the design that they were run with."""
+    changed: dict[tuple[str, ...], list[str]]
+    """The keys in which study.toml has changed since, with those who were run before."""
 
     @classmethod
-    def of(cls, people: People, source: str, design: Groups[Group]) -> "Sample":
+    def of(cls, people: People, source: str, design: Form[Group]) -> "Sample":
         """Pick them from everyone."""
         table = _with_groups(people.participants)
         everyone = table[table["source"] == source]
         included = everyone[everyone["included"]]
-        return cls(source, people, everyone, included, Grouping.of(design, list(included["group"])))
+        setups = [each.setup for each in people.each if each.setup and each.setup.source == source]
+        changed: dict[tuple[str, ...], list[str]] = {}
+        for setup in setups:
+            if keys := changed_keys(setup, design):
+                changed.setdefault(keys, []).append(setup.participant)
+        grouping = Grouping.of(stored_design(setups, design), list(included["group"]))
+        return cls(source, people, everyone, included, grouping, changed)
 
     def own(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return a table's rows of those who are included."""

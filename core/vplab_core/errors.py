@@ -9,6 +9,10 @@ class UserError(Exception):
     """A mistake in what the user supplied. The message names the place and the remedy."""
 
 
+class Damaged(UserError):
+    """A stored record cannot be trusted. What it is of is set aside, and the rest goes on."""
+
+
 class DownloadFailed(UserError):
     """Weights could not be downloaded."""
 

@@ -1,13 +1,17 @@
 """Reading text as people save it, and writing so that a crash leaves the old file or the new one."""
 
 import codecs
+import errno
 import hashlib
 import json
 import os
 import re
+import shutil
+import sys
+import time
 import unicodedata
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -15,7 +19,7 @@ from typing import Any
 import filelock
 
 from vplab_core import limits
-from vplab_core.errors import UserError
+from vplab_core.errors import Damaged, UserError
 
 NEWEST_FORMAT = 2
 """A file is written in the oldest format that holds it. A new one takes a study in `tests/stored`."""
@@ -44,6 +48,47 @@ def read_text(path: Path, limit: int) -> str:
     raise UserError(f"{path} is not a text file that vplab can read. Save it as UTF-8 text.")
 
 
+def patiently(act: Callable[..., object], *arguments: object) -> None:
+    """Try again for a second if a file is held. On Windows, a virus scanner holds each new one briefly."""
+    for wait_s in (0.01, 0.02, 0.05, 0.1, 0.3, 0.5):
+        with suppress(PermissionError):
+            act(*arguments)
+            return
+        time.sleep(wait_s)
+    act(*arguments)
+
+
+def cause_of(error: OSError) -> str:
+    """Say why a file could not be used, and what to do about it."""
+    remedy = "Check that the drive is connected, and its permissions."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        remedy = "Free some disk space."
+    elif isinstance(error, PermissionError):
+        remedy = "Close it in other programs, such as Excel or a virus scanner, and check its permissions."
+    path = error.filename2 or error.filename
+    return f"{path}: {error.strerror}. {remedy}" if path else f"{error.strerror or error}. {remedy}"
+
+
+def failure_of(step: Callable[[], object]) -> str | None:
+    """Do one of many steps on files. If it fails, return why, so that the others go on."""
+    try:
+        step()
+    except OSError as error:
+        return cause_of(error)
+    return None
+
+
+def flush_to_disk(descriptor: int) -> None:
+    """Return once a file would survive a power cut. On macOS, fsync leaves it in the drive's own cache."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):  # not every file system can
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` if the block ends without an error."""
@@ -51,9 +96,10 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{uuid.uuid4().hex[:8]}-{path.name}")
     try:
         yield scratch
-        scratch.replace(path)
+        patiently(scratch.replace, path)
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink(missing_ok=True)
 
 
 def write_atomic(path: Path, content: str | bytes, *, sync: bool = True) -> None:
@@ -62,13 +108,23 @@ def write_atomic(path: Path, content: str | bytes, *, sync: bool = True) -> None
         file.write(content.encode() if isinstance(content, str) else content)
         if sync:
             file.flush()
-            os.fsync(file.fileno())
+            flush_to_disk(file.fileno())
     if sync and os.name == "posix":
         # The new name survives a power cut only once its folder is synced. Windows cannot open folders.
         folder = os.open(path.parent, os.O_RDONLY)
         with suppress(OSError):
-            os.fsync(folder)
+            flush_to_disk(folder)
         os.close(folder)
+
+
+def copy_verified(source: Path, path: Path) -> None:
+    """Replace a file in one step by a copy of another, which is synced and read back."""
+    with replacing(path) as scratch:
+        patiently(shutil.copyfile, source, scratch)
+        with scratch.open("r+b") as file:
+            flush_to_disk(file.fileno())
+        if checksum(scratch) != checksum(source):
+            raise OSError(f"The copy of {source} differs from it")
 
 
 def write_record(path: Path, record: Mapping[str, Any], *, sync: bool = True) -> None:
@@ -79,7 +135,8 @@ def write_record(path: Path, record: Mapping[str, Any], *, sync: bool = True) ->
 def read_record(path: Path) -> dict[str, Any]:
     """Read what `write_record` stored."""
     try:
-        record = json.loads(read_text(path, limits.RECORD_BYTES))
+        limits.check_file(path, limits.RECORD_BYTES)
+        record = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise damaged(path, str(error)) from error
     if not isinstance(record, dict):
@@ -99,9 +156,9 @@ def check_format(path: Path, version: object) -> None:
         )
 
 
-def damaged(place: Path | str, why: str) -> UserError:
+def damaged(place: Path | str, why: str) -> Damaged:
     """Build the error for a stored file that cannot be read."""
-    return UserError(f"{place} is damaged: {why}. Restore it from the backup. The file was not changed.")
+    return Damaged(f"{place} is damaged: {why}. Restore it from the backup. The file was not changed.")
 
 
 def checksum(path: Path) -> str:

@@ -7,13 +7,13 @@ says whether it is queued, running or failed.
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
-from vplab_core.errors import UserError
-from vplab_core.files import read_record, write_record
+from vplab_core.errors import Damaged, UserError
+from vplab_core.files import damaged, read_record, write_record
 from vplab_core.settings import validate
 
 RESULT = "result.json"
@@ -36,6 +36,11 @@ class Result(BaseModel):
     versions: dict[str, str]
     seconds: float
 
+    @property
+    def identity(self) -> str:
+        """What no two runs share."""
+        return repr(sorted(self.labels.items()))
+
 
 class State(BaseModel):
     """Where an unfinished run stands."""
@@ -49,12 +54,36 @@ class State(BaseModel):
 
 def read_result(folder: Path) -> Result:
     """Read a finished run."""
-    return validate(Result, read_record(folder / RESULT), folder / RESULT)
+    record = read_record(folder / RESULT)
+    try:
+        return Result.model_validate(record)
+    except ValidationError:
+        raise damaged(folder / RESULT, "it is not the record of a run") from None
 
 
-def read_results(root: Path) -> list[Result]:
-    """Read every finished run below `root`."""
-    return [read_result(path.parent) for path in sorted(root.rglob(RESULT))]
+class Runs(NamedTuple):
+    """The finished runs below a folder, by their own folders."""
+
+    results: dict[Path, Result]
+    set_aside: dict[Path, str]
+    """Why a run does not count."""
+
+
+def read_runs(root: Path) -> Runs:
+    """Read every finished run, but for those that are damaged and for copies of another."""
+    read, set_aside, first = {}, {}, dict[str, Path]()
+    for folder in sorted(path.parent for path in root.rglob(RESULT)):
+        try:
+            read[folder] = read_result(folder)
+        except Damaged as error:
+            set_aside[folder] = f"{error} Or delete it, and run it again."
+    # The original is the one in its variant's folder, with the shortest name.
+    for folder in sorted(
+        read, key=lambda f: (f.relative_to(root).parts[:1] != (read[f].labels.get("variant"),), len(str(f)))
+    ):
+        if (original := first.setdefault(read[folder].identity, folder)) != folder:
+            set_aside[folder] = f"{folder} is a copy of {original}. Move it out of the study."
+    return Runs({folder: result for folder, result in read.items() if folder not in set_aside}, set_aside)
 
 
 def write_result(folder: Path, result: Result) -> None:

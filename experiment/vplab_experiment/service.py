@@ -67,7 +67,7 @@ def _log(session: Session, entry: EdfFetched) -> None:
 
 def fetch_files(person: Person, rig: RigSettings) -> tuple[int, list[str]]:
     """Fetch a person's EDFs that are still on the tracker. Return how many arrived, and a warning for each other."""
-    waiting = {session: len(edfs.pending(session)) for session in person.sessions}
+    waiting = {session: len(edfs.pending(session)) for session in person.readable_sessions}
     if not any(waiting.values()):
         return 0, []
     warnings = []

@@ -1,36 +1,65 @@
-"""A verified copy of one person's data in another folder."""
+"""A verified copy of people's records in another folder. It only ever gains, but for an erasure."""
 
-import shutil
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from vplab_core.files import checksum, replacing
+from vplab_core.errors import UserError
+from vplab_core.files import checksum, copy_verified, failure_of, write_atomic
 
+from vplab_participants import bids, soundness
+from vplab_participants.joining import plan_join
+from vplab_participants.records import LOG, Person
 from vplab_participants.register import Register
 
 
-def back_up(register: Register, label: str, destination: Path) -> int:
-    """Copy a person's files and the dataset's own to `destination`, read each back, and return their number."""
-    folders = register.folder(label), register.root / f"sub-{label}"
-    found = [*register.root.glob("*"), *(path for folder in folders for path in folder.rglob("*"))]
-    files = [path for path in found if path.is_file() and not path.name.startswith(".")]
-    for path in files:
-        copy, digest = destination / path.relative_to(register.root), checksum(path)
-        if copy.exists():
-            if (old := checksum(copy)) == digest:
-                continue
-            # A journal only grows and a recording never changes. Anything else may be damage to the original.
-            if path.is_relative_to(folders[0]) and not path.read_bytes().startswith(copy.read_bytes()):
-                copy.replace(copy.with_name(f"{copy.name}.{old[:8]}.replaced"))
-        with replacing(copy) as scratch:
-            shutil.copyfile(path, scratch)
-            if checksum(scratch) != digest:
-                raise OSError(f"the copy of {path.name} differs from the original")
-    return len(files)
+def copy_file(source: Path, copy: Path) -> None:
+    """Make a copy match, and keep what it held before."""
+    if copy.exists():
+        if (old := checksum(copy)) == checksum(source):
+            return
+        copy_verified(copy, copy.with_name(f"{copy.name}.{old[:8]}.replaced"))
+    copy_verified(source, copy)
 
 
-def erase_backup(register: Register, label: str, destination: Path) -> None:
-    """Make the backup of an erased person hold only what the study holds."""
-    copy = Register(destination)
-    if copy.folder(label).exists():
-        back_up(register, label, destination)
-        copy.delete_data(label)
+def _files_of_the_lab(folder: Path, pattern: str) -> Iterator[Path]:
+    return (
+        path for path in folder.glob(pattern) if path.is_file() and not bids.is_derived(path) and path.name[0] != "."
+    )
+
+
+def back_up_dataset(register: Register, backup: Register, name: str) -> list[str]:
+    """Copy the dataset's own files, and derive its index from the people that the backup holds. Return what failed."""
+    steps = [partial(copy_file, path, backup.root / path.name) for path in _files_of_the_lab(register.root, "*")]
+    return [*filter(None, map(failure_of, steps)), *backup.write_index(name)]
+
+
+def back_up(register: Register, person: Person, backup: Register) -> list[str]:
+    """Bring the backup of one person up to date, as far as that is possible. Return what is not."""
+    folder = backup.folder(person.id)
+    if person.erased and not folder.exists():
+        return []
+    try:
+        join = plan_join(person if person.erased else soundness.check(person), folder)
+    except UserError as error:
+        return [f"{error} The backup of {person.id} was not touched."]
+    steps = [partial(copy_verified, source, folder / name) for name, source in join.copies.items()]
+    steps += [partial(Path.unlink, folder / name) for name in join.removals]
+    steps += [partial(write_atomic, folder / LOG, join.log)] if join.log else []
+    faults = list(filter(None, map(failure_of, steps)))
+    if not (folder / LOG).exists():
+        return faults
+    copy = Person.read(folder)
+    if copy.erased:
+        stale = (
+            f"{person.id} is erased there, and not here. Erase them here too: "
+            f"`vplab withdraw STUDY {person.id} --erase`."
+        )
+        return faults + backup.delete_data(copy) + ([] if person.erased else [stale])
+    extras = _files_of_the_lab(register.root, f"sub-{person.id}/**/*")
+    steps = [partial(copy_file, path, backup.root / path.relative_to(register.root)) for path in extras]
+    return [
+        *faults,
+        *filter(None, map(failure_of, steps)),
+        *bids.derive_again(copy, [*join.journals, *join.removed_journals]),
+    ]

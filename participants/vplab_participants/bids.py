@@ -1,10 +1,12 @@
 """The BIDS files. All are derived from the journals, and can be written again at any time."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from vplab_core.errors import Damaged
 from vplab_core.files import write_atomic
 from vplab_core.provenance import versions
 from vplab_core.tables import write_table
@@ -72,7 +74,7 @@ def _person_row(person: Person) -> dict[str, Any]:
         "reason": person.exit.reason if person.exit else None,
         "reference_deg": enrolment.reference_deg,
         "age": details.age and min(details.age, 89),
-        "counterbalance": describe_row(enrolment.counterbalance),
+        "counterbalance": describe_row(person.counterbalance),
     }
 
 
@@ -89,11 +91,14 @@ def write_dataset(root: Path, name: str, people: Iterable[Person]) -> list[str]:
     }
     texts = {file: text for file, text in texts.items() if not (root / file).exists()}
     texts["participants.json"] = json.dumps(_describe(_PERSON_COLUMNS), indent=2)
+    warnings = []
     for version, label in _TASK_LABELS.items():
         if any(root.glob(f"sub-*/ses-*/beh/*_task-{label}_beh.tsv")):  # BIDS forbids a sidecar with no table
             columns = COLUMNS if version == 1 else stimulus_columns() | COLUMNS | LONG_COLUMNS | IMPORT_COLUMNS
             texts[f"task-{label}_beh.json"] = json.dumps({"TaskName": label, **_describe(columns)}, indent=2)
-    warnings = _try_writing(
+        else:
+            warnings += _try_writing(root / f"task-{label}_beh.json", lambda path: path.unlink(missing_ok=True))
+    warnings += _try_writing(
         root / "participants.tsv", lambda path: write_table(path, ["participant_id", *_PERSON_COLUMNS], rows)
     )
     for file, text in texts.items():
@@ -112,10 +117,38 @@ def table_path(session: Session) -> Path:
     return derived_folder(session) / "beh" / f"{session.folder.parent.name}_{session.folder.name}_task-{label}_beh.tsv"
 
 
+def tables_of(folder: Path) -> list[Path]:
+    """Return the tables that were derived from the journal in a session's folder."""
+    return list((folder.parents[2] / folder.parent.name / folder.name).glob("beh/*_beh.tsv"))
+
+
+def derived_sessions(person: Person) -> set[int]:
+    """Return the numbers of a person's sessions that have a table."""
+    tables = (person.folder.parents[1] / person.folder.name).glob("ses-*/beh/*_beh.tsv")
+    return {int(number) for table in tables if (number := table.parents[1].name[4:]).isdecimal()}
+
+
+def is_derived(path: Path) -> bool:
+    """Tell whether vplab writes a file of the dataset again and again. A lab's own files are all others."""
+    return path.name in ("participants.tsv", "participants.json") or path.name.endswith(("_beh.tsv", "_beh.json"))
+
+
 def is_stale(session: Session) -> bool:
-    """Tell whether a session's table may lack attempts: it is missing, or much older than the journal."""
-    table = table_path(session)
-    return not table.exists() or table.stat().st_mtime < (session.folder / JOURNAL).stat().st_mtime - 1
+    """Tell whether a session's table lacks attempts. Lines are counted, for times do not survive a copy."""
+    journal, table = (session.folder / JOURNAL).read_bytes(), table_path(session)
+    rows = journal.count(b'{"event":"attempt"') + journal.count(b'{"event":"threshold"')
+    return bool(rows) and (not table.exists() or table.read_bytes().count(b"\n") != rows + 1)
+
+
+def derive_again(person: Person, changed: Sequence[Path] = ()) -> list[str]:
+    """Write a person's stale tables, and those of the journals that `changed`. Return any warnings."""
+    warnings = []
+    for table in (table for name in changed for table in tables_of(person.folder / name.parent)):
+        warnings += _try_writing(table, Path.unlink)
+    for session in () if person.erased else person.sessions:
+        with suppress(Damaged):  # which is said where it matters
+            warnings += write_session(session) if is_stale(session) else []
+    return warnings
 
 
 def trial_rows(session: Session) -> list[dict[str, Any]]:

@@ -52,11 +52,20 @@ class Record(BaseModel):
 # A person's log.
 
 
-class Enrolled(Record):
+class Logged(Record):
+    """A line of a log."""
+
+    order: int | None = None
+    """Where it stands among the lines of all copies. Only a merge stores it; else it follows from `at`."""
+
+
+class Enrolled(Logged):
     """The log's first line. An imported or erased person has no draws."""
 
     event: Literal["enrolled"] = "enrolled"
     id: str
+    token: str | None = None
+    """Random, so that no two enrolments are alike. It outlives an erasure and a new ID."""
     source: Source | None = None
     source_id: str | None = None
     seed: int | None = None
@@ -67,22 +76,41 @@ class Enrolled(Record):
     details: Details = Details()
 
 
-class Amended(Record):
+class Amended(Logged):
     """Further or corrected details."""
 
     event: Literal["amended"] = "amended"
     details: Details
 
 
-class Excluded(Record):
+class Regrouped(Logged):
+    """The group is corrected."""
+
+    event: Literal["regrouped"] = "regrouped"
+    group: str | None
+    counterbalance: Row = {}
+    renamed: bool = False
+    """Whether it is the same course under another name."""
+
+
+class ImportedSessions(Logged):
+    """The numbers of all sessions after an import, so that a missing one is noticed."""
+
+    event: Literal["imported"] = "imported"
+    sessions: list[int]
+
+
+class Excluded(Logged):
     """A session, or with None the whole person, is left out."""
 
     event: Literal["excluded"] = "excluded"
     session: int | None
     reason: str
+    last_session: int | None = None
+    """The highest number that there was then."""
 
 
-class Restored(Record):
+class Restored(Logged):
     """An exclusion is undone."""
 
     event: Literal["restored"] = "restored"
@@ -90,7 +118,7 @@ class Restored(Record):
     reason: str
 
 
-class Withdrawn(Record):
+class Withdrawn(Logged):
     """The person left."""
 
     event: Literal["withdrawn"] = "withdrawn"
@@ -98,7 +126,7 @@ class Withdrawn(Record):
     erased: bool = False
 
 
-class Overruled(Record):
+class Overruled(Logged):
     """The operator chose the stage."""
 
     event: Literal["overruled"] = "overruled"
@@ -108,7 +136,7 @@ class Overruled(Record):
     reason: str | None
 
 
-class Decided(Record):
+class Decided(Logged):
     """What follows these training sessions."""
 
     event: Literal["decision"] = "decision"
@@ -120,7 +148,7 @@ class Decided(Record):
     flag: str | None
 
 
-LogEntry = Enrolled | Amended | Excluded | Restored | Withdrawn | Overruled | Decided
+LogEntry = Enrolled | Amended | Regrouped | ImportedSessions | Excluded | Restored | Withdrawn | Overruled | Decided
 
 
 # A session's journal.
@@ -136,6 +164,9 @@ class RunHeader:
     reference_deg: float
     plan: Plan
     schedule: Schedule
+    enrolment: str | None = None
+    """The origin of the person whose it is."""
+    group: str | None = None
 
     @property
     def stage(self) -> str:
@@ -154,6 +185,7 @@ class ImportHeader(BaseModel):
     """Of the sorted trials. A vplab that knows only format 1 tells a repeated import by it."""
     at: str
     versions: dict[str, str]
+    enrolment: str | None = None
     cautions: list[str] = []
     format: int = 1
     """1 holds trials of one task, which has the stage's name. The fields below need 2."""

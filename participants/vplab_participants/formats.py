@@ -1,12 +1,12 @@
 """Between stored lines and typed records. This is the only place that knows how the formats differ.
 
 Format 1 holds what the short form can say, and is written for that, so that an older vplab opens it. It is upgraded on
-reading. Format 2 holds a course in the long form, an enrolment with counterbalancing, and an import with thresholds,
-tasks, conditions or a pre-test.
+reading. Format 2 holds a course in the long form, a log with counterbalancing or a corrected group, and an import
+with thresholds, tasks, conditions or a pre-test.
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -32,9 +32,10 @@ from vplab_participants.entries import (
     JournalEntry,
     LogEntry,
     Record,
+    Regrouped,
     RunHeader,
 )
-from vplab_participants.journal import Line
+from vplab_participants.journal import Line, to_bytes
 
 _SLOT_1 = ("trial", "kind", "block", "offset_deg", "condition", "red_left", "praised")
 _STIMULUS_1 = ("offset_deg", "reference_deg", *Condition.model_fields, "reference_phase_deg")
@@ -71,9 +72,15 @@ def _dump(record: Record, leaving_out: set[str] | None = None) -> Line:
     return {"event": record.event} | record.model_dump(mode="json", exclude_unset=True, exclude=leaving_out)
 
 
-def log_format(enrolled: Enrolled) -> int:
-    """Return the format of a log. Format 1's readers would pass over the counterbalancing."""
-    return 2 if enrolled.counterbalance else 1
+def log_format(log: Sequence[LogEntry]) -> int:
+    """Return the format of a log. Format 1's readers would pass over the counterbalancing, and a corrected group."""
+    is_counterbalanced = isinstance(log[0], Enrolled) and log[0].counterbalance
+    return 2 if is_counterbalanced or any(isinstance(entry, Regrouped) for entry in log) else 1
+
+
+def log_bytes(log: Sequence[LogEntry]) -> bytes:
+    """Return the content of a log's file."""
+    return to_bytes(log_format(log), log_line(log[0]), map(log_line, log[1:]))
 
 
 def log_line(entry: LogEntry) -> Line:
@@ -110,9 +117,11 @@ def header_line(header: Header) -> Line:
         "seed": schedule.seed,
         "reference_deg": header.reference_deg,
         "versions": header.versions,
+        "enrolment": header.enrolment,
     }
     if short is None:
         return line | {
+            "group": header.group,
             "course": header.plan.course.plain(),
             "procedures": [procedure.plain() for procedure in schedule.procedures],
             "schedule_columns": Slot._fields,
@@ -150,8 +159,18 @@ def header_of(line: Line) -> Header:
     else:
         procedures = [procedure_class(data["kind"]).model_validate(data) for data in line["procedures"]]
         slots = [Slot(*row) for row in line["schedule"]]
+    group = line.get("group") or (plan.short.design.groups[0].name if plan.short else None)
     schedule = Schedule(stage, tasks, procedures, line["seed"], slots)
-    return RunHeader(line["source"], line["at"], line["versions"], line["reference_deg"], plan, schedule)
+    return RunHeader(
+        line["source"],
+        line["at"],
+        line["versions"],
+        line["reference_deg"],
+        plan,
+        schedule,
+        line.get("enrolment"),
+        group,
+    )
 
 
 def _track_1(kind: str) -> int | None:

@@ -1,12 +1,13 @@
 """An append-only file of JSON lines that survives a crash at any byte.
 
 Each line ends with the CRC-32 of what precedes it. The first line is written atomically and carries the format
-version. A last line that is torn is passed over on reading, and set aside before the next append. Damage
-anywhere else is refused.
+version. A last line that is torn is passed over on reading, and set aside before the next append. Any other
+damage is refused, also in a last line that was written to its end.
 """
 
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any
 
 from pydantic_core import from_json
 from vplab_core import limits
-from vplab_core.files import check_format, damaged, write_atomic
+from vplab_core.files import check_format, damaged, flush_to_disk, write_atomic
 
 Line = dict[str, Any]
 """One line as JSON data. `formats` turns it into a typed record."""
@@ -35,9 +36,14 @@ def _decode(line: bytes) -> Line | None:
     return entry
 
 
+def to_bytes(version: int, first: Line, rest: Iterable[Line]) -> bytes:
+    """Return the content of a journal."""
+    return b"".join(map(_encode, [{"format": version, **first}, *rest]))
+
+
 def create(path: Path, version: int, first: Line, rest: Iterable[Line] = ()) -> None:
     """Write a new journal in one step."""
-    write_atomic(path, b"".join(map(_encode, [{"format": version, **first}, *rest])))
+    write_atomic(path, to_bytes(version, first, rest))
 
 
 def read_first(path: Path) -> Line:
@@ -54,6 +60,11 @@ def read_first(path: Path) -> Line:
     return entry
 
 
+def _is_torn(line: bytes, *, ended: bool) -> bool:
+    """A crash leaves the start of a line, or zeros where the disk had not written yet."""
+    return b"\0" in line or not line.strip() or not (ended or re.search(rb',"crc":"[0-9a-f]{8}"}\s*$', line))
+
+
 def _scan(path: Path) -> tuple[list[Line], bytes]:
     """Return the entries after the first, and the torn bytes that follow them."""
     read_first(path)
@@ -63,16 +74,22 @@ def _scan(path: Path) -> tuple[list[Line], bytes]:
     for number in range(1, len(lines)):
         if (entry := _decode(lines[number])) is not None:
             entries.append(entry)
-        elif number >= last:
+        elif number >= last and _is_torn(lines[number], ended=number < len(lines) - 1):
             return entries, b"\n".join(lines[number:])
         elif lines[number].strip():
-            raise damaged(f"{path}, line {number + 1},", "its checksum does not match")
+            raise damaged(f"{path}, line {number + 1},", "its checksum does not match, as after any edit")
     return entries, b""
 
 
 def read_rest(path: Path) -> list[Line]:
     """Return every whole entry after the first."""
     return _scan(path)[0]
+
+
+def extends(longer: Path, shorter: Path) -> bool:
+    """Tell whether one journal begins with all the entries of another."""
+    start = read_rest(shorter)
+    return read_first(longer) == read_first(shorter) and read_rest(longer)[: len(start)] == start
 
 
 class Appender:
@@ -96,7 +113,7 @@ class Appender:
             while rest:
                 rest = rest[self._file.write(rest) :]
             if self._sync:
-                os.fsync(self._file.fileno())
+                flush_to_disk(self._file.fileno())
         except OSError:  # leave no part of it, so that the write can be tried again
             self._file.truncate(self._end)
             self._file.seek(self._end)
@@ -110,4 +127,4 @@ class Appender:
     def close(self) -> None:
         """Sync and close."""
         with self._file:
-            os.fsync(self._file.fileno())
+            flush_to_disk(self._file.fileno())

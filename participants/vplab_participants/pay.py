@@ -38,6 +38,6 @@ class PaySettings(Settings):
 
     def earnings(self, person: Person, accuracies: Sequence[float]) -> Earnings | None:
         """Return the pay for real sessions, if there are any. Time in one that was later excluded is still paid."""
-        hours = sum(session.seconds for session in person.sessions if session.header.source == "booth") / 3600
+        hours = sum(session.seconds for session in person.readable_sessions if session.header.source == "booth") / 3600
         bonus = self.bonuses(accuracies)
         return Earnings(hours, bonus, round(hours * self.hourly + bonus, 2)) if hours else None

@@ -9,6 +9,7 @@ from vplab_core.errors import UserError
 from vplab_core.provenance import derive_seed, timestamp, versions
 from vplab_course.criterion import Trained, decide
 from vplab_course.forms.form import Form, Plan
+from vplab_course.forms.protocol import expand
 from vplab_course.groups import Group, describe_row
 from vplab_course.procedures.procedure import Adaptive, Procedure, pooled
 from vplab_course.schedule import Schedule, make_slots
@@ -89,13 +90,16 @@ def _going_on(stage: Stage, done: int, decision: Decided | None) -> Next | None:
     return Next(stage.name, f"day {len(decision.sessions) + 1}{li}{flag}")
 
 
-def choose_plan(person: Person, design: Form[Group]) -> tuple[Plan, bool]:
-    """Return a person's course, and whether the design has changed since they began it. Only its words follow that."""
+def choose_plan(person: Person, design: Form[Group], stage: str | None = None) -> tuple[Plan, bool]:
+    """Return a person's course, and whether the design has changed since they began it. Only its words follow that.
+
+    A `stage` that the design has gained since is added to their course.
+    """
     if person.source == "imported":
         raise UserError(f"'{person.id}' was imported, and cannot be run. Enroll another ID.")
     if person.erased:
         raise UserError(f"'{person.id}' is withdrawn, and has no more sessions.")
-    stored, row = person.plan, person.enrolment.counterbalance
+    stored, row = person.plan, person.counterbalance
     try:
         current = design.plan(str(person.group), row, person.draws[1])
     except UserError as error:
@@ -103,11 +107,35 @@ def choose_plan(person: Person, design: Form[Group]) -> tuple[Plan, bool]:
             return stored, True
         raise UserError(
             f"study.toml no longer fits '{person.id}', who was enrolled in group '{person.group}' with "
-            f"{describe_row(row) or 'no counterbalancing'}: {error} Undo that change, or enroll another ID."
+            f"{describe_row(row) or 'no counterbalancing'}: {error} If the group was renamed, "
+            f"run `vplab amend STUDY {person.id} --group NAME`. Otherwise undo that change."
         ) from None
     if stored is None or current.course.without_instructions() == stored.course.without_instructions():
         return current, False
-    return stored, True
+    is_new = stage in {each.name for each in current.course.taken} - {each.name for each in stored.course.stages}
+    return _with_stage(stored, current, str(stage), person.draws[1]) if is_new else stored, True
+
+
+def _with_stage(stored: Plan, current: Plan, name: str, reference_deg: float) -> Plan:
+    """Add a stage of today's design to a stored course, whose own settings all stay."""
+    if stored.short and current.short:
+        tests = (*stored.short.design.tests, *(test for test in current.short.design.tests if test.name == name))
+        short = stored.short.model_copy(update={"design": stored.short.design.model_copy(update={"tests": tests})})
+        return Plan(expand(short, reference_deg), short)
+    stage, names = current.course.stage(name), [each.name for each in current.course.stages]
+    stages, known = list(stored.course.stages), {task.name for task in stored.course.tasks}
+    earlier = [index for index, each in enumerate(stages) if each.name in names[: names.index(name)]]
+    stages.insert(max(earlier, default=-1) + 1, stage)
+    tasks = (*stored.course.tasks, *(task for task in current.course.tasks_of(stage) if task.name not in known))
+    return Plan(stored.course.model_copy(update={"stages": tuple(stages), "tasks": tasks}), None)
+
+
+def same_course(stored: Course, current: Course) -> bool:
+    """Tell whether today's course has all of a stored one, unchanged."""
+    stored, current = stored.without_instructions(), current.without_instructions()
+    return all(stage in current.stages for stage in stored.stages) and all(
+        task in current.tasks for task in stored.tasks
+    )
 
 
 def _last_threshold(person: Person, task: Task) -> float:
@@ -133,6 +161,8 @@ def create_session(person: Person, plan: Plan, stage: Stage, source: Source, ref
     procedures = [_procedure(person, task, refresh_hz) for task in tasks]
     schedule = Schedule(stage, tasks, procedures, seed, make_slots(stage, tasks, random.Random(seed)))
     session = Session(person.folder / f"ses-{number:02d}")
-    session.create(RunHeader(source, timestamp(), versions(), reference_deg, plan, schedule))
+    session.create(
+        RunHeader(source, timestamp(), versions(), reference_deg, plan, schedule, person.origin, person.group)
+    )
     person.sessions.append(session)
     return session

@@ -1,17 +1,21 @@
 """A person and their sessions, as read from the journals under `sourcedata`."""
 
 import functools
+import secrets
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
 from typing import Literal, TypeVar, get_args
 
-from vplab_core.provenance import timestamp
+from vplab_core.errors import Damaged
+from vplab_core.files import write_atomic
+from vplab_core.provenance import fingerprint, timestamp
 from vplab_course.attempts import SessionState
 from vplab_course.forms.design import TRAINING
 from vplab_course.forms.form import Plan
+from vplab_course.groups import Row
 from vplab_course.stages import Stage
 
 from vplab_participants import formats, journal
@@ -30,6 +34,7 @@ from vplab_participants.entries import (
     Place,
     PracticeRepeated,
     Record,
+    Regrouped,
     Restored,
     RunHeader,
     Source,
@@ -47,6 +52,12 @@ def advance(state: SessionState, entry: Event) -> None:
         state.record(entry.trial, entry.outcome, entry.level or 0.0)
     elif isinstance(entry, PracticeRepeated):
         state.repeat_practice()
+
+
+def data_files(folder: Path) -> list[Path]:
+    """Return every file of the person in this folder but their log, with the derived ones."""
+    paths = [*folder.rglob("*"), *(folder.parents[1] / folder.name).rglob("*")]
+    return [path for path in paths if not path.is_dir() and path != folder / LOG]
 
 
 class Session:
@@ -121,18 +132,32 @@ class Person:
     @classmethod
     def create(cls, folder: Path, enrolled: Enrolled, *later: LogEntry) -> "Person":
         """Write the log in one step."""
-        version = formats.log_format(enrolled)
-        journal.create(folder / LOG, version, formats.log_line(enrolled), map(formats.log_line, later))
+        enrolled = enrolled.model_copy(update={"token": enrolled.token or secrets.token_hex(8)})
+        log = [enrolled, *later]
+        journal.create(folder / LOG, formats.log_format(log), formats.log_line(enrolled), map(formats.log_line, later))
         return cls.read(folder)
 
-    @classmethod
-    def read(cls, folder: Path) -> "Person":
-        """Read the log, and find the sessions."""
-        lines = [journal.read_first(folder / LOG), *journal.read_rest(folder / LOG)]
-        with formats.reading(folder / LOG):
-            log = [formats.log_entry(line) for line in lines]
+    @staticmethod
+    def sessions_in(folder: Path) -> list[Session]:
+        """Find the sessions in a person's folder."""
         found = [path.parent for path in folder.glob(f"ses-*/{JOURNAL}") if path.parent.name[4:].isdecimal()]
-        return cls(folder, log, sorted(map(Session, found), key=lambda session: session.number))
+        sessions = (session for session in map(Session, found) if session.folder.name == f"ses-{session.number:02d}")
+        return sorted(sessions, key=lambda session: session.number)
+
+    @classmethod
+    def read(cls, folder: Path, name: str = LOG) -> "Person":
+        """Read the log, and find the sessions."""
+        if not (folder / name).exists():
+            raise Damaged(
+                f"{folder / name} is missing. Restore it with `vplab merge STUDY BACKUP`, "
+                "or move that folder out of the study."
+            )
+        lines = [journal.read_first(folder / name), *journal.read_rest(folder / name)]
+        with formats.reading(folder / name):
+            log = [formats.log_entry(line) for line in lines]
+            if not isinstance(log[0], Enrolled):
+                raise ValueError("the first is no enrolment")
+        return cls(folder, log, cls.sessions_in(folder))
 
     def events(self, kind: type[Kind]) -> list[Kind]:
         """Return the log's entries of one kind."""
@@ -151,7 +176,44 @@ class Person:
     @property
     def group(self) -> str | None:
         """The group's name. Imported people may have none."""
-        return self.enrolment.group
+        return self._assignment.group
+
+    @property
+    def counterbalance(self) -> Row:
+        """Their row of the counterbalancing."""
+        return self._assignment.counterbalance
+
+    @property
+    def _assignment(self) -> Enrolled | Regrouped:
+        return next(reversed(self.events(Regrouped)), self.enrolment)
+
+    @property
+    def group_names(self) -> list[str | None]:
+        """The names that their group has had."""
+        names = [self.enrolment.group]
+        for entry in self.events(Regrouped):
+            names = [*names, entry.group] if entry.renamed else [entry.group]
+        return names
+
+    @property
+    def origin(self) -> str:
+        """What all copies of this enrolment share, and no other has. An old one has no token, and goes by its draws."""
+        enrolment = self.enrolment
+        return enrolment.token or fingerprint(
+            [enrolment.id, enrolment.at, enrolment.seed, enrolment.source_id, enrolment.group]
+        )
+
+    def entries_by_order(self) -> dict[tuple[int, str], LogEntry]:
+        """Return the log's later entries, by keys that are the same in every copy and that sort them.
+
+        An entry's order is its time in milliseconds, but after the one before it if a clock was set back.
+        """
+        entries, order = {}, 0
+        for entry in self.log[1:]:
+            time_ms = round(1000 * datetime.fromisoformat(entry.at).timestamp()) if entry.at else 0
+            order = entry.order or max(time_ms, order + 1)
+            entries[order, entry.model_dump_json(exclude={"order"})] = entry.model_copy(update={"order": order})
+        return entries
 
     @property
     def draws(self) -> tuple[int, float]:
@@ -176,6 +238,16 @@ class Person:
         return [session for session in self.sessions if session.number not in excluded]
 
     @property
+    def readable_sessions(self) -> list[Session]:
+        """All but those that are damaged, which an excluded one may be."""
+        readable = []
+        for session in self.sessions:
+            with suppress(Damaged):
+                _ = session.entries
+                readable.append(session)
+        return readable
+
+    @property
     def exclusions(self) -> dict[int | None, Excluded]:
         """The exclusions that stand, by session. The key None is the whole person."""
         standing = {}
@@ -195,14 +267,16 @@ class Person:
     @property
     def source(self) -> Source | None:
         """An enrolled person has none until their first session decides it."""
-        kept = self.kept_sessions
-        return self.enrolment.source or (kept[0].header.source if kept else None)
+        for session in () if self.enrolment.source else self.kept_sessions:
+            with suppress(Damaged):
+                return session.header.source
+        return self.enrolment.source
 
     @property
     def plan(self) -> Plan | None:
-        """The course of their first session, which holds for all the others."""
+        """The course of their first session, with any test that was added for them later."""
         kept = self.kept_sessions
-        header = kept[0].header if kept else None
+        header = kept[-1].header if kept else None
         return header.plan if isinstance(header, RunHeader) else None
 
     @property
@@ -245,11 +319,18 @@ class Person:
     @property
     def erased(self) -> bool:
         """Whether their data was deleted."""
-        return isinstance(self.exit, Withdrawn) and self.exit.erased
+        return any(entry.erased for entry in self.events(Withdrawn))
+
+    def leftovers(self) -> list[Path]:
+        """Return the files that an erasure removes."""
+        return data_files(self.folder)
 
     def add(self, entry: LogEntry) -> None:
         """Append an event to the log, with the time. The caller holds the person's lock."""
         entry = entry.model_copy(update={"at": timestamp()})
-        with closing(journal.Appender(self.folder / LOG)) as log:
-            log.append(formats.log_line(entry))
+        if formats.log_format([*self.log, entry]) > formats.log_format(self.log):
+            write_atomic(self.folder / LOG, formats.log_bytes([*self.log, entry]))
+        else:
+            with closing(journal.Appender(self.folder / LOG)) as log:
+                log.append(formats.log_line(entry))
         self.log.append(entry)

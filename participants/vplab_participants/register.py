@@ -2,24 +2,38 @@
 
 import random
 import re
-import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from vplab_core import limits
-from vplab_core.errors import UserError, suggest
-from vplab_core.files import locked, natural_key
+from vplab_core.errors import Damaged, UserError, listed, suggest
+from vplab_core.files import cause_of, failure_of, locked, natural_key, patiently
 from vplab_core.provenance import derive_seed, timestamp
 from vplab_course.forms.form import Form
 from vplab_course.groups import Group, Row, draw_reference_deg
 
-from vplab_participants import bids
-from vplab_participants.entries import CRITERIA, Amended, Details, Enrolled, Excluded, Restored, Source, Withdrawn
-from vplab_participants.records import LOG, Person
+from vplab_participants import bids, soundness
+from vplab_participants.entries import (
+    CRITERIA,
+    Amended,
+    Details,
+    Enrolled,
+    Excluded,
+    Regrouped,
+    Restored,
+    Source,
+    Withdrawn,
+)
+from vplab_participants.progression import same_course
+from vplab_participants.records import LOG, Person, data_files
 
 Option = TypeVar("Option")
+Result = TypeVar("Result")
 
 
 def _least_used(options: Sequence[Option], used: Sequence[object]) -> list[Option]:
@@ -34,6 +48,42 @@ def need_reason(reason: str | None) -> str:
     return reason.strip()
 
 
+def check_id(label: str) -> str:
+    """Return a label that can be an ID, and refuse any other."""
+    if not re.fullmatch(r"[A-Za-z0-9]{1,32}", label):
+        raise UserError(f"'{label}' cannot be an ID. Use a code of up to 32 letters and digits, never a name.")
+    return label
+
+
+def _run_since(person: Person, exclusion: Excluded) -> list[int]:
+    """Return the sessions that still count, and were begun after an exclusion. An old one has only its time."""
+    if exclusion.last_session is not None:
+        return [session.number for session in person.kept_sessions if session.number > exclusion.last_session]
+    excluded_at = datetime.fromisoformat(str(exclusion.at))
+    return [s.number for s in person.kept_sessions if datetime.fromisoformat(s.header.at) > excluded_at]
+
+
+class SetAside(NamedTuple):
+    """A person whose records are not sound."""
+
+    label: str
+    why: str
+    person: Person | None
+    """If their log can be read."""
+
+    @property
+    def sentence(self) -> str:
+        """What to tell the user."""
+        return f"{self.label} is set aside. {self.why}"
+
+    @property
+    def row(self) -> dict[str, Any]:
+        """What the tables can say of them."""
+        person = self.person
+        row = {"participant": self.label, "status": person.status if person and person.exit else "set aside"}
+        return row | {"group": person.group if person else None, "note": self.why}
+
+
 class Register:
     """The people in a study's `participants` folder."""
 
@@ -42,37 +92,62 @@ class Register:
         self._sourcedata = root / "sourcedata"
 
     def ids(self) -> list[str]:
-        """Return everyone's ID, in natural order."""
-        return sorted((path.parent.name[4:] for path in self._sourcedata.glob(f"sub-*/{LOG}")), key=natural_key)
-
-    def people(self) -> Iterator[Person]:
-        """Read everyone, one at a time."""
-        for label in self.ids():
-            person = Person.read(self.folder(label))
-            if person.id != label:
-                raise UserError(f"{person.folder} is a copy of the folder of '{person.id}'. Move it out of the study.")
-            yield person
+        """Return the ID of every folder that has records, sound or not, in natural order."""
+        folders = (folder for folder in self._sourcedata.glob("sub-*") if any(folder.glob("**/[!.]*.jsonl")))
+        return sorted((folder.name[4:] for folder in folders), key=natural_key)
 
     def folder(self, label: str) -> Path:
         """Return the folder with a person's journals."""
         return self._sourcedata / f"sub-{label}"
 
-    def person(self, label: str) -> Person:
-        """Read one person, whatever the case in which their ID is typed."""
+    def read(self, label: str) -> Person:
+        """Read the log of one of `ids`."""
+        person = Person.read(self.folder(label))
+        if person.id != label:
+            raise Damaged(f"{person.folder} is a copy of the folder of '{person.id}'. Move it out of the study.")
+        return person
+
+    def people(self) -> Iterator[Person]:
+        """Read everyone whose log can be read, one at a time. Their sessions are not checked."""
+        for label in self.ids():
+            with suppress(Damaged):
+                yield self.read(label)
+
+    def study(self, function: Callable[[Person], Result], label: str) -> Result | SetAside:
+        """Apply a function to one person, or set them aside if their records are not sound."""
+        person = None
+        try:
+            person = self.read(label)
+            return function(soundness.check(person))
+        except Damaged as error:
+            return SetAside(label, str(error), person)
+        except OSError as error:
+            return SetAside(label, cause_of(error), person)
+
+    def find(self, label: str) -> str:
+        """Return an ID, whatever the case in which it is typed."""
         known = {name.casefold(): name for name in self.ids()}
         if (name := known.get(label.removeprefix("sub-").casefold())) is None:
             raise UserError(
                 f"Nobody in {self.root} has the ID '{label}'. {suggest(label, known.values())} Or enroll them."
             )
-        return Person.read(self.folder(name))
+        return name
+
+    def person(self, label: str) -> Person:
+        """Read one person, by their ID as it is typed."""
+        return self.read(self.find(label))
+
+    def locking(self, label: str) -> AbstractContextManager[None]:
+        """Lock one of `ids` against every other program."""
+        busy = f"Another vplab program is working on '{label}'. Let it finish, or close it."
+        return locked(self._sourcedata / "locks" / f"sub-{label}.lock", busy)
 
     @contextmanager
     def holding(self, label: str) -> Iterator[Person]:
-        """Lock a person against every other program, and read them."""
+        """Lock a person, and read them."""
         name = self.person(label).id
-        busy = f"Another vplab program is working on '{name}'. Let it finish, or close it."
-        with locked(self._sourcedata / "locks" / f"sub-{name}.lock", busy):
-            yield self.person(name)
+        with self.locking(name):
+            yield self.read(name)
 
     def adding(self) -> AbstractContextManager[None]:
         """Lock the list of people."""
@@ -89,14 +164,13 @@ class Register:
         source: Source | None = None,
     ) -> Person:
         """Add a person, to `group` or else at random to one of the smallest groups."""
-        label = label.removeprefix("sub-")
-        if not re.fullmatch(r"[A-Za-z0-9]{1,32}", label):
-            raise UserError(f"'{label}' cannot be an ID. Use a code of up to 32 letters and digits, never a name.")
+        label = check_id(label.removeprefix("sub-"))
         if unmet := [name for name in CRITERIA if getattr(details, name) is False]:
             raise UserError(f"'{label}' cannot be enrolled without: {', '.join(unmet)}. Nothing was stored.")
         with self.adding():
             taken = {name.casefold(): name for name in self.ids()}
             if label.casefold() in taken:
+                self.read(taken[label.casefold()])  # refuses a folder that has lost its log
                 raise UserError(f"'{taken[label.casefold()]}' is enrolled already. Use another ID, or `vplab amend`.")
             limits.check_count(f"People in {self.root}", len(taken) + 1, limits.PEOPLE, "Start another study.")
             seed = derive_seed(seed, label)
@@ -128,56 +202,104 @@ class Register:
         return _least_used([group.name for group in design.main_groups], [peer.group for peer in self._peers(None)])
 
     def _least_used_rows(self, design: Form[Group], group: str, source: Source | None) -> list[Row]:
-        used = [peer.enrolment.counterbalance for peer in self._peers(source) if peer.group == group]
+        used = [peer.counterbalance for peer in self._peers(source) if peer.group == group]
         return _least_used(design.rows, used)
 
-    def amend(self, label: str, details: Details) -> None:
-        """Log further or corrected details."""
-        if not (given := details.model_dump(exclude_none=True)):
+    def amend(self, label: str, details: Details, group: str | None, design: Form[Group]) -> Person:
+        """Log further or corrected details, or another group."""
+        if not (given := details.model_dump(exclude_none=True)) and group is None:
             raise UserError("Nothing to amend. Give a detail, such as --consent or --age 25.")
         with self.holding(label) as person:
-            person.add(Amended(details=Details(**given)))
+            if person.erased:
+                raise UserError(f"'{person.id}' was erased, so nothing more is stored of them.")
+            if group is not None and group != person.group:
+                person.add(self._regrouped(person, group, design))
+            if given:
+                person.add(Amended(details=Details(**given)))
+            return person
 
-    def exclude(self, label: str, reason: str, session: int | None) -> None:
+    def _regrouped(self, person: Person, group: str, design: Form[Group]) -> Regrouped:
+        if person.source == "imported":
+            return Regrouped(group=group)
+        group, row = design.group(group).name, person.counterbalance
+        if plan := person.plan:
+            if not same_course(plan.course, design.plan(group, row, person.draws[1]).course):
+                raise UserError(
+                    f"'{person.id}' has been run in '{person.group}', and '{group}' has another course. To start them "
+                    f"afresh, first exclude each session: `vplab exclude STUDY {person.id} --session N --reason TEXT`."
+                )
+            return Regrouped(group=group, counterbalance=row, renamed=True)
+        rows = self._least_used_rows(design, group, person.source) if design.rows else [{}]
+        return Regrouped(group=group, counterbalance=row if row in rows else rows[0])
+
+    def exclude(self, label: str, reason: str, session: int | None) -> Person:
         """Leave a person, or one session, out of the analyses. The data is kept."""
         with self.holding(label) as person:
-            kept = [kept.number for kept in person.kept_sessions]
+            numbers = soundness.expected_sessions(person)
+            kept = sorted(numbers - set(person.exclusions))
             if session is not None and session not in kept:
                 raise UserError(f"'{person.id}' has no session {session} to exclude. {suggest('', map(str, kept))}")
             if session is None and person.exit:
                 raise UserError(f"'{person.id}' is {person.exit.event} already: {person.exit.reason}")
-            person.add(Excluded(session=session, reason=need_reason(reason)))
+            person.add(Excluded(session=session, reason=need_reason(reason), last_session=max(numbers, default=0)))
+            return person
 
-    def restore(self, label: str, reason: str, session: int | None) -> None:
+    def restore(self, label: str, reason: str, session: int | None) -> Person:
         """Undo an exclusion."""
         with self.holding(label) as person:
             if session not in person.exclusions:
                 what = f"'{person.id}'" if session is None else f"Session {session} of '{person.id}'"
                 raise UserError(f"{what} is not excluded. See `vplab status STUDY {person.id}`.")
-            if session is not None and person.source != "imported" and session != person.sessions[-1].number:
-                raise UserError(f"'{person.id}' has had other sessions in place of session {session}, so it stays out.")
-            person.add(Restored(session=session, reason=need_reason(reason)))
+            restored = Restored(session=session, reason=need_reason(reason))
+            if session is not None:
+                if person.source != "imported" and (later := _run_since(person, person.exclusions[session])):
+                    raise UserError(
+                        f"'{person.id}' has had session {listed(later)} in place of session {session}, "
+                        "so it stays out. "
+                        "To have it back, exclude those first."
+                    )
+                soundness.check_session(replace(person, log=[*person.log, restored]), session)
+            person.add(restored)
+            return person
 
-    def withdraw(self, label: str, reason: str, *, erase: bool) -> Person:
-        """Log that a person left. With `erase`, delete all but their ID, group and the fact that they withdrew."""
+    def withdraw(self, label: str, reason: str, *, erase: bool) -> tuple[Person, list[str]]:
+        """Log that a person left, and return them with what could not be deleted.
+
+        With `erase`, delete all but their ID, their group and the fact that they withdrew.
+        """
         with self.holding(label) as person:
-            if not erase:
+            if erase and not person.erased:
+                kept = Enrolled(
+                    id=person.id,
+                    token=person.origin,
+                    group=person.group,
+                    source_id=person.enrolment.source_id,
+                    source=person.source,
+                )
+                person = Person.create(person.folder, kept, Withdrawn(at=timestamp(), reason=reason, erased=True))
+            elif not person.erased:
                 person.add(Withdrawn(reason=reason))
-                return person
-            kept = Enrolled(
-                id=person.id, group=person.group, source_id=person.enrolment.source_id, source=person.source
-            )
-            Person.create(person.folder, kept, Withdrawn(at=timestamp(), reason=reason, erased=True))
-            self.delete_data(person.id)
-            return self.person(person.id)
+            return person, self.delete_data(person) if person.erased else []
 
-    def delete_data(self, label: str) -> None:
-        """Delete everything of a person's but their log."""
-        for path in [self.root / f"sub-{label}", *self.folder(label).glob("*")]:
-            if path.is_dir():
-                shutil.rmtree(path)
-            elif path.name != LOG:
-                path.unlink(missing_ok=True)
+    def data_of(self, label: str) -> list[Path]:
+        """Return every file of a person's but their log."""
+        return data_files(self.folder(label))
+
+    def delete_data(self, person: Person) -> list[str]:
+        """Delete all of an erased person's but their log, also in copies of their folder. Return what is left."""
+        folders, files = [person.folder], person.leftovers()
+        for copy in self._sourcedata.glob(f"{person.folder.name}?*"):
+            with suppress(Damaged):
+                if Person.read(copy).origin == person.origin:
+                    folders.append(copy)
+                    files += [*data_files(copy), copy / LOG]
+        left = list(filter(None, (failure_of(partial(patiently, path.unlink, True)) for path in files)))
+        for folder in folders:
+            inside = [*folder.glob("**/"), *(self.root / folder.name).glob("**/")]
+            for empty in sorted(inside, reverse=True):
+                with suppress(OSError):
+                    empty.rmdir()
+        return left
 
     def write_index(self, name: str) -> list[str]:
         """Derive the dataset's top-level files again, and return a warning for each that is locked."""

@@ -44,8 +44,17 @@ def _judged_times(session: Session, rows: list[AttemptRow]) -> list[float | None
     return [math.nan if (row.task, row.condition) in adaptive else row.response_time for row in rows]
 
 
-def score_sessions(person: Person, threshold: float) -> tuple[list[SessionScore], float]:
-    """Score the sessions that were not excluded, and return them with the Sn of their pooled reaction times."""
+def outlier_threshold_of(person: Person, for_imports: float) -> float:
+    """Return the limit of the outlier rule: that of a person's stored course, for decisions and results alike."""
+    return person.plan.course.outlier_threshold if person.plan else for_imports
+
+
+def score_sessions(person: Person, for_imports: float) -> tuple[list[SessionScore], float]:
+    """Score the sessions that were not excluded, and return them with the Sn of their pooled reaction times.
+
+    `for_imports` is the limit of the outlier rule where no course is stored.
+    """
+    threshold = outlier_threshold_of(person, for_imports)
     answered = {
         session: [row for row in session.events(AttemptRow) if row.kind == "main" and row.outcome in ANSWERED]
         for session in person.kept_sessions

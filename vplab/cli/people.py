@@ -84,10 +84,13 @@ def amend(
     sex: Sex = None,
     handedness: Handedness = None,
     eye: Eye = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Another group before the first session, or a group's new name.")
+    ] = None,
 ) -> None:
     """Log further or corrected details of a person."""
     open_study(folder).amend(
-        participant, eligible=eligible, consent=consent, age=age, sex=sex, handedness=handedness, eye=eye
+        participant, eligible=eligible, consent=consent, age=age, sex=sex, handedness=handedness, eye=eye, group=group
     )
     print("Logged.")
 
@@ -108,6 +111,7 @@ def status(folder: Folder, participant: Annotated[str | None, typer.Argument(met
         print()
         sizes = (
             people.fillna({"source": "no session yet", "group": "no group"})
+            .assign(source=lambda table: table["source"].mask(table["status"] == "set aside", "unknown"))
             .groupby(["source", "group", "status"])
             .size()
         )
@@ -115,7 +119,7 @@ def status(folder: Folder, participant: Annotated[str | None, typer.Argument(met
     if len(runs := study.runs()):
         print()
         show(runs.groupby(["study", "variant", "state"]).size().unstack(fill_value=0).reset_index())
-        show(runs.loc[runs["state"] == "failed", ["variant", "run", "error"]])
+        show(runs.loc[runs["state"].isin(["failed", "set aside"]), ["variant", "run", "error"]])
 
 
 @app.command()
@@ -153,6 +157,24 @@ def withdraw(
         if erase
         else "Withdrawn. The data is kept."
     )
+
+
+@app.command()
+def merge(
+    folder: Folder,
+    other: Annotated[Path, typer.Argument(metavar="OTHER", help="Another copy of the study, or its backup.")],
+    rename: Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="A new ID for a person of OTHER.")] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="If a session of theirs has diverged, STUDY's counts.")
+    ] = None,
+    skip: Annotated[list[str] | None, typer.Option(metavar="ID", help="Leave a person of OTHER out. Takes *.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
+) -> None:
+    """Join another copy's people and runs into this study, all or nothing. OTHER is only read."""
+    from vplab_participants.importing.options import split_pair
+
+    renames = dict(split_pair(text, "--rename") for text in rename or ())
+    open_study(folder).merge(other, rename=renames, keep=keep or (), skip=skip or (), dry_run=dry_run)
 
 
 @app.command("import")

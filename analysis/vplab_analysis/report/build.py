@@ -1,12 +1,14 @@
 """Puts the report together from whatever a study holds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
 import pandas as pd
 from vplab_core import runs
+from vplab_core.errors import listed
 from vplab_course.forms.design import Design
+from vplab_course.forms.form import Form
 from vplab_course.groups import Group, Groups
 from vplab_participants.entries import Source
 
@@ -20,6 +22,8 @@ from vplab_analysis.sample import Sample
 from vplab_analysis.scores.people import People
 from vplab_analysis.settings import AnalysisSettings
 
+PublishedFor = Callable[[Groups[Group]], Mapping[str, Published]]
+"""Given a design, returns the published means of `people` and `networks` that it shares."""
 _FULL_VARIANTS = 3
 _PEOPLE_TABLES = ("participants", "sessions", "aborts", "measures", "changes", "learning_curves", "bias")
 _NETWORK_TABLES = ("networks", "layers", "distances", "batches")
@@ -31,12 +35,14 @@ class Contents:
     """What a study holds."""
 
     name: str
-    design: Groups[Group]
+    design: Form[Group]
     people: People
     simulations: Sequence[runs.Result]
     cnns: Sequence[runs.Result]
     unfinished: Sequence[str]
     """A sentence on each kind of run that has no result."""
+    set_aside: Sequence[str]
+    """A sentence on each person and run whose records are not sound."""
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Return the report's tables, by name."""
@@ -47,9 +53,10 @@ class Contents:
 
 def _gaps(contents: Contents, samples: Sequence[Sample]) -> Section:
     section, table = Section("missing", "What is missing"), contents.people.participants
+    unsound = [each.label for each in contents.people.set_aside]
     if not samples:
         section.add("missing", "No people: use `vplab run`, `vplab import` or `vplab cohort`.")
-    if waiting := list(table.loc[table["source"].isna(), "participant"]):
+    if waiting := list(table.loc[table["source"].isna() & ~table["participant"].isin(unsound), "participant"]):
         section.add("missing", f"Enrolled, with no session: {', '.join(waiting)}.")
     could_simulate = isinstance(contents.design, Design) and {sample.source for sample in samples} != {"imported"}
     if not contents.simulations and could_simulate:
@@ -62,22 +69,27 @@ def _gaps(contents: Contents, samples: Sequence[Sample]) -> Section:
 
 
 def _network_sections(
-    contents: Contents, samples: Sequence[Sample], settings: AnalysisSettings, published: Published
+    contents: Contents, samples: Sequence[Sample], settings: AnalysisSettings, published: PublishedFor
 ) -> tuple[list[Section], list[str]]:
     """Return the sections of both network studies, with their methods last, and their answers."""
     variants = networks.Variant.all_of(contents.simulations, contents.design)
     full = variants if len(variants) <= _FULL_VARIANTS else variants[:1]
     sections, answers = [], []
     for variant in full:
-        section, answer = networks.behaviour_section(variant, published, brief=False)
+        section, answer = networks.behaviour_section(
+            variant, published(variant.grouping.design)["networks"], brief=False
+        )
         layers.add_layers(section, variant, settings.layer_step)
         sections.append(section)
         answers.append(answer)
     if len(variants) > 1:
         sections.append(networks.robustness_section(variants))
-    sections += [networks.behaviour_section(variant, published, brief=True)[0] for variant in variants[len(full) :]]
+    sections += [
+        networks.behaviour_section(variant, published(variant.grouping.design)["networks"], brief=True)[0]
+        for variant in variants[len(full) :]
+    ]
     for sample in (sample for sample in samples if sample.has("li")):
-        cites = bool(shared_with(published, sample.grouping))
+        cites = bool(shared_with(published(sample.grouping.design)["people"], sample.grouping))
         sections += [networks.comparison_section(sample, variant, cites=cites) for variant in full]
     cnns: dict[str, list[runs.Result]] = {}
     for result in contents.cnns:
@@ -93,8 +105,7 @@ def build_report(
     contents: Contents,
     settings: AnalysisSettings,
     *,
-    outlier_threshold: float,
-    published: dict[str, Published],
+    published: PublishedFor,
     shown_contrast: ShownContrast,
 ) -> Report:
     """Compute and word the report. Sources and variants are never pooled."""
@@ -102,16 +113,19 @@ def build_report(
     samples = [Sample.of(contents.people, source, contents.design) for source in get_args(Source) if source in present]
     results, later, summary = [], [], []
     for sample in samples:
-        section, answers = people.results_section(sample, settings, published["people"])
+        section, answers = people.results_section(sample, settings, published(sample.grouping.design)["people"])
         results.append(section)
         summary += answers
         later += [
             checks.checks_section(sample, cites=Work.MANENTI in section.works, alpha=settings.alpha),
-            methods.people_methods(
-                sample, section, shown_contrast, outlier_threshold=outlier_threshold, lapse=settings.lapse
-            ),
+            methods.people_methods(sample, section, shown_contrast, lapse=settings.lapse),
         ]
-    (*of_networks, their_methods), answers = _network_sections(contents, samples, settings, published["networks"])
-    sections = [*results, *of_networks, *later, their_methods, _gaps(contents, samples)]
+    (*of_networks, their_methods), answers = _network_sections(contents, samples, settings, published)
+    unsound = Section("set-aside", "Set aside")
+    for sentence in contents.set_aside:
+        unsound.add("caution", sentence)
+    sections = [unsound, *results, *of_networks, *later, their_methods, _gaps(contents, samples)]
     summary = [*filter(None, [*summary, *answers])] or ["This study holds no results yet."]
+    if names := [each.label for each in contents.people.set_aside]:
+        summary.insert(0, f"Not in these results, for their records are not sound: {listed(names)}.")
     return Report(contents.name, [*summary, *contents.unfinished], [s for s in sections if s.blocks], contents.tables())

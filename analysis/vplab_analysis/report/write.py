@@ -3,15 +3,17 @@
 import base64
 import io
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 from vplab_core.errors import UserError
-from vplab_core.files import read_record, write_atomic
+from vplab_core.files import failure_of, read_record, write_atomic
 from vplab_core.memory import collector_paused
 from vplab_core.provenance import timestamp, versions
 from vplab_core.tables import jsonable, write_table
@@ -66,35 +68,36 @@ def _render(labelled: tuple[Draw, str]) -> dict[str, bytes]:
     return files
 
 
-def _remove_stale(folder: Path, names: list[str]) -> None:
-    """Remove the files that an earlier report wrote, and no others."""
+def _stale(folder: Path, names: list[str]) -> list[Path]:
+    """Return the files that only an earlier report wrote, and no others."""
     stale: set[str] = set()
-    with suppress(UserError, KeyError, TypeError):
+    with suppress(UserError, OSError, KeyError, TypeError):
         stale = set(read_record(folder / "results.json")["files"]) - set(names)
-    for path in [*folder.glob("figures/*"), *folder.glob("tables/*")]:
-        if path.relative_to(folder).as_posix() in stale:
-            path.unlink()
+    found = [*folder.glob("figures/*"), *folder.glob("tables/*")]
+    return [path for path in found if path.relative_to(folder).as_posix() in stale]
 
 
-def write_report(folder: Path, report: Report, helpers: Helpers) -> Path:
-    """Write it all, and return the page's path."""
+def write_report(folder: Path, report: Report, helpers: Helpers) -> list[str]:
+    """Write all that can be written, and return why any file could not be."""
     draws = {name: (draw, section.label) for section in report.sections for name, draw in section.figures.items()}
-    rendering = helpers.map(_render, draws.values())
-    tests, names, images = [test for section in report.sections for test in section.tests], [], {}
+    tests, images = [test for section in report.sections for test in section.tests], {}
+    writers: dict[str, Callable[[Path], None]] = {}
     for name, table in (report.tables | {"tests": pd.DataFrame(tests)}).items():
         if len(table.columns):
-            names.append(f"tables/{name}.tsv")
-            write_table(folder / names[-1], list(table.columns), table.to_dict("records"))
-    for name, files in zip(draws, rendering, strict=True):
+            writers[f"tables/{name}.tsv"] = partial(
+                write_table, columns=list(table.columns), rows=table.to_dict("records")
+            )
+    for name, files in zip(draws, helpers.map(_render, draws.values()), strict=True):
         images[name] = base64.b64encode(files["svg"]).decode()
         for suffix, content in files.items():
-            names.append(f"figures/{name}.{suffix}")
-            write_atomic(folder / names[-1], content, sync=False)
-    _remove_stale(folder, names)
+            writers[f"figures/{name}.{suffix}"] = partial(write_atomic, content=content, sync=False)
+    failures = [failure_of(path.unlink) for path in _stale(folder, list(writers))]
+    names = [*writers, *(path.relative_to(folder).as_posix() for path in _stale(folder, list(writers)))]
     made = {"written": timestamp(), "versions": versions()}
     results = {"format": 1, **made, "summary": report.summary, "tests": tests}
     results |= {"cautions": report.notes("caution"), "missing": report.notes("missing"), "files": names}
-    write_atomic(folder / "results.json", json.dumps(jsonable(results), indent=1, allow_nan=False))
+    writers["results.json"] = partial(write_atomic, content=json.dumps(jsonable(results), indent=1, allow_nan=False))
     template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
-    write_atomic(folder / "index.html", template.render(report=report, images=images, **made))
-    return folder / "index.html"
+    writers["index.html"] = partial(write_atomic, content=template.render(report=report, images=images, **made))
+    failures += [failure_of(partial(write, folder / name)) for name, write in writers.items()]
+    return list(filter(None, failures))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 from vplab_course.forms.design import Design
 from vplab_course.groups import Group, Groups
+from vplab_participants.register import SetAside
 
 from vplab_analysis.scores.cells import Key
 from vplab_analysis.scores.changes import Change, changes_of
@@ -36,6 +37,7 @@ class People:
     """Everything that the report needs of the participants."""
 
     each: list[Scored]
+    set_aside: list[SetAside]
     participants: pd.DataFrame
     sessions: pd.DataFrame
     measures: pd.DataFrame
@@ -66,9 +68,10 @@ def _on_one_measure(people: Sequence[Scored]) -> list[Scored]:
     return settled
 
 
-def gather_people(scored: Iterable[Scored], design: Groups[Group]) -> People:
+def gather_people(found: Sequence[Scored | SetAside], design: Groups[Group]) -> People:
     """Put everyone's rows into tables."""
-    people = _on_one_measure(list(scored))
+    people = _on_one_measure([each for each in found if isinstance(each, Scored)])
+    set_aside = [each for each in found if isinstance(each, SetAside)]
     designed = design.stages[1:] if isinstance(design, Design) else ()
     tests = list(dict.fromkeys([*designed, *(test for each in people for test in each.tests)]))
 
@@ -82,9 +85,11 @@ def gather_people(scored: Iterable[Scored], design: Groups[Group]) -> People:
         return [change._asdict() for change in changes_of(each.stages, each.roles, each.measures)]
 
     person_columns = [*_PERSON_COLUMNS, *(c.format(test) for test in tests for c in TEST_COLUMNS), *_LAST_COLUMNS]
+    participants = [each.who | each.row for each in people] + [each.row | {"included": False} for each in set_aside]
     return People(
         each=people,
-        participants=table(lambda each: [each.row], person_columns).astype({"included": bool}),
+        set_aside=set_aside,
+        participants=pd.DataFrame(participants, columns=person_columns).astype({"included": bool}),
         sessions=table(lambda each: each.sessions, _SESSION_COLUMNS),
         measures=table(lambda each: map(Measured._asdict, each.measures), [*_OBSERVER, *Measured._fields, "included"]),
         changes=table(changes, [*_OBSERVER, *Change._fields, "included"]),

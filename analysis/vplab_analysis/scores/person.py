@@ -1,5 +1,6 @@
 """All that the tables and the report need of one person. Their trials are not kept, so memory does not grow."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from vplab_core.memory import collector_paused
 from vplab_course.forms.form import Plan
+from vplab_course.groups import Row as CounterbalanceRow
 from vplab_course.groups import describe_row
 from vplab_course.stages import Stage
 from vplab_course.trial import ANSWERED
 from vplab_participants.entries import AttemptRow, Began, Calibrated, Overruled, Source
 from vplab_participants.progression import next_session
 from vplab_participants.records import Person
-from vplab_participants.scoring import SessionScore, counted_scores, score_sessions
+from vplab_participants.scoring import SessionScore, counted_scores, outlier_threshold_of, score_sessions
 
 from vplab_analysis.scores import details, wide
 from vplab_analysis.scores.cells import Key, cells_of
@@ -36,7 +38,7 @@ class Setup(NamedTuple):
     group: str | None
     plan: Plan
     sittings: list[Began]
-    counterbalance: str
+    row: CounterbalanceRow
     reference_deg: float
     sessions: dict[str, int]
     """How many they have begun, by stage."""
@@ -44,6 +46,11 @@ class Setup(NamedTuple):
     """The largest share of a stimulus that the screen could not show."""
     clocks: set[str]
     """What timed their keys."""
+
+    @property
+    def counterbalance(self) -> str:
+        """Their row, as text."""
+        return describe_row(self.row)
 
 
 @dataclass(frozen=True)
@@ -68,7 +75,8 @@ class Scored:
     tests: list[str]
     setup: Setup | None
     cautions: list[str]
-    """Those of their imports."""
+    """Those of their imports, and of their sessions' dates."""
+    outlier_threshold: float
 
 
 def _mean(values: Iterable[float | None]) -> float:
@@ -156,6 +164,16 @@ def _person_row(
     }
 
 
+def _out_of_order(person: Person) -> Iterator[str]:
+    for earlier, later in itertools.pairwise(person.kept_sessions):
+        if earlier.day and later.day and later.day < earlier.day:
+            yield (
+                f"Session {later.number} of {person.id} is dated before session {earlier.number}, "
+                "as when a clock is set "
+                "back. Their numbers give the order, and no days are counted between them."
+            )
+
+
 def _setup(person: Person, scores: Sequence[SessionScore]) -> Setup | None:
     sittings = [sitting for score in scores for sitting in score.session.events(Began)]
     if person.plan is None or not sittings or person.exit:
@@ -166,7 +184,7 @@ def _setup(person: Person, scores: Sequence[SessionScore]) -> Setup | None:
         group=person.group,
         plan=person.plan,
         sittings=sittings,
-        counterbalance=describe_row(person.enrolment.counterbalance),
+        row=person.counterbalance,
         reference_deg=person.draws[1],
         sessions=Counter(score.session.stage for score in scores),
         clipped=max((row.clipped or 0 for score in scores for row in score.rows), default=0),
@@ -199,5 +217,6 @@ def score_person(person: Person, outlier_threshold: float, lapse: float) -> Scor
         tracks=details.example_tracks(cells, measures, roles),
         tests=wide.tests_of(person, measures) if in_short_form or plan is None else [],
         setup=_setup(person, scores),
-        cautions=[caution for header in imports for caution in header.cautions],
+        cautions=[caution for header in imports for caution in header.cautions] + list(_out_of_order(person)),
+        outlier_threshold=outlier_threshold_of(person, outlier_threshold),
     )

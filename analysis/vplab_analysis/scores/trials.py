@@ -38,9 +38,14 @@ def _trials(person: Person, outlier_threshold: float) -> Iterator[dict[str, Any]
             }
 
 
-def trial_table(people: Iterable[Person], outlier_threshold: float) -> pd.DataFrame:
+def trials_of(person: Person, outlier_threshold: float) -> pd.DataFrame:
     """Return a row for each answered main trial of the sessions that were not excluded, in the order of the answers."""
-    each = [pd.DataFrame(rows) for person in people if (rows := list(_trials(person, outlier_threshold)))]
+    return pd.DataFrame(list(_trials(person, outlier_threshold)))
+
+
+def trial_table(people: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Join people's trials."""
+    each = [trials for trials in people if len(trials)]
     table = pd.concat(each, ignore_index=True) if each else pd.DataFrame(columns=_TRIAL_COLUMNS)
     columns = list(dict.fromkeys([*_TRIAL_COLUMNS, *table.columns]))
     return table[columns].astype({"correct": "boolean"})

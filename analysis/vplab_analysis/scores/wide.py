@@ -84,7 +84,9 @@ def paper_indices(person: Person, roles: Mapping[Key, Role], measures: Sequence[
             first.threshold, last.threshold, test.threshold, thresholds=True
         )
         start, end = days[last.number], days[test.number]
-        row[f"days_to_{name}"] = (end - start).days if start and end else math.nan
+        between = [day for number, day in days.items() if day and last.number <= number <= test.number]
+        in_order = between == sorted(between)
+        row[f"days_to_{name}"] = (end - start).days if start and end and in_order else math.nan
     notes = []
     if tests and row["gain"] <= 0:
         notes.append("no gain, so SI is undefined")

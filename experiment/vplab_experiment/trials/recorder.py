@@ -1,5 +1,6 @@
 """Writes a sitting to disk: the journal and each attempt's gaze."""
 
+import errno
 import io
 import os
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from vplab_core.errors import UserError
-from vplab_core.files import write_atomic
+from vplab_core.files import cause_of, write_atomic
 from vplab_participants import formats, journal
 from vplab_participants.entries import AttemptRow, Began, Event
 from vplab_participants.records import JOURNAL, Session, advance
@@ -42,6 +43,10 @@ class Recorder:
             write()
         except OSError as error:
             self._trouble = error
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # a file that was only held for a while
+                write()
+                self._trouble = None
+                return
             self._reserve.unlink(missing_ok=True)
             write()
 
@@ -63,14 +68,15 @@ class Recorder:
         self.dropped_frames += row.dropped_frames or 0
         if self._trouble:
             raise UserError(
-                f"Writing to {self.session.folder} failed ({self._trouble.strerror}). Every attempt so far is saved. "
-                "Free some disk space, and run the same command to go on."
+                f"Writing to {self.session.folder} failed. {cause_of(self._trouble)} Every attempt so far is saved, "
+                "and the same command goes on."
             )
 
     def close(self) -> None:
         """Sync the journal, and give the reserve back."""
-        self._reserve.unlink(missing_ok=True)
         self._journal.close()
+        with suppress(PermissionError):
+            self._reserve.unlink(missing_ok=True)
 
 
 def _pack(samples: list[Sample]) -> bytes:

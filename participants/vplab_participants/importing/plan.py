@@ -59,6 +59,8 @@ class Planner:
     options: ImportOptions
     design: Form[Group]
     present: Sequence[Person]
+    taken: Sequence[str]
+    """Every ID, also those whose logs cannot be read."""
     notes: list[str] = field(default_factory=list)
 
     @functools.cached_property
@@ -74,12 +76,15 @@ class Planner:
             "People", len(self.present) + len(arrivals), limits.PEOPLE, "Check --column participant=NAME."
         )
         self._refuse_twins(rows, list(known), arrivals)
-        taken, additions = {person.id.casefold() for person in self.present}, []
+        taken, additions = {label.casefold() for label in self.taken}, []
+        unreadable = taken - {person.id.casefold() for person in self.present}
         for source_id, own in rows.groupby("participant", sort=False):
             earlier = known.get(source_id)
             if earlier and earlier.erased:
                 self.notes.append(f"'{source_id}' withdrew and was erased, so their trials are not imported.")
                 continue
+            if not earlier and _free_label(source_id, set(), []).casefold() in unreadable:
+                raise UserError(f"The log of '{source_id}' cannot be read. Mend that first: `vplab status` says how.")
             label = earlier.id if earlier else _free_label(source_id, taken, self.notes)
             additions.append(Addition(source_id, label, self._group(own, earlier), earlier))
             self._sessions(additions[-1], own)

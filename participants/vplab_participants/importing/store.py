@@ -16,7 +16,7 @@ from vplab_course.groups import Group
 from vplab_course.task import Measure
 
 from vplab_participants import bids
-from vplab_participants.entries import Enrolled, Finished
+from vplab_participants.entries import Enrolled, Finished, ImportedSessions, Regrouped
 from vplab_participants.importing.options import ImportOptions
 from vplab_participants.importing.plan import Addition, Planner
 from vplab_participants.importing.rows import FileRows, read_rows
@@ -46,31 +46,31 @@ def _read_files(paths: Sequence[Path], options: ImportOptions, design: Form[Grou
 
 def import_files(
     register: Register, paths: Sequence[Path], options: ImportOptions, design: Form[Group]
-) -> tuple[pd.DataFrame, list[str]]:
-    """Import tables. Return a row for each session added, and sentences on what was understood."""
+) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """Import tables. Return a row for each session added, sentences on what was understood, and who changed."""
     files = _read_files(paths, options, design)
     notes = [note for file in files.values() for note in file.notes]
     notes += [f"Caution: {caution}" for file in files.values() for caution in file.cautions]
     additions = None
     if not register.root.exists():  # so that a refusal leaves not even a lock file behind
-        planner = Planner(files, options, design, present=[])
+        planner = Planner(files, options, design, present=[], taken=[])
         additions = planner.plan()
     with register.adding(), ExitStack() as undo:
         if additions is None or register.ids():
-            planner = Planner(files, options, design, present=list(register.people()))
+            planner = Planner(files, options, design, present=list(register.people()), taken=register.ids())
             additions = planner.plan()
         notes += planner.notes
         for addition in additions:
             notes += _store(register, addition, undo)
         undo.pop_all()
-    rows = []
+    rows, changed = [], [each.label for each in additions if each.new or each.known]
     for each in additions:
         for session in each.new:
             counts = len(session.trials), unanswered(session), len(session.entries) - len(session.trials)
             rows.append(
                 (each.label, each.source_id, each.group, session.number, session.label, session.header.stage, *counts)
             )
-    return pd.DataFrame(rows, columns=_COLUMNS), list(dict.fromkeys(notes))
+    return pd.DataFrame(rows, columns=_COLUMNS), list(dict.fromkeys(notes)), changed
 
 
 def _will_create(folders: Sequence[Path], undo: ExitStack) -> None:
@@ -90,8 +90,6 @@ def _set_aside(person: Person, addition: Addition, undo: ExitStack) -> list[str]
     """Copy all that is about to change into a folder of its own, and then remove what nothing will overwrite."""
     sessions = [Session(person.folder / f"ses-{old.number:02d}") for old in addition.replaced]
     paths = [session.folder / JOURNAL for session in sessions]
-    if addition.group != person.group:
-        paths.append(person.folder / LOG)
     if not paths:
         return []
     folder = person.folder / f"replaced-{len(list(person.folder.glob('replaced-*'))) + 1}"
@@ -104,25 +102,31 @@ def _set_aside(person: Person, addition: Addition, undo: ExitStack) -> list[str]
         bids.table_path(session).unlink(missing_ok=True)
         if session.number not in {new.number for new in addition.new}:
             (session.folder / JOURNAL).unlink()
-    if addition.group != person.group:
-        Person.create(person.folder, person.enrolment.model_copy(update={"group": addition.group}), *person.log[1:])
     return [f"What was replaced of '{addition.source_id}' is kept in {folder}."]
 
 
 def _store(register: Register, addition: Addition, undo: ExitStack) -> list[str]:
     folder, notes = register.folder(addition.label), []
-    if addition.known:
-        notes += _set_aside(addition.known, addition, undo)
+    if person := addition.known:
+        _will_change(folder / LOG, undo)
+        notes += _set_aside(person, addition, undo)
+        if addition.group != person.group:
+            person.add(Regrouped(group=addition.group))
     elif addition.new:
         _will_create([folder, register.root / folder.name], undo)
         enrolled = Enrolled(
             at=timestamp(), id=addition.label, source="imported", source_id=addition.source_id, group=addition.group
         )
-        Person.create(folder, enrolled)
+        person = Person.create(folder, enrolled)
+    if person is None or not addition.new:
+        return notes
     for new in addition.new:
         session = Session(folder / f"ses-{new.number:02d}")
         _will_create([session.folder, bids.derived_folder(session)], undo)
-        session.create(new.header, [*new.entries, Finished()])
+        session.create(new.header.model_copy(update={"enrolment": person.origin}), [*new.entries, Finished()])
         undo.callback(bids.table_path(session).unlink, missing_ok=True)
         notes += bids.write_session(session)
+    earlier = {number for entry in person.events(ImportedSessions)[-1:] for number in entry.sessions}
+    numbers = earlier - {old.number for old in addition.replaced} | {s.number for s in Person.sessions_in(folder)}
+    person.add(ImportedSessions(sessions=sorted(numbers)))
     return notes

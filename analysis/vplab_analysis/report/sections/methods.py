@@ -14,6 +14,7 @@ from vplab_analysis.report.sections.networks import Variant
 from vplab_analysis.report.words import procedure
 from vplab_analysis.report.words.phrases import LABELS, TITLES, noun_of, series, unit_of
 from vplab_analysis.report.words.references import Work
+from vplab_analysis.report.words.task import either
 from vplab_analysis.sample import Sample
 from vplab_analysis.scores.cells import Method
 from vplab_analysis.scores.measures import FAR_OUTSIDE
@@ -39,14 +40,15 @@ def _participants(sample: Sample) -> str:
     return f"{text}.{others if len(statuses) else ''}"
 
 
-def _scoring(sample: Sample, section: Section, outlier_threshold: float, lapse: float) -> Iterator[str]:
+def _scoring(sample: Sample, section: Section, lapse: float) -> Iterator[str]:
     measures, sessions = sample.measures, sample.sessions
     methods = set(measures.loc[measures["threshold"].notna(), "method"])
     by_accuracy = (measures["measure"] == "accuracy").any()
     if sample.included["sn"].gt(0).any() and (by_accuracy or Method.FIT in methods):
         section.works.add(Work.JONES)
         yield (
-            f"Trials whose response time lay more than {outlier_threshold:g} Sn from a person’s others were left "
+            f"Trials whose response time lay more than {either(each.outlier_threshold for each in sample.each)} Sn "
+            "from a person’s others were left "
             f"out, after {Work.JONES}: {sessions['n_outliers'].sum():,} of {sessions['n_answered'].sum():,}."
         )
     if by_accuracy:
@@ -108,7 +110,7 @@ def _references(section: Section) -> None:
 
 
 def people_methods(
-    sample: Sample, results: Section, shown_contrast: procedure.ShownContrast, *, outlier_threshold: float, lapse: float
+    sample: Sample, results: Section, shown_contrast: procedure.ShownContrast, *, lapse: float
 ) -> Section:
     """Return the methods of one source, whose `results` say which statistics were used."""
     section = Section(f"{sample.source}-methods", f"{TITLES[sample.source]}: methods", LABELS.get(sample.source, ""))
@@ -130,7 +132,7 @@ def people_methods(
         section.paragraph(_participants(sample))
         section.add("missing", "The procedure is not stored with these data. Describe it yourself.")
     section.add("heading", "Analysis")
-    section.paragraph(*_scoring(sample, section, outlier_threshold, lapse), *_statistics(sample, results))
+    section.paragraph(*_scoring(sample, section, lapse), *_statistics(sample, results))
     _references(section)
     return section
 

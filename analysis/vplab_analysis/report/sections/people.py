@@ -35,6 +35,12 @@ def _cautions(section: Section, sample: Sample) -> None:
         section.add("caution", f"Exclusion is advised, and not yet made, for {listed(names)}.")
     if names := sample.those(people["sn"] == 0):
         section.add("caution", f"Sn is 0, so no trial was dropped as an outlier, for {listed(names)}.")
+    for keys, names in list(sample.changed.items())[:20]:
+        section.add(
+            "caution",
+            f"study.toml has changed since {listed(names)} began, in {listed(keys)}. "
+            "They are analysed as they were run.",
+        )
     name_extrapolated(section, sample, "threshold")
     for caution in list(dict.fromkeys(caution for each in sample.each for caution in each.cautions))[:20]:
         section.add("caution", caution)

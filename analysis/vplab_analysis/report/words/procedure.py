@@ -182,9 +182,9 @@ def mixed_settings(setups: Sequence[Setup]) -> str:
     versions: dict[object, dict[str, list[str]]] = {}
     for setup in setups:
         if short := setup.plan.short:  # all but its group is shared by everyone
-            shared = short.model_copy(update={"design": short.design.model_copy(update={"groups": ()})})
+            shared = short.model_copy(update={"design": short.design.model_copy(update={"groups": (), "tests": ()})})
             versions.setdefault(None, {}).setdefault(shared.model_dump_json(), []).append(setup.participant)
-        design = short.model_dump_json() if short else _design_of(setup)
+        design = short.design.groups[0].model_dump_json(exclude={"name"}) if short else _design_of(setup)
         versions.setdefault((setup.group, setup.counterbalance), {}).setdefault(design, []).append(setup.participant)
     odd = {name for alike in versions.values() for people in sorted(alike.values(), key=len)[:-1] for name in people}
     if not odd:
