@@ -20,7 +20,7 @@ def _mirror(space: Workspace, people: Sequence[Person], destination: Path) -> li
     backup = Register(destination / "participants")
     if not destination.exists() and all(person.erased for person in people):
         return []
-    faults = [fault for person in people for fault in back_up(space.register, person, backup)]
+    faults = back_up(space.register, people, backup)
     for name in ("study.toml", "rig.toml"):
         faults += filter(None, [failure_of(partial(copy_file, space.folder / name, destination / name))])
     return faults + back_up_dataset(space.register, backup, space.settings.name)

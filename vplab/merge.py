@@ -37,7 +37,7 @@ def _describe(arrival: Arrival) -> str:
         return "is erased"
     parts = ["is new"] if arrival.is_new else []
     if arrival.label != arrival.source.id:
-        parts.append(f"is {arrival.source.id} there")
+        parts.append(f"is called {arrival.source.id} in the other copy")
     counts = {
         "session": len(join.journals),
         "other file": len(join.copies) - len(join.journals),

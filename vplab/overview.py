@@ -72,7 +72,9 @@ def people_status(space: Workspace, label: str | None) -> pd.DataFrame:
     """Return a row for each person, or for one."""
     labels = [space.register.find(label)] if label else space.register.ids()
     found = (space.register.study(lambda person: _row(space, person), label) for label in labels)
-    return pd.DataFrame([each.row if isinstance(each, SetAside) else each for each in found], columns=_COLUMNS)
+    return pd.DataFrame(
+        [each.row | {"sessions": 0} if isinstance(each, SetAside) else each for each in found], columns=_COLUMNS
+    )
 
 
 def history(space: Workspace, label: str) -> pd.DataFrame:

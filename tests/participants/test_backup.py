@@ -47,9 +47,20 @@ def test_a_study_made_from_the_same_file_never_touches_the_others_person(tiny, b
     before = records(backup)
     assert "not of the same enrolment" in cli("enroll", second, "p1")[1]
     assert cli("run", second, "p1", "--headless")[0] == 0
-    cli("withdraw", second, "p1", "--erase", "--yes")
+    assert cli("withdraw", second, "p1", "--erase", "--yes")[0] == 0
     assert person(Study(second), "p1").erased
     assert records(backup) == before
+
+
+def test_a_person_whom_a_merge_renamed_is_erased_under_their_old_id_too(tiny, backup):
+    other = copy_of(tiny, "other")
+    other.enroll("p2")
+    other.run("p2", headless=True)
+    tiny.enroll("p2")
+    tiny.merge(other.folder, rename={"p2": "p52"})
+    tiny.withdraw("p52", erase=True)
+    assert [name.name for name in records(backup) if name.parts[0] != "sub-p1"] == ["log.jsonl"]
+    assert person(backup, "p2").erased
 
 
 def test_a_stale_copy_neither_rolls_it_back_nor_restores_an_erased_person(tiny, backup):
