@@ -53,7 +53,7 @@ def check():
     for name, requirement in {"base": wheel, "git": f"git+{ROOT.as_uri()}"}.items():
         vplab = install(name, requirement, absent=["torch", "psychopy"])
         run(vplab, "import", f"{name} study", "trials.csv")
-        run(vplab, "report", f"{name} study", says="mean LI 1.0000")
+        run(vplab, "report", f"{name} study", says="relative improvement of 100.0%")
         run(vplab, "simulate", f"{name} study", status=2, says='pip install ".[model]"')
         run(vplab, "run", f"{name} study", "p1", "--gaze", "mouse", status=2, says='pip install ".[booth]"')
     vplab = install("booth", f"{wheel}[booth]", absent=["torch"])
