@@ -13,20 +13,30 @@ class FrameDisplay(VirtualDisplay):
     def __init__(self, refresh_hz=120, press=lambda scene: [], drop=lambda scene, frame: 0):
         super().__init__(refresh_hz)
         self.scenes, self.attempt, self._press, self._drop = [], None, press, drop
+        self._visible = None
 
     def load(self, attempt, *, reminder=False):
         self.attempt = attempt
 
     def show(self, scene, frames):
         self.scenes.append(scene)
-        for frame in range(frames):
-            dropped = self._drop(scene, frame)
-            self._frame += 1 + dropped
-            yield self.now(), dropped
+        self._visible = scene
+        try:
+            for frame in range(frames):
+                dropped = self._drop(scene, frame)
+                self._frame += 1 + dropped
+                yield self.now(), dropped
+        finally:
+            self._visible = None
 
     def keys(self):
-        scene = self.scenes[-1] if self.scenes else None
-        return (self._press(scene) or ["space"] * bool(scene.text)) if scene else []
+        if (scene := self._visible) is None:
+            return []
+        if pressed := self._press(scene):
+            return pressed
+        if not scene.text:
+            return []
+        return ["p"] if scene.text.startswith("Paused") else ["space"]
 
 
 class FakeEye:
@@ -66,14 +76,15 @@ class Host:
     def __init__(self, display):
         self.display, self.files, self.plugged, self.transfers = display, {}, True, "whole"
         self.calibrations, self.drift_checks, self.go_ms = 0, 0, None
+        self.period_ms, self.tracked, self.refuses = 1, ("left", "right"), None
 
     def time_ms(self):
         return 5_000_000 + 1000 * self.display.now()
 
     def eyes(self, time_ms):
         answering = self.go_ms is not None and time_ms > self.go_ms + 250
-        x = 959.5 + answering * (-509 if self.display.attempt.red_left else 509)
-        return (x, 539.5), (x, 539.5)
+        x = 959.5 + (-509 if self.display.attempt.red_left else 509) if answering else 959.5
+        return [(x, 539.5) if eye in self.tracked else None for eye in ("left", "right")]
 
     def connect(self):
         if not self.plugged:
@@ -109,7 +120,9 @@ class FakeLink:
         self._offline = True
 
     def sendCommand(self, command_text):
-        self._need(self._offline, self._file is not None)
+        self._need(self._offline)
+        if command_text == self._host.refuses:
+            raise RuntimeError("Invalid value")
         self._commands.add(command_text)
 
     def sendMessage(self, message_text, offset=0):
@@ -129,10 +142,14 @@ class FakeLink:
         self._need(self._calibrated, not self._recording, isinstance(x, int), isinstance(y, int))
         self._offline = False
         self._host.drift_checks += 1
-        return 27 if self._host.drift_checks == 1 else 0
+        if self._host.drift_checks == 1:  # the operator calibrates again
+            raise RuntimeError("Escape key pressed")
+        return 0
 
     def startRecording(self, file_samples, file_events, link_samples, link_events):
-        self._need(self._calibrated, self._offline, self._file[-1].startswith("TRIALID"))
+        self._need(self._offline)
+        if file_samples or file_events:
+            self._need(self._calibrated, self._file[-1].startswith("TRIALID"))
         self._recording, self._stamp, self._host.go_ms = True, int(self._host.time_ms()), None
         return 0
 
@@ -141,10 +158,10 @@ class FakeLink:
 
     def getNextData(self):
         self._need(self._recording)
-        return 200 * (self._stamp + 1 <= self._host.time_ms())
+        return 200 * (self._stamp + self._host.period_ms <= self._host.time_ms())
 
     def getFloatData(self):
-        self._stamp += 1
+        self._stamp += self._host.period_ms
         return FakeSample(float(self._stamp), *self._host.eyes(self._stamp))
 
     def isRecording(self):
@@ -160,6 +177,8 @@ class FakeLink:
 
     def receiveDataFile(self, src, dest, opt=2):
         self._need(self._file is not self._host.files[src])
+        if not dest.isascii():  # as on Windows
+            return -1
         content = "\n".join(["SR_RESEARCH_1000FILE", *self._host.files[src]]).encode()
         Path(dest).write_bytes(content if self._host.transfers == "whole" else content[:-5])
         return len(content)

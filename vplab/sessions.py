@@ -1,7 +1,6 @@
 """Wiring for the booth: sessions, cohorts and calibration."""
 
 import math
-import sys
 from concurrent.futures import as_completed
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from rich.text import Text
 from vplab_core import workers
 from vplab_core.errors import UserError
 from vplab_core.files import write_atomic
+from vplab_core.terminal import someone_can_type
 from vplab_course.forms.form import Plan
 from vplab_course.procedures.procedure import pooled
 from vplab_experiment import service
@@ -19,7 +19,7 @@ from vplab_experiment.cohort import RECRUITING_ROUNDS, Cohort, recruit
 from vplab_experiment.devices import edfs
 from vplab_experiment.run import Request, Runner, follows_at_once
 from vplab_experiment.screen import luminance
-from vplab_experiment.trials.sitting import Operator
+from vplab_experiment.trials.operator import Operator, summary
 from vplab_participants import bids, soundness
 from vplab_participants.columns import columns_of
 from vplab_participants.progression import choose_plan, next_session
@@ -38,6 +38,7 @@ def _plan(space: Workspace, person: Person, stage: str | None = None) -> Plan:
 
 
 def _sum_up(space: Workspace, person: Person, session: Session) -> None:
+    space.say(summary(session))
     if session.finished:
         for key, tracks in track_thresholds(session).items():
             level, label = pooled(found.level for found in tracks), ", ".join(filter(None, key))
@@ -53,13 +54,15 @@ def _sum_up(space: Workspace, person: Person, session: Session) -> None:
 
 
 def _run_one(space: Workspace, person: Person, plan: Plan, request: Request) -> Session:
-    with Live(console=space.console, auto_refresh=False) as line:
-        operator = Operator(space.say, lambda text: line.update(Text(text), refresh=True))
+    with Live(console=space.console, auto_refresh=False, transient=True) as panel:
+        operator = Operator(space.say)
+        if space.console.is_terminal:
+            operator = Operator(space.say, progress=lambda text: panel.update(Text(text), refresh=True))
         runner = Runner(space.folder, space.rig, space.settings.instructions, space.settings.observer, operator)
         try:
             session = runner.run(person, plan, request)
         finally:
-            line.stop()
+            panel.stop()
             space.say("\nStopped. Every attempt is saved, and the same command goes on." * operator.stop.is_set())
             space.write_index()
             if person.sessions:
@@ -107,25 +110,13 @@ def run_cohort(space: Workspace, per_group: int, seed: int) -> None:
     after_change(space, labels)
 
 
-def _ask_reading(prompt: str) -> float:
-    while True:
-        try:
-            if 0 <= (value := float(input(f"{prompt}, in cd/m²: ").replace(",", "."))) < 1e5:
-                return value
-        except ValueError:
-            pass
-        except EOFError:
-            raise KeyboardInterrupt from None
-        print("Type the reading as a number.")
-
-
 def calibrate(space: Workspace, file: Path | None, decimal: str | None) -> pd.DataFrame:
     """Store photometer readings in rig.toml, and return the pixel value that gives each luminance."""
     needs = space.needs
     if file is None:
-        if not sys.stdin.isatty():
+        if not someone_can_type():
             raise UserError("Typing readings needs a terminal. Or give a table of them with --readings FILE.")
-        typed = service.measure_luminance(space.rig, needs, _ask_reading)
+        typed = service.measure_luminance(space.rig, needs)
         file = space.folder / f"photometer-{pd.Timestamp.now():%Y%m%d-%H%M%S}.tsv"  # kept, so that a typo can be mended
         table = pd.DataFrame({channel: dict(readings) for channel, readings in typed.items()})
         write_atomic(file, table.to_csv(sep="\t", index_label="level"))

@@ -92,8 +92,8 @@ class Workspace:
     @property
     def backup(self) -> Path | None:
         """This study's own folder inside the backup folder, if one is set."""
-        chosen = self.rig.backup_folder
-        return self.folder / Path(chosen).expanduser() / f"vplab-study-{self.settings.seed}" if chosen else None
+        chosen = self.rig.backup_path(self.folder)
+        return chosen / f"vplab-study-{self.settings.seed}" if chosen else None
 
     def say(self, text: str) -> None:
         """Print a line as it is."""

@@ -103,7 +103,8 @@ class SessionState:
             for number in range(1, schedule.stage.tracks + 1)
         }
         """By the task's index and the track's number."""
-        self.streak = self.aborts = 0
+        self.streak = 0
+        self.aborts: Counter[Outcome] = Counter()
         self._attempts: Counter[int] = Counter()
         self._outcomes: Counter[tuple[int, Outcome]] = Counter()
         self._last = schedule.slots[0]
@@ -149,7 +150,7 @@ class SessionState:
         self._attempts[trial] += 1
         self._outcomes[slot.block, outcome] += 1
         if outcome not in ANSWERED:
-            self.aborts += 1
+            self.aborts[outcome] += 1
             others, draw = self.left[part] - 1, derive_seed(self.schedule.seed, "repeat", trial, self._attempts[trial])
             self.queue.insert(1 + draw % others if others else 0, slot)
             return

@@ -76,6 +76,8 @@ class Scene(NamedTuple):
     mark: Feedback | None = None
     """A tick or a cross."""
     text: str = ""
+    examples: bool = False
+    """A picture of each answer, below the text."""
 
 
 class Step(NamedTuple):

@@ -1,15 +1,18 @@
 """Is this rig ready for a real person?"""
 
 import shutil
-import tempfile
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from vplab_course.trial import Scene
+from vplab_core.files import patiently
+from vplab_course.trial import Scene, to_frames
 from vplab_stimuli.geometry import Screen
 
+from vplab_experiment.devices.booth import Display, TrackerError
+from vplab_experiment.devices.eyelink import EyeLink
 from vplab_experiment.devices.window import Window
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
@@ -20,6 +23,9 @@ _FREE_BYTES = 1_000_000_000
 _RATE_TOLERANCE = 0.01
 _DROPPED_SHARE = 0.005
 _MEASURE_S = 3
+_SAMPLE_S = 0.5
+_SAMPLE_RATE_TOLERANCE = 0.1  # the rates on offer are a factor of two apart
+_PROBE_PX = 100
 
 
 class Finding(NamedTuple):
@@ -35,9 +41,11 @@ def _finding(check: str, faults: Sequence[str], otherwise: str) -> Finding:
 
 
 def _disk_faults(folder: Path) -> list[str]:
+    probe = folder / f".check-{uuid.uuid4().hex[:8]}"  # not by tempfile, which on Windows retries a denial for hours
     try:
-        with tempfile.TemporaryFile(dir=folder):
-            free = shutil.disk_usage(folder).free
+        probe.touch()
+        patiently(probe.unlink)
+        free = shutil.disk_usage(folder).free
     except OSError as error:
         return [f"{folder} cannot be written to ({error.strerror}). Create or connect it."]
     return [f"{folder} has {free / 1e6:.0f} MB free. Make room for 1 GB."] if free < _FREE_BYTES else []
@@ -60,8 +68,8 @@ def check_settings(rig: RigSettings, needs: Needs, study: Path) -> list[Finding]
         _luminance(rig, needs),
         _finding("disk", _disk_faults(study), "There is room."),
     ]
-    if rig.backup_folder:
-        findings.append(_finding("backup", _disk_faults(study / rig.backup_folder), "There is room."))
+    if backup := rig.backup_path(study):
+        findings.append(_finding("backup", _disk_faults(backup), "There is room."))
     return findings
 
 
@@ -101,12 +109,33 @@ def measure_flips(window: Window) -> list[float]:
 
 
 def check_size(window: Window, screen: Screen) -> Finding:
-    """Compare the window's size with the rig's."""
-    width, height = window.size_px
-    if (width, height) == (screen.width_px, screen.height_px):
-        return Finding("display scaling", True, f"{width} × {height} px.")
-    fix = (
-        f"The window has {width} × {height} px and rig.toml says {screen.width_px} × {screen.height_px}. "
-        "Set the native resolution and 100% scaling, and check [screen]."
-    )
-    return Finding("display scaling", False, fix)
+    """Compare the window's size with the rig's, and the pixels that a square covers with those asked for."""
+    (width, height), faults = window.size_px, []
+    if (width, height) != (screen.width_px, screen.height_px):
+        faults.append(f"The window has {width} × {height} px and rig.toml says {screen.width_px} × {screen.height_px}.")
+    columns, rows = window.drawn_size(_PROBE_PX)
+    if max(abs(columns - _PROBE_PX), abs(rows - _PROBE_PX)) > 2:
+        faults.append(f"A square of {_PROBE_PX} px is drawn as {columns} × {rows} px.")
+    if faults:
+        faults.append("Set the native resolution and 100% scaling, and check [screen].")
+    return _finding("display scaling", faults, f"{width} × {height} px.")
+
+
+def check_gaze(tracker: EyeLink, display: Display, rate_hz: int, eye: str) -> Finding:
+    """Configure the tracker, read samples, and compare their rate and their eyes with those asked for."""
+    try:
+        stream = tracker.probe(display.show(Scene(fixation="dark"), to_frames(_SAMPLE_S, display.refresh_hz)))
+    except TrackerError as error:
+        return Finding("gaze samples", False, f"The tracker: {error}. Check the Host PC, and [tracker] in rig.toml.")
+    faults, tracked = [], " and the ".join(stream.eyes)
+    if abs(stream.rate_hz / rate_hz - 1) > _SAMPLE_RATE_TOLERANCE:
+        faults.append(
+            f"Samples come at {stream.rate_hz:.0f} Hz and rig.toml says {rate_hz}. Set tracker.rate_hz to a rate "
+            "that this mount can give."
+        )
+    if eye != "both" and eye not in stream.eyes:  # with "both", either eye alone will do
+        faults.append(
+            f"This person's {eye} eye is judged, but the {tracked} is tracked. Choose the eye on the Host PC, or use "
+            "`vplab amend --eye`."
+        )
+    return _finding("gaze samples", faults, f"{stream.rate_hz:.0f} Hz, from the {tracked} eye.")

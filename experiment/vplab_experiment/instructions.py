@@ -2,6 +2,7 @@
 
 from vplab_core.settings import Settings, Text
 from vplab_course.task import Task
+from vplab_course.trial import Outcome
 
 _GO_ON = "Press {continue} to go on."
 _TWO_INTERVALS = {
@@ -34,6 +35,18 @@ class Instructions(Settings):
 
     welcome: Text = "Welcome. Sit still, and be as accurate as you can.\n\nPress the space bar to begin."
     """At the start of each sitting."""
+    examples: Text = "Here is each answer, made easy to see.\n\nPress the space bar to go on."
+    """Above a picture of each answer, after a task's instructions. "" leaves that screen out."""
+    no_fixation: Text = "Look at the dot as soon as it appears."
+    """In the warm-up, after an attempt in which the gaze did not reach the fixation point."""
+    fixation_break: Text = "Your eyes left the dot too early."
+    """In the warm-up, after a fixation break."""
+    blink: Text = "You blinked. Try to blink between trials."
+    """In the warm-up, after a blink."""
+    late: Text = "Too slow. Answer a little sooner."
+    """In the warm-up, after an attempt with no answer in time."""
+    dropped_frame: Text = "The screen stuttered. That was not your fault."
+    """In the warm-up, after a dropped frame."""
     warmup_over: Text = "That was the warm-up.\n\nPress the space bar to start, or W to practise again."
     """After the warm-up."""
     reminder: Text = "This is your reference."
@@ -46,6 +59,17 @@ class Instructions(Settings):
     """During a pause. The operator's keys are listed in the terminal."""
     goodbye: Text = "That is all for today. Thank you!"
     """At the end."""
+
+    def after(self, outcome: Outcome) -> str:
+        """Return what the warm-up says after an attempt that ended so, if anything."""
+        texts = {
+            Outcome.NO_FIXATION: self.no_fixation,
+            Outcome.FIXATION_BREAK: self.fixation_break,
+            Outcome.BLINK: self.blink,
+            Outcome.LATE: self.late,
+            Outcome.DROPPED_FRAME: self.dropped_frame,
+        }
+        return texts.get(outcome, "")
 
 
 class PaperInstructions(Instructions):

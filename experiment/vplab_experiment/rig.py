@@ -2,6 +2,7 @@
 
 import ipaddress
 import itertools
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -56,7 +57,8 @@ class SoundSettings(Settings):
     """The feedback tones, for a design that has them."""
 
     device: str | None = None
-    """Part of the output device's name. Unset, the system's default."""
+    """Part of the output device's name. Unset, the system's default. On Windows, name it: that takes WASAPI, which
+    starts a tone sooner."""
     low_hz: float = Field(400.0, ge=20, le=15_000)
     """After a wrong answer or an abort."""
     high_hz: float = Field(1000.0, ge=20, le=15_000)
@@ -77,7 +79,8 @@ class TrackerSettings(Settings):
     calibration_area: tuple[Loudness, Loudness] = (0.6, 0.6)
     """The share of the screen's width and height that they span. Keep them inside the aperture."""
     max_error_deg: float = Field(1.0, gt=0)
-    """A larger mean validation error gives a warning."""
+    """A larger validation result gives a warning. That is the figure in the tracker's link message, which may be the
+    mean offset and so less than the mean error."""
 
     @field_validator("address")
     @classmethod
@@ -102,3 +105,14 @@ class RigSettings(Settings):
     """The feedback tones, for a design that has them."""
     tracker: TrackerSettings = TrackerSettings()
     """The EyeLink, for a design that tracks gaze."""
+
+    @field_validator("backup_folder")
+    @classmethod
+    def _check(cls, folder: str | None) -> str | None:
+        if folder and any(character < " " for character in folder):
+            raise ValueError("in \"double quotes\" a backslash begins an escape; put the path in 'single quotes'")
+        return folder
+
+    def backup_path(self, study: Path) -> Path | None:
+        """Return the backup folder, if one is set. A relative one begins at the study's."""
+        return study / Path(self.backup_folder).expanduser() if self.backup_folder else None

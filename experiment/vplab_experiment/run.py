@@ -30,8 +30,9 @@ from vplab_experiment.instructions import Instructions, task_instructions
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.layout import check_layout, try_own_code
+from vplab_experiment.trials.operator import Operator
 from vplab_experiment.trials.recorder import Recorder
-from vplab_experiment.trials.sitting import Operator, Sitting, Words, operator_keys
+from vplab_experiment.trials.sitting import Sitting, Words
 
 
 @dataclass(frozen=True)
@@ -203,7 +204,8 @@ class Runner:
             say(warning)
         with ExitStack() as stack:
             hardware = Hardware(self.rig, Needs.of([(course, stage)]), stack)
-            booth = self._open(hardware, request, observer_of(person, course, stage, self.planted))
+            observer = observer_of(person, course, stage, self.planted)
+            booth = self._open(hardware, request, observer, eye=person.details.eye or "both")
             failed = "\n".join(f"{f.check}: {f.detail}" for f in hardware.findings if not f.ok)
             if failed and request.source == "booth" and not request.override:
                 raise UserError(
@@ -216,7 +218,7 @@ class Runner:
             words = self._words(person, course, stage)
             refresh_hz = booth.display.refresh_hz
             session = person.unfinished or create_session(person, plan, stage, request.source, refresh_hz)
-            self._announce(person, session, request, booth)
+            self._announce(person, session, request)
             notes = {
                 "gaze": request.source_of_gaze(hardware.needs),
                 "rig": self.rig.plain(),
@@ -238,17 +240,15 @@ class Runner:
             texts = texts.model_copy(update={"goodbye": ""})
         return Words(texts, {task.label: task_instructions(task) for task in course.tasks_of(stage)})
 
-    def _announce(self, person: Person, session: Session, request: Request, booth: Booth) -> None:
+    def _announce(self, person: Person, session: Session, request: Request) -> None:
         line = f"{person.id}, session {session.number}: {session.stage}{', resumed' if session.entries else ''}."
         if request.simulated:
             line += " This is a REHEARSAL with a simulated observer."
         elif request.source == "rehearsal":
             line += " This is a REHEARSAL."
         self.operator.say(line)
-        if not request.headless:
-            self.operator.say(operator_keys(booth))
 
-    def _open(self, hardware: Hardware, request: Request, observer: Observer) -> Booth:
+    def _open(self, hardware: Hardware, request: Request, observer: Observer, *, eye: str) -> Booth:
         rig, needs = self.rig, hardware.needs
         if request.headless:
             return virtual_booth(
@@ -267,6 +267,6 @@ class Runner:
         if needs.keys:
             booth = replace(booth, keys=hardware.keyboard(window))
         if gaze == "eyelink":
-            tracker = hardware.tracker(window)
+            tracker = hardware.tracker(window, eye=eye)
             return replace(booth, gaze=tracker, tracker=tracker)
         return replace(booth, gaze=MouseGaze(window)) if gaze == "mouse" else booth

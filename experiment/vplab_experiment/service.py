@@ -2,8 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import get_args
 
@@ -17,6 +16,7 @@ from vplab_experiment.check import Finding, check_settings
 from vplab_experiment.devices import edfs, eyelink
 from vplab_experiment.devices.hardware import Hardware
 from vplab_experiment.devices.virtual import VirtualDisplay
+from vplab_experiment.devices.window import Window
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.layout import try_own_code
@@ -40,23 +40,32 @@ def check_rig(rig: RigSettings, needs: Needs, study: Path) -> list[Finding]:
                 hardware.keyboard(window)
             if needs.tracker:
                 step = "tracker"
-                hardware.tracker(window)
+                hardware.tracker(window, eye="both")
         except UserError as error:
             hardware.findings.append(Finding(step, False, str(error)))
     return hardware.findings
 
 
-def measure_luminance(rig: RigSettings, needs: Needs, ask: Callable[[str], float]) -> Readings:
-    """Show each level as a central patch on the background, and ask for the photometer's reading."""
+def _ask_reading(window: Window, channel: str, level: int) -> float:
+    side = min(window.size_px) // 2
+    patch = window.patch((side, side), (0, 0), colour(channel, level))
+    prompt = f"Type the reading of {channel} {level} in cd/m², then Enter. Esc stops."
+    while (typed := window.ask(prompt, [patch])) is not None:
+        with suppress(ValueError):
+            if 0 <= (value := float(typed.replace(",", "."))) < 1e5:
+                return value
+        prompt = f"That is no reading. Type that of {channel} {level} as a number, then Enter."
+    raise UserError("The calibration was stopped, and rig.toml is as it was. To finish it, run the same command.")
+
+
+def measure_luminance(rig: RigSettings, needs: Needs) -> Readings:
+    """Show each level as a central patch on the background, and take the reading that is typed into the window."""
     readings: Readings = {channel: [] for channel in needs.channels}
     with ExitStack() as stack:
         window = Hardware(rig, needs, stack).window(measure=False)
-        side = min(window.size_px) // 2
         for channel in needs.channels:
             for level in LEVELS:
-                for _ in range(2):  # some drivers hold one frame back
-                    window.flip([window.patch((side, side), (0, 0), colour(channel, level))])
-                readings[channel].append((level, ask(f"{channel} {level}")))
+                readings[channel].append((level, _ask_reading(window, channel, level)))
     return readings
 
 

@@ -1,18 +1,23 @@
 """Real sessions, from `Study.run` down, on a fake link and a frame-by-frame display."""
 
 import inspect
+import io
 import re
+import shutil
+import sys
 
 import pylink
 import pytest
 from fakes import FakeEye, FakeLink, FakeSample, FrameDisplay, Host
 from helpers import ANSWERED, configure, person
-from vplab_experiment.devices import eyelink
+from vplab_experiment.check import check_gaze
+from vplab_experiment.devices import eyelink, hardware
 from vplab_experiment.devices.hardware import Hardware
 from vplab_experiment.devices.virtual import Silence
+from vplab_experiment.rig import RigSettings
 from vplab_participants import entries
 
-from vplab import UserError
+from vplab import Study, UserError
 
 QUICK = {"reference_s": 0.05, "fixation_s": 0.15, "placeholders_s": 0.05, "delay_s": [0.05, 0.1], "feedback_s": 0.05}
 
@@ -111,7 +116,7 @@ def test_a_lost_link_pauses_and_the_session_goes_on_in_a_new_file(short, booth):
     def press(scene):
         if scene.text.startswith("Paused"):
             pauses.append(scene)
-            host.plugged = len(pauses) > 3  # the first attempt to connect again fails too
+            host.plugged = len(pauses) > 1  # the first attempt to connect again fails too
         return pulling(scene)
 
     host = booth(press=press)
@@ -151,7 +156,7 @@ def test_the_operators_keys(short, booth, key, calibrations, pauses):
 
 
 def test_the_warm_up_can_be_repeated(short, booth):
-    again = [["w"], ["w"]]  # the first is discarded, as pressed before the text appeared
+    again = [["w"]]
     booth(press=lambda scene: again.pop() if "warm-up" in scene.text and again else [])
     assert list(short.run("p1", override="x")["kind"]).count("warmup") == 4
 
@@ -178,6 +183,59 @@ def test_stale_or_lost_samples_are_a_tracker_fault(short, booth, monkeypatch, ki
     booth(press=lambda scene: ["escape"] * scene.text.startswith("Paused"))
     monkeypatch.setattr(FakeLink, "getNextData", lambda self: kind)
     assert list(short.run("p1", override="x")["outcome"]) == ["tracker_fault"]
+
+
+def test_edfs_arrive_in_a_folder_whose_name_is_not_ascii(short, booth):
+    booth()
+    study = Study(shutil.copytree(short.folder, short.folder.with_name("Łódź")), output=io.StringIO())
+    study.run("p1", override="x")
+    assert len(list(person(study, "p1").folder.glob("ses-01/edf/*"))) == 3
+
+
+def test_only_the_operator_ends_a_pause_and_p_pauses_a_text(short, booth):
+    volunteer, operator = [["space"]] * 50, [["p"]]
+
+    def press(scene):
+        if scene.text.startswith("Paused"):
+            return volunteer.pop() if volunteer else ["p"]
+        return operator.pop() if "warm-up" in scene.text and operator else []
+
+    host = booth(press=press)
+    short.run("p1", override="x")
+    texts = [scene.text for scene in host.display.scenes]
+    (pause,) = [index for index, text in enumerate(texts) if text.startswith("Paused")]
+    assert not volunteer
+    assert texts[pause - 1] == texts[pause + 1]
+
+
+@pytest.mark.parametrize(
+    ("host_pc", "eye", "ok", "detail"),
+    [
+        ({}, "both", True, "1000 Hz, from the left and the right eye"),
+        ({"tracked": ["right"]}, "both", True, "from the right eye"),
+        ({"tracked": ["right"]}, "left", False, "left eye is judged, but the right is tracked"),
+        ({"period_ms": 2}, "both", False, "500 Hz and rig.toml says 1000"),
+        ({"period_ms": 10_000}, "both", False, "none arrive"),
+        ({"refuses": "sample_rate = 1000"}, "both", False, "'sample_rate = 1000' failed (Invalid value)"),
+    ],
+)
+def test_the_trackers_samples_are_checked_before_a_session(short, booth, monkeypatch, host_pc, eye, ok, detail):
+    host, findings = booth(), []
+    vars(host).update(host_pc)
+    monkeypatch.setattr(hardware, "check_gaze", lambda *given: findings.append(check_gaze(*given)) or findings[0])
+    short.amend("p1", eye=eye)
+    with pytest.raises(UserError, match="not ready") as refusal:  # the screen is not calibrated
+        short.run("p1")
+    assert detail in findings[0].detail
+    assert (detail not in str(refusal.value)) == ok
+    assert not host.files
+
+
+def test_a_missing_native_library_is_explained(monkeypatch):
+    monkeypatch.setattr(eyelink, "require_extra", lambda extra: None)
+    monkeypatch.setitem(sys.modules, "pylink", None)
+    with pytest.raises(UserError, match="Developers Kit"):
+        eyelink.connector(RigSettings(tracker={"address": "127.0.0.1"}))
 
 
 def test_there_is_no_default_address(short):

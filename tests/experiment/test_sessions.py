@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from helpers import ANSWERED, SEED, TWO_GROUPS, beh, configure, journal_path, person, start, wait_for
+from helpers import ANSWERED, SEED, TWO_GROUPS, beh, configure, copy_of, journal_path, person, start, wait_for
 from vplab_experiment.devices.virtual import Silence
 from vplab_participants import bids, entries, journal
 from vplab_participants.register import Register
@@ -79,8 +79,8 @@ def test_the_rules_of_a_trial_hold_in_every_row(short):
 def test_a_resumed_session_equals_an_unbroken_one(short, monkeypatch, accident):
     configure(short, observer={"break_rate": 0.3})
     short.enroll("p1")
-    folder = Register(short.folder / "participants").folder("p1")
-    log, calls, append = (folder / "log.jsonl").read_bytes(), [], journal.Appender.append
+    unbroken = copy_of(short, "unbroken").run("p1", headless=True)
+    folder, calls, append = Register(short.folder / "participants").folder("p1"), [], journal.Appender.append
 
     def play(self, tone):
         calls.append(tone)
@@ -98,10 +98,7 @@ def test_a_resumed_session_equals_an_unbroken_one(short, monkeypatch, accident):
         with pytest.raises((RuntimeError, UserError), match=r"driver|Every attempt so far is saved"):
             short.run("p1", headless=True)
     assert len(beh(short, "p1")) == 17  # the attempt in hand too
-    resumed = short.run("p1", headless=True)
-    (folder / "ses-01").rename(short.folder / "aside")
-    (folder / "log.jsonl").write_bytes(log)
-    assert resumed[DRAWN].equals(short.run("p1", headless=True)[DRAWN])
+    assert short.run("p1", headless=True)[DRAWN].equals(unbroken[DRAWN])
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows cannot send SIGTERM")

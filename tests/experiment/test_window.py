@@ -6,11 +6,13 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import ANSWERED, beh, configure, person, start, wait_for
+from vplab_experiment.screen.luminance import LEVELS
 
 WIDTH, HEIGHT = 1280, 720
 DISTANCE_PX = 65 * WIDTH / 52.1
@@ -106,6 +108,8 @@ def scene_in(image):
         return "no window"
     if image[0, 0, 0] == 255:
         return "stimulus"
+    if image[60:150, 440:620, 0].min() < grey - 60:  # the heading of the examples
+        return "text"
     if np.ptp(left) > 50:
         return "red left" if left[0] > left[1] else "red right"
     if image[HEIGHT // 2 - 20 : HEIGHT // 2 + 20, WIDTH // 2 - 20 : WIDTH // 2 + 20].max() > grey + 8:
@@ -249,12 +253,20 @@ import sys
 import numpy as np
 sys.path.insert(0, sys.argv[2])
 from helpers import first_task
+from psychopy import visual
+from vplab_experiment.check import check_size
 from vplab_course.attempts import example_attempt
 from vplab_course.trial import Phase, Scene
 from vplab_experiment.devices.window import Window
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.pictures import Painter
 
+class RetinaWindow(visual.Window):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.useRetina = True
+
+visual.Window = RetinaWindow
 rig = RigSettings(screen={"width_px": 1280, "height_px": 720})
 window = Window(rig, first_task("keyboard").trial, paced=False)
 for preset in ("location", "vernier", "motion"):
@@ -267,10 +279,13 @@ for preset in ("location", "vernier", "motion"):
         screen = np.fromfile(sys.argv[1], np.uint8)[-1280 * 720 * 4:].reshape(720, 1280, 4)
         patch = screen[360 - y - half : 360 - y + half, 640 + x - half : 640 + x + half, :3]
         assert (patch == frames[number % len(frames)][..., None]).all(), (preset, number)
+assert check_size(window, rig.screen).ok
+window.native.useRetina = True
+assert "drawn as 200 × 200" in check_size(window, rig.screen).detail
 """
 
 
-def test_each_kind_of_stimulus_reaches_the_screen_pixel_for_pixel(desktop):
+def test_each_kind_of_stimulus_reaches_the_screen_pixel_for_pixel_on_a_retina_screen_too(desktop):
     command = [sys.executable, "-c", SHOW_EACH_KIND, desktop.folder / "Xvfb_screen0", Path(__file__).parents[1]]
     done = subprocess.run(command, env=desktop.environment, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr[-3000:]
@@ -292,13 +307,44 @@ def test_check_says_what_to_fix(desktop, booth):
     assert all(" ok " in lines[name] for name in ("geometry", "disk", "sound"))
 
 
-SHOW_AND_CALIBRATE = """
+def test_photometer_readings_are_typed_into_the_window(desktop, booth):
+    import pty
+
+    def patch():
+        return tuple(map(int, desktop.screenshot()[HEIGHT // 2, WIDTH // 2]))
+
+    def type_line(text):
+        desktop.xdotool("type", "--delay", 0, text)
+        desktop.xdotool("key", "Return")
+
+    terminal, keyboard = pty.openpty()
+    with start("calibrate", booth.folder, env=desktop.environment, stdin=keyboard) as process:
+        try:
+            wait_for(lambda: patch() == (0, 0, 0) and desktop.screenshot()[20:150, 300:900].std() > 5)  # the prompt
+            desktop.look(0)
+            desktop.xdotool("type", "x")
+            desktop.xdotool("key", "BackSpace")
+            for guns in ((1, 1, 1), (1, 0, 0), (0, 1, 0)):
+                for level in LEVELS:
+                    wanted = tuple(level * gun for gun in guns)
+                    wait_for(lambda wanted=wanted: patch() == wanted)
+                    type_line(f"{sum(wanted) / 4 + 0.1:.2f}".replace(".", ","))
+            assert process.wait(60) == 0, process.stdout.read()
+        finally:
+            process.kill()
+            os.close(terminal)
+            os.close(keyboard)
+    stored = tomllib.loads((booth.folder / "rig.toml").read_text("utf-8"))["luminance"]
+    assert dict(stored["grey"]) == pytest.approx({level: 0.75 * level + 0.1 for level in LEVELS})
+    assert dict(stored["red"]) == pytest.approx({level: 0.25 * level + 0.1 for level in LEVELS})
+
+
+SHOW_TRACKER_TARGET = """
 import sys
 import numpy as np
 from unittest import mock
 from vplab.presets import PRESETS
 from vplab.settings import study_settings
-from vplab_experiment import service
 from vplab_experiment.devices import eyelink
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
@@ -309,10 +355,6 @@ def centre():
     return screen[350:370, 630:650, 2::-1].astype(int)
 
 needs = Needs.of_courses([study_settings(PRESETS["paper"], "").examples[0].course])
-readings = service.measure_luminance(RigSettings(), needs, lambda prompt: centre()[0, 0].sum())
-for name, pairs in readings.items():
-    assert all(value == level * (3 if name == "grey" else 1) for level, value in pairs), readings
-
 window = Window(RigSettings(), needs.tasks[0].trial, paced=True)
 with mock.patch("pylink.openGraphicsEx") as opened, mock.patch("pylink.closeGraphics"):
     eyelink.draw_in(window, mock.Mock())
@@ -324,7 +366,7 @@ assert centre().min() < 20 and centre().max() == window.palette.background[0], c
 """
 
 
-def test_photometer_patches_and_the_trackers_targets_appear_in_our_window(desktop):
-    command = [sys.executable, "-c", SHOW_AND_CALIBRATE, desktop.folder / "Xvfb_screen0"]
+def test_the_trackers_targets_appear_in_our_window(desktop):
+    command = [sys.executable, "-c", SHOW_TRACKER_TARGET, desktop.folder / "Xvfb_screen0"]
     done = subprocess.run(command, env=desktop.environment, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr[-3000:]

@@ -20,6 +20,8 @@ def roughly(value):
 def test_a_resumed_session_and_the_next_two_line_by_line(tmp_path):
     for name, lines in pins.sessions(tmp_path).items():
         for got, want in zip(lines, PINNED["sessions"][name], strict=True):
+            if "instructions" in want:  # there may be further texts
+                got["instructions"] = {key: got["instructions"][key] for key in want["instructions"]}
             assert got == roughly(want), name
 
 

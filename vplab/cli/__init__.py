@@ -16,7 +16,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a Windows console may lack ° or ²
     try:
-        app(prog_name="vplab")
+        app(prog_name="vplab", windows_expand_args=False)  # it would rewrite IDs and reasons as if they were paths
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1 if isinstance(error, RunsFailed) else 2)

@@ -1,11 +1,11 @@
 """Commands for a study and its register."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from vplab_core.errors import UserError
+from vplab_core.terminal import expand_patterns, someone_can_type
 
 import vplab
 from vplab.cli.common import Decimal, Folder, LevelScale, Participant, Worksheet, app, open_study, show
@@ -58,11 +58,11 @@ def enroll(
 ) -> None:
     """Add a person, and assign them to a group."""
     study = open_study(folder)
-    if eligible is None and sys.stdin.isatty():
+    if eligible is None and someone_can_type():
         eligible = typer.confirm(
             "Normal or corrected vision, and no neurological or psychiatric disease?", default=None
         )
-    if consent is None and eligible and sys.stdin.isatty():
+    if consent is None and eligible and someone_can_type():
         consent = typer.confirm("Written informed consent?", default=None)
     study.enroll(
         participant, group=group, eligible=eligible, consent=consent, age=age, sex=sex, handedness=handedness, eye=eye
@@ -148,7 +148,7 @@ def withdraw(
     """Log that a person has left the study."""
     study = open_study(folder)
     if erase and not yes:
-        if not sys.stdin.isatty():
+        if not someone_can_type():
             raise UserError("Erasing cannot be undone, and there is no terminal to ask in. Add --yes.")
         typer.confirm(f"Delete all data of {participant} for good?", abort=True)
     study.withdraw(participant, reason=reason, erase=erase)
@@ -226,7 +226,7 @@ def import_trials(
     from vplab_participants.importing.options import split_pair
 
     added = open_study(folder).import_trials(
-        *files,
+        *expand_patterns(files),
         columns=dict(split_pair(text, "--column") for text in column or ()),
         where=where or (),
         map=renames or (),

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from vplab_course.attempts import Attempt
+from vplab_course.task import Task
 from vplab_course.trial import Phase, Scene
 from vplab_participants.entries import AttemptRow, Calibrated, ResponseClock, Tone
 
@@ -45,6 +46,9 @@ class Display(Protocol):
 
     def load(self, attempt: Attempt, *, reminder: bool = False) -> float | None:
         """Prepare an attempt's pictures, or only its reference. Return the share that is clipped, if any are drawn."""
+
+    def load_examples(self, task: Task) -> None:
+        """Prepare a picture of each of a task's answers."""
 
     def show(self, scene: Scene, frames: int) -> Iterator[Flip]:
         """Show a scene, yielding at its onset and then as often as it likes until the frames have passed."""

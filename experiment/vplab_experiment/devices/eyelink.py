@@ -5,9 +5,9 @@ import io
 import math
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from vplab_core.errors import UserError, require_extra
 from vplab_core.files import replacing
@@ -39,8 +39,14 @@ def connector(rig: RigSettings) -> Callable[[], Any]:
     if address is None:
         raise UserError("rig.toml has no tracker.address. Enter the Host PC's, or rehearse with --gaze mouse.")
     require_extra("eyelink")
-    with contextlib.redirect_stdout(io.StringIO()):  # it prints a banner
-        import pylink
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):  # it prints a banner
+            import pylink
+    except (ImportError, OSError) as error:
+        raise UserError(
+            f"pylink cannot load its native library ({error}). Install SR Research's Developers Kit, and on Windows "
+            "the Visual C++ 2008 runtime (MSVCR90.dll)."
+        ) from error
     return lambda: pylink.EyeLink(address)
 
 
@@ -61,6 +67,13 @@ def _guarded(action: str) -> Iterator[None]:
         yield
     except RuntimeError as error:  # pylink's only kind
         raise TrackerError(f"{action} failed ({error})") from error
+
+
+class Stream(NamedTuple):
+    """What a tracker really sends."""
+
+    rate_hz: float
+    eyes: tuple[str, ...]
 
 
 class EyeLink:
@@ -102,14 +115,16 @@ class EyeLink:
     def _message(self, text: str) -> None:
         self._link.sendMessage(text.encode("ascii", "replace").decode()[:120])
 
-    def open_file(self, name: str) -> None:
-        """Start a data file, and configure the tracker: after connecting, which sets filters of its own."""
-        self.connect()
-        screen, tracker, link = self._rig.screen, self._rig.tracker, self._link
-        corners = f"0 0 {screen.width_px - 1} {screen.height_px - 1}"
+    @property
+    def _corners(self) -> str:
+        return f"0 0 {self._rig.screen.width_px - 1} {self._rig.screen.height_px - 1}"
+
+    def _configure(self) -> None:
+        """Send the settings: after connecting, which sets filters of its own."""
+        tracker = self._rig.tracker
         area, fields = " ".join(map(str, tracker.calibration_area)), "LEFT,RIGHT,GAZE,GAZERES,AREA,STATUS"
         commands = {
-            "screen_pixel_coords": corners,
+            "screen_pixel_coords": self._corners,
             "sample_rate": tracker.rate_hz,
             "calibration_type": tracker.calibration,
             "calibration_area_proportion": area,
@@ -118,15 +133,40 @@ class EyeLink:
             "file_sample_data": f"{fields},HREF,RAW,INPUT",
             "link_sample_data": fields,
         }
-        with _guarded("opening a data file"):
-            if code := link.openDataFile(f"{name}.EDF"):
+        self._link.setOfflineMode()
+        for setting, value in commands.items():
+            with _guarded(f"the command '{setting} = {value}'"):
+                self._link.sendCommand(f"{setting} = {value}")
+
+    def probe(self, frames: Iterable[object]) -> Stream:
+        """Configure the tracker, and read its samples while these frames pass. Nothing is recorded to a file."""
+        link, stamps_ms, eyes = self._link, [], set()
+        with _guarded("reading samples"):
+            self._configure()
+            if code := link.startRecording(0, 0, 1, 1):
                 raise RuntimeError(f"code {code}")
-            link.setOfflineMode()
-            for setting, value in commands.items():
-                link.sendCommand(f"{setting} = {value}")
-            self._message(f"DISPLAY_COORDS {corners}")
+            try:
+                for _ in frames:
+                    for data in self._drain():
+                        stamps_ms.append(data.getTime())
+                        sides = {"left": data.isLeftSample(), "right": data.isRightSample()}
+                        eyes.update(side for side, tracked in sides.items() if tracked)
+            finally:
+                link.stopRecording()
+            if len(set(stamps_ms)) < 2 or not eyes:
+                raise RuntimeError("none arrive")
+        return Stream(rate_hz=1000 * (len(stamps_ms) - 1) / (max(stamps_ms) - min(stamps_ms)), eyes=tuple(sorted(eyes)))
+
+    def open_file(self, name: str) -> None:
+        """Start a data file, and configure the tracker."""
+        self.connect()
+        with _guarded("opening a data file"):
+            if code := self._link.openDataFile(f"{name}.EDF"):
+                raise RuntimeError(f"code {code}")
+            self._configure()
+            self._message(f"DISPLAY_COORDS {self._corners}")
             if self._open_graphics and not self._graphics_open:
-                self._open_graphics(link)
+                self._open_graphics(self._link)
                 self._graphics_open = True
 
     def calibrate(self) -> Calibrated:
@@ -142,14 +182,24 @@ class EyeLink:
         if error is None:
             warning = f"The tracker reports no validation ('{message}'). Press C, then calibrate and validate."
         elif error > limit:
-            warning = f"The validation error is {error:g}°, above {limit:g}°. Press C to calibrate again."
+            warning = f"The validation result is {error:g}°, above {limit:g}°. Press C to calibrate again."
         return Calibrated(message=message, error_deg=error, warning=warning)
+
+    def _drift_check_was_left(self) -> bool:
+        """Run one drift check, and tell whether the operator left it for the set-up."""
+        screen = self._rig.screen
+        try:
+            return bool(self._link.doDriftCorrect(screen.width_px // 2, screen.height_px // 2, 1, 1) == _SETUP_ENTERED)
+        except RuntimeError as error:  # pylink's docstring promises the code, but its binary raises
+            if "escape key" in str(error).lower():
+                return True
+            raise
 
     def check_drift(self) -> Calibrated | None:
         """Check the gaze on the centre, again after each visit to the set-up."""
-        screen, result = self._rig.screen, None
+        result = None
         with _guarded("the drift check"):
-            while self._link.doDriftCorrect(screen.width_px // 2, screen.height_px // 2, 1, 1) == _SETUP_ENTERED:
+            while self._drift_check_was_left():
                 if self._link.isConnected() != 1:
                     raise RuntimeError("the link is down")
                 result = self._validation()
@@ -179,14 +229,20 @@ class EyeLink:
         # The tracker counts from the top left pixel.
         return *screen.to_deg((x - (screen.width_px - 1) / 2, (screen.height_px - 1) / 2 - y)), data.getPupilSize()
 
+    def _drain(self) -> Iterator[Any]:
+        """Yield the samples that wait on the link. Asking only for the newest would skip seven in eight."""
+        while kind := self._link.getNextData():
+            if kind == _LOST_DATA:
+                raise RuntimeError("the link lost samples")
+            if kind == _SAMPLE:
+                yield self._link.getFloatData()
+
     def read(self) -> list[Sample]:
-        """Drain the link. Asking only for the newest sample would skip seven in eight."""
+        """Return every sample since the last call."""
         link, samples = self._link, []
         with _guarded("reading gaze"):
-            while kind := link.getNextData():
-                if kind == _LOST_DATA:
-                    raise RuntimeError("the link lost samples")
-                if kind == _SAMPLE and (stamp := (data := link.getFloatData()).getTime()) >= self._newest_ms:
+            for data in self._drain():
+                if (stamp := data.getTime()) >= self._newest_ms:
                     self._fresh_at = self._clock.now() if stamp > self._newest_ms else self._fresh_at
                     self._newest_ms = stamp
                     left = self._eye(data.getLeftEye()) if data.isLeftSample() else _NO_EYE
@@ -223,7 +279,8 @@ class EyeLink:
         """Copy a file. It takes its name only if its size and its header are right."""
         self.connect()
         with _guarded("the transfer"), replacing(path) as scratch:
-            size = self._link.receiveDataFile(f"{name}.EDF", str(scratch.absolute()))
+            with contextlib.chdir(scratch.parent):  # on Windows, pylink takes only a path that is all ASCII
+                size = self._link.receiveDataFile(f"{name}.EDF", scratch.name)
             if size <= 0:
                 raise RuntimeError("it was cancelled" if size == 0 else f"code {size}")
             data = scratch.read_bytes() if scratch.exists() else b""

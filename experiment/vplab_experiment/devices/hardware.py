@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from vplab_core.errors import UserError, require_extra
 
-from vplab_experiment.check import Finding, check_size, judge_timing, measure_flips
+from vplab_experiment.check import Finding, check_gaze, check_size, judge_timing, measure_flips
 from vplab_experiment.devices import eyelink
 from vplab_experiment.devices.booth import AnswerKeys, Speaker, TrackerError
 from vplab_experiment.devices.keyboard import KeyQueue
@@ -64,8 +64,8 @@ class Hardware:
         self.findings.append(Finding("keys", True, detail))
         return window.keyboard
 
-    def tracker(self, window: Window) -> eyelink.EyeLink:
-        """Connect to the tracker."""
+    def tracker(self, window: Window, *, eye: str) -> eyelink.EyeLink:
+        """Connect to the tracker, and try its samples. `eye` is the one that will be judged."""
         graphics = functools.partial(eyelink.draw_in, window)
         tracker = eyelink.EyeLink(eyelink.connector(self.rig), self.rig, window, graphics)
         self.stack.callback(tracker.close)
@@ -76,4 +76,5 @@ class Hardware:
                 f"The tracker: {error}. Check the cable, the Host PC and tracker.address in rig.toml."
             ) from error
         self.findings.append(Finding("tracker", True, f"Connected to {self.rig.tracker.address}."))
+        self.findings.append(check_gaze(tracker, window, self.rig.tracker.rate_hz, eye))
         return tracker

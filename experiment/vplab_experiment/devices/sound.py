@@ -19,6 +19,19 @@ def tone(frequency_hz: float, amplitude: float, duration_s: float, rate_hz: floa
     return np.asarray(amplitude * ramp * np.sin(2 * np.pi * frequency_hz * time), dtype=np.float32)
 
 
+def _unique_name(name: str | None) -> str | None:
+    """Windows lists a device once for each host API. Of those, take WASAPI, which is quick and shares the device."""
+    import sounddevice
+
+    if name is None or not any("WASAPI" in api["name"] for api in sounddevice.query_hostapis()):
+        return name
+    try:
+        sounddevice.query_devices(name, "output")
+    except ValueError:
+        return f"{name} WASAPI"
+    return name
+
+
 class Loudspeaker:
     """Plays through one stream that stays open, so that a tone starts at once."""
 
@@ -28,7 +41,7 @@ class Loudspeaker:
             import sounddevice
 
             self._stream = sounddevice.OutputStream(
-                device=settings.device, channels=2, dtype="float32", callback=self._fill
+                device=_unique_name(settings.device), latency="low", channels=2, dtype="float32", callback=self._fill
             )
             self._stream.start()
         except Exception as error:  # PortAudio's own error cannot be named if importing it failed

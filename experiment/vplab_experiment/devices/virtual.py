@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from vplab_core.provenance import derive_seed
 from vplab_course.attempts import Attempt
 from vplab_course.planted import Observer, Reply
+from vplab_course.task import Task
 from vplab_course.trial import Phase, Scene, TrialSettings
 from vplab_participants.entries import AttemptRow, Tone
 
@@ -30,6 +31,9 @@ class VirtualDisplay:
 
     def load(self, attempt: Attempt, *, reminder: bool = False) -> None:
         """There are no pictures to prepare."""
+
+    def load_examples(self, task: Task) -> None:
+        """Nor are there examples."""
 
     def show(self, scene: Scene, frames: int) -> Iterator[Flip]:
         """Yield at the scene's onset, when a key is due, and at its end."""

@@ -7,14 +7,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from vplab_core.errors import UserError
 from vplab_course.attempts import Attempt
+from vplab_course.task import Task
 from vplab_course.trial import INTERVALS, Phase, Scene, TrialSettings
 from vplab_participants.entries import AttemptRow
 
 from vplab_experiment.devices.booth import Flip, Sample
 from vplab_experiment.devices.keyboard import Keyboard
 from vplab_experiment.rig import RigSettings
+from vplab_experiment.screen.examples import examples
 from vplab_experiment.screen.luminance import Colour, Palette
 from vplab_experiment.screen.pictures import MARKS, Painter, Picture
 
@@ -101,6 +104,8 @@ class Window:
                 "driver, or rehearse with --headless."
             ) from error
         self._visual = visual
+        # The window is open at its full resolution. With this left on, "pix" on a Retina screen means two pixels.
+        self.native.useRetina = False
         self.keyboard = Keyboard(self, lambda: [str(key).lower() for key in event.getKeys()])
         self.size_px = int(self.native.size[0]), int(self.native.size[1])
         self.screen = rig.screen
@@ -108,22 +113,22 @@ class Window:
             scale = min(self.size_px[0] / rig.screen.width_px, self.size_px[1] / rig.screen.height_px)
             self.screen = rig.screen.model_copy(update={"width_px": rig.screen.width_px * scale})
         self._films: dict[Phase, _Film] = {}
+        self._examples: list[_Film] = []
+        self._captions: list[Any] = []
         self._discs: dict[tuple[float, float, Colour], Any] = {}
         self._showing_text = False
         self._build(rig)
         self._place_discs(trial, red_left=True)
 
+    def _circle(self, radius_px: float, centre_px: tuple[float, float], colour: Colour) -> Any:
+        return self._visual.Circle(
+            self.native, radius_px, pos=centre_px, edges=64, colorSpace="rgb255", fillColor=colour, lineColor=None
+        )
+
     def _disc(self, diameter_deg: float, x_deg: float, colour: Colour) -> Any:
         if (key := (diameter_deg, x_deg, colour)) not in self._discs:
-            self._discs[key] = self._visual.Circle(
-                self.native,
-                radius=diameter_deg / 2 * self.screen.pixels_per_degree(abs(x_deg)),
-                pos=(round(self.screen.to_px((x_deg, 0))[0]), 0),
-                edges=64,
-                colorSpace="rgb255",
-                fillColor=colour,
-                lineColor=None,
-            )
+            radius_px = diameter_deg / 2 * self.screen.pixels_per_degree(abs(x_deg))
+            self._discs[key] = self._circle(radius_px, (round(self.screen.to_px((x_deg, 0))[0]), 0), colour)
         return self._discs[key]
 
     def patch(self, size_px: tuple[int, int], centre_px: tuple[float, float], colour: Colour) -> Any:
@@ -131,6 +136,38 @@ class Window:
         return self._visual.Rect(
             self.native, size=size_px, pos=centre_px, colorSpace="rgb255", fillColor=colour, lineColor=None
         )
+
+    def drawn_size(self, side_px: int) -> tuple[int, int]:
+        """Draw a square out of sight, and count the columns and rows of pixels that it covers."""
+        self.patch((2 * self.size_px[0], 2 * self.size_px[1]), (0, 0), (0, 0, 0)).draw()
+        self.patch((side_px, side_px), (0, 0), (255, 255, 255)).draw()
+        self.native.getMovieFrame(buffer="back")
+        covered = np.asarray(self.native.movieFrames.pop().convert("L")) > 127
+        self.native.clearBuffer()
+        return int(covered.any(axis=0).sum()), int(covered.any(axis=1).sum())
+
+    def ask(self, prompt: str, parts: list[Any]) -> str | None:
+        """Show `parts` under a prompt, and return the line that is typed, or None after Esc."""
+        from pyglet.window import key
+
+        characters: list[str] = []
+
+        def on_text_motion(motion: int) -> None:
+            if motion == key.MOTION_BACKSPACE and characters:
+                characters.pop()
+
+        # Characters and not keys, so that any layout and the number pad work.
+        self.native.winHandle.push_handlers(on_text=characters.append, on_text_motion=on_text_motion)
+        self._text.pos = 0, 0.38 * self.size_px[1]
+        try:
+            while "\r" not in characters:
+                self._text.text = f"{prompt}\n{''.join(characters)}_"
+                self.flip([*parts, self._text])
+                if "escape" in self.keyboard.others(between_trials=True):
+                    return None
+        finally:
+            self.native.winHandle.pop_handlers()
+        return "".join(characters).partition("\r")[0]
 
     def _build(self, rig: RigSettings) -> None:
         dark, scale = self.palette.colours["dark"], self.screen.pixels_per_degree()
@@ -179,6 +216,23 @@ class Window:
         self._place_discs(attempt.task.trial, red_left=attempt.red_left)
         return round(max((pictures[phase].clipped for phase in _STIMULI if phase in pictures), default=0), 4)
 
+    def load_examples(self, task: Task) -> None:
+        """Draw and upload a picture of each answer, with an arrow to its key or its target."""
+        for film in self._examples:
+            film.delete()
+        self._examples, self._captions = [], []
+        degree, colours = self.screen.pixels_per_degree(), self.palette.colours
+        pen = {"height": degree, "color": colours["dark"], "colorSpace": "rgb255"}
+        for more, pictures, (x, y) in examples(task, Painter(self.screen, self.palette, self.refresh_hz), self.size_px):
+            self._examples += [_Film(self.native, picture) for picture in pictures]
+            if task.trial.answer == "keys":
+                key = task.trial.keys[0] if more else task.trial.keys[1]
+                self._captions.append(self._visual.TextStim(self.native, f"→  {key.upper()}", pos=(x, y), **pen))
+            else:
+                arrow = self._visual.TextStim(self.native, "→", pos=(x - degree, y), **pen)
+                target = self._circle(degree / 2, (x + degree / 2, y), colours["red" if more else "green"])
+                self._captions += [arrow, target]
+
     def _parts(self, scene: Scene) -> list[Any]:
         film = self._films[scene.picture] if scene.picture else None
         parts: list[Any] = [film] if film else []
@@ -190,6 +244,9 @@ class Window:
             self._text.text = scene.text
             self._text.pos = (film.top_px[0], film.top_px[1] + 2 * self.screen.pixels_per_degree()) if film else (0, 0)
             parts.append(self._text)
+        if scene.examples:
+            self._text.pos = 0, 0.35 * self.size_px[1]
+            parts += [*self._examples, *self._captions]
         return parts
 
     def flip(self, parts: list[Any]) -> Flip:
@@ -208,6 +265,8 @@ class Window:
         while shown < frames:
             if scene.picture:
                 self._films[scene.picture].frame = shown
+            for film in self._examples if scene.examples else ():
+                film.frame = shown % film.count
             flip = self.flip(parts)
             onset, shown = min(onset, flip[0]), shown + 1
             yield flip

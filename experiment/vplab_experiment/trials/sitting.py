@@ -1,9 +1,7 @@
 """One sitting: the screens, breaks, pauses and tracker routine around the trials of a session."""
 
-import threading
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from vplab_core.errors import UserError
@@ -11,30 +9,23 @@ from vplab_course.attempts import Part
 from vplab_course.schedule import PRACTICE_BLOCK
 from vplab_course.task import Task
 from vplab_course.trial import ANSWERED, Outcome, Scene, to_frames
-from vplab_participants.entries import Calibrated, EdfOpened, Paused, PracticeRepeated, Quit, Reminded
+from vplab_participants.entries import AttemptRow, Calibrated, EdfOpened, Paused, PracticeRepeated, Quit, Reminded
 
 from vplab_experiment.devices import edfs
-from vplab_experiment.devices.booth import Booth, TrackerError
+from vplab_experiment.devices.booth import Booth, Sample, TrackerError
 from vplab_experiment.instructions import Instructions
 from vplab_experiment.trials.engine import AttemptRun
+from vplab_experiment.trials.operator import Operator, OperatorKeys, progress
 from vplab_experiment.trials.recorder import Recorder
 
 _HOPELESS_ABORTS = 200
 _READING_S = 1
+_REASON_S = 2
+_ON_REQUEST = "the operator asked"
 
 
 class _Quit(Exception):
     """The operator, or a signal, has ended the sitting."""
-
-
-@dataclass(frozen=True)
-class Operator:
-    """The terminal."""
-
-    say: Callable[[str], None]
-    progress: Callable[[str], None] | None = None
-    stop: threading.Event = field(default_factory=threading.Event)
-    """Set by a signal, and treated like Esc."""
 
 
 class Words(NamedTuple):
@@ -45,12 +36,6 @@ class Words(NamedTuple):
     """Each task's instructions, by its label."""
 
 
-def operator_keys(booth: Booth) -> str:
-    """List the keys that the operator has."""
-    recalibrates = " C recalibrates," if booth.tracker else ""
-    return f"Keys: P pauses,{recalibrates} Space goes on, Esc quits (the same command resumes)."
-
-
 class Sitting:
     """Takes a session from where its journal ends to its last trial, or until someone quits."""
 
@@ -58,19 +43,22 @@ class Sitting:
         self._booth, self._recorder, self._operator, self._eye = booth, recorder, operator, eye
         self._texts, self._task_texts = words
         self._state, self._schedule = recorder.state, recorder.state.schedule
-        self._recalibrate = ("c",) if booth.tracker else ()
+        self._keys = OperatorKeys.beside(self._schedule.tasks, tracker=booth.tracker is not None)
         self._go_on = {task.trial.continue_key for task in self._schedule.tasks}
         self._part: Part | None = None
         self._instructed: list[str] = []
         self._key: str | None = None
-        self._aborts_in_row = 0
+        self._aborts_in_row = self._answered = 0
+        self._attempts_s = 0.0
         self._halfway_shown = self._file_open = self._calibrated = self._reminder_due = self._drift_due = False
 
     def run(self) -> bool:
         """Return whether every trial is now answered."""
+        if self._booth.attended:
+            self._operator.say(str(self._keys))
         try:
             if self._state.queue and self._texts.welcome:
-                self._wait(self._texts.welcome, self._go_on)
+                self._wait(self._texts.welcome)
             while self._state.queue:
                 try:
                     self._prepare()
@@ -89,10 +77,10 @@ class Sitting:
         """The task of the next attempt."""
         return self._schedule.tasks[self._state.queue[0].task]
 
-    def _poll(self, keys: Collection[str] | None = None) -> bool:
+    def _poll(self, keys: Collection[str | None] | None = None) -> bool:
         """Remember the operator's key, or one of `keys`, until it is acted on, and tell whether there is one."""
         for key in self._booth.display.keys():
-            wanted = key in (("p", *self._recalibrate) if keys is None else keys)
+            wanted = key in (self._keys if keys is None else keys)
             if key == "escape" or (wanted and self._key is None):
                 self._key = key
         if self._operator.stop.is_set():
@@ -103,6 +91,8 @@ class Sitting:
         key, self._key = self._key, None
         if key == "escape":
             raise _Quit
+        if key is not None and key == self._keys.recalibrate:
+            self._calibrated = False  # and so it is done before the next trial
         return key
 
     def _hold(self, scene: Scene, seconds: float) -> None:
@@ -111,38 +101,42 @@ class Sitting:
             if self._poll():
                 break
 
-    def _wait(self, text: str, extra: Collection[str] = ()) -> str | None:
-        """Show a text until a key is pressed. C asks for a calibration before the next trial."""
+    def _show_until(self, scene: Scene, keys: Collection[str]) -> str | None:
+        """Show a scene until one of these keys is pressed, or one of the operator's."""
         if not self._booth.attended:
-            self._hold(Scene(text=text), _READING_S)
+            self._hold(scene, _READING_S)
         elif self._key != "escape":
             self._key = None
             self._poll(())  # keys pressed before the text appeared do not answer it
-            for _ in self._booth.display.show(Scene(text=text), 10**9):
-                if self._poll(("space", *self._recalibrate, *extra)):
+            for _ in self._booth.display.show(scene, 10**9):
+                if self._poll((*keys, *self._keys)):
                     break
-        key = self._take_key()
-        self._calibrated &= key != "c"
         self._drift_due = True
+        return self._take_key()
+
+    def _wait(self, text: str, extra: Collection[str] = (), *, examples: bool = False) -> str | None:
+        """Show a text until the observer goes on. After a pause it is shown again."""
+        scene, keys = Scene(text=text, examples=examples), ("space", *self._go_on, *extra)
+        while (key := self._show_until(scene, keys)) == self._keys.pause:
+            self._pause(_ON_REQUEST)
         return key
 
     def _pause(self, why: str) -> None:
+        """Wait for the operator. None of the observer's keys will do."""
         self._recorder.log(Paused(why=why))
-        self._operator.say(f"Paused: {why}. {operator_keys(self._booth)}")
-        self._wait(self._texts.paused)
+        self._operator.say(f"Paused: {why}. {self._keys}")
+        self._show_until(Scene(text=self._texts.paused), ())
 
     def _recover(self, error: TrackerError) -> None:
         self._close_file()
-        self._pause(f"tracker fault, {error}. Check the cable and the Host PC, then press Space")
+        self._pause(f"tracker fault, {error}. Check the cable and the Host PC, then go on")
         self._calibrated = False
 
     def _prepare(self) -> None:
         """Do whatever is due before the next attempt."""
         state = self._state
-        key = self._take_key()
-        self._calibrated &= key != "c"
-        if key == "p":
-            self._pause("the operator pressed P")
+        if self._take_key() == self._keys.pause:
+            self._pause(_ON_REQUEST)
         elif self._aborts_in_row and self._aborts_in_row % self._task.trial.aborts_before_pause == 0:
             self._pause(f"{self._aborts_in_row} aborts in a row")
         if Part.of(state.queue[0]) != self._part:
@@ -154,7 +148,7 @@ class Sitting:
             if self._schedule.stage.performance:
                 tally = state.tally(part.block)
                 percent = f"{100 * tally.accuracy:.0f}" if tally.total else "–"
-                self._wait(self._texts.performance.replace("{percent}", percent), self._go_on)
+                self._wait(self._texts.performance.replace("{percent}", percent))
         self._ready_tracker(part.block)
         if self._reminder_due:
             self._reminder_due = False
@@ -173,14 +167,14 @@ class Sitting:
     def _end_part(self) -> None:
         ended, self._part = self._part, None
         if ended and ended.block == PRACTICE_BLOCK:
-            if self._wait(self._texts.warmup_over, {"w", *self._go_on}) == "w":
+            if self._wait(self._texts.warmup_over, {"w"}) == "w":
                 self._recorder.log(PracticeRepeated())
         elif ended:
             blocks = self._schedule.slots[-1].block
             text = self._texts.rest.replace("{block}", str(ended.block)).replace("{blocks}", str(blocks))
             self._hold(Scene(text=text), 0)  # on the screen while the file is fetched
             self._close_file()
-            self._wait(text, self._go_on)
+            self._wait(text)
         self._close_file()
 
     def _begin_part(self) -> None:
@@ -188,12 +182,21 @@ class Sitting:
         part = self._part = Part.of(self._state.queue[0])
         self._halfway_shown = self._past_halfway(part)
         self._reminder_due = part.block != PRACTICE_BLOCK or self._task.trial.reference == "reminders"
-        tasks = sorted({slot.task for slot in self._state.queue if Part.of(slot) == part})
-        texts = list(dict.fromkeys(self._task_texts.get(self._schedule.tasks[index].label, "") for index in tasks))
-        if texts != self._instructed:
-            self._instructed = texts
-            for text in filter(None, texts):
-                self._wait(text, self._go_on)
+        different: dict[str, Task] = {}
+        for index in sorted({slot.task for slot in self._state.queue if Part.of(slot) == part}):
+            task = self._schedule.tasks[index]
+            different.setdefault(self._task_texts.get(task.label) or task.name, task)
+        if list(different) != self._instructed:
+            self._instructed = list(different)
+            for task in different.values():
+                self._instruct(task)
+
+    def _instruct(self, task: Task) -> None:
+        if text := self._task_texts.get(task.label):
+            self._wait(text)
+        if self._texts.examples and self._booth.attended:
+            self._booth.display.load_examples(task)
+            self._wait(self._texts.examples, examples=True)
 
     def _ready_tracker(self, block: int) -> None:
         tracker = self._booth.tracker
@@ -226,22 +229,30 @@ class Sitting:
             for warning in edfs.fetch_pending(self._recorder.session, tracker, self._recorder.log):
                 self._operator.say(warning)
 
+    def _save(self, row: AttemptRow, samples: list[Sample] | None) -> None:
+        """Save an attempt and tell the operator. This falls into the time between trials, where no frame counts."""
+        self._recorder.save_attempt(row, samples)
+        if self._operator.progress:
+            trial_s = self._attempts_s / self._answered if self._answered else self._expected_s()
+            dropped = self._recorder.dropped_frames
+            self._operator.progress(progress(self._state, row, samples, trial_s=trial_s, dropped_frames=dropped))
+
+    def _expected_s(self) -> float:
+        return self._schedule.tasks[0].mean_seconds(reaction_s=0.5, feedback=True)
+
     def _attempt(self) -> None:
-        state = self._state
+        state, clock = self._state, self._booth.clock
         if self._poll():
             return
-        attempt = state.next_attempt(self._booth.display.refresh_hz)
-        row = AttemptRun(self._booth, attempt, self._eye, self._poll).run(state.streak, self._recorder.save_attempt)
+        attempt, start_s = state.next_attempt(self._booth.display.refresh_hz), clock.now()
+        row = AttemptRun(self._booth, attempt, self._eye, self._poll).run(state.streak, self._save)
+        self._attempts_s += clock.now() - start_s
+        self._answered += row.outcome in ANSWERED
         aborted = row.outcome not in ANSWERED and row.outcome is not Outcome.INTERRUPTED
         self._aborts_in_row = self._aborts_in_row + 1 if aborted else 0
         if self._aborts_in_row >= _HOPELESS_ABORTS:
             raise UserError(
                 f"{_HOPELESS_ABORTS} attempts in a row were aborted ({row.outcome}). Check [trial] and [observer]."
             )
-        if self._operator.progress:
-            total = len(self._schedule.slots)
-            where = "warm-up" if row.block == PRACTICE_BLOCK else f"block {row.block}"
-            self._operator.progress(
-                f"{where}, {total - len(state.queue)}/{total} trials, {state.aborts} aborts, "
-                f"{self._recorder.dropped_frames} dropped frames; last: {row.outcome} at level {attempt.level:.3g}"
-            )
+        if row.block == PRACTICE_BLOCK and self._booth.attended and (reason := self._texts.after(row.outcome)):
+            self._hold(Scene(text=reason), _REASON_S)

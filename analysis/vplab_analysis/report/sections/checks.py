@@ -153,7 +153,7 @@ def _quality(section: Section, sample: Sample) -> None:
     how = dict.fromkeys(sums, "sum") | dict.fromkeys(means, "mean") | {"validation_error_deg": "max"}
     table = sessions.groupby("participant", sort=False).agg(how).reset_index()
     table = table.drop(columns="dropped_frames") if sample.source == "imported" else table
-    names = sums | means | {"validation_error_deg": "worst validation (°)"}
+    names = sums | means | {"validation_error_deg": "worst validation, as the link gave it (°)"}
     section.table(table.rename(columns=names), "Each person’s data", folded=True)
 
 

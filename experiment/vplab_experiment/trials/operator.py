@@ -1,0 +1,112 @@
+"""The operator's side of a sitting: their keys, and what their terminal shows."""
+
+import math
+import statistics
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from vplab_core.errors import counted, listed
+from vplab_course.attempts import SessionState
+from vplab_course.schedule import PRACTICE_BLOCK
+from vplab_course.task import Task
+from vplab_course.trial import Phase
+from vplab_participants.entries import AttemptRow
+from vplab_participants.records import Session
+
+from vplab_experiment.devices.booth import Sample
+
+_GAZE_SAMPLES = 200  # enough for a median
+
+
+@dataclass(frozen=True)
+class Operator:
+    """The terminal."""
+
+    say: Callable[[str], None]
+    progress: Callable[[str], None] | None = None
+    stop: threading.Event = field(default_factory=threading.Event)
+    """Set by a signal, and treated like Esc."""
+
+
+class OperatorKeys(NamedTuple):
+    """The keys that act at any time, besides Esc. They are never among the observer's."""
+
+    pause: str
+    recalibrate: str | None
+
+    @classmethod
+    def beside(cls, tasks: Iterable[Task], *, tracker: bool) -> "OperatorKeys":
+        """Take P and C, or else End and Home, which no design can use."""
+        taken = {key for task in tasks for key in (*task.trial.keys, task.trial.continue_key)}
+        recalibrate = "home" if "c" in taken else "c"
+        return cls(pause="end" if "p" in taken else "p", recalibrate=recalibrate if tracker else None)
+
+    def __str__(self) -> str:
+        keys = [f"{self.pause.title()} pauses and goes on"]
+        if self.recalibrate:
+            keys.append(f"{self.recalibrate.title()} recalibrates")
+        return f"Keys: {', '.join(keys)}, Esc quits (the same command resumes)."
+
+
+def _aborts(state: SessionState) -> str:
+    reasons = [f"{count} {outcome.replace('_', ' ')}" for outcome, count in state.aborts.most_common()]
+    return ", ".join(reasons) or "none"
+
+
+def _accuracy(state: SessionState, blocks: Iterable[int]) -> str:
+    tallies = [state.tally(block) for block in blocks]
+    correct, total = sum(tally.correct for tally in tallies), sum(tally.total for tally in tallies)
+    return f"{correct / total:.0%} of {total}" if total else "no answer yet"
+
+
+def _levels(state: SessionState, block: int) -> str:
+    """List the next level of each track that goes on in this block."""
+    running = {(slot.task, slot.track) for slot in state.queue if slot.block == block and slot.level is None}
+    return listed(
+        f"{state.schedule.tasks[task].label} #{number}: {track.level:.3g}"
+        for (task, number), track in state.tracks.items()
+        if (task, number) in running
+    )
+
+
+def _eye(name: str, points: Sequence[tuple[float, float]]) -> str:
+    seen = [point for point in points if not math.isnan(point[0])]
+    if not seen:
+        return f"{name} eye not seen"
+    x, y = (statistics.median(axis) for axis in zip(*seen, strict=True))
+    place = f"{abs(x):.1f}° {'left' if x < 0 else 'right'}, {abs(y):.1f}° {'down' if y < 0 else 'up'}"
+    return f"{name} eye {place} (seen {len(seen) / len(points):.0%})"
+
+
+def _gaze(row: AttemptRow, samples: Sequence[Sample]) -> str:
+    """Say where each eye rested from the fixation point's onset to the go signal, or to the abort."""
+    start, end = row.onsets.get(Phase.FIXATION, 0), row.onsets.get(Phase.GO, math.inf)
+    some = samples[:: len(samples) // _GAZE_SAMPLES + 1]
+    held = [sample for sample in some if start <= sample[0] < end]
+    return f"{_eye('left', [sample[1:3] for sample in held])}; {_eye('right', [sample[3:5] for sample in held])}"
+
+
+def progress(
+    state: SessionState, row: AttemptRow, samples: Sequence[Sample] | None, *, trial_s: float, dropped_frames: int
+) -> str:
+    """Describe a session after an attempt. `trial_s` is the time that a trial takes, with its aborts."""
+    where = "warm-up" if row.block == PRACTICE_BLOCK else f"block {row.block} of {state.schedule.slots[-1].block}"
+    left = f"{counted(len(state.queue), 'trial')} and about {math.ceil(len(state.queue) * trial_s / 60)} min left"
+    lines = {
+        "Now": f"{where}; {left}",
+        "Correct": f"{_accuracy(state, [row.block])} in this block",
+        "Levels": _levels(state, row.block),
+        "Aborts": f"{_aborts(state)}; {counted(dropped_frames, 'dropped frame')}",
+        "Last": f"{row.outcome.replace('_', ' ')}, at level {row.level:.3g}",
+        "Gaze": "" if samples is None else _gaze(row, samples),
+    }
+    return "\n".join(f"{name:<9}{text}" for name, text in lines.items() if text)
+
+
+def summary(session: Session) -> str:
+    """Sum up all of a session so far, without its warm-up's answers."""
+    state = session.replay()
+    blocks = {slot.block for slot in state.schedule.slots} - {PRACTICE_BLOCK}
+    return f"Correct: {_accuracy(state, blocks)}. Aborts: {_aborts(state)}. Time: {session.seconds / 60:.0f} min."

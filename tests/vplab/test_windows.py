@@ -1,0 +1,75 @@
+"""What differs on Windows, on mocks of it."""
+
+import os
+import types
+from unittest import mock
+
+import pytest
+from helpers import lacking, person, settings_of
+from vplab_experiment.check import check_settings
+from vplab_experiment.devices.sound import Loudspeaker
+from vplab_experiment.needs import Needs
+from vplab_experiment.rig import RigSettings, SoundSettings
+
+
+def test_a_reason_is_not_taken_for_a_path(study, cli, monkeypatch):
+    study.enroll("p1")
+    monkeypatch.setattr("typer.core.os", types.SimpleNamespace(**vars(os) | {"name": "nt"}))
+    assert cli("exclude", study.folder, "p1", "--reason", "~/2 of $HOME")[0] == 0
+    assert person(study, "p1").exit.reason == "~/2 of $HOME"
+
+
+def test_import_expands_a_pattern_but_not_a_files_own_name(study, cli, tmp_path):
+    for name, label in {"a1.csv": "a", "a2.csv": "b", "b[1].csv": "c", "b1.csv": "unwanted"}.items():
+        (tmp_path / name).write_text(f"subject,session,correct\n{label},1,1\n")
+    assert cli("import", study.folder, tmp_path / "a*.csv", tmp_path / "b[1].csv")[0] == 0
+    assert sorted(study.status()["participant"]) == ["a", "b", "c"]
+
+
+def test_a_backslash_in_double_quotes_is_refused(study, cli):
+    (study.folder / "rig.toml").write_text(r'backup_folder = "D:\backup"')
+    code, _, err = cli("check", study.folder)
+    assert code == 2
+    assert "single quotes" in err
+
+
+def backup_finding(folder, study):
+    needs = Needs.of_courses([settings_of("keyboard").examples[0].course])
+    return check_settings(RigSettings(backup_folder=folder), needs, study)[-1]
+
+
+def test_check_finds_a_backup_folder_under_the_home_folder(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    (tmp_path / "drive").mkdir()
+    assert "cannot be written" not in backup_finding("~/drive", tmp_path).detail
+    assert not list((tmp_path / "drive").iterdir())
+
+
+def test_check_tries_a_folder_that_denies_writes_once(tmp_path):
+    with (
+        mock.patch("os.open", side_effect=PermissionError(13, "Access is denied")) as attempts,
+        mock.patch("tempfile._os", types.SimpleNamespace(**vars(os) | {"name": "nt"})),
+    ):
+        assert "Access is denied" in backup_finding(".", tmp_path).detail
+    assert attempts.call_count == 2  # the study's folder, and the backup's
+
+
+@pytest.mark.parametrize(("name", "index"), [("head", 2), ("Headphones MME", 0)])
+def test_a_sound_device_that_each_host_api_lists(monkeypatch, name, index):
+    try:
+        import sounddevice
+    except (ImportError, OSError):
+        lacking("needs sounddevice and PortAudio")
+    apis = [{"name": api} for api in ("MME", "Windows DirectSound", "Windows WASAPI")]
+    devices = [{"name": "Headphones (USB)", "hostapi": api, "max_output_channels": 2} for api in range(3)]
+    find = sounddevice._get_device_id  # noqa: SLF001  # its own matching of names
+
+    def query_devices(device=None, kind=None):
+        return devices if device is None else devices[find(device, kind, raise_on_error=True)]
+
+    monkeypatch.setattr(sounddevice, "query_hostapis", lambda api=None: apis if api is None else apis[api])
+    monkeypatch.setattr(sounddevice, "query_devices", query_devices)
+    with mock.patch("sounddevice.OutputStream", return_value=mock.Mock(samplerate=8000)) as stream:
+        Loudspeaker(SoundSettings(device=name), 0.1)
+    assert query_devices(stream.call_args.kwargs["device"], "output") is devices[index]
