@@ -62,9 +62,7 @@ def main():
     rng, totals = np.random.default_rng(0), np.zeros(2)
     with reproducible(options.threads, tf32=False):
         for group in design.groups[:2]:
-            learner = LearningRun(Canvas(design, NetworkSettings()), group, weights, device.type == "cpu").learner(
-                0, device
-            )
+            learner = LearningRun(Canvas(design, NetworkSettings()), group, weights, engine=None).learner(0, device)
             ours, theirs = learner.train(360, rng), authors_steps(learner, rng)
             next(theirs)
             rounds = [(seconds_per_step(ours, 72), seconds_per_step(theirs, 1)) for _ in range(5)]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import pandas as pd
 from rich.console import Console
-from vplab_core.errors import counted, require_extra
+from vplab_core.errors import UserError, counted, require_extra
 from vplab_core.settings import validate
 from vplab_participants.entries import Details
 from vplab_participants.register import need_reason
@@ -162,8 +162,18 @@ class Study:
         choices = Choices(rename or {}, _names(keep), _names(skip))
         return merge(self._open(), Path(other).expanduser().absolute(), choices, dry_run=dry_run)
 
-    def check(self) -> pd.DataFrame:
-        """Test the rig, and return each `check`, whether it is `ok`, and the `detail` of what to fix."""
+    def check(self, *, compute: bool = False, device: str = "auto") -> pd.DataFrame:
+        """Test the rig, and return each `check`, whether it is `ok`, and the `detail` of what to fix.
+
+        With `compute`, test instead that `device` trains networks as the CPU does, and time it.
+        """
+        if compute:
+            require_extra("model")
+            from vplab_model.check import check_compute
+
+            return pd.DataFrame(list(check_compute(device, self._open().settings.compute)))
+        if device != "auto":
+            raise UserError("--device goes with --compute.")
         from vplab_experiment.service import check_rig
 
         space = self._open()

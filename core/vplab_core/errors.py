@@ -2,6 +2,8 @@
 
 import difflib
 import importlib.util
+import platform
+import sys
 from collections.abc import Iterable
 
 
@@ -60,9 +62,17 @@ def require_extra(extra: str) -> None:
         "eyelink": ("psychopy", "pylink", "EyeLinkCoreGraphicsPsychoPy"),
         "model": ("torch", "torchvision", "trimesh", "submitit", "safetensors", "huggingface_hub"),
     }
+    newest = (3, 11) if sys.platform == "win32" else (3, 12)  # for PsychoPy, as in pyproject.toml
     for module in modules[extra]:
-        if importlib.util.find_spec(module) is None:
+        if importlib.util.find_spec(module) is not None:
+            continue
+        install = f'pip install ".[{extra}]"'
+        if module == "psychopy" and sys.version_info[:2] > newest:
             raise UserError(
-                f"This needs the '{extra}' extra ({module} is not installed). "
-                f'In your copy of the vplab repository, run: pip install ".[{extra}]"'
+                f"The booth needs PsychoPy, which has no build for Python {platform.python_version()} on this system. "
+                f"Make an environment with Python {newest[0]}.{newest[1]}, and in it run: {install}"
             )
+        raise UserError(
+            f"This needs the '{extra}' extra ({module} is not installed). "
+            f"In your copy of the vplab repository, run: {install}"
+        )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from vplab_core.checks import Finding
 from vplab_core.files import patiently
 from vplab_course.trial import Scene, to_frames
 from vplab_stimuli.geometry import Screen
@@ -26,14 +27,6 @@ _MEASURE_S = 3
 _SAMPLE_S = 0.5
 _SAMPLE_RATE_TOLERANCE = 0.1  # the rates on offer are a factor of two apart
 _PROBE_PX = 100
-
-
-class Finding(NamedTuple):
-    """The result of one check. If it failed, `detail` says what to fix."""
-
-    check: str
-    ok: bool
-    detail: str
 
 
 def _finding(check: str, faults: Sequence[str], otherwise: str) -> Finding:

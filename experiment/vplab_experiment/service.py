@@ -6,13 +6,14 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import get_args
 
+from vplab_core.checks import Finding
 from vplab_core.errors import UserError
 from vplab_core.provenance import timestamp
 from vplab_participants import formats, journal
 from vplab_participants.entries import EdfFetched, Tone
 from vplab_participants.records import JOURNAL, Person, Session
 
-from vplab_experiment.check import Finding, check_settings
+from vplab_experiment.check import check_settings
 from vplab_experiment.devices import edfs, eyelink
 from vplab_experiment.devices.hardware import Hardware
 from vplab_experiment.devices.virtual import VirtualDisplay

@@ -13,6 +13,8 @@ class SlurmSettings(Settings):
     """Unset, your default."""
     time_min: int = Field(120, ge=1)
     """The time limit of one run."""
+    requeues: int = Field(3, ge=0, le=100)
+    """How often a run that reaches that limit is queued again. A CNN goes on from its checkpoint."""
     memory_gb: int = Field(4, ge=1)
     """Memory for one run."""
     gpus: int = Field(0, ge=0, le=1)

@@ -13,7 +13,7 @@ from vplab_core.files import locked
 LOCK = "run.lock"
 
 
-def _slurm_jobs() -> set[str] | None:
+def slurm_jobs() -> set[str] | None:
     """Return the jobs that Slurm still holds, or None where it cannot be asked."""
     if shutil.which("squeue") is None:
         return None
@@ -32,6 +32,17 @@ def _in_use(folder: Path) -> bool:
         return True
 
 
+def held_outside_slurm(folder: Path) -> bool:
+    """Tell whether a run's lock is held, and not by a job that Slurm can be asked about."""
+    state = runs.read_state(folder)
+    return not (state and state.slurm_job) and _in_use(folder)
+
+
+def busy_note(folder: Path) -> str:
+    """Explain why a run was left alone. Without `flock`, a lock outlives a program killed on another machine."""
+    return f"Another program holds {folder / LOCK}. If none is running on any machine, delete that file."
+
+
 def run_folders(root: Path) -> list[Path]:
     """Return the folder of every run below `root` that was started or submitted."""
     return sorted({path.parent for name in (runs.RESULT, runs.STATE) for path in root.rglob(name)})
@@ -40,7 +51,7 @@ def run_folders(root: Path) -> list[Path]:
 def run_status(folders: Iterable[Path]) -> pd.DataFrame:
     """Return each run's `folder`, `state` and `error`. A run whose program is gone is `interrupted`."""
     states = {folder: runs.read_state(folder) for folder in folders}
-    held = _slurm_jobs() if any(state and state.slurm_job for state in states.values()) else None
+    held = slurm_jobs() if any(state and state.slurm_job for state in states.values()) else None
     rows = []
     for folder, state in states.items():
         if state is None:

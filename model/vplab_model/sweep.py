@@ -5,7 +5,7 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from vplab_core.workers import cores, pool
 
 from vplab_model.devices import find_devices, reproducible
 from vplab_model.settings import ComputeSettings
-from vplab_model.status import LOCK
+from vplab_model.status import LOCK, run_status
 
 _WORKER_BYTES = 1_500_000_000
 
@@ -72,12 +72,25 @@ def missing(jobs: Sequence[Job]) -> list[Job]:
     return todo
 
 
+def _take_lock(folder: Path, stack: ExitStack) -> bool:
+    """Hold a run's lock, or tell that another program has it. One that a killed Slurm job has left is broken."""
+    for _ in range(2):
+        with suppress(UserError):
+            stack.enter_context(locked(folder / LOCK, "busy", wait_s=0.5))
+            return True
+        state = runs.read_state(folder)
+        if state is None or state.slurm_job is None:
+            break
+        if state.slurm_job != _slurm_job() and run_status([folder])["state"].item() in ("queued", "running"):
+            break
+        (folder / LOCK).unlink(missing_ok=True)
+    return False
+
+
 def execute(job: Job, device: str, compute: ComputeSettings, show: Callable[[float], None] | None = None) -> None:
     """Do one job, and store its result or its failure. A job that another program is doing is left to it."""
     with ExitStack() as stack:
-        try:
-            stack.enter_context(locked(job.folder / LOCK, "busy", wait_s=0.5))
-        except UserError:
+        if not _take_lock(job.folder, stack):
             return
         if (job.folder / runs.RESULT).exists():
             return

@@ -1,7 +1,14 @@
+import contextlib
+import subprocess
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
-from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, configure
+from fake_cuda import CUDA, FakeCuda, install_cards
+from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, configure, copy_of
+from torch._subclasses import FakeTensorMode
+from vplab_core.runs import read_runs
 from vplab_course.forms.design import Design
 from vplab_model.devices import find_devices, reproducible
 from vplab_model.learning.images import Canvas
@@ -17,7 +24,7 @@ needs_gpu = pytest.mark.skipif(GPU == "cpu", reason="needs a GPU")
 
 def learner(device, **settings):
     design = Design(groups=TWO_GROUPS)
-    run = LearningRun(Canvas(design, NetworkSettings(**settings)), design.groups[1], Weights(None, "random"), False)
+    run = LearningRun(Canvas(design, NetworkSettings(**settings)), design.groups[1], Weights(None, "random"), "plain")
     return run.learner(0, torch.device(device))
 
 
@@ -36,8 +43,7 @@ def learner(device, **settings):
     ],
 )
 def test_choosing_devices(monkeypatch, gpus, apple, name, found):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    install_cards(monkeypatch, gpus)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: apple)
     if found:
         assert find_devices(name) == found
@@ -59,6 +65,107 @@ def test_a_training_step_stays_on_the_device_and_reads_nothing_back(backbone):
     # The meta device holds no values: reading one, or mixing in a tensor from the CPU, raises.
     accuracies = list(learner("meta", backbone=backbone).train(2, np.random.default_rng(0)))
     assert [accuracy.device.type for accuracy in accuracies] == ["meta"] * 2
+
+
+@pytest.mark.parametrize(
+    ("cards", "cuda", "hidden", "says"),
+    [
+        ({"count": 0}, None, False, "is a build for CPUs, and cannot use the RTX 4090"),
+        ({"count": 0}, "13.0", False, "Update the NVIDIA driver"),
+        ({"capability": (7, 0)}, "13.0", False, "has no code for the Fake card"),
+        ({"count": 0}, "13.0", True, None),
+    ],
+)
+def test_a_card_that_torch_cannot_use_is_named_with_the_remedy(study, cli, monkeypatch, cards, cuda, hidden, says):
+    install_cards(monkeypatch, **cards)
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "" if hidden else "0")
+    monkeypatch.setattr("vplab_model.devices.shutil", mock.Mock())
+    listing = mock.Mock(SubprocessError=subprocess.SubprocessError, **{"run.return_value.stdout": "RTX 4090\n"})
+    monkeypatch.setattr("vplab_model.devices.subprocess", listing)
+    assert find_devices("auto") == ["cpu"]
+    out = cli("simulate", study.folder, "--group", "unknown")[1]
+    assert ("USING THE CPU" in out) == (says is not None)
+    if says:
+        assert says in out
+        assert says in cli("simulate", study.folder, "--device", "cuda")[2]
+
+
+@pytest.mark.parametrize(("capability", "usable"), [((7, 0), False), ((7, 5), True), ((8, 9), True), ((12, 0), True)])
+def test_which_cards_a_build_of_torch_can_use(monkeypatch, capability, usable):
+    install_cards(monkeypatch, capability=capability)
+    assert find_devices("auto") == ["cuda:0" if usable else "cpu"]
+
+
+MIXES = {
+    "adding": lambda card, host: card + host,
+    "adding a scalar": lambda card, host: card + host.sum(),
+    "joining": lambda card, host: torch.cat([card, host]),
+    "multiplying matrices": lambda card, host: card[None] @ host[:, None],
+    "indexing": lambda card, host: card[host.long()],
+    "selecting": lambda card, host: card.index_select(0, host.long()),
+    "moving there": lambda card, host: card + host.to(card),
+    "moving back": lambda card, host: card.cpu() + host,
+    "a new tensor": lambda card, host: card.new_zeros(2) + host,
+}
+
+
+@pytest.mark.skipif(torch.version.cuda is None, reason="torch fakes a GPU's tensors only in its CUDA build")
+@pytest.mark.parametrize("mix", MIXES)
+def test_our_fake_card_mixes_devices_as_torchs_fake_tensors_do(mix):
+    def outcome(mode):
+        with mode, contextlib.suppress(RuntimeError):
+            return MIXES[mix](torch.ones(2, device=CUDA), torch.ones(2)).device
+
+    assert outcome(FakeCuda()) == outcome(FakeTensorMode())
+
+
+@pytest.fixture
+def card(monkeypatch):
+    install_cards(monkeypatch)
+    return FakeCuda()
+
+
+@pytest.mark.parametrize("options", [{}, {"engine": "fast"}, {"backbone": "resnet18"}])
+def test_the_two_stream_study_on_a_fake_card_equals_the_cpus(study, card, options):
+    configure(study, groups=TWO_GROUPS[:1], network=TINY_NETWORK | {"weights": "random"})
+    on_cpu = copy_of(study, "cpu")
+    on_cpu.simulate(device="cpu", **{"engine": "plain"} | options)
+    with card:
+        study.simulate(**options)
+    (result,) = read_runs(study.folder / "simulations").results.values()
+    assert (result.details["device"], result.details["engine"]) == ("cuda:0", options.get("engine", "plain"))
+    assert study.tables()["layers"].equals(on_cpu.tables()["layers"])
+
+
+def test_the_invariance_study_runs_and_resumes_on_a_fake_card(study, card):
+    settings = {"networks": ["small", "small-same-different"], "checkpoint_interval_s": 0, "keep_weights": True}
+    configure(study, invariance=TINY_CNN | settings | {"transformations": ["contrast"], "max_steps": 2})
+    with card:
+        with mock.patch("vplab_model.invariance.run.write_atomic", side_effect=OSError), pytest.raises(UserError):
+            study.invariance()
+        assert len(list(study.folder.rglob("checkpoint.pt"))) == 4
+        study.invariance()
+        study.invariance(estimate=True)
+    devices = [result.details["device"] for result in read_runs(study.folder / "invariance").results.values()]
+    assert devices == ["cuda:0"] * 7
+
+
+def test_check_compute_compares_a_card_with_the_cpu_and_notices_wrong_arithmetic(study, card, monkeypatch):
+    def wrong_on_the_card(logits, labels):
+        return torch.nn.functional.cross_entropy(logits, labels) * (1.2 if logits.is_cuda else 1)
+
+    monkeypatch.setattr("vplab_model.learning.training.functional", mock.Mock(cross_entropy=wrong_on_the_card))
+    with card:
+        findings = study.check(compute=True).set_index("check")
+    assert dict(findings["ok"]) == {"device": True, "two-stream network on cuda:0": False, "CNN on cuda:0": True}
+    assert "Fake card" in findings["detail"]["device"]
+
+
+@pytest.mark.gpu
+@needs_gpu
+def test_a_gpu_passes_its_check(study):
+    assert study.check(compute=True)["ok"].all()
 
 
 @pytest.mark.gpu

@@ -103,7 +103,8 @@ def test_the_pooling_that_replaces_torchs_equals_it(side, size):
 def test_each_of_the_papers_networks_is_built_and_gives_its_output(name):
     with torch.device("meta"):
         network = Network(name, 10, InvarianceSettings(image_px=128), 0, 1)
-        assert network(torch.zeros(2, 1, 128, 128)).shape == (2, 512 if name == "same-different" else 10)
+    output = network(torch.zeros(2, 1, 128, 128, device="meta"))  # a tensor that it made on the CPU would raise
+    assert output.shape == (2, 512 if name == "same-different" else 10)
 
 
 def test_another_layer_is_read_before_its_in_place_relu():

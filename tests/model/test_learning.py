@@ -29,7 +29,7 @@ def tiny(study):
 def test_the_network_is_torchvisions_alexnet_with_the_authors_loss(weights, tmp_path):
     group = PAPER.groups[0].model_copy(update={"offsets_deg": (1.0, 2.0)})
     canvas = Canvas(PAPER, NetworkSettings())
-    learner = LearningRun(canvas, group, find_weights("alexnet", str(weights), tmp_path), True).learner(0, CPU)
+    learner = LearningRun(canvas, group, find_weights("alexnet", str(weights), tmp_path), "fast").learner(0, CPU)
     learner.network.double()
     list(learner.train(3, np.random.default_rng(0)))
 

@@ -2,13 +2,21 @@ import os
 import shutil
 import signal
 
+import filelock
 import psutil
 import pytest
-from helpers import TINY_NETWORK, TWO_GROUPS, configure, snapshot, start, wait_for
+from fake_cuda import FakeCuda, install_cards
+from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, configure, snapshot, start, wait_for
 from rich.console import Console
+from submitit.core.job_environment import SignalHandler
+from submitit.core.utils import DelayedSubmission, JobPaths
+from submitit.slurm.slurm import SlurmJobEnvironment
+from vplab_core import runs
+from vplab_model.learning.training import Learner
 from vplab_model.settings import ComputeSettings
-from vplab_model.status import run_status
+from vplab_model.status import run_folders, run_status
 from vplab_model.sweep import Job, Measurements, run_here
+from vplab_stimuli.objects import procedural
 
 from vplab import UserError
 
@@ -68,18 +76,34 @@ def test_a_worker_that_dies_fails_only_its_own_run(tmp_path):
     assert list(run_status(job.folder for job in jobs)["state"]) == ["failed", "done", "done", "done"]
 
 
-@pytest.mark.skipif(os.name != "posix", reason="the stand-ins for Slurm's programs are shell scripts")
-def test_slurm_gets_one_array_with_the_settings_and_nothing_twice(tiny, tmp_path, monkeypatch):
+@pytest.fixture
+def cluster(tmp_path, monkeypatch):
+    """Stand-ins for Slurm's programs. Jobs are numbered from 7, and stay in the file `queue` until a test edits it."""
+    if os.name != "posix":
+        pytest.skip("the stand-ins for Slurm's programs are shell scripts")
     scripts = {
-        "sbatch": f'cd {tmp_path}; cat "$1" >> submitted; echo 7_0 7_1 > queue; echo Submitted batch job 7',
-        "squeue": f"cat {tmp_path}/queue",
+        "sbatch": 'cat "$1" >> submitted; n=$(($(cat last) + 1)); echo $n > last; echo $n ${n}_0 ${n}_1 >> queue; '
+        "echo Submitted batch job $n",
+        "squeue": "cat queue",
+        "scontrol": 'echo "$@" >> controlled',
         "srun": "",
         "sacct": "",
     }
+    (tmp_path / "last").write_text("6")
+    (tmp_path / "queue").touch()
     for name, body in scripts.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).write_text(f"#!/bin/sh\ncd {tmp_path}; {body}\n")
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    return tmp_path
+
+
+def task_of(study, name):
+    """Return what submitit stored for a task, to do it as a node would."""
+    return DelayedSubmission.load(study.folder / "logs" / f"{name}_submitted.pkl")
+
+
+def test_slurm_gets_one_array_with_the_settings_and_nothing_twice(tiny, cluster, tmp_path):
     slurm = {
         "partition": "gpu",
         "account": "lab",
@@ -108,3 +132,79 @@ def test_slurm_gets_one_array_with_the_settings_and_nothing_twice(tiny, tmp_path
     assert list(tiny.runs()["state"]) == ["interrupted", "queued"]
     with pytest.raises(UserError, match="array_limit"):
         tiny.simulate(slurm=True, jobs=2)
+
+
+def test_a_node_chooses_the_engine_and_never_leaves_its_gpu_idle(tiny, cluster, monkeypatch):
+    install_cards(monkeypatch, count=0)
+    configure(tiny, compute={"slurm": {"gpus": 1}})
+    tiny.simulate(slurm=True, groups=["fixed"])
+    task_of(tiny, "7").result()
+    assert "no device 'cuda'" in tiny.runs()["error"].item()
+    configure(tiny, compute={"slurm": {"options": {"gres": "gpu:a100:1"}}})
+    tiny.simulate(slurm=True, groups=["fixed"])
+    install_cards(monkeypatch)
+    with FakeCuda():
+        task_of(tiny, "8").result()
+    (result,) = runs.read_runs(tiny.folder / "simulations").results.values()
+    assert result.details["engine"] == "plain"
+
+
+def test_a_task_whose_time_is_up_is_requeued_and_at_last_says_so(tiny, cluster, monkeypatch):
+    configure(tiny, compute={"slurm": {"requeues": 1, "time_min": 5}})
+    tiny.simulate(slurm=True, groups=["fixed"])
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+
+    def attempt():
+        task = task_of(tiny, "7")
+        handler = SignalHandler(SlurmJobEnvironment(), JobPaths(tiny.folder / "logs", "7"), task)
+        monkeypatch.setattr(Learner, "probe", lambda self: handler.checkpoint_and_try_requeue(signal.SIGUSR2))
+        task.result()
+
+    with pytest.raises(SystemExit):
+        attempt()
+    attempt()
+    assert (cluster / "controlled").read_text() == "requeue 7\n"
+    assert "Raise time_min" in tiny.runs()["error"].item()
+
+
+def test_meshes_are_rendered_in_jobs_and_a_broken_one_holds_nothing_up(study, cluster, monkeypatch):
+    build = procedural.build
+    monkeypatch.setattr(procedural, "build", lambda *key: 1 / 0 if key == ("table", 0) else build(*key))
+    configure(study, invariance=TINY_CNN | {"test_objects_per_class": 2}, compute={"slurm": {"gpus": 1}})
+    for _ in range(2):
+        study.invariance(slurm=True)
+    assert not (study.folder / "cache").exists()
+    script = (cluster / "submitted").read_text()
+    assert script.count("--dependency=afterany:7") == 1
+    assert "--gres" not in script
+    task_of(study, "7").result()
+    assert len(list(study.folder.glob("cache/*/*.unusable"))) == 1
+    task_of(study, "8").result()
+    assert len(study.runs()) == 4
+    (cluster / "queue").write_text("")
+    study.invariance(slurm=True)
+    assert (cluster / "submitted").read_text().count("--gres=gpu:1") == 2
+
+
+@pytest.mark.parametrize("slurm_job", [None, "5"])
+def test_a_lock_that_outlives_its_program_is_broken_or_named(tiny, cluster, cli, monkeypatch, slurm_job):
+    monkeypatch.setattr("filelock.FileLock", filelock.SoftFileLock)  # which it becomes where there is no flock
+    tiny.simulate(slurm=True, groups=["fixed"])
+    (folder,) = run_folders(tiny.folder / "simulations")
+    runs.write_state(folder, runs.State(state="running", slurm_job=slurm_job))
+    (folder / "run.lock").write_text("4321\nanother-node\n")
+    out = cli("simulate", tiny.folder, "--group", "fixed")[1]
+    assert (folder / "result.json").exists() == bool(slurm_job)
+    assert ("run.lock. If none is running" in out) != bool(slurm_job)
+
+
+def test_a_requeued_task_breaks_its_own_lock_but_no_living_jobs(tiny, cluster, monkeypatch):
+    monkeypatch.setattr("filelock.FileLock", filelock.SoftFileLock)
+    tiny.simulate(slurm=True, groups=["fixed"])
+    (folder,) = run_folders(tiny.folder / "simulations")
+    (folder / "run.lock").write_text("4321\nanother-node\n")
+    tiny.simulate(groups=["fixed"])
+    assert not (folder / "result.json").exists()
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    task_of(tiny, "7").result()
+    assert (folder / "result.json").exists()

@@ -7,13 +7,17 @@ import typer
 from vplab_core.errors import UserError
 
 import vplab
-from vplab.cli.common import Decimal, Folder, Participant, app, open_study, show
+from vplab.cli.common import Decimal, Device, Folder, Participant, app, open_study, show
 
 
 @app.command()
-def check(folder: Folder) -> None:
+def check(
+    folder: Folder,
+    compute: Annotated[bool, typer.Option("--compute", help="Test the device that trains networks instead.")] = False,
+    device: Device = "auto",
+) -> None:
     """Is this rig ready? Exits 1 if it is not."""
-    findings = open_study(folder).check()
+    findings = open_study(folder).check(compute=compute, device=device)
     show(findings.assign(ok=findings["ok"].map({True: "ok", False: "FAILED"})))
     if not findings["ok"].all():
         raise typer.Exit(1)

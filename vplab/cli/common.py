@@ -24,6 +24,7 @@ app = typer.Typer(
 )
 
 Folder = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
+Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]|mps")]
 Participant = Annotated[str, typer.Argument(metavar="ID", help="The person's pseudonymous ID.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 Decimal = Annotated[str | None, typer.Option(metavar="point|comma", help="The decimal mark, where it is ambiguous.")]

@@ -5,10 +5,9 @@ from typing import Annotated
 
 import typer
 
-from vplab.cli.common import Folder, app, open_study, show, whole_numbers
+from vplab.cli.common import Device, Folder, app, open_study, show, whole_numbers
 
 Count = Annotated[int | None, typer.Option(metavar="N", help="In place of study.toml's.")]
-Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]|mps")]
 Jobs = Annotated[int | None, typer.Option(metavar="N", help="Runs at once. By default, one for each core or GPU.")]
 Slurm = Annotated[bool, typer.Option("--slurm", help="Submit a job array, as set in [compute.slurm].")]
 Names = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this one. May be repeated.")]

@@ -140,7 +140,7 @@ class EyeLink:
 
     def probe(self, frames: Iterable[object]) -> Stream:
         """Configure the tracker, and read its samples while these frames pass. Nothing is recorded to a file."""
-        link, stamps_ms, eyes = self._link, [], set()
+        link, stamps_ms, eyes = self._link, [], set[str]()
         with _guarded("reading samples"):
             self._configure()
             if code := link.startRecording(0, 0, 1, 1):

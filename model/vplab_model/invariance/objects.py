@@ -1,5 +1,6 @@
 """Choosing the objects to train and test on, and rendering them in parallel."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,11 +13,13 @@ from vplab_core.provenance import fingerprint
 from vplab_core.workers import pool
 from vplab_stimuli.objects.catalogue import Catalogue, procedural_catalogue, read_catalogue
 from vplab_stimuli.objects.photos import cache_photos
-from vplab_stimuli.objects.render import Shape, cache_views
+from vplab_stimuli.objects.render import Shape, cache_views, was_tried
 from vplab_stimuli.objects.views import ViewSet
 
 from vplab_model.invariance.measures import CANDIDATES
 from vplab_model.invariance.settings import InvarianceSettings
+
+_SHAPES_A_TASK = 100
 
 
 @dataclass(frozen=True)
@@ -68,12 +71,30 @@ def _render_all(shapes: Sequence[Shape], side_px: int, cache: Path, workers: int
         yield from executor.map(cache_views, *arguments, chunksize=4)
 
 
+def _cache(folder: Path) -> Path:
+    return (folder / "cache").absolute()
+
+
+def _render(shapes: Sequence[Shape], side_px: int, cache: Path) -> None:
+    for shape in shapes:
+        cache_views(shape, side_px, cache)
+
+
+def rendering_left(folder: Path, settings: InvarianceSettings) -> list[Callable[[], None]]:
+    """Return work that fills the cache, in pieces for a cluster. There is none if it is full."""
+    shapes = [shape for part in select_shapes(folder, settings)[1].values() for shape in part]
+    side_px, cache = settings.image_px, _cache(folder)
+    parts = [shapes[start : start + _SHAPES_A_TASK] for start in range(0, len(shapes), _SHAPES_A_TASK)]
+    left = [part for part in parts if not all(was_tried(shape, side_px, cache) for shape in part)]
+    return [functools.partial(_render, part, side_px, cache) for part in left]
+
+
 def prepare_objects(
     folder: Path, settings: InvarianceSettings, workers: int, console: Console, say: Callable[[str], None]
 ) -> Objects:
     """Render whatever the cache in the study's `folder` lacks. Broken meshes and copies are named and skipped."""
     catalogue, chosen = select_shapes(folder, settings)
-    cache, side, tests = (folder / "cache").absolute(), settings.image_px, {}
+    cache, side, tests = _cache(folder), settings.image_px, {}
     if settings.photos is not None:
         tests["photos"] = cache_photos(
             folder / settings.photos, side, settings.photo_gain, cache, catalogue.training, say

@@ -23,11 +23,11 @@ def plan_runs(
     groups: Sequence[TiltGroup],
     *,
     engine: str | None,
-    on_cpu: bool,
     say: Callable[[str], None],
 ) -> list[Job]:
     """Return a job for each variant, group and run, below `root`. Weights are fetched and checked first."""
-    fast = choose("engine", engine or ("fast" if on_cpu else "plain"), ("fast", "plain")) == "fast"
+    if engine is not None:
+        choose("engine", engine, ("fast", "plain"))
     jobs: dict[Path, Job] = {}
     for variant in settings.variants():
         weights = find_weights(variant.backbone, variant.weights, root.parent)
@@ -42,9 +42,9 @@ def plan_runs(
         work = {}
         for group in groups:
             notes += [f"{name}: {note}" for note in _check(canvas, group)]
-            obstacle = _fast_obstacle(canvas, group) if fast else None
+            obstacle = _fast_obstacle(canvas, group) if engine != "plain" else None
             notes += [f"{name}: the plain engine takes over, because {obstacle}."] if obstacle else []
-            work[group.name] = LearningRun(canvas, group, weights, fast and not obstacle)
+            work[group.name] = LearningRun(canvas, group, weights, "plain" if obstacle else engine)
         for note in dict.fromkeys(notes):
             say(note)
         for run in range(1, variant.runs + 1):

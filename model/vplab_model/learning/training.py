@@ -114,7 +114,8 @@ class LearningRun:
     canvas: Canvas
     group: TiltGroup
     weights: Weights
-    fast: bool
+    engine: str | None
+    """"fast" or "plain". None is the fast one on a CPU alone, and is settled where the run is done."""
 
     def learner(self, seed: int, device: torch.device) -> Learner:
         """Build the network. Random weights depend on `seed` alone."""
@@ -123,7 +124,8 @@ class LearningRun:
         backbone = make_backbone(settings.backbone)
         if self.weights.path:
             backbone.load_state_dict(read_weights(settings.backbone, self.weights.path))
-        return Learner(self.canvas, self.group, TwoStream(backbone, settings).to(device), fast=self.fast)
+        fast = device.type == "cpu" if self.engine is None else self.engine == "fast"
+        return Learner(self.canvas, self.group, TwoStream(backbone, settings).to(device), fast=fast)
 
     def __call__(self, context: Context) -> Measurements:
         """Train, and measure at step 0 and at each checkpoint."""
@@ -147,7 +149,7 @@ class LearningRun:
             "batches": pd.DataFrame({"step": range(settings.steps), "accuracy": torch.stack(batches).tolist()}),
             "distances": pd.DataFrame(self._distances(learner, float(batches[0]), checkpoints[-1]["accuracy"], rng)),
         }
-        return Measurements(tables, {"engine": "fast" if self.fast else "plain"})
+        return Measurements(tables, {"engine": "fast" if isinstance(learner.engine, FastEngine) else "plain"})
 
     def _checkpoint(self, learner: Learner, step: int, baseline: float, rng: np.random.Generator) -> dict[str, Any]:
         accuracy = learner.accuracy(learner.conditions, rng)

@@ -20,6 +20,7 @@ from vplab_stimuli.objects import procedural
 from vplab_stimuli.objects.views import VIEWPOINTS, direction, is_cached
 
 _LONGEST_SIDE, _DISTANCE, _FIELD_OF_VIEW_DEG = 3, 4, 60
+_UNUSABLE = ".unusable"
 _AMBIENT, _DIFFUSE = 30, 130  # grey levels, which leave room to brighten
 
 
@@ -102,14 +103,36 @@ def render(triangles: NDArray[np.float64], side_px: int) -> NDArray[np.uint8]:
     return views.reshape(-1, side_px, side_px)
 
 
+def _views_file(shape: Shape, side_px: int, cache: Path) -> Path:
+    return cache / f"{side_px}px" / f"{shape.key()}.views"
+
+
+def was_tried(shape: Shape, side_px: int, cache: Path) -> bool:
+    """Tell whether a shape is rendered, or is known to be unusable."""
+    try:
+        path = _views_file(shape, side_px, cache)
+    except (UserError, OSError):
+        return True
+    return is_cached(path, len(VIEWPOINTS), side_px) or path.with_suffix(_UNUSABLE).exists()
+
+
 def cache_views(shape: Shape, side_px: int, cache: Path) -> Path | str:
     """Return the file with a shape's views, rendering it if need be, or the reason why the mesh is unusable."""
     try:
-        path = cache / f"{side_px}px" / f"{shape.key()}.views"
+        path = _views_file(shape, side_px, cache)
     except (UserError, OSError) as error:
         return str(error)
     if is_cached(path, len(VIEWPOINTS), side_px):
         return path
+    views = _render_or_reason(shape, side_px)
+    if isinstance(views, str):
+        write_atomic(path.with_suffix(_UNUSABLE), views, sync=False)
+        return views
+    write_atomic(path, views.tobytes(), sync=False)
+    return path
+
+
+def _render_or_reason(shape: Shape, side_px: int) -> NDArray[np.uint8] | str:
     require_ray_caster()
     logging.getLogger("trimesh").setLevel(logging.ERROR)
     try:
@@ -117,7 +140,4 @@ def cache_views(shape: Shape, side_px: int, cache: Path) -> Path | str:
             views = render(shape.triangles(), side_px)
     except Exception as error:  # noqa: BLE001 - trimesh's readers raise many kinds for a broken file
         return str(error) if isinstance(error, UserError) else f"it cannot be read ({type(error).__name__}: {error})"
-    if not views.any():
-        return "nothing of it is visible"
-    write_atomic(path, views.tobytes(), sync=False)
-    return path
+    return views if views.any() else "nothing of it is visible"

@@ -1,0 +1,11 @@
+"""What `vplab check` finds, of a booth or of a device to compute on."""
+
+from typing import NamedTuple
+
+
+class Finding(NamedTuple):
+    """The result of one check. If it failed, `detail` says what to fix."""
+
+    check: str
+    ok: bool
+    detail: str

@@ -1,0 +1,97 @@
+"""Does this device train networks as the CPU does, and how fast?"""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from vplab_core.checks import Finding
+from vplab_core.errors import UserError
+from vplab_course.forms.design import Design, TiltGroup
+from vplab_stimuli.objects.views import VIEWPOINTS, ViewSet
+
+from vplab_model.devices import describe, find_devices, idle_card, reproducible
+from vplab_model.invariance.batches import Images
+from vplab_model.invariance.run import build_network
+from vplab_model.invariance.settings import InvarianceSettings
+from vplab_model.invariance.training import Trainer
+from vplab_model.learning.images import Canvas
+from vplab_model.learning.settings import NetworkSettings
+from vplab_model.learning.training import LearningRun
+from vplab_model.learning.weights import Weights
+from vplab_model.settings import ComputeSettings
+
+_STEPS = 3
+_TOLERANCE = 0.02  # rounding alone gives far less, and a wrong kernel far more
+_OBJECTS = 4
+
+
+class _Trained(NamedTuple):
+    values: NDArray[np.float64]
+    step_s: float
+
+
+def _two_stream(device: str, engine: str | None = None) -> _Trained:
+    """Train from random weights, and return the readout."""
+    group = TiltGroup(name="check", offsets_deg=(4, 8))
+    run = LearningRun(Canvas(Design(groups=(group,)), NetworkSettings()), group, Weights(None, "random"), engine)
+    learner = run.learner(0, torch.device(device))
+    steps = learner.train(1 + _STEPS, np.random.default_rng(0))
+    float(next(steps))  # the first step also compiles kernels, and reading a value waits for the device
+    start = time.perf_counter()
+    float(sum(steps))
+    step_s = (time.perf_counter() - start) / _STEPS
+    return _Trained(learner.network.readout.detach().cpu().double().numpy(), step_s)
+
+
+def _cnn(device: str) -> _Trained:
+    """Train the small network on objects of noise, and return its losses."""
+    settings, rng = InvarianceSettings(mixed_precision=False), np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        files = tuple(Path(folder, str(number)) for number in range(_OBJECTS))
+        for file in files:
+            file.write_bytes(rng.bytes(settings.image_px**2) * len(VIEWPOINTS))
+        images = Images(ViewSet(files, tuple(file.name for file in files), settings.image_px), torch.device(device))
+        torch.manual_seed(0)
+        trainer = Trainer(build_network("small", "rotation", images, settings), images, "rotation", settings)
+        losses, start = [trainer.step(0)], time.perf_counter()
+        losses += [trainer.step(seed) for seed in range(1, 1 + _STEPS)]
+        return _Trained(np.array(losses), (time.perf_counter() - start) / _STEPS)
+
+
+def _compare(name: str, train: Callable[[str], _Trained], device: str, reference: _Trained) -> Finding:
+    check = f"{name} on {device}"
+    try:
+        first, again = train(device), train(device)
+    except RuntimeError as error:
+        return Finding(check, False, f"It fails: {error}. Update the driver and torch, or use --device cpu.")
+    difference = np.abs(first.values - reference.values).max() / np.abs(reference.values).max()
+    repeats = "the same" if np.array_equal(first.values, again.values) else "NOT the same to the last digit"
+    detail = (
+        f"{1000 * again.step_s:.0f} ms a step. After {1 + _STEPS} steps it differs by {difference:.3%} from plain "
+        f"torch on the CPU ({1000 * reference.step_s:.0f} ms a step). A second run is {repeats}."
+    )
+    if difference <= _TOLERANCE:
+        return Finding(check, True, detail)
+    return Finding(check, False, f"{detail} That is too much. Turn compute.tf32 off, or use --device cpu.")
+
+
+def check_compute(name: str, compute: ComputeSettings) -> Iterator[Finding]:
+    """Name each device that `name` stands for, and try a few steps of both studies on it."""
+    try:
+        devices = find_devices(name)
+    except UserError as error:
+        yield Finding("device", False, str(error))
+        return
+    yield Finding("device", True, f"{'; '.join(map(describe, devices))}. torch {torch.__version__}.")
+    if name == "auto" and (trouble := idle_card()):
+        yield Finding("NVIDIA card", False, trouble)
+    with reproducible(compute.threads, tf32=compute.tf32):
+        two_stream, cnn = _two_stream("cpu", engine="plain"), _cnn("cpu")
+        for device in devices:
+            yield _compare("two-stream network", _two_stream, device, two_stream)
+            yield _compare("CNN", _cnn, device, cnn)
