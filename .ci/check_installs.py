@@ -58,6 +58,9 @@ def check():
         run(vplab, "run", f"{name} study", "p1", "--gaze", "mouse", status=2, says='pip install ".[booth]"')
     vplab = install("booth", f"{wheel}[booth]", absent=["torch"])
     rig = ["--gaze", "simulated"] if "--window" in sys.argv else ["--headless"]
+    if sys.version_info[:2] > ((3, 11) if os.name == "nt" else (3, 12)):
+        run(vplab, "run", "booth study", "p1", "--gaze", "mouse", status=2, says="Make an environment with Python")
+        rig = ["--headless"]
     run(vplab, "run", "booth study", "p1", *rig, says="is finished")
     vplab = install("model", f"{wheel}[model]", absent=["psychopy"])
     run(vplab, "simulate", "model study", "--weights", "random", "--runs", "2", "--steps", "2", says="accuracy")

@@ -69,7 +69,7 @@ def start(*arguments, **options):
     """Start the command as a process of its own."""
     command = [sys.executable, "-m", "vplab", *map(str, arguments)]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    return subprocess.Popen(command, text=True, **pipes | options)
+    return subprocess.Popen(command, encoding="utf-8", **pipes | options)
 
 
 def wait_for(condition, seconds=120):

@@ -1,6 +1,7 @@
 """`Study`: from Python, everything that the commands do."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -9,6 +10,7 @@ import pandas as pd
 from rich.console import Console
 from vplab_core.errors import UserError, counted, require_extra
 from vplab_core.settings import validate
+from vplab_core.terminal import allow_any_text
 from vplab_participants.entries import Details
 from vplab_participants.register import need_reason
 
@@ -39,6 +41,7 @@ class Study:
     """
 
     def __init__(self, folder: PathLike, *, output: TextIO | None = None) -> None:
+        allow_any_text(output or sys.stdout)
         self._folder, self._console = Path(folder).expanduser().absolute(), Console(file=output)
         self._open()
 

@@ -1,6 +1,7 @@
 """What differs between the terminals of Windows and those of other systems."""
 
 import glob
+import io
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,6 +18,12 @@ def someone_can_type() -> bool:
         handle, mode = ctypes.wintypes.HANDLE(msvcrt.get_osfhandle(sys.stdin.fileno())), ctypes.wintypes.DWORD()
         return bool(ctypes.windll.kernel32.GetConsoleMode(handle, ctypes.byref(mode)))
     return True
+
+
+def allow_any_text(stream: object, encoding: str | None = None) -> None:
+    """Keep printing from raising on a name such as Łódź, which the code page of redirected output may lack."""
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(encoding=encoding, errors="replace")
 
 
 def expand_patterns(patterns: Iterable[Path]) -> list[Path]:

@@ -7,11 +7,12 @@ import sys
 import tempfile
 import time
 import tomllib
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ANSWERED, beh, configure, person, start, wait_for
+from helpers import ANSWERED, beh, configure, lacking, person, start, wait_for
 from vplab_experiment.screen.luminance import LEVELS
 
 WIDTH, HEIGHT = 1280, 720
@@ -37,6 +38,8 @@ class Desktop:
 
 @pytest.fixture(scope="module")
 def desktop(program):
+    if find_spec("psychopy") is None:
+        lacking("needs PsychoPy, which has no build for this Python")
     for name in ("Xvfb", "xdotool", "pulseaudio", "parec"):
         program(name)
     with tempfile.TemporaryDirectory() as name:  # short, for it holds a socket

@@ -7,6 +7,7 @@ import pytest
 import torch
 import trimesh
 from helpers import SEED, TINY_CNN, configure
+from torch._subclasses import FakeTensorMode
 from torchvision.transforms import functional as reference
 from vplab_core.provenance import derive_seed
 from vplab_model.invariance import measures
@@ -103,7 +104,8 @@ def test_the_pooling_that_replaces_torchs_equals_it(side, size):
 def test_each_of_the_papers_networks_is_built_and_gives_its_output(name):
     with torch.device("meta"):
         network = Network(name, 10, InvarianceSettings(image_px=128), 0, 1)
-    output = network(torch.zeros(2, 1, 128, 128, device="meta"))  # a tensor that it made on the CPU would raise
+    with FakeTensorMode(allow_non_fake_inputs=True):  # under which a tensor that it made on the CPU would raise
+        output = network(torch.zeros(2, 1, 128, 128, device="meta"))
     assert output.shape == (2, 512 if name == "same-different" else 10)
 
 

@@ -1,15 +1,19 @@
 """What differs on Windows, on mocks of it."""
 
+import io
 import os
 import types
 from unittest import mock
 
 import pytest
 from helpers import lacking, person, settings_of
+from vplab_core.errors import UserError, require_extra
 from vplab_experiment.check import check_settings
 from vplab_experiment.devices.sound import Loudspeaker
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings, SoundSettings
+
+from vplab import Study
 
 
 def test_a_reason_is_not_taken_for_a_path(study, cli, monkeypatch):
@@ -73,3 +77,33 @@ def test_a_sound_device_that_each_host_api_lists(monkeypatch, name, index):
     with mock.patch("sounddevice.OutputStream", return_value=mock.Mock(samplerate=8000)) as stream:
         Loudspeaker(SoundSettings(device=name), 0.1)
     assert query_devices(stream.call_args.kwargs["device"], "output") is devices[index]
+
+
+@pytest.mark.parametrize(
+    ("system", "version", "says"),
+    [
+        ("win32", (3, 12), "Make an environment with Python 3.11"),
+        ("darwin", (3, 13), "Make an environment with Python 3.12"),
+        ("darwin", (3, 12), "In your copy"),
+    ],
+)
+def test_where_psychopy_has_no_build_the_booth_names_a_python_that_has(monkeypatch, system, version, says):
+    monkeypatch.setattr("vplab_core.errors.sys", types.SimpleNamespace(platform=system, version_info=version))
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    with pytest.raises(UserError, match=says):
+        require_extra("booth")
+
+
+def test_redirected_output_keeps_a_name_that_its_code_page_lacks(study, cli, monkeypatch):
+    study.enroll("p1")
+    study.exclude("p1", reason="moved to Łódź")
+    monkeypatch.delenv("PYTHONIOENCODING", raising=False)
+    with mock.patch("sys.stdout", io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)) as file:
+        cli("status", study.folder)
+        assert "Łódź".encode() in file.buffer.getvalue()
+
+
+def test_a_script_whose_output_is_redirected_goes_on_past_such_a_name(tmp_path):
+    with io.TextIOWrapper(io.BytesIO(), "cp1252") as file:
+        Study.init(tmp_path / "Łódź", preset="keyboard", output=file).preview()
+        assert b"?\xf3d?" in file.buffer.getvalue()

@@ -1,9 +1,10 @@
 """The `vplab` command. Its modules import nothing heavy until a command runs."""
 
-import io
+import os
 import sys
 
 from vplab_core.errors import RunsFailed, UserError
+from vplab_core.terminal import allow_any_text
 
 # Importing these adds their commands, in this order.
 from vplab.cli import people, booth, networks, results, stats  # noqa: F401  # isort: skip
@@ -13,8 +14,7 @@ from vplab.cli.common import app
 def main() -> None:
     """Run the command. A user's mistake exits 2, with a message and no traceback."""
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # a Windows console may lack ° or ²
+        allow_any_text(stream, encoding=None if "PYTHONIOENCODING" in os.environ else "utf-8")
     try:
         app(prog_name="vplab", windows_expand_args=False)  # it would rewrite IDs and reasons as if they were paths
     except UserError as error:
