@@ -132,13 +132,14 @@ def test_three_groups_that_vary_contrast_go_from_init_to_report(study, weights):
 
 
 def test_the_page_in_a_browser(study, program):
+    chromium = program("chromium")
     hostile = '<img src=x onerror="document.title=1">$\\frac$'
     configure(study, name="<b>A & B</b>")
     load(study, {f"=cmd|{n}": (hostile if n % 2 else "=1+1", [10, 14 + n, 12]) for n in range(4)})
     page_path, requests = study.report(), []
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program("chromium"), args=quiet).new_page(
+        page = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page(
             viewport={"width": 400, "height": 800}
         )
         page.on("request", lambda request: requests.append(request.url))

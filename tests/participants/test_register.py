@@ -5,7 +5,7 @@ import sysconfig
 from collections import Counter
 
 import pytest
-from helpers import SHORT, beh, configure, person, snapshot
+from helpers import SHORT, beh, configure, lacking, person, snapshot
 from scipy import stats
 from vplab_course.criterion import Criterion, Tally, Trained, decide
 from vplab_participants import entries
@@ -136,6 +136,9 @@ def test_a_missing_backup_drive_is_reported_and_stops_nothing(short, tmp_path, c
 
 @pytest.mark.parametrize("preset", ["paper", "motion"])
 def test_the_dataset_passes_the_bids_validator(tmp_path, preset):
+    validator = shutil.which("bids-validator-deno", path=sysconfig.get_path("scripts"))
+    if validator is None:
+        lacking("needs the program bids-validator-deno")
     short = Study.init(tmp_path / "study", preset=preset)
     configure(short, **SHORT if preset == "paper" else {"procedure": {"trials": 2}})
     short.enroll("p1", age=95, sex="female", handedness="left", eligible=True, consent=True)
@@ -144,7 +147,6 @@ def test_the_dataset_passes_the_bids_validator(tmp_path, preset):
     short.cohort(per_group=1)
     (tmp_path / "t.csv").write_text("subject,correct,rt\nA_1,1,0.5\nA_1,0,\n")
     short.import_trials(tmp_path / "t.csv")
-    validator = shutil.which("bids-validator-deno", path=sysconfig.get_path("scripts"))
     done = subprocess.run([validator, short.folder / "participants", "--json"], capture_output=True, text=True)
     assert [issue for issue in json.loads(done.stdout)["issues"]["issues"] if issue["severity"] == "error"] == []
     label = "orientation" if preset == "paper" else "learning"
