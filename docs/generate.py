@@ -89,13 +89,16 @@ impossible one is refused by name. `study.toml` is in the [short form](#studytom
 def entry(name, item):
     if dataclasses.is_dataclass(item):
         call = f"{name}: {', '.join(field.name for field in dataclasses.fields(item))}"
-    elif isinstance(item, property) or (inspect.isclass(item) and issubclass(item, (Exception, Stimulus))):
+    elif isinstance(item, property) or (
+        inspect.isclass(item) and issubclass(item, (Exception, Stimulus, vplab.Backbone))
+    ):
         call = name
     else:
         signature = inspect.signature(item)
         parameters = [p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"]
         call = f"{name}{signature.replace(parameters=parameters, return_annotation=signature.empty)}"
-    return [f"- `{call}`", "", re.sub(r"(?m)^(?=.)", "  ", inspect.getdoc(item)), ""]
+    text = re.sub(r"(?ms)^>>>.*", r"```pycon\n\g<0>\n```", inspect.getdoc(item))
+    return [f"- `{call}`", "", re.sub(r"(?m)^(?=.)", "  ", text), ""]
 
 
 def api_page():
@@ -121,6 +124,8 @@ def api_page():
     for name in vplab.__all__:
         lines += entry(name, getattr(vplab, name))
     lines += entry("Stimulus.draw", Stimulus.draw)
+    for name in ("build", "layers", "pool"):
+        lines += entry(f"Backbone.{name}", getattr(vplab.Backbone, name))
     lines += ["## Methods of Study", ""]
     for name in (name for name in vars(vplab.Study) if not name.startswith("_")):
         lines += entry(name, getattr(vplab.Study, name))

@@ -7,6 +7,7 @@ from rich.console import Console
 from vplab_core.errors import DownloadFailed, UserError, require_extra
 
 from vplab import reporting, sessions
+from vplab.launcher import Launcher
 from vplab.workspace import Workspace, create_study
 
 _DEMO: dict[str, Any] = {
@@ -52,9 +53,9 @@ def run_demo(folder: Path, console: Console) -> None:
     if network is not None:
         from vplab import sweeps
 
-        launcher = sweeps.Launcher(space, "auto", None, slurm=False)
+        launcher = Launcher(space, "auto", None, slurm=False)
         space.say("Training two-stream networks.")
-        sweeps.simulate(launcher, space.settings.network.changed("The demo", **network), (), None)
+        sweeps.simulate(launcher, sweeps.plan_batches(space, space.settings.network.changed("The demo", **network)))
         space.say("Training small CNNs, with and without rotation.")
         try:
             sweeps.invariance(launcher, space.settings.invariance, estimate_only=False)

@@ -16,7 +16,7 @@ from vplab.workspace import RUN_FOLDERS, Workspace
 
 
 def _missing_runs(space: Workspace, other: Path) -> list[Path]:
-    """Return the results that the study lacks, relative to either folder."""
+    """Return the runs that the study lacks, relative to either folder."""
     missing = []
     for name in RUN_FOLDERS:
         held, offered = runs.read_runs(space.folder / name), runs.read_runs(other / name)
@@ -25,7 +25,7 @@ def _missing_runs(space: Workspace, other: Path) -> list[Path]:
         for folder, result in offered.results.items():
             place, earlier = folder.relative_to(other), known.get(result.identity)
             if earlier is None and space.folder / place not in held.results:
-                missing.append(place / runs.RESULT)
+                missing.append(place)
             elif earlier is None or (earlier.settings, earlier.seed) != (result.settings, result.seed):
                 raise UserError(f"Nothing was merged. {folder} has other settings than that run here. Move one away.")
     return missing
@@ -73,7 +73,7 @@ def merge(space: Workspace, other: Path, choices: Choices, *, dry_run: bool) -> 
     register, theirs = space.register, Register(other / "participants")
     arrivals, results = plan_people(register, theirs, choices), _missing_runs(space, other)
     rows = [(arrival.label, _describe(arrival)) for arrival in arrivals]
-    rows += [(path.parent.as_posix(), "is a new run") for path in results]
+    rows += [(path.as_posix(), "is a new run") for path in results]
     space.say_all(f"{name} {change}." for name, change in rows)
     if dry_run or not rows:
         space.say("Nothing was written." if rows else "This study already holds all that the other does.")
@@ -87,8 +87,8 @@ def merge(space: Workspace, other: Path, choices: Choices, *, dry_run: bool) -> 
         with staging.changing(space.folder) as changes:
             for arrival in arrivals:
                 _stage(changes, register, arrival)
-            for path in results:
-                changes.copy(other / path, space.folder / path)
+            for path in (path for run in results for path in runs.files_of(other / run)):
+                changes.copy(path, space.folder / path.relative_to(other))
         people = [register.read(arrival.label) for arrival in arrivals]
         left = [fault for person in people if person.erased for fault in register.delete_data(person)]
         for person in people:

@@ -12,9 +12,8 @@ _MOST_HELPERS = 5
 
 def report(space: Workspace, *, whole: bool = False) -> Path:
     """Write the report, on several cores if the study is large."""
-    size = sum(
-        1 for pattern in ("participants/sourcedata/*/ses-*", "simulations/*/*/*") for _ in space.folder.glob(pattern)
-    )
+    patterns = "participants/sourcedata/*/ses-*", "simulations/*/*/*", "models/*/*/*/ses-*"
+    size = sum(1 for pattern in patterns for _ in space.folder.glob(pattern))
     with workers.helpers(min(workers.cores() - 1, _MOST_HELPERS) if size >= _WORTH_HELP else 0) as helpers:
         helpers.load("vplab_analysis.scores.person")
         from vplab import results

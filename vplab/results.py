@@ -2,26 +2,26 @@
 
 import functools
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
+from vplab_analysis.models import ModelVariant, variants_of
 from vplab_analysis.report.build import Contents, build_report
-from vplab_analysis.report.figures import plots
 from vplab_analysis.report.write import Report, write_report
 from vplab_analysis.scores.people import People, gather_people
 from vplab_analysis.scores.person import score_person
 from vplab_analysis.scores.trials import trial_table, trials_of
 from vplab_core import runs
 from vplab_core.errors import UserError
-from vplab_core.files import replacing
 from vplab_core.workers import Helpers
+from vplab_course.forms.form import design_identity
 from vplab_experiment.rig import LuminanceSettings
 from vplab_experiment.screen.luminance import Palette
 from vplab_participants import bids
+from vplab_participants.records import Person
 from vplab_participants.register import SetAside
 from vplab_stimuli.stimulus import Stimulus
 
@@ -33,7 +33,8 @@ _MOST_CAUTIONS = 8
 _ALONE = Helpers(None, 0)
 
 
-def _people(space: Workspace, helpers: Helpers = _ALONE) -> People:
+def people(space: Workspace, helpers: Helpers = _ALONE) -> People:
+    """Read and score the participants."""
     settings = space.settings
     score = functools.partial(score_person, outlier_threshold=settings.outlier_threshold, lapse=settings.analysis.lapse)
     with threadpool_limits(1):  # on a busy machine, BLAS's threads make the many small fits eight times slower
@@ -42,31 +43,44 @@ def _people(space: Workspace, helpers: Helpers = _ALONE) -> People:
         )
 
 
-def trials(space: Workspace) -> pd.DataFrame:
+def model_variants(space: Workspace, helpers: Helpers = _ALONE) -> list[ModelVariant]:
+    """Read and score the models that have taken a course."""
+    done = runs.read_runs(space.folder / "models").results
+    with threadpool_limits(1):
+        return variants_of(done, space.settings, space.settings.analysis.lapse, helpers.map)
+
+
+def trials(space: Workspace, *, models: bool) -> pd.DataFrame:
     """Return everyone's trials, and say who is set aside."""
     read = functools.partial(trials_of, outlier_threshold=space.settings.outlier_threshold)
     found = [space.register.study(read, label) for label in space.register.ids()]
     space.say_all(each.sentence for each in found if isinstance(each, SetAside))
+    if models:
+        found += [read(Person.read(folder)) for folder in runs.read_runs(space.folder / "models").results]
     return trial_table(each for each in found if not isinstance(each, SetAside))
 
 
 def contents(space: Workspace, helpers: Helpers = _ALONE) -> Contents:
     """Read and score all that a study holds."""
-    status, people = runs_status(space), _people(space, helpers)
+    status, scored, models = runs_status(space), people(space, helpers), model_variants(space, helpers)
     counts = status[status["state"] != "done"].groupby(["variant", "state"]).size()
     unfinished = [f"Not in these results: {count} runs of {name}, {state}." for (name, state), count in counts.items()]
-    simulations, cnns = (runs.read_runs(space.folder / name) for name in RUN_FOLDERS)
+    simulations, cnns, observers = (runs.read_runs(space.folder / name) for name in RUN_FOLDERS)
     return Contents(
         name=space.settings.name,
         design=space.settings,
-        people=people,
+        people=scored,
         simulations=list(simulations.results.values()),
         cnns=list(cnns.results.values()),
+        models=models,
+        design_identity=design_identity(space.settings, space.settings.observer) if models else "",
         unfinished=unfinished,
         set_aside=[
-            *(each.sentence for each in people.set_aside),
+            *(each.sentence for each in scored.set_aside),
             *simulations.set_aside.values(),
             *cnns.set_aside.values(),
+            *observers.set_aside.values(),
+            *(why for model in models for why in model.set_aside),
         ],
     )
 
@@ -118,26 +132,3 @@ def report(space: Workspace, helpers: Helpers, *, whole: bool) -> Path:
     space.say_all([stale] if failures else [])
     space.say(f"Report: {page}")
     return page
-
-
-def power(space: Workspace, sizes: Sequence[int], studies: int, seed: int, pilot: Workspace | None) -> pd.DataFrame:
-    """Return each test's power at each size, with that size's costs, and save the plot."""
-    from vplab_analysis.power import PowerAnalysis, observer_from_pilot
-
-    settings = space.short_form("power", "To try a group size, run `vplab cohort --per-group N` and `vplab report`.")
-    observer = settings.observer
-    if pilot:
-        observer, notes = observer_from_pilot(_people(pilot), observer)
-        space.say_all(notes)
-    analysis = PowerAnalysis(settings, observer, settings.pay, settings.analysis.alpha)
-    with threadpool_limits(1):
-        table, costs = analysis.run(sizes, studies, seed)
-    with plots.styled(), replacing(space.folder / "report" / "power.svg") as scratch:
-        plots.power_figure(table, settings.analysis.alpha).savefig(scratch)
-    space.say(f"Power from {studies:,} studies of SIMULATED people. The plot: {space.folder / 'report' / 'power.svg'}")
-    if settings.course.use_criterion:
-        space.say(
-            "People must reach an LI to be included, so 'li > 0' passes even with no learning. 'second session > "
-            "first' does not."
-        )
-    return table.merge(costs, on="per_group").assign(currency=settings.pay.currency)

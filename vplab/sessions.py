@@ -13,6 +13,7 @@ from vplab_core.errors import UserError
 from vplab_core.files import write_atomic
 from vplab_core.terminal import someone_can_type
 from vplab_course.forms.form import Plan
+from vplab_course.planted import PLANTED
 from vplab_course.procedures.procedure import pooled
 from vplab_experiment import service
 from vplab_experiment.cohort import RECRUITING_ROUNDS, Cohort, recruit
@@ -107,6 +108,7 @@ def run_cohort(space: Workspace, per_group: int, seed: int) -> None:
                 space.say_all(job.result())
     if rounds == RECRUITING_ROUNDS:
         space.say("Stopped replacing people, for too few reach the criterion. See [observer] and the criterion.")
+    space.say(PLANTED)
     after_change(space, labels)
 
 

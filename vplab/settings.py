@@ -14,6 +14,7 @@ from vplab_course.trial import TrialSettings
 from vplab_experiment.instructions import Instructions, PaperInstructions
 from vplab_model.invariance.settings import InvarianceSettings
 from vplab_model.learning.settings import NetworkSettings
+from vplab_model.observers.settings import ModelSettings
 from vplab_model.settings import ComputeSettings
 from vplab_participants.pay import PaySettings
 from vplab_stimuli.gabor import Gabor
@@ -35,6 +36,8 @@ class CommonSettings(Settings):
     """The report's statistics."""
     network: NetworkSettings = NetworkSettings()
     """The two-stream network of `vplab simulate`."""
+    models: ModelSettings = ModelSettings()
+    """The models of `vplab simulate --observer`, which take the people's course."""
     invariance: InvarianceSettings = InvarianceSettings()
     """The CNN study of `vplab invariance`."""
     compute: ComputeSettings = ComputeSettings()

@@ -31,7 +31,9 @@ def render_stimulus(
     """
     settings = ShortStudy.model_validate(PRESETS["paper"]) if study is None else read_study(Path(study, "study.toml"))
     if not isinstance(settings, ShortStudy):
-        raise UserError(f"{study} has a design in the long form. See its stimuli with `vplab preview`.")
+        raise UserError(
+            f"{study} has a design in the long form. See its stimuli with `vplab preview` or `Study.stimulus`."
+        )
     condition = settings.stimulus.changed("The stimulus", frequency_cpd=frequency_cpd, phase_deg=phase_deg)
     if not np.isfinite(orientation_deg):
         raise UserError(f"The orientation is {orientation_deg}. Give it in degrees.")

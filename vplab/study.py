@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import pandas as pd
 from rich.console import Console
@@ -19,7 +19,10 @@ from vplab.backups import after_change
 from vplab.workspace import Workspace, create_study
 
 if TYPE_CHECKING:
+    import numpy as np
     from matplotlib.figure import Figure
+    from numpy.typing import NDArray
+    from vplab_model.trained import TrainedNetwork
 
 PathLike = str | os.PathLike[str]
 
@@ -27,6 +30,10 @@ PathLike = str | os.PathLike[str]
 def _absolute(path: PathLike | None) -> str | None:
     """A path in an argument starts at the working folder, and one in study.toml at the study's."""
     return None if path is None else str(Path(path).expanduser().absolute())
+
+
+def _weights(weights: PathLike | None) -> str | None:
+    return str(weights) if weights in ("random", "imagenet") else _absolute(weights)
 
 
 def _names(names: str | Sequence[str]) -> list[str]:
@@ -283,22 +290,29 @@ class Study:
         device: str = "auto",
         jobs: int | None = None,
         slurm: bool = False,
+        observer: str | None = None,
+        keep_weights: bool = False,
     ) -> pd.DataFrame:
-        """Train the two-stream networks that are missing, and return a row for each run and checkpoint."""
-        require_extra("model")
-        from vplab import sweeps
+        """Train the two-stream networks that are missing, and return a row for each run and checkpoint.
 
-        space, weights = self._open(), weights if weights in ("random", "imagenet") else _absolute(weights)
-        network = space.settings.network.changed(
-            "The options",
+        With `observer`, "reweighting" or "network", that model takes the people's course instead. Its rows of the table
+        of changes are returned. `keep_weights` stores each network that is trained, for `network()`.
+        """
+        from vplab import simulations
+
+        options = simulations.Options(
+            observer=observer,
             runs=runs,
             steps=steps,
             checkpoints=checkpoints,
+            groups=_names(groups),
             seed=seed,
-            weights=weights,
+            weights=_weights(weights),
             backbone=backbone,
+            engine=engine,
+            keep_weights=keep_weights,
         )
-        return sweeps.simulate(sweeps.Launcher(space, device, jobs, slurm), network, _names(groups), engine)
+        return simulations.simulate(self._open(), options, device=device, jobs=jobs, slurm=slurm)
 
     def invariance(
         self,
@@ -318,6 +332,7 @@ class Study:
         """Train the CNNs that are missing, and return their 5AFC accuracies. With `estimate`, only say the cost."""
         require_extra("model")
         from vplab import sweeps
+        from vplab.launcher import Launcher
 
         space = self._open()
         settings = space.settings.invariance.changed(
@@ -330,13 +345,96 @@ class Study:
             seeds=seeds,
             max_steps=steps,
         )
-        return sweeps.invariance(sweeps.Launcher(space, device, jobs, slurm), settings, estimate_only=estimate)
+        return sweeps.invariance(Launcher(space, device, jobs, slurm), settings, estimate_only=estimate)
 
-    def trials(self) -> pd.DataFrame:
-        """Return a row for each answered main trial, with its stimulus. `correct` is missing at a level of zero."""
+    def trials(self, *, models: bool = False) -> pd.DataFrame:
+        """Return a row for each answered main trial, with its stimulus. `correct` is missing at a level of zero.
+
+        `models` adds the trials of the models that took the course.
+        """
         from vplab import results
 
-        return results.trials(self._open())
+        return results.trials(self._open(), models=models)
+
+    def gaze(self, participant: str, session: int) -> pd.DataFrame:
+        """Return a session's gaze samples, each with its attempt and its `phase`. Positions are in degrees, with y up.
+
+        >>> samples = study.gaze("p1", 1)
+        >>> during = samples[samples["phase"] == "stimulus"]
+        >>> bool(during["left_x_deg"].abs().median() < 1)
+        True
+        """
+        from vplab import notebook
+
+        return notebook.gaze(self._open(), participant, session)
+
+    def stimulus(
+        self,
+        task: str,
+        *,
+        level: float | None = None,
+        more: bool = True,
+        group: str | None = None,
+        pixels_per_degree: float | None = None,
+        seed: int = 0,
+        **settings: Any,
+    ) -> "NDArray[np.float32]":
+        """Return a task's stimulus as contrast, shaped (frames, rows, columns), with any of its `settings` changed.
+
+        It is that of a trial at `level`, or else at the easiest, whose answer is "more" or "less". A level of 0 gives
+        the base value. Unset, `pixels_per_degree` is the booth's.
+
+        >>> study.stimulus("training", level=10, size_deg=3, frequency_cpd=1, pixels_per_degree=20).shape
+        (1, 80, 80)
+        """
+        from vplab import notebook
+
+        return notebook.stimulus(
+            self._open(),
+            task,
+            settings,
+            group=group,
+            level=level,
+            more=more,
+            pixels_per_degree=pixels_per_degree,
+            seed=seed,
+        )
+
+    def network(
+        self,
+        group: str,
+        run: int = 1,
+        *,
+        observer: str | None = None,
+        steps: int | None = None,
+        checkpoints: Sequence[int] | None = None,
+        seed: int | None = None,
+        weights: PathLike | None = None,
+        backbone: str | None = None,
+    ) -> "TrainedNetwork":
+        """Return a network that `simulate` trains with these options: as it was kept, or trained again from its seed.
+
+        Its `module` is a torch module. `activations(images)` takes grey levels, and returns each layer's array.
+
+        >>> network = study.network("high-precision-low-variability", steps=2, weights="random")  # doctest: +ELLIPSIS
+        alexnet_random-weights...No weights are kept in ...
+        >>> image = 127 + 128 * study.stimulus("training", pixels_per_degree=13.84)
+        >>> [layer.shape[1] for layer in network.activations(image)]
+        [64, 192, 384, 256, 256]
+        """
+        from vplab import notebook, simulations
+
+        options = simulations.Options(
+            observer=observer,
+            runs=run,
+            steps=steps,
+            checkpoints=checkpoints,
+            groups=[group],
+            seed=seed,
+            weights=_weights(weights),
+            backbone=backbone,
+        )
+        return notebook.network(self._open(), options, run)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Return the report's tables by name, such as `measures` and `changes`, without writing anything."""
@@ -364,12 +462,16 @@ class Study:
         studies: int = 1000,
         seed: int = 0,
         pilot: PathLike | None = None,
+        model: str | None = None,
     ) -> pd.DataFrame:
-        """Return each planned test's power at each group size, with the people, hours and pay that it takes."""
-        from vplab import results
+        """Return each planned test's power at each group size, with the people, hours and pay that it takes.
+
+        The effects are those of [observer], of a `pilot` study, or those that a `model` has predicted.
+        """
+        from vplab.power import power
 
         earlier = None if pilot is None else Workspace.open(Path(pilot), self._console)
-        return results.power(self._open(), per_group, studies, seed, earlier)
+        return power(self._open(), per_group, studies=studies, seed=seed, pilot=earlier, model=model)
 
 
 def _details(eligible: bool | None, **others: object) -> Details:

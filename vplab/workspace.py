@@ -13,18 +13,18 @@ from rich.console import Console
 from vplab_core import staging
 from vplab_core.errors import UserError, choose
 from vplab_core.files import write_atomic
+from vplab_core.own_code import importing_from
 from vplab_core.settings import read_settings, to_toml
 from vplab_course.task import Task
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.layout import check_layout
 from vplab_participants.register import Register
-from vplab_stimuli.own import importing_from
 
 from vplab import presets
 from vplab.settings import ShortStudy, StudySettings, read_study
 
-RUN_FOLDERS = ("simulations", "invariance")
+RUN_FOLDERS = ("simulations", "invariance", "models")
 _RIG_HEADING = (
     "This booth. Enter the screen's measures, then run `vplab check`, which says what else the design needs, if "
     "anything."
@@ -74,7 +74,7 @@ class Workspace:
 
     def importing(self, tasks: Iterable[Task]) -> AbstractContextManager[None]:
         """Find the tasks' own stimuli beside study.toml."""
-        return importing_from(self.folder, (task.stimulus for task in tasks))
+        return importing_from(self.folder, (task.stimulus.kind for task in tasks))
 
     def short_form(self, command: str, instead: str) -> ShortStudy:
         """Return the settings, for a command that takes the short form only."""

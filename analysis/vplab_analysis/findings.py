@@ -7,7 +7,7 @@ holds its level with unequal groups and skewed data.
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -90,15 +90,58 @@ class Finding:
     """The one that best answers the question comes first."""
 
 
-def _scores(rows: pd.DataFrame, columns: list[str], measure: Measure) -> Array:
-    """Return (people, columns) on the scale that is averaged, from the conditions that have every column."""
+class Scores(NamedTuple):
+    """Some people's scores on one task, on the scale that is averaged. Each is (people, columns), with NaN for gaps."""
+
+    paired: Array
+    """Before and after."""
+    after: Array
+    indexed: Array
+    """The trained task's before and after, and then this task's before, if it has one, and after."""
+    index_kind: Index | None
+
+    def of(self, people: slice) -> "Scores":
+        """Return those of some people."""
+        return Scores(self.paired[people], self.after[people], self.indexed[people], self.index_kind)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Scores"]) -> "Scores":
+        """Return those of several sets of people. They have an index only if there is one set."""
+        if len(parts) == 1:
+            return parts[0]
+        paired, after = np.concatenate([part.paired for part in parts]), np.concatenate([part.after for part in parts])
+        return cls(paired, after, np.zeros((0, 3)), None)
+
+
+def _columns(rows: pd.DataFrame, columns: list[str], measure: Measure, people: pd.Index) -> Array:
+    """Return each person's means over the conditions that have every column."""
     values = rows[columns].to_numpy(float)
     whole = np.isfinite(values).all(axis=1)
     if measure == "accuracy":  # an improvement divides by the first
         whole &= np.all(values[:, [name.endswith("before") for name in columns]] > 0, axis=1)
     values = np.log(values[whole]) if measure == "threshold" else values[whole]
-    person = np.unique(rows["participant"].to_numpy(str)[whole], return_inverse=True)[1]
-    return np.column_stack([np.bincount(person, column) / np.bincount(person) for column in values.T])
+    person = people.get_indexer(rows["participant"])[whole]
+    counts = np.bincount(person, minlength=len(people))
+    sums = np.column_stack([np.bincount(person, column, len(people)) for column in values.T])
+    return np.asarray(sums / np.where(counts, counts, np.nan)[:, None])
+
+
+def scores_of(rows: pd.DataFrame, measure: Measure, people: Iterable[object] | None = None) -> Scores:
+    """Arrange rows of the table of changes, for these people or else for those who are in it."""
+    order = pd.Index(sorted(set(rows["participant"])) if people is None else people)
+    kinds = rows["index_kind"].dropna()
+    kind = kinds.mode()[0] if len(kinds) else None
+    indexed = ["trained_before", "trained_after", *(["after"] if kind == "si" else ["before", "after"])]
+    return Scores(
+        paired=_columns(rows, ["before", "after"], measure, order),
+        after=_columns(rows, ["after"], measure, order),
+        indexed=_columns(rows[rows["index_kind"] == kind], indexed, measure, order) if kind else np.zeros((0, 3)),
+        index_kind=kind,
+    )
+
+
+def _whole(scores: Array) -> Array:
+    return np.asarray(scores[~np.isnan(scores[:, 0])])
 
 
 def _changes(scores: Array, measure: Measure) -> Array:
@@ -116,8 +159,8 @@ def _natural(score: float, measure: Measure) -> float:
     return math.exp(score) if measure == "threshold" else score
 
 
-def pooled_index(rows: pd.DataFrame, kind: Index, measure: Measure) -> Estimate:
-    """Estimate a group's index from its rows of the table of changes."""
+def _pooled_index(scores: Array, kind: Index, measure: Measure) -> Estimate:
+    """Estimate a group's index from its `Scores.indexed`."""
 
     def transfer_index(means: Array) -> float:
         return improvement_of(means[1], measure) / improvement_of(means[0], measure)
@@ -126,8 +169,6 @@ def pooled_index(rows: pd.DataFrame, kind: Index, measure: Measure) -> Estimate:
         first, last, transfer = (_natural(mean, measure) for mean in means)
         return (last - transfer) / (last - first)
 
-    own = ["after"] if kind == "si" else ["before", "after"]
-    scores = _scores(rows, ["trained_before", "trained_after", *own], measure)
     gain = of_mean(_changes(scores[:, :2], measure)[:, 0])
     if measure == "accuracy" and kind == "si":
         gain = of_mean(scores[:, 1] - scores[:, 0])
@@ -137,20 +178,23 @@ def pooled_index(rows: pd.DataFrame, kind: Index, measure: Measure) -> Estimate:
     return index._replace(low=math.nan, high=math.nan, t=math.nan, p=math.nan) if gain.low <= 0 else index
 
 
-def _summary(group: str, rows: pd.DataFrame, measure: Measure) -> Summary:
-    paired = _scores(rows, ["before", "after"], measure)
-    after = paired[:, 1] if len(paired) else _scores(rows, ["after"], measure)[:, 0]
-    kinds = rows["index_kind"].dropna()
-    kind = kinds.mode()[0] if len(kinds) else None
+def summarise(group: str, scores: Scores, measure: Measure) -> Summary:
+    """Estimate some people's score, improvement and index."""
+    paired, kind = _whole(scores.paired), scores.index_kind
+    after = paired[:, 1] if len(paired) else _whole(scores.after)[:, 0]
     return Summary(
         group=group,
         n=len(after),
         before=_natural(of_mean(paired[:, 0]).value, measure),
         score=of_mean(after).through(lambda score: _natural(score, measure)),
         improvement=of_mean(_changes(paired, measure)[:, 0]).through(lambda change: improvement_of(change, measure)),
-        pooled_index=pooled_index(rows[rows["index_kind"] == kind], kind, measure) if kind else _NONE,
+        pooled_index=_pooled_index(_whole(scores.indexed), kind, measure) if kind else _NONE,
         index_kind=kind,
     )
+
+
+def _summary(group: str, rows: pd.DataFrame, measure: Measure) -> Summary:
+    return summarise(group, scores_of(rows, measure), measure)
 
 
 def _summaries(rows: pd.DataFrame, measure: Measure, grouping: Grouping) -> list[Summary]:
@@ -162,7 +206,9 @@ def _one_way(samples: Mapping[str, Array]) -> Factorial:
     return Factorial({"group": np.repeat(list(samples), [len(values) for values in samples.values()])})
 
 
-def compare(quantity: Quantity, samples: Mapping[str, Array], grouping: Grouping) -> Comparison:
+def compare(
+    quantity: Quantity, samples: Mapping[str, Array], grouping: Grouping, *, with_pairs: bool = True
+) -> Comparison:
     """Test the design's factors or, where a combination of them is missing, the groups as the levels of one."""
     main = {name: samples[name] for name in grouping.levels if name in samples}
     main = main if len(main) > 1 else dict(samples)
@@ -176,7 +222,7 @@ def compare(quantity: Quantity, samples: Mapping[str, Array], grouping: Grouping
         terms = [design.welch_test(term, y) for term in design.terms]
     except UserError:
         return Comparison(quantity, len(y), [], [], "it takes two people or more in each group, who differ")
-    named = dict.fromkeys([*grouping.pairs, *grouping.control_pairs]) if len(samples) > 2 else {}
+    named = dict.fromkeys([*grouping.pairs, *grouping.control_pairs]) if with_pairs and len(samples) > 2 else {}
     for pair in ({a: samples[a], b: samples[b]} for a, b in named if a in samples and b in samples):
         if min(map(len, pair.values())) > 1 and any(np.ptp(values) > 1e-9 for values in pair.values()):
             row = _one_way(pair).welch_test("group", np.concatenate(list(pair.values())))
@@ -184,7 +230,7 @@ def compare(quantity: Quantity, samples: Mapping[str, Array], grouping: Grouping
     return Comparison(quantity, len(y), terms, pairs)
 
 
-def _comparisons(summaries: list[Summary], grouping: Grouping) -> Iterator[Comparison]:
+def comparisons_of(summaries: list[Summary], grouping: Grouping, *, pairs: bool = True) -> Iterator[Comparison]:
     """Compare groups on an index, then on their improvement, and on the score alone if some have neither."""
     covered: set[str] = set()
     for quantity in (Quantity.TRANSFER_INDEX, Quantity.SI, Quantity.IMPROVEMENT, Quantity.SCORE):
@@ -192,7 +238,7 @@ def _comparisons(summaries: list[Summary], grouping: Grouping) -> Iterator[Compa
         if len(samples) > 1 and (quantity is not Quantity.SCORE or samples.keys() - covered):
             covered |= samples.keys()
             values = {each.group: each.estimate(quantity).value for each in summaries if each.group in samples}
-            yield compare(quantity, samples, grouping)._replace(values=values)
+            yield compare(quantity, samples, grouping, with_pairs=pairs)._replace(values=values)
 
 
 def _finding(rows: pd.DataFrame, grouping: Grouping) -> Finding:
@@ -221,7 +267,7 @@ def findings_of(sample: Sample) -> list[Finding]:
             parts = [cell[cell["trained"] == trained] for trained in (True, False)]
             first, *others = (_finding(rows, sample.grouping) for rows in parts if len(rows))
             summaries = _summaries(cell, first.measure, sample.grouping) if others else first.groups
-            findings += [replace(first, comparisons=list(_comparisons(summaries, sample.grouping))), *others]
+            findings += [replace(first, comparisons=list(comparisons_of(summaries, sample.grouping))), *others]
     return [finding for finding in findings if finding.everyone.n]
 
 

@@ -86,6 +86,11 @@ def read_runs(root: Path) -> Runs:
     return Runs({folder: result for folder, result in read.items() if folder not in set_aside}, set_aside)
 
 
+def files_of(folder: Path) -> list[Path]:
+    """Return what a finished run has stored: its result, and any journals and weights."""
+    return [folder / RESULT, *sorted(folder.rglob("*.jsonl")), *folder.glob("*.safetensors")]
+
+
 def write_result(folder: Path, result: Result) -> None:
     """Store a finished run."""
     write_record(folder / RESULT, result.model_dump(mode="json"))

@@ -14,7 +14,7 @@ from vplab_course.procedures.procedure import Adaptive, Track
 from vplab_course.schedule import Schedule, Slot
 from vplab_course.stages import Stage
 from vplab_course.task import Task
-from vplab_course.trial import ANSWERED, Outcome, Side
+from vplab_course.trial import ANSWERED, Feedback, Outcome, Side
 
 _TENTHS_OF_A_TURN = 3600
 
@@ -69,6 +69,13 @@ class Attempt(NamedTuple):
         if task.trial.reference != "none":
             values["reference_phase_deg"] = self.reference().values()["phase_deg"]
         return values
+
+    def feedback_for(self, outcome: Outcome) -> Feedback | None:
+        """Say what the observer is told. An abort is called wrong, unless the rig or the operator caused it."""
+        if not self.feedback or outcome in (Outcome.TRACKER_FAULT, Outcome.INTERRUPTED, Outcome.DROPPED_FRAME):
+            return None
+        praised = outcome is Outcome.CORRECT or (outcome is Outcome.UNSCORED and self.slot.praised)
+        return "right" if praised else "wrong"
 
     def side(self, *, more: bool) -> Side:
         """Return where the target for an answer stands. Red says "more"."""

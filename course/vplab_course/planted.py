@@ -6,11 +6,12 @@ import random
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
+from vplab_core.provenance import derive_seed
 from vplab_core.settings import Proportion, Settings
 
 from vplab_course.attempts import Attempt
@@ -20,6 +21,10 @@ from vplab_course.procedures.staircase import Staircase
 from vplab_course.stages import Course, Stage
 from vplab_course.task import Task
 
+PLANTED = (
+    "Planted effects are set under [observer], and do not follow from the stimulus: a test that is identical to the "
+    "training transfers only as much as is planted. For predictions from the stimulus, use `vplab simulate --observer`."
+)
 _REACTION_SPREAD = 0.2  # the SD of the logarithm
 _BLINKS_THAT_ABORT = 0.1  # about the share that touches the stimulus
 _START_OVER_THRESHOLD = 3
@@ -39,6 +44,16 @@ class Learner(NamedTuple):
         """Count their training sessions with a task."""
         return sum(stage.trains and task in stage.tasks for stage in self.past)
 
+    def test_practice(self, stage: Stage, task: str) -> int:
+        """Count the tests in which they have practised a task. One that is new after training counts at once."""
+        tested = [index for index, each in enumerate(self.past) if not each.trains and task in each.tasks]
+        trained_first = any(each.trains for each in self.past[: tested[0] if tested else None])
+        return len(tested) + (trained_first and not stage.trains)
+
+    def day(self) -> float:
+        """Draw how good a day they have, in SDs."""
+        return random.Random(derive_seed(self.seed, "day", len(self.past))).gauss(0, 1)
+
 
 class Planted(Settings):
     """What all simulated people have."""
@@ -49,6 +64,11 @@ class Planted(Settings):
     """The share of the learning that carries over, by group and test or task: { my-group = { my-test = 0.5 } }."""
     transfer_sd: float = Field(0.1, ge=0, le=10)
     """The share's spread between people."""
+    test_learning: Proportion = 0
+    """How much a test session teaches, as a share of what a training session does."""
+    day_sd: float | None = Field(None, ge=0, le=0.5)
+    """The spread from day to day: of accuracy if that is planted, and else of the threshold's log10. Unset, `cohort`
+    has none, and `power` takes 0.02 for accuracy and 0.05 for a threshold."""
     slope: float = Field(2.0, ge=0.5, le=10)
     """The Weibull function's exponent."""
     lapse: float = Field(0.02, ge=0, le=0.2)
@@ -61,6 +81,23 @@ class Planted(Settings):
     """The share with a blink."""
     late_rate: Proportion = 0.01
     """The share of all trials with no answer."""
+
+    usual_day_sd: ClassVar[float]
+
+    def plain(self) -> dict[str, Any]:
+        """Return the settings as JSON data, with the later ones only where they are used."""
+        unused = {name for name in ("test_learning", "day_sd") if not getattr(self, name)}
+        return self.model_dump(mode="json", exclude=unused)
+
+    def _with_tests(self, share: float, learner: Learner, stage: Stage, task: Task) -> float:
+        """Add what tests have taught to the share of the learning that is reached."""
+        if not self.test_learning or share >= 1:
+            return share
+        return 1 - (1 - share) * (1 - self.test_learning * self.rate) ** learner.test_practice(stage, task.name)
+
+    @abstractmethod
+    def first_threshold(self, course: Course, task: Task) -> float:
+        """Return the typical Weibull α before training."""
 
     @abstractmethod
     def threshold_of(self, learner: Learner, stage: Stage, task: Task) -> float:
@@ -107,6 +144,16 @@ class PlantedAccuracy(Planted):
     transfer_varied: float = Field(0.9, ge=-10, le=10)
     """The same, after training on several."""
 
+    usual_day_sd = 0.02
+
+    def _threshold_for(self, accuracy: float, task: Task) -> float:
+        assert isinstance(task.procedure, Constant)  # the design's check sees to it
+        return float(np.interp(accuracy, *_threshold_table(task.procedure.levels, self.slope, self.lapse)))
+
+    def first_threshold(self, course: Course, task: Task) -> float:
+        """Return the threshold that gives the baseline."""
+        return self._threshold_for(self.baseline, task)
+
     def threshold_of(self, learner: Learner, stage: Stage, task: Task) -> float:
         """Return the threshold that gives the planted accuracy."""
         rng, course = random.Random(learner.seed), learner.course
@@ -119,9 +166,9 @@ class PlantedAccuracy(Planted):
             sessions = sum(earlier.trains for earlier in learner.past)
         if not stage.trains:
             sessions = max(sessions - 1, 0)  # a test has the gain that the last training session showed
-        accuracy = baseline + share * gain * (1 - (1 - self.rate) ** sessions)
-        assert isinstance(task.procedure, Constant)  # the design's check sees to it
-        return float(np.interp(accuracy, *_threshold_table(task.procedure.levels, self.slope, self.lapse)))
+        reached = self._with_tests(share * (1 - (1 - self.rate) ** sessions), learner, stage, task)
+        today = self.day_sd * learner.day() if self.day_sd else 0
+        return self._threshold_for(baseline + gain * reached + today, task)
 
 
 @functools.cache
@@ -137,7 +184,8 @@ class PlantedThreshold(Planted):
     """Simulated people whose thresholds are planted. Their effects prove nothing."""
 
     threshold: dict[str, Level | Annotated[tuple[Level, ...], Field(min_length=1)]] = {}
-    """Each task's Weibull α before training, or a list with one for each condition. Unset, it suits the procedure."""
+    """Each task's Weibull α before training, or a list with one for each condition. Unset, it suits the procedure.
+    The models start from it too."""
     threshold_sd_log10: float = Field(0.1, ge=0, le=1)
     """Its spread between people."""
     improvement: float = Field(0.4, ge=-10, lt=1)
@@ -147,10 +195,12 @@ class PlantedThreshold(Planted):
     reaction_s: float = Field(0.5, gt=0, le=10)
     """The median reaction time."""
 
+    usual_day_sd = 0.05
+
     def threshold_of(self, learner: Learner, stage: Stage, task: Task) -> float:
         """Return the first threshold, less the improvement so far, or the share of it that carries over."""
         rng, course = random.Random(learner.seed), learner.course
-        first = self._first(course, task) * math.pow(10, rng.gauss(0, self.threshold_sd_log10))
+        first = self.first_threshold(course, task) * math.pow(10, rng.gauss(0, self.threshold_sd_log10))
         improvement = rng.gauss(self.improvement, self.improvement_sd)
         if task.name in course.trained:
             share = self._learnt(learner, stage, task.name)
@@ -158,9 +208,11 @@ class PlantedThreshold(Planted):
             share = self.transfer.get(learner.group, {}).get(task.name, 0) + rng.gauss(0, self.transfer_sd)
             teachers = course.comparisons(task) or course.trained
             share *= max((self._learnt(learner, stage, name) for name in teachers), default=0)
-        return first * max(1 - share * improvement, _LEAST_SHARE)
+        today = math.pow(10, self.day_sd * learner.day()) if self.day_sd else 1
+        return first * max(1 - self._with_tests(share, learner, stage, task) * improvement, _LEAST_SHARE) * today
 
-    def _first(self, course: Course, task: Task) -> float:
+    def first_threshold(self, course: Course, task: Task) -> float:
+        """Return the task's own, or that of the task that it is compared with, or one that suits its procedure."""
         for name in (task.name, *course.comparisons(task)):
             conditions = [other.condition for other in course.tasks if other.name == name]
             planted = self.threshold.get(name)

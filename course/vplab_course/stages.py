@@ -1,6 +1,6 @@
 """Stages, and the course that they make up."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -124,6 +124,12 @@ class Course(Settings):
         names = self.comparisons(task)
         alike = (other for other in self.tasks if other.name in names and other.condition in (task.condition, ""))
         return next(alike, None)
+
+    def without(self, names: Collection[str]) -> "Course":
+        """Return the course less some tasks."""
+        stages = [s.model_copy(update={"tasks": tuple(n for n in s.tasks if n not in names)}) for s in self.stages]
+        tasks = tuple(task for task in self.tasks if task.name not in names)
+        return self.model_copy(update={"stages": tuple(stages), "tasks": tasks})
 
     def without_instructions(self) -> "Course":
         """Return the course less its words, which may change while a study runs."""

@@ -16,7 +16,7 @@ from vplab_core.files import write_atomic
 
 from vplab_model.settings import ComputeSettings
 from vplab_model.status import run_status, slurm_jobs
-from vplab_model.sweep import Context, Job, Measurements, execute
+from vplab_model.sweep import NUMPY, Context, Job, Measurements, execute
 
 Work = Callable[[], object]
 _ARRAY_SIZE = 1000  # Slurm's default MaxArraySize is 1001
@@ -82,8 +82,9 @@ def submit(jobs: Sequence[Job], device: str, compute: ComputeSettings, logs: Pat
     todo = [job for job, state in zip(jobs, states, strict=True) if state not in ("queued", "running")]
     if device == "auto" and compute.slurm.gpus:
         device = "cuda"  # a run that cannot use its GPU fails and says why, and does not hold it idle
+    changes = {"gres": None} if device == NUMPY else {}
     works = [functools.partial(_execute, job, device, compute) for job in todo]
-    for name, job in zip(_submit(works, compute, logs), todo, strict=True):
+    for name, job in zip(_submit(works, compute, logs, **changes), todo, strict=True):
         runs.write_state(job.folder, runs.State(state="queued", slurm_job=name))
     return len(todo)
 

@@ -3,10 +3,10 @@
 import os
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,16 +14,19 @@ import pandas as pd
 import psutil
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from threadpoolctl import threadpool_limits
 from vplab_core import runs
 from vplab_core.errors import UserError
 from vplab_core.files import locked
+from vplab_core.own_code import importing_from
 from vplab_core.provenance import versions
 from vplab_core.workers import cores, pool
 
-from vplab_model.devices import find_devices, reproducible
 from vplab_model.settings import ComputeSettings
 from vplab_model.status import LOCK, run_status
 
+NUMPY = "numpy"
+"""The device of work that needs no torch."""
 _WORKER_BYTES = 1_500_000_000
 
 
@@ -45,6 +48,13 @@ class Context:
     """Takes the share of the work that is done."""
 
 
+class OwnCode(NamedTuple):
+    """Where a job finds a lab's own classes."""
+
+    folder: Path = Path()
+    names: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Job:
     """One run. It can be pickled, and needs no internet."""
@@ -54,11 +64,34 @@ class Job:
     settings: dict[str, Any]
     seed: int
     work: Callable[[Context], Measurements]
+    own_code: OwnCode = field(default_factory=OwnCode)
 
     @property
     def name(self) -> str:
         """The labels that tell this run from the others in its variant."""
         return " ".join(str(value) for key, value in self.labels.items() if key != "variant")
+
+
+def _find_devices(name: str) -> list[str]:
+    if name == NUMPY:
+        return [NUMPY]
+    from vplab_model.devices import find_devices
+
+    return find_devices(name)
+
+
+@contextmanager
+def ready_for(job: Job, device: str, compute: ComputeSettings) -> Iterator[str]:
+    """Find a job's code, fix its rounding, and yield its device."""
+    with importing_from(*job.own_code):
+        if device == NUMPY:
+            with threadpool_limits(1):
+                yield device
+            return
+        from vplab_model.devices import reproducible
+
+        with reproducible(compute.threads, tf32=compute.tf32):
+            yield _find_devices(device)[0]
 
 
 def missing(jobs: Sequence[Job]) -> list[Job]:
@@ -107,8 +140,7 @@ def execute(job: Job, device: str, compute: ComputeSettings, show: Callable[[flo
 
         report(0)
         try:
-            device = find_devices(device)[0]
-            with reproducible(compute.threads, tf32=compute.tf32):
+            with ready_for(job, device, compute) as device:
                 tables, details = job.work(Context(job.folder, job.seed, device, report))
             result = runs.Result(
                 labels=job.labels,
@@ -137,14 +169,14 @@ def count_workers(device: str, workers: int | None, compute: ComputeSettings) ->
     """Return how many runs go at once: by default one for each GPU, or as many as the cores and memory hold."""
     if workers is not None and workers < 1:
         raise UserError(f"--jobs is {workers}. It must be at least 1.")
-    devices = find_devices(device)
+    devices = _find_devices(device)
     fitting = min(cores() // compute.threads, int(psutil.virtual_memory().available) // _WORKER_BYTES)
-    return workers or (max(fitting, 1) if devices == ["cpu"] else len(devices))
+    return workers or (max(fitting, 1) if devices[0] in ("cpu", NUMPY) else len(devices))
 
 
 def run_here(jobs: Sequence[Job], device: str, workers: int, compute: ComputeSettings, console: Console) -> None:
     """Do jobs on this machine, with a progress bar for the sweep and for each running job."""
-    devices = find_devices(device)
+    devices = _find_devices(device)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
         bars = _Bars(progress, len(jobs))

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from vplab_core.settings import Settings
+from vplab_course.attempts import Attempt
 from vplab_course.criterion import Then, Trained
 from vplab_course.forms.design import TRAINING
 from vplab_course.forms.form import Plan
@@ -13,7 +14,8 @@ from vplab_course.schedule import Schedule
 from vplab_course.task import Measure
 from vplab_course.trial import Feedback, Outcome, Phase, Side, TrialKind
 
-Source = Literal["booth", "imported", "rehearsal", "simulated"]
+Model = Literal["reweighting", "network"]
+Source = Literal["booth", "imported", "rehearsal", "simulated", Model]
 Eye = Literal["both", "left", "right"]
 Tone = Literal["low", "high1", "high2", "high3"]
 ResponseClock = Literal["key-queue", "window", "simulated"]
@@ -267,6 +269,26 @@ class AttemptRow(Event):
     onsets: dict[Phase, float] = Field(default_factory=dict)
     gaze_samples: int | None = None
     gaze_file: str | None = None
+
+    @classmethod
+    def of(cls, attempt: Attempt, *, said_more: bool | None, **fields: Any) -> "AttemptRow":
+        """Record what an attempt showed, its answer if it had one, and further `fields`."""
+        slot, task = attempt.slot, attempt.task
+        return cls(
+            trial=slot.trial,
+            attempt=attempt.number,
+            kind=slot.kind,
+            block=slot.block,
+            task=task.name,
+            condition=task.condition,
+            track=slot.track,
+            level=attempt.level,
+            level_asked=attempt.level_asked,
+            answer=task.answer(more=slot.more) if attempt.level else None,
+            stimulus=attempt.values(),
+            response=None if said_more is None else task.answer(more=said_more),
+            **fields,
+        )
 
 
 class Reported(Event):

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny
 from vplab_core.errors import UserError, suggest
+from vplab_core.own_code import IMPORT_PATH
 
 from vplab_stimuli.dots import Dots
 from vplab_stimuli.gabor import Gabor
-from vplab_stimuli.own import IMPORT_PATH, OwnStimulus
+from vplab_stimuli.own import OwnStimulus
 from vplab_stimuli.stimulus import Stimulus
 from vplab_stimuli.vernier import Vernier
 

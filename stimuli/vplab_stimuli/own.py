@@ -1,21 +1,18 @@
 """A lab's own stimulus, named by its import path. Its code is imported only in order to draw."""
 
-import importlib
 import inspect
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from pydantic import ConfigDict
 from vplab_core.errors import UserError
 from vplab_core.files import checksum
+from vplab_core.own_code import import_class
 from vplab_core.settings import validate
 
 from vplab_stimuli.stimulus import Frame, Grid, Stimulus
 
-IMPORT_PATH = r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*:[A-Za-z_]\w*"
 Setting = bool | int | float | str | list[bool | int | float | str]
 
 
@@ -26,15 +23,8 @@ class OwnStimulus(Stimulus):
     __pydantic_extra__: dict[str, Setting]
 
     def _own_class(self) -> type[Stimulus]:
-        module, name = self.kind.split(":")
-        try:
-            found = getattr(importlib.import_module(module), name)
-        except Exception as error:  # a lab's module may raise anything
-            raise UserError(
-                f"stimulus.kind = '{self.kind}' cannot be imported ({type(error).__name__}: {error}). "
-                f"Put {module}.py beside study.toml, or install it."
-            ) from error
-        if not (isinstance(found, type) and issubclass(found, Stimulus)):
+        found = import_class(self.kind, "stimulus.kind")
+        if not issubclass(found, Stimulus):
             raise UserError(f"stimulus.kind = '{self.kind}' is no stimulus. Derive the class from vplab.Stimulus.")
         for key, field in Stimulus.model_fields.items():
             if key != "kind" and found.model_fields[key].default != field.default:
@@ -61,23 +51,3 @@ class OwnStimulus(Stimulus):
                 "grid.times_s. Mend its draw."
             )
         yield from frames
-
-
-@contextmanager
-def importing_from(folder: Path, stimuli: Iterable[Stimulus]) -> Iterator[None]:
-    """Find the modules of own stimuli in a study's folder too.
-
-    Those found there are forgotten afterwards, so that an edit takes effect and two studies may each have a `mylab`.
-    """
-    packages = {s.kind.split(":")[0].split(".")[0] for s in stimuli if isinstance(s, OwnStimulus)}
-    local = {name for name in packages if (folder / f"{name}.py").exists() or (folder / name).is_dir()}
-    added = [str(folder)] if local else []
-    sys.path += added  # last, so that a lab's random.py shadows nothing
-    importlib.invalidate_caches()
-    try:
-        yield
-    finally:
-        for entry in added:
-            sys.path.remove(entry)
-        for name in [name for name in sys.modules if name.split(".")[0] in local]:
-            del sys.modules[name]

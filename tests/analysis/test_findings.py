@@ -11,12 +11,17 @@ import scipy.stats
 from helpers import SEED
 from hypothesis import given
 from hypothesis import strategies as st
-from vplab_analysis.findings import pooled_index
+from vplab_analysis.findings import scores_of, summarise
 from vplab_analysis.statistics import effects
 from vplab_analysis.statistics.anova import Factorial
 from vplab_analysis.statistics.bias import fit_bias
 from vplab_analysis.statistics.curves import fit_curve
 from vplab_analysis.statistics.estimates import of_means
+
+
+def pooled_index(table, kind, measure):
+    table = table.assign(index_kind=kind, before=table.get("before", np.nan))
+    return summarise("", scores_of(table, measure), measure).pooled_index
 
 
 def test_welchs_anova_equals_pingouins_and_scipys():

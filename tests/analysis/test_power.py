@@ -1,9 +1,14 @@
 import json
+import re
 
+import numpy as np
 import pytest
 from helpers import SEED, TWO_GROUPS, configure
+from scipy import stats
+from vplab_course.planted import Learner
 
 from vplab import Study, UserError
+from vplab.settings import read_study
 
 
 def test_with_equal_transfer_the_si_tests_hold_their_level(study):
@@ -46,3 +51,73 @@ def test_a_pilot_sets_the_simulated_people(study, tmp_path, shared, cli):
     code, out, _ = cli("power", study.folder, "--pilot", pilot.folder, "--per-group", 4, "--studies", 5)
     assert code == 0
     assert f"baseline = {pilot.tables()['participants']['accuracy_first'].mean():.3f}" in out
+
+
+def power_of(study, size=8, studies=300, **options):
+    return study.power(per_group=[size], studies=studies, seed=SEED, **options).set_index("test")["power"]
+
+
+def test_days_differ_unless_that_is_turned_off_and_it_costs_power(study, cli):
+    configure(study, groups=TWO_GROUPS, tests=[{"name": "moved", "change": {"direction_deg": 20}}])
+    configure(study, schedule={"repeats": 400}, observer={"transfer_fixed": 0.6, "transfer_varied": 0.9})
+    assert "day_sd = 0.02 in accuracy" in cli("power", study.folder, "--per-group", 2, "--studies", 1)[1]
+    usual = power_of(study, 7).filter(regex="^si_").mean()
+    configure(study, observer={"day_sd": 0})
+    assert power_of(study, 7).filter(regex="^si_").mean() > usual + 0.2
+
+
+@pytest.fixture
+def two_groups(keyboard):
+    tasks = {"tilt": {"judge": "orientation_deg"}, "other": {"judge": "orientation_deg"}}
+    tasks["other"]["stimulus"] = {"eccentricity_deg": 4}
+    stages = [
+        {"name": "pre", "kind": "test", "tasks": ["tilt", "other"], "tracks": 2},
+        {"name": "training", "kind": "training", "tasks": ["tilt"], "sessions": 2, "tracks": 2},
+        {"name": "post", "kind": "test", "tasks": ["tilt", "other"], "tracks": 2},
+    ]
+    configure(keyboard, groups=[{"name": "a"}, {"name": "b"}], tasks=tasks, stages=stages, procedure={"trials": 40})
+    return keyboard
+
+
+def test_in_the_long_form_tests_hold_their_level(two_groups):
+    configure(two_groups, observer={"improvement": 0.5})
+    power = power_of(two_groups, studies=500)
+    assert power["tilt: improvement"] > 0.98
+    assert 0.01 < power["other: improvement, untrained"] < 0.1  # the standard error is 0.01
+    assert 0.005 < power["other: transfer index by group"] < 0.1
+
+
+def test_power_agrees_with_the_t_test_on_a_cohorts_own_measures(two_groups):
+    configure(two_groups, groups=[{"name": "a"}], observer={"improvement": 0.2, "day_sd": 0.05})
+    two_groups.cohort(per_group=60, seed=SEED)
+    rows = two_groups.tables()["changes"].query("task == 'tilt' and stage == 'post'").dropna(subset="improvement")
+    spread = np.log(rows["before"] / rows["after"]).std()
+    expected = stats.nct.sf(stats.t.ppf(0.975, 9), 9, -np.log(0.8) / spread * np.sqrt(10))
+    assert power_of(two_groups, 10, 500)["tilt: improvement"] == pytest.approx(expected, abs=0.25)
+
+
+def test_learning_during_a_test_makes_full_transfer_look_better_than_full(study):
+    observer = {"transfer_fixed": 1, "transfer_sd": 0, "gain_sd": 0, "baseline_sd": 0, "test_learning": 1}
+    configure(study, groups=TWO_GROUPS[:1], observer=observer, course={"use_criterion": False, "max_sessions": 2})
+    settings = read_study(study.folder / "study.toml")
+    course = settings.examples[0].course
+    learner, test = Learner(course, "fixed", 0, [course.stages[0]] * 2), course.stages[1]
+    alpha = settings.observer.threshold_of(learner, test, course.tasks[1])
+    accuracy = settings.observer.p_correct(np.array([4, 8]), alpha).mean()
+    assert accuracy == pytest.approx(0.68 + 0.13 * (1 - 0.4**2), abs=1e-3)
+
+
+def test_a_models_prediction_is_planted_and_told_from_its_rivals(two_groups, cli):
+    configure(two_groups, groups=[{"name": "a"}], models={"seed": SEED, "reweighting": {"learning_rate": 0.05}})
+    with pytest.raises(UserError, match="no results"):
+        two_groups.power(model="reweighting")
+    changes = two_groups.simulate(observer="reweighting", runs=6, jobs=1).query("task == 'tilt' and stage == 'post'")
+    configure(two_groups, models={"reweighting": {"learning_rate": 0.05, "shared_noise_sd": 0.05}})
+    two_groups.simulate(observer="reweighting", runs=6, jobs=1)
+    with pytest.raises(UserError, match="several variants"):
+        two_groups.power(model="reweighting")
+    code, out, _ = cli("power", two_groups.folder, "--model", changes["variant"].iloc[0], "--studies", 3)
+    assert code == 0
+    assert f"improvement = {1 - np.exp(np.log(changes['after'] / changes['before']).mean()):.3f}" in out
+    assert "Transfer of a to other" in out
+    assert re.search(r"transfer index is not \S+, as reweighting_\w+ has it", out)

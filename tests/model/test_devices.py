@@ -142,7 +142,7 @@ def test_the_invariance_study_runs_and_resumes_on_a_fake_card(study, card):
     settings = {"networks": ["small", "small-same-different"], "checkpoint_interval_s": 0, "keep_weights": True}
     configure(study, invariance=TINY_CNN | settings | {"transformations": ["contrast"], "max_steps": 2})
     with card:
-        with mock.patch("vplab_model.invariance.run.write_atomic", side_effect=OSError), pytest.raises(UserError):
+        with mock.patch("vplab_model.invariance.run.keep_weights", side_effect=OSError), pytest.raises(UserError):
             study.invariance()
         assert len(list(study.folder.rglob("checkpoint.pt"))) == 4
         study.invariance()

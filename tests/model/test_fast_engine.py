@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 import torch
 from vplab_course.forms.design import Design
+from vplab_model.learning.backbones import AlexNet
 from vplab_model.learning.fast import FastEngine
 from vplab_model.learning.images import Canvas
-from vplab_model.learning.network import PlainEngine, TwoStream, make_backbone
+from vplab_model.learning.network import PlainEngine, TwoStream
 from vplab_model.learning.settings import NetworkSettings
+from vplab_model.learning.still import StillEngine
 from vplab_model.learning.training import Learner
 
 from vplab.presets import PRESETS
@@ -15,7 +17,7 @@ from vplab.presets import PRESETS
 
 def random_network(seed, **settings):
     torch.manual_seed(seed)
-    network = TwoStream(make_backbone("alexnet"), NetworkSettings(**settings)).double()
+    network = TwoStream(AlexNet().build(), NetworkSettings(**settings)).double()
     with torch.no_grad():
         network.readout.normal_()
         for module in network.modules():
@@ -27,7 +29,7 @@ def random_network(seed, **settings):
 def gradients(engine, patches, window, mix):
     scores = engine.scores(patches, window)
     wanted = [parameter for parameter in engine.network.parameters() if parameter.requires_grad]
-    return [scores, *torch.autograd.grad(scores @ mix, wanted)]
+    return [scores, engine.features(patches, window), *torch.autograd.grad(scores @ mix, wanted)]
 
 
 @pytest.mark.parametrize("seed", range(14))
@@ -43,6 +45,8 @@ def test_outputs_gradients_and_maps_equal_the_plain_engines(seed):
     fast, plain = FastEngine(network), PlainEngine(network)
     for got, want in zip(gradients(fast, patches, window, mix), gradients(plain, patches, window, mix), strict=True):
         assert (got - want).abs().max() <= 1e-11 * want.abs().max()
+    still, want = StillEngine(network).features(patches, window), plain.features(patches, window)
+    assert (still - want).abs().max() <= 1e-11 * want.abs().max()
     for got, want in zip(fast.maps(patches, window), plain.maps(patches, window), strict=True):
         whole = torch.cat([got.varying, got.shared.expand(3, -1, -1)], 2)
         torch.testing.assert_close(whole.sort().values, want.varying.sort().values, rtol=1e-10, atol=1e-10)

@@ -80,10 +80,7 @@ def cohort(
 ) -> None:
     """Take simulated people from start to finish."""
     people = open_study(folder).cohort(per_group=per_group, seed=seed)
-    print(
-        f"The study has {len(people)} simulated people, with {people['sessions'].sum()} sessions. Their effects are "
-        "planted."
-    )
+    print(f"The study has {len(people)} simulated people, with {people['sessions'].sum()} sessions.")
 
 
 @app.command()

@@ -16,19 +16,23 @@ Names = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this
 @app.command()
 def simulate(
     folder: Folder,
+    observer: Annotated[
+        str | None, typer.Option(metavar="reweighting|network", help="Let this model take the people's course.")
+    ] = None,
     runs: Count = None,
     steps: Count = None,
     checkpoints: Annotated[str | None, typer.Option(metavar="N,N", help="The last step is always one.")] = None,
     group: Names = None,
     seed: Count = None,
     weights: Annotated[str | None, typer.Option(metavar="FILE|random", help="Or set VPLAB_ALEXNET_WEIGHTS.")] = None,
-    backbone: Annotated[str | None, typer.Option(metavar="alexnet|resnet18")] = None,
+    backbone: Annotated[str | None, typer.Option(metavar="alexnet|resnet18|module:Class")] = None,
+    keep_weights: Annotated[bool, typer.Option("--keep-weights", help="Store each trained network.")] = False,
     engine: Annotated[str | None, typer.Option(metavar="fast|plain", help="By default, fast on a CPU.")] = None,
     device: Device = "auto",
     jobs: Jobs = None,
     slurm: Slurm = False,
 ) -> None:
-    """Train two-stream networks: those that are still missing."""
+    """Train the first paper's networks, or let a model take the course. Only what is missing is done."""
     table = open_study(folder).simulate(
         runs=runs,
         steps=steps,
@@ -41,8 +45,10 @@ def simulate(
         device=device,
         jobs=jobs,
         slurm=slurm,
+        observer=observer,
+        keep_weights=keep_weights,
     )
-    if len(table):
+    if len(table) and observer is None:
         last = table[table["step"] == table.groupby("variant")["step"].transform("max")]
         means = last.groupby(["variant", "group"], sort=False)[["accuracy", "li", *table.filter(regex="^si_")]].mean()
         show(means.reset_index(), 2)

@@ -30,11 +30,15 @@ def power(
     pilot: Annotated[
         Path | None, typer.Option(metavar="STUDY", help="Fit the simulated people to this study's real ones.")
     ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="reweighting|network", help="Plant the effects that this model has predicted.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Estimate each planned test's power, and the study's cost."""
     sizes = whole_numbers(per_group, "--per-group")
-    table = open_study(folder, as_json=as_json).power(per_group=sizes, studies=studies, seed=seed, pilot=pilot)
+    study = open_study(folder, as_json=as_json)
+    table = study.power(per_group=sizes, studies=studies, seed=seed, pilot=pilot, model=model)
     costs = table[["per_group", "people", "booth_hours", "pay", "currency"]].drop_duplicates().round(1)
     show_result(
         {"source": "simulated", "power": table[["test", "per_group", "power", "low", "high"]], "costs": costs}, as_json

@@ -12,8 +12,9 @@ from vplab_course.forms.form import Form
 from vplab_course.groups import Group, Groups
 from vplab_participants.entries import Source
 
+from vplab_analysis.models import ModelVariant
 from vplab_analysis.report.page import Section
-from vplab_analysis.report.sections import checks, invariance, layers, methods, networks, people
+from vplab_analysis.report.sections import checks, invariance, layers, methods, models, networks, people
 from vplab_analysis.report.words.indices import Published, shared_with
 from vplab_analysis.report.words.procedure import ShownContrast
 from vplab_analysis.report.words.references import Work
@@ -26,6 +27,7 @@ PublishedFor = Callable[[Groups[Group]], Mapping[str, Published]]
 """Given a design, returns the published means of `people` and `networks` that it shares."""
 _FULL_VARIANTS = 3
 _PEOPLE_TABLES = ("participants", "sessions", "aborts", "measures", "changes", "learning_curves", "bias")
+_OBSERVER_TABLES = ("measures", "changes", "learning_curves", "bias")
 _NETWORK_TABLES = ("networks", "layers", "distances", "batches")
 _CNN_TABLES = ("choice", "same_different", "curves", "loss")
 
@@ -39,6 +41,9 @@ class Contents:
     people: People
     simulations: Sequence[runs.Result]
     cnns: Sequence[runs.Result]
+    models: Sequence[ModelVariant]
+    design_identity: str
+    """The hash that a model has if it took today's design."""
     unfinished: Sequence[str]
     """A sentence on each kind of run that has no result."""
     set_aside: Sequence[str]
@@ -47,6 +52,10 @@ class Contents:
     def tables(self) -> dict[str, pd.DataFrame]:
         """Return the report's tables, by name."""
         tables = {name: getattr(self.people, name) for name in _PEOPLE_TABLES}
+        for name in _OBSERVER_TABLES:
+            parts = [tables[name], *(getattr(model.sample.people, name) for model in self.models)]
+            filled = [part for part in parts if len(part)]
+            tables[name] = pd.concat(filled, ignore_index=True) if filled else tables[name]
         tables |= {name: runs.gather(self.simulations, name) for name in _NETWORK_TABLES}
         return tables | {name: runs.gather(self.cnns, name) for name in _CNN_TABLES}
 
@@ -61,6 +70,8 @@ def _gaps(contents: Contents, samples: Sequence[Sample]) -> Section:
     could_simulate = isinstance(contents.design, Design) and {sample.source for sample in samples} != {"imported"}
     if not contents.simulations and could_simulate:
         section.add("missing", "No two-stream networks, and so no comparison with people: use `vplab simulate`.")
+    if not contents.models and {sample.source for sample in samples} != {"imported"}:
+        section.add("missing", "No model has taken the course: use `vplab simulate --observer reweighting`.")
     if not contents.cnns and could_simulate:
         section.add("missing", "No CNN invariance study: use `vplab invariance`.")
     for sentence in contents.unfinished:
@@ -120,6 +131,13 @@ def build_report(
             checks.checks_section(sample, cites=Work.MANENTI in section.works, alpha=settings.alpha),
             methods.people_methods(sample, section, shown_contrast, lapse=settings.lapse),
         ]
+    current = [model for model in contents.models if model.design == contents.design_identity]
+    comparison, predictions = models.comparison_section(samples, current, settings.alpha)
+    results.append(comparison)
+    summary += predictions
+    for model in contents.models:
+        is_current = model.design == contents.design_identity
+        results.append(models.model_section(model, current=is_current, alpha=settings.alpha))
     (*of_networks, their_methods), answers = _network_sections(contents, samples, settings, published)
     unsound = Section("set-aside", "Set aside")
     for sentence in contents.set_aside:

@@ -68,15 +68,15 @@ def _on_one_measure(people: Sequence[Scored]) -> list[Scored]:
     return settled
 
 
-def gather_people(found: Sequence[Scored | SetAside], design: Groups[Group]) -> People:
-    """Put everyone's rows into tables."""
+def gather_people(found: Sequence[Scored | SetAside], design: Groups[Group], variant: str | None = None) -> People:
+    """Put everyone's rows into tables. Model observers have a `variant`."""
     people = _on_one_measure([each for each in found if isinstance(each, Scored)])
     set_aside = [each for each in found if isinstance(each, SetAside)]
     designed = design.stages[1:] if isinstance(design, Design) else ()
     tests = list(dict.fromkeys([*designed, *(test for each in people for test in each.tests)]))
 
     def table(rows: Callable[[Scored], Iterable[Row]], columns: Sequence[str]) -> pd.DataFrame:
-        shared = [each.who | {"variant": None, "included": each.row["included"]} for each in people]
+        shared = [each.who | {"variant": variant, "included": each.row["included"]} for each in people]
         return pd.DataFrame(
             [who | row for who, each in zip(shared, people, strict=True) for row in rows(each)], columns=columns
         )

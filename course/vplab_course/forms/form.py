@@ -4,8 +4,11 @@ import functools
 from abc import abstractmethod
 from typing import NamedTuple
 
+from vplab_core.provenance import fingerprint
+
 from vplab_course.forms.protocol import Protocol
-from vplab_course.groups import AnyGroup, Groups, Row
+from vplab_course.groups import AnyGroup, Group, Groups, Row
+from vplab_course.planted import Planted
 from vplab_course.stages import Course
 
 _EXAMPLE_REFERENCE_DEG = 20.0
@@ -47,3 +50,15 @@ class Form(Groups[AnyGroup]):
             for group in self.groups
             for row in self.rows or ({},)
         ]
+
+
+def design_identity(design: Form[Group], planted: Planted) -> str:
+    """Return a hash of all that a model meets in a design: the courses, and the first thresholds.
+
+    Settings at their defaults are left out, so that a new one changes no hash.
+    """
+    met = []
+    for group, _, course in design.examples:
+        tasks = [(t.stimulus.kind, t.procedure.kind, f"{planted.first_threshold(course, t):.6g}") for t in course.tasks]
+        met.append([group, course.without_instructions().model_dump(mode="json", exclude_defaults=True), tasks])
+    return fingerprint(met)

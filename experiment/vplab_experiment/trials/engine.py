@@ -50,7 +50,7 @@ class AttemptRun:
             except TrackerError as error:
                 verdict, fault = Outcome.TRACKER_FAULT, error
             outcome = self._outcome(verdict)
-            feedback = self._feedback(outcome)
+            feedback = self._attempt.feedback_for(outcome)
             tone = self._tone(outcome, feedback, streak)
             try:
                 if outcome not in _CUT_SHORT:
@@ -140,13 +140,6 @@ class AttemptRun:
             return verdict
         return self._attempt.task.outcome(self._attempt.level, more=self._attempt.slot.more, said_more=verdict.more)
 
-    def _feedback(self, outcome: Outcome) -> Feedback | None:
-        """An abort is called wrong, unless the equipment or the operator caused it."""
-        if not self._attempt.feedback or outcome in _CUT_SHORT or outcome is Outcome.DROPPED_FRAME:
-            return None
-        praised = outcome is Outcome.CORRECT or (outcome is Outcome.UNSCORED and self._attempt.slot.praised)
-        return "right" if praised else "wrong"
-
     def _tone(self, outcome: Outcome, feedback: Feedback | None, streak: int) -> Tone | None:
         if feedback is None or self._trial.feedback != "tone":
             return None
@@ -168,7 +161,7 @@ class AttemptRun:
                     pass
 
     def _row(self, verdict: _Answer | Outcome, **fields: Any) -> AttemptRow:
-        attempt, slot, task = self._attempt, self._attempt.slot, self._attempt.task
+        attempt = self._attempt
         if self._judge:
             fields |= self._judge.summary()._asdict() | {"gaze_samples": len(self._samples)}
         if self._trial.answer == "gaze":
@@ -178,20 +171,10 @@ class AttemptRun:
         if self._press and isinstance(verdict, _Answer):
             fields["response_time"] = round(self._press.time_s - self._onsets[self._trial.last_stimulus], 5)
             fields["response_clock"] = self._press.clock
-        return AttemptRow(
-            trial=slot.trial,
-            attempt=attempt.number,
-            kind=slot.kind,
-            block=slot.block,
-            task=task.name,
-            condition=task.condition,
-            track=slot.track,
-            level=attempt.level,
-            level_asked=attempt.level_asked,
-            answer=task.answer(more=slot.more) if attempt.level else None,
-            stimulus=attempt.values(),
-            stimulus_s=self._as_shown(task.stimulus_s(attempt.level)),
-            response=task.answer(more=verdict.more) if isinstance(verdict, _Answer) else None,
+        return AttemptRow.of(
+            attempt,
+            said_more=verdict.more if isinstance(verdict, _Answer) else None,
+            stimulus_s=self._as_shown(attempt.task.stimulus_s(attempt.level)),
             dropped_frames=self._dropped,
             onsets={phase: round(onset, 5) for phase, onset in self._onsets.items()},
             **fields,

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import safetensors.torch
 import torch
 from PIL import Image
-from vplab_core.files import write_atomic
 from vplab_core.provenance import derive_seed
 from vplab_stimuli.objects.views import ViewSet
 from vplab_stimuli.transformations import TRANSFORMATIONS
@@ -19,6 +17,7 @@ from vplab_model.invariance.batches import Images
 from vplab_model.invariance.networks import PIXELS, Network
 from vplab_model.invariance.settings import InvarianceSettings
 from vplab_model.invariance.training import CHECKPOINT, Trainer
+from vplab_model.learning.weights import keep_weights
 from vplab_model.sweep import Context, Measurements
 
 UNTRAINED = "untrained"
@@ -61,8 +60,7 @@ class InvarianceRun:
             details |= {"steps": len(rule.averages), "converged": rule.converged(self.settings)}
             tables["loss"] = pd.DataFrame({"step": range(1, len(rule.averages) + 1), "loss": rule.averages})[::10]
             if self.settings.keep_weights:
-                state = {name: values.cpu().contiguous() for name, values in network.state_dict().items()}
-                write_atomic(context.folder / "weights.safetensors", safetensors.torch.save(state))
+                keep_weights(network, context.folder)
         if self.network == PIXELS:
             details["pictures"] = {name: _picture(Images(views, training.device)) for name, views in self.tests.items()}
         with torch.no_grad():

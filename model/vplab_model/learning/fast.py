@@ -65,6 +65,12 @@ class _Response:
         return functional.pad(self.difference, margins) if any(margins) else self.difference
 
 
+def reach_of(span: Span, kernel: int, stride: int, padding: int, size: int) -> Span:
+    """Return the outputs, of `size`, that a span of inputs reaches through a convolution or a pooling."""
+    first = -((kernel - 1 - padding - span[0]) // stride)
+    return min(max(first, 0), size - 1), min((span[1] - 1 + padding) // stride + 1, size)
+
+
 @dataclass(frozen=True)
 class _Geometry:
     """Where a convolution or pooling reads and writes."""
@@ -82,14 +88,10 @@ class _Geometry:
     def of(cls, below: _Response, kernel: int, stride: int, padding: int) -> "_Geometry":
         size = (below.blank.size + 2 * padding - kernel) // stride + 1
 
-        def reach(span: Span) -> Span:
-            first = -((kernel - 1 - padding - span[0]) // stride)
-            return min(max(first, 0), size - 1), min((span[1] - 1 + padding) // stride + 1, size)
-
         def source(span: Span) -> Span:
             return span[0] * stride - padding, (span[1] - 1) * stride - padding + kernel
 
-        rows, columns = map(reach, below.window)
+        rows, columns = (reach_of(span, kernel, stride, padding, size) for span in below.window)
         rim = -(-(below.blank.values.shape[-1] // 2 + padding) // stride)
         side = below.blank.size - stride * max(size - (2 * rim + 1), 0)
         blank = below.blank.crop(((0, side), (0, side)), side)
@@ -210,12 +212,23 @@ class FastEngine:
                     response = _convolve_and_rectify(response, weight, part, part.bias)
                     yield response, part.out_channels
 
-    def scores(self, patches: Tensor, window: Window) -> Tensor:
-        """Return the readout's value for each image."""
+    def _output(self, patches: Tensor, window: Window) -> _Response:
         *_, (response, _) = self._responses(patches, window)
         pool = self.network.pool[0]
         assert isinstance(pool, nn.MaxPool2d)
-        output = _pool(response, pool)
+        return _pool(response, pool)
+
+    def features(self, patches: Tensor, window: Window) -> Tensor:
+        """Return what the readout reads."""
+        output = self._output(patches, window)
+        whole = (0, output.blank.size), (0, output.blank.size)
+        difference, blank = output.difference_in(whole), output.blank.crop(whole)
+        held = blank + functional.pad(difference, (0, 0, 0, 0, 0, blank.shape[1] - difference.shape[1]))
+        return held.new_zeros(len(held), *self.network.readout.shape[1:]).index_copy(1, output.channels, held)
+
+    def scores(self, patches: Tensor, window: Window) -> Tensor:
+        """Return the readout's value for each image."""
+        output = self._output(patches, window)
         readout = _select(self.network.readout, output.channels)
         rows, columns = (slice(*span) for span in output.window)
         whole = (0, output.blank.size)

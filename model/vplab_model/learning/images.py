@@ -12,7 +12,7 @@ from vplab_stimuli.gabor import SIGMAS_PER_SIZE, gabor
 from vplab_model.learning.settings import NetworkSettings
 
 GREY = 127
-_FULL_CONTRAST = 128
+FULL_CONTRAST = 128
 Span = tuple[int, int]
 Window = tuple[Span, Span]
 """Rows and columns, each as a start and a stop."""
@@ -38,7 +38,7 @@ class Canvas:
         """Return the box outside which the conditions and their references round to the background."""
         rows, columns = [], []
         for condition in (*conditions, *map(self.reference, conditions)):
-            peak = max(_FULL_CONTRAST * condition.contrast, 1)
+            peak = max(FULL_CONTRAST * condition.contrast, 1)
             radius = self._sigma_px(condition) * math.sqrt(2 * math.log(2 * peak))
             row, column = self._centre_px(condition)
             rows += [math.ceil(row - radius), math.floor(row + radius) + 1]
@@ -73,7 +73,7 @@ class Canvas:
         row, column = self._centre_px(condition)
         scale = self.settings.pixels_per_degree
         orientation = self.settings.reference_deg + condition.reference_shift_deg + np.asarray(offsets_deg)
-        return GREY + _FULL_CONTRAST * condition.contrast * gabor(
+        return GREY + FULL_CONTRAST * condition.contrast * gabor(
             (np.arange(*window[1]) - column) / scale,
             (row - np.arange(*window[0])[:, None]) / scale,
             orientation_deg=orientation[..., None, None],

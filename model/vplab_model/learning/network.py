@@ -3,9 +3,9 @@
 from typing import NamedTuple, Protocol
 
 import torch
-import torchvision
 from torch import Tensor, nn
 from torch.nn import functional
+from vplab_core.errors import UserError
 
 from vplab_model.learning.images import GREY, Window
 from vplab_model.learning.settings import NetworkSettings
@@ -29,22 +29,11 @@ class Engine(Protocol):
     def scores(self, patches: Tensor, window: Window) -> Tensor:
         """Return the readout's value for each image."""
 
+    def features(self, patches: Tensor, window: Window) -> Tensor:
+        """Return what the readout reads, shaped as its weights but for the number of images."""
+
     def maps(self, patches: Tensor, window: Window) -> list[Maps]:
         """Return each layer's responses, after its ReLU."""
-
-
-def make_backbone(name: str) -> nn.Module:
-    """Return the layers in use, with random weights, under the names that torchvision's weights have."""
-    if name == "alexnet":
-        with torch.device("meta"):  # the classifier is 95% of AlexNet, and is not needed
-            features = torchvision.models.alexnet().features
-        for module in features.to_empty(device="cpu"):
-            if isinstance(module, nn.Conv2d):
-                module.reset_parameters()
-        return nn.ModuleDict({"features": features})
-    resnet = torchvision.models.resnet18()
-    names = ("conv1", "bn1", "relu", "maxpool", "layer1", "layer2", "layer3")
-    return nn.ModuleDict({part: getattr(resnet, part) for part in names})
 
 
 class TwoStream(nn.Module):
@@ -56,19 +45,18 @@ class TwoStream(nn.Module):
     def __init__(self, backbone: nn.Module, settings: NetworkSettings) -> None:
         super().__init__()
         self.side_px = settings.side_px
-        parts = list(backbone.children())
-        if settings.backbone == "alexnet":
-            parts, ends = list(parts[0].children()), [2, 5, 8, 10, 12]
-        else:
-            ends = [3, 5, 6, 7]
-        # Each layer ends with its ReLU. A pooling belongs to the layer after it, and the last one to the readout.
-        self.layers = nn.ModuleList(nn.Sequential(*parts[a:b]) for a, b in zip([0, *ends], ends, strict=False))
-        self.pool = nn.Sequential(*parts[ends[-1] :])
+        self.layers = nn.ModuleList(settings.architecture.layers(backbone))
+        self.pool = nn.Sequential(*settings.architecture.pool(backbone))
         self.eval()  # batch normalisation keeps ImageNet's statistics
         for layer in list(self.layers)[: settings.frozen_layers]:
             layer.requires_grad_(False)
-        with torch.no_grad():
-            output = self.pool(nn.Sequential(*self.layers)(torch.zeros(1, 3, self.side_px, self.side_px)))
+        try:
+            with torch.no_grad():
+                output = self.pool(nn.Sequential(*self.layers)(torch.zeros(1, 3, self.side_px, self.side_px)))
+        except RuntimeError as error:
+            raise UserError(
+                f"{settings.backbone} fails on an image of {self.side_px} px ({error}). Check network.canvas_px."
+            ) from error
         self.readout = nn.Parameter(torch.zeros_like(output))
         per_level = 255 / settings.input_range
         self.register_buffer("mean", per_level * torch.tensor(_IMAGENET_MEAN).view(1, 3, 1, 1))
@@ -81,7 +69,8 @@ class PlainEngine:
     def __init__(self, network: TwoStream) -> None:
         self.network = network
 
-    def _responses(self, patches: Tensor, window: Window) -> list[Tensor]:
+    def responses(self, patches: Tensor, window: Window) -> list[Tensor]:
+        """Return each layer's whole output."""
         network = self.network
         (top, bottom), (left, right) = window
         margins = (left, network.side_px - right, top, network.side_px - bottom)
@@ -91,11 +80,15 @@ class PlainEngine:
             responses.append(layer(responses[-1]))
         return responses[1:]
 
+    def features(self, patches: Tensor, window: Window) -> Tensor:
+        """Return what the readout reads."""
+        output: Tensor = self.network.pool(self.responses(patches, window)[-1])
+        return output
+
     def scores(self, patches: Tensor, window: Window) -> Tensor:
         """Return the readout's value for each image."""
-        output: Tensor = self.network.pool(self._responses(patches, window)[-1])
-        return (output * self.network.readout).sum((1, 2, 3))
+        return (self.features(patches, window) * self.network.readout).sum((1, 2, 3))
 
     def maps(self, patches: Tensor, window: Window) -> list[Maps]:
         """Return each layer's responses, after its ReLU."""
-        return [Maps(r.flatten(2), r.new_zeros(r.shape[1], 0)) for r in self._responses(patches, window)]
+        return [Maps(r.flatten(2), r.new_zeros(r.shape[1], 0)) for r in self.responses(patches, window)]

@@ -1,5 +1,6 @@
 """From settings to the jobs of the two-stream study."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -7,11 +8,12 @@ from vplab_core.errors import UserError, choose
 from vplab_core.provenance import derive_seed, fingerprint
 from vplab_course.forms.design import Design, TiltGroup
 
+from vplab_model.learning.backbones import BUILT_IN
 from vplab_model.learning.images import Canvas
 from vplab_model.learning.settings import NetworkSettings
 from vplab_model.learning.training import LearningRun, shifted
 from vplab_model.learning.weights import Weights, find_weights
-from vplab_model.sweep import Job
+from vplab_model.sweep import Job, OwnCode
 
 _NAMED = ("input_range", "second_softmax", "pixels_per_degree", "frozen_layers", "noise_sd", "steps")
 
@@ -23,6 +25,7 @@ def plan_runs(
     groups: Sequence[TiltGroup],
     *,
     engine: str | None,
+    keep_weights: bool,
     say: Callable[[str], None],
 ) -> list[Job]:
     """Return a job for each variant, group and run, below `root`. Weights are fetched and checked first."""
@@ -33,18 +36,18 @@ def plan_runs(
         weights = find_weights(variant.backbone, variant.weights, root.parent)
         canvas = Canvas(design, variant)
         network = variant.model_dump(mode="json", exclude={"runs", "variations"}) | {
-            "weights": weights.identity,
+            **identity_of(variant, weights),
             "checkpoints": variant.measured_steps,
             "canvas_px": variant.side_px,
         }
         name = _variant_name(variant, weights, fingerprint([network, design.design_data(*design.main_groups)]))
-        notes = [f"{name}: RANDOM WEIGHTS, a control and not the paper's network."] if weights.path is None else []
+        notes = [f"{name}: RANDOM WEIGHTS, a control and not the paper's network."] if weights.random else []
         work = {}
         for group in groups:
             notes += [f"{name}: {note}" for note in _check(canvas, group)]
             obstacle = _fast_obstacle(canvas, group) if engine != "plain" else None
             notes += [f"{name}: the plain engine takes over, because {obstacle}."] if obstacle else []
-            work[group.name] = LearningRun(canvas, group, weights, "plain" if obstacle else engine)
+            work[group.name] = LearningRun(canvas, group, weights, "plain" if obstacle else engine, keep_weights)
         for note in dict.fromkeys(notes):
             say(note)
         for run in range(1, variant.runs + 1):
@@ -53,12 +56,29 @@ def plan_runs(
                 labels = {"variant": name, "group": group.name, "run": run}
                 resolved = {"network": network, "design": design.design_data(group)}
                 seed = derive_seed(variant.seed, group.name, run)
-                jobs[folder] = Job(folder, labels, resolved, seed, work[group.name])
+                jobs[folder] = Job(
+                    folder, labels, resolved, seed, work[group.name], OwnCode(root.parent, (variant.backbone,))
+                )
     return list(jobs.values())
 
 
+def identity_of(settings: NetworkSettings, weights: Weights) -> dict[str, str]:
+    """Return what tells a backbone's weights, and a lab's own code, from any other."""
+    if settings.backbone in BUILT_IN:
+        return {"weights": weights.identity}
+    return {"weights": weights.identity, "backbone_source": settings.architecture.source_hash()}
+
+
+def name_parts(settings: NetworkSettings, weights: Weights) -> list[str]:
+    """Name a backbone and its weights, for a folder."""
+    return [
+        re.sub(r"\W", "-", settings.backbone, flags=re.ASCII)[-40:],
+        *(["random-weights"] if weights.random else []),
+    ]
+
+
 def _variant_name(settings: NetworkSettings, weights: Weights, digest: str) -> str:
-    parts = [settings.backbone, *(["random-weights"] if weights.path is None else [])]
+    parts = name_parts(settings, weights)
     for name in _NAMED:
         if (value := getattr(settings, name)) != NetworkSettings.model_fields[name].default:
             parts.append(f"{name.replace('_', '-')}-{'off' if value is False else format(value, 'g')}")
@@ -80,7 +100,7 @@ def _check(canvas: Canvas, group: TiltGroup) -> list[str]:
 
 
 def _fast_obstacle(canvas: Canvas, group: TiltGroup) -> str | None:
-    if canvas.settings.backbone != "alexnet":
+    if not canvas.settings.architecture.has_fast_engine:
         return "the fast one knows only AlexNet"
     if canvas.settings.noise_sd:
         return "noise leaves no part of the canvas blank"

@@ -1,15 +1,17 @@
 """Settings of the two-stream networks. Importing this needs no torch."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 from vplab_core import limits
-from vplab_core.errors import UserError
+from vplab_core.errors import UserError, suggest
+from vplab_core.own_code import IMPORT_PATH
 from vplab_core.settings import Settings
 
+from vplab_model.learning.backbones import BUILT_IN, Backbone, backbone_called
+
 Step = Annotated[int, Field(ge=1, le=1_000_000)]
-CANVAS_PX = {"alexnet": 224, "resnet18": 64}
-LAYERS = {"alexnet": 5, "resnet18": 4}
 
 
 class NetworkSettings(Settings):
@@ -23,11 +25,13 @@ class NetworkSettings(Settings):
     """Steps at which transfer and the layers are measured. The last step is always one."""
     seed: int = Field(0, ge=0)
     """With the group's name and the run's number, this gives a run its seed."""
-    backbone: Literal["alexnet", "resnet18"] = "alexnet"
-    """"alexnet" is the paper's. "resnet18" is that network's stem and first three stages."""
+    backbone: str = "alexnet"
+    """"alexnet" is the paper's. "resnet18" is that network's stem and first three stages. Or a lab's own
+    `vplab.Backbone`, as "module:Class"."""
     weights: str = Field("imagenet", min_length=1)
-    """"imagenet", "random", or a .safetensors or .pth file, relative to the study's folder."""
-    frozen_layers: int = Field(0, ge=0, le=5)
+    """"imagenet", "random", or a .safetensors or .pth file, relative to the study's folder. For a lab's own
+    backbone, "imagenet" stands for the weights that its class gives it."""
+    frozen_layers: int = Field(0, ge=0, le=1000)
     """How many layers, from the first, do not learn."""
     learning_rate: float = Field(1e-5, gt=0)
     """Of stochastic gradient descent."""
@@ -40,7 +44,7 @@ class NetworkSettings(Settings):
     second_softmax: bool = True
     """Feed a softmax into the cross-entropy loss, which applies another, as the authors' code does."""
     canvas_px: int | None = Field(None, ge=64, le=limits.IMAGE_SIDE_PX)
-    """The image's side. Unset, it is 224 for AlexNet and 64 for ResNet-18."""
+    """The image's side. Unset, it is the backbone's: 224 for AlexNet and 64 for ResNet-18."""
     pixels_per_degree: float = Field(13.84, gt=0, le=1000)
     """Converts frequencies and distances to pixels."""
     sigma_px: float = Field(5.49, ge=0.5, le=500)
@@ -66,10 +70,17 @@ class NetworkSettings(Settings):
     variations: tuple[dict[str, Any], ...] = Field((), max_length=100)
     """Further variants to run, each as changes to these settings, such as [{ input_range = 1 }]."""
 
+    @field_validator("backbone")
+    @classmethod
+    def _check_backbone(cls, name: str) -> str:
+        if name not in BUILT_IN and not re.fullmatch(IMPORT_PATH, name):
+            raise ValueError(f"there is no backbone '{name}'. {suggest(name, BUILT_IN)} Name your own as module:Class")
+        return name
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.frozen_layers > LAYERS[self.backbone]:
-            raise ValueError(f"frozen_layers is too high: {self.backbone} has {LAYERS[self.backbone]} layers")
+        if self.backbone in BUILT_IN and self.frozen_layers > (count := len(BUILT_IN[self.backbone].ends)):
+            raise ValueError(f"frozen_layers is too high: {self.backbone} has {count} layers")
         if len(set(self.probe_frequencies_cpd)) < len(self.probe_frequencies_cpd):
             raise ValueError("probe_frequencies_cpd has a value twice; give each once")
         try:
@@ -80,9 +91,14 @@ class NetworkSettings(Settings):
         return self
 
     @property
+    def architecture(self) -> Backbone:
+        """The backbone's class. A lab's own is imported."""
+        return backbone_called(self.backbone)
+
+    @property
     def side_px(self) -> int:
         """The image's side."""
-        return self.canvas_px or CANVAS_PX[self.backbone]
+        return self.canvas_px or self.architecture.canvas_px
 
     @property
     def measured_steps(self) -> list[int]:

@@ -18,9 +18,9 @@ from vplab_course.indices import learning_index, specificity_index
 from vplab_model.devices import upload
 from vplab_model.learning.fast import FastEngine
 from vplab_model.learning.images import Canvas, Task, to_levels
-from vplab_model.learning.network import Engine, PlainEngine, TwoStream, make_backbone
+from vplab_model.learning.network import Engine, PlainEngine, TwoStream
 from vplab_model.learning.probes import measure_layer
-from vplab_model.learning.weights import Weights, read_weights
+from vplab_model.learning.weights import Weights, keep_weights, load_backbone
 from vplab_model.sweep import Context, Measurements
 
 _UPLOAD_BYTES = 4_000_000
@@ -116,16 +116,21 @@ class LearningRun:
     weights: Weights
     engine: str | None
     """"fast" or "plain". None is the fast one on a CPU alone, and is settled where the run is done."""
+    keeps_weights: bool = False
 
     def learner(self, seed: int, device: torch.device) -> Learner:
         """Build the network. Random weights depend on `seed` alone."""
         settings = self.canvas.settings
-        torch.manual_seed(seed)
-        backbone = make_backbone(settings.backbone)
-        if self.weights.path:
-            backbone.load_state_dict(read_weights(settings.backbone, self.weights.path))
+        backbone = load_backbone(settings.backbone, self.weights, seed)
         fast = device.type == "cpu" if self.engine is None else self.engine == "fast"
         return Learner(self.canvas, self.group, TwoStream(backbone, settings).to(device), fast=fast)
+
+    def trained(self, context: Context) -> TwoStream:
+        """Train the run's network again, without measuring it."""
+        learner = self.learner(context.seed, torch.device(context.device))
+        for _ in learner.train(self.canvas.settings.steps, np.random.default_rng(context.seed)):
+            pass
+        return learner.network
 
     def __call__(self, context: Context) -> Measurements:
         """Train, and measure at step 0 and at each checkpoint."""
@@ -149,6 +154,8 @@ class LearningRun:
             "batches": pd.DataFrame({"step": range(settings.steps), "accuracy": torch.stack(batches).tolist()}),
             "distances": pd.DataFrame(self._distances(learner, float(batches[0]), checkpoints[-1]["accuracy"], rng)),
         }
+        if self.keeps_weights:
+            keep_weights(learner.network, context.folder)
         return Measurements(tables, {"engine": "fast" if isinstance(learner.engine, FastEngine) else "plain"})
 
     def _checkpoint(self, learner: Learner, step: int, baseline: float, rng: np.random.Generator) -> dict[str, Any]:

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
-import torchvision
-from torch import Tensor
+from torch import Tensor, nn
 from vplab_core import limits
 from vplab_core.errors import DownloadFailed, UserError
+from vplab_core.files import write_atomic
 
-from vplab_model.learning.network import make_backbone
+from vplab_model.learning.backbones import BUILT_IN, backbone_called
 
-_RESNET_REPOSITORY = "timm/resnet18.a1_in1k"
+KEPT = "weights.safetensors"
 _TIMEOUT_S = 10
 
 
@@ -24,9 +24,14 @@ class Weights:
     """Weights that have been found and checked, so that a worker needs no internet."""
 
     path: Path | None
-    """None for random weights."""
+    """None for random weights, and for those that a lab's own class gives itself."""
     identity: str
     """`random`, or a hash of the values in use, whatever the file's name and format."""
+
+    @property
+    def random(self) -> bool:
+        """Whether each run draws its own."""
+        return self.identity == "random"
 
 
 def find_weights(backbone: str, choice: str, folder: Path) -> Weights:
@@ -38,15 +43,52 @@ def find_weights(backbone: str, choice: str, folder: Path) -> Weights:
         return Weights(None, "random")
     path = _download(backbone) if choice == "imagenet" else (folder / Path(choice).expanduser()).absolute()
     digest = hashlib.sha256()
-    for _, values in sorted(read_weights(backbone, path).items()):
+    for _, values in sorted(_starting_weights(backbone, path).items()):
         digest.update(values.float().contiguous().numpy().tobytes())
     return Weights(path, digest.hexdigest()[:16])
+
+
+def _build(backbone: str) -> nn.Module:
+    architecture = backbone_called(backbone)
+    try:
+        module = architecture.build()
+    except Exception as error:  # a lab's code may raise anything
+        raise UserError(f"{backbone} cannot be built ({type(error).__name__}: {error}). Mend its build.") from error
+    if not (isinstance(module, nn.Module) and architecture.layers(module)):
+        raise UserError(f"The build of {backbone} must return a torch module, with its layers as its children.")
+    return module
+
+
+def _starting_weights(backbone: str, path: Path | None) -> dict[str, Tensor]:
+    if path:
+        return read_weights(backbone, path)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        return dict(_build(backbone).state_dict())
+
+
+def load_backbone(backbone: str, weights: Weights, seed: int) -> nn.Module:
+    """Build a backbone with its starting weights. Random ones depend on `seed` alone."""
+    torch.manual_seed(seed)
+    module = _build(backbone)
+    if weights.path:
+        module.load_state_dict(read_weights(backbone, weights.path))
+    elif weights.random and backbone not in BUILT_IN:  # it may have loaded others
+        for part in module.modules():
+            getattr(part, "reset_parameters", dict)()
+    return module
+
+
+def keep_weights(network: nn.Module, folder: Path) -> None:
+    """Store a trained network in its run's folder."""
+    state = {name: values.cpu().contiguous() for name, values in network.state_dict().items()}
+    write_atomic(folder / KEPT, safetensors.torch.save(state))
 
 
 def read_weights(backbone: str, path: Path) -> dict[str, Tensor]:
     """Return the tensors that a backbone needs. A .pth file's code is never run."""
     limits.check_file(path, limits.WEIGHTS_BYTES)
-    remedy = f"Give a .safetensors or .pth file with the state dict of torchvision's {backbone}."
+    remedy = f"Give a .safetensors or .pth file with the state dict of {backbone}."
     try:
         with path.open("rb") as file:
             is_safetensors = file.read(9)[8:] == b"{"
@@ -55,7 +97,7 @@ def read_weights(backbone: str, path: Path) -> dict[str, Tensor]:
     except Exception as error:  # the loaders raise many kinds for a broken file
         raise UserError(f"{path} cannot be read as weights ({type(error).__name__}). {remedy}") from error
     found = {}
-    for name, wanted in make_backbone(backbone).state_dict().items():
+    for name, wanted in _build(backbone).state_dict().items():
         values = wanted if name.endswith("num_batches_tracked") else stored.get(name)
         if not isinstance(values, Tensor) or values.shape != wanted.shape or not values.isfinite().all():
             raise UserError(f"{path} has no finite '{name}' of shape {tuple(wanted.shape)}. {remedy}")
@@ -63,20 +105,12 @@ def read_weights(backbone: str, path: Path) -> dict[str, Tensor]:
     return found
 
 
-def _download(backbone: str) -> Path:
+def _download(backbone: str) -> Path | None:
+    architecture = backbone_called(backbone)
     timeout = socket.getdefaulttimeout()
     socket.setdefaulttimeout(_TIMEOUT_S)  # torch.hub sets none, and would hang behind a firewall
     try:
-        if backbone == "resnet18":
-            from huggingface_hub import hf_hub_download
-
-            return Path(hf_hub_download(_RESNET_REPOSITORY, "model.safetensors"))
-        url = torchvision.models.AlexNet_Weights.IMAGENET1K_V1.url
-        path = Path(torch.hub.get_dir(), "checkpoints", url.rsplit("/", 1)[1])
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            torch.hub.download_url_to_file(url, str(path), hash_prefix=path.stem.rsplit("-", 1)[1])
-        return path
+        return architecture.download()
     except Exception as error:  # each HTTP library has its own kinds
         variable = " or set VPLAB_ALEXNET_WEIGHTS=FILE" if backbone == "alexnet" else ""
         raise DownloadFailed(

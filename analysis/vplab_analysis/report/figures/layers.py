@@ -56,14 +56,15 @@ def layers_figure(
     """Draw a measure's change, the `effects` of variability on it, and its relation to the SI of a `test`."""
     si, layers = f"si_{test}" if test else None, sorted(set(changes["layer"]))
     figure = Figure(figsize=(plots.WIDTH_IN, 5.4 if si else 3.4), layout="constrained")
-    grid = figure.add_gridspec(1 + bool(si), len(layers), height_ratios=[3, 2][: 1 + bool(si)])
-    bars, sizes = figure.add_subplot(grid[0, :-2]), figure.add_subplot(grid[0, -2:])
+    grid = figure.add_gridspec(1 + bool(si), 1, height_ratios=[3, 2][: 1 + bool(si)])
+    bars, sizes = map(figure.add_subplot, grid[0].subgridspec(1, 2, width_ratios=[3, 2]))
     _change_bars(bars, changes, measure, grouping.colours)
     bars.set(title=f"Change in {noun}", xlabel="Layer", xticks=layers)
     _effect_sizes(sizes, effects, grouping.colours)
     sizes.set(xticks=layers)
-    for index, (layer, rows) in enumerate(changes.groupby("layer") if si else ()):
-        ax = figure.add_subplot(grid[1, index])
+    below = grid[1].subgridspec(1, len(layers)) if si else ()
+    for index, (place, (layer, rows)) in enumerate(zip(below, changes.groupby("layer"), strict=False)):
+        ax = figure.add_subplot(place)
         _scatter(ax, rows, measure, str(si), grouping)
         ax.set(title=f"Layer {layer}", xlabel="Change", ylabel=f"SI ({test})" if index == 0 else "")
     plots.legend(figure)

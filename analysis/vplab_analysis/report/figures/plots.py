@@ -232,7 +232,7 @@ def mean_lines(ax: Axes, table: pd.DataFrame, x: str, y: str, colours: Colours, 
         ax.fill_between(mean.index.astype(float), mean - error, mean + error, color=style["color"], alpha=0.2, lw=0)
 
 
-def power_figure(power: pd.DataFrame, alpha: float) -> Figure:
+def power_figure(power: pd.DataFrame, alpha: float, origin: str) -> Figure:
     """Return a panel for each measure, with each test's power and its interval against the group size."""
     measures = power["test"].str.partition(": ")
     figure, axes = panels(measures[0].nunique(), 2, 4.2, sharey=True)
@@ -249,5 +249,5 @@ def power_figure(power: pd.DataFrame, alpha: float) -> Figure:
             xticks=rows["per_group"].unique(),
         )
         ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), fontsize=7)
-    figure.suptitle("Simulated people: the effects are planted")
+    figure.suptitle(f"Simulated people: the effects are planted, {origin}")
     return figure

@@ -18,7 +18,7 @@ from vplab_analysis.report.figures import plots
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.words import tests
 from vplab_analysis.report.words.indices import Published, index_title, means_table, shared_with, transfer_sentence
-from vplab_analysis.report.words.phrases import LABELS, TITLES, number, p_value
+from vplab_analysis.report.words.phrases import LABELS, TITLES, network_label, number, p_value
 from vplab_analysis.report.words.references import Work
 from vplab_analysis.sample import ByGroup, Sample, by_group
 from vplab_analysis.statistics.rsa import compare_geometries
@@ -60,9 +60,7 @@ class Variant:
     @property
     def label(self) -> str:
         """What a reader must know before trusting these results."""
-        random, other = self.settings["weights"] == "random", self.settings["backbone"] != "alexnet"
-        labels = {"Random weights: a control": random, "ResNet-18: not the published network": other}
-        return "; ".join(label for label, applies in labels.items() if applies)
+        return network_label(self.settings)
 
     @property
     def tests(self) -> list[str]:

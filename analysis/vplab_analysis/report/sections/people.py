@@ -5,6 +5,7 @@ from functools import partial
 
 import pandas as pd
 from vplab_core.errors import counted, listed
+from vplab_course.planted import PLANTED
 
 from vplab_analysis import findings as computing
 from vplab_analysis.findings import Finding, Quantity
@@ -21,8 +22,8 @@ from vplab_analysis.sample import Sample
 from vplab_analysis.settings import AnalysisSettings
 
 _MOST_ANSWERS = 4
-_LINES = "Faint lines are people, and bold ones the groups’ means (geometric, for thresholds)"
-_ESTIMATES = "Small marks are people, and large ones the groups’ estimates with their 95% intervals"
+_LINES = "Faint lines are individuals, and bold ones the groups’ means (geometric, for thresholds)"
+_ESTIMATES = "Small marks are individuals, and large ones the groups’ estimates with their 95% intervals"
 
 
 def _cautions(section: Section, sample: Sample) -> None:
@@ -78,7 +79,8 @@ def _name_lacking(section: Section, sample: Sample, finding: Finding) -> None:
         section.add("caution", f"Not in the result on {task_title(finding.task)}, because {why}: {listed(lacking)}.")
 
 
-def _learning(section: Section, sample: Sample, findings: list[Finding], main: list[Finding]) -> None:
+def draw_learning(section: Section, sample: Sample, main: list[Finding]) -> None:
+    """Add the figure of each session, and of the improvement."""
     section.add("heading", "Learning")
     tasks, measures = {finding.task for finding in main}, sample.measures
     cells = list(
@@ -93,10 +95,14 @@ def _learning(section: Section, sample: Sample, findings: list[Finding], main: l
         panels.append(Estimates(title, finding, Quantity.IMPROVEMENT))
     caption = f"Each session. {_LINES}. "
     if any(isinstance(panel, Panel) and panel.shrinks for panel in panels):
-        caption += "An open mark is a mean over fewer people. "
+        caption += "An open mark is a mean over fewer of them. "
     caption += f"{_ESTIMATES}. " if main else ""
     draw = partial(learning.panels_figure, panels, sample.grouping.colours)
     section.figure("curves", draw, caption + left_out(len(cells)) + sizes(sample))
+
+
+def _learning(section: Section, sample: Sample, findings: list[Finding], main: list[Finding]) -> None:
+    draw_learning(section, sample, main)
     if not main:
         section.paragraph(words.first_session(sample))
         section.add(
@@ -114,7 +120,8 @@ def _learning(section: Section, sample: Sample, findings: list[Finding], main: l
     _tables(section, sample, findings)
 
 
-def _transfer(section: Section, sample: Sample, findings: list[Finding], main: list[Finding]) -> None:
+def draw_transfer(section: Section, sample: Sample, main: list[Finding]) -> None:
+    """Add the figure of the untrained tasks."""
     section.add("heading", "Transfer")
     panels: list[Panel | Estimates] = []
     for finding in main[: MOST_PANELS // 2]:
@@ -131,13 +138,18 @@ def _transfer(section: Section, sample: Sample, findings: list[Finding], main: l
     people = {name for finding in main for name in finding.rows["participant"]}
     draw = partial(learning.panels_figure, panels, sample.grouping.colours, columns=2)
     section.figure("transfer", draw, caption + left_out(2 * len(main)) + sizes(sample, people))
+
+
+def _transfer(section: Section, sample: Sample, findings: list[Finding], main: list[Finding]) -> None:
+    draw_transfer(section, sample, main)
     for finding in main:
         section.paragraph(words.paragraph(finding, sample, section.alpha))
         _name_lacking(section, sample, finding)
     _tables(section, sample, findings)
 
 
-def _noise(section: Section, sample: Sample, main: Sequence[Finding]) -> None:
+def draw_noise(section: Section, sample: Sample, main: Sequence[Finding]) -> None:
+    """Add the figure of thresholds against external noise, where that varies."""
     noises = sample.measures.drop_duplicates(["task", "condition"]).dropna(subset="noise_sd")
     by_design = bool(sample.tasks) and noises["percent_correct"].nunique() > 1
     noises = noises.assign(criterion=noises["percent_correct"].map("{:.0f}% correct".format) if by_design else "")
@@ -149,7 +161,7 @@ def _noise(section: Section, sample: Sample, main: Sequence[Finding]) -> None:
             panels.append((capital(task_title(finding.task)), score_axis(sample, finding.task, "threshold"), rows))
     if panels:
         section.add("heading", "External noise")
-        caption = "Geometric mean thresholds at each level of noise. “Each condition”, above, has the figures. "
+        caption = "Geometric mean thresholds at each level of noise. “Each condition” has the figures. "
         people = {name for *_, rows in panels for name in rows["participant"]}
         section.figure(
             "noise", partial(learning.noise_figure, panels, sample.grouping.colours), caption + sizes(sample, people)
@@ -193,6 +205,8 @@ def results_section(sample: Sample, settings: AnalysisSettings, published: Publi
     if sample.included.empty:
         section.add("missing", "Nobody who is included has finished a session.")
         return section, [words.count(sample)]
+    if sample.source == "simulated":
+        section.add("text", PLANTED)
     _cautions(section, sample)
     findings = computing.findings_of(sample)
     main = computing.main_findings(findings, sample)
@@ -205,7 +219,7 @@ def results_section(sample: Sample, settings: AnalysisSettings, published: Publi
     tested = set(sample.measures["stage"])
     for stage in (stage for stage, trains in sample.stages.items() if not trains and stage not in tested):
         section.add("missing", f"The {stage} test: nobody has finished it yet.")
-    _noise(section, sample, main)
+    draw_noise(section, sample, main)
     curves = _curves(section, sample)
     indices.add_indices(section, sample, published)
     closer.add_closer_look(section, sample, settings.lapse)
@@ -215,4 +229,5 @@ def results_section(sample: Sample, settings: AnalysisSettings, published: Publi
     meanings = [
         text for kind, text in words.INDEX_MEANINGS.items() if any(f.everyone.index_kind == kind for f in shown)
     ]
-    return section, ["\n".join([words.count(sample), *filter(None, answers), *meanings])]
+    planted = [PLANTED] if sample.source == "simulated" else []
+    return section, ["\n".join([words.count(sample), *filter(None, answers), *meanings, *planted])]

@@ -1,14 +1,18 @@
 """Numbers, lists and names, as they stand in a sentence."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from vplab_course.forms.design import TRAINING
 
 from vplab_analysis.sample import Sample
 
 TITLES = {"booth": "People", "imported": "Imported people", "rehearsal": "Rehearsals", "simulated": "Simulated people"}
-LABELS = {"rehearsal": "Rehearsal: not real data", "simulated": "Simulated people: planted effects"}
+LABELS = {
+    "rehearsal": "Rehearsal: not real data",
+    "simulated": "Simulated people: planted effects, not from the stimulus",
+}
 _UNITS = {"_deg_s": "°/s", "_deg": "°", "_cpd": " cpd", "_s": " s"}
 _NOUNS = {
     "frequency_cpd": "spatial frequency",
@@ -16,6 +20,14 @@ _NOUNS = {
     "stimulus_s": "duration",
     "noise_sd": "noise SD",
 }
+
+
+def network_label(settings: Mapping[str, Any]) -> str:
+    """Say what a reader must know before trusting a network's results."""
+    labels = ["Random weights: a control"] if settings["weights"] == "random" else []
+    if (name := settings["backbone"]) != "alexnet":
+        labels.append(f"{'ResNet-18' if name == 'resnet18' else name}: not the published network")
+    return "; ".join(labels)
 
 
 def number(value: float, digits: int = 2) -> str:

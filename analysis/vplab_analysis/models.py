@@ -1,0 +1,148 @@
+"""The models that took the people's course: their results, and where they part from each other."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from vplab_core.errors import Damaged
+from vplab_core.runs import Result
+from vplab_course.forms.form import Form
+from vplab_course.groups import Group
+from vplab_course.stages import OUTLIER_THRESHOLD
+from vplab_participants.records import Person
+
+from vplab_analysis.findings import Quantity, findings_of, main_findings
+from vplab_analysis.sample import Sample
+from vplab_analysis.scores.people import gather_people
+from vplab_analysis.scores.person import Scored, score_person
+from vplab_analysis.statistics.effects import holm
+from vplab_analysis.statistics.estimates import Estimate
+
+Mapper = Callable[[Callable[[tuple[Path, int]], Scored | str], Iterable[tuple[Path, int]]], Iterable[Scored | str]]
+
+
+class Question(NamedTuple):
+    """One figure that people and models can be compared on."""
+
+    task: str
+    trained: bool
+    quantity: Quantity
+
+
+Answers = dict[Question, dict[str, Estimate]]
+"""By group."""
+
+
+def answers_of(sample: Sample) -> Answers:
+    """Return each task's improvement and index, by its first test after training or else by the end of training."""
+    answers: Answers = {}
+    for finding in main_findings(findings_of(sample), sample) if len(sample.included) else ():
+        for quantity in (Quantity.IMPROVEMENT, Quantity.TRANSFER_INDEX, Quantity.SI):
+            if found := {each.group: each.estimate(quantity) for each in finding.groups if each.estimate(quantity).n}:
+                answers[Question(finding.task, finding.trained, quantity)] = found
+    return answers
+
+
+def _score(run: tuple[Path, int], lapse: float) -> Scored | str:
+    """Score an observer, or say why it is set aside."""
+    folder, sessions = run
+    try:
+        observer = Person.read(folder)
+        if len(observer.sessions) == sessions and all(session.finished for session in observer.sessions):
+            return score_person(observer, OUTLIER_THRESHOLD, lapse)
+    except Damaged:
+        pass
+    return f"{folder} has lost or damaged records. Delete that folder, and run `vplab simulate --observer` again."
+
+
+@dataclass(frozen=True)
+class ModelVariant:
+    """The observers that share a model, its settings and a design."""
+
+    results: list[Result]
+    sample: Sample
+    set_aside: list[str]
+
+    @classmethod
+    def read(cls, done: Mapping[Path, Result], design: Form[Group], lapse: float, each: Mapper = map) -> "ModelVariant":
+        """Score one variant's runs, given by their folders."""
+        results = list(done.values())
+        runs = [(folder, int(result.details["sessions"])) for folder, result in done.items()]
+        found = list(each(functools.partial(_score, lapse=lapse), runs))
+        scored = [observer for observer in found if not isinstance(observer, str)]
+        people = gather_people(scored, design, variant=results[0].labels["variant"])
+        sample = Sample.of(people, results[0].labels["source"], design)
+        return cls(results, sample, [why for why in found if isinstance(why, str)])
+
+    @property
+    def name(self) -> str:
+        """The variant's name."""
+        return str(self.results[0].labels["variant"])
+
+    @property
+    def design(self) -> str:
+        """The hash of the design that it took."""
+        return str(self.results[0].settings["design"])
+
+    @property
+    def unseen(self) -> dict[str, str]:
+        """Why a task was left out for some or all observers, by its name."""
+        return {task: why for result in self.results for task, why in result.details["unseen"].items()}
+
+    @property
+    def above_stated(self) -> list[str]:
+        """The tasks whose stated first threshold some observer could not reach."""
+        return list(dict.fromkeys(task for result in self.results for task in result.details["above_stated"]))
+
+    @functools.cached_property
+    def answers(self) -> Answers:
+        """What it predicts."""
+        return answers_of(self.sample)
+
+
+def variants_of(
+    done: Mapping[Path, Result], design: Form[Group], lapse: float, each: Mapper = map
+) -> list[ModelVariant]:
+    """Sort runs into variants, with those of the most runs first."""
+    by_name: dict[str, dict[Path, Result]] = {}
+    for folder, result in done.items():
+        by_name.setdefault(result.labels["variant"], {})[folder] = result
+    return [ModelVariant.read(runs, design, lapse, each) for runs in sorted(by_name.values(), key=len, reverse=True)]
+
+
+def transfer_questions(answers: Sequence[Answers]) -> Iterator[Question]:
+    """Yield one question on each untrained task that all have: its index if there is one, and else its improvement."""
+    shared = [question for question in answers[0] if not question.trained and all(question in a for a in answers)]
+    for _, own in itertools.groupby(shared, lambda question: question.task):
+        yield list(own)[-1]
+
+
+class Contrast(NamedTuple):
+    """Two models' predictions of transfer in one group."""
+
+    question: Question
+    group: str
+    first: Estimate
+    second: Estimate
+    p_holm: float
+    """Of Welch's test, over all contrasts of the two."""
+
+
+def contrasts(first: Answers, second: Answers) -> list[Contrast]:
+    """Compare two models wherever both have an interval. The clearest difference comes first."""
+    found = []
+    for question in transfer_questions([first, second]):
+        for group, one in first[question].items():
+            other = second[question].get(group)
+            if other and not math.isnan(one.p + other.p):
+                p = float(stats.ttest_ind(one.values, other.values, equal_var=False).pvalue)
+                found.append(Contrast(question, group, one, other, p))
+    found.sort(key=lambda contrast: contrast.p_holm)
+    adjusted = holm(np.array([contrast.p_holm for contrast in found]))
+    return [contrast._replace(p_holm=float(p)) for contrast, p in zip(found, adjusted, strict=True)]

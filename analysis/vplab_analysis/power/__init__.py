@@ -1,0 +1,1 @@
+"""The power of a design's tests, from studies of simulated people."""

@@ -1,0 +1,88 @@
+"""Planting the effects that a pilot's people showed, or that a model predicts."""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from vplab_core.errors import UserError
+from vplab_course.forms.form import Form
+from vplab_course.groups import Group
+from vplab_course.planted import Planted, PlantedAccuracy
+from vplab_course.task import Measure
+
+from vplab_analysis.findings import scores_of, summarise
+from vplab_analysis.scores.people import People
+
+_FEWEST = 3
+
+
+def _first_changes(changes: pd.DataFrame) -> pd.DataFrame:
+    """Keep one change of each person, task and condition: that by the first test after training, or else the last."""
+    keys = ["participant", "task", "condition"]
+    in_tests = changes[~changes["trains"]].drop_duplicates(keys)
+    return pd.concat([in_tests, changes.drop_duplicates(keys, keep="last")]).drop_duplicates(keys)
+
+
+def _of_accuracy(measures: pd.DataFrame, trained: pd.DataFrame, observer: PlantedAccuracy) -> dict[str, Any]:
+    """Spreads are corrected for binomial noise and for the days' own."""
+    opening = measures[measures["session"] == measures.groupby("participant")["session"].transform("min")]
+    counts = opening.groupby("participant")[["n_correct", "n_scored"]].sum()
+    first = counts["n_correct"] / counts["n_scored"]
+    noise = float((first * (1 - first) / counts["n_scored"]).mean()) + (observer.day_sd or 0) ** 2
+    found = {"baseline": min(max(first.mean(), 0.5), 0.99), "baseline_sd": math.sqrt(max(first.var() - noise, 0))}
+    gains = (trained["after"] - trained["before"]).groupby(trained["participant"]).mean().dropna()
+    sessions = measures[measures["trains"]].groupby("participant")["session"].nunique().reindex(gains.index)
+    reached = (1 - (1 - observer.rate) ** (sessions - 1)).mean()
+    if len(gains) >= _FEWEST and reached > 0:
+        found |= {"gain": gains.mean() / reached, "gain_sd": math.sqrt(max(gains.var() - 2 * noise, 0)) / reached}
+    return found
+
+
+def _of_thresholds(trained: pd.DataFrame) -> dict[str, Any]:
+    improvement = summarise("", scores_of(trained, "threshold"), "threshold").improvement
+    if improvement.n < _FEWEST:
+        raise UserError(f"There are {improvement.n} with two thresholds on a trained task, and it takes {_FEWEST}.")
+    return {"improvement": improvement.value}
+
+
+def with_effects_of(
+    people: People, sources: Collection[str], design: Form[Group], observer: Planted, name: str
+) -> tuple[Planted, list[str]]:
+    """Plant the learning and the transfer of some sources' people, and say what was taken from them.
+
+    People who were excluded count, for a new study would meet them too. `name` is what they are called.
+    """
+    table = people.participants
+    kept = table.loc[table["source"].isin(sources) & (table["status"] != "withdrawn"), "participant"]
+    training = {stage.name for each in people.each for stage in each.stages if stage.trains}
+    measures, changes = (
+        rows[rows["participant"].isin(kept)].assign(trains=lambda rows: rows["stage"].isin(training))
+        for rows in (people.measures[people.measures["counted"].astype(bool)], people.changes)
+    )
+    if (count := measures["participant"].nunique()) < _FEWEST:
+        raise UserError(f"{name} has {count} with a finished session, and needs {_FEWEST}. Run or import more.")
+    measure: Measure = "accuracy" if isinstance(observer, PlantedAccuracy) else "threshold"
+    if not (measures["measure"] == measure).any():
+        other = "baseline" if measure == "threshold" else "threshold"
+        raise UserError(f"[observer] plants {measure}, which {name.lower()} was not measured by. Set observer.{other}.")
+    changes = _first_changes(changes[changes["measure"] == measure])
+    trained = changes[changes["trained"].astype(bool)]
+    if isinstance(observer, PlantedAccuracy):
+        found = _of_accuracy(measures[measures["n_scored"] > 0], trained, observer)
+    else:
+        found = _of_thresholds(trained)
+    notes = [f"{name}, n = {count}: " + ", ".join(f"{key} = {value:.3f}" for key, value in found.items()) + "."]
+    transfer = {group: dict(shares) for group, shares in observer.transfer.items()}
+    designed = {(example.group, task.name) for example in design.examples for task in example.course.tasks}
+    for (group, task), rows in changes.dropna(subset="index_kind").groupby(["group", "task"]):
+        summary = summarise(group, scores_of(rows, measure), measure)
+        if (group, task) in designed and summary.pooled_index.n >= _FEWEST and np.isfinite(summary.pooled_index.value):
+            share = (
+                summary.pooled_index.value if summary.index_kind == "transfer_index" else 1 - summary.pooled_index.value
+            )
+            transfer.setdefault(group, {})[task] = share
+            notes.append(f"Transfer of {group} to {task}: {share:.2f}.")
+    notes.append("All else is as in [observer] of study.toml.")
+    return observer.changed(f"The estimates of {name.lower()}", **found, transfer=transfer), notes

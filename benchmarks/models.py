@@ -1,0 +1,44 @@
+"""Let both models take the classic designs and the paper's, and print what each predicts and how fast it played.
+
+    python benchmarks/models.py FOLDER [--observer reweighting|network] [--runs N] [PRESET ...]
+
+The studies stay in FOLDER, so the same command resumes. A speed is that of one core, with drawing, the briefing and
+the records. The network needs AlexNet's weights, as `vplab simulate` does.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+from vplab_core.runs import read_runs
+
+from vplab import Study
+
+PRESETS = ("location", "double-training", "precision", "external-noise", "vernier", "paper")
+
+
+def play(folder, preset, observer, runs):
+    study = Study(folder) if folder.exists() else Study.init(folder, preset=preset)
+    start = time.perf_counter()
+    study.simulate(observer=observer, runs=runs)
+    minutes = (time.perf_counter() - start) / 60
+    done = {run: result for run, result in read_runs(folder / "models").results.items() if observer in run.parts[-3]}
+    trials = sum(path.read_text().count('"attempt",') for run in done for path in run.glob("ses-*/journal.jsonl"))
+    speed = trials / sum(result.seconds for result in done.values())
+    print(f"{preset}, {observer}: {speed:.0f} trials a second; this command took {minutes:.1f} min\n", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("presets", nargs="*", default=PRESETS)
+    parser.add_argument("--observer", choices=["reweighting", "network"])
+    parser.add_argument("--runs", type=int, default=8)
+    options = parser.parse_intermixed_args()
+    for observer in [options.observer] if options.observer else ["reweighting", "network"]:
+        for preset in options.presets:
+            play(options.folder / preset, preset, observer, options.runs)
+
+
+if __name__ == "__main__":
+    main()

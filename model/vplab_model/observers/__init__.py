@@ -1,0 +1,1 @@
+"""Models that take the same course as people."""

@@ -1,0 +1,143 @@
+"""One model observer takes a person's whole course, and leaves a person's records."""
+
+import itertools
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from vplab_core.provenance import derive_seed, timestamp, versions
+from vplab_course.attempts import Attempt
+from vplab_course.forms.form import Plan
+from vplab_course.planted import Planted
+from vplab_course.stages import Course
+from vplab_participants.entries import AttemptRow, Began, Enrolled, Event, Finished, Model
+from vplab_participants.progression import create_session, log_decisions, next_session
+from vplab_participants.records import Person, Session
+
+from vplab_model.observers.briefing import CannotSee, Observer, Skill, View
+from vplab_model.observers.scaling import Scaling, scale
+from vplab_model.sweep import Context, Measurements
+
+_REFRESH_HZ = 120  # only a duration depends on it, and no model sees that
+
+
+class Theory(Protocol):
+    """A kind of model, with its settings."""
+
+    @property
+    def source(self) -> Model:
+        """Its name in the tables."""
+
+    @property
+    def pixels_per_degree(self) -> float:
+        """How finely it sees, unless a stimulus needs more."""
+
+    def observer(self, views: list[View], seed: int, device: str) -> Observer:
+        """Return an untrained observer for these tasks."""
+
+    def keep(self, observer: Observer, folder: Path) -> None:
+        """Store what an observer has learnt, if that is wanted."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """An observer who has had every task's instructions."""
+
+    observer: Observer
+    skills: dict[str, tuple[Skill, View]]
+    """By the task's label."""
+    scalings: dict[str, Scaling]
+    """By the task's name."""
+    unseen: dict[str, str]
+    """Why a task is left out, by its name."""
+
+
+def views_of(theory: Theory, course: Course) -> tuple[list[View], dict[str, str]]:
+    """Return how each task is drawn for a model, and why any other cannot be."""
+    views, unseen = [], {}
+    for task in course.tasks:
+        try:
+            views.append(View.of(task, theory.pixels_per_degree))
+        except CannotSee as why:
+            unseen[task.name] = str(why)
+    return views, unseen
+
+
+def prepare(theory: Theory, course: Course, planted: Planted, seed: int, device: str) -> Prepared:
+    """Brief and scale an untrained observer. A task's gain is that of its first condition, so the others are free."""
+    (views, unseen), skills, scalings = views_of(theory, course), {}, dict[str, Scaling]()
+    observer = theory.observer(views, seed, device)
+    for view in (view for view in views if view.task.name not in unseen):
+        task, rng = view.task, np.random.default_rng(derive_seed(seed, "briefing"))  # alike for tasks that are alike
+        try:
+            skill = observer.brief(view.briefing(rng))
+            if task.name not in scalings:
+                scalings[task.name] = scale(skill, view, planted.first_threshold(course, task), rng)
+        except CannotSee as why:
+            unseen[task.name] = str(why)
+            continue
+        skill.gain, skills[task.label] = scalings[task.name].gain, (skill, view)
+    return Prepared(observer, skills, scalings, unseen)
+
+
+def _attempt(attempt: Attempt, skill: Skill, view: View, rng: np.random.Generator) -> AttemptRow:
+    said_more = skill.answer(view.frames(attempt, rng), rng)
+    outcome = attempt.task.outcome(attempt.level, more=attempt.slot.more, said_more=said_more)
+    feedback = attempt.feedback_for(outcome)
+    skill.learn(feedback)
+    return AttemptRow.of(attempt, said_more=said_more, outcome=outcome, feedback=feedback)
+
+
+def _sit(session: Session, prepared: Prepared, report: Callable[[], None]) -> None:
+    state = session.replay()
+    rng = np.random.default_rng(derive_seed(state.schedule.seed, "model"))
+    entries: list[Event] = [Began(at=timestamp(), refresh_hz=_REFRESH_HZ, eye="both", versions=versions())]
+    while state.queue:
+        attempt = state.next_attempt(_REFRESH_HZ)
+        entries.append(row := _attempt(attempt, *prepared.skills[attempt.task.label], rng))
+        state.record(row.trial, row.outcome, attempt.level)
+        report()
+    session.entries.extend([*entries, Finished(at=timestamp())])
+    session.create(session.header, session.entries)
+
+
+@dataclass(frozen=True)
+class CourseRun:
+    """The work of one observer, as the sweep runner takes it."""
+
+    theory: Theory
+    enrolled: Enrolled
+    plan: Plan
+    planted: Planted
+    """For the first thresholds alone."""
+
+    def take(self, context: Context) -> tuple[Prepared, Person]:
+        """Take the course from its start. The records go into the context's folder."""
+        for left in context.folder.glob("ses-*"):  # by a run that was killed
+            shutil.rmtree(left)
+        person, plan = Person.create(context.folder, self.enrolled), self.plan
+        prepared = prepare(self.theory, plan.course, self.planted, context.seed, context.device)
+        if prepared.unseen:
+            plan = Plan(plan.course.without(prepared.unseen), None)
+        course, trials = plan.course, itertools.count(1)
+        total = sum(stage.most_sessions * course.main_trials(stage) for stage in course.taken)
+        while course.taken and (name := next_session(person, course).stage):
+            session = create_session(person, plan, course.stage(name), self.theory.source, _REFRESH_HZ)
+            _sit(session, prepared, lambda: context.report(min(next(trials) / total, 1)))
+            log_decisions(person)
+        return prepared, person
+
+    def __call__(self, context: Context) -> Measurements:
+        """Take the course, and say what was left out."""
+        prepared, person = self.take(context)
+        self.theory.keep(prepared.observer, context.folder)
+        details = {
+            "sessions": len(person.sessions),
+            "unseen": prepared.unseen,
+            "gains": {name: scaling.gain for name, scaling in prepared.scalings.items()},
+            "above_stated": [name for name, scaling in prepared.scalings.items() if not scaling.reached],
+        }
+        return Measurements({}, details)

@@ -1,0 +1,48 @@
+"""The one scaling: a gain for each task, with which the untrained model has the stated first threshold."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize, special
+from vplab_course.procedures.procedure import weibull_percent
+
+from vplab_model.observers.briefing import CannotSee, Skill, View
+
+_TRIALS = 100
+_TARGET = weibull_percent(lapse=0) / 100
+_SEEN = 0.75  # the share of the easiest trials that it must get right with no internal noise
+
+
+class Scaling(NamedTuple):
+    """A task's gain."""
+
+    gain: float
+    reached: bool
+    """False if the stimulus's own randomness keeps the threshold above the stated one, whatever the gain."""
+
+
+def _evidence_for_right(skill: Skill, view: View, level: float, rng: np.random.Generator) -> NDArray[np.float64]:
+    more, variants = np.arange(_TRIALS) % 2 == 0, np.arange(_TRIALS) // 2 % len(view.task.variants)
+    trials = [view.trial_at(level, int(v), rng, more=bool(m)) for v, m in zip(variants, more, strict=True)]
+    evidence = skill.evidence(np.array(trials))
+    return np.asarray(np.where(more, 1, -1) * (evidence - evidence.mean()) / skill.noise_sd)  # it adapts to the mean
+
+
+def scale(skill: Skill, view: View, threshold: float, rng: np.random.Generator) -> Scaling:
+    """Find the gain at which the model is right 81.6% of the time at `threshold`, which is a Weibull α."""
+    task = view.task
+    easiest = max(task.practice_level or 0, task.procedure.easy_level)
+    easy = _evidence_for_right(skill, view, easiest, rng)
+    threshold = min(threshold, task.procedure.extremes[1] if task.measure == "threshold" else easiest)
+    evidence = _evidence_for_right(skill, view, threshold, rng)
+    if np.mean(easy > 0) < _SEEN or evidence.mean() <= 0:
+        raise CannotSee("even with no internal noise, it can hardly tell the answers apart")
+    by_mean = float(special.ndtri(_TARGET) / evidence.mean())  # the gain, if the stimulus were not random
+
+    def excess(gain: float) -> float:
+        return float(special.ndtr(gain * evidence).mean()) - _TARGET
+
+    if excess(3 * by_mean) < 0:
+        return Scaling(by_mean, reached=False)
+    return Scaling(float(optimize.brentq(excess, 0, 3 * by_mean, xtol=1e-6 * by_mean)), reached=True)

@@ -1,0 +1,64 @@
+"""Settings of the models that take the people's course. Importing this needs no torch."""
+
+from typing import Annotated
+
+from pydantic import Field
+from vplab_core.settings import Settings
+
+Noise = Annotated[float, Field(ge=0, le=100)]
+
+
+class ReweightingSettings(Settings):
+    """The reweighting model: fixed channels, and a Hebbian read-out. The values are ours."""
+
+    pixels_per_degree: float = Field(24.0, ge=1, le=1000)
+    """How finely it sees. This is raised for a stimulus that needs more."""
+    orientation_bandwidth_deg: float = Field(30.0, ge=5, le=180)
+    """A channel's full width at half its amplitude."""
+    frequency_bandwidth_octaves: float = Field(1.0, ge=0.25, le=5)
+    """Likewise."""
+    shared_broadening: float = Field(1.6, ge=1, le=5)
+    """How much broader the channels are in the bank that all places share."""
+    channel_noise_sd: Noise = 0.1
+    """Added to each channel of a place's own bank. A channel's response stays within ±0.5."""
+    shared_noise_sd: Noise = 0.2
+    """Added to each channel of the shared bank."""
+    decision_noise_sd: float = Field(0.2, gt=0, le=100)
+    """Added to the weighted sum."""
+    first_weight: float = Field(0.17, gt=0, le=1)
+    """The largest weight before learning. Weights stay within ±1."""
+    learning_rate: float = Field(0.007, ge=0, le=1)
+    """Of the Hebbian rule. It makes learning take a few thousand trials."""
+    feedback_weight: float = Field(1.0, ge=0, le=100)
+    """How strongly feedback pulls the output before the weights change."""
+    bias_weight: float = Field(0.5, ge=0, le=100)
+    """How strongly it counters a run of equal answers."""
+    averaging_rate: float = Field(0.02, gt=0, le=1)
+    """The newest trial's share in its running means."""
+
+
+class NetworkObserverSettings(Settings):
+    """The two-stream network as an observer. Its backbone, weights, input and frozen layers are those of [network]."""
+
+    batch_trials: int = Field(40, ge=1, le=1000)
+    """It learns after this many trials with feedback."""
+    learning_rate: float = Field(0.2, ge=0, le=100)
+    """How far a sure error moves the evidence for its own frame, in SDs of the decision noise. It makes
+    learning take a few thousand trials."""
+    readout_share: float = Field(0.5, ge=0, le=1)
+    """The share of that which the read-out makes. The layers make the rest."""
+    averaging_rate: float = Field(0.05, ge=0, le=1)
+    """Its criterion is the running mean of the evidence. This is the newest trial's share in it."""
+
+
+class ModelSettings(Settings):
+    """The models of `vplab simulate --observer`, which take the people's course."""
+
+    runs: int = Field(8, ge=1, le=10_000)
+    """Observers in each group."""
+    seed: int = Field(0, ge=0)
+    """With the group's name and the observer's number, this gives an observer its seed."""
+    reweighting: ReweightingSettings = ReweightingSettings()
+    """The reweighting model: fixed channels, and a Hebbian read-out. The values are ours."""
+    network: NetworkObserverSettings = NetworkObserverSettings()
+    """The two-stream network as an observer. Its backbone, weights, input and frozen layers are those of [network]."""

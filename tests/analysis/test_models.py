@@ -1,0 +1,59 @@
+"""People against models."""
+
+import json
+
+import numpy as np
+import pytest
+from helpers import SEED, configure
+from scipy import stats
+from vplab_analysis.findings import Quantity
+from vplab_analysis.models import Question, contrasts
+from vplab_analysis.report.page import Section
+from vplab_analysis.report.sections.models import _rsa
+from vplab_analysis.statistics.estimates import of_mean
+
+
+def test_models_are_contrasted_on_transfer_alone_by_its_index():
+    rng = np.random.default_rng(0)
+    low, high, alike = (of_mean(rng.normal(mean, 0.1, 8)) for mean in (0.2, 0.8, 0.2))
+    questions = [Question("a", True, Quantity.IMPROVEMENT), Question("b", False, Quantity.IMPROVEMENT)]
+    index = Question("b", False, Quantity.TRANSFER_INDEX)
+    first = dict.fromkeys([*questions, index], {"x": low, "y": low})  # noqa: RUF024
+    second = dict.fromkeys([*questions, index], {"x": alike, "y": high})  # noqa: RUF024
+    clear, unclear = contrasts(first, second)
+    assert (clear.question, clear.group) == (index, "y")
+    assert clear.p_holm == pytest.approx(2 * stats.ttest_ind(low.values, high.values, equal_var=False).pvalue)
+    assert unclear.p_holm > 0.05
+
+
+def test_the_report_sets_models_beside_people_and_labels_both(short):
+    configure(short, course={"use_criterion": False, "max_sessions": 2}, schedule={"repeats": 8})
+    configure(
+        short, tests=[{"name": "moved", "change": {"direction_deg": 20}}], observer={"gain": 0.5, "baseline": 0.6}
+    )
+    configure(short, models={"seed": SEED, "reweighting": {"learning_rate": 0.02}})
+    short.cohort(per_group=2)
+    changes = short.simulate(observer="reweighting", runs=3, jobs=1)
+    page = short.report().read_text("utf-8")
+    tables, name = short.tables(), changes["variant"].iloc[0]
+    assert set(tables["changes"]["source"]) == set(tables["measures"]["source"]) == {"simulated", "reweighting"}
+    assert set(tables["participants"]["source"]) == {"simulated"}
+    assert all(text in page for text in ("People against models", "not people", "do not follow from the stimulus"))
+    files = json.loads((short.folder / "report/results.json").read_text("utf-8"))["files"]
+    assert {"figures/models_estimates.svg", f"figures/{name}_curves.svg", f"figures/{name}_transfer.svg"} <= set(files)
+    configure(short, stimulus={"contrast": 0.3})
+    page = short.report().read_text("utf-8")
+    assert "took another design" in page
+    assert "People against models" not in page
+
+
+def test_with_four_groups_the_distances_between_them_are_compared():
+    def answers(*means):
+        groups = {name: of_mean(mean + np.array([-0.1, 0.1])) for name, mean in zip("abcd", means, strict=True)}
+        return {Question("far", False, Quantity.SI): groups}
+
+    section = Section("models", "")
+    _rsa(section, "People", answers(0.1, 0.2, 0.5, 0.9), {"Model": answers(0.8, 0.6, 0.0, -0.8)})
+    (test,) = section.tests
+    assert (test["estimate"], test["p"]) == pytest.approx((1, 1 / 24))
+    assert "blind to direction" in test["sentence"]

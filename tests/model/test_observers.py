@@ -1,0 +1,190 @@
+"""Models that take the people's course."""
+
+import io
+import math
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from fake_cuda import FakeCuda, install_cards
+from helpers import SEED, configure, copy_of, first_task
+from vplab_model.observers.briefing import View
+from vplab_model.observers.reweighting import Channels
+from vplab_model.observers.settings import ReweightingSettings
+from vplab_stimuli.gabor import Gabor
+from vplab_stimuli.stimulus import Grid
+
+from vplab import Study, UserError
+
+TILT = {"judge": "orientation_deg"}
+AT_4 = {"kind": "constant", "levels": [4], "repeats": 200}
+
+
+def stage(name, kind, *tasks, **keys):
+    return {"name": name, "kind": kind, "tasks": list(tasks), **keys}
+
+
+@pytest.fixture
+def lab(keyboard):
+    """Accuracy at the stated threshold, before and after training, on a twin of the trained task and one far away."""
+    far = {"orientation_deg": 90, "eccentricity_deg": 3}
+    tasks = {"tilt": TILT, "twin": TILT, "far": TILT | {"stimulus": far}}
+    stages = [
+        stage("pre", "test", *tasks, feedback=False),
+        stage("training", "training", "tilt", tracks=5),
+        stage("post", "test", *tasks, feedback=False),
+    ]
+    (keyboard.folder / "study.toml").write_text("format = 2")
+    observer = {"threshold": dict.fromkeys(tasks, 4)}
+    configure(keyboard, tasks=tasks, stages=stages, procedure=AT_4, observer=observer, stimulus={"size_deg": 2})
+    configure(keyboard, models={"seed": SEED, "reweighting": {"learning_rate": 0.02}})
+    return keyboard
+
+
+def accuracies(study):
+    return study.tables()["measures"].groupby(["stage", "task"])["accuracy"].mean()
+
+
+def test_a_channel_has_its_bandwidths_and_its_preferred_orientation():
+    channels, grid = Channels(400, 20, ReweightingSettings()), Grid.square(10, 20)
+
+    def energy(**changes):
+        frame = Gabor(**{"size_deg": 15, "orientation_deg": 30, "frequency_cpd": 2} | changes).draw(grid, RNG)
+        responses = channels(frame.astype(np.float32))[0, :, 5]  # of the place's own bank, at 2 cpd
+        return responses / responses.max()
+
+    assert energy().argmax() == 2
+    assert energy()[[1, 3]] == pytest.approx([0.5, 0.5], abs=0.03)  # 15° to each side of a width of 30°
+    assert energy(orientation_deg=150).argmax() == 10
+
+
+RNG = np.random.default_rng(0)
+
+
+def test_reweighting_starts_at_the_stated_threshold_learns_and_transfers_fully_to_an_identical_task(lab):
+    configure(lab, models={"reweighting": {"learning_rate": 0}})
+    lab.simulate(observer="reweighting", runs=2, jobs=1)
+    assert accuracies(lab).mean() == pytest.approx(1 - 0.5 / math.e, abs=0.035)  # the standard error is 0.007
+    shutil.rmtree(lab.folder / "models")
+    configure(lab, models={"reweighting": {"learning_rate": 0.02}})
+    configure(
+        lab, stages=[stage("training", "training", "tilt", tracks=5), stage("post", "test", "tilt", "twin", "far")]
+    )
+    lab.simulate(observer="reweighting", runs=4, jobs=1)
+    after = accuracies(lab)["post"]
+    assert after["tilt"] > 0.92
+    assert after["twin"] == pytest.approx(after["tilt"], abs=0.04)
+    assert after["far"] < after["twin"] - 0.03
+
+
+@pytest.mark.parametrize("observer", ["reweighting", "network"])
+def test_learning_needs_the_pixels(lab, weights, monkeypatch, observer):
+    stages = [stage("training", "training", "tilt", tracks=2), stage("post", "test", "twin", feedback=False)]
+    configure(lab, stages=stages, observer={"threshold": {"tilt": 12, "twin": 12}}, network={"weights": str(weights)})
+    configure(lab, procedure={"levels": [4, 12], "repeats": 100}, tasks={"twin": TILT | {"procedure": {"levels": [8]}}})
+    configure(lab, models={"reweighting": {"learning_rate": 0.05}, "network": {"learning_rate": 0.3}})
+    shuffled, frames = copy_of(lab, "shuffled"), View.frames
+    lab.simulate(observer=observer, runs=1, jobs=1)
+
+    def of_another_trial(view, attempt, rng):
+        if attempt.task.name == "tilt":
+            attempt = attempt._replace(slot=attempt.slot._replace(more=bool(rng.integers(2))))
+        return frames(view, attempt, rng)
+
+    monkeypatch.setattr(View, "frames", of_another_trial)
+    shuffled.simulate(observer=observer, runs=1, jobs=1)
+    assert accuracies(shuffled)["training", "tilt"] == pytest.approx(0.5, abs=0.1)
+    assert accuracies(lab)["post", "twin"] > 0.85  # an untrained one has 0.73
+    assert accuracies(shuffled)["post", "twin"] < 0.85
+
+
+def test_the_reweighting_model_learns_in_the_papers_design_and_needs_no_torch(study):
+    configure(study, groups=[{"name": "g", "offsets_deg": [1, 2, 3]}], tests=[], models={"seed": SEED})
+    configure(study, course={"use_criterion": False, "max_sessions": 3})
+    script = "import sys, vplab.cli\ntry: vplab.cli.main()\nfinally: assert 'torch' not in sys.modules"
+    command = [sys.executable, "-c", script, "simulate", study.folder, "--observer", "reweighting", "--runs", "3"]
+    subprocess.run([*command, "--jobs", "1"], check=True)
+    changes = study.tables()["changes"]
+    assert set(changes["source"]) == {"reweighting"}
+    assert changes["after"].mean() > changes["before"].mean() + 0.03
+    assert changes["before"].mean() == pytest.approx(0.7, abs=0.07)  # from 0.68, with a session's learning
+
+
+@pytest.mark.parametrize(
+    ("task", "why"),
+    [
+        ({"judge": "motion_deg", "stimulus": {"kind": "dots"}}, "the stimulus moves"),
+        (TILT | {"adapt": "stimulus_s", "difference": 5, "procedure": {"levels": [0.1]}}, "no sense of duration"),
+        ({"judge": "phase_deg", "stimulus": {"phase_deg": 90}}, "respond alike"),
+    ],
+)
+def test_a_task_that_a_model_cannot_see_is_named_and_left_out(lab, cli, task, why):
+    configure(lab, tasks={"far": task}, procedure={"repeats": 4})
+    code, out, _ = cli("simulate", lab.folder, "--observer", "reweighting", "--runs", 1)
+    assert code == 0
+    assert "cannot see the task “far”" in out
+    assert why in out
+    assert set(lab.tables()["measures"]["task"]) == {"tilt", "twin"}
+
+
+def test_a_design_that_a_model_sees_nothing_of_has_no_result(tmp_path):
+    study = Study.init(tmp_path, preset="motion", output=io.StringIO())
+    assert study.simulate(observer="reweighting", runs=1).empty
+    assert "the stimulus moves" in study.report().read_text("utf-8")
+
+
+def test_observers_are_counterbalanced_resumed_merged_and_checked(lab):
+    configure(
+        lab, procedure={"repeats": 4}, stimulus={"direction_deg": "$here"}, counterbalance=[{"here": 0}, {"here": 9}]
+    )
+    other = copy_of(lab, "other")
+    lab.simulate(observer="reweighting", runs=3, jobs=1)
+    trials = lab.trials(models=True)
+    assert list(trials.groupby("participant")["direction_deg"].first()) == [0, 9, 0]
+    assert lab.trials().empty
+    (lost,) = lab.folder.glob("models/*/all/run-002/result.json")
+    lost.unlink()
+    lab.simulate(observer="reweighting", runs=3, jobs=1)
+    assert lab.trials(models=True).equals(trials)
+    other.merge(lab.folder)
+    assert other.tables()["measures"].equals(lab.tables()["measures"])
+    shutil.rmtree(lost.with_name("ses-03"))
+    assert lab.tables()["measures"]["participant"].nunique() == 2
+    assert "lost or damaged" in lab.report().read_text("utf-8")
+
+
+def test_the_network_observer_on_a_fake_card_and_kept_for_a_notebook(lab, weights, monkeypatch):
+    configure(lab, stages=[stage("training", "training", "tilt")], procedure={"repeats": 8})
+    configure(lab, models={"network": {"batch_trials": 4}}, network={"weights": str(weights), "canvas_px": 80})
+    again = lab.network("all", observer="network").module
+    install_cards(monkeypatch)
+    with FakeCuda():
+        lab.simulate(observer="network", runs=1, keep_weights=True, engine="fast")
+    kept = lab.network("all", observer="network").module
+    start = lab.network("all", observer="network", weights="random").module
+    assert kept.layers[0][0].weight.equal(again.layers[0][0].weight)
+    assert not kept.layers[0][0].weight.equal(start.layers[0][0].weight)
+
+
+def test_the_examples_of_a_briefing_differ_in_the_judged_field_alone():
+    briefing = View.of(first_task("external-noise"), 24).briefing(RNG)
+    more, less = briefing.examples[0, 0]
+    assert np.abs(more).max() == pytest.approx(0.6, rel=0.25)
+    assert np.square(more).sum() == pytest.approx(np.square(less).sum(), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"observer": "reweigthing"}, "Did you mean 'reweighting'"),
+        ({"observer": "network", "steps": 3}, "Drop --steps"),
+        ({"observer": "reweighting", "device": "cuda"}, "on the CPU"),
+        ({"observer": "reweighting", "weights": "random"}, "are for networks"),
+        ({}, "Add --observer"),
+    ],
+)
+def test_options_that_do_not_go_together(keyboard, options, message):
+    with pytest.raises(UserError, match=message):
+        keyboard.simulate(**options)
