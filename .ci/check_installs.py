@@ -55,6 +55,7 @@ def check():
         run(vplab, "import", f"{name} study", "trials.csv")
         run(vplab, "report", f"{name} study", says="relative improvement of 100.0%")
         run(vplab, "simulate", f"{name} study", status=2, says='pip install ".[model]"')
+        run(vplab, "simulate", f"{name} study", "--observer", "reweighting", "--runs", "1", says="not people")
         run(vplab, "run", f"{name} study", "p1", "--gaze", "mouse", status=2, says='pip install ".[booth]"')
     vplab = install("booth", f"{wheel}[booth]", absent=["torch"])
     rig = ["--gaze", "simulated"] if "--window" in sys.argv else ["--headless"]

@@ -7,7 +7,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 from vplab_analysis.models import Answers
 from vplab_analysis.power.analysis import PowerAnalysis
-from vplab_analysis.power.effects import with_effects_of
+from vplab_analysis.power.effects import as_in_pilot, as_predicted
 from vplab_analysis.report.figures import plots
 from vplab_analysis.report.words import models as words
 from vplab_core.errors import UserError, choose
@@ -21,7 +21,7 @@ from vplab.workspace import Workspace
 
 
 def _with_a_models_effects(space: Workspace, model: str, observer: Planted) -> tuple[Planted, dict[str, Answers]]:
-    """Return people who learn and transfer as a model predicts, and the predictions of every other."""
+    """Return people who transfer as a model predicts, and the predictions of every other."""
     settings, variants = space.settings, results.model_variants(space)
     today = design_identity(settings, settings.observer)
     current = [variant for variant in variants if variant.design == today and variant.answers]
@@ -32,9 +32,8 @@ def _with_a_models_effects(space: Workspace, model: str, observer: Planted) -> t
     if len(named) > 1:
         raise UserError(f"'{model}' has several variants. Name one: {', '.join(variant.name for variant in named)}.")
     (variant,) = named
-    name = f"Model {variant.name} [{words.label(variant)}]"
-    observer, notes = with_effects_of(variant.sample.people, get_args(Model), settings, observer, name)
-    space.say_all([*notes, *words.limits(variant)])
+    observer, notes = as_predicted(variant.sample, settings, observer)
+    space.say_all([f"From {variant.name} [{words.label(variant)}]:", *notes, *words.limits(variant)])
     return observer, {words.title(other, current): other.answers for other in current if other is not variant}
 
 
@@ -49,7 +48,7 @@ def power(
     if observer.day_sd is None:
         observer = observer.changed("The usual noise", day_sd=observer.usual_day_sd)
     if pilot:
-        observer, notes = with_effects_of(results.people(pilot), ("booth", "imported"), settings, observer, "The pilot")
+        observer, notes = as_in_pilot(results.people(pilot), settings, observer)
         space.say_all(notes)
     if model:
         observer, rivals = _with_a_models_effects(space, model, observer)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from vplab_core.errors import UserError, choose
+from vplab_core.own_code import importing_from
 from vplab_core.settings import read_settings
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.luminance import Palette
@@ -45,7 +46,9 @@ def render_stimulus(
         stimulus = Gabor(carrier=settings.carrier, dither=False, **condition.plain() | tilt)
         painter = Painter(rig.screen, Palette(rig.luminance), rig.screen.refresh_hz)
         return painter.picture(stimulus, 0, np.random.default_rng(0)).frames[0]
-    canvas, whole = Canvas(settings, settings.network), (0, settings.network.side_px)
+    with importing_from(Path(study or ""), [settings.network.backbone]):
+        side_px = settings.network.side_px
+    canvas, whole = Canvas(settings, settings.network.model_copy(update={"canvas_px": side_px})), (0, side_px)
     if fault := canvas.fault([condition]):
         raise UserError(f"The stimulus cannot be drawn: {fault}.")
     offset = orientation_deg - settings.network.reference_deg - condition.reference_shift_deg

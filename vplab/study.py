@@ -466,7 +466,7 @@ class Study:
     ) -> pd.DataFrame:
         """Return each planned test's power at each group size, with the people, hours and pay that it takes.
 
-        The effects are those of [observer], of a `pilot` study, or those that a `model` has predicted.
+        The effects are those of [observer] or of a `pilot` study, or have the transfer that a `model` has predicted.
         """
         from vplab.power import power
 

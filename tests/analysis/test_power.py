@@ -1,3 +1,4 @@
+import io
 import json
 import re
 
@@ -111,13 +112,24 @@ def test_a_models_prediction_is_planted_and_told_from_its_rivals(two_groups, cli
     configure(two_groups, groups=[{"name": "a"}], models={"seed": SEED, "reweighting": {"learning_rate": 0.05}})
     with pytest.raises(UserError, match="no results"):
         two_groups.power(model="reweighting")
-    changes = two_groups.simulate(observer="reweighting", runs=6, jobs=1).query("task == 'tilt' and stage == 'post'")
+    changes = two_groups.simulate(observer="reweighting", runs=6, jobs=1).query("task == 'other'")
     configure(two_groups, models={"reweighting": {"learning_rate": 0.05, "shared_noise_sd": 0.05}})
     two_groups.simulate(observer="reweighting", runs=6, jobs=1)
     with pytest.raises(UserError, match="several variants"):
         two_groups.power(model="reweighting")
     code, out, _ = cli("power", two_groups.folder, "--model", changes["variant"].iloc[0], "--studies", 3)
     assert code == 0
-    assert f"improvement = {1 - np.exp(np.log(changes['after'] / changes['before']).mean()):.3f}" in out
-    assert "Transfer of a to other" in out
+    own, trained = (np.log(changes[f"{of}after"] / changes[f"{of}before"]).mean() for of in ("", "trained_"))
+    assert f"Transfer of a to other: {np.expm1(own) / np.expm1(trained):.2f}" in out
     assert re.search(r"transfer index is not \S+, as reweighting_\w+ has it", out)
+
+
+def test_a_pilots_thresholds_set_the_improvement_and_the_transfer(two_groups, tmp_path, cli):
+    pilot = Study.init(tmp_path / "pilot", preset="keyboard", output=io.StringIO())
+    thresholds = {("tilt", "pre"): 4, ("tilt", "post"): 3, ("other", "pre"): 4, ("other", "post"): 3.5}
+    rows = [f"s{n},a,{task},{stage},{n * value}" for n in (1, 2, 3) for (task, stage), value in thresholds.items()]
+    (tmp_path / "t.csv").write_text("\n".join(["subject,group,task,stage,threshold", *rows]))
+    pilot.import_trials(tmp_path / "t.csv", trained=["tilt"])
+    out = cli("power", two_groups.folder, "--pilot", pilot.folder, "--per-group", 3, "--studies", 2)[1]
+    assert "improvement = 0.250" in out
+    assert "Transfer of a to other: 0.50" in out

@@ -51,16 +51,15 @@ def test_a_channel_has_its_bandwidths_and_its_preferred_orientation():
     channels, grid = Channels(400, 20, ReweightingSettings()), Grid.square(10, 20)
 
     def energy(**changes):
-        frame = Gabor(**{"size_deg": 15, "orientation_deg": 30, "frequency_cpd": 2} | changes).draw(grid, RNG)
+        frame = Gabor(**{"size_deg": 15, "orientation_deg": 30, "frequency_cpd": 2} | changes).draw(
+            grid, np.random.default_rng(0)
+        )
         responses = channels(frame.astype(np.float32))[0, :, 5]  # of the place's own bank, at 2 cpd
         return responses / responses.max()
 
     assert energy().argmax() == 2
     assert energy()[[1, 3]] == pytest.approx([0.5, 0.5], abs=0.03)  # 15° to each side of a width of 30°
     assert energy(orientation_deg=150).argmax() == 10
-
-
-RNG = np.random.default_rng(0)
 
 
 def test_reweighting_starts_at_the_stated_threshold_learns_and_transfers_fully_to_an_identical_task(lab):
@@ -169,7 +168,7 @@ def test_the_network_observer_on_a_fake_card_and_kept_for_a_notebook(lab, weight
 
 
 def test_the_examples_of_a_briefing_differ_in_the_judged_field_alone():
-    briefing = View.of(first_task("external-noise"), 24).briefing(RNG)
+    briefing = View.of(first_task("external-noise"), 24).briefing(np.random.default_rng(0))
     more, less = briefing.examples[0, 0]
     assert np.abs(more).max() == pytest.approx(0.6, rel=0.25)
     assert np.square(more).sum() == pytest.approx(np.square(less).sum(), rel=1e-3)

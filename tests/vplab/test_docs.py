@@ -53,7 +53,7 @@ def test_examples_run_and_links_lead_somewhere(page, cli, tmp_path, monkeypatch,
             if kind == "console":
                 parse(words)
                 continue
-            if words[0] == "simulate":
+            if words[0] == "simulate" and "reweighting" not in words:
                 monkeypatch.setenv("VPLAB_ALEXNET_WEIGHTS", str(request.getfixturevalue("weights")))
             quick = {"power": ["--studies", 5], "simulate": ["--jobs", 1], "invariance": ["--jobs", 1]}
             code, _, err = cli(*words, *quick.get(words[0], []))

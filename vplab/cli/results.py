@@ -31,7 +31,8 @@ def power(
         Path | None, typer.Option(metavar="STUDY", help="Fit the simulated people to this study's real ones.")
     ] = None,
     model: Annotated[
-        str | None, typer.Option(metavar="reweighting|network", help="Plant the effects that this model has predicted.")
+        str | None,
+        typer.Option(metavar="reweighting|network", help="Plant the transfer that this model has predicted."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:

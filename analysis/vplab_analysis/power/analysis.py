@@ -39,14 +39,13 @@ class PowerAnalysis:
 
     def _p_values(self, studies: Sequence[Study], sizes: Sequence[int]) -> dict[int, PValues]:
         design, grouping = self.design, Grouping(self.design, list(studies[0]))
-        if isinstance(design, ShortForm) and not self.rivals:
-            return {size: papers_tests(studies, size, design, grouping) for size in sizes}
-        tests, found = ReportsTests(studies, grouping), dict[int, PValues]()
-        for size in sizes:
-            main = (
-                papers_tests(studies, size, design, grouping) if isinstance(design, ShortForm) else tests.p_values(size)
-            )
-            found[size] = itertools.chain(main, tests.against(size, self.rivals))
+        if not isinstance(design, ShortForm):
+            tests = ReportsTests(studies, grouping)
+            return {size: itertools.chain(tests.p_values(size), tests.against(size, self.rivals)) for size in sizes}
+        found = {size: papers_tests(studies, size, design, grouping) for size in sizes}
+        if self.rivals:
+            tests = ReportsTests(studies, grouping)
+            return {size: itertools.chain(found[size], tests.against(size, self.rivals)) for size in sizes}
         return found
 
     def _check(self, sizes: Sequence[int], studies: int) -> None:

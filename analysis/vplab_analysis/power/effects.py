@@ -4,7 +4,6 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from vplab_core.errors import UserError
 from vplab_course.forms.form import Form
@@ -13,9 +12,11 @@ from vplab_course.planted import Planted, PlantedAccuracy
 from vplab_course.task import Measure
 
 from vplab_analysis.findings import scores_of, summarise
+from vplab_analysis.sample import Sample
 from vplab_analysis.scores.people import People
 
 _FEWEST = 3
+_THE_REST = "All else is as in [observer] of study.toml."
 
 
 def _first_changes(changes: pd.DataFrame) -> pd.DataFrame:
@@ -43,17 +44,14 @@ def _of_accuracy(measures: pd.DataFrame, trained: pd.DataFrame, observer: Plante
 def _of_thresholds(trained: pd.DataFrame) -> dict[str, Any]:
     improvement = summarise("", scores_of(trained, "threshold"), "threshold").improvement
     if improvement.n < _FEWEST:
-        raise UserError(f"There are {improvement.n} with two thresholds on a trained task, and it takes {_FEWEST}.")
+        raise UserError(f"The pilot has {improvement.n} with two thresholds on a trained task, and needs {_FEWEST}.")
     return {"improvement": improvement.value}
 
 
-def with_effects_of(
-    people: People, sources: Collection[str], design: Form[Group], observer: Planted, name: str
-) -> tuple[Planted, list[str]]:
-    """Plant the learning and the transfer of some sources' people, and say what was taken from them.
-
-    People who were excluded count, for a new study would meet them too. `name` is what they are called.
-    """
+def _tables(
+    people: People, sources: Collection[str], observer: Planted, name: str
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return some sources' measures and changes. Those who were excluded count, for a new study would meet them too."""
     table = people.participants
     kept = table.loc[table["source"].isin(sources) & (table["status"] != "withdrawn"), "participant"]
     training = {stage.name for each in people.each for stage in each.stages if stage.trains}
@@ -62,27 +60,51 @@ def with_effects_of(
         for rows in (people.measures[people.measures["counted"].astype(bool)], people.changes)
     )
     if (count := measures["participant"].nunique()) < _FEWEST:
-        raise UserError(f"{name} has {count} with a finished session, and needs {_FEWEST}. Run or import more.")
-    measure: Measure = "accuracy" if isinstance(observer, PlantedAccuracy) else "threshold"
+        raise UserError(f"{name} has {count} with a finished session, and needs {_FEWEST}. Add more.")
+    measure = _measure(observer)
     if not (measures["measure"] == measure).any():
         other = "baseline" if measure == "threshold" else "threshold"
-        raise UserError(f"[observer] plants {measure}, which {name.lower()} was not measured by. Set observer.{other}.")
-    changes = _first_changes(changes[changes["measure"] == measure])
+        raise UserError(f"{name} was not measured by {measure}, which [observer] plants. Set observer.{other}.")
+    return measures, _first_changes(changes[changes["measure"] == measure])
+
+
+def _measure(observer: Planted) -> Measure:
+    return "accuracy" if isinstance(observer, PlantedAccuracy) else "threshold"
+
+
+def _with_transfer(changes: pd.DataFrame, design: Form[Group], observer: Planted) -> tuple[Planted, list[str]]:
+    transfer, notes = {group: dict(shares) for group, shares in observer.transfer.items()}, []
+    designed = {(example.group, task.name) for example in design.examples for task in example.course.tasks}
+    for (group, task), rows in changes.dropna(subset="index_kind").groupby(["group", "task"]):
+        summary = summarise(group, scores_of(rows, _measure(observer)), _measure(observer))
+        if (group, task) in designed and (index := summary.pooled_index).n >= _FEWEST:
+            share = index.value if summary.index_kind == "transfer_index" else 1 - index.value
+            transfer.setdefault(group, {})[task] = share
+            doubt = ", which is very uncertain" if math.isnan(index.low) else ""
+            notes.append(f"Transfer of {group} to {task}: {share:.2f}{doubt}.")
+    return observer.changed("The estimates of transfer", transfer=transfer), notes
+
+
+def as_in_pilot(pilot: People, design: Form[Group], observer: Planted) -> tuple[Planted, list[str]]:
+    """Plant the learning and the transfer of a pilot's real people, and say what was taken from them."""
+    measures, changes = _tables(pilot, ("booth", "imported"), observer, "The pilot")
     trained = changes[changes["trained"].astype(bool)]
     if isinstance(observer, PlantedAccuracy):
         found = _of_accuracy(measures[measures["n_scored"] > 0], trained, observer)
     else:
         found = _of_thresholds(trained)
-    notes = [f"{name}, n = {count}: " + ", ".join(f"{key} = {value:.3f}" for key, value in found.items()) + "."]
-    transfer = {group: dict(shares) for group, shares in observer.transfer.items()}
-    designed = {(example.group, task.name) for example in design.examples for task in example.course.tasks}
-    for (group, task), rows in changes.dropna(subset="index_kind").groupby(["group", "task"]):
-        summary = summarise(group, scores_of(rows, measure), measure)
-        if (group, task) in designed and summary.pooled_index.n >= _FEWEST and np.isfinite(summary.pooled_index.value):
-            share = (
-                summary.pooled_index.value if summary.index_kind == "transfer_index" else 1 - summary.pooled_index.value
-            )
-            transfer.setdefault(group, {})[task] = share
-            notes.append(f"Transfer of {group} to {task}: {share:.2f}.")
-    notes.append("All else is as in [observer] of study.toml.")
-    return observer.changed(f"The estimates of {name.lower()}", **found, transfer=transfer), notes
+    observer, notes = _with_transfer(changes, design, observer.changed("The pilot's estimates", **found))
+    values = ", ".join(f"{key} = {value:.3f}" for key, value in found.items())
+    return observer, [f"From the pilot's {measures['participant'].nunique()} people: {values}.", *notes, _THE_REST]
+
+
+def as_predicted(model: Sample, design: Form[Group], observer: Planted) -> tuple[Planted, list[str]]:
+    """Plant a model's transfer, and say what it is. Its improvement rests on a learning rate, and is not taken."""
+    changes = _tables(model.people, (model.source,), observer, "The model")[1]
+    observer, notes = _with_transfer(changes, design, observer)
+    if not notes:
+        raise UserError(
+            f"The model has no index of transfer from {_FEWEST} observers or more, so it predicts nothing to plant. "
+            "Add an untrained task or more --runs, or drop --model."
+        )
+    return observer, [*notes, f"A model's own improvement is no prediction. {_THE_REST}"]

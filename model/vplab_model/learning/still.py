@@ -55,7 +55,7 @@ class _Part:
         change = (inside - _crop(self.before, window)).flatten(1)
         changed = change.any(1).nonzero()[:, 0]  # most channels are not
         margin = self._kernel - 1
-        size = [stop - start + margin for start, stop in window]
+        size = tuple(stop - start + margin for start, stop in window)
         spread = functional.fold(weights.index_select(0, changed).T @ change[changed], size, self._kernel)
         down, across = (
             (start - own[0] - self._padding + margin, stop - own[0] - self._padding + margin)

@@ -140,7 +140,7 @@ class _Skill:
     def _features(self, frames: Frames, engine: Engine | StillEngine | None = None) -> Tensor:
         engine, frames = engine or self._observer.engine, frames[..., self._seen, self._seen]
         grey = (GREY + FULL_CONTRAST * frames.reshape(-1, 1, *frames.shape[-2:])).clip(0, 255)
-        parts = upload(grey, self._observer.device).split(_AT_ONCE)
+        parts = torch.split(upload(grey, self._observer.device), _AT_ONCE)
         features = torch.cat([engine.features(part, self._window) for part in parts])
         return features.reshape(*frames.shape[:-2], -1)
 

@@ -111,7 +111,7 @@ def comparison_section(
     labels = [*(words.label(v) for v in variants), *(LABELS.get(sample.source, "") for sample in samples)]
     label = "; ".join(dict.fromkeys(part for each in labels for part in each.split("; ") if part))
     title = "People against models" if of_people else "What the models predict"
-    section = Section("models", title, label.replace("observers: not people", "observers are not people"), alpha)
+    section = Section("models", title, label, alpha)
     summary = ["\n".join(words.predictions(variant)) for variant in variants]
     if not models:
         return section, summary
