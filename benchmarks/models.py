@@ -10,6 +10,7 @@ import argparse
 import time
 from pathlib import Path
 
+import numpy as np
 from vplab_core.runs import read_runs
 
 from vplab import Study
@@ -17,11 +18,20 @@ from vplab import Study
 PRESETS = ("location", "double-training", "precision", "external-noise", "vernier", "paper")
 
 
+def print_conditions(changes):
+    """Print the geometric mean thresholds of each condition."""
+    logs = np.log(changes.query("measure == 'threshold'")[["before", "after"]].astype(float))
+    if len(logs):
+        means = np.exp(logs.groupby([changes[key] for key in ("task", "stage", "condition", "group")]).mean())
+        print(means.to_string(float_format="{:.3g}".format))
+
+
 def play(folder, preset, observer, runs):
     study = Study(folder) if folder.exists() else Study.init(folder, preset=preset)
     start = time.perf_counter()
-    study.simulate(observer=observer, runs=runs)
+    changes = study.simulate(observer=observer, runs=runs)
     minutes = (time.perf_counter() - start) / 60
+    print_conditions(changes)
     done = {run: result for run, result in read_runs(folder / "models").results.items() if observer in run.parts[-3]}
     trials = sum(path.read_text().count('"attempt",') for run in done for path in run.glob("ses-*/journal.jsonl"))
     speed = trials / sum(result.seconds for result in done.values())

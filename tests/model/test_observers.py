@@ -83,7 +83,7 @@ def test_learning_needs_the_pixels(lab, weights, monkeypatch, observer):
     stages = [stage("training", "training", "tilt", tracks=2), stage("post", "test", "twin", feedback=False)]
     configure(lab, stages=stages, observer={"threshold": {"tilt": 12, "twin": 12}}, network={"weights": str(weights)})
     configure(lab, procedure={"levels": [4, 12], "repeats": 100}, tasks={"twin": TILT | {"procedure": {"levels": [8]}}})
-    configure(lab, models={"reweighting": {"learning_rate": 0.05}, "network": {"learning_rate": 0.3}})
+    configure(lab, models={"reweighting": {"learning_rate": 0.05}, "network": {"most_growth": 0.005}})
     shuffled, frames = copy_of(lab, "shuffled"), View.frames
     lab.simulate(observer=observer, runs=1, jobs=1)
 
@@ -187,3 +187,18 @@ def test_the_examples_of_a_briefing_differ_in_the_judged_field_alone():
 def test_options_that_do_not_go_together(keyboard, options, message):
     with pytest.raises(UserError, match=message):
         keyboard.simulate(**options)
+
+
+def test_the_network_does_not_learn_a_plain_stimulus_at_once(lab, weights):
+    configure(
+        lab, stages=[stage("training", "training", "tilt")], stimulus={"phase_deg": 0}, procedure={"repeats": 300}
+    )
+    configure(lab, network={"weights": str(weights), "canvas_px": 80})
+    lab.simulate(observer="network", runs=1)
+    assert accuracies(lab).item() == pytest.approx(0.82, abs=0.09)  # the standard error is 0.022
+
+
+def test_thresholds_that_a_model_lacks_are_named(keyboard, cli):
+    configure(keyboard, procedure={"min": 5, "trials": 30}, observer={"threshold": {"tilt": 0.5}})
+    out = cli("simulate", keyboard.folder, "--observer", "reweighting", "--runs", 1)[1]
+    assert "5 of 5 thresholds are missing" in out

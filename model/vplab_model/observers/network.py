@@ -31,6 +31,7 @@ from vplab_model.observers.settings import NetworkObserverSettings
 
 _AT_ONCE = 48
 _REFERENCES = 4
+_FAINT = 1 / 4
 _RIDGE = 0.01  # of the examples' mean power
 _GRADIENT_SAMPLES = 4
 
@@ -87,13 +88,16 @@ class NetworkObserver:
             self._looking = StillEngine(self.network) if fast else PlainEngine(self.network)
         return self._looking
 
-    def step(self, loss: Tensor, readout: Tensor, *, readout_rate: float, layer_rate: float) -> None:
-        """Take one step down a loss."""
-        by_readout, *by_layers = torch.autograd.grad(loss, [readout, *self.layers])
+    def step(self, loss: Tensor, signal: Tensor, readout: Tensor, *, rates: tuple[float, float], most: float) -> None:
+        """Step down a loss, at the read-out's and the layers' rates. `signal` grows by no more than the share `most`."""
+        parameters = [readout, *self.layers]
+        by_readout, *by_layers = torch.autograd.grad(loss, parameters)
+        changes = [-rates[0] * by_readout, *(-rates[1] * gradient for gradient in by_layers)]
+        effects = zip(torch.autograd.grad(signal, parameters), changes, strict=True)
+        growth, allowed = float(sum((by * change).sum() for by, change in effects)), most * abs(float(signal.detach()))
         with torch.no_grad():
-            readout.sub_(by_readout, alpha=readout_rate)
-            for parameter, gradient in zip(self.layers, by_layers, strict=True):
-                parameter.sub_(gradient, alpha=layer_rate)
+            for parameter, change in zip(parameters, changes, strict=True):
+                parameter.add_(change, alpha=allowed / growth if growth > allowed else 1)
         self._looking = None
 
     def readout(self, judge: str) -> Tensor:
@@ -130,6 +134,8 @@ class _Skill:
         usual = briefing.usual.swapaxes(0, 1)
         self._usual = usual.reshape(-1, *usual.shape[2:])[: max(_REFERENCES, len(briefing.usual))]
         self._first_readout = self._fit_readout(briefing)
+        faint = briefing.examples[:, briefing.strengths == _FAINT].swapaxes(0, 1)
+        self._faint_examples = faint.reshape(-1, *faint.shape[2:])[:_REFERENCES]
         self._leverage = self._measure_leverage(briefing)
         self._reference: tuple[object, Tensor] | None = None
         self._waiting: list[tuple[Frames, float]] = []
@@ -169,8 +175,8 @@ class _Skill:
         """Return the squared gradient of a trial's evidence by the layers, over that by the read-out."""
         by_readout = by_layers = 0.0
         for index in range(_GRADIENT_SAMPLES):
-            frames = briefing.usual[index % len(briefing.usual), [index, index + _GRADIENT_SAMPLES]]
-            trial = np.stack([briefing.examples[index % len(briefing.usual), index, 0], frames[1]])
+            variant = index % len(briefing.usual)
+            trial = np.stack([briefing.examples[variant, index, 0], briefing.usual[variant, index + _GRADIENT_SAMPLES]])
             difference = self._differences(trial[None, : self._intervals])[0]
             by_readout += float(difference.detach().square().sum())
             if layers := self._observer.layers:
@@ -217,4 +223,6 @@ class _Skill:
             return
         rate, share = observer.settings.learning_rate * len(trials) / power, observer.settings.readout_share
         layer_rate = rate * (1 - share) / (self.gain**2 * self._leverage) if self._leverage else 0
-        observer.step(loss, self._learnt, readout_rate=rate * share, layer_rate=layer_rate)
+        more, less = (self._features(self._faint_examples) @ self._readout()).mean(0)
+        most = observer.settings.most_growth * len(trials)
+        observer.step(loss, more - less, self._learnt, rates=(rate * share, layer_rate), most=most)

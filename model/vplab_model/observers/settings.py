@@ -43,8 +43,10 @@ class NetworkObserverSettings(Settings):
     batch_trials: int = Field(40, ge=1, le=1000)
     """It learns after this many trials with feedback."""
     learning_rate: float = Field(0.2, ge=0, le=100)
-    """How far a sure error moves the evidence for its own frame, in SDs of the decision noise. It makes
-    learning take a few thousand trials."""
+    """How far a sure error moves the evidence for its own frame, in SDs of the decision noise."""
+    most_growth: float = Field(0.0004, gt=0, le=1)
+    """The share by which one trial may raise the evidence for faint examples. It makes learning take a few thousand
+    trials, where a stimulus with no randomness of its own would be learnt in one session."""
     readout_share: float = Field(0.5, ge=0, le=1)
     """The share of that which the read-out makes. The layers make the rest."""
     averaging_rate: float = Field(0.05, ge=0, le=1)

@@ -45,6 +45,12 @@ def limits(variant: ModelVariant) -> Iterator[str]:
         yield f"It cannot see the task “{task}”, for {why}. That is left out, for {counted(count, 'observer')}."
     if tasks := variant.above_stated:
         yield f"On {listed(tasks)}, the stimulus’s own randomness keeps it above the stated first threshold."
+    adaptive = variant.sample.measures.query("measure == 'threshold'")
+    if len(missing := adaptive[adaptive["threshold"].isna()]):
+        yield (
+            f"{len(missing)} of {len(adaptive)} thresholds are missing, in {listed(missing['task'].unique())}, as when "
+            "a track ends at its min or max. The estimates leave those observers out."
+        )
     if stopped := len(variant.sample.those(variant.sample.included["exclusion_advised"])):
         yield f"The criterion was not reached by {counted(stopped, 'observer')}, who took no later test."
 
