@@ -2,6 +2,7 @@ import io
 import os
 import shutil
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,12 @@ def weights(shared):
 @pytest.fixture(scope="session")
 def program():
     return lambda name: shutil.which(name) or lacking(f"needs the program {name}")
+
+
+@pytest.fixture(scope="session")
+def psychopy():
+    if find_spec("psychopy") is None:
+        lacking("needs PsychoPy, which has no build for this Python")
 
 
 @pytest.fixture(autouse=True)

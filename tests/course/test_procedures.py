@@ -44,6 +44,7 @@ def test_staircases_converge_where_garcia_perez_says(down, ratio, percent):
 
 @pytest.mark.parametrize("down", [1, 2, 3])
 @pytest.mark.parametrize("steps", [[0.1], [0.4, 0.2, 0.1, 0.05]])
+@pytest.mark.usefixtures("psychopy")
 def test_a_staircase_takes_the_steps_of_psychopys(down, steps):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -7,12 +7,11 @@ import sys
 import tempfile
 import time
 import tomllib
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ANSWERED, beh, configure, lacking, person, start, wait_for
+from helpers import ANSWERED, beh, configure, person, start, wait_for
 from vplab_experiment.screen.luminance import LEVELS
 
 WIDTH, HEIGHT = 1280, 720
@@ -37,9 +36,7 @@ class Desktop:
 
 
 @pytest.fixture(scope="module")
-def desktop(program):
-    if find_spec("psychopy") is None:
-        lacking("needs PsychoPy, which has no build for this Python")
+def desktop(program, psychopy):
     for name in ("Xvfb", "xdotool", "pulseaudio", "parec"):
         program(name)
     with tempfile.TemporaryDirectory() as name:  # short, for it holds a socket

@@ -92,6 +92,7 @@ def test_matlab_files(study, tmp_path, version):
 
 @pytest.mark.filterwarnings("ignore")  # PsychoPy's
 @pytest.mark.parametrize("form", ["wide.csv", "log.tsv", "log.csv", "book.xlsx"])
+@pytest.mark.usefixtures("psychopy")
 def test_what_psychopy_saves_of_a_staircase_gives_its_own_threshold(study, tmp_path, form):
     from psychopy import data
 
