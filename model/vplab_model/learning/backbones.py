@@ -21,6 +21,7 @@ class Backbone:
     >>> import torch, vplab
     >>> class Shallow(vplab.Backbone):
     ...     canvas_px = 96
+    ...
     ...     def build(self):
     ...         first = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 7, stride=2), torch.nn.ReLU())
     ...         return torch.nn.Sequential(first, torch.nn.Sequential(torch.nn.Conv2d(8, 8, 3), torch.nn.ReLU()))

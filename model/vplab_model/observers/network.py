@@ -89,7 +89,7 @@ class NetworkObserver:
         return self._looking
 
     def step(self, loss: Tensor, signal: Tensor, readout: Tensor, *, rates: tuple[float, float], most: float) -> None:
-        """Step down a loss, at the read-out's and the layers' rates. `signal` grows by no more than the share `most`."""
+        """Step down a loss, at the read-out's and the layers' rates. `signal` grows by at most the share `most`."""
         parameters = [readout, *self.layers]
         by_readout, *by_layers = torch.autograd.grad(loss, parameters)
         changes = [-rates[0] * by_readout, *(-rates[1] * gradient for gradient in by_layers)]
