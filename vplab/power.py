@@ -56,7 +56,9 @@ def power(
         analysis = PowerAnalysis(settings, observer, settings.pay, settings.analysis.alpha, rivals)
         table, costs = analysis.run(sizes, studies, seed)
     plot = space.folder / "report" / "power.svg"
-    origin = f"as the model {model} predicts" if model else "as in a pilot" if pilot else "not from the stimulus"
+    origin = (
+        f"with the transfer of the model {model}" if model else "as in a pilot" if pilot else "not from the stimulus"
+    )
     with plots.styled(), replacing(plot) as scratch:
         plots.power_figure(table, settings.analysis.alpha, origin).savefig(scratch)
     space.say(f"Power from {studies:,} studies of SIMULATED people. The plot: {plot}")
