@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import pandas as pd
 from vplab_analysis.models import ModelVariant
-from vplab_core.errors import choose
 from vplab_core.own_code import importing_from
 from vplab_model.learning.settings import NetworkSettings
 from vplab_model.observers.course import Theory
@@ -32,7 +31,7 @@ def plan(
 ) -> list[Job]:
     """Return a job for each observer. A network's weights are fetched and checked first."""
     design = space.settings
-    chosen = [design.group(name) for name in dict.fromkeys(groups)] or design.main_groups
+    chosen = design.chosen(groups)
     with space.importing(space.needs.tasks), importing_from(space.folder, [network.backbone]):
         theory: Theory = ReweightingTheory(settings.reweighting)
         name, identity = [observer], settings.reweighting.plain()
@@ -41,8 +40,6 @@ def plan(
             from vplab_model.learning.weights import find_weights
             from vplab_model.observers.network import NetworkTheory
 
-            if engine is not None:
-                choose("engine", engine, ("fast", "plain"))
             weights = find_weights(network.backbone, network.weights, space.folder)
             theory = NetworkTheory(network, settings.network, weights, engine, keep_weights)
             name += name_parts(network, weights)

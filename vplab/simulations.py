@@ -36,6 +36,8 @@ class Options:
             raise UserError("An observer follows the study's stages. Drop --steps and --checkpoints, or --observer.")
         if self.observer == "reweighting" and (self.weights or self.backbone or self.engine or self.keep_weights):
             raise UserError("--weights, --backbone, --engine and --keep-weights are for networks. Drop them.")
+        if self.engine is not None:
+            choose("engine", self.engine, ("fast", "plain"))
 
 
 def plan(space: Workspace, options: Options) -> list[Job]:

@@ -30,7 +30,7 @@ def plan_batches(
 ) -> list[sweep.Job]:
     """Return the jobs of the first paper's batch recipe."""
     design = space.short_form("simulate", "Add --observer reweighting or --observer network, which take any design.")
-    chosen = [design.group(name) for name in dict.fromkeys(groups)] or design.main_groups
+    chosen = design.chosen(groups)
     root = space.folder / "simulations"
     with importing_from(space.folder, [variant.backbone for variant in network.variants()]):
         return learning_plan.plan_runs(

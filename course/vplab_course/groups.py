@@ -1,6 +1,7 @@
 """The groups of a study, and what is drawn for a person who joins one."""
 
 import random
+from collections.abc import Iterable
 from typing import Generic, Self, TypeVar
 
 from pydantic import model_validator
@@ -57,6 +58,10 @@ class Groups(Settings, Generic[AnyGroup]):
     def main_groups(self) -> list[AnyGroup]:
         """The groups that are not controls."""
         return [group for group in self.groups if not group.control]
+
+    def chosen(self, names: Iterable[str]) -> list[AnyGroup]:
+        """Return each named group once or, if none is named, those that are not controls."""
+        return [self.group(name) for name in dict.fromkeys(names)] or self.main_groups
 
     def group(self, name: str) -> AnyGroup:
         """Return the group called `name`."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from vplab_core.errors import UserError, choose
+from vplab_core.errors import UserError
 from vplab_core.provenance import derive_seed, fingerprint
 from vplab_course.forms.design import Design, TiltGroup
 
@@ -29,8 +29,6 @@ def plan_runs(
     say: Callable[[str], None],
 ) -> list[Job]:
     """Return a job for each variant, group and run, below `root`. Weights are fetched and checked first."""
-    if engine is not None:
-        choose("engine", engine, ("fast", "plain"))
     jobs: dict[Path, Job] = {}
     for variant in settings.variants():
         weights = find_weights(variant.backbone, variant.weights, root.parent)
