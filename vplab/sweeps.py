@@ -45,20 +45,22 @@ def simulate(launcher: Launcher, jobs: Sequence[sweep.Job]) -> pd.DataFrame:
 
 def invariance(launcher: Launcher, settings: InvarianceSettings, *, estimate_only: bool) -> pd.DataFrame:
     """Run the CNN invariance study."""
-    space, settings = launcher.space, settings.resolved()
-    invariance_plan.check_networks(settings)
+    space, parts = launcher.space, settings.parts()
+    for part in parts:
+        invariance_plan.check_networks(part)
     if settings.objects is None:
         space.say("Using the built-in PROCEDURAL objects. Give real meshes with --objects DIR.")
     if estimate_only or (settings.preset == "paper" and not launcher.slurm):
         device = find_devices("auto" if launcher.slurm else launcher.device)[0]
         space.say("Timing each network on this machine, for an estimate.")
-        space.say(invariance_plan.estimate(space.folder, settings, device, launcher.at_once, space.settings.compute))
+        for part in parts:
+            space.say(invariance_plan.estimate(space.folder, part, device, launcher.at_once, space.settings.compute))
     if estimate_only:
         return pd.DataFrame()
     if launcher.slurm and slurm.is_waiting(launcher.logs):
         space.say("Slurm is still rendering objects. Their runs are submitted when that ends. See `squeue`.")
         return pd.DataFrame()
-    if launcher.slurm and (rendering := rendering_left(space.folder, settings)):
+    if launcher.slurm and (rendering := [work for part in parts for work in rendering_left(space.folder, part)]):
         sequel = functools.partial(_submit_rendered, space.folder, settings, launcher.device)
         slurm.submit_in_order(rendering, sequel, space.settings.compute, launcher.logs)
         space.say(f"Submitted the rendering, and a job that then submits the runs. The logs are in {launcher.logs}.")
@@ -73,6 +75,8 @@ def _submit_rendered(folder: Path, settings: InvarianceSettings, device: str) ->
 def _launch_invariance(launcher: Launcher, settings: InvarianceSettings) -> pd.DataFrame:
     space = launcher.space
     renderers = 1 if launcher.slurm else launcher.jobs or min(workers.cores(), 16)
-    objects = prepare_objects(space.folder, settings, renderers, space.console, space.say)
-    jobs = invariance_plan.plan_runs(space.folder / "invariance", settings, objects)
+    jobs = []
+    for part in settings.parts():
+        objects = prepare_objects(space.folder, part, renderers, space.console, space.say)
+        jobs += invariance_plan.plan_runs(space.folder / "invariance", part, objects)
     return runs.gather(launcher.launch(jobs).values(), "choice")

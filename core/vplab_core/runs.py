@@ -18,6 +18,9 @@ from vplab_core.settings import validate
 
 RESULT = "result.json"
 STATE = "state.json"
+CORRECTED_EMBEDDING = {"embedding_revision": 2}
+"""Among the settings of a same/different network that is built as its authors' code builds it. A run with
+`embedding = "code"` that lacks this had dropout and a pooling, which theirs has not."""
 
 
 class Result(BaseModel):

@@ -59,5 +59,5 @@ def test_damaged_settings_load_or_are_refused_by_file_name(tmp_path, name, chang
 def test_the_paper_preset_of_the_invariance_study_yields_to_what_is_set(study):
     configure(study, invariance={"seeds": 5})
     settings = read_study(study.folder / "study.toml").invariance
-    resolved = settings.changed("options", preset="paper").resolved()
+    (resolved,) = settings.changed("options", preset="paper").parts()
     assert (resolved.seeds, resolved.image_px, len(resolved.networks)) == (5, 128, 8)

@@ -57,7 +57,7 @@ def simulate(
 @app.command()
 def invariance(
     folder: Folder,
-    preset: Annotated[str | None, typer.Option(metavar="laptop|paper")] = None,
+    preset: Annotated[str | None, typer.Option(metavar="laptop|desktop|paper")] = None,
     objects: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Meshes by class. Without it, procedural objects.")
     ] = None,
@@ -85,12 +85,9 @@ def invariance(
         jobs=jobs,
         slurm=slurm,
     )
-    if len(table):
-        print(f"5AFC accuracy on novel classes, {table['variant'].iloc[0]}:")
-        novel = table[table["test_set"] == "novel"]
-        show(
-            novel.pivot_table(
-                "accuracy", ["network", "objects_per_class", "trained_on"], "tested_on", sort=False
-            ).reset_index(),
-            2,
-        )
+    if table.empty:
+        return
+    for variant, novel in table[table["test_set"] == "novel"].groupby("variant", sort=False):
+        print(f"5AFC accuracy on novel classes, {variant}:")
+        rows = ["network", "objects_per_class", "trained_on"]
+        show(novel.pivot_table("accuracy", index=rows, columns="tested_on", sort=False).reset_index(), digits=2)

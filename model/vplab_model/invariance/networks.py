@@ -36,18 +36,32 @@ def _small(outputs: int) -> nn.Module:
     return nn.Sequential(*layers, *head)
 
 
-def _body(name: str, n_classes: int, embedding: str) -> nn.Module:
+def _coded_embedding(side_px: int) -> nn.Module:
+    """Return the same/different VGG11 as the authors' code builds it."""
+    body: nn.Module = torchvision.models.vgg11_bn()
+    positions = (side_px // 32) ** 2  # five poolings each halve the side
+    body.avgpool = nn.Identity()
+    body.classifier = nn.Sequential(nn.Linear(512 * positions, 4096), nn.ReLU(), nn.Linear(4096, _EMBEDDING))
+    return body
+
+
+def _body(name: str, n_classes: int, settings: InvarianceSettings) -> nn.Module:
     if name == PIXELS:
         return nn.Flatten()
-    if name.startswith("small"):
-        return _small(n_classes if name == "small" else _EMBEDDING)
+    if name == "small":
+        return _small(n_classes)
+    if name == "small-same-different":
+        return _small(_EMBEDDING)
+    if name == "same-different" and settings.embedding == "code":
+        return _coded_embedding(settings.image_px)
     if name == "same-different":
-        body = torchvision.models.get_model("vgg11_bn" if embedding == "code" else "vgg11", num_classes=_EMBEDDING)
-        if embedding == "code":
-            del body.classifier[3:6]
+        body = torchvision.models.vgg11(num_classes=_EMBEDDING)
+    elif name == "googlenet":
+        body = torchvision.models.googlenet(num_classes=n_classes, aux_logits=False, init_weights=True)
+    elif name.startswith("vgg"):
+        body = torchvision.models.get_model(f"{name}_bn", num_classes=n_classes)
     else:
-        options = {"aux_logits": False, "init_weights": True} if name == "googlenet" else {}
-        body = torchvision.models.get_model(name + "_bn" * name.startswith("vgg"), num_classes=n_classes, **options)
+        body = torchvision.models.get_model(name, num_classes=n_classes)
     if isinstance(body, (torchvision.models.VGG, torchvision.models.AlexNet)):
         body.avgpool = _MatrixPool(body.avgpool.output_size[0])
     module: nn.Module = body
@@ -61,7 +75,7 @@ class Network(nn.Module):
         super().__init__()
         if settings.image_px < _SMALLEST_PX.get(name, 0):
             raise UserError(f"{name} needs images of {_SMALLEST_PX[name]} px or more. Raise invariance.image_px.")
-        self.body = _body(name, n_classes, settings.embedding)
+        self.body = _body(name, n_classes, settings)
         self.head = nn.Linear(_EMBEDDING, 1) if name.endswith("same-different") else None
         self._normalisation = None if name == PIXELS else (mean, sd)
         self._layer = None if name == PIXELS else settings.layer

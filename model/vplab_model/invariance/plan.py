@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from vplab_core import runs
 from vplab_core.provenance import derive_seed, fingerprint
 from vplab_stimuli.objects.render import Shape, cache_views
 from vplab_stimuli.objects.views import VIEWPOINTS, ViewSet
@@ -54,7 +55,9 @@ def plan_runs(root: Path, settings: InvarianceSettings, objects: Objects) -> lis
         "invariance": settings.model_dump(mode="json", exclude=_NOT_IN_VARIANT),
         "objects": objects.describe() | {"main_size": main},
     }
-    variant = f"{objects.kind}_{settings.image_px}px_{fingerprint(resolved)[:6]}"
+    corrected = settings.embedding == "code" and "same-different" in settings.networks
+    identity = resolved | runs.CORRECTED_EMBEDDING if corrected else resolved
+    variant = f"{objects.kind}_{settings.image_px}px_{fingerprint(identity)[:6]}"
     jobs = []
     for network, trained_on, size, repeat in _grid(settings, list(objects.training)):
         labels = {
@@ -67,7 +70,8 @@ def plan_runs(root: Path, settings: InvarianceSettings, objects: Objects) -> lis
         work = InvarianceRun(network, trained_on, repeat, objects.training[size or main], objects.tests, settings)
         folder = root / variant / network / f"{trained_on}_{size}-objects_seed-{repeat}"
         # A network starts from the same weights whatever it is trained on, and those are its untrained baseline.
-        jobs.append(Job(folder, labels, resolved, derive_seed(network, repeat), work))
+        seed = derive_seed(network, repeat)
+        jobs.append(Job(folder, labels, identity if network == "same-different" else resolved, seed, work))
     return jobs
 
 

@@ -13,23 +13,43 @@ PaperNetwork = Literal[
 Network = Literal[PaperNetwork, "small", "small-same-different"]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 
-_PAPER: dict[str, Any] = {
-    "networks": get_args(PaperNetwork),
-    "image_px": 128,
-    "seeds": 3,
-    "objects_per_class": (250, 5, 50, 100, 500),
-    "test_objects_per_class": 100,
-    "max_steps": 100_000,
-    "trials": 1000,
-    "curve_objects": 200,
+_PRESETS: dict[str, dict[str, Any]] = {
+    "laptop": {},
+    "desktop": {
+        "networks": ("same-different", "resnet18"),
+        "image_px": 128,
+        "seeds": 1,
+        "max_steps": 100_000,
+        "trials": 200,
+        "curve_objects": 10,
+    },
+    "paper": {
+        "networks": get_args(PaperNetwork),
+        "image_px": 128,
+        "seeds": 3,
+        "objects_per_class": (250, 5, 50, 100, 500),
+        "test_objects_per_class": 100,
+        "max_steps": 100_000,
+        "trials": 1000,
+        "curve_objects": 200,
+    },
+}
+# Where a preset treats one network apart. A step of this one at 128 px costs eight times ResNet-18's.
+_EXCEPTIONS: dict[tuple[str, str], dict[str, Any]] = {
+    ("desktop", "same-different"): {
+        "image_px": 64,
+        "transformations": ("rotation",),
+        "embedding": "code",
+        "learning_rate": 1e-4,
+    },
 }
 
 
 class InvarianceSettings(Settings):
     """The CNN invariance study."""
 
-    preset: Literal["laptop", "paper"] = "laptop"
-    """Gives the next eight settings their values, unless they are set here. Their defaults are the laptop's."""
+    preset: Literal["laptop", "desktop", "paper"] = "laptop"
+    """Gives the settings below their values, unless they are set here. Their defaults are the laptop's."""
     networks: tuple[Network, ...] = Field(("small",), min_length=1)
     """The paper's are alexnet, vgg11, vgg19, resnet18, resnet50, googlenet, densenet201 and same-different.
     small and small-same-different have four blocks and suit a CPU."""
@@ -70,7 +90,8 @@ class InvarianceSettings(Settings):
     smoothing: float = Field(0.1, gt=0, le=1)
     """The weight of the newest loss in that average."""
     embedding: Literal["paper", "code"] = "paper"
-    """The same/different network as the paper has it, or as the code does: batch norm, and one layer fewer."""
+    """The same/different network as the paper has it, or as the authors' code does: with batch norm, and without
+    dropout, the 7 × 7 pooling and one of its dense layers."""
     layer: str | None = None
     """The torchvision module whose output is compared, such as "layer3". Unset, the last linear layer."""
     mixed_precision: bool = True
@@ -80,7 +101,15 @@ class InvarianceSettings(Settings):
     keep_weights: bool = False
     """Keep each trained network as weights.safetensors."""
 
-    def resolved(self) -> Self:
-        """Return the settings with the preset's values in place of those that are not set."""
-        values = _PAPER if self.preset == "paper" else {}
-        return self.model_copy(update={name: v for name, v in values.items() if name not in self.model_fields_set})
+    def parts(self) -> list[Self]:
+        """Fill in the preset's values for those that are not set. Networks whose values differ are returned apart."""
+        whole = self._filled(_PRESETS[self.preset])
+        networks: dict[Self, list[Network]] = {}
+        for network in dict.fromkeys(whole.networks):
+            values = _PRESETS[self.preset] | _EXCEPTIONS.get((self.preset, network), {})
+            networks.setdefault(self._filled(values), []).append(network)
+        return [part.model_copy(update={"networks": tuple(names)}) for part, names in networks.items()]
+
+    def _filled(self, values: dict[str, Any]) -> Self:
+        unset = {name: value for name, value in values.items() if name not in self.model_fields_set}
+        return self.model_copy(update=unset)
