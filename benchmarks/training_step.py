@@ -18,8 +18,8 @@ import torch
 from torch.nn import functional
 from vplab_model.devices import find_devices, reproducible
 from vplab_model.learning.images import GREY, Canvas, Task
+from vplab_model.learning.run import LearningRun
 from vplab_model.learning.settings import NetworkSettings
-from vplab_model.learning.training import LearningRun
 from vplab_model.learning.weights import find_weights
 
 from vplab.presets import PRESETS

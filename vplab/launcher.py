@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vplab_core import runs
-from vplab_core.errors import RunsFailed, UserError, require_extra
+from vplab_core.errors import RunsFailed, UserError, counted, require_extra
 from vplab_model import sweep
+from vplab_model.adoption import adopt
 from vplab_model.status import busy_note, held_outside_slurm, run_status
 
 from vplab.workspace import Workspace
@@ -48,6 +49,8 @@ class Launcher:
     def launch(self, jobs: Sequence[sweep.Job]) -> dict[Path, runs.Result]:
         """Do or submit the jobs that are missing, and return those that are done, by their folders."""
         space, compute = self.space, self.space.settings.compute
+        for variant, count in adopt(sweep.missing(jobs)).items():
+            space.say(f"Adopted {counted(count, 'finished run')} from {variant}: the settings and seeds are the same.")
         todo = sweep.missing(jobs)
         space.say(f"{len(jobs) - len(todo)} of {len(jobs)} runs are done already.")
         if todo and self.slurm:

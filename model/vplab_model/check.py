@@ -20,8 +20,8 @@ from vplab_model.invariance.run import build_network
 from vplab_model.invariance.settings import InvarianceSettings
 from vplab_model.invariance.training import Trainer
 from vplab_model.learning.images import Canvas
+from vplab_model.learning.run import LearningRun
 from vplab_model.learning.settings import NetworkSettings
-from vplab_model.learning.training import LearningRun
 from vplab_model.learning.weights import Weights
 from vplab_model.settings import ComputeSettings
 

@@ -65,6 +65,8 @@ class Job:
     seed: int
     work: Callable[[Context], Measurements]
     own_code: OwnCode = field(default_factory=OwnCode)
+    recipe: dict[str, Any] | None = None
+    """All that decides this run, if `settings` holds more. With the seed, it tells the same run in another variant."""
 
     @property
     def name(self) -> str:
@@ -142,6 +144,8 @@ def execute(job: Job, device: str, compute: ComputeSettings, show: Callable[[flo
         try:
             with ready_for(job, device, compute) as device:
                 tables, details = job.work(Context(job.folder, job.seed, device, report))
+            if job.recipe:
+                details["recipe"] = job.recipe
             result = runs.Result(
                 labels=job.labels,
                 settings=job.settings,

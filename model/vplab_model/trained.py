@@ -13,7 +13,7 @@ from vplab_core.errors import UserError
 from vplab_core.files import damaged
 
 from vplab_model.learning.network import PlainEngine, TwoStream
-from vplab_model.learning.training import LearningRun
+from vplab_model.learning.run import LearningRun
 from vplab_model.learning.weights import KEPT
 from vplab_model.observers.course import CourseRun, views_of
 from vplab_model.observers.network import NetworkObserver

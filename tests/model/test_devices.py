@@ -12,8 +12,8 @@ from vplab_core.runs import read_runs
 from vplab_course.forms.design import Design
 from vplab_model.devices import find_devices, reproducible
 from vplab_model.learning.images import Canvas
+from vplab_model.learning.run import LearningRun
 from vplab_model.learning.settings import NetworkSettings
-from vplab_model.learning.training import LearningRun
 from vplab_model.learning.weights import Weights
 
 from vplab import UserError

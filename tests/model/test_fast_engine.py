@@ -2,17 +2,21 @@ import copy
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from vplab_course.forms.design import Design
+from vplab_model.learning import fast
 from vplab_model.learning.backbones import AlexNet
+from vplab_model.learning.convolution import Convolution
 from vplab_model.learning.fast import FastEngine
-from vplab_model.learning.images import Canvas
+from vplab_model.learning.images import Canvas, Task, shifted
 from vplab_model.learning.network import PlainEngine, TwoStream
 from vplab_model.learning.settings import NetworkSettings
 from vplab_model.learning.still import StillEngine
 from vplab_model.learning.training import Learner
 
 from vplab.presets import PRESETS
+from vplab.settings import ShortStudy
 
 
 def random_network(seed, **settings):
@@ -36,20 +40,43 @@ def gradients(engine, patches, window, mix):
 def test_outputs_gradients_and_maps_equal_the_plain_engines(seed):
     rng = np.random.default_rng(seed)
     side = 224 if seed < 3 else int(rng.integers(64, 260))
-    network = random_network(seed, canvas_px=side, input_range=[255, 1][seed % 2], frozen_layers=[0, 0, 2][seed % 3])
+    frozen = [0, [2, 4], 2][seed % 3]
+    network = random_network(seed, canvas_px=side, input_range=[255, 1][seed % 2], frozen_layers=frozen)
     sizes = rng.integers(1, 60, 2)
     starts = [int(rng.choice([0, side - size, rng.integers(side - size), (side - size) // 2])) for size in sizes]
     window = tuple((start, start + int(size)) for start, size in zip(starts, sizes, strict=True))
     patches = torch.from_numpy(rng.integers(0, 256, (3, 1, *sizes), dtype=np.uint8))
     mix = torch.from_numpy(rng.normal(size=3))
-    fast, plain = FastEngine(network), PlainEngine(network)
-    for got, want in zip(gradients(fast, patches, window, mix), gradients(plain, patches, window, mix), strict=True):
+    quick, plain = FastEngine(network), PlainEngine(network)
+    for got, want in zip(gradients(quick, patches, window, mix), gradients(plain, patches, window, mix), strict=True):
         assert (got - want).abs().max() <= 1e-11 * want.abs().max()
+    with torch.no_grad():
+        network.readout[:, torch.rand(256) < 0.8] = 0
+        torch.testing.assert_close(quick.scores(patches, window), plain.scores(patches, window), rtol=1e-10, atol=1e-10)
     still, want = StillEngine(network).features(patches, window), plain.features(patches, window)
     assert (still - want).abs().max() <= 1e-11 * want.abs().max()
-    for got, want in zip(fast.maps(patches, window), plain.maps(patches, window), strict=True):
-        whole = torch.cat([got.varying, got.shared.expand(3, -1, -1)], 2)
+    for got, want in zip(quick.maps(patches, window), plain.maps(patches, window), strict=True):
+        varying = got.varying.new_zeros(3, len(got.shared), got.varying.shape[2])
+        varying[:, got.channels] = got.varying
+        whole = torch.cat([varying, got.shared.expand(3, -1, -1)], 2)
         torch.testing.assert_close(whole.sort().values, want.varying.sort().values, rtol=1e-10, atol=1e-10)
+
+
+@pytest.mark.parametrize("distance_deg", [0, 4])
+def test_on_real_weights_and_gabors_where_channels_get_windows_of_their_own(weights, distance_deg, monkeypatch):
+    backbone = AlexNet().build()
+    backbone.load_state_dict(safetensors.torch.load_file(weights))
+    network = TwoStream(backbone, NetworkSettings()).double()
+    network.readout.data.normal_(generator=torch.Generator().manual_seed(0))
+    design = ShortStudy.model_validate(PRESETS["paper"])
+    task = Task(Canvas(design, NetworkSettings()), [shifted(design.stimulus, distance_deg)], offsets_deg=[-2, 1, 3])
+    patches, mix = torch.from_numpy(task.draw(np.random.default_rng(0))), torch.tensor([1, -2, 3, -1.5]).double()
+    pieces = []
+    monkeypatch.setattr(fast, "Convolution", lambda **plan: pieces.append(len(plan["pieces"])) or Convolution(**plan))
+    found, wanted = (gradients(kind(network), patches, task.window, mix) for kind in (FastEngine, PlainEngine))
+    assert 2 in pieces
+    for got, want in zip(found, wanted, strict=True):
+        assert (got - want).abs().max() <= 1e-11 * want.abs().max()
 
 
 def test_training_steps_and_probes_agree_in_float64():
@@ -58,7 +85,7 @@ def test_training_steps_and_probes_agree_in_float64():
     canvas = Canvas(design, NetworkSettings(probe_phases=2))
     network = random_network(0)
     network.readout.data.zero_()
-    learners = [Learner(canvas, design.groups[0], copy.deepcopy(network), fast=fast) for fast in (True, False)]
+    learners = [Learner(canvas, design.groups[0], copy.deepcopy(network), fast=choice) for choice in (True, False)]
     curves = [[float(a) for a in learner.train(3, np.random.default_rng(0))] for learner in learners]
     assert curves[0] == curves[1]
     assert curves[0][0] == 0.5

@@ -8,8 +8,8 @@ import torchvision
 from helpers import SEED, TINY_NETWORK, TWO_GROUPS, configure, lacking
 from vplab_model.learning.images import Canvas, Task
 from vplab_model.learning.probes import measure_layer
+from vplab_model.learning.run import LearningRun
 from vplab_model.learning.settings import NetworkSettings
-from vplab_model.learning.training import LearningRun
 from vplab_model.learning.weights import find_weights
 
 from vplab import UserError

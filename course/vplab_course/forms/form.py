@@ -52,13 +52,15 @@ class Form(Groups[AnyGroup]):
         ]
 
 
-def design_identity(design: Form[Group], planted: Planted) -> str:
-    """Return a hash of all that a model meets in a design: the courses, and the first thresholds.
+def design_identity(design: Form[Group], planted: Planted, *, only_group: str | None = None) -> str:
+    """Return a hash of all that a model meets in a design, or in one group: the courses, and the first thresholds.
 
     Settings at their defaults are left out, so that a new one changes no hash.
     """
     met = []
     for group, _, course in design.examples:
+        if only_group not in (None, group):
+            continue
         tasks = [(t.stimulus.kind, t.procedure.kind, f"{planted.first_threshold(course, t):.6g}") for t in course.tasks]
         met.append([group, course.without_instructions().model_dump(mode="json", exclude_defaults=True), tasks])
     return fingerprint(met)

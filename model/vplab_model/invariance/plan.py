@@ -71,7 +71,8 @@ def plan_runs(root: Path, settings: InvarianceSettings, objects: Objects) -> lis
         folder = root / variant / network / f"{trained_on}_{size}-objects_seed-{repeat}"
         # A network starts from the same weights whatever it is trained on, and those are its untrained baseline.
         seed = derive_seed(network, repeat)
-        jobs.append(Job(folder, labels, identity if network == "same-different" else resolved, seed, work))
+        recipe = resolved if corrected and network != "same-different" else None
+        jobs.append(Job(folder, labels, identity, seed, work, recipe=recipe))
     return jobs
 
 

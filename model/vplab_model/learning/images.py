@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from vplab_course.forms.design import Condition, Design
 from vplab_stimuli.gabor import SIGMAS_PER_SIZE, gabor
+from vplab_stimuli.geometry import polar
 
 from vplab_model.learning.settings import NetworkSettings
 
@@ -16,6 +18,27 @@ FULL_CONTRAST = 128
 Span = tuple[int, int]
 Window = tuple[Span, Span]
 """Rows and columns, each as a start and a stop."""
+_SHIFT_DIRECTION_DEG = 225  # only a diagonal has room for 8°
+_NEARER_STEP_DEG = 0.25
+
+
+def _placed(condition: Condition, x_deg: float, y_deg: float) -> Condition:
+    place = {"eccentricity_deg": math.hypot(x_deg, y_deg), "direction_deg": math.degrees(math.atan2(y_deg, x_deg))}
+    return condition.model_copy(update=place)
+
+
+def shifted(condition: Condition, distance_deg: float) -> Condition:
+    """Return a condition moved down and to the left."""
+    (x, y), (right, up) = condition.position_deg, polar(distance_deg, _SHIFT_DIRECTION_DEG)
+    return _placed(condition, x + right, y + up)
+
+
+class Nearer(NamedTuple):
+    """A test, brought towards the canvas's centre until it fits."""
+
+    conditions: list[Condition]
+    distance_deg: float
+    """From the centre."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +76,22 @@ class Canvas:
         finest = max(self.design.reference_frequency_cpd, *(c.frequency_cpd for c in conditions))
         if finest > scale / 2:
             return f"{finest:g} cpd is finer than the pixels can show (raise network.pixels_per_degree)"
+        return None
+
+    def nearer(self, conditions: Sequence[Condition]) -> Nearer | None:
+        """Return conditions that lie off the canvas at the farthest place on their way that fits, if one does."""
+        centre = np.array(self.design.stimulus.position_deg)
+        moves = [condition.position_deg - centre for condition in conditions]
+        farthest = max(math.hypot(*move) for move in moves)
+        if not self.fault(conditions):
+            return None
+        for steps in range(int(farthest / _NEARER_STEP_DEG), 0, -1):
+            distance = steps * _NEARER_STEP_DEG
+            near = [
+                _placed(c, *(centre + move * distance / farthest)) for c, move in zip(conditions, moves, strict=True)
+            ]
+            if not self.fault(near):
+                return Nearer(near, distance)
         return None
 
     def window(self, conditions: Sequence[Condition]) -> Window:

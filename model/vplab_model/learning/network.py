@@ -18,9 +18,11 @@ class Maps(NamedTuple):
     """A layer's responses to a batch. No measure depends on the order of positions."""
 
     varying: Tensor
-    """Shaped (images, channels, positions)."""
+    """Shaped (images, `channels`, positions)."""
+    channels: Tensor
+    """The numbers of the channels in `varying`. The others are zero at its positions."""
     shared: Tensor
-    """The other positions, where all images give the same response. Shaped (channels, positions)."""
+    """The other positions, where all images give the same response. Shaped (all channels, positions)."""
 
 
 class Engine(Protocol):
@@ -48,8 +50,10 @@ class TwoStream(nn.Module):
         self.layers = nn.ModuleList(settings.architecture.layers(backbone))
         self.pool = nn.Sequential(*settings.architecture.pool(backbone))
         self.eval()  # batch normalisation keeps ImageNet's statistics
-        for layer in list(self.layers)[: settings.frozen_layers]:
-            layer.requires_grad_(False)
+        if max(settings.frozen, default=0) > len(self.layers):
+            raise UserError(f"network.frozen_layers is too high: {settings.backbone} has {len(self.layers)} layers.")
+        for number in settings.frozen:
+            self.layers[number - 1].requires_grad_(False)
         try:
             with torch.no_grad():
                 output = self.pool(nn.Sequential(*self.layers)(torch.zeros(1, 3, self.side_px, self.side_px)))
@@ -91,4 +95,8 @@ class PlainEngine:
 
     def maps(self, patches: Tensor, window: Window) -> list[Maps]:
         """Return each layer's responses, after its ReLU."""
-        return [Maps(r.flatten(2), r.new_zeros(r.shape[1], 0)) for r in self.responses(patches, window)]
+        found = []
+        for response in self.responses(patches, window):
+            channels = torch.arange(response.shape[1], device=response.device)
+            found.append(Maps(response.flatten(2), channels, shared=response.new_zeros(len(channels), 0)))
+        return found

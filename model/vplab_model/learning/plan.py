@@ -9,9 +9,9 @@ from vplab_core.provenance import derive_seed, fingerprint
 from vplab_course.forms.design import Design, TiltGroup
 
 from vplab_model.learning.backbones import BUILT_IN
-from vplab_model.learning.images import Canvas
+from vplab_model.learning.images import Canvas, shifted
+from vplab_model.learning.run import LearningRun
 from vplab_model.learning.settings import NetworkSettings
-from vplab_model.learning.training import LearningRun, shifted
 from vplab_model.learning.weights import Weights, find_weights
 from vplab_model.sweep import Job, OwnCode
 
@@ -79,8 +79,14 @@ def _variant_name(settings: NetworkSettings, weights: Weights, digest: str) -> s
     parts = name_parts(settings, weights)
     for name in _NAMED:
         if (value := getattr(settings, name)) != NetworkSettings.model_fields[name].default:
-            parts.append(f"{name.replace('_', '-')}-{'off' if value is False else format(value, 'g')}")
+            parts.append(f"{name.replace('_', '-')}-{_in_name(value)}")
     return "_".join([*parts, digest[:6]])
+
+
+def _in_name(value: float | tuple[int, ...]) -> str:
+    if isinstance(value, tuple):
+        return "only-" + "-".join(map(str, value[:10]))
+    return "off" if value is False else f"{value:g}"
 
 
 def _check(canvas: Canvas, group: TiltGroup) -> list[str]:
@@ -94,7 +100,12 @@ def _check(canvas: Canvas, group: TiltGroup) -> list[str]:
     tests |= {f"the shift of {d:g}°": [shifted(c, d) for c in trained] for d in settings.distances_deg}
     faults = {name: canvas.fault(conditions) for name, conditions in tests.items()}
     reasons = dict.fromkeys(filter(None, faults.values()))
-    return [f"not measuring {', '.join(n for n, f in faults.items() if f == why)}: {why}." for why in reasons]
+    notes = [f"not measuring {', '.join(n for n, f in faults.items() if f == why)}: {why}." for why in reasons]
+    for test in design.tests:
+        if nearer := canvas.nearer(design.conditions(group, test.name)):
+            place = f"{nearer.distance_deg:g}° from the centre"
+            notes.append(f"a NEARER test, {place}, stands in for '{test.name}'. It is called '{test.name}_nearer'.")
+    return notes
 
 
 def _fast_obstacle(canvas: Canvas, group: TiltGroup) -> str | None:

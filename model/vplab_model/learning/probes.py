@@ -26,6 +26,8 @@ def measure_layer(
     """
     n_stimuli, n_channels, _ = varying.shape
     n_positions = varying.shape[2] + shared.shape[1]
+    responding = varying.any(axis=(0, 2)) | shared.any(axis=1)  # the others add nothing to any sum
+    varying, shared = varying[:, responding], shared[responding]
     # Every measure follows from each channel's sums and inner products.
     sums = varying.sum(2) + shared.sum(1)
     by_channel = varying.transpose(1, 0, 2)

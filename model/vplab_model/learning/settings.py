@@ -31,8 +31,8 @@ class NetworkSettings(Settings):
     weights: str = Field("imagenet", min_length=1)
     """"imagenet", "random", or a .safetensors or .pth file, relative to the study's folder. For a lab's own
     backbone, "imagenet" stands for the weights that its class gives it."""
-    frozen_layers: int = Field(0, ge=0, le=1000)
-    """How many layers, from the first, do not learn."""
+    frozen_layers: Annotated[int, Field(ge=0, le=1000)] | tuple[Annotated[int, Field(ge=1, le=1000)], ...] = 0
+    """The layers that do not learn: a list such as [2, 4], or a number, which stands for so many from the first."""
     learning_rate: float = Field(1e-5, gt=0)
     """Of stochastic gradient descent."""
     momentum: float = Field(0.9, ge=0, lt=1)
@@ -77,9 +77,18 @@ class NetworkSettings(Settings):
             raise ValueError(f"there is no backbone '{name}'. {suggest(name, BUILT_IN)} Name your own as module:Class")
         return name
 
+    @field_validator("frozen_layers")
+    @classmethod
+    def _one_spelling(cls, frozen: int | tuple[int, ...]) -> int | tuple[int, ...]:
+        """Give the same layers the same variant, however they are written."""
+        if isinstance(frozen, int):
+            return frozen
+        layers = tuple(sorted(set(frozen)))
+        return len(layers) if layers == tuple(range(1, len(layers) + 1)) else layers
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.backbone in BUILT_IN and self.frozen_layers > (count := len(BUILT_IN[self.backbone].ends)):
+        if self.backbone in BUILT_IN and max(self.frozen, default=0) > (count := len(BUILT_IN[self.backbone].ends)):
             raise ValueError(f"frozen_layers is too high: {self.backbone} has {count} layers")
         if len(set(self.probe_frequencies_cpd)) < len(self.probe_frequencies_cpd):
             raise ValueError("probe_frequencies_cpd has a value twice; give each once")
@@ -94,6 +103,13 @@ class NetworkSettings(Settings):
     def architecture(self) -> Backbone:
         """The backbone's class. A lab's own is imported."""
         return backbone_called(self.backbone)
+
+    @property
+    def frozen(self) -> tuple[int, ...]:
+        """The numbers of the layers that do not learn, counting from 1."""
+        if isinstance(self.frozen_layers, int):
+            return tuple(range(1, self.frozen_layers + 1))
+        return self.frozen_layers
 
     @property
     def side_px(self) -> int:

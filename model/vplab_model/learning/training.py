@@ -1,39 +1,23 @@
-"""One run of the two-stream study: train a network and measure it at each checkpoint."""
+"""A two-stream network in training, and what can be measured of it at any step."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
-from vplab_core.errors import UserError
-from vplab_core.provenance import derive_seed
+from vplab_core.memory import keep_freed_memory
 from vplab_course.forms.design import Condition, TiltGroup
-from vplab_course.indices import learning_index, specificity_index
 
 from vplab_model.devices import upload
 from vplab_model.learning.fast import FastEngine
 from vplab_model.learning.images import Canvas, Task, to_levels
 from vplab_model.learning.network import Engine, PlainEngine, TwoStream
 from vplab_model.learning.probes import measure_layer
-from vplab_model.learning.weights import Weights, keep_weights, load_backbone
-from vplab_model.sweep import Context, Measurements
 
 _UPLOAD_BYTES = 4_000_000
-_SHIFT_DIRECTION_DEG = 225  # only a diagonal has room for 8°
-
-
-def shifted(condition: Condition, distance_deg: float) -> Condition:
-    """Return a condition moved down and to the left."""
-    x, y = condition.position_deg
-    x += distance_deg * math.cos(math.radians(_SHIFT_DIRECTION_DEG))
-    y += distance_deg * math.sin(math.radians(_SHIFT_DIRECTION_DEG))
-    place = {"eccentricity_deg": math.hypot(x, y), "direction_deg": math.degrees(math.atan2(y, x))}
-    return condition.model_copy(update=place)
+_EVALUATED_AT_ONCE = 128  # images
 
 
 class Learner:
@@ -45,6 +29,8 @@ class Learner:
         self.device = network.readout.device
         self.engine: Engine = FastEngine(network) if fast else PlainEngine(network)
         self.conditions = canvas.design.conditions(group)
+        self._first_weights = [_weights_of(layer).clone() for layer in network.layers]
+        keep_freed_memory()
         self._optimiser = torch.optim.SGD(
             [parameter for parameter in network.parameters() if parameter.requires_grad],
             lr=self.settings.learning_rate,
@@ -54,18 +40,18 @@ class Learner:
         )
 
     def _answers(
-        self, conditions: Sequence[Condition], count: int, rng: np.random.Generator
+        self, conditions: Sequence[Condition], count: int, rng: np.random.Generator, *, together: int = 1
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield the logits (target, reference) and labels of `count` batches, uploaded many at a time."""
+        """Yield the logits (target, reference) and labels of `count` batches, of which `together` pass at once."""
         task = Task(self.canvas, conditions, self.group.signed_offsets_deg)
         labels, references = upload(task.labels, self.device), upload(task.reference_rows, self.device)
         while count:
             batches = [task.draw(rng)]
             batches += [task.draw(rng) for _ in range(min(count, _UPLOAD_BYTES // batches[0].size) - 1)]
             count -= len(batches)
-            for patches in upload(np.stack(batches), self.device):
-                scores = self.engine.scores(patches, task.window)
-                yield torch.stack([scores[: task.n_targets], scores.index_select(0, references)], 1), labels
+            for patches in upload(np.stack(batches), self.device).split(together):
+                for scores in self.engine.scores(patches.flatten(0, 1), task.window).view(len(patches), -1):
+                    yield torch.stack([scores[: task.n_targets], scores.index_select(0, references)], 1), labels
 
     def train(self, steps: int, rng: np.random.Generator) -> Iterator[Tensor]:
         """Take `steps` updates, and yield each batch's accuracy before its update."""
@@ -81,7 +67,16 @@ class Learner:
         """Return the accuracy on fresh phases."""
         size = len(conditions) * len(self.group.signed_offsets_deg)
         count = math.ceil(self.settings.evaluation_images / size)
-        return float(sum(_credit(*answer) for answer in self._answers(conditions, count, rng))) / (count * size)
+        answers = self._answers(conditions, count, rng, together=max(_EVALUATED_AT_ONCE // (size + 1), 1))
+        return float(sum(_credit(logits, labels) for logits, labels in answers)) / (count * size)
+
+    def weight_changes(self) -> list[float]:
+        """Return ‖W − W₀‖ / ‖W‖ for each layer's kernels, without biases, as the authors' code measures it."""
+        changes = []
+        for layer, first in zip(self.network.layers, self._first_weights, strict=True):
+            now = _weights_of(layer)
+            changes.append(float((now - first).norm() / now.norm()))
+        return changes
 
     @torch.no_grad()
     def probe(self) -> list[dict[str, float]]:
@@ -89,94 +84,33 @@ class Learner:
         settings, base = self.settings, self.canvas.design.stimulus
         conditions = [base.model_copy(update={"frequency_cpd": f}) for f in settings.probe_frequencies_cpd]
         window, offsets = self.canvas.window(conditions), self.group.signed_offsets_deg
-        totals: list[list[Tensor]] = []
+        varying: list[Tensor] = []
         for phase in np.arange(settings.probe_phases) * 360 / settings.probe_phases:
             patches = to_levels(np.concatenate([self.canvas.draw(window, c, offsets, phase) for c in conditions]))
             layers = self.engine.maps(upload(patches[:, None], self.device), window)
-            totals = totals or [[torch.zeros(part.shape, dtype=torch.float64) for part in maps] for maps in layers]
-            for total, maps in zip(totals, layers, strict=True):
-                total[0] += maps.varying.cpu()
-                total[1] += maps.shared.cpu()
-        # No measure depends on scale, so sums serve as means.
-        return [measure_layer(a.numpy(), b.numpy(), len(conditions), settings.sioi_from) for a, b in totals]
+            for maps in layers[len(varying) :]:
+                varying.append(torch.zeros(len(maps.shared), len(patches), maps.varying.shape[2], dtype=torch.float64))
+            for total, maps in zip(varying, layers, strict=True):
+                total.index_add_(0, maps.channels.cpu(), maps.varying.transpose(0, 1).cpu().double().contiguous())
+        # No measure depends on scale, so sums serve as means. Where no image differs, no phase does.
+        return [
+            measure_layer(
+                varying=total.transpose(0, 1).numpy(),
+                shared=settings.probe_phases * maps.shared.cpu().double().numpy(),
+                n_frequencies=len(conditions),
+                sioi_from=settings.sioi_from,
+            )
+            for total, maps in zip(varying, layers, strict=True)
+        ]
+
+
+def _weights_of(layer: nn.Module) -> Tensor:
+    """Return all of a layer's kernels and matrices as one vector."""
+    kernels = [parameter.detach().flatten() for parameter in layer.parameters() if parameter.ndim > 1]
+    return torch.cat(kernels) if kernels else torch.zeros(0)
 
 
 def _credit(logits: Tensor, labels: Tensor) -> Tensor:
     """Count right answers. A tie is a guess and earns half; a logit that is not finite makes the count NaN."""
     margin = (logits[:, 0] - logits[:, 1]) * (1 - 2 * labels)
     return ((margin.sign() + 1) / 2 + 0 * margin).sum()
-
-
-@dataclass(frozen=True)
-class LearningRun:
-    """The work of one run, as the sweep runner takes it."""
-
-    canvas: Canvas
-    group: TiltGroup
-    weights: Weights
-    engine: str | None
-    """"fast" or "plain". None is the fast one on a CPU alone, and is settled where the run is done."""
-    keeps_weights: bool = False
-
-    def learner(self, seed: int, device: torch.device) -> Learner:
-        """Build the network. Random weights depend on `seed` alone."""
-        settings = self.canvas.settings
-        backbone = load_backbone(settings.backbone, self.weights, seed)
-        fast = device.type == "cpu" if self.engine is None else self.engine == "fast"
-        return Learner(self.canvas, self.group, TwoStream(backbone, settings).to(device), fast=fast)
-
-    def trained(self, context: Context) -> TwoStream:
-        """Train the run's network again, without measuring it."""
-        learner = self.learner(context.seed, torch.device(context.device))
-        for _ in learner.train(self.canvas.settings.steps, np.random.default_rng(context.seed)):
-            pass
-        return learner.network
-
-    def __call__(self, context: Context) -> Measurements:
-        """Train, and measure at step 0 and at each checkpoint."""
-        settings = self.canvas.settings
-        learner = self.learner(context.seed, torch.device(context.device))
-        batches: list[Tensor] = []
-        layers = [{"step": 0, "layer": n, **row} for n, row in enumerate(learner.probe(), 1)]
-        checkpoints = []
-        for step, accuracy in enumerate(learner.train(settings.steps, np.random.default_rng(context.seed)), 1):
-            batches.append(accuracy)
-            if step in settings.measured_steps:
-                # Evaluation has its own generator, so that the choice of checkpoints does not change training.
-                rng = np.random.default_rng(derive_seed(context.seed, "evaluation", step))
-                checkpoints.append(self._checkpoint(learner, step, float(batches[0]), rng))
-                layers += [{"step": step, "layer": n, **row} for n, row in enumerate(learner.probe(), 1)]
-            context.report(step / settings.steps)
-        rng = np.random.default_rng(derive_seed(context.seed, "distances"))
-        tables = {
-            "networks": pd.DataFrame(checkpoints),
-            "layers": pd.DataFrame(layers),
-            "batches": pd.DataFrame({"step": range(settings.steps), "accuracy": torch.stack(batches).tolist()}),
-            "distances": pd.DataFrame(self._distances(learner, float(batches[0]), checkpoints[-1]["accuracy"], rng)),
-        }
-        if self.keeps_weights:
-            keep_weights(learner.network, context.folder)
-        return Measurements(tables, {"engine": "fast" if isinstance(learner.engine, FastEngine) else "plain"})
-
-    def _checkpoint(self, learner: Learner, step: int, baseline: float, rng: np.random.Generator) -> dict[str, Any]:
-        accuracy = learner.accuracy(learner.conditions, rng)
-        if math.isnan(accuracy):
-            raise UserError(f"Training diverged by step {step}. Lower network.learning_rate.")
-        row = {"step": step, "accuracy": accuracy, "li": learning_index(baseline, accuracy)}
-        for test in self.canvas.design.tests:
-            conditions = self.canvas.design.conditions(self.group, test.name)
-            transfer = math.nan if self.canvas.fault(conditions) else learner.accuracy(conditions, rng)
-            row |= {
-                f"accuracy_{test.name}": transfer,
-                f"si_{test.name}": specificity_index(baseline, accuracy, transfer),
-            }
-        return row
-
-    def _distances(
-        self, learner: Learner, baseline: float, trained: float, rng: np.random.Generator
-    ) -> Iterator[dict[str, float]]:
-        for distance in self.canvas.settings.distances_deg:
-            conditions = [shifted(condition, distance) for condition in learner.conditions]
-            if not self.canvas.fault(conditions):
-                moved = learner.accuracy(conditions, rng)
-                yield {"distance_deg": distance, "accuracy": moved, "si": specificity_index(baseline, trained, moved)}

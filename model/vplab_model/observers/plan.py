@@ -41,6 +41,7 @@ def plan_observers(
     }
     variant, jobs = "_".join([*name, fingerprint(resolved)[:6]]), []
     own_code = OwnCode(root.parent, (*resolved["own_code"], identity.get("backbone", "")))
+    recipes = {g.name: resolved | {"design": design_identity(design, planted, only_group=g.name)} for g in groups}
     for run in range(1, settings.runs + 1):
         row = design.rows[(run - 1) % len(design.rows)] if design.rows else {}
         for group in groups:
@@ -56,5 +57,6 @@ def plan_observers(
             )
             work = CourseRun(theory, enrolled, design.plan(group.name, row, reference_deg), planted)
             labels = {"variant": variant, "source": theory.source, "group": group.name, "run": run}
-            jobs.append(Job(root / variant / group.name / f"run-{run:03d}", labels, resolved, seed, work, own_code))
+            folder = root / variant / group.name / f"run-{run:03d}"
+            jobs.append(Job(folder, labels, resolved, seed, work, own_code=own_code, recipe=recipes[group.name]))
     return jobs

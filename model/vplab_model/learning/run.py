@@ -1,0 +1,132 @@
+"""One run of the two-stream study: train a network and measure it at each checkpoint."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from vplab_core.errors import UserError
+from vplab_core.provenance import derive_seed, fingerprint
+from vplab_course.forms.design import TiltGroup
+from vplab_course.indices import learning_index, specificity_index
+
+from vplab_model.learning.backbones import BUILT_IN
+from vplab_model.learning.fast import FastEngine
+from vplab_model.learning.images import Canvas, Nearer, shifted
+from vplab_model.learning.network import TwoStream
+from vplab_model.learning.training import Learner
+from vplab_model.learning.weights import Weights, keep_weights, load_backbone
+from vplab_model.sweep import Context, Measurements
+
+Probe = list[dict[str, float]]
+"""The measures of each layer."""
+_first_probes: dict[str, Probe] = {}
+"""The probes of untrained networks that this process has taken."""
+
+
+@dataclass(frozen=True)
+class LearningRun:
+    """The work of one run, as the sweep runner takes it."""
+
+    canvas: Canvas
+    group: TiltGroup
+    weights: Weights
+    engine: str | None
+    """"fast" or "plain". None is the fast one on a CPU alone, and is settled where the run is done."""
+    keeps_weights: bool = False
+
+    def learner(self, seed: int, device: torch.device) -> Learner:
+        """Build the network. Random weights depend on `seed` alone."""
+        settings = self.canvas.settings
+        backbone = load_backbone(settings.backbone, self.weights, seed)
+        fast = device.type == "cpu" if self.engine is None else self.engine == "fast"
+        return Learner(self.canvas, self.group, TwoStream(backbone, settings).to(device), fast=fast)
+
+    def trained(self, context: Context) -> TwoStream:
+        """Train the run's network again, without measuring it."""
+        learner = self.learner(context.seed, torch.device(context.device))
+        for _ in learner.train(self.canvas.settings.steps, np.random.default_rng(context.seed)):
+            pass
+        return learner.network
+
+    def __call__(self, context: Context) -> Measurements:
+        """Train, and measure at step 0 and at each checkpoint."""
+        settings = self.canvas.settings
+        learner = self.learner(context.seed, torch.device(context.device))
+        batches: list[Tensor] = []
+        layers = _layer_rows(learner, 0, self._first_probe(learner))
+        checkpoints = []
+        for step, accuracy in enumerate(learner.train(settings.steps, np.random.default_rng(context.seed)), 1):
+            batches.append(accuracy)
+            if step in settings.measured_steps:
+                checkpoints.append(self._checkpoint(learner, step, baseline=float(batches[0]), seed=context.seed))
+                layers += _layer_rows(learner, step, learner.probe())
+            context.report(step / settings.steps)
+        rng = np.random.default_rng(derive_seed(context.seed, "distances"))
+        tables = {
+            "networks": pd.DataFrame(checkpoints),
+            "layers": pd.DataFrame(layers),
+            "batches": pd.DataFrame({"step": range(settings.steps), "accuracy": torch.stack(batches).tolist()}),
+            "distances": pd.DataFrame(self._distances(learner, float(batches[0]), checkpoints[-1]["accuracy"], rng)),
+        }
+        if self.keeps_weights:
+            keep_weights(learner.network, context.folder)
+        details: dict[str, Any] = {"engine": "fast" if isinstance(learner.engine, FastEngine) else "plain"}
+        if nearer := self._nearer_tests():
+            details["nearer_deg"] = {name: test.distance_deg for name, test in nearer.items()}
+        return Measurements(tables, details)
+
+    def _first_probe(self, learner: Learner) -> Probe:
+        """Probe the untrained network, or recall that of an earlier run with the same weights and stimuli."""
+        if self.weights.random or self.canvas.settings.backbone not in BUILT_IN:  # the weights may follow the seed
+            return learner.probe()
+        stimuli = self.canvas.design.design_data(), self.canvas.settings.plain(), self.group.offsets_deg
+        rounding = type(learner.engine).__name__, str(learner.device), torch.get_num_threads()
+        key = fingerprint([self.weights.identity, stimuli, rounding, torch.backends.cudnn.allow_tf32])
+        if key not in _first_probes:
+            _first_probes[key] = learner.probe()
+        return _first_probes[key]
+
+    def _nearer_tests(self) -> dict[str, Nearer]:
+        """Return a stand-in for each test that lies off the canvas, by the name of its columns."""
+        design = self.canvas.design
+        found = {test.name: self.canvas.nearer(design.conditions(self.group, test.name)) for test in design.tests}
+        return {f"{name}_nearer": nearer for name, nearer in found.items() if nearer}
+
+    def _checkpoint(self, learner: Learner, step: int, *, baseline: float, seed: int) -> dict[str, Any]:
+        # Evaluation has its own generator, so that the choice of checkpoints does not change training.
+        rng = np.random.default_rng(derive_seed(seed, "evaluation", step))
+        accuracy = learner.accuracy(learner.conditions, rng)
+        if math.isnan(accuracy):
+            raise UserError(f"Training diverged by step {step}. Lower network.learning_rate.")
+        transfers = {}
+        for test in self.canvas.design.tests:
+            conditions = self.canvas.design.conditions(self.group, test.name)
+            transfers[test.name] = math.nan if self.canvas.fault(conditions) else learner.accuracy(conditions, rng)
+        for name, nearer in self._nearer_tests().items():
+            transfers.setdefault(name, learner.accuracy(nearer.conditions, rng))
+        row = {"step": step, "accuracy": accuracy, "li": learning_index(baseline, accuracy)}
+        for name, transfer in transfers.items():
+            row[f"accuracy_{name}"] = transfer
+            row[f"si_{name}"] = specificity_index(baseline, accuracy, transfer)
+        return row
+
+    def _distances(
+        self, learner: Learner, baseline: float, trained: float, rng: np.random.Generator
+    ) -> Iterator[dict[str, float]]:
+        for distance in self.canvas.settings.distances_deg:
+            conditions = [shifted(condition, distance) for condition in learner.conditions]
+            if not self.canvas.fault(conditions):
+                moved = learner.accuracy(conditions, rng)
+                yield {"distance_deg": distance, "accuracy": moved, "si": specificity_index(baseline, trained, moved)}
+
+
+def _layer_rows(learner: Learner, step: int, probe: Probe) -> list[dict[str, float]]:
+    rows = []
+    for layer, (measures, change) in enumerate(zip(probe, learner.weight_changes(), strict=True), 1):
+        rows.append({"step": step, "layer": layer, **measures, "weight_change": change})
+    return rows
