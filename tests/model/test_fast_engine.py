@@ -79,6 +79,18 @@ def test_on_real_weights_and_gabors_where_channels_get_windows_of_their_own(weig
         assert (got - want).abs().max() <= 1e-11 * want.abs().max()
 
 
+def test_in_float32_where_a_batch_takes_another_way_through_the_cpus_kernels(weights):
+    backbone = AlexNet().build()
+    backbone.load_state_dict(safetensors.torch.load_file(weights))
+    network = TwoStream(backbone, NetworkSettings())
+    design = ShortStudy.model_validate(PRESETS["paper"])
+    task = Task(Canvas(design, NetworkSettings()), [design.stimulus], offsets_deg=range(1, 9))
+    patches = torch.from_numpy(task.draw(np.random.default_rng(0)))
+    with torch.no_grad():
+        got, want = (kind(network).features(patches, task.window) for kind in (FastEngine, PlainEngine))
+    assert (got - want).abs().max() <= 1e-4 * want.abs().max()  # rounding gives 1e-6
+
+
 def test_training_steps_and_probes_agree_in_float64():
     group = PRESETS["paper"]["groups"][1] | {"offsets_deg": [1, 3]}
     design = Design(groups=[group])

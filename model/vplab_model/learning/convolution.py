@@ -11,18 +11,36 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_SECOND_PASS = 10  # what one more convolution costs by itself, in input channels
+_LEAST_FOR_A_VOLUME = 8  # images
+_SECOND_PASS = 6  # what one more convolution costs by itself, in input channels
 
 
 def select(values: Tensor, channels: Tensor) -> Tensor:
-    """Pick along the second axis."""
-    last = values.permute(0, 2, 3, 1)
-    return last.gather(3, channels.expand(*last.shape[:3], -1)).permute(0, 3, 1, 2)
+    """Pick along the second axis. `values` may also be what `_convolve` returns, and are read as they lie in memory."""
+    order = (2, 3, 0, 1) if values.stride(0) < values.stride(3) else (0, 2, 3, 1)
+    stored = values.permute(order)
+    picked = stored.gather(3, channels.expand(*stored.shape[:3], -1))
+    return picked.movedim((0, 1, 2, 3), order).contiguous(memory_format=torch.channels_last)
 
 
 def _rows(weight: Tensor, channels: Tensor) -> Tensor:
     """Pick the weights of some output channels."""
     return weight.permute(0, 2, 3, 1).index_select(0, channels).permute(0, 3, 1, 2)
+
+
+def _convolve(images: Tensor, weight: Tensor, stride: int, padding: list[int]) -> Tensor:
+    """Return `conv2d`'s result, in whichever layout is computed fastest.
+
+    oneDNN works along one row at a time, and our rows are short. So the batch becomes the innermost axis of a volume,
+    along which the kernel is one wide. That is up to twice as fast. torch's `conv3d` would not hand it to oneDNN.
+    """
+    on_onednn = images.is_cpu and images.dtype == torch.float32 and torch.backends.mkldnn.is_available()
+    if not on_onednn or len(images) < _LEAST_FOR_A_VOLUME or stride != 1:
+        return functional.conv2d(images, weight, stride=stride, padding=padding)
+    volume = images.permute(1, 2, 3, 0)[None].contiguous(memory_format=torch.channels_last_3d)
+    kernels = weight[..., None].contiguous(memory_format=torch.channels_last_3d)
+    output = torch.mkldnn_convolution(volume, kernels, None, [*padding, 0], stride=[1] * 3, dilation=[1] * 3, groups=1)
+    return output[0].permute(3, 0, 1, 2)
 
 
 class Piece(NamedTuple):
@@ -104,17 +122,16 @@ class _Differentiated(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor, Tensor]:
         used = select(weight if plan.candidates is None else _rows(weight, plan.candidates), plan.inputs)
         of_blank = functional.conv2d(blank, used, stride=plan.stride, padding=plan.blank_padding)
-        sources = [piece.of(difference).contiguous(memory_format=torch.channels_last) for piece in plan.pieces]
         of_difference, *others = (
-            functional.conv2d(source, used[:, piece.channels], stride=plan.stride, padding=plan.difference_padding)
-            for piece, source in zip(plan.pieces, sources, strict=True)
+            _convolve(piece.of(difference), used[:, piece.channels], plan.stride, plan.difference_padding)
+            for piece in plan.pieces
         )
         growth = of_difference.shape[2] - difference.shape[2], of_difference.shape[3] - difference.shape[3]
         for piece, output in zip(plan.pieces[1:], others, strict=True):
             piece.reached(of_difference, growth).add_(output)
         kept, n_inside = plan.choose(of_blank, of_difference)
         outputs = kept if plan.candidates is None else plan.candidates[kept]
-        ctx.save_for_backward(blank, difference, used, kept, outputs, *sources)
+        ctx.save_for_backward(blank, difference, used, kept, outputs)
         ctx.plan, ctx.weight_shape, ctx.growth = plan, weight.shape, growth
         ctx.mark_non_differentiable(outputs)
         return select(of_blank, kept), select(of_difference, kept[:n_inside]), outputs
@@ -122,14 +139,15 @@ class _Differentiated(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, of_blank: Tensor, of_difference: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         plan: Convolution = ctx.plan
-        blank, difference, used, kept, outputs, *sources = ctx.saved_tensors
+        blank, difference, used, kept, outputs = ctx.saved_tensors
         _, wants_blank, wants_difference, wants_weight = ctx.needs_input_grad
         weight, inside = _rows(used, kept), slice(of_difference.shape[1])
         blank_pass = _Pass(blank, weight, of_blank, plan.stride, plan.blank_padding)
         by_blank = blank_pass.by_source() if wants_blank else None
         by_difference = torch.zeros_like(difference) if wants_difference else None
         block = blank_pass.by_weight() if wants_weight else None
-        for piece, source in zip(plan.pieces, sources, strict=True):
+        for piece in plan.pieces:
+            source = piece.of(difference).contiguous(memory_format=torch.channels_last)
             gradient = piece.reached(of_difference, ctx.growth).contiguous(memory_format=torch.channels_last)
             own = _Pass(source, weight[inside, piece.channels], gradient, plan.stride, plan.difference_padding)
             if by_difference is not None:

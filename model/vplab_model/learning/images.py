@@ -105,6 +105,10 @@ class Canvas:
         fixed = {"frequency_cpd": self.design.reference_frequency_cpd, "phase_deg": self.settings.reference_phase_deg}
         return self.design.stimulus.model_copy(update=shared | fixed)
 
+    def target(self, condition: Condition) -> Condition:
+        """Return a condition as the target's stream is shown it."""
+        return condition.model_copy(update={"contrast": self.settings.target_gain * condition.contrast})
+
     def draw(
         self, window: Window, condition: Condition, offsets_deg: ArrayLike, phases_deg: ArrayLike
     ) -> NDArray[np.float64]:
@@ -132,7 +136,8 @@ class Task:
     """Batches with each offset once in each condition, followed by the distinct references."""
 
     def __init__(self, canvas: Canvas, conditions: Sequence[Condition], offsets_deg: Sequence[float]) -> None:
-        self._canvas, self._conditions, self._offsets = canvas, conditions, offsets_deg
+        self._canvas, self._offsets = canvas, offsets_deg
+        self._conditions = [canvas.target(condition) for condition in conditions]
         self.window = canvas.window(conditions)
         references = list(dict.fromkeys(map(canvas.reference, conditions)))
         phase = canvas.settings.reference_phase_deg

@@ -15,7 +15,7 @@ from vplab_model.learning.settings import NetworkSettings
 from vplab_model.learning.weights import Weights, find_weights
 from vplab_model.sweep import Job, OwnCode
 
-_NAMED = ("input_range", "second_softmax", "pixels_per_degree", "frozen_layers", "noise_sd", "steps")
+_NAMED = ("input_range", "second_softmax", "pixels_per_degree", "frozen_layers", "noise_sd", "target_gain", "steps")
 
 
 def plan_runs(
@@ -33,7 +33,7 @@ def plan_runs(
     for variant in settings.variants():
         weights = find_weights(variant.backbone, variant.weights, root.parent)
         canvas = Canvas(design, variant)
-        network = variant.model_dump(mode="json", exclude={"runs", "variations"}) | {
+        network = variant.deciding() | {
             **identity_of(variant, weights),
             "checkpoints": variant.measured_steps,
             "canvas_px": variant.side_px,

@@ -55,6 +55,8 @@ class NetworkSettings(Settings):
     """The reference's orientation."""
     reference_phase_deg: float = 1.2
     """The reference's phase."""
+    target_gain: float = Field(1.0, gt=0, le=1)
+    """Multiplies the contrast of every image but the reference. At 0.5 the runs match the authors' own."""
     evaluation_images: int = Field(180, ge=1, le=100_000)
     """The least number of fresh images behind each accuracy."""
     probe_frequencies_cpd: tuple[Annotated[float, Field(gt=0)], ...] = Field(
@@ -120,6 +122,11 @@ class NetworkSettings(Settings):
     def measured_steps(self) -> list[int]:
         """The checkpoints that are reached, with the last step."""
         return sorted({self.steps, *(step for step in self.checkpoints if step < self.steps)})
+
+    def deciding(self) -> dict[str, Any]:
+        """Return the settings that decide a run. Those that format 1 lacks count only away from their defaults."""
+        unused = {"target_gain"} if self.target_gain == 1 else set()
+        return self.model_dump(mode="json", exclude={"runs", "variations", *unused})
 
     def variants(self) -> list[Self]:
         """Return these settings, then each variation of them."""

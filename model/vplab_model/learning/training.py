@@ -81,7 +81,7 @@ class Learner:
     @torch.no_grad()
     def probe(self) -> list[dict[str, float]]:
         """Measure each layer on all offsets at the probe frequencies, averaged over phases."""
-        settings, base = self.settings, self.canvas.design.stimulus
+        settings, base = self.settings, self.canvas.target(self.canvas.design.stimulus)
         conditions = [base.model_copy(update={"frequency_cpd": f}) for f in settings.probe_frequencies_cpd]
         window, offsets = self.canvas.window(conditions), self.group.signed_offsets_deg
         varying: list[Tensor] = []
