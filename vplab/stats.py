@@ -130,6 +130,7 @@ def fit_weibull(data: pd.DataFrame, *, lapse: float | None = 0.02, level_scale: 
 def rsa(data: pd.DataFrame) -> pd.DataFrame:
     """Compare the columns `human` and `network`, a row for each group, and return `r`, `p_exact` and `p_max`.
 
+    They rest on the distinct pairs of groups. `r_all_cells` rests on the whole matrices, whose zeros inflate it.
     With a column `step`, each step lists the same groups in the same order, and has its own row in the result.
     """
     steps = dict(list(data.groupby(values.numbers(data, "step")))) if "step" in data else {None: data}

@@ -10,8 +10,10 @@ import scipy.stats
 from helpers import SEED
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial import distance
 from vplab_analysis.statistics import effects
 from vplab_analysis.statistics.anova import Factorial
+from vplab_analysis.statistics.effects import regression_band
 from vplab_analysis.statistics.permutation import permutation_test
 from vplab_analysis.statistics.rsa import compare_geometries
 from vplab_participants.outliers import sn_outliers
@@ -147,3 +149,19 @@ def test_each_test_holds_its_level_and_finds_a_planted_effect(name):
     rate = np.mean([TESTS[name](y, 0) <= 0.05 for y in noise])
     assert rate == pytest.approx(0.05, abs=4.5 * np.sqrt(0.05 * 0.95 / len(noise)))
     assert np.mean([TESTS[name](y, 2.5) <= 0.05 for y in noise[:40]]) > 0.6
+
+
+def test_all_cells_of_the_rsa_are_the_square_matrices():
+    people, networks = np.array([0.35, -0.56, -0.06, -0.35]), np.array([0.81, 0.42, 0.85, 0.22])
+    pairs = [distance.pdist(means[:, None]) for means in (people, networks)]
+    squares = [distance.squareform(each).ravel() for each in pairs]
+    found = compare_geometries(people, {100: networks}).iloc[0]
+    assert found["r"] == pytest.approx(np.corrcoef(*pairs)[0, 1])
+    assert found["r_all_cells"] == pytest.approx(np.corrcoef(*squares)[0, 1])
+
+
+def test_a_regressions_band_covers_the_true_line_95_times_in_100():
+    rng, x = np.random.default_rng(0), np.array([0.0, 1, 1, 2, 7])
+    bands = [regression_band(x, 3 - 2 * x + rng.normal(size=5)) for _ in range(1500)]
+    covered = np.mean([np.abs(fitted - (3 - 2 * places)) < margin for places, fitted, margin in bands], axis=0)
+    assert covered == pytest.approx(0.95, abs=0.025)  # the SD is 0.006

@@ -3,16 +3,20 @@ import shutil
 from typing import get_args
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import trimesh
 from helpers import SEED, TINY_CNN, configure
 from torch._subclasses import FakeTensorMode
 from torchvision.transforms import functional as reference
+from vplab_analysis.report.figures.invariance import photo_differences
+from vplab_analysis.report.sections.invariance import invariance_section
+from vplab_core import runs
 from vplab_core.provenance import derive_seed
 from vplab_model.invariance import measures
 from vplab_model.invariance.batches import Images
-from vplab_model.invariance.networks import Network, _MatrixPool
+from vplab_model.invariance.networks import Network, _MatrixPool, _small
 from vplab_model.invariance.settings import InvarianceSettings, PaperNetwork
 from vplab_model.invariance.training import StoppingRule, Trainer
 from vplab_stimuli.objects.views import ViewSet
@@ -107,6 +111,44 @@ def test_each_of_the_papers_networks_is_built_and_gives_its_output(name):
     with FakeTensorMode(allow_non_fake_inputs=True):  # under which a tensor that it made on the CPU would raise
         output = network(torch.zeros(2, 1, 128, 128, device="meta"))
     assert output.shape == (2, 512 if name == "same-different" else 10)
+
+
+def test_the_codes_same_different_network_has_neither_dropout_nor_pooling():
+    with torch.device("meta"):
+        network = Network("same-different", 10, InvarianceSettings(image_px=128, embedding="code"), mean=0, sd=1)
+    assert not any(isinstance(part, torch.nn.Dropout | _MatrixPool) for part in network.modules())
+    dense = [tuple(part.weight.shape) for part in network.modules() if isinstance(part, torch.nn.Linear)]
+    assert dense == [(4096, 8192), (512, 4096), (1, 512)]
+
+
+def test_only_the_uncorrected_same_different_runs_are_repeated_and_they_are_labelled(tiny, monkeypatch, cli):
+    monkeypatch.setattr("vplab_model.invariance.networks._coded_embedding", lambda side_px: _small(512))  # for speed
+    configure(tiny, invariance={"networks": ["small", "same-different"], "embedding": "code"})
+    with monkeypatch.context() as as_released:
+        as_released.setattr("vplab_core.runs.CORRECTED_EMBEDDING", {})
+        tiny.invariance(jobs=1)
+    assert "4 of 7 runs are done already" in cli("invariance", tiny.folder, "--jobs", 1)[1]
+    labels = [invariance_section(results)[0].label for results in by_variant(tiny)]
+    assert sorted("Uncorrected" in label for label in labels) == [False, True]
+
+
+def by_variant(study):
+    return [list(runs.read_runs(folder).results.values()) for folder in (study.folder / "invariance").iterdir()]
+
+
+def test_the_desktop_preset_treats_the_same_different_network_apart_unless_told_otherwise():
+    pairs, resnet = InvarianceSettings(preset="desktop").parts()
+    assert (resnet.networks, resnet.image_px, len(resnet.transformations)) == (("resnet18",), 128, 6)
+    assert (pairs.networks, pairs.image_px, pairs.transformations) == (("same-different",), 64, ("rotation",))
+    assert [part.image_px for part in InvarianceSettings(preset="desktop", image_px=32).parts()] == [32, 32]
+
+
+def test_the_loss_on_photographs_is_taken_seed_by_seed():
+    rows = [(1, "novel", 0.9), (2, "novel", 0.7), (3, "novel", 0.5), (2, "photos", 0.75), (1, "photos", 0.8)]
+    choice = pd.DataFrame(rows, columns=["seed", "test_set", "accuracy"]).assign(
+        network="small", role="trained with it", tested_on="scale"
+    )
+    assert list(photo_differences(choice)["difference"]) == pytest.approx([-0.1, 0.05])
 
 
 def test_another_layer_is_read_before_its_in_place_relu():

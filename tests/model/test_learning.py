@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 import torch
@@ -51,12 +52,46 @@ def test_the_network_is_torchvisions_alexnet_with_the_authors_loss(weights, tmp_
     )
 
 
-def test_on_real_weights_all_groups_learn_and_variability_helps_transfer(study, weights):
-    configure(study, network={"probe_phases": 1, "distances_deg": [], "checkpoints": [50]})
-    table = study.simulate(runs=1, steps=50, weights=weights, seed=SEED)
-    assert (table["li"] > 0.3).all()  # the least is 0.6, with an SD of 0.05 over seeds
-    fixed, varied = table["si_frequency"].to_numpy().reshape(2, 2).T
-    assert fixed.mean() - varied.mean() > 0.25  # 0.65, with an SD of 0.06
+def learner_of(group, weights, **settings):
+    canvas = Canvas(PAPER, NetworkSettings(**settings))
+    return LearningRun(canvas, group, find_weights("alexnet", str(weights), weights.parent), "fast").learner(SEED, CPU)
+
+
+@pytest.fixture(scope="module")
+def authors(shared):
+    """Their accuracies, and their layers' weight changes, by group."""
+    accuracies = pd.read_csv(shared / "network/authors_runs.tsv", sep="\t")
+    changes = pd.read_csv(shared / "network/authors_weight_change.csv")
+    factors = ["precision", "variability"]
+    means = changes.pivot_table("relative_weight_change", index=[*factors, "step"], columns="layer")
+    return accuracies.set_index(factors).sort_index(), means
+
+
+@pytest.mark.parametrize("group", PAPER.groups, ids=lambda group: group.name)
+def test_at_half_contrast_each_group_learns_transfers_and_changes_as_the_authors_runs_do(weights, authors, group):
+    """Among their runs, the SD is up to 0.03 for a mean of batches, 0.07 for transfer and 7% for weights."""
+    cell = group.factors["precision"], group.factors["variability"]
+    theirs, their_changes = (table.loc[cell] for table in authors)
+    learner, rng = learner_of(group, weights, target_gain=0.5), np.random.default_rng(SEED)
+    curve = np.array([float(accuracy) for accuracy in learner.train(180, rng)])
+    their_curve = theirs.groupby("step")["batch_accuracy"].mean().to_numpy()[:180]
+    assert curve.reshape(3, 60).mean(1) == pytest.approx(their_curve.reshape(3, 60).mean(1), abs=0.1)
+    assert learner.weight_changes() == pytest.approx(list(their_changes.loc[180]), rel=0.25)
+    transfer = learner.accuracy(PAPER.conditions(group, "frequency"), rng)
+    assert transfer == pytest.approx(theirs["accuracy_transfer"].mean(), abs=0.22)
+
+
+def test_at_full_contrast_the_weights_first_move_faster_than_the_authors_and_variability_helps(weights, authors):
+    specificity = []
+    for group in PAPER.groups[2:]:
+        learner, rng = learner_of(group, weights), np.random.default_rng(SEED)
+        list(learner.train(10, rng))
+        their_change = authors[1].loc[("low", group.factors["variability"], 10), 1]
+        assert learner.weight_changes()[0] > 1.5 * their_change  # 2.4 and 3 times
+        list(learner.train(30, rng))
+        trained, transfer = (learner.accuracy(PAPER.conditions(group, s), rng) for s in ("training", "frequency"))
+        specificity.append((trained - transfer) / (trained - 0.5))
+    assert specificity[0] - specificity[1] > 0.3
 
 
 @pytest.mark.parametrize("sioi_from", ["channels", "maps"])
@@ -100,11 +135,40 @@ def test_the_plain_engine_takes_over_and_says_so(tiny, cli, change, why):
     assert (code, "plain engine takes over" in out, why in out, "RANDOM WEIGHTS" in out) == (0, True, True, True)
 
 
-def test_frozen_layers_do_not_change(tiny, weights):
-    configure(tiny, network={"frozen_layers": 2, "learning_rate": 1e-4})
+@pytest.mark.parametrize(("frozen", "still"), [(2, [1, 2]), ([4, 2], [2, 4])])
+def test_frozen_layers_do_not_change(tiny, weights, frozen, still):
+    configure(tiny, network={"frozen_layers": frozen, "learning_rate": 1e-4})
     tiny.simulate(weights=weights, groups=["fixed"])
-    layers = tiny.tables()["layers"].pivot(index="layer", columns="step", values="sioi")
-    assert list(layers[0] == layers[3]) == [True, True, False, False, False]
+    last = tiny.tables()["layers"].query("step == 3")
+    assert list(last.loc[last["weight_change"] == 0, "layer"]) == still
+
+
+def test_the_same_frozen_layers_are_one_variant_and_a_missing_layer_is_refused(tiny):
+    assert NetworkSettings(frozen_layers=[2, 1]) == NetworkSettings(frozen_layers=2)
+    configure(tiny, network={"frozen_layers": [2, 6]})
+    with pytest.raises(UserError, match="alexnet has 5 layers"):
+        tiny.simulate(weights="random")
+
+
+def test_weight_change_is_that_of_the_kept_weights(tiny, weights):
+    configure(tiny, network={"learning_rate": 1e-3})
+    tiny.simulate(weights=weights, groups=["fixed"], keep_weights=True)
+    first, last = (safetensors.torch.load_file(path) for path in (weights, *tiny.folder.rglob("*.safetensors")))
+    kernels = [[values for values in state.values() if values.ndim == 4 and len(values) > 1] for state in (first, last)]
+    pairs = [(a, b) for a in kernels[0] for b in kernels[1] if a.shape == b.shape]
+    want = [np.linalg.norm((b - a).double()) / np.linalg.norm(b.double()) for a, b in pairs]
+    got = tiny.tables()["layers"].query("step == 3")["weight_change"]
+    assert sorted(got) == pytest.approx(sorted(want), rel=1e-3)
+
+
+def test_a_test_off_the_canvas_is_replaced_by_the_farthest_one_on_its_way():
+    canvas, far = Canvas(PAPER, NetworkSettings(backbone="resnet18")), PAPER.conditions(PAPER.groups[0], "location")
+    (near,), distance_deg = canvas.nearer(far)
+    centre = np.array(PAPER.stimulus.position_deg)
+    # 15 px of room lie between the Gabor and the edge, and the way is 6.2° down for each 8°.
+    assert distance_deg == 1.25
+    assert near.position_deg - centre == pytest.approx((far[0].position_deg - centre) * 1.25 / 7.99, abs=0.01)
+    assert Canvas(PAPER, NetworkSettings()).nearer(far) is None
 
 
 def test_a_failed_download_exits_2_and_says_how_to_name_a_file(tiny, cli, monkeypatch, tmp_path):
@@ -149,4 +213,5 @@ def test_resnet_from_the_hub_learns_and_is_probed_by_stage(tiny):
     table = tiny.simulate(backbone="resnet18", steps=25, groups=["fixed"], seed=SEED)
     assert table["accuracy"].iloc[-1] > 0.8
     assert table["si_location"].isna().all()  # 8° does not fit the small canvas
+    assert table["si_location_nearer"].notna().iloc[-1]
     assert set(tiny.tables()["layers"]["layer"]) == {1, 2, 3, 4}

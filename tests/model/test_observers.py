@@ -202,3 +202,12 @@ def test_thresholds_that_a_model_lacks_are_named(keyboard, cli):
     configure(keyboard, procedure={"min": 5, "trials": 30}, observer={"threshold": {"tilt": 0.5}})
     out = cli("simulate", keyboard.folder, "--observer", "reweighting", "--runs", 1)[1]
     assert "5 of 5 thresholds are missing" in out
+
+
+def test_a_new_group_adopts_the_observers_of_the_others(keyboard, cli):
+    first = keyboard.simulate(observer="reweighting", runs=1, jobs=1)
+    configure(keyboard, groups=[{"name": first["group"][0]}, {"name": "new"}])
+    out = cli("simulate", keyboard.folder, "--observer", "reweighting", "--runs", 1, "--jobs", 1)[1]
+    assert "Adopted 1 finished run" in out
+    assert "1 of 2 runs are done already" in out
+    assert len(keyboard.tables()["changes"]) == 3 * len(first)

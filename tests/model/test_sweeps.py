@@ -41,6 +41,24 @@ def test_results_depend_on_the_seed_alone_and_more_runs_are_added(tiny):
     assert tiny.tables()["layers"]["variant"].nunique() == 2
 
 
+def test_a_new_group_adopts_the_finished_runs_of_the_others(tiny, cli):
+    before = tiny.simulate(jobs=1, keep_weights=True)
+    stored = snapshot(tiny.folder / "simulations")
+    changed = TWO_GROUPS[1] | {"offsets_deg": [5]}
+    configure(tiny, groups=[TWO_GROUPS[0], changed, {"name": "new", "offsets_deg": [2]}])
+    out = cli("simulate", tiny.folder, "--jobs", 1)[1]
+    assert f"Adopted 1 finished run from {before['variant'][0]}" in out
+    assert "1 of 3 runs are done already" in out
+    assert stored.items() <= snapshot(tiny.folder / "simulations").items()
+    assert len(list(tiny.folder.rglob("*.safetensors"))) == 3
+    fixed = tiny.tables()["layers"].query("group == 'fixed'")
+    old, new = (rows["sioi"].tolist() for _, rows in fixed.groupby("variant"))
+    assert old == new
+    assert "1 of these runs are the same as in" in tiny.report().read_text("utf-8")
+    configure(tiny, network={"momentum": 0.8})
+    assert "Adopted" not in cli("simulate", tiny.folder, "--jobs", 1, "--group", "fixed")[1]
+
+
 @pytest.mark.parametrize("how", [signal.SIGINT, getattr(signal, "SIGKILL", signal.SIGTERM)][os.name != "posix" :])
 def test_after_an_interruption_no_worker_is_left_and_only_the_rest_is_done(tiny, how):
     configure(tiny, network={"runs": 3, "steps": 20, "checkpoints": []})

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
+from scipy import optimize, special, stats
 from vplab_core.errors import UserError, choose
 
 from vplab_analysis.statistics.values import Array, varies
@@ -114,3 +114,16 @@ def holm(p_values: "pd.Series | list[float]") -> Array:
     order = np.argsort(adjusted)[: np.isfinite(adjusted).sum()]
     adjusted[order] = np.maximum.accumulate(adjusted[order] * np.arange(len(order), 0, -1)).clip(max=1)
     return adjusted
+
+
+def regression_band(x: Array, y: Array) -> tuple[Array, Array, Array]:
+    """Fit a straight line by least squares, with the 95% confidence band of its mean.
+
+    Returns
+    -------
+    places, fitted, margin
+        At 30 places over the range of `x`, the line's value and half the band's width.
+    """
+    line, places = stats.linregress(x, y), np.linspace(x.min(), x.max(), 30)
+    standard_error = line.stderr * np.sqrt(x.var() + (places - x.mean()) ** 2)
+    return places, line.intercept + line.slope * places, stats.t.ppf(0.975, len(x) - 2) * standard_error

@@ -12,11 +12,19 @@ from vplab_analysis.statistics.values import Array, varies
 _MOST_GROUPS = 8
 
 
+def distances_between(means: Array) -> Array:
+    """Return the matrix of absolute differences between group means."""
+    return np.abs(means[:, None] - means)
+
+
 def compare_geometries(human: Array, networks: Mapping[object, Array]) -> pd.DataFrame:
     """Correlate the absolute differences between group means, over the distinct pairs of groups, at each checkpoint.
 
     `p_exact` is Mantel's one-sided p over all relabellings of the groups. `p_max` counts the relabellings whose
     best checkpoint is as good, and so allows for picking the best. Where the differences do not vary, all is NaN.
+
+    `r_all_cells` correlates the whole matrices, as Manenti et al. (2023) seem to have. Both diagonals are zero whatever
+    the data, which inflates it, and each pair counts twice. So it has no test.
     """
     if not 3 <= len(human) <= _MOST_GROUPS:
         raise UserError(f"The exact RSA takes 3 to {_MOST_GROUPS} groups, and there are {len(human)}.")
@@ -24,18 +32,23 @@ def compare_geometries(human: Array, networks: Mapping[object, Array]) -> pd.Dat
     orders = human[np.array(list(itertools.permutations(range(len(human)))))]  # the first is the observed one
     people = np.abs(orders[:, first] - orders[:, second])
     null = np.full((len(networks), len(orders)), np.nan)
-    for row, means in zip(null, networks.values(), strict=True):
-        distances = np.abs(means[first] - means[second])
+    all_cells = np.full(len(networks), np.nan)
+    for step, means in enumerate(networks.values()):
+        matrix = distances_between(means)
+        distances = matrix[first, second]
         if varies(people[0]) and varies(distances):
-            row[:] = (
-                (people - people[0].mean())
-                @ (distances - distances.mean())
-                / len(first)
-                / people[0].std()
-                / distances.std()
-            )
+            covariances = (people - people[0].mean()) @ (distances - distances.mean()) / len(first)
+            null[step] = covariances / (people[0].std() * distances.std())
+            all_cells[step] = np.corrcoef(distances_between(human).ravel(), matrix.ravel())[0, 1]
     r, best = null[:, 0], np.fmax.reduce(null, axis=0)
     p_exact, p_max = (np.where(np.isnan(r), np.nan, (x >= r[:, None] - 1e-10).mean(-1)) for x in (null, best))
     return pd.DataFrame(
-        {"step": list(networks), "r": r, "p_exact": p_exact, "p_max": p_max, "n_arrangements": len(orders)}
+        {
+            "step": list(networks),
+            "r": r,
+            "p_exact": p_exact,
+            "p_max": p_max,
+            "n_arrangements": len(orders),
+            "r_all_cells": all_cells,
+        }
     )

@@ -11,6 +11,7 @@ from vplab_analysis.groups import Grouping
 from vplab_analysis.report.figures import plots
 from vplab_analysis.report.figures.plots import Colours
 from vplab_analysis.sample import by_group
+from vplab_analysis.statistics.effects import regression_band
 
 
 def _change_bars(ax: Axes, changes: pd.DataFrame, measure: str, colours: Colours) -> None:
@@ -39,7 +40,9 @@ def _scatter(ax: Axes, rows: pd.DataFrame, measure: str, si: str, grouping: Grou
     for pair in grouping.fixed_and_varied():
         both = rows[rows["group"].isin(pair)].dropna(subset=[measure, si])
         if len(both) > 2 and both[measure].nunique() > 1:
-            ax.plot(*np.polynomial.Polynomial.fit(both[measure], both[si], 1).linspace(2), color="black", lw=0.7)
+            x, fitted, margin = regression_band(both[measure].to_numpy(float), both[si].to_numpy(float))
+            ax.plot(x, fitted, color="black", lw=0.7)
+            ax.plot(x, fitted - margin, x, fitted + margin, color="black", lw=0.7, ls=":")
     ax.locator_params(nbins=3)
     ax.ticklabel_format(axis="x", scilimits=(-2, 3))
 
@@ -68,5 +71,17 @@ def layers_figure(
         ax = figure.add_subplot(below[index])
         _scatter(ax, rows, measure, str(si), grouping)
         ax.set(title=f"Layer {layer}", xlabel="Change", ylabel=f"SI ({test})" if index == 0 else "")
+    plots.legend(figure)
+    return figure
+
+
+def weight_change_figure(layers: pd.DataFrame, colours: Colours) -> Figure:
+    """Draw how far each layer's weights have moved at each checkpoint."""
+    figure, axes = plots.panels(layers["layer"].nunique(), columns=5, height_in=2.4, sharey=True)
+    for ax, (layer, rows) in zip(axes, layers.groupby("layer"), strict=True):
+        plots.mean_lines(ax, rows, x="step", y="weight_change", colours=colours)
+        ax.set(title=f"Layer {layer}", xlabel="Step")
+        ax.ticklabel_format(axis="y", scilimits=(-2, 3))
+    axes[0].set_ylabel("Relative change of the weights")
     plots.legend(figure)
     return figure

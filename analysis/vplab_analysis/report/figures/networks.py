@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from vplab_analysis.report.figures import plots
 from vplab_analysis.report.figures.plots import Colours
+from vplab_analysis.statistics.rsa import distances_between
 from vplab_analysis.statistics.values import Array
 
 
@@ -54,14 +55,24 @@ def robustness_figure(table: pd.DataFrame, variants: Sequence[str]) -> Figure:
     return figure
 
 
-def rsa_figure(table: pd.DataFrame, test: str, step: int, networks: Array, people: Array, colours: Colours) -> Figure:
-    """Draw r at each checkpoint, and the groups' means at one."""
-    figure, (left, right) = plots.panels(2, 2)
-    left.plot(range(len(table)), table["r"], ms=4, **plots.look(0))
-    left.set_xticks(range(len(table)), [str(step) for step in table["step"]])
-    left.set(title=f"Transfer: {test}", xlabel="Step", ylabel="r between the groups’ distances", ylim=(-1.05, 1.05))
+def rsa_figure(
+    table: pd.DataFrame, *, test: str, step: int, networks: Array, people: Array, colours: Colours
+) -> Figure:
+    """Draw r at each checkpoint, and at one `step` the groups' means and both matrices of their distances."""
+    figure, (by_step, means, *matrices) = plots.panels(4, columns=2)
+    by_step.plot(range(len(table)), table["r"], color="black", marker="o", ms=4, label="r, distinct pairs")
+    by_step.plot(range(len(table)), table["r_all_cells"], color="grey", ls="--", label="r, all cells (inflated)")
+    by_step.set_xticks(range(len(table)), [str(step) for step in table["step"]])
+    by_step.set(title=f"Transfer: {test}", xlabel="Step", ylabel="r between the groups’ distances", ylim=(-1.05, 1.05))
+    numbers = [str(number) for number in range(1, len(colours) + 1)]
     for index, (name, colour) in enumerate(colours.items()):
-        right.plot(networks[index], people[index], ls="", label=name, **plots.look(colour))
-    right.set(title=f"Group means at step {step}", xlabel="Networks’ SI", ylabel="People’s SI")
+        means.plot(networks[index], people[index], ls="", label=f"{numbers[index]}: {name}", **plots.look(colour))
+    means.set(title=f"Group means at step {step}", xlabel="Networks’ SI", ylabel="People’s SI")
+    for ax, (who, values) in zip(matrices, {"People": people, "Networks": networks}.items(), strict=True):
+        distances = distances_between(values)
+        plots.numbered_cells(ax, distances, low=0, high=distances.max(), digits=2)
+        ax.set_xticks(range(len(numbers)), numbers)
+        ax.set_yticks(range(len(numbers)), numbers)
+        ax.set(title=f"{who}: differences in SI", xlabel="Group", ylabel="Group")
     plots.legend(figure)
     return figure

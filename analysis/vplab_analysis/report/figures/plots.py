@@ -199,6 +199,14 @@ def bar(ax: Axes, x: float, values: Array, index: int, width: float = 0.7, label
     ax.plot(x + 0.7 * width * spread(len(values)), values, ls="", ms=3.5, mew=0, label=label, **look(index))
 
 
+def numbered_cells(ax: Axes, matrix: Array, *, low: float, high: float, digits: int) -> None:
+    """Draw a matrix as shades from `low` to `high`, with each cell's value in it."""
+    ax.imshow(matrix, cmap="cividis", vmin=low, vmax=high, aspect="auto", interpolation="none")
+    for (row, column), value in np.ndenumerate(matrix):
+        colour = "black" if value > low + 0.55 * (high - low) else "white"
+        ax.text(column, row, f"{value:.{digits}f}", ha="center", va="center", fontsize=_SMALL_PT, color=colour)
+
+
 def group_bars(ax: Axes, samples: Mapping[str, Array], colours: Colours, published: Mapping[str, float]) -> None:
     """Draw a bar for each group, with its n, and the published mean where there is one."""
     for x, (name, values) in enumerate(samples.items()):

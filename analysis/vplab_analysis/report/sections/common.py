@@ -1,7 +1,8 @@
-"""What the parts of people's results share."""
+"""What several sections share."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
+from vplab_core import runs
 from vplab_core.errors import listed
 from vplab_course.task import Measure
 
@@ -38,3 +39,11 @@ def name_extrapolated(section: Section, sample: Sample, measure: Measure) -> Non
     if len(rows):
         names = listed(rows["participant"].unique())
         section.add("caution", f"A threshold far outside the tested levels is left out of the indices, for {names}.")
+
+
+def note_adoption(section: Section, results: Sequence[runs.Result]) -> None:
+    """Say so if runs were taken over from another variant, for they are no second sample."""
+    origins = [result.details["adopted_from"] for result in results if "adopted_from" in result.details]
+    if origins:
+        names = listed(dict.fromkeys(origins))
+        section.add("caution", f"{len(origins)} of these runs are the same as in {names}: they were adopted.")

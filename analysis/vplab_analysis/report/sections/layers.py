@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 from vplab_core import runs
 
-from vplab_analysis.report.figures.layers import layers_figure
+from vplab_analysis.report.figures.layers import layers_figure, weight_change_figure
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.sections.networks import Variant
 from vplab_analysis.report.words import tests
@@ -35,10 +35,21 @@ def _measure(section: Section, variant: Variant, changes: pd.DataFrame, measure:
         caption += f". The measure is that of {Work.BISCIONE}, across frequency, with orientations as the objects"
     elif Work.MANENTI in section.works:
         caption += f", as in Figure {_PUBLISHED_FIGURES[measure]} of {Work.MANENTI}"
-    section.figure(measure, draw, f"{caption}. n = {len(variant.results)} runs.")
+    caption += f". Dotted lines bound the 95% confidence band. n = {len(variant.results)} runs."
+    section.figure(measure, draw, caption)
     section.report(
         [*tests.family(own), *tests.family(between), *tests.family(related)], f"Tests of {noun}", folded=True
     )
+
+
+def _add_weight_change(section: Section, variant: Variant) -> None:
+    measured = [result for result in variant.results if "weight_change" in result.tables["layers"]]
+    if not measured:
+        section.add("missing", "The change of the weights: these runs were stored without it.")
+        return
+    draw = partial(weight_change_figure, runs.gather(measured, "layers"), variant.grouping.colours)
+    caption = "The length of the change in each layer’s weights since step 0, as a share of the weights’ length"
+    section.figure("weights", draw, f"{caption}: means and standard errors. n = {len(measured)} runs.")
 
 
 def add_layers(section: Section, variant: Variant, wanted_step: int) -> None:
@@ -47,6 +58,7 @@ def add_layers(section: Section, variant: Variant, wanted_step: int) -> None:
     layers = runs.gather(variant.results, "layers").set_index(["group", "run", "layer"])
     before, after = (layers.loc[layers["step"] == at, list(_MEASURES)].astype(float) for at in (0, step))
     changes = (after - before).reset_index().merge(variant.table[variant.table["step"] == step], on=["group", "run"])
+    _add_weight_change(section, variant)
     section.add("heading", f"Layers at step {step}")
     section.add(
         "caution",

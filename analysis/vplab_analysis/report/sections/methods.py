@@ -148,19 +148,27 @@ def _group(group: TiltGroup) -> str:
 
 
 def _network(variant: Variant) -> str:
-    s, weights = variant.settings, variant.settings["weights"]
-    groups = " ".join(_group(group) for group in variant.grouping.design.groups if isinstance(group, TiltGroup))
-    return (
+    s = variant.settings
+    weights = "random weights" if s["weights"] == "random" else f"pretrained weights {s['weights']}"
+    frozen = f"{s['frozen_layers']} layers"
+    if isinstance(s["frozen_layers"], list):
+        frozen = series((f"layer {number}" for number in s["frozen_layers"]), "and")
+    loss = "the cross-entropy of a softmax" if s["second_softmax"] else "the cross-entropy"
+    sentences = [
         f"After {Work.MANENTI}, two streams shared the convolutional layers of {s['backbone']} "
-        f"({'random weights' if weights == 'random' else f'pretrained weights {weights}'}, {s['frozen_layers']} "
-        f"layers frozen) and one linear unit that started at zero. They were trained for {s['steps']} steps by "
-        f"stochastic gradient descent (rate {s['learning_rate']:g}, momentum {s['momentum']:g}, weight decay "
-        f"{s['weight_decay']:g}) on the cross-entropy{' of a softmax' if s['second_softmax'] else ''}. Images had "
-        f"{s['canvas_px']} px at {s['pixels_per_degree']:g} px per degree, with ImageNet’s normalisation applied to "
-        f"values from 0 to {s['input_range']}. Each accuracy rests on at least {s['evaluation_images']} fresh images. "
-        f"{groups} Networks were compared by t-tests, Type III ANOVA and Pearson correlations "
-        f"(torch {variant.results[0].versions.get('torch')})."
-    )
+        f"({weights}, {frozen} frozen) and one linear unit that started at zero.",
+        f"They were trained for {s['steps']} steps by stochastic gradient descent (rate {s['learning_rate']:g}, "
+        f"momentum {s['momentum']:g}, weight decay {s['weight_decay']:g}) on {loss}.",
+        f"Images had {s['canvas_px']} px at {s['pixels_per_degree']:g} px per degree, "
+        f"with ImageNet’s normalisation applied to values from 0 to {s['input_range']}.",
+    ]
+    if "target_gain" in s:
+        sentences.append(f"The contrast of all images but the reference was multiplied by {s['target_gain']:g}.")
+    sentences.append(f"Each accuracy rests on at least {s['evaluation_images']} fresh images.")
+    sentences += [_group(group) for group in variant.grouping.design.groups if isinstance(group, TiltGroup)]
+    torch = variant.results[0].versions.get("torch")
+    sentences.append(f"Networks were compared by t-tests, Type III ANOVA and Pearson correlations (torch {torch}).")
+    return " ".join(sentences)
 
 
 def _cnns(results: Sequence[runs.Result]) -> str:

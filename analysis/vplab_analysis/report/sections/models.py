@@ -13,7 +13,7 @@ from vplab_analysis.models import Answers, ModelVariant, answers_of, contrasts, 
 from vplab_analysis.report.figures.models import Comparison, comparison_figure
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.sections import people
-from vplab_analysis.report.sections.common import MOST_PANELS, left_out
+from vplab_analysis.report.sections.common import MOST_PANELS, left_out, note_adoption
 from vplab_analysis.report.words import models as words
 from vplab_analysis.report.words import results
 from vplab_analysis.report.words.phrases import LABELS, TITLES, capital, p_value
@@ -39,6 +39,7 @@ def model_section(variant: ModelVariant, *, current: bool, alpha: float) -> Sect
         section.add("caution", "It took another design than today’s study.toml, so it is not compared with others.")
     for sentence in words.limits(variant):
         section.add("caution", sentence)
+    note_adoption(section, variant.results)
     if sample.included.empty:
         section.add("missing", "No observer has a result.")
         return section

@@ -16,12 +16,19 @@ from vplab_analysis.groups import Grouping
 from vplab_analysis.report.figures import networks as figures
 from vplab_analysis.report.figures import plots
 from vplab_analysis.report.page import Section
+from vplab_analysis.report.sections.common import note_adoption
 from vplab_analysis.report.words import tests
 from vplab_analysis.report.words.indices import Published, index_title, means_table, shared_with, transfer_sentence
 from vplab_analysis.report.words.phrases import LABELS, TITLES, network_label, number, p_value
 from vplab_analysis.report.words.references import Work
 from vplab_analysis.sample import ByGroup, Sample, by_group
 from vplab_analysis.statistics.rsa import compare_geometries
+
+_ALL_CELLS = (
+    "r and its tests use each distinct pair of groups once. The r of all cells is inflated: both matrices have "
+    "zeros on their diagonals whatever the data, and hold each pair twice. With four groups, a test of it calls "
+    "unrelated systems significant 39% of the time."
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +75,11 @@ class Variant:
         names = [column.removeprefix("accuracy_") for column in self.table if column.startswith("accuracy_")]
         return [name for name in names if self.table[f"accuracy_{name}"].notna().any()]
 
+    def count_measured(self, column: str) -> int:
+        """Count the runs that took the test behind an index."""
+        accuracy = "accuracy" if column == "li" else f"accuracy_{column.removeprefix('si_')}"
+        return sum(map(len, self.values(accuracy).values()))
+
     def values(self, column: str, step: int | None = None) -> ByGroup:
         """Return a column's defined values by group, at a checkpoint or the last one."""
         return by_group(self.table[self.table["step"] == (step or self.settings["steps"])], column, self.grouping.names)
@@ -102,17 +114,22 @@ def behaviour_section(variant: Variant, published: Published, *, brief: bool) ->
         section.add("missing", "Figures and layers are shown for the first variants only. The tables hold them all.")
     else:
         _add_figures(section, variant, samples, published)
+    for result in variant.results:
+        for name, distance in result.details.get("nearer_deg", {}).items():
+            stand_in = f"“{name}” stands in for a test that lies off the canvas"
+            section.add("caution", f"{stand_in}. It is in the same direction, but only {distance:g}° from the centre.")
     mean_li = number(np.mean([x.mean() for x in samples["li"].values()]))
     sentences, terms, others = [f"{len(variant.results)} runs of {steps} steps reached a mean LI of {mean_li}."], [], []
     for column, values in samples.items():
         what = index_title(column)
-        if (undefined := len(variant.results) - sum(map(len, values.values()))) > 0:
+        defined = sum(map(len, values.values()))
+        if undefined := variant.count_measured(column) - defined:
             section.add("caution", f"{what} is undefined for {counted(undefined, 'run')}, which gained nothing.")
         with section.attempt(f"ANOVA of {what}"):
             terms += tests.anova_tests(what, values, grouping, art=False)
         others += tests.each_against_zero(what, values, parametric=True, greater=column == "li")
         others += tests.each_pair(what, values, grouping.pairs, parametric=True)
-        if column != "li" and undefined < len(variant.results):
+        if column != "li" and defined:
             sentences.append(transfer_sentence(column.removeprefix("si_"), values, grouping))
     section.paragraph(*sentences, "The baseline was the first batch before any update, exactly 0.5.")
     caption = "Group means, with 95% intervals" + (". The published ones are at step 360" if published else "")
@@ -124,6 +141,7 @@ def behaviour_section(variant: Variant, published: Published, *, brief: bool) ->
         if test.name not in variant.tests:
             why = "it does not fit the canvas, or was added later"
             section.add("missing", f"The {test.name} test was not measured: {why}.")
+    note_adoption(section, variant.results)
     about = "; ".join(filter(None, [variant.name, variant.label]))
     return section, f"Networks ({about}): {' '.join(sentences)}"
 
@@ -172,7 +190,9 @@ def _compare(section: Section, sample: Sample, variant: Variant, test: str) -> N
         raise UserError("At no checkpoint do all groups have an SI that differs between them.")
     best = table.loc[table["r"].idxmax()]
     colours, step = {name: sample.grouping.place(name) for name in names}, int(best["step"])
-    draw = partial(figures.rsa_figure, table, test, step, means[step], people, colours)
+    draw = partial(
+        figures.rsa_figure, table, test=test, step=step, networks=means[step], people=people, colours=colours
+    )
     counts = f"n = {sum(len(human[name]) for name in names)} people and {len(variant.results)} runs"
     section.figure(test, draw, f"Representational similarity of people and networks in the {test} test. {counts}.")
     result = (
@@ -185,6 +205,7 @@ def _compare(section: Section, sample: Sample, variant: Variant, test: str) -> N
     row = {"measure": f"RSA ({test})", "method": "Mantel test", "estimate": best["r"], "p": best["p_max"]}
     section.keep([tests.Test(f"RSA ({test})", result, row)])
     section.paragraph(f"In the {test} test, {result}.")
+    section.add("text", f"Over all cells of the two matrices, r was {best['r_all_cells']:.2f} at that step.")
     section.table(table, "Every checkpoint", folded=True)
 
 
@@ -198,13 +219,10 @@ def comparison_section(sample: Sample, variant: Variant, *, cites: bool) -> Sect
     if not shared:
         section.add("missing", "People and networks have no transfer test in common yet.")
         return section
+    section.add("caution", _ALL_CELLS)
     if cites:
         section.add(
-            "caution",
-            "r uses each distinct pair of groups once. "
-            f"The r = 0.81 of {Work.MANENTI} is the best of eight checkpoints, "
-            "and its p implies all 16 cells of the matrices, "
-            "which calls unrelated systems significant 39% of the time.",
+            "caution", f"The r = 0.81 of {Work.MANENTI} is the best of eight checkpoints, probably of all cells."
         )
     for test in shared:
         with section.attempt(f"RSA of the {test} test"):
