@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import torch
-from vplab_core.workers import pool
+from vplab_core.system.workers import pool
 from vplab_model.devices import find_devices, reproducible
 from vplab_model.invariance.batches import Images
 from vplab_model.invariance.run import build_network

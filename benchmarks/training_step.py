@@ -17,7 +17,7 @@ import psutil
 import torch
 from torch.nn import functional
 from vplab_model.devices import find_devices, reproducible
-from vplab_model.learning.images import GREY, Canvas, Task
+from vplab_model.learning.images import GREY, Batches, Canvas
 from vplab_model.learning.run import LearningRun
 from vplab_model.learning.settings import NetworkSettings
 from vplab_model.learning.weights import find_weights
@@ -30,7 +30,7 @@ def authors_steps(learner, rng):
     network = copy.deepcopy(learner.network).to(memory_format=torch.contiguous_format)
     stream = torch.nn.Sequential(*network.layers, network.pool)
     optimiser = torch.optim.SGD(network.parameters(), lr=1e-5, momentum=0.9, weight_decay=1e-4)
-    task = Task(learner.canvas, learner.conditions, learner.group.signed_offsets_deg)
+    task = Batches(learner.canvas, learner.conditions, learner.group.signed_offsets_deg)
     (top, bottom), (left, right) = task.window
     grey = functional.pad(torch.from_numpy(task.draw(rng)), (left, 224 - right, top, 224 - bottom), value=GREY)
     images = (grey.to(learner.device) - network.mean) / network.sd

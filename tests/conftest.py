@@ -14,6 +14,9 @@ from vplab.cli import main
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
+# Two tests run at once. Threads that wait for each other on busy cores would slow them tenfold.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 settings.register_profile(
     "quick",
     derandomize=True,

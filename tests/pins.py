@@ -10,7 +10,7 @@ import shutil
 from pathlib import Path
 
 from helpers import configure, journal_path
-from vplab_core.tables import jsonable
+from vplab_core.storage.tables import jsonable
 
 from vplab import Study
 

@@ -6,8 +6,9 @@ from typing import Any
 from rich.console import Console
 from vplab_core.errors import DownloadFailed, UserError, require_extra
 
-from vplab import reporting, sessions
-from vplab.launcher import Launcher
+from vplab.modelling.launcher import Launcher
+from vplab.people import sessions
+from vplab.reports import reporting
 from vplab.workspace import Workspace, create_study
 
 _DEMO: dict[str, Any] = {
@@ -51,7 +52,7 @@ def run_demo(folder: Path, console: Console) -> None:
     space.say("Taking 28 simulated people through training and transfer.")
     sessions.run_cohort(space, 7, 0)
     if network is not None:
-        from vplab import sweeps
+        from vplab.modelling import sweeps
 
         launcher = Launcher(space, "auto", None, slurm=False)
         space.say("Training two-stream networks.")

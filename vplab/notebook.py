@@ -11,12 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from vplab_core import limits
 from vplab_core.errors import UserError, choose, listed
-from vplab_core.files import damaged
 from vplab_core.settings import validate
+from vplab_core.storage.files import damaged
 from vplab_course.task import Task
 from vplab_course.trial import to_frames
 from vplab_experiment.devices.booth import SAMPLE_FIELDS
-from vplab_participants.entries import AttemptRow
+from vplab_participants.journals.entries import AttemptRow
 from vplab_stimuli.stimulus import Grid
 
 from vplab.workspace import Workspace
@@ -24,7 +24,7 @@ from vplab.workspace import Workspace
 if TYPE_CHECKING:
     from vplab_model.trained import TrainedNetwork
 
-    from vplab.simulations import Options
+    from vplab.modelling.simulations import Options
 
 _ATTEMPT_COLUMNS = ("sitting", "trial", "attempt", "outcome")
 
@@ -97,7 +97,7 @@ def network(space: Workspace, options: "Options", run: int) -> "TrainedNetwork":
     """Return one run's network: as it was kept, or else trained again from its seed."""
     from vplab_model.trained import trained_network
 
-    from vplab import simulations
+    from vplab.modelling import simulations
 
     if options.observer == "reweighting":
         raise UserError("The reweighting model has no network. Use observer='network', or leave it out.")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 from vplab_analysis.report.figures import plots
 from vplab_core.errors import UserError
-from vplab_core.files import replacing
+from vplab_core.storage.files import replacing
 from vplab_experiment.preview import session_table, strips
 from vplab_experiment.screen.layout import try_own_code
 from vplab_experiment.screen.luminance import Palette

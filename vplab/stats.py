@@ -16,6 +16,7 @@ from vplab_analysis.statistics.permutation import Permutation
 from vplab_analysis.statistics.rsa import compare_geometries
 from vplab_analysis.statistics.samples import samples_of
 from vplab_analysis.statistics.weibull import Weibull
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 from vplab_course.indices import learning_index, specificity_index
 from vplab_course.levels import sign_cautions, to_linear
@@ -137,5 +138,5 @@ def rsa(data: pd.DataFrame) -> pd.DataFrame:
     humans = {tuple(values.numbers(rows, "human")) for rows in steps.values()}
     if len(humans) != 1:
         raise UserError("Each step must have the same values of 'human', in the same order. Sort the rows by group.")
-    networks: dict[object, values.Array] = {step: values.numbers(rows, "network") for step, rows in steps.items()}
+    networks: dict[object, Array] = {step: values.numbers(rows, "network") for step, rows in steps.items()}
     return _with_cautions(compare_geometries(values.finite(humans.pop()), networks), _cautions.summary_cautions(data))

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from vplab_core.errors import UserError, choose
-from vplab_core.own_code import importing_from
 from vplab_core.settings import read_settings
+from vplab_core.system.own_code import importing_from
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.luminance import Palette
 from vplab_experiment.screen.pictures import Painter

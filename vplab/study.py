@@ -10,12 +10,13 @@ import pandas as pd
 from rich.console import Console
 from vplab_core.errors import UserError, counted, require_extra
 from vplab_core.settings import validate
-from vplab_core.terminal import allow_any_text
-from vplab_participants.entries import Details
+from vplab_core.system.terminal import allow_any_text
+from vplab_participants.journals.entries import Details
 from vplab_participants.register import need_reason
 
-from vplab import overview, reporting
-from vplab.backups import after_change
+from vplab.people import overview
+from vplab.people.backups import after_change
+from vplab.reports import reporting
 from vplab.workspace import Workspace, create_study
 
 if TYPE_CHECKING:
@@ -165,9 +166,9 @@ class Study:
         `rename` gives people of the other copy new IDs. For those in `keep`, a session that has diverged counts as it
         is here. `skip` leaves people out, and takes patterns such as `sim*`.
         """
-        from vplab_participants.merging import Choices
+        from vplab_participants.copies.merging import Choices
 
-        from vplab.merge import merge
+        from vplab.people.merge import merge
 
         choices = Choices(rename or {}, _names(keep), _names(skip))
         return merge(self._open(), Path(other).expanduser().absolute(), choices, dry_run=dry_run)
@@ -192,7 +193,7 @@ class Study:
 
     def calibrate(self, *, readings: PathLike | None = None, decimal: str | None = None) -> pd.DataFrame:
         """Store photometer readings, typed or from a table, and return the pixel value for each luminance."""
-        from vplab import sessions
+        from vplab.people import sessions
 
         return sessions.calibrate(self._open(), None if readings is None else Path(readings), decimal)
 
@@ -211,20 +212,20 @@ class Study:
         """Run a person's next session, or the rest of an unfinished one, and return its attempts."""
         from vplab_experiment.run import Request
 
-        from vplab import sessions
+        from vplab.people import sessions
 
         request = Request(gaze or None, headless, speed, stage, reason, override, rehearsal)
         return sessions.run_session(self._open(), participant, request)
 
     def fetch(self, participant: str) -> None:
         """Fetch a person's EDFs that are still on the tracker, and update their backup."""
-        from vplab import sessions
+        from vplab.people import sessions
 
         sessions.fetch(self._open(), participant)
 
     def cohort(self, *, per_group: int = 7, seed: int = 0) -> pd.DataFrame:
         """Fill each group with simulated people, take them from start to finish, and return their status."""
-        from vplab import sessions
+        from vplab.people import sessions
 
         sessions.run_cohort(self._open(), per_group, seed)
         return self.status().query("source == 'simulated'")
@@ -298,7 +299,7 @@ class Study:
         With `observer`, "reweighting" or "network", that model takes the people's course instead. Its rows of the table
         of changes are returned. `keep_weights` stores each network that is trained, for `network()`.
         """
-        from vplab import simulations
+        from vplab.modelling import simulations
 
         options = simulations.Options(
             observer=observer,
@@ -331,8 +332,8 @@ class Study:
     ) -> pd.DataFrame:
         """Train the CNNs that are missing, and return their 5AFC accuracies. With `estimate`, only say the cost."""
         require_extra("model")
-        from vplab import sweeps
-        from vplab.launcher import Launcher
+        from vplab.modelling import sweeps
+        from vplab.modelling.launcher import Launcher
 
         space = self._open()
         settings = space.settings.invariance.changed(
@@ -352,7 +353,7 @@ class Study:
 
         `models` adds the trials of the models that took the course.
         """
-        from vplab import results
+        from vplab.reports import results
 
         return results.trials(self._open(), models=models)
 
@@ -422,7 +423,8 @@ class Study:
         >>> [layer.shape[1] for layer in network.activations(image)]
         [64, 192, 384, 256, 256]
         """
-        from vplab import notebook, simulations
+        from vplab import notebook
+        from vplab.modelling import simulations
 
         options = simulations.Options(
             observer=observer,
@@ -438,7 +440,7 @@ class Study:
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Return the report's tables by name, such as `measures` and `changes`, without writing anything."""
-        from vplab import results
+        from vplab.reports import results
 
         space = self._open()
         contents = results.contents(space)
@@ -447,7 +449,7 @@ class Study:
 
     def figures(self) -> dict[str, "Figure"]:
         """Return the report's Matplotlib figures by the names of their files, without writing anything."""
-        from vplab import results
+        from vplab.reports import results
 
         return results.figures(self._open())
 
@@ -468,7 +470,7 @@ class Study:
 
         The effects are those of [observer] or of a `pilot` study, or have the transfer that a `model` has predicted.
         """
-        from vplab.power import power
+        from vplab.reports.power import power
 
         earlier = None if pilot is None else Workspace.open(Path(pilot), self._console)
         return power(self._open(), per_group, studies=studies, seed=seed, pilot=earlier, model=model)

@@ -10,11 +10,11 @@ from typing import Any
 
 import tomlkit
 from rich.console import Console
-from vplab_core import staging
 from vplab_core.errors import UserError, choose
-from vplab_core.files import write_atomic
-from vplab_core.own_code import importing_from
 from vplab_core.settings import read_settings, to_toml
+from vplab_core.storage import staging
+from vplab_core.storage.files import write_atomic
+from vplab_core.system.own_code import importing_from
 from vplab_course.task import Task
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 from vplab_course.task import Measure
 
@@ -22,7 +23,6 @@ from vplab_analysis.sample import Sample
 from vplab_analysis.scores.changes import Index
 from vplab_analysis.statistics.anova import Factorial
 from vplab_analysis.statistics.estimates import Estimate, of_mean, of_means
-from vplab_analysis.statistics.values import Array
 
 EVERYONE = "everyone"
 _NONE = Estimate(np.zeros(0))

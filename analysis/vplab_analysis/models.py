@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 from vplab_core.errors import Damaged
-from vplab_core.runs import Result
+from vplab_core.storage.runs import Result
 from vplab_course.forms.form import Form
 from vplab_course.groups import Group
 from vplab_course.stages import OUTLIER_THRESHOLD
-from vplab_participants.records import Person
+from vplab_participants.journals.records import Person
 
 from vplab_analysis.findings import Quantity, findings_of, main_findings
 from vplab_analysis.sample import Sample

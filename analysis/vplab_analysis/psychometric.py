@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from vplab_core.arrays import Array
 
 from vplab_analysis.sample import NO_GROUP, Sample
 from vplab_analysis.scores.cells import Key
 from vplab_analysis.scores.details import count_by_level
 from vplab_analysis.scores.wide import Row
 from vplab_analysis.statistics.bias import fit_bias, p_more
-from vplab_analysis.statistics.values import Array
 from vplab_analysis.statistics.weibull import fit_weibull
 
 _POINTS = 12

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pandas as pd
+from vplab_core.arrays import Array
 from vplab_course.forms.form import Form
 from vplab_course.groups import Group
 from vplab_course.task import Task
@@ -12,7 +13,6 @@ from vplab_course.task import Task
 from vplab_analysis.groups import Grouping
 from vplab_analysis.scores.people import People
 from vplab_analysis.scores.person import Scored, Setup
-from vplab_analysis.statistics.values import Array
 from vplab_analysis.stored import changed_keys, stored_design
 
 NO_GROUP = "no group"

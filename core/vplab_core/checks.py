@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     """The result of one check. If it failed, `detail` says what to fix."""
 
     check: str

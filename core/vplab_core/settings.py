@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 
 from vplab_core import limits
 from vplab_core.errors import UserError, suggest
-from vplab_core.files import check_format, read_text
+from vplab_core.storage.files import check_format, read_text
 
 
 def _check_name(name: str) -> str:

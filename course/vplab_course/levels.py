@@ -1,14 +1,14 @@
 """Levels as other programs write them: on a logarithmic scale, or with a sign."""
 
 import numpy as np
-from numpy.typing import NDArray
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError, choose
 
 _PER_DECADE = {"log10": 1, "db": 20}
 _MOST_DECADES = 30
 
 
-def to_linear(level: NDArray[np.float64], scale: str) -> NDArray[np.float64]:
+def to_linear(level: Array, scale: str) -> Array:
     """Convert levels from `linear`, `log10` or `db`, which is 20 · log10."""
     if choose("level scale", scale.lower(), ["linear", *_PER_DECADE]) == "linear":
         return level
@@ -18,7 +18,7 @@ def to_linear(level: NDArray[np.float64], scale: str) -> NDArray[np.float64]:
     return np.asarray(10.0**decades)
 
 
-def _symmetric(negative: NDArray[np.float64], positive: NDArray[np.float64]) -> bool:
+def _symmetric(negative: Array, positive: Array) -> bool:
     """Tell whether the sizes are the same on both sides, or many and alike."""
     if set(negative.round(9)) == set(positive.round(9)):
         return True
@@ -27,7 +27,7 @@ def _symmetric(negative: NDArray[np.float64], positive: NDArray[np.float64]) -> 
     return bool(1 / 2 < len(negative) / len(positive) < 2 and 2 / 3 < negative.mean() / positive.mean() < 3 / 2)
 
 
-def sign_cautions(level: NDArray[np.float64], name: str) -> list[str]:
+def sign_cautions(level: Array, name: str) -> list[str]:
     """Say so if signs are dropped from levels that do not mirror each other, and so may be logarithms."""
     if not (level < 0).any() or _symmetric(-level[level < 0], level[level > 0]):
         return []

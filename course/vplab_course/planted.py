@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
+from vplab_core.arrays import Array
 from vplab_core.provenance import derive_seed
 from vplab_core.settings import Proportion, Settings
 
@@ -31,7 +31,7 @@ _START_OVER_THRESHOLD = 3
 _LEAST_SHARE = 0.02  # of a threshold that learning leaves
 
 
-class Learner(NamedTuple):
+class PlantedPerson(NamedTuple):
     """A simulated person, at the start of a session."""
 
     course: Course
@@ -89,7 +89,7 @@ class Planted(Settings):
         unused = {name for name in ("test_learning", "day_sd") if not getattr(self, name)}
         return self.model_dump(mode="json", exclude=unused)
 
-    def _with_tests(self, share: float, learner: Learner, stage: Stage, task: Task) -> float:
+    def _with_tests(self, share: float, learner: PlantedPerson, stage: Stage, task: Task) -> float:
         """Add what tests have taught to the share of the learning that is reached."""
         if not self.test_learning or share >= 1:
             return share
@@ -100,12 +100,10 @@ class Planted(Settings):
         """Return the typical Weibull α before training."""
 
     @abstractmethod
-    def threshold_of(self, learner: Learner, stage: Stage, task: Task) -> float:
+    def threshold_of(self, learner: PlantedPerson, stage: Stage, task: Task) -> float:
         """Return a person's Weibull α in their next session. It is the same whenever it is asked for."""
 
-    def p_correct(
-        self, level: NDArray[np.float64] | float, threshold: NDArray[np.float64] | float
-    ) -> NDArray[np.float64]:
+    def p_correct(self, level: Array | float, threshold: Array | float) -> Array:
         """Return the probability of a right answer."""
         return np.asarray(1 - self.lapse - (0.5 - self.lapse) * np.exp(-((level / threshold) ** self.slope)))
 
@@ -154,7 +152,7 @@ class PlantedAccuracy(Planted):
         """Return the threshold that gives the baseline."""
         return self._threshold_for(self.baseline, task)
 
-    def threshold_of(self, learner: Learner, stage: Stage, task: Task) -> float:
+    def threshold_of(self, learner: PlantedPerson, stage: Stage, task: Task) -> float:
         """Return the threshold that gives the planted accuracy."""
         rng, course = random.Random(learner.seed), learner.course
         baseline, gain = rng.gauss(self.baseline, self.baseline_sd), rng.gauss(self.gain, self.gain_sd)
@@ -172,9 +170,7 @@ class PlantedAccuracy(Planted):
 
 
 @functools.cache
-def _threshold_table(
-    levels: tuple[float, ...], slope: float, lapse: float
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _threshold_table(levels: tuple[float, ...], slope: float, lapse: float) -> tuple[Array, Array]:
     thresholds = np.geomspace(max(levels) * 100, min(levels) / 10, 2000)
     curve = PlantedAccuracy(slope=slope, lapse=lapse).p_correct(np.array(levels), thresholds[:, None])
     return curve.mean(1), thresholds
@@ -197,7 +193,7 @@ class PlantedThreshold(Planted):
 
     usual_day_sd = 0.05
 
-    def threshold_of(self, learner: Learner, stage: Stage, task: Task) -> float:
+    def threshold_of(self, learner: PlantedPerson, stage: Stage, task: Task) -> float:
         """Return the first threshold, less the improvement so far, or the share of it that carries over."""
         rng, course = random.Random(learner.seed), learner.course
         first = self.first_threshold(course, task) * math.pow(10, rng.gauss(0, self.threshold_sd_log10))
@@ -224,7 +220,7 @@ class PlantedThreshold(Planted):
             return task.procedure.easy_level / _START_OVER_THRESHOLD
         return pooled(task.procedure.extremes)
 
-    def _learnt(self, learner: Learner, stage: Stage, task: str) -> float:
+    def _learnt(self, learner: PlantedPerson, stage: Stage, task: str) -> float:
         """Return the share of the improvement reached: none in a task's first training session, and all in its last."""
         planned = sum(each.most_sessions for each in learner.course.stages if each.trains and task in each.tasks)
         sessions = learner.practice(task)
@@ -243,7 +239,7 @@ class Reply(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Observer:
+class PlantedObserver:
     """A simulated person in one session, who answers by the level."""
 
     habits: Planted
@@ -251,7 +247,7 @@ class Observer:
     """For each of the session's tasks."""
 
     @classmethod
-    def of(cls, planted: Planted, learner: Learner, stage: Stage) -> "Observer":
+    def of(cls, planted: Planted, learner: PlantedPerson, stage: Stage) -> "PlantedObserver":
         """Return the observer of a person's next session."""
         return cls(planted, [planted.threshold_of(learner, stage, task) for task in learner.course.tasks_of(stage)])
 

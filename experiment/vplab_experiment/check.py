@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from vplab_core.checks import Finding
-from vplab_core.files import patiently
+from vplab_core.checks import CheckResult
+from vplab_core.storage.files import patiently
 from vplab_course.trial import Scene, to_frames
 from vplab_stimuli.geometry import Screen
 
@@ -29,8 +29,8 @@ _SAMPLE_RATE_TOLERANCE = 0.1  # the rates on offer are a factor of two apart
 _PROBE_PX = 100
 
 
-def _finding(check: str, faults: Sequence[str], otherwise: str) -> Finding:
-    return Finding(check, not faults, " ".join(faults) or otherwise)
+def _finding(check: str, faults: Sequence[str], otherwise: str) -> CheckResult:
+    return CheckResult(check, not faults, " ".join(faults) or otherwise)
 
 
 def _disk_faults(folder: Path) -> list[str]:
@@ -44,7 +44,7 @@ def _disk_faults(folder: Path) -> list[str]:
     return [f"{folder} has {free / 1e6:.0f} MB free. Make room for 1 GB."] if free < _FREE_BYTES else []
 
 
-def _luminance(rig: RigSettings, needs: Needs) -> Finding:
+def _luminance(rig: RigSettings, needs: Needs) -> CheckResult:
     settings = rig.luminance
     faults = Palette(settings).faults(needs)
     if all(getattr(settings, channel) for channel in needs.channels):
@@ -54,7 +54,7 @@ def _luminance(rig: RigSettings, needs: Needs) -> Finding:
     return _finding("luminance", faults, "Not calibrated, which this design allows. Contrasts are nominal.")
 
 
-def check_settings(rig: RigSettings, needs: Needs, study: Path) -> list[Finding]:
+def check_settings(rig: RigSettings, needs: Needs, study: Path) -> list[CheckResult]:
     """Check what needs no device: geometry, luminance and disks."""
     findings = [
         _finding("geometry", layout_faults(needs.tasks, rig.screen), "Every stimulus fits."),
@@ -70,8 +70,8 @@ class Timing(NamedTuple):
     """What a window's flips show."""
 
     measured_hz: float
-    rate: Finding
-    steadiness: Finding
+    rate: CheckResult
+    steadiness: CheckResult
 
 
 def judge_timing(flips_s: Sequence[float], wanted_hz: float) -> Timing:
@@ -88,7 +88,7 @@ def judge_timing(flips_s: Sequence[float], wanted_hz: float) -> Timing:
         )
     if not steady:
         on_drops += " Close other programs, and turn off screen mirroring and power saving."
-    return Timing(rate, Finding("refresh rate", rate_ok, on_rate), Finding("dropped frames", steady, on_drops))
+    return Timing(rate, CheckResult("refresh rate", rate_ok, on_rate), CheckResult("dropped frames", steady, on_drops))
 
 
 def measure_flips(window: Window) -> list[float]:
@@ -101,7 +101,7 @@ def measure_flips(window: Window) -> list[float]:
     return flips[10:]
 
 
-def check_size(window: Window, screen: Screen) -> Finding:
+def check_size(window: Window, screen: Screen) -> CheckResult:
     """Compare the window's size with the rig's, and the pixels that a square covers with those asked for."""
     (width, height), faults = window.size_px, []
     if (width, height) != (screen.width_px, screen.height_px):
@@ -114,12 +114,14 @@ def check_size(window: Window, screen: Screen) -> Finding:
     return _finding("display scaling", faults, f"{width} × {height} px.")
 
 
-def check_gaze(tracker: EyeLink, display: Display, rate_hz: int, eye: str) -> Finding:
+def check_gaze(tracker: EyeLink, display: Display, rate_hz: int, eye: str) -> CheckResult:
     """Configure the tracker, read samples, and compare their rate and their eyes with those asked for."""
     try:
         stream = tracker.probe(display.show(Scene(fixation="dark"), to_frames(_SAMPLE_S, display.refresh_hz)))
     except TrackerError as error:
-        return Finding("gaze samples", False, f"The tracker: {error}. Check the Host PC, and [tracker] in rig.toml.")
+        return CheckResult(
+            "gaze samples", False, f"The tracker: {error}. Check the Host PC, and [tracker] in rig.toml."
+        )
     faults, tracked = [], " and the ".join(stream.eyes)
     if abs(stream.rate_hz / rate_hz - 1) > _SAMPLE_RATE_TOLERANCE:
         faults.append(

@@ -9,9 +9,9 @@ from vplab_core.errors import UserError
 from vplab_course.forms.form import Form, Plan
 from vplab_course.groups import Group
 from vplab_course.planted import Planted
-from vplab_participants.entries import Details, Excluded
+from vplab_participants.journals.entries import Details, Excluded
+from vplab_participants.journals.records import Person
 from vplab_participants.progression import create_session, log_decisions, next_session
-from vplab_participants.records import Person
 from vplab_participants.register import Register
 
 from vplab_experiment.devices.virtual import virtual_booth

@@ -12,12 +12,12 @@ from typing import Any
 from vplab_core.errors import UserError, choose
 from vplab_core.provenance import timestamp, versions
 from vplab_course.forms.form import Plan
-from vplab_course.planted import Learner, Observer, Planted
+from vplab_course.planted import Planted, PlantedObserver, PlantedPerson
 from vplab_course.stages import Course, Stage
 from vplab_participants import bids
-from vplab_participants.entries import Began, Finished, Overruled, Source
+from vplab_participants.journals.entries import Began, Finished, Overruled, Source
+from vplab_participants.journals.records import Person, Session
 from vplab_participants.progression import create_session, log_decisions, next_session
-from vplab_participants.records import Person, Session
 from vplab_participants.register import need_reason
 
 from vplab_experiment.check import check_settings
@@ -137,10 +137,10 @@ def too_early(person: Person, stage: Stage, today: date) -> str | None:
     )
 
 
-def observer_of(person: Person, course: Course, stage: Stage, planted: Planted) -> Observer:
+def observer_of(person: Person, course: Course, stage: Stage, planted: Planted) -> PlantedObserver:
     """Return the simulated observer who would take a person's place in the session about to be run."""
     past = [course.stage(session.stage) for session in person.kept_sessions if session.finished]
-    return Observer.of(planted, Learner(course, str(person.group), person.draws[0], past), stage)
+    return PlantedObserver.of(planted, PlantedPerson(course, str(person.group), person.draws[0], past), stage)
 
 
 def sit(person: Person, recorder: Recorder, booth: Booth, words: Words, operator: Operator, **notes: Any) -> None:
@@ -248,7 +248,7 @@ class Runner:
             line += " This is a REHEARSAL."
         self.operator.say(line)
 
-    def _open(self, hardware: Hardware, request: Request, observer: Observer, *, eye: str) -> Booth:
+    def _open(self, hardware: Hardware, request: Request, observer: PlantedObserver, *, eye: str) -> Booth:
         rig, needs = self.rig, hardware.needs
         if request.headless:
             return virtual_booth(

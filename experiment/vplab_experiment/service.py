@@ -6,12 +6,12 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import get_args
 
-from vplab_core.checks import Finding
+from vplab_core.checks import CheckResult
 from vplab_core.errors import UserError
 from vplab_core.provenance import timestamp
-from vplab_participants import formats, journal
-from vplab_participants.entries import EdfFetched, Tone
-from vplab_participants.records import JOURNAL, Person, Session
+from vplab_participants.journals import formats, journal
+from vplab_participants.journals.entries import EdfFetched, Tone
+from vplab_participants.journals.records import JOURNAL, Person, Session
 
 from vplab_experiment.check import check_settings
 from vplab_experiment.devices import edfs, eyelink
@@ -24,7 +24,7 @@ from vplab_experiment.screen.layout import try_own_code
 from vplab_experiment.screen.luminance import LEVELS, Readings, colour
 
 
-def check_rig(rig: RigSettings, needs: Needs, study: Path) -> list[Finding]:
+def check_rig(rig: RigSettings, needs: Needs, study: Path) -> list[CheckResult]:
     """Run every check that a design calls for, going on past those that fail. Any tones are played."""
     try_own_code(needs.tasks, rig.screen)
     with ExitStack() as stack:
@@ -43,7 +43,7 @@ def check_rig(rig: RigSettings, needs: Needs, study: Path) -> list[Finding]:
                 step = "tracker"
                 hardware.tracker(window, eye="both")
         except UserError as error:
-            hardware.findings.append(Finding(step, False, str(error)))
+            hardware.findings.append(CheckResult(step, False, str(error)))
     return hardware.findings
 
 

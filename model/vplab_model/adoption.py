@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from vplab_core import runs
 from vplab_core.errors import Damaged, UserError
-from vplab_core.files import copy_verified, locked
+from vplab_core.storage import runs
+from vplab_core.storage.files import copy_verified, locked
 
 from vplab_model.status import LOCK
 from vplab_model.sweep import Job

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from vplab_core.checks import Finding
+from vplab_core.arrays import Array
+from vplab_core.checks import CheckResult
 from vplab_core.errors import UserError
 from vplab_course.forms.design import Design, TiltGroup
 from vplab_stimuli.objects.views import VIEWPOINTS, ViewSet
@@ -31,7 +31,7 @@ _OBJECTS = 4
 
 
 class _Trained(NamedTuple):
-    values: NDArray[np.float64]
+    values: Array
     step_s: float
 
 
@@ -63,12 +63,12 @@ def _cnn(device: str) -> _Trained:
         return _Trained(np.array(losses), (time.perf_counter() - start) / _STEPS)
 
 
-def _compare(name: str, train: Callable[[str], _Trained], device: str, reference: _Trained) -> Finding:
+def _compare(name: str, train: Callable[[str], _Trained], device: str, reference: _Trained) -> CheckResult:
     check = f"{name} on {device}"
     try:
         first, again = train(device), train(device)
     except RuntimeError as error:
-        return Finding(check, False, f"It fails: {error}. Update the driver and torch, or use --device cpu.")
+        return CheckResult(check, False, f"It fails: {error}. Update the driver and torch, or use --device cpu.")
     difference = np.abs(first.values - reference.values).max() / np.abs(reference.values).max()
     repeats = "the same" if np.array_equal(first.values, again.values) else "NOT the same to the last digit"
     detail = (
@@ -76,20 +76,20 @@ def _compare(name: str, train: Callable[[str], _Trained], device: str, reference
         f"torch on the CPU ({1000 * reference.step_s:.0f} ms a step). A second run is {repeats}."
     )
     if difference <= _TOLERANCE:
-        return Finding(check, True, detail)
-    return Finding(check, False, f"{detail} That is too much. Turn compute.tf32 off, or use --device cpu.")
+        return CheckResult(check, True, detail)
+    return CheckResult(check, False, f"{detail} That is too much. Turn compute.tf32 off, or use --device cpu.")
 
 
-def check_compute(name: str, compute: ComputeSettings) -> Iterator[Finding]:
+def check_compute(name: str, compute: ComputeSettings) -> Iterator[CheckResult]:
     """Name each device that `name` stands for, and try a few steps of both studies on it."""
     try:
         devices = find_devices(name)
     except UserError as error:
-        yield Finding("device", False, str(error))
+        yield CheckResult("device", False, str(error))
         return
-    yield Finding("device", True, f"{'; '.join(map(describe, devices))}. torch {torch.__version__}.")
+    yield CheckResult("device", True, f"{'; '.join(map(describe, devices))}. torch {torch.__version__}.")
     if name == "auto" and (trouble := idle_card()):
-        yield Finding("NVIDIA card", False, trouble)
+        yield CheckResult("NVIDIA card", False, trouble)
     with reproducible(compute.threads, tf32=compute.tf32):
         two_stream, cnn = _two_stream("cpu", engine="plain"), _cnn("cpu")
         for device in devices:

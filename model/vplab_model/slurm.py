@@ -10,9 +10,9 @@ from pathlib import Path
 import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError, UncompletedJobError
 from submitit.helpers import Checkpointable, clean_env
-from vplab_core import runs
 from vplab_core.errors import UserError
-from vplab_core.files import write_atomic
+from vplab_core.storage import runs
+from vplab_core.storage.files import write_atomic
 
 from vplab_model.settings import ComputeSettings
 from vplab_model.status import run_status, slurm_jobs

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
-from vplab_core import runs
 from vplab_core.errors import UserError
-from vplab_core.files import locked
+from vplab_core.storage import runs
+from vplab_core.storage.files import locked
 
 LOCK = "run.lock"
 

@@ -15,12 +15,12 @@ import psutil
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from threadpoolctl import threadpool_limits
-from vplab_core import runs
 from vplab_core.errors import UserError
-from vplab_core.files import locked
-from vplab_core.own_code import importing_from
 from vplab_core.provenance import versions
-from vplab_core.workers import cores, pool
+from vplab_core.storage import runs
+from vplab_core.storage.files import locked
+from vplab_core.system.own_code import importing_from
+from vplab_core.system.workers import cores, pool
 
 from vplab_model.settings import ComputeSettings
 from vplab_model.status import LOCK, run_status

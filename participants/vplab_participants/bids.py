@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from vplab_core.errors import Damaged
-from vplab_core.files import write_atomic
 from vplab_core.provenance import versions
-from vplab_core.tables import write_table
+from vplab_core.storage.files import write_atomic
+from vplab_core.storage.tables import write_table
 from vplab_course.groups import describe_row
 
 from vplab_participants.columns import (
@@ -21,9 +21,9 @@ from vplab_participants.columns import (
     stimulus_columns,
     values_by_column,
 )
-from vplab_participants.entries import AttemptRow, Reported
-from vplab_participants.formats import session_format
-from vplab_participants.records import JOURNAL, Person, Session
+from vplab_participants.journals.entries import AttemptRow, Reported
+from vplab_participants.journals.formats import session_format
+from vplab_participants.journals.records import JOURNAL, Person, Session
 
 _TASK_LABELS = {1: "orientation", 2: "learning"}
 """BIDS's name for a whole session, by the journal's format. The column `task` tells a session's tasks apart."""

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from vplab_course.trial import ANSWERED, Outcome, Phase
 from vplab_stimuli.kinds import STIMULI
 
-from vplab_participants.entries import AttemptRow, Header, RunHeader
-from vplab_participants.formats import session_format
+from vplab_participants.journals.entries import AttemptRow, Header, RunHeader
+from vplab_participants.journals.formats import session_format
 
 
 class Column(NamedTuple):

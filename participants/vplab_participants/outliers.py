@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 from vplab_course.stages import OUTLIER_THRESHOLD
 
@@ -16,13 +17,13 @@ class Outliers:
 
     sn: float
     """The median of `median_distance` times the small-sample factor, without 1.1926. NaN below two values."""
-    median_distance: NDArray[np.float64]
+    median_distance: Array
     """Each value's median distance to the others."""
     mask: NDArray[np.bool_]
     """Which values are outliers. None is if Sn is 0, for the rule is then undefined."""
 
 
-def _kth_distance(ordered: NDArray[np.float64], k: int) -> NDArray[np.float64]:
+def _kth_distance(ordered: Array, k: int) -> Array:
     """Return each sorted value's distance to its k-th nearest other value.
 
     A value and its k nearest are a run of k + 1 sorted values. The best run's start is found by bisection, for

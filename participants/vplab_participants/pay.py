@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pydantic import Field
 from vplab_core.settings import Settings
 
-from vplab_participants.records import Person
+from vplab_participants.journals.records import Person
 
 
 class Earnings(NamedTuple):

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple, TypeVar
 
 from vplab_core import limits
 from vplab_core.errors import Damaged, UserError, listed, suggest
-from vplab_core.files import cause_of, failure_of, locked, natural_key, patiently
 from vplab_core.provenance import derive_seed, timestamp
+from vplab_core.storage.files import cause_of, failure_of, locked, natural_key, patiently
 from vplab_course.forms.form import Form
 from vplab_course.groups import Group, Row, draw_reference_deg
 
-from vplab_participants import bids, soundness
-from vplab_participants.entries import (
+from vplab_participants import bids
+from vplab_participants.journals import soundness
+from vplab_participants.journals.entries import (
     CRITERIA,
     Amended,
     Details,
@@ -29,8 +30,8 @@ from vplab_participants.entries import (
     Source,
     Withdrawn,
 )
+from vplab_participants.journals.records import LOG, Person, data_files
 from vplab_participants.progression import same_course
-from vplab_participants.records import LOG, Person, data_files
 
 Option = TypeVar("Option")
 Result = TypeVar("Result")

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from vplab_core.arrays import Array
 from vplab_course.criterion import Tally
 from vplab_course.procedures.procedure import Threshold
 from vplab_course.stages import Progress
 from vplab_course.trial import ANSWERED, Outcome
 
-from vplab_participants.entries import AttemptRow, Reported, RunHeader
+from vplab_participants.journals.entries import AttemptRow, Reported, RunHeader
+from vplab_participants.journals.records import Person, Session
 from vplab_participants.outliers import sn_outliers
-from vplab_participants.records import Person, Session
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,9 @@ class SessionScore:
     session: Session
     rows: list[AttemptRow]
     correct: NDArray[np.bool_]
-    level: NDArray[np.float64]
+    level: Array
     """Without its sign. An imported trial's may be NaN."""
-    response_time: NDArray[np.float64]
+    response_time: Array
     block: NDArray[np.int64]
     outlier: NDArray[np.bool_]
     scored: NDArray[np.bool_]

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, ValidationInfo, field_validator, model_validator
+from vplab_core.arrays import Array
 from vplab_core.settings import Proportion
 
 from vplab_stimuli.stimulus import Frame, Grid, Stimulus
@@ -63,7 +64,7 @@ class Dots(Stimulus):
             return f"dot_deg = {self.dot_deg:g} is less than a pixel. Raise it"
         return super().too_fine(pixels_per_degree)
 
-    def places(self, times_s: NDArray[np.float64], rng: np.random.Generator) -> Iterator[Places]:
+    def places(self, times_s: Array, rng: np.random.Generator) -> Iterator[Places]:
         """Yield where the dots are on each frame. One that leaves the disc comes in at the other end of its path."""
         count, radius = round(self.dots), (self.size_deg - self.dot_deg) / 2
         places = radius * np.sqrt(rng.random(count)) * np.exp(2j * np.pi * rng.random(count))

@@ -3,8 +3,9 @@
 from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from pydantic import Field
+from vplab_core.arrays import Array
 
 from vplab_stimuli.stimulus import Frame, Grid, Stimulus
 
@@ -21,7 +22,7 @@ def gabor(
     phase_deg: ArrayLike,
     size_deg: ArrayLike,
     carrier: Carrier = "monopolar",
-) -> NDArray[np.float64]:
+) -> Array:
     """Return a Gabor's modulation, at most 1, at positions relative to its centre. All arguments broadcast.
 
     The monopolar form is ``exp(−r²/2σ²) · max(0, sin(2πf·u + φ))²``, with ``u = x·cosθ + y·sinθ`` and

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny
 from vplab_core.errors import UserError, suggest
-from vplab_core.own_code import IMPORT_PATH
+from vplab_core.system.own_code import IMPORT_PATH
 
 from vplab_stimuli.dots import Dots
 from vplab_stimuli.gabor import Gabor

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import ConfigDict
 from vplab_core.errors import UserError
-from vplab_core.files import checksum
-from vplab_core.own_code import import_class
 from vplab_core.settings import validate
+from vplab_core.storage.files import checksum
+from vplab_core.system.own_code import import_class
 
 from vplab_stimuli.stimulus import Frame, Grid, Stimulus
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
+from vplab_core.arrays import Array
 from vplab_core.settings import Proportion, Settings
 
 from vplab_stimuli.geometry import Point, polar
@@ -21,12 +22,12 @@ _OPEN_BOUND = 1e-6
 class Grid(NamedTuple):
     """Where and when a stimulus is sampled. The origin is its centre, x is rightward and y is up."""
 
-    x_deg: NDArray[np.float64]
+    x_deg: Array
     """The centres of the pixels, as (1, columns)."""
-    y_deg: NDArray[np.float64]
+    y_deg: Array
     """Likewise, as (rows, 1), falling."""
     pixel_deg: float
-    times_s: NDArray[np.float64]
+    times_s: Array
     """The onset of each frame, from 0."""
 
     @classmethod

@@ -4,10 +4,10 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+from vplab_core.arrays import Array
 
 Transformation = Literal["viewpoint", "translation", "rotation", "scale", "brightness", "contrast"]
 TRANSFORMATIONS: tuple[Transformation, ...] = get_args(Transformation)
-Array = NDArray[np.float64]
 
 _RANGES = {"rotation": (-180, 180), "scale": (0.2, 1.5), "brightness": (0.2, 1.8), "contrast": (0.2, 1.8)}
 _CURVES = {

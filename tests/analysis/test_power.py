@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import SEED, TWO_GROUPS, configure
 from scipy import stats
-from vplab_course.planted import Learner
+from vplab_course.planted import PlantedPerson
 
 from vplab import Study, UserError
 from vplab.settings import read_study
@@ -102,7 +102,7 @@ def test_learning_during_a_test_makes_full_transfer_look_better_than_full(study)
     configure(study, groups=TWO_GROUPS[:1], observer=observer, course={"use_criterion": False, "max_sessions": 2})
     settings = read_study(study.folder / "study.toml")
     course = settings.examples[0].course
-    learner, test = Learner(course, "fixed", 0, [course.stages[0]] * 2), course.stages[1]
+    learner, test = PlantedPerson(course, "fixed", 0, [course.stages[0]] * 2), course.stages[1]
     alpha = settings.observer.threshold_of(learner, test, course.tasks[1])
     accuracy = settings.observer.p_correct(np.array([4, 8]), alpha).mean()
     assert accuracy == pytest.approx(0.68 + 0.13 * (1 - 0.4**2), abs=1e-3)

@@ -1,8 +1,8 @@
 import openpyxl
 import pytest
 from vplab_core import limits
-from vplab_core.sheets import read_sheet
-from vplab_core.tables import write_table
+from vplab_core.spreadsheets.sheets import read_sheet
+from vplab_core.storage.tables import write_table
 
 from vplab import UserError
 

@@ -2,7 +2,7 @@ import os
 import time
 
 import pytest
-from vplab_core import workers
+from vplab_core.system import workers
 
 from vplab import UserError
 

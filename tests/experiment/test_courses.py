@@ -15,7 +15,7 @@ from vplab_course.trial import Phase
 from vplab_experiment.devices.hardware import Hardware
 from vplab_experiment.devices.keyboard import Keyboard
 from vplab_experiment.run import too_early
-from vplab_participants import entries
+from vplab_participants.journals import entries
 
 from vplab import Study, UserError
 

@@ -15,14 +15,14 @@ from vplab_experiment.devices import eyelink, hardware
 from vplab_experiment.devices.hardware import Hardware
 from vplab_experiment.devices.virtual import Silence
 from vplab_experiment.rig import RigSettings
-from vplab_participants import entries
+from vplab_participants.journals import entries
 
 from vplab import Study, UserError
 
 QUICK = {"reference_s": 0.05, "fixation_s": 0.15, "placeholders_s": 0.05, "delay_s": [0.05, 0.1], "feedback_s": 0.05}
 
 
-@pytest.mark.parametrize(("fake", "real"), [(FakeLink, "EyeLink"), (FakeSample, "Sample"), (FakeEye, "SampleData")])
+@pytest.mark.parametrize(("fake", "real"), [(FakeLink, "EyeLink"), (FakeSample, "GazeSample"), (FakeEye, "SampleData")])
 def test_the_fake_has_pylinks_signatures(fake, real):
     real = getattr(pylink.tracker, real, None) or getattr(pylink, real)
     for name, method in vars(fake).items():

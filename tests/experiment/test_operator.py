@@ -31,7 +31,7 @@ def panels(monkeypatch):
     def keep(text):
         shown.append(dict(line.split(maxsplit=1) for line in text.splitlines()))
 
-    monkeypatch.setattr("vplab.sessions.Operator", lambda say, progress=None: Operator(say, keep))
+    monkeypatch.setattr("vplab.people.sessions.Operator", lambda say, progress=None: Operator(say, keep))
     return shown
 
 

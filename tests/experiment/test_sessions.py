@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from helpers import ANSWERED, SEED, TWO_GROUPS, beh, configure, copy_of, journal_path, person, start, wait_for
 from vplab_experiment.devices.virtual import Silence
-from vplab_participants import bids, entries, journal
+from vplab_participants import bids
+from vplab_participants.journals import entries, journal
 from vplab_participants.register import Register
 
 from vplab import UserError

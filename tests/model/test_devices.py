@@ -8,7 +8,7 @@ import torch
 from fake_cuda import CUDA, FakeCuda, install_cards
 from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, configure, copy_of
 from torch._subclasses import FakeTensorMode
-from vplab_core.runs import read_runs
+from vplab_core.storage.runs import read_runs
 from vplab_course.forms.design import Design
 from vplab_model.devices import find_devices, reproducible
 from vplab_model.learning.images import Canvas

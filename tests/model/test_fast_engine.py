@@ -5,14 +5,14 @@ import pytest
 import safetensors.torch
 import torch
 from vplab_course.forms.design import Design
-from vplab_model.learning import fast
 from vplab_model.learning.backbones import AlexNet
-from vplab_model.learning.convolution import Convolution
-from vplab_model.learning.fast import FastEngine
-from vplab_model.learning.images import Canvas, Task, shifted
+from vplab_model.learning.engines import fast
+from vplab_model.learning.engines.convolution import Convolution
+from vplab_model.learning.engines.fast import FastEngine
+from vplab_model.learning.engines.still import StillEngine
+from vplab_model.learning.images import Batches, Canvas, shifted
 from vplab_model.learning.network import PlainEngine, TwoStream
 from vplab_model.learning.settings import NetworkSettings
-from vplab_model.learning.still import StillEngine
 from vplab_model.learning.training import Learner
 
 from vplab.presets import PRESETS
@@ -69,7 +69,7 @@ def test_on_real_weights_and_gabors_where_channels_get_windows_of_their_own(weig
     network = TwoStream(backbone, NetworkSettings()).double()
     network.readout.data.normal_(generator=torch.Generator().manual_seed(0))
     design = ShortStudy.model_validate(PRESETS["paper"])
-    task = Task(Canvas(design, NetworkSettings()), [shifted(design.stimulus, distance_deg)], offsets_deg=[-2, 1, 3])
+    task = Batches(Canvas(design, NetworkSettings()), [shifted(design.stimulus, distance_deg)], offsets_deg=[-2, 1, 3])
     patches, mix = torch.from_numpy(task.draw(np.random.default_rng(0))), torch.tensor([1, -2, 3, -1.5]).double()
     pieces = []
     monkeypatch.setattr(fast, "Convolution", lambda **plan: pieces.append(len(plan["pieces"])) or Convolution(**plan))
@@ -84,7 +84,7 @@ def test_in_float32_where_a_batch_takes_another_way_through_the_cpus_kernels(wei
     backbone.load_state_dict(safetensors.torch.load_file(weights))
     network = TwoStream(backbone, NetworkSettings())
     design = ShortStudy.model_validate(PRESETS["paper"])
-    task = Task(Canvas(design, NetworkSettings()), [design.stimulus], offsets_deg=range(1, 9))
+    task = Batches(Canvas(design, NetworkSettings()), [design.stimulus], offsets_deg=range(1, 9))
     patches = torch.from_numpy(task.draw(np.random.default_rng(0)))
     with torch.no_grad():
         got, want = (kind(network).features(patches, task.window) for kind in (FastEngine, PlainEngine))

@@ -12,8 +12,8 @@ from torch._subclasses import FakeTensorMode
 from torchvision.transforms import functional as reference
 from vplab_analysis.report.figures.invariance import photo_differences
 from vplab_analysis.report.sections.invariance import invariance_section
-from vplab_core import runs
 from vplab_core.provenance import derive_seed
+from vplab_core.storage import runs
 from vplab_model.invariance import measures
 from vplab_model.invariance.batches import Images
 from vplab_model.invariance.networks import Network, _MatrixPool, _small
@@ -125,7 +125,7 @@ def test_only_the_uncorrected_same_different_runs_are_repeated_and_they_are_labe
     monkeypatch.setattr("vplab_model.invariance.networks._coded_embedding", lambda side_px: _small(512))  # for speed
     configure(tiny, invariance={"networks": ["small", "same-different"], "embedding": "code"})
     with monkeypatch.context() as as_released:
-        as_released.setattr("vplab_core.runs.CORRECTED_EMBEDDING", {})
+        as_released.setattr("vplab_core.storage.runs.CORRECTED_EMBEDDING", {})
         tiny.invariance(jobs=1)
     assert "4 of 7 runs are done already" in cli("invariance", tiny.folder, "--jobs", 1)[1]
     labels = [invariance_section(results)[0].label for results in by_variant(tiny)]

@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 import torchvision
 from helpers import SEED, TINY_NETWORK, TWO_GROUPS, configure, lacking
-from vplab_model.learning.images import Canvas, Task
+from vplab_model.learning.images import Batches, Canvas
 from vplab_model.learning.probes import measure_layer
 from vplab_model.learning.run import LearningRun
 from vplab_model.learning.settings import NetworkSettings
@@ -38,7 +38,7 @@ def test_the_network_is_torchvisions_alexnet_with_the_authors_loss(weights, tmp_
     plain.load_state_dict(safetensors.torch.load_file(weights))
     readout = torch.zeros(9216, dtype=torch.float64, requires_grad=True)
     optimiser = torch.optim.SGD([*plain.double().parameters(), readout], lr=1e-5, momentum=0.9, weight_decay=1e-4)
-    task, rng = Task(canvas, learner.conditions, group.signed_offsets_deg), np.random.default_rng(0)
+    task, rng = Batches(canvas, learner.conditions, group.signed_offsets_deg), np.random.default_rng(0)
     for _ in range(3):
         images = torch.full((5, 3, 224, 224), 127.0, dtype=torch.float64)
         images[..., slice(*task.window[0]), slice(*task.window[1])] = torch.from_numpy(task.draw(rng))

@@ -11,7 +11,7 @@ from rich.console import Console
 from submitit.core.job_environment import SignalHandler
 from submitit.core.utils import DelayedSubmission, JobPaths
 from submitit.slurm.slurm import SlurmJobEnvironment
-from vplab_core import runs
+from vplab_core.storage import runs
 from vplab_model.learning.training import Learner
 from vplab_model.settings import ComputeSettings
 from vplab_model.status import run_folders, run_status

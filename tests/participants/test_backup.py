@@ -7,7 +7,7 @@ import types
 
 import pytest
 from helpers import configure, copy_of, hold, journal_path, person, snapshot
-from vplab_core import files
+from vplab_core.storage import files
 
 from vplab import Study
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from helpers import beh, edits, mutate, snapshot
 from hypothesis import given
-from vplab_participants import journal
+from vplab_participants.journals import journal
 
 from vplab import UserError
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import scipy.io
 from helpers import SEED, beh, journal_path, snapshot
-from vplab_participants import journal
+from vplab_participants.journals import journal
 
 from vplab import Study, UserError
 

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 from helpers import edits, mutate
 from hypothesis import given
-from vplab_participants import journal
+from vplab_participants.journals import journal
 
 from vplab import UserError
 

@@ -8,7 +8,7 @@ import pytest
 from helpers import SHORT, beh, configure, lacking, person, snapshot
 from scipy import stats
 from vplab_course.criterion import Criterion, Tally, Trained, decide
-from vplab_participants import entries
+from vplab_participants.journals import entries
 from vplab_participants.pay import PaySettings
 
 from vplab import Study, UserError

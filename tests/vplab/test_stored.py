@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from helpers import ANSWERED, snapshot
-from vplab_core.tables import jsonable
+from vplab_core.storage.tables import jsonable
 
 from vplab import Study, UserError
 

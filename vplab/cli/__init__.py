@@ -4,7 +4,7 @@ import os
 import sys
 
 from vplab_core.errors import RunsFailed, UserError
-from vplab_core.terminal import allow_any_text
+from vplab_core.system.terminal import allow_any_text
 
 # Importing these adds their commands, in this order.
 from vplab.cli import people, booth, networks, results, stats  # noqa: F401  # isort: skip

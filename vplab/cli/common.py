@@ -91,7 +91,7 @@ def show(table: "pd.DataFrame", digits: int = 3) -> None:
 
 def show_result(result: Mapping[str, Any], as_json: bool) -> None:
     """Print named figures and tables, for people or as JSON."""
-    from vplab_core.tables import jsonable
+    from vplab_core.storage.tables import jsonable
 
     if as_json:
         print(json.dumps(jsonable(result), indent=1))

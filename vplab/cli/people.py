@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 from vplab_core.errors import UserError
-from vplab_core.terminal import expand_patterns, someone_can_type
+from vplab_core.system.terminal import expand_patterns, someone_can_type
 
 import vplab
 from vplab.cli.common import Decimal, Folder, LevelScale, Participant, Worksheet, app, open_study, show

@@ -40,7 +40,7 @@ def _read(
 ) -> "pd.DataFrame":
     """Read columns of numbers and of labels, and the others as text. `optional` and `gaps` allow empty cells."""
     import pandas as pd
-    from vplab_core.sheets import read_sheet
+    from vplab_core.spreadsheets.sheets import read_sheet
 
     names = [name for name in labels if name]
     sheet = read_sheet(source[0], [*numbers, *names], decimal=source[1], worksheet=source[2])

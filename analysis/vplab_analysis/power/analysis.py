@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import stats
 from vplab_core import limits
 from vplab_core.errors import UserError
-from vplab_core.memory import collector_paused
 from vplab_core.provenance import derive_seed
+from vplab_core.system.memory import collector_paused
 from vplab_course.forms.form import Form
 from vplab_course.forms.short import ShortForm
 from vplab_course.groups import Group

@@ -6,17 +6,17 @@ import random
 from typing import NamedTuple
 
 import numpy as np
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 from vplab_core.provenance import derive_seed
 from vplab_course.criterion import Tally, Trained, decide
 from vplab_course.forms.form import Example
-from vplab_course.planted import Learner, Planted
+from vplab_course.planted import Planted, PlantedPerson
 from vplab_course.procedures.procedure import Adaptive, pooled
 from vplab_course.stages import Course, Stage
 from vplab_course.task import Task
 
 from vplab_analysis.scores.measures import Measured
-from vplab_analysis.statistics.values import Array
 
 _MOST_RECRUITS = 200  # for each place
 _GRID_LOG10 = 0.1
@@ -44,7 +44,7 @@ class Recruiter:
             for _, _, course in examples
         ]
 
-    def _measure(self, learner: Learner, stage: Stage, task: Task, rng: np.random.Generator) -> Measured:
+    def _measure(self, learner: PlantedPerson, stage: Stage, task: Task, rng: np.random.Generator) -> Measured:
         alpha, threshold, tally = self._planted.threshold_of(learner, stage, task), math.nan, Tally(0, 0)
         if isinstance(task.procedure, Adaptive):
             met = any(task.name in earlier.tasks for earlier in learner.past)
@@ -72,7 +72,7 @@ class Recruiter:
 
     def _person(self, place: int, rng: np.random.Generator) -> Recruit:
         (group, _, course), past = self._examples[place], list[Stage]()
-        learner, measures, training, hours = Learner(course, group, int(rng.integers(2**62)), past), [], [], 0.0
+        learner, measures, training, hours = PlantedPerson(course, group, int(rng.integers(2**62)), past), [], [], 0.0
         for stage in course.taken:
             sessions, tasks, then = list[Trained](), course.tasks_of(stage), "training"
             for _ in range(stage.most_sessions):

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 from vplab_course.forms.design import Design
 from vplab_course.indices import learning_index, specificity_index
@@ -20,7 +21,6 @@ from vplab_analysis.scores.changes import Change, changes_of, roles_in
 from vplab_analysis.statistics.anova import Factorial
 from vplab_analysis.statistics.estimates import of_mean
 from vplab_analysis.statistics.permutation import permutation_test
-from vplab_analysis.statistics.values import Array
 
 Study = Mapping[str, Sequence[Recruit]]
 """Everyone who was run, by group and in order."""

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import get_args
 
 import pandas as pd
-from vplab_core import runs
 from vplab_core.errors import listed
+from vplab_core.storage import runs
 from vplab_course.forms.design import Design
 from vplab_course.forms.form import Form
 from vplab_course.groups import Group, Groups
-from vplab_participants.entries import Source
+from vplab_participants.journals.entries import Source
 
 from vplab_analysis.models import ModelVariant
 from vplab_analysis.report.page import Section

@@ -13,11 +13,11 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 from vplab_core.errors import UserError
-from vplab_core.files import failure_of, read_record, write_atomic
-from vplab_core.memory import collector_paused
 from vplab_core.provenance import timestamp, versions
-from vplab_core.tables import jsonable, write_table
-from vplab_core.workers import Helpers
+from vplab_core.storage.files import failure_of, read_record, write_atomic
+from vplab_core.storage.tables import jsonable, write_table
+from vplab_core.system.memory import collector_paused
+from vplab_core.system.workers import Helpers
 
 from vplab_analysis.report.figures import plots
 from vplab_analysis.report.page import Draw, Section

@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from vplab_core.files import natural_key
+from vplab_core.arrays import Array
+from vplab_core.storage.files import natural_key
 from vplab_course.procedures.procedure import Adaptive
 from vplab_course.procedures.staircase import Staircase
 from vplab_course.task import Measure, Task
 from vplab_course.trial import Outcome
-from vplab_participants.entries import Reported, RunHeader
-from vplab_participants.records import Person
+from vplab_participants.journals.entries import Reported, RunHeader
+from vplab_participants.journals.records import Person
 from vplab_participants.scoring import SessionScore, counted_scores
 
 from vplab_analysis.scores import staircases
 from vplab_analysis.scores.staircases import Run
-from vplab_analysis.statistics.values import Array
 
 
 class Method(StrEnum):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from vplab_core.arrays import Array
 from vplab_course.stages import Stage
 
 from vplab_analysis.scores.cells import Cell, Key, Method
@@ -13,7 +14,6 @@ from vplab_analysis.scores.staircases import Run
 from vplab_analysis.scores.wide import Row
 from vplab_analysis.statistics.bias import fit_bias
 from vplab_analysis.statistics.curves import fit_curve
-from vplab_analysis.statistics.values import Array
 
 _MOST_LEVELS = 41
 _BIN_LOG10 = 0.05

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from vplab_core.memory import collector_paused
+from vplab_core.system.memory import collector_paused
 from vplab_course.forms.form import Plan
 from vplab_course.groups import Row as CounterbalanceRow
 from vplab_course.groups import describe_row
 from vplab_course.stages import Stage
 from vplab_course.trial import ANSWERED
-from vplab_participants.entries import AttemptRow, Began, Calibrated, Overruled, Source
+from vplab_participants.journals.entries import AttemptRow, Began, Calibrated, Overruled, Source
+from vplab_participants.journals.records import Person
 from vplab_participants.progression import next_session
-from vplab_participants.records import Person
 from vplab_participants.scoring import SessionScore, counted_scores, outlier_threshold_of, score_sessions
 
 from vplab_analysis.scores import details, wide

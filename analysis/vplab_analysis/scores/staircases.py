@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
+from vplab_core.arrays import Array
 from vplab_course.procedures.procedure import Threshold
 from vplab_course.procedures.staircase import DISCARD, Reversal, threshold_of
-
-from vplab_analysis.statistics.values import Array
 
 _WINDOW = 8
 _SURE_Z = 4

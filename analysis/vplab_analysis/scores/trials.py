@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from vplab_course.trial import Outcome
 from vplab_participants.columns import column_of
-from vplab_participants.records import Person
+from vplab_participants.journals.records import Person
 from vplab_participants.scoring import score_sessions
 
 _TRIAL_COLUMNS = (

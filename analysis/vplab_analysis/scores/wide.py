@@ -9,8 +9,8 @@ from vplab_core.provenance import derive_seed
 from vplab_course.criterion import Tally
 from vplab_course.indices import learning_index, specificity_index
 from vplab_course.procedures.procedure import pooled
-from vplab_participants.entries import RunHeader
-from vplab_participants.records import Person
+from vplab_participants.journals.entries import RunHeader
+from vplab_participants.journals.records import Person
 from vplab_participants.scoring import SessionScore
 
 from vplab_analysis.scores.cells import Key

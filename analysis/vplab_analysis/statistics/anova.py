@@ -15,10 +15,11 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import linalg, special
 from vplab_core import limits
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError, choose
 
 from vplab_analysis.statistics.effects import holm
-from vplab_analysis.statistics.values import Array, varies
+from vplab_analysis.statistics.values import varies
 
 Term = tuple[int, ...]
 Codes = NDArray[np.int64]

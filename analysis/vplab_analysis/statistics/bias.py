@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, special
-
-from vplab_analysis.statistics.values import Array
+from vplab_core.arrays import Array
 
 
 class Bias(NamedTuple):

@@ -5,11 +5,12 @@ import math
 import numpy as np
 import pandas as pd
 from scipy import special
+from vplab_core.arrays import Array
 from vplab_core.errors import listed
-from vplab_core.names import ID_NAMES, MISSING_WORDS, SUMMARY_WORDS, plain_name
+from vplab_core.spreadsheets.names import ID_NAMES, MISSING_WORDS, SUMMARY_WORDS, plain_name
 
 from vplab_analysis.statistics.anova import Factorial
-from vplab_analysis.statistics.values import Array, varies
+from vplab_analysis.statistics.values import varies
 
 _ALPHA = 0.05
 _SPREAD_RATIO = 2.5

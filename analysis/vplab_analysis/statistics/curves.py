@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
-
-from vplab_analysis.statistics.values import Array
+from vplab_core.arrays import Array
 
 PERCENT_CORRECT = 75
 LAPSE = 0.005

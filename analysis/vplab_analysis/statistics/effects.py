@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 from scipy import optimize, special, stats
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError, choose
 
-from vplab_analysis.statistics.values import Array, varies
+from vplab_analysis.statistics.values import varies
 
 
 @dataclass(frozen=True)

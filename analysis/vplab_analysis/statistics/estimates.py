@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
+from vplab_core.arrays import Array
 
-from vplab_analysis.statistics.values import Array, varies
+from vplab_analysis.statistics.values import varies
 
 _STEP = 1e-6
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import pandas as pd
 from vplab_core import limits
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError, listed
 
 from vplab_analysis.statistics import values
 from vplab_analysis.statistics.anova import Factorial
 from vplab_analysis.statistics.cautions import label_cautions, row_cautions, summary_cautions
-from vplab_analysis.statistics.values import Array
 
 _NAME = r"\s*(?:`[^`*:+]+`|[^\W\d][\w.]*)\s*"
 _PRODUCT = rf"{_NAME}(?:\*{_NAME})*"

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError
-
-from vplab_analysis.statistics.values import Array
 
 EXACT_UP_TO = 32
 RESAMPLES = 19_999

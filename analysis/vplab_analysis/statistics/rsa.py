@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 
-from vplab_analysis.statistics.values import Array, varies
+from vplab_analysis.statistics.values import varies
 
 _MOST_GROUPS = 8
 

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import pandas as pd
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError, listed
 
 from vplab_analysis.statistics.formula import Formula, model_table
-from vplab_analysis.statistics.values import Array
 
 
 class Samples(NamedTuple):

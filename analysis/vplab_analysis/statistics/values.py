@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError, choose
-from vplab_core.names import same_number
+from vplab_core.spreadsheets.names import same_number
 
 if TYPE_CHECKING:  # the processes that only score people need no pandas
     import pandas as pd
-
-Array = NDArray[np.float64]
 
 
 def finite(values: ArrayLike, name: str = "the values", *, gaps: bool = False) -> Array:

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import optimize, special
 from vplab_core import limits
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError
-
-from vplab_analysis.statistics.values import Array
 
 _FREE_LAPSE = (0.0, 0.06)
 _BETTER = 1e-6  # in log likelihood

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from vplab_core.provenance import fingerprint
 
-from vplab_course.forms.protocol import Protocol
+from vplab_course.forms.protocol import ShortProtocol
 from vplab_course.groups import AnyGroup, Group, Groups, Row
 from vplab_course.planted import Planted
 from vplab_course.stages import Course
@@ -18,7 +18,7 @@ class Plan(NamedTuple):
     """A person's course, and how it is stored."""
 
     course: Course
-    short: Protocol | None
+    short: ShortProtocol | None
     """The short form that it was expanded from. That is stored in its place, which keeps the files at format 1."""
 
 

@@ -70,7 +70,7 @@ class CourseSettings(Criterion):
         return self
 
 
-class Protocol(Settings):
+class ShortProtocol(Settings):
     """The settings that are stored with a person's first session and hold for all their others."""
 
     design: Design
@@ -80,7 +80,7 @@ class Protocol(Settings):
     course: CourseSettings
 
 
-def expand(protocol: Protocol, reference_deg: float) -> Course:
+def expand(protocol: ShortProtocol, reference_deg: float) -> Course:
     """Return the course that the short form stands for. Each stage has one task, which has the stage's name."""
     course, blocks = protocol.course, protocol.schedule.blocks
     criterion = Criterion(**course.model_dump(include=set(Criterion.model_fields)))
@@ -102,7 +102,7 @@ def expand(protocol: Protocol, reference_deg: float) -> Course:
     return Course(stages=tuple(stages), tasks=tuple(tasks), outlier_threshold=course.outlier_threshold)
 
 
-def _task(protocol: Protocol, name: str, change: dict[str, Value], reference_deg: float) -> Task:
+def _task(protocol: ShortProtocol, name: str, change: dict[str, Value], reference_deg: float) -> Task:
     design, schedule, (group,) = protocol.design, protocol.schedule, protocol.design.groups
     base = design.stimulus
     return Task(

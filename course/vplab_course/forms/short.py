@@ -8,7 +8,7 @@ from vplab_core.errors import suggest
 
 from vplab_course.forms.design import Design, TiltGroup
 from vplab_course.forms.form import Form, Plan
-from vplab_course.forms.protocol import CourseSettings, PaperTrial, Protocol, ScheduleSettings, expand
+from vplab_course.forms.protocol import CourseSettings, PaperTrial, ScheduleSettings, ShortProtocol, expand
 from vplab_course.groups import Row
 from vplab_course.planted import PlantedAccuracy
 
@@ -54,5 +54,5 @@ class ShortForm(Design, Form[TiltGroup]):
     def plan(self, group: str, row: Row, reference_deg: float) -> Plan:
         """Return the course of a person, from what their enrolment gave them."""
         design = Design.model_validate(self.design_data(self.group(group)))
-        protocol = Protocol(design=design, schedule=self.schedule, trial=self.trial, course=self.course)
+        protocol = ShortProtocol(design=design, schedule=self.schedule, trial=self.trial, course=self.course)
         return Plan(expand(protocol, reference_deg), protocol)

@@ -5,12 +5,11 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field, model_validator
+from vplab_core.arrays import Array
 
 from vplab_course.procedures.procedure import Adaptive, Level, Threshold, weibull_percent
 
-Array = NDArray[np.float64]
 _GRID_LOG10 = 0.05  # one decibel
 _TINY = 1e-300
 

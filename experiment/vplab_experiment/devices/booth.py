@@ -8,9 +8,9 @@ from typing import NamedTuple, Protocol
 from vplab_course.attempts import Attempt
 from vplab_course.task import Task
 from vplab_course.trial import Phase, Scene
-from vplab_participants.entries import AttemptRow, Calibrated, ResponseClock, Tone
+from vplab_participants.journals.entries import AttemptRow, Calibrated, ResponseClock, Tone
 
-Sample = tuple[float, float, float, float, float, float, float, float]
+GazeSample = tuple[float, float, float, float, float, float, float, float]
 """One sample with the fields of `SAMPLE_FIELDS`. Its time is on the display's clock, and NaN is missing."""
 SAMPLE_FIELDS = (
     *("time_s", "left_x_deg", "left_y_deg", "right_x_deg", "right_y_deg"),
@@ -89,7 +89,7 @@ class Gaze(Protocol):
     def mark(self, phase: Phase, onset_s: float) -> None:
         """Take note that a phase has just begun."""
 
-    def read(self) -> list[Sample]:
+    def read(self) -> list[GazeSample]:
         """Return every sample since the last call, in order."""
 
     def end(self, row: AttemptRow) -> None:

@@ -3,9 +3,9 @@
 import uuid
 from collections.abc import Callable
 
-from vplab_core.files import checksum
-from vplab_participants.entries import EdfFetched, EdfOpened
-from vplab_participants.records import Session
+from vplab_core.storage.files import checksum
+from vplab_participants.journals.entries import EdfFetched, EdfOpened
+from vplab_participants.journals.records import Session
 
 from vplab_experiment.devices.booth import Tracker, TrackerError
 

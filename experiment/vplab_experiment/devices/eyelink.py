@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from vplab_core.errors import UserError, require_extra
-from vplab_core.files import replacing
+from vplab_core.storage.files import replacing
 from vplab_course.attempts import Attempt
 from vplab_course.trial import Phase
 from vplab_participants.columns import values_by_column
-from vplab_participants.entries import AttemptRow, Calibrated
+from vplab_participants.journals.entries import AttemptRow, Calibrated
 
-from vplab_experiment.devices.booth import Clock, Sample, TrackerError
+from vplab_experiment.devices.booth import Clock, GazeSample, TrackerError
 from vplab_experiment.devices.window import Window
 from vplab_experiment.rig import RigSettings
 
@@ -237,7 +237,7 @@ class EyeLink:
             if kind == _SAMPLE:
                 yield self._link.getFloatData()
 
-    def read(self) -> list[Sample]:
+    def read(self) -> list[GazeSample]:
         """Return every sample since the last call."""
         link, samples = self._link, []
         with _guarded("reading gaze"):

@@ -4,7 +4,7 @@ import functools
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from vplab_core.checks import Finding
+from vplab_core.checks import CheckResult
 from vplab_core.errors import UserError, require_extra
 
 from vplab_experiment.check import check_gaze, check_size, judge_timing, measure_flips
@@ -25,7 +25,7 @@ class Hardware:
     rig: RigSettings
     needs: Needs
     stack: ExitStack
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[CheckResult] = field(default_factory=list)
 
     def speaker(self) -> Speaker:
         """Open the sound device, if there are tones. If that fails, there is a finding and silence."""
@@ -35,10 +35,10 @@ class Hardware:
         try:
             speaker = Loudspeaker(self.rig.sound, self.needs.tone_s)
         except UserError as error:
-            self.findings.append(Finding("sound", False, str(error)))
+            self.findings.append(CheckResult("sound", False, str(error)))
             return Silence()
         self.stack.callback(speaker.close)
-        self.findings.append(Finding("sound", True, "The device is open."))
+        self.findings.append(CheckResult("sound", True, "The device is open."))
         return speaker
 
     def window(self, *, measure: bool) -> Window:
@@ -62,7 +62,7 @@ class Hardware:
         detail = "Presses are timed by the system's key queue."
         if not queue.available:
             detail = "Presses are timed to the frame, for Psychtoolbox's key queue is not available."
-        self.findings.append(Finding("keys", True, detail))
+        self.findings.append(CheckResult("keys", True, detail))
         return window.keyboard
 
     def tracker(self, window: Window, *, eye: str) -> eyelink.EyeLink:
@@ -76,6 +76,6 @@ class Hardware:
             raise UserError(
                 f"The tracker: {error}. Check the cable, the Host PC and tracker.address in rig.toml."
             ) from error
-        self.findings.append(Finding("tracker", True, f"Connected to {self.rig.tracker.address}."))
+        self.findings.append(CheckResult("tracker", True, f"Connected to {self.rig.tracker.address}."))
         self.findings.append(check_gaze(tracker, window, self.rig.tracker.rate_hz, eye))
         return tracker

@@ -13,7 +13,7 @@ from typing import Any
 
 from vplab_course.attempts import Attempt
 from vplab_course.trial import Phase
-from vplab_participants.entries import ResponseClock
+from vplab_participants.journals.entries import ResponseClock
 
 from vplab_experiment.devices.booth import Clock, Press
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from vplab_core.errors import UserError
-from vplab_participants.entries import Tone
+from vplab_participants.journals.entries import Tone
 
 from vplab_experiment.rig import SoundSettings
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 
 from vplab_core.provenance import derive_seed
 from vplab_course.attempts import Attempt
-from vplab_course.planted import Observer, Reply
+from vplab_course.planted import PlantedObserver, Reply
 from vplab_course.task import Task
 from vplab_course.trial import Phase, Scene, TrialSettings
-from vplab_participants.entries import AttemptRow, Tone
+from vplab_participants.journals.entries import AttemptRow, Tone
 
-from vplab_experiment.devices.booth import Booth, Clock, Flip, Press, Sample
+from vplab_experiment.devices.booth import Booth, Clock, Flip, GazeSample, Press
 
 _BLINK_S, _GLANCE_S = 0.15, 0.25
 
@@ -61,7 +61,7 @@ class Silence:
 class SimulatedKeys:
     """Presses the key that an observer chooses."""
 
-    def __init__(self, clock: Clock, observer: Observer) -> None:
+    def __init__(self, clock: Clock, observer: PlantedObserver) -> None:
         self._clock, self._observer = clock, observer
         self._trial = TrialSettings()
         self._reply: Reply | None = None
@@ -96,7 +96,7 @@ class SimulatedKeys:
 class SimulatedGaze:
     """Fixates, now and then blinks or glances away, and if the answer is by gaze, jumps to the observer's choice."""
 
-    def __init__(self, clock: Clock, observer: Observer, rate_hz: float) -> None:
+    def __init__(self, clock: Clock, observer: PlantedObserver, rate_hz: float) -> None:
         self._clock, self._observer, self._rate = clock, observer, rate_hz
         self._moves: dict[Phase, list[tuple[float, float, float]]] = {}
         self._ahead: list[tuple[float, float, float]] = []
@@ -130,9 +130,9 @@ class SimulatedGaze:
         if phase in self._moves:
             self._ahead = sorted([*self._ahead, *((onset_s + after, x, y) for after, x, y in self._moves[phase])])
 
-    def read(self) -> list[Sample]:
+    def read(self) -> list[GazeSample]:
         """Return the samples up to now."""
-        samples: list[Sample] = []
+        samples: list[GazeSample] = []
         now, origin, period = self._clock.now(), self._origin, 1 / self._rate
         while origin + self._count * period < now:
             until = min(self._ahead[0][0], now) if self._ahead else now
@@ -150,7 +150,9 @@ class SimulatedGaze:
         """There is no recording to stop."""
 
 
-def virtual_booth(observer: Observer, *, refresh_hz: float, gaze_rate_hz: float, speed: float | None = None) -> Booth:
+def virtual_booth(
+    observer: PlantedObserver, *, refresh_hz: float, gaze_rate_hz: float, speed: float | None = None
+) -> Booth:
     """Return the virtual rig with a simulated observer in it."""
     display = VirtualDisplay(refresh_hz, speed)
     gaze, keys = SimulatedGaze(display, observer, gaze_rate_hz), SimulatedKeys(display, observer)

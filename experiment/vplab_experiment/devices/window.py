@@ -12,9 +12,9 @@ from vplab_core.errors import UserError
 from vplab_course.attempts import Attempt
 from vplab_course.task import Task
 from vplab_course.trial import INTERVALS, Phase, Scene, TrialSettings
-from vplab_participants.entries import AttemptRow
+from vplab_participants.journals.entries import AttemptRow
 
-from vplab_experiment.devices.booth import Flip, Sample
+from vplab_experiment.devices.booth import Flip, GazeSample
 from vplab_experiment.devices.keyboard import Keyboard
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.examples import examples
@@ -297,7 +297,7 @@ class MouseGaze:
     def mark(self, phase: Phase, onset_s: float) -> None:
         """There is no recording to mark."""
 
-    def read(self) -> list[Sample]:
+    def read(self) -> list[GazeSample]:
         """Return one sample, the same for both eyes."""
         x_px, y_px = self._mouse.getPos()
         x, y = self._window.screen.to_deg((float(x_px), float(y_px)))

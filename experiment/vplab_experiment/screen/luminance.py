@@ -8,10 +8,11 @@ import numpy as np
 import tomlkit
 from numpy.typing import ArrayLike, NDArray
 from vplab_core import limits
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError
-from vplab_core.files import read_text, write_atomic
 from vplab_core.provenance import timestamp
-from vplab_core.sheets import read_sheet
+from vplab_core.spreadsheets.sheets import read_sheet
+from vplab_core.storage.files import read_text, write_atomic
 from vplab_stimuli.gabor import Gabor
 from vplab_stimuli.stimulus import Frame, Stimulus
 
@@ -49,7 +50,7 @@ class Palette:
         from scipy.interpolate import PchipInterpolator
 
         self.settings = settings
-        self.tables: dict[str, NDArray[np.float64]] = {}
+        self.tables: dict[str, Array] = {}
         for channel in CHANNELS:
             levels, readings = np.array(getattr(settings, channel) or [(0, 0), (255, _NOMINAL_PEAKS[channel])]).T
             # Interpolated on an axis on which a usual screen is a straight line, and never falling.

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from vplab_core.memory import collector_paused
+from vplab_core.system.memory import collector_paused
 from vplab_course.attempts import Attempt
 from vplab_course.trial import INTERVALS, Feedback, Outcome, Phase, Scene, Step, to_frames
-from vplab_participants.entries import AttemptRow, Tone
+from vplab_participants.journals.entries import AttemptRow, Tone
 
-from vplab_experiment.devices.booth import AnswerKeys, Booth, Gaze, Press, Sample, TrackerError
+from vplab_experiment.devices.booth import AnswerKeys, Booth, Gaze, GazeSample, Press, TrackerError
 from vplab_experiment.trials.judge import HELD, Judge
 
 _LINK_DELAY_S = 0.1  # samples arrive a little after their time
@@ -34,11 +34,11 @@ class AttemptRun:
         self._keys = booth.keys if trial.answer == "keys" else None
         self._inputs: list[Gaze | AnswerKeys] = [device for device in (self._gaze, self._keys) if device]
         self._press: Press | None = None
-        self._samples: list[Sample] = []
+        self._samples: list[GazeSample] = []
         self._onsets: dict[Phase, float] = {}
         self._dropped = 0
 
-    def run(self, streak: int, save: Callable[[AttemptRow, list[Sample] | None], None]) -> AttemptRow:
+    def run(self, streak: int, save: Callable[[AttemptRow, list[GazeSample] | None], None]) -> AttemptRow:
         """Run, and return the row. Once there is a verdict it is saved, whatever happens next."""
         booth, fault = self._booth, None
         clipped = booth.display.load(self._attempt)

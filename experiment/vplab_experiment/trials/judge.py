@@ -11,7 +11,7 @@ from typing import Final, Literal, NamedTuple
 
 from vplab_course.trial import Outcome, Phase, Side, TrialSettings
 
-from vplab_experiment.devices.booth import Sample
+from vplab_experiment.devices.booth import GazeSample
 
 HELD: Final = "held"
 """The verdict where the answer is by key, and fixation was kept until the go signal."""
@@ -60,7 +60,7 @@ class Judge:
         if phase is Phase.GO:
             self._go = onset_s
 
-    def feed(self, samples: Iterable[Sample]) -> None:
+    def feed(self, samples: Iterable[GazeSample]) -> None:
         """Take the next samples. Those after the verdict are ignored."""
         start, stimulus, go = self._start, self._stimulus, self._go
         radius, eye = self._settings.fixation_window_deg / 2, self._eye

@@ -12,10 +12,10 @@ from vplab_course.attempts import SessionState
 from vplab_course.schedule import PRACTICE_BLOCK
 from vplab_course.task import Task
 from vplab_course.trial import Phase
-from vplab_participants.entries import AttemptRow
-from vplab_participants.records import Session
+from vplab_participants.journals.entries import AttemptRow
+from vplab_participants.journals.records import Session
 
-from vplab_experiment.devices.booth import Sample
+from vplab_experiment.devices.booth import GazeSample
 
 _GAZE_SAMPLES = 200  # enough for a median
 
@@ -80,7 +80,7 @@ def _eye(name: str, points: Sequence[tuple[float, float]]) -> str:
     return f"{name} eye {place} (seen {len(seen) / len(points):.0%})"
 
 
-def _gaze(row: AttemptRow, samples: Sequence[Sample]) -> str:
+def _gaze(row: AttemptRow, samples: Sequence[GazeSample]) -> str:
     """Say where each eye rested from the fixation point's onset to the go signal, or to the abort."""
     start, end = row.onsets.get(Phase.FIXATION, 0), row.onsets.get(Phase.GO, math.inf)
     some = samples[:: len(samples) // _GAZE_SAMPLES + 1]
@@ -89,7 +89,7 @@ def _gaze(row: AttemptRow, samples: Sequence[Sample]) -> str:
 
 
 def progress(
-    state: SessionState, row: AttemptRow, samples: Sequence[Sample] | None, *, trial_s: float, dropped_frames: int
+    state: SessionState, row: AttemptRow, samples: Sequence[GazeSample] | None, *, trial_s: float, dropped_frames: int
 ) -> str:
     """Describe a session after an attempt. `trial_s` is the time that a trial takes, with its aborts."""
     where = "warm-up" if row.block == PRACTICE_BLOCK else f"block {row.block} of {state.schedule.slots[-1].block}"

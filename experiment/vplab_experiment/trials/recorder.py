@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 from vplab_core.errors import UserError
-from vplab_core.files import cause_of, write_atomic
-from vplab_participants import formats, journal
-from vplab_participants.entries import AttemptRow, Began, Event
-from vplab_participants.records import JOURNAL, Session, advance
+from vplab_core.storage.files import cause_of, write_atomic
+from vplab_participants.journals import formats, journal
+from vplab_participants.journals.entries import AttemptRow, Began, Event
+from vplab_participants.journals.records import JOURNAL, Session, advance
 
-from vplab_experiment.devices.booth import SAMPLE_FIELDS, Clock, Sample
+from vplab_experiment.devices.booth import SAMPLE_FIELDS, Clock, GazeSample
 
 _RESERVE_BYTES = 2_000_000
 
@@ -57,7 +57,7 @@ class Recorder:
         self.session.entries.append(entry)
         advance(self.state, entry)
 
-    def save_attempt(self, row: AttemptRow, samples: list[Sample] | None) -> None:
+    def save_attempt(self, row: AttemptRow, samples: list[GazeSample] | None) -> None:
         """Save an attempt's gaze, if it was tracked, then its row. A failure to save gaze never costs the row."""
         if self._durable and samples is not None:
             path = Path("gaze", f"trial-{row.trial:04d}_attempt-{row.attempt}_sitting-{self._sitting}.npz")
@@ -79,7 +79,7 @@ class Recorder:
             self._reserve.unlink(missing_ok=True)
 
 
-def _pack(samples: list[Sample]) -> bytes:
+def _pack(samples: list[GazeSample]) -> bytes:
     columns = np.array(samples, dtype=np.float64).reshape(-1, len(SAMPLE_FIELDS)).T
     arrays: dict[str, Any] = {
         name: values if "time" in name else values.astype(np.float32)

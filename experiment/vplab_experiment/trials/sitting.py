@@ -9,10 +9,18 @@ from vplab_course.attempts import Part
 from vplab_course.schedule import PRACTICE_BLOCK
 from vplab_course.task import Task
 from vplab_course.trial import ANSWERED, Outcome, Scene, to_frames
-from vplab_participants.entries import AttemptRow, Calibrated, EdfOpened, Paused, PracticeRepeated, Quit, Reminded
+from vplab_participants.journals.entries import (
+    AttemptRow,
+    Calibrated,
+    EdfOpened,
+    Paused,
+    PracticeRepeated,
+    Quit,
+    Reminded,
+)
 
 from vplab_experiment.devices import edfs
-from vplab_experiment.devices.booth import Booth, Sample, TrackerError
+from vplab_experiment.devices.booth import Booth, GazeSample, TrackerError
 from vplab_experiment.instructions import Instructions
 from vplab_experiment.trials.engine import AttemptRun
 from vplab_experiment.trials.operator import Operator, OperatorKeys, progress
@@ -229,7 +237,7 @@ class Sitting:
             for warning in edfs.fetch_pending(self._recorder.session, tracker, self._recorder.log):
                 self._operator.say(warning)
 
-    def _save(self, row: AttemptRow, samples: list[Sample] | None) -> None:
+    def _save(self, row: AttemptRow, samples: list[GazeSample] | None) -> None:
         """Save an attempt and tell the operator. This falls into the time between trials, where no frame counts."""
         self._recorder.save_attempt(row, samples)
         if self._operator.progress:

@@ -7,8 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
+from vplab_core.arrays import Array
 from vplab_stimuli.objects.views import ViewSet
-from vplab_stimuli.transformations import Array, draw_values, to_changes
+from vplab_stimuli.transformations import draw_values, to_changes
 
 from vplab_model.devices import upload
 

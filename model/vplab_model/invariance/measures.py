@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn import functional
+from vplab_core.arrays import Array
 from vplab_stimuli.transformations import curve_values
 
 from vplab_model.invariance.batches import Images, Indices
@@ -87,7 +88,7 @@ def invariance_curve(
     grid = curve_values(transformation, len(views.viewpoints))
     same = torch.eye(len(objects), dtype=torch.bool)
 
-    def at(name: str, points: np.typing.NDArray[np.float64]) -> Tensor:
+    def at(name: str, points: Array) -> Tensor:
         each, values = np.tile(objects, len(points)), np.repeat(points, len(objects), 0)
         parts = (slice(start, start + _BATCH) for start in range(0, len(each), _BATCH))
         found = torch.cat([_exact(features(images.at(each[part], name, values[part]))) for part in parts])

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import track
 from vplab_core.errors import UserError
 from vplab_core.provenance import fingerprint
-from vplab_core.workers import pool
+from vplab_core.system.workers import pool
 from vplab_stimuli.objects.catalogue import Catalogue, procedural_catalogue, read_catalogue
 from vplab_stimuli.objects.photos import cache_photos
 from vplab_stimuli.objects.render import Shape, cache_views, was_tried

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from vplab_core import runs
 from vplab_core.provenance import derive_seed, fingerprint
+from vplab_core.storage import runs
 from vplab_stimuli.objects.render import Shape, cache_views
 from vplab_stimuli.objects.views import VIEWPOINTS, ViewSet
 from vplab_stimuli.transformations import TRANSFORMATIONS, curve_values

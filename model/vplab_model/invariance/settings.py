@@ -10,7 +10,7 @@ from vplab_stimuli.transformations import TRANSFORMATIONS, Transformation
 PaperNetwork = Literal[
     "alexnet", "vgg11", "vgg19", "resnet18", "resnet50", "googlenet", "densenet201", "same-different"
 ]
-Network = Literal[PaperNetwork, "small", "small-same-different"]
+NetworkName = Literal[PaperNetwork, "small", "small-same-different"]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 
 _PRESETS: dict[str, dict[str, Any]] = {
@@ -50,7 +50,7 @@ class InvarianceSettings(Settings):
 
     preset: Literal["laptop", "desktop", "paper"] = "laptop"
     """Gives the settings below their values, unless they are set here. Their defaults are the laptop's."""
-    networks: tuple[Network, ...] = Field(("small",), min_length=1)
+    networks: tuple[NetworkName, ...] = Field(("small",), min_length=1)
     """The paper's are alexnet, vgg11, vgg19, resnet18, resnet50, googlenet, densenet201 and same-different.
     small and small-same-different have four blocks and suit a CPU."""
     image_px: int = Field(64, ge=32, le=limits.IMAGE_SIDE_PX)
@@ -104,7 +104,7 @@ class InvarianceSettings(Settings):
     def parts(self) -> list[Self]:
         """Fill in the preset's values for those that are not set. Networks whose values differ are returned apart."""
         whole = self._filled(_PRESETS[self.preset])
-        networks: dict[Self, list[Network]] = {}
+        networks: dict[Self, list[NetworkName]] = {}
         for network in dict.fromkeys(whole.networks):
             values = _PRESETS[self.preset] | _EXCEPTIONS.get((self.preset, network), {})
             networks.setdefault(self._filled(values), []).append(network)

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 from vplab_core.errors import UserError
-from vplab_core.files import replacing
 from vplab_core.provenance import derive_seed
+from vplab_core.storage.files import replacing
 
 from vplab_model.devices import has_bfloat16, upload
 from vplab_model.invariance.batches import Images

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from vplab_core.errors import UserError
-from vplab_core.files import checksum
-from vplab_core.own_code import import_class
+from vplab_core.storage.files import checksum
+from vplab_core.system.own_code import import_class
 
 if TYPE_CHECKING:
     from torch import nn

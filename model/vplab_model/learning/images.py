@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from vplab_core.arrays import Array
 from vplab_course.forms.design import Condition, Design
 from vplab_stimuli.gabor import SIGMAS_PER_SIZE, gabor
 from vplab_stimuli.geometry import polar
@@ -16,7 +17,7 @@ from vplab_model.learning.settings import NetworkSettings
 GREY = 127
 FULL_CONTRAST = 128
 Span = tuple[int, int]
-Window = tuple[Span, Span]
+Region = tuple[Span, Span]
 """Rows and columns, each as a start and a stop."""
 _SHIFT_DIRECTION_DEG = 225  # only a diagonal has room for 8°
 _NEARER_STEP_DEG = 0.25
@@ -57,7 +58,7 @@ class Canvas:
     def _sigma_px(self, condition: Condition) -> float:
         return self.settings.sigma_px * condition.size_deg / self.design.stimulus.size_deg
 
-    def _box(self, conditions: Sequence[Condition]) -> Window:
+    def _box(self, conditions: Sequence[Condition]) -> Region:
         """Return the box outside which the conditions and their references round to the background."""
         rows, columns = [], []
         for condition in (*conditions, *map(self.reference, conditions)):
@@ -94,7 +95,7 @@ class Canvas:
                 return Nearer(near, distance)
         return None
 
-    def window(self, conditions: Sequence[Condition]) -> Window:
+    def window(self, conditions: Sequence[Condition]) -> Region:
         """Return the part of the canvas that is not blank."""
         whole = (0, self.settings.side_px)
         return (whole, whole) if self.settings.noise_sd else self._box(conditions)
@@ -109,9 +110,7 @@ class Canvas:
         """Return a condition as the target's stream is shown it."""
         return condition.model_copy(update={"contrast": self.settings.target_gain * condition.contrast})
 
-    def draw(
-        self, window: Window, condition: Condition, offsets_deg: ArrayLike, phases_deg: ArrayLike
-    ) -> NDArray[np.float64]:
+    def draw(self, window: Region, condition: Condition, offsets_deg: ArrayLike, phases_deg: ArrayLike) -> Array:
         """Return unrounded grey levels, shaped as the broadcast offsets and phases, then rows and columns."""
         row, column = self._centre_px(condition)
         scale = self.settings.pixels_per_degree
@@ -127,12 +126,12 @@ class Canvas:
         )
 
 
-def to_levels(grey: NDArray[np.float64]) -> NDArray[np.uint8]:
+def to_levels(grey: Array) -> NDArray[np.uint8]:
     """Round to whole grey levels."""
     return np.asarray(np.rint(grey).clip(0, 255), dtype=np.uint8)
 
 
-class Task:
+class Batches:
     """Batches with each offset once in each condition, followed by the distinct references."""
 
     def __init__(self, canvas: Canvas, conditions: Sequence[Condition], offsets_deg: Sequence[float]) -> None:

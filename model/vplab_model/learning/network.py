@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from vplab_core.errors import UserError
 
-from vplab_model.learning.images import GREY, Window
+from vplab_model.learning.images import GREY, Region
 from vplab_model.learning.settings import NetworkSettings
 
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -28,13 +28,13 @@ class Maps(NamedTuple):
 class Engine(Protocol):
     """Evaluates a `TwoStream` on patches of grey levels, shaped (images, 1, rows, columns), at `window`."""
 
-    def scores(self, patches: Tensor, window: Window) -> Tensor:
+    def scores(self, patches: Tensor, window: Region) -> Tensor:
         """Return the readout's value for each image."""
 
-    def features(self, patches: Tensor, window: Window) -> Tensor:
+    def features(self, patches: Tensor, window: Region) -> Tensor:
         """Return what the readout reads, shaped as its weights but for the number of images."""
 
-    def maps(self, patches: Tensor, window: Window) -> list[Maps]:
+    def maps(self, patches: Tensor, window: Region) -> list[Maps]:
         """Return each layer's responses, after its ReLU."""
 
 
@@ -73,7 +73,7 @@ class PlainEngine:
     def __init__(self, network: TwoStream) -> None:
         self.network = network
 
-    def responses(self, patches: Tensor, window: Window) -> list[Tensor]:
+    def responses(self, patches: Tensor, window: Region) -> list[Tensor]:
         """Return each layer's whole output."""
         network = self.network
         (top, bottom), (left, right) = window
@@ -84,16 +84,16 @@ class PlainEngine:
             responses.append(layer(responses[-1]))
         return responses[1:]
 
-    def features(self, patches: Tensor, window: Window) -> Tensor:
+    def features(self, patches: Tensor, window: Region) -> Tensor:
         """Return what the readout reads."""
         output: Tensor = self.network.pool(self.responses(patches, window)[-1])
         return output
 
-    def scores(self, patches: Tensor, window: Window) -> Tensor:
+    def scores(self, patches: Tensor, window: Region) -> Tensor:
         """Return the readout's value for each image."""
         return (self.features(patches, window) * self.network.readout).sum((1, 2, 3))
 
-    def maps(self, patches: Tensor, window: Window) -> list[Maps]:
+    def maps(self, patches: Tensor, window: Region) -> list[Maps]:
         """Return each layer's responses, after its ReLU."""
         found = []
         for response in self.responses(patches, window):

@@ -3,11 +3,10 @@
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from vplab_core.arrays import Array
 
 from vplab_model.invariance.indices import adjusted_invariance
 
-Array = NDArray[np.float64]
 _CONSTANT = 1e-10  # a map is constant if its variance is below this share of its power
 _SENSITIVE = 1e-6  # above the rounding error of a sum of |1 − r|
 

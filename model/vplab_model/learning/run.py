@@ -15,7 +15,7 @@ from vplab_course.forms.design import TiltGroup
 from vplab_course.indices import learning_index, specificity_index
 
 from vplab_model.learning.backbones import BUILT_IN
-from vplab_model.learning.fast import FastEngine
+from vplab_model.learning.engines.fast import FastEngine
 from vplab_model.learning.images import Canvas, Nearer, shifted
 from vplab_model.learning.network import TwoStream
 from vplab_model.learning.training import Learner

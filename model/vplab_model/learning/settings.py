@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 from vplab_core import limits
 from vplab_core.errors import UserError, suggest
-from vplab_core.own_code import IMPORT_PATH
 from vplab_core.settings import Settings
+from vplab_core.system.own_code import IMPORT_PATH
 
 from vplab_model.learning.backbones import BUILT_IN, Backbone, backbone_called
 

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from vplab_core.memory import keep_freed_memory
+from vplab_core.system.memory import keep_freed_memory
 from vplab_course.forms.design import Condition, TiltGroup
 
 from vplab_model.devices import upload
-from vplab_model.learning.fast import FastEngine
-from vplab_model.learning.images import Canvas, Task, to_levels
+from vplab_model.learning.engines.fast import FastEngine
+from vplab_model.learning.images import Batches, Canvas, to_levels
 from vplab_model.learning.network import Engine, PlainEngine, TwoStream
 from vplab_model.learning.probes import measure_layer
 
@@ -43,7 +43,7 @@ class Learner:
         self, conditions: Sequence[Condition], count: int, rng: np.random.Generator, *, together: int = 1
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield the logits (target, reference) and labels of `count` batches, of which `together` pass at once."""
-        task = Task(self.canvas, conditions, self.group.signed_offsets_deg)
+        task = Batches(self.canvas, conditions, self.group.signed_offsets_deg)
         labels, references = upload(task.labels, self.device), upload(task.reference_rows, self.device)
         while count:
             batches = [task.draw(rng)]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from vplab_core import limits
 from vplab_core.errors import DownloadFailed, UserError
-from vplab_core.files import write_atomic
+from vplab_core.storage.files import write_atomic
 
 from vplab_model.learning.backbones import BUILT_IN, backbone_called
 

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from vplab_core.arrays import Array
 from vplab_course.attempts import Attempt
 from vplab_course.task import DURATION, Task
 from vplab_course.trial import Feedback
@@ -34,7 +35,7 @@ class Briefing:
     pixels_per_degree: float
     examples: Frames
     """Pictures of both answers, as (variants, pairs, "more" and "less", rows, columns)."""
-    strengths: NDArray[np.float64]
+    strengths: Array
     """How plain each pair is: 1 for that of the practice, down to 1/16."""
     usual: Frames
     """The stimulus at its base value, as (variants, draws, rows, columns)."""
@@ -50,7 +51,7 @@ class Skill(Protocol):
     def noise_sd(self) -> float:
         """The SD of the internal noise in the evidence, before learning."""
 
-    def evidence(self, trials: Frames) -> NDArray[np.float64]:
+    def evidence(self, trials: Frames) -> Array:
         """Return the evidence for "more" in (trials, intervals, rows, columns): with no learning, gain or noise."""
 
     def answer(self, frames: Frames, rng: np.random.Generator) -> bool:

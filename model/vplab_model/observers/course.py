@@ -13,9 +13,9 @@ from vplab_course.attempts import Attempt
 from vplab_course.forms.form import Plan
 from vplab_course.planted import Planted
 from vplab_course.stages import Course
-from vplab_participants.entries import AttemptRow, Began, Enrolled, Event, Finished, Model
+from vplab_participants.journals.entries import AttemptRow, Began, Enrolled, Event, Finished, Model
+from vplab_participants.journals.records import Person, Session
 from vplab_participants.progression import create_session, log_decisions, next_session
-from vplab_participants.records import Person, Session
 
 from vplab_model.observers.briefing import CannotSee, Observer, Skill, View
 from vplab_model.observers.scaling import Scaling, scale

@@ -10,21 +10,21 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 from vplab_core import limits
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 from vplab_course.trial import Feedback
-from vplab_participants.entries import Model
+from vplab_participants.journals.entries import Model
 from vplab_stimuli.geometry import Point
 
 from vplab_model.devices import upload
-from vplab_model.learning.fast import FastEngine
-from vplab_model.learning.images import FULL_CONTRAST, GREY, Window
+from vplab_model.learning.engines.fast import FastEngine
+from vplab_model.learning.engines.still import StillEngine
+from vplab_model.learning.images import FULL_CONTRAST, GREY, Region
 from vplab_model.learning.network import Engine, PlainEngine, TwoStream
 from vplab_model.learning.settings import NetworkSettings
-from vplab_model.learning.still import StillEngine
 from vplab_model.learning.weights import Weights, keep_weights, load_backbone
 from vplab_model.observers.briefing import Briefing, CannotSee, Frames, Observer, View
 from vplab_model.observers.settings import NetworkObserverSettings
@@ -104,7 +104,7 @@ class NetworkObserver:
         """Return what learning has added to a field's read-out."""
         return self._readouts.setdefault(judge, torch.zeros_like(self.network.readout, requires_grad=True))
 
-    def window(self, place_deg: Point, side: int) -> Window:
+    def window(self, place_deg: Point, side: int) -> Region:
         """Return where on the canvas a task's frames lie."""
         (x, y), canvas = self._scale * (place_deg - self._middle), self.network.side_px
         top, left = round((canvas - side) / 2 - y), round((canvas - side) / 2 + x)
@@ -185,7 +185,7 @@ class _Skill:
         return by_layers / by_readout if by_readout else 0
 
     @torch.no_grad()
-    def evidence(self, trials: Frames) -> NDArray[np.float64]:
+    def evidence(self, trials: Frames) -> Array:
         return (self._differences(trials) @ self._first_readout).cpu().double().numpy()
 
     def _readout(self) -> Tensor:

@@ -9,7 +9,7 @@ from vplab_core.provenance import derive_seed, fingerprint
 from vplab_course.forms.form import Form, design_identity
 from vplab_course.groups import Group, draw_reference_deg
 from vplab_course.planted import Planted
-from vplab_participants.entries import Enrolled
+from vplab_participants.journals.entries import Enrolled
 from vplab_stimuli.own import OwnStimulus
 
 from vplab_model.observers.course import CourseRun, Theory

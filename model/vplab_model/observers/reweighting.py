@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import fft
+from vplab_core.arrays import Array
 from vplab_course.trial import Feedback
-from vplab_participants.entries import Model
+from vplab_participants.journals.entries import Model
 
 from vplab_model.observers.briefing import Briefing, CannotSee, Frames, Observer, View
 from vplab_model.observers.settings import ReweightingSettings
 
-Responses = NDArray[np.float64]
+Responses = Array
 """With (the place's bank and the shared one, orientations, frequencies) as the last three axes."""
 _ORIENTATIONS_DEG = np.arange(0, 180, 15)
 _OCTAVES = np.arange(-3, 9) / 2  # 0.35 to 16 cycles per degree
@@ -26,7 +26,7 @@ _SATURATION = 0.01  # in contrast times degrees
 _LEAST_CHANGE = 0.005  # of the responses. A smaller difference between the answers is an artefact of the pixels
 
 
-def _power_gain(distance: NDArray[np.float64], bandwidth: float) -> NDArray[np.float64]:
+def _power_gain(distance: Array, bandwidth: float) -> Array:
     """Return the square of a Gaussian whose full width at half its height is `bandwidth`."""
     return np.asarray(0.5 ** (8 * (distance / bandwidth) ** 2))
 
@@ -87,9 +87,9 @@ class Reweighting:
 
     def __init__(self, settings: ReweightingSettings) -> None:
         self.settings = settings
-        self._changes: dict[tuple[object, ...], NDArray[np.float64]] = {}
+        self._changes: dict[tuple[object, ...], Array] = {}
 
-    def learnt(self, *bank: object) -> NDArray[np.float64]:
+    def learnt(self, *bank: object) -> Array:
         """Return what learning has added to the weights of a bank, to be changed in place."""
         return self._changes.setdefault(bank, np.zeros((len(_ORIENTATIONS_DEG), len(_OCTAVES))))
 
@@ -131,7 +131,7 @@ class _Skill:
         variant = int((usual @ first.ravel() / np.linalg.norm(usual, axis=1)).argmax())
         return first - self._usual[variant], variant
 
-    def evidence(self, trials: Frames) -> NDArray[np.float64]:
+    def evidence(self, trials: Frames) -> Array:
         return np.array([np.vdot(self._first_weights, self._departure(frames)[0]) for frames in trials])
 
     def _weights(self) -> Responses:

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import optimize, special
+from vplab_core.arrays import Array
 from vplab_course.procedures.procedure import weibull_percent
 
 from vplab_model.observers.briefing import CannotSee, Skill, View
@@ -22,7 +22,7 @@ class Scaling(NamedTuple):
     """False if the stimulus's own randomness keeps the threshold above the stated one, whatever the gain."""
 
 
-def _evidence_for_right(skill: Skill, view: View, level: float, rng: np.random.Generator) -> NDArray[np.float64]:
+def _evidence_for_right(skill: Skill, view: View, level: float, rng: np.random.Generator) -> Array:
     more, variants = np.arange(_TRIALS) % 2 == 0, np.arange(_TRIALS) // 2 % len(view.task.variants)
     trials = [view.trial_at(level, int(v), rng, more=bool(m)) for v, m in zip(variants, more, strict=True)]
     evidence = skill.evidence(np.array(trials))

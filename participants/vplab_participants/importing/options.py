@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 from vplab_core.errors import UserError
-from vplab_core.sheets import Sheet
+from vplab_core.spreadsheets.sheets import Sheet
 
 
 @dataclass(frozen=True)

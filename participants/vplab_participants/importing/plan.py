@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 from vplab_core import limits
 from vplab_core.errors import UserError, choose, listed
-from vplab_core.names import same_number
+from vplab_core.spreadsheets.names import same_number
 from vplab_course.forms.form import Form
 from vplab_course.groups import Group
 
@@ -18,7 +18,7 @@ from vplab_participants.importing.options import ImportOptions
 from vplab_participants.importing.rows import FileRows
 from vplab_participants.importing.sessions import Imported, place_of
 from vplab_participants.importing.stages import Stages
-from vplab_participants.records import Person
+from vplab_participants.journals.records import Person
 
 
 @dataclass

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 from vplab_core.errors import UserError, choose, listed
-from vplab_core.names import ID_NAMES, plain_name
-from vplab_core.sheets import Sheet
+from vplab_core.spreadsheets.names import ID_NAMES, plain_name
+from vplab_core.spreadsheets.sheets import Sheet
 
 from vplab_participants.importing.options import comparable
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import pandas as pd
 from vplab_core.errors import UserError, listed
-from vplab_core.names import same_number
-from vplab_core.sheets import Sheet, read_sheet
+from vplab_core.spreadsheets.names import same_number
+from vplab_core.spreadsheets.sheets import Sheet, read_sheet
 from vplab_course.forms.design import TRAINING
 from vplab_course.forms.form import Form
 from vplab_course.groups import Group

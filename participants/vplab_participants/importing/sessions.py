@@ -12,11 +12,11 @@ from vplab_core.errors import UserError, listed
 from vplab_core.provenance import fingerprint, timestamp, versions
 from vplab_course.trial import Outcome
 
-from vplab_participants.entries import AttemptRow, Event, ImportHeader, Reported
 from vplab_participants.importing.options import ImportOptions
 from vplab_participants.importing.rows import FileRows
 from vplab_participants.importing.stages import ImportedStage, Stages, order_of
-from vplab_participants.records import Session
+from vplab_participants.journals.entries import AttemptRow, Event, ImportHeader, Reported
+from vplab_participants.journals.records import Session
 
 _TELLING_CHANGES = 10  # so many turns between right and wrong do not come in the same places by chance
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 from datetime import date
 from typing import NamedTuple
 
-from vplab_core.files import natural_key
+from vplab_core.storage.files import natural_key
 from vplab_course.forms.design import TRAINING
 from vplab_course.forms.form import Form
 from vplab_course.groups import Group
 
-from vplab_participants.entries import Place
+from vplab_participants.journals.entries import Place
 
 _WORDS = {"pre": 0, "baseline": 0, "before": 0, "post": 2, "after": 2, "retention": 3, "followup": 3, "retest": 3}
 """By their rank in a course. Training has 1."""

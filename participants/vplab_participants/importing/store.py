@@ -9,19 +9,19 @@ from typing import get_args
 import pandas as pd
 from vplab_core import limits
 from vplab_core.errors import UserError, choose
-from vplab_core.files import write_atomic
 from vplab_core.provenance import timestamp
+from vplab_core.storage.files import write_atomic
 from vplab_course.forms.form import Form
 from vplab_course.groups import Group
 from vplab_course.task import Measure
 
 from vplab_participants import bids
-from vplab_participants.entries import Enrolled, Finished, ImportedSessions, Regrouped
 from vplab_participants.importing.options import ImportOptions
 from vplab_participants.importing.plan import Addition, Planner
 from vplab_participants.importing.rows import FileRows, read_rows
 from vplab_participants.importing.sessions import unanswered
-from vplab_participants.records import JOURNAL, LOG, Person, Session
+from vplab_participants.journals.entries import Enrolled, Finished, ImportedSessions, Regrouped
+from vplab_participants.journals.records import JOURNAL, LOG, Person, Session
 from vplab_participants.register import Register
 
 _COLUMNS = (

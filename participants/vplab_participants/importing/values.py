@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 from vplab_core.errors import UserError, choose, listed
-from vplab_core.sheets import Sheet
+from vplab_core.spreadsheets.sheets import Sheet
 from vplab_course.levels import sign_cautions, to_linear
 from vplab_course.trial import Outcome
 

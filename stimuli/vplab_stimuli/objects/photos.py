@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from PIL import Image
 from vplab_core import limits
 from vplab_core.errors import UserError
-from vplab_core.files import checksum, write_atomic
 from vplab_core.provenance import fingerprint
+from vplab_core.storage.files import checksum, write_atomic
 
 from vplab_stimuli.objects.views import ViewSet, is_cached
 

@@ -12,9 +12,10 @@ import numpy as np
 import trimesh
 from numpy.typing import NDArray
 from vplab_core import limits
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError
-from vplab_core.files import checksum, write_atomic
 from vplab_core.provenance import fingerprint
+from vplab_core.storage.files import checksum, write_atomic
 
 from vplab_stimuli.objects import procedural
 from vplab_stimuli.objects.views import VIEWPOINTS, direction, is_cached
@@ -46,7 +47,7 @@ class Shape:
             digests += map(checksum, buffers)
         return fingerprint([digests, self.z_up])
 
-    def triangles(self) -> NDArray[np.float64]:
+    def triangles(self) -> Array:
         """Return the faces' corners, shaped (faces, 3, 3), with Y up, centred and scaled for the camera."""
         mesh = procedural.build(self.class_name, self.source) if isinstance(self.source, int) else _load(self.source)
         limits.check_count("faces", len(mesh.faces), limits.MESH_FACES, "Simplify the mesh.")
@@ -81,7 +82,7 @@ def require_ray_caster() -> None:
         )
 
 
-def render(triangles: NDArray[np.float64], side_px: int) -> NDArray[np.uint8]:
+def render(triangles: Array, side_px: int) -> NDArray[np.uint8]:
     """Return the 90 views, untextured on black, lit from the camera and with both sides of each face drawn."""
     from trimesh.ray.ray_pyembree import RayMeshIntersector
 

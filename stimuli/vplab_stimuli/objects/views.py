@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from vplab_core.arrays import Array
 
 VIEWPOINTS = tuple((inclination, azimuth) for inclination in range(30, 111, 10) for azimuth in range(0, 360, 36))
 BASE_VIEWPOINT = (80, 36)
 
 
-def direction(inclination_deg: float, azimuth_deg: float) -> NDArray[np.float64]:
+def direction(inclination_deg: float, azimuth_deg: float) -> Array:
     """Return the unit vector towards a camera. Y is up, and inclination 0 looks straight down."""
     tilt, turn = np.radians([inclination_deg, azimuth_deg])
     return np.array([np.sin(tilt) * np.sin(turn), np.cos(tilt), np.sin(tilt) * np.cos(turn)])

@@ -8,12 +8,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
+from vplab_core.arrays import Array
 
 from vplab_analysis.findings import CurveFinding, Finding, Quantity, improvement_of
 from vplab_analysis.report.figures import plots
 from vplab_analysis.report.figures.plots import Colours
 from vplab_analysis.statistics.curves import threshold_at
-from vplab_analysis.statistics.values import Array
 
 
 class Panel(NamedTuple):

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import pandas as pd
 from matplotlib.figure import Figure
+from vplab_core.arrays import Array
 
 from vplab_analysis.report.figures import plots
 from vplab_analysis.report.figures.plots import Colours
 from vplab_analysis.statistics.rsa import distances_between
-from vplab_analysis.statistics.values import Array
 
 
 def courses_figure(

@@ -19,9 +19,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.textpath import text_to_path
-from vplab_core.files import replacing
-
-from vplab_analysis.statistics.values import Array
+from vplab_core.arrays import Array
+from vplab_core.storage.files import replacing
 
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999933", "#555555")
 _MARKERS = "os^vDPX"

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from vplab_core import runs
 from vplab_core.errors import listed
+from vplab_core.storage import runs
 from vplab_course.task import Measure
 
 from vplab_analysis.report.page import Section

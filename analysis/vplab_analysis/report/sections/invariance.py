@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from vplab_core import runs
+from vplab_core.storage import runs
 from vplab_stimuli.transformations import TRANSFORMATIONS
 
 from vplab_analysis.report.figures import invariance as figures

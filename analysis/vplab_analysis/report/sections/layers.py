@@ -3,7 +3,7 @@
 from functools import partial
 
 import pandas as pd
-from vplab_core import runs
+from vplab_core.storage import runs
 
 from vplab_analysis.report.figures.layers import layers_figure, weight_change_figure
 from vplab_analysis.report.page import Section

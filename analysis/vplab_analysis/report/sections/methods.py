@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from vplab_core import runs
 from vplab_core.errors import counted
 from vplab_core.provenance import versions
+from vplab_core.storage import runs
 from vplab_course.forms.design import TiltGroup
 from vplab_course.procedures.quest import QuestPlus
 from vplab_course.procedures.staircase import DISCARD

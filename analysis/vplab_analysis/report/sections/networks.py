@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from vplab_core import runs
 from vplab_core.errors import UserError, counted
+from vplab_core.storage import runs
 from vplab_course.forms.design import Design
 from vplab_course.groups import Group, Groups
 

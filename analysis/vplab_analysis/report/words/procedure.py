@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from vplab_core.errors import counted, listed
-from vplab_core.files import natural_key
+from vplab_core.storage.files import natural_key
 from vplab_course.forms.design import TRAINING
 from vplab_course.procedures.staircase import Staircase
 from vplab_course.stages import Stage

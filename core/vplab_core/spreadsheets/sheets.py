@@ -1,0 +1,232 @@
+"""The tables that users bring: CSV, TSV, xlsx and .mat, as people and their programs really save them."""
+
+import csv
+import io
+import itertools
+import statistics
+import warnings
+import zipfile
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from vplab_core import limits
+from vplab_core.errors import UserError, choose, suggest
+from vplab_core.spreadsheets.matlab import matlab_rows
+from vplab_core.spreadsheets.names import MISSING_WORDS, SUMMARY_WORDS, plain_name, same_number
+from vplab_core.storage.files import read_text
+
+_SUMMARY_ROWS = 8
+_Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table as text. The index of `cells` holds each row's line in the file."""
+
+    path: Path
+    cells: pd.DataFrame
+    decimal: str | None
+    semicolons: bool
+
+    def matches(self, name: str) -> list[str]:
+        """Return the columns called `name`: the exact one, or else those that differ in case or punctuation."""
+        columns = [str(column) for column in self.cells.columns]
+        return [c for c in columns if c == name] or [c for c in columns if plain_name(c) == plain_name(name)]
+
+    def column(self, name: str) -> str:
+        """Return the one column called `name`."""
+        found = self.matches(name)
+        if not found:
+            raise UserError(f"{self.path} has no column '{name}'. {suggest(name, self.cells.columns)}")
+        if len(found) > 1:
+            raise UserError(f"{self.path} has {len(found)} columns called '{name}'. Rename all but one.")
+        return found[0]
+
+    def text(self, name: str) -> pd.Series:
+        """Return a column's cells."""
+        return self.cells[self.column(name)]
+
+    def blank(self, name: str) -> pd.Series:
+        """Tell which cells are empty or spell a missing value."""
+        return self.text(name).str.casefold().isin(MISSING_WORDS)
+
+    def refuse(self, name: str, faulty: pd.Series, problem: str) -> None:
+        """Refuse the table at the first cell of column `name` for which `faulty` holds."""
+        if faulty.any():
+            line, cell = next(self.text(name)[faulty].items())
+            raise UserError(f"{self.path}, line {line}, column '{name}': '{cell[:60]}' {problem}")
+
+    def categories(self, name: str) -> pd.Series:
+        """Return a column of labels. Those that differ only in case are one, spelt as they first appear."""
+        cells = self.text(name)
+        self.refuse(name, cells.str.casefold().isin(["", "n/a"]), "is missing. Fill it in or remove the row.")
+        if twins := same_number(cells.unique()):
+            self.refuse(name, cells == twins[1], f"is also written '{twins[0]}'. Spell them alike, or rename one.")
+        return cells.groupby(cells.str.casefold()).transform("first")
+
+    def numbers(self, name: str, *, required: bool = False) -> pd.Series:
+        """Return a column as floats, with NaN for a missing value. Any other text is refused."""
+        values, blank = self.numbers_or_nan(name), self.blank(name)
+        self.refuse(name, ~blank & values.isna(), "is not a finite number. Correct it or leave it empty.")
+        if required:
+            self.refuse(name, blank, "is missing. Fill it in or remove the row.")
+        return values
+
+    def numbers_or_nan(self, name: str) -> pd.Series:
+        """Return a column as floats, with NaN for all that is no finite number."""
+        text = self.text(name).str.replace("\u2212", "-").mask(self.blank(name), "nan")
+        text = text.str.replace(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?:\D|$))", "", regex=True)
+        decimal = self.decimal or self._decimal_mark(name, text)
+        thousands = "," if decimal == "." else "."
+        grouped = text.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}(?:\{thousands}\d{{3}})+(?:\{decimal}\d*)?")
+        text = text.mask(grouped, text.str.replace(thousands, "")).str.replace(decimal, ".")
+        valid = text.str.fullmatch(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+        values = pd.Series([float(cell) for cell in text.where(valid, "nan")], index=text.index, dtype=float)
+        return values.where(values.abs() < 1e100)
+
+    def _decimal_mark(self, name: str, text: pd.Series) -> str:
+        doubtful = text.str.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+        marks = set(text[~doubtful].str.extract(r"([.,])\d*(?:[eE][+-]?\d+)?$")[0].dropna())
+        remedy = "Say which is the decimal mark: --decimal comma or --decimal point."
+        # 1.204 beside 987 is probably in thousands. A spreadsheet that misread 1.200 will have cut it to 1.2.
+        beside_hundreds = bool(text.str.fullmatch(r"\d{3}").any())
+        if beside_hundreds and text.str.fullmatch(r"nan|\d{2,3}|[1-9]\d?\.\d{1,3}|[1-9]").all():
+            self.refuse(name, doubtful, f"stands beside hundreds, and could be a decimal or thousands. {remedy}")
+        if len(marks) == 1:
+            return str(marks.pop())
+        comma = text.str.contains(",")
+        if marks:
+            self.refuse(name, comma, f"has a comma, and other cells have a point. {remedy}")
+        if (comma.any() and not self.semicolons) or (self.semicolons and beside_hundreds):
+            self.refuse(name, doubtful, f"could be a decimal or thousands. {remedy}")
+        return "," if comma.any() else "."
+
+
+def read_sheet(
+    path: Path, expected: Collection[str], *, decimal: str | None = None, worksheet: str | None = None
+) -> Sheet:
+    """Read a table. Its header is the row that has most of the `expected` names; titles above it are passed over."""
+    limits.check_file(path, limits.TABLE_BYTES)
+    mark = decimal and {"point": ".", "comma": ","}[choose("decimal mark", decimal, ("point", "comma"))]
+    names = {plain_name(name) for name in expected}
+    if path.suffix.lower() == ".mat":
+        header, *body = matlab_rows(path, worksheet)
+        return Sheet(path, _body(path, (0, header), enumerate(body, 1)), ".", False)
+    if zipfile.is_zipfile(path):
+        return Sheet(path, _frame(path, _workbook_rows(path, worksheet), names), mark, False)
+    text = read_text(path, limits.TABLE_BYTES)
+    limits.check_count(f"{path}, lines", text.count("\n"), limits.TABLE_ROWS, "Split the file.")
+    delimiter = _delimiter(text[:500_000], names)
+    limits.check_count(f"{path}, cells", text.count(delimiter), limits.TABLE_CELLS, "Split the file.")
+    return Sheet(path, _frame(path, _text_rows(path, text, delimiter), names), mark, delimiter == ";")
+
+
+def _header_score(cells: list[str], names: set[str]) -> tuple[int, int]:
+    return sum(plain_name(cell) in names for cell in cells), sum(map(bool, cells))
+
+
+def _delimiter(start: str, names: set[str]) -> str:
+    lines = [line for line in start.split("\n") if line.strip()][:60] or [""]
+
+    def score(delimiter: str) -> tuple[int, int, float]:
+        rows = [line.split(delimiter) for line in lines]
+        known = max(_header_score(row, names)[0] if len(row) > 1 else 0 for row in rows)
+        return known, sum(len(row) > 1 for row in rows), statistics.median(map(len, rows))
+
+    best = max("\t;,|", key=score)
+    if score(best)[0] == 0:
+        if any(plain_name(line) in names for line in lines):
+            return "\t"  # one column, whose commas are decimal marks
+        if score(" ")[0] > 1:
+            return " "
+    return best
+
+
+def _text_rows(path: Path, text: str, delimiter: str) -> Iterator[_Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    line = 0
+    try:
+        for cells in reader:
+            # A quote that is never closed would swallow the rest of the file into one cell.
+            if reader.line_num > line + 1 and any(
+                cell.count(delimiter) >= len(cells) and "\n" in cell for cell in cells
+            ):
+                raise csv.Error("a quotation mark is not closed")
+            yield line + 1, cells
+            line = reader.line_num
+    except csv.Error as error:
+        raise UserError(f"{path}, line {line + 1}: {error}. Correct that line.") from None
+
+
+def _workbook_rows(path: Path, worksheet: str | None) -> Iterator[_Row]:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        limits.check_count(f"{path}, unpacked size in bytes", size, limits.TABLE_BYTES, "Save it as CSV.")
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # warnings are about styles
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            filled = [s.title for s in book.worksheets if any(map(any, s.iter_rows(max_row=60, values_only=True)))]
+            if worksheet is None and len(filled) > 1:
+                raise UserError(f"{path} has several worksheets ({', '.join(filled)}). Pick one with --sheet NAME.")
+            sheet = book[choose(f"worksheet in {path} called", worksheet, filled) if worksheet else filled[0]]
+            sheet.reset_dimensions()  # programs often store a wrong extent, which would cut rows off
+            for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+                limits.check_count(f"{path}, rows", line, limits.TABLE_ROWS, "Split the file.")
+                yield line, ["" if value is None else str(value) for value in values]
+    except UserError:
+        raise
+    except Exception as error:  # openpyxl raises many kinds for a broken file
+        raise UserError(f"{path} cannot be read as an xlsx workbook with data ({error}). Save it as CSV.") from error
+
+
+def _frame(path: Path, raw: Iterable[_Row], names: set[str]) -> pd.DataFrame:
+    stripped = ((line, [cell.strip(" \t\n\u00a0\ufeff\u200b") for cell in cells]) for line, cells in raw)
+    rows = ((line, cells) for line, cells in stripped if any(cells))
+    top = list(itertools.islice(rows, 60))
+    if not top:
+        raise UserError(f"{path} is empty. It needs a header row and data.")
+    scores = [_header_score(cells, names) for _, cells in top]
+    first = scores.index(max(scores))
+    return _body(path, top[first], itertools.chain(top[first + 1 :], rows))
+
+
+def _body(path: Path, top: _Row, rows: Iterable[_Row]) -> pd.DataFrame:
+    header, lines, body = top[1], [], []
+    for line, cells in rows:
+        if cells == header or (cells[0].startswith("#") and not any(cells[1:])):
+            continue  # the header again, where files were joined, or a comment
+        if any(cells[len(header) :]):
+            raise UserError(
+                f"{path}, line {line}: there are more cells than the {len(header)} of the header. "
+                "Put quotes around cells that hold the separator."
+            )
+        lines.append(line)
+        body.append(cells[: len(header)] + [""] * (len(header) - len(cells)))
+        if len(body) * len(header) > limits.TABLE_CELLS:
+            limits.check_count(f"{path}, cells", len(body) * len(header), limits.TABLE_CELLS, "Split the file.")
+    if not body:
+        raise UserError(f"{path} has no data below its header (line {top[0]}). Check the file.")
+    frame = pd.DataFrame(np.array(body, dtype=object), index=lines, columns=header, dtype=object)
+    _refuse_summaries(path, frame)
+    return frame.loc[:, frame.columns != ""]
+
+
+def _refuse_summaries(path: Path, frame: pd.DataFrame) -> None:
+    """Refuse a row such as "Mean" under the data. A word that recurs in its column is a label like any other."""
+    for _, column in frame.items():
+        last = {plain_name(cell): line for line, cell in column.tail(_SUMMARY_ROWS).items()}
+        for word in sorted(
+            last.keys() & (SUMMARY_WORDS | {"m"} if "sd" in last else SUMMARY_WORDS), key=last.__getitem__
+        ):
+            if len(frame) > 2 and (column == column[last[word]]).sum() == 1:
+                raise UserError(
+                    f"{path}, line {last[word]}: '{column[last[word]]}' seems to sum up the rows above, "
+                    "and would count "
+                    "as data. Remove it and any like it, or rename it."
+                )

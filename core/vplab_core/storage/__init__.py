@@ -1,0 +1,1 @@
+"""What vplab writes, so that a crash loses nothing."""

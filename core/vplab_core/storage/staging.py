@@ -1,0 +1,76 @@
+"""Changing many files of a folder, all or none, whenever the program is killed.
+
+New files are first written to a folder of their own. Writing the list of changes there commits them. `finish` moves
+them into place, and whoever opens the folder next calls it too.
+"""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from vplab_core.storage.files import copy_verified, locked, patiently, read_record, write_atomic, write_record
+
+_FOLDER, _LIST = ".staged", "changes.json"
+
+
+class Changes:
+    """Files to write and to remove, by their final paths."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self.written: list[str] = []
+        self.removed: list[str] = []
+
+    def _staged(self, path: Path) -> Path:
+        self.written.append(path.relative_to(self._root).as_posix())
+        return self._root / _FOLDER / str(len(self.written))
+
+    def write(self, path: Path, content: bytes) -> None:
+        """Give a file this content."""
+        write_atomic(self._staged(path), content)
+
+    def copy(self, source: Path, path: Path) -> None:
+        """Make a file a copy of another."""
+        copy_verified(source, self._staged(path))
+
+    def remove(self, path: Path) -> None:
+        """Remove a file."""
+        self.removed.append(path.relative_to(self._root).as_posix())
+
+
+def _lock(root: Path) -> Path:
+    return root / f"{_FOLDER}.lock"
+
+
+def _finish(root: Path) -> None:
+    staged = root / _FOLDER
+    if (staged / _LIST).exists():
+        changes = read_record(staged / _LIST)
+        for number, name in enumerate(changes["written"], 1):
+            if (staged / str(number)).exists():
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+                patiently((staged / str(number)).replace, root / name)
+        for name in changes["removed"]:
+            patiently((root / name).unlink, True)
+        (staged / _LIST).unlink()
+    shutil.rmtree(staged, ignore_errors=True)
+
+
+def finish(root: Path) -> None:
+    """Complete the changes of a program that was killed after it had committed them, or else discard them."""
+    if (root / _FOLDER).exists():
+        with locked(_lock(root), f"Another vplab program is merging into {root}. Let it finish.", wait_s=30):
+            _finish(root)
+
+
+@contextmanager
+def changing(root: Path) -> Iterator[Changes]:
+    """Collect changes to files below `root`, and make them all if the block ends without an error."""
+    with locked(_lock(root), f"Another vplab program is merging into {root}. Let it finish."):
+        changes = Changes(root)
+        try:
+            yield changes
+            write_record(root / _FOLDER / _LIST, {"written": changes.written, "removed": changes.removed})
+        finally:
+            _finish(root)

@@ -1,0 +1,45 @@
+"""The tables that vplab writes: UTF-8 TSV, with `n/a` for a missing value."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from vplab_core.storage.files import write_atomic
+
+MISSING = "n/a"
+_BREAKS = str.maketrans("\t\r\n", "   ")
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return repr(float(value)) if math.isfinite(value) else MISSING
+    if value is None or value == "":
+        return MISSING
+    if not isinstance(value, str):
+        return str(value).lower() if isinstance(value, bool) else str(value)
+    text = value if value.isprintable() else value.translate(_BREAKS)
+    # A spreadsheet would run such text as a formula.
+    if text.lstrip().startswith(("=", "+", "-", "@")):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if '"' in text else text
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write `columns` of each row, atomically. Every table is derived from a record, so none is synced."""
+    lines = ["\t".join(map(_cell, columns))]
+    lines += ["\t".join([_cell(row.get(column)) for column in columns]) for row in rows]
+    write_atomic(path, "\n".join(lines) + "\n", sync=False)
+
+
+def jsonable(value: Any) -> Any:
+    """Return plain data for JSON: tables become lists of rows, and undefined numbers None."""
+    if hasattr(value, "columns"):
+        value = value.to_dict("records")
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,1 @@
+"""Processes, memory, the terminal and the import of a lab's own code."""

@@ -1,0 +1,1 @@
+"""Faster ways to AlexNet's exact responses."""

@@ -1,0 +1,1 @@
+"""Joining two copies of people's records: the backup, and merging."""

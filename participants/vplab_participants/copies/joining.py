@@ -1,0 +1,173 @@
+"""What one copy of a person's folder needs, to hold all that another does. Merging and the backup both follow this."""
+
+import fnmatch
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vplab_core.errors import Damaged, UserError
+from vplab_core.storage.files import checksum
+
+from vplab_participants.journals import formats, journal, soundness
+from vplab_participants.journals.records import JOURNAL, LOG, Person, data_files
+
+
+class Conflict(UserError):
+    """Two copies cannot both be right."""
+
+
+class Diverged(Conflict):
+    """A session went on differently in each."""
+
+
+@dataclass
+class Join:
+    """The changes to one folder, with paths relative to it."""
+
+    copies: dict[Path, Path] = field(default_factory=dict)
+    """Each file's source."""
+    removals: list[Path] = field(default_factory=list)
+    log: bytes | None = None
+    """The new log."""
+    new_entries: int = 0
+    erase: bool = False
+    """Whether all but the log must go."""
+
+    def __bool__(self) -> bool:
+        """Tell whether anything changes."""
+        return bool(self.copies or self.removals or self.log or self.erase)
+
+    @property
+    def journals(self) -> list[Path]:
+        """The sessions' journals that are new or longer."""
+        return [path for path in self.copies if path.name == JOURNAL and len(path.parts) == 2]
+
+    @property
+    def removed_journals(self) -> list[Path]:
+        """Those that were replaced by none."""
+        return [path for path in self.removals if path.name == JOURNAL]
+
+
+def _join_logs(join: Join, source: Person, target: Person | None, label: str) -> None:
+    """Unite the entries in the order of their times. An erased log takes nothing from one that is not."""
+    if target and target.erased and not source.erased:
+        return
+    replaces = target is None or (source.erased and not target.erased)
+    held, offered = {} if target is None or replaces else target.entries_by_order(), source.entries_by_order()
+    join.new_entries = len(offered.keys() - held.keys())
+    enrolment = (source if target is None or replaces else target).enrolment
+    if target and target.erased:  # each erasure keeps the group and the source that its copy knew of
+        enrolment = max(target.enrolment, source.enrolment, key=lambda each: (each.source or "", each.group or ""))
+    if (
+        target
+        and not replaces
+        and not join.new_entries
+        and enrolment.model_copy(update={"id": label}) == target.enrolment
+    ):
+        return
+    if held.keys() <= offered.keys() and enrolment == source.enrolment and source.id == label:
+        join.log = (source.folder / LOG).read_bytes()
+        return
+    if enrolment.id != label:
+        enrolment = enrolment.model_copy(update={"id": label, "token": source.origin})
+    join.log = formats.log_bytes([enrolment, *(entry for _, entry in sorted((held | offered).items()))])
+
+
+def _is_sound(path: Path) -> bool:
+    try:
+        journal.read_rest(path)
+    except Damaged:
+        return False
+    return True
+
+
+def _was_replaced(path: Path, folder: Path) -> bool:
+    """Tell whether an import or a merge in another folder has set this very journal aside."""
+    found = folder.glob(f"replaced-*/{path.parent.name}/{JOURNAL}")
+    return _is_sound(path) and any(_is_sound(old) and journal.extends(old, path) for old in found)
+
+
+def _files(folder: Path) -> list[Path]:
+    """Return a folder's files, with a journal after the gaze that it names."""
+    found = (path for path in folder.rglob("*") if path.is_file() and not path.name.startswith("."))
+    return sorted(found, key=lambda path: (path.name == JOURNAL, path))
+
+
+def _same(one: Path, other: Path) -> bool:
+    return one.exists() and other.exists() and one.read_bytes() == other.read_bytes()
+
+
+def _add(join: Join, path: Path, name: Path, folder: Path) -> None:
+    """Add a file that never changes. If another has its name, one of them is damaged, and both are kept."""
+    if (folder / name).exists() and not _same(path, folder / name):
+        name = name.with_name(f"{name.name}.{checksum(path)[:8]}.replaced")
+    if not (folder / name).exists():
+        join.copies[name] = path
+
+
+def _take_over(join: Join, offered: Path, folder: Path) -> None:
+    """Make a session's folder hold just what the offered one does, if that is there."""
+    held = folder / offered.name
+    names = [path.relative_to(offered.parent) for path in _files(offered)]
+    join.copies |= {name: offered.parent / name for name in names if not _same(offered.parent / name, folder / name)}
+    join.removals += [name for path in _files(held) if (name := path.relative_to(folder)) not in names]
+
+
+def _join_session(join: Join, offered: Path, folder: Path, *, keep_held: bool) -> None:
+    name = Path(offered.name, JOURNAL)
+    theirs, ours = offered / JOURNAL, folder / name
+    if _same(theirs, ours):
+        is_newer = False
+    elif not _is_sound(theirs):  # that of an excluded session
+        is_newer = not ours.exists()
+    elif _was_replaced(theirs, folder):
+        return
+    elif not ours.exists() or not _is_sound(ours):
+        is_newer = True
+        if ours.exists():
+            _add(join, ours, name.with_name(f"{JOURNAL}.damaged"), folder)
+    elif _was_replaced(ours, offered.parent):
+        _take_over(join, offered, folder)
+        return
+    elif journal.extends(ours, theirs) or journal.extends(theirs, ours):
+        is_newer = not journal.extends(ours, theirs)
+    elif keep_held:
+        for path in _files(offered):
+            _add(join, path, f"replaced-{checksum(theirs)[:8]}" / path.relative_to(offered.parent), folder)
+        return
+    else:
+        raise Diverged(f"{ours} and {theirs} have diverged: that session was run or imported in both copies.")
+    for path in (path for path in _files(offered) if path != theirs):
+        _add(join, path, path.relative_to(offered.parent), folder)
+    if is_newer:
+        join.copies[name] = theirs
+
+
+def _join_files(join: Join, source: Person, folder: Path, *, keep_held: bool) -> None:
+    sessions = {session.folder.name for session in source.sessions}
+    for path in _files(source.folder):
+        name = path.relative_to(source.folder)
+        if name.parts[0] not in sessions and not fnmatch.fnmatch(name.parts[0], "log*.jsonl"):
+            _add(join, path, name, folder)
+    for session in source.sessions:
+        _join_session(join, session.folder, folder, keep_held=keep_held)
+    for held in Person.sessions_in(folder):
+        if held.folder.name not in sessions and _was_replaced(held.folder / JOURNAL, source.folder):
+            _take_over(join, source.folder / held.folder.name, folder)
+
+
+def plan_join(source: Person, folder: Path, *, keep_held: bool = False) -> Join:
+    """Plan to bring a sound person into a folder. One that is not provably of the same enrolment is refused.
+
+    So is a session that has diverged, unless `keep_held`: the folder's own then counts, with the other beside it.
+    """
+    join, label = Join(), folder.name.removeprefix("sub-")
+    target = Person.read(folder) if (folder / LOG).exists() else None
+    orphans = [] if target else Person.sessions_in(folder)
+    if (target and target.origin != source.origin) or not all(soundness.is_own(source, each) for each in orphans):
+        raise Conflict(f"{folder} and {source.folder} are not of the same enrolment: two people share one ID.")
+    _join_logs(join, source, target, label)
+    if source.erased or (target and target.erased):
+        join.erase = bool(data_files(folder))
+    else:
+        _join_files(join, source, folder, keep_held=keep_held)
+    return join

@@ -1,0 +1,102 @@
+"""Planning to join another copy's people into a study. Nothing is written here."""
+
+import fnmatch
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from vplab_core import limits
+from vplab_core.errors import Damaged, UserError, choose
+
+from vplab_participants.copies.joining import Conflict, Diverged, Join, plan_join
+from vplab_participants.journals import soundness
+from vplab_participants.journals.records import JOURNAL, LOG, Person
+from vplab_participants.register import Register, check_id
+
+
+class Choices(NamedTuple):
+    """How conflicts are settled, by the IDs in the other copy."""
+
+    rename: Mapping[str, str]
+    keep: Sequence[str]
+    """Those whose diverged sessions count as they are in this study."""
+    skip: Sequence[str]
+    """Patterns."""
+
+
+class Arrival(NamedTuple):
+    """One person of the other copy."""
+
+    source: Person
+    label: str
+    """Their ID in this study."""
+    is_new: bool
+    join: Join
+
+
+def _check_result(join: Join, folder: Path) -> None:
+    """Refuse a join of two sound halves that is not sound, such as a session here and another group there."""
+    with tempfile.TemporaryDirectory() as scratch:
+        trial = Path(scratch, "sourcedata", folder.name)
+        files = {path.relative_to(folder): path for path in (folder / LOG, *folder.glob(f"ses-*/{JOURNAL}"))}
+        for name, path in (files | {name: join.copies[name] for name in join.journals}).items():
+            if path.exists() and name not in join.removals:
+                (trial / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, trial / name)
+        if join.log:
+            (trial / LOG).write_bytes(join.log)
+        try:
+            soundness.check(Person.read(trial))
+        except Damaged as error:
+            raise Conflict(
+                f"Joined, the two copies would not be sound: {error}".replace(str(trial), str(folder))
+            ) from None
+
+
+def _arrival(register: Register, source: Person, label: str, *, keep_held: bool) -> Arrival:
+    folder = register.folder(label)
+    join, is_new = plan_join(source, folder, keep_held=keep_held), not folder.exists()
+    if join and not is_new and not join.erase and not source.erased:
+        _check_result(join, folder)
+    return Arrival(source, label, is_new, join)
+
+
+def plan_people(register: Register, other: Register, choices: Choices) -> list[Arrival]:
+    """Return those whose records would change. People are matched by their enrolment, whatever their IDs."""
+    for old, new in choices.rename.items():
+        choose(f"person in {other.root} called", old, other.ids())
+        check_id(new)
+    by_origin = {person.origin: person.id for person in register.people()}
+    spellings = {label.casefold(): label for label in register.ids()}
+    arrivals, refusals = dict[str, Arrival](), []
+    for name in (
+        name for name in other.ids() if not any(fnmatch.fnmatchcase(name, pattern) for pattern in choices.skip)
+    ):
+        leave_out = f"To go on without them, add --skip {name}."
+        try:
+            source = other.read(name)
+            source = source if source.erased else soundness.check(source)
+            label = choices.rename.get(name, name)
+            label = by_origin.get(source.origin) or spellings.get(label.casefold(), label)
+            if label.casefold() in arrivals:
+                raise Conflict(f"Two people of {other.root} would have the ID '{label}'.")
+            arrivals[label.casefold()] = _arrival(register, source, label, keep_held=name in choices.keep)
+        except Diverged as error:
+            refusals.append(
+                f"{error} With --keep {name}, this study's counts and the other is stored beside it. For the reverse, "
+                f"merge the other way. {leave_out}"
+            )
+        except Conflict as error:
+            remedy = f"Give the other's a new ID with --rename {name}=NEW."
+            if source.origin in by_origin:
+                remedy = "Mend that in the copy where it is wrong."
+            refusals.append(f"{error} {remedy} {leave_out}")
+        except Damaged as error:
+            refusals.append(f"{error} {leave_out}")
+    if refusals:
+        raise UserError("\n".join(["Nothing was merged.", *refusals]))
+    count = len(spellings.keys() | arrivals.keys())
+    limits.check_count(f"People in {register.root}", count, limits.PEOPLE, "Keep the studies apart.")
+    return [arrival for arrival in arrivals.values() if arrival.join]

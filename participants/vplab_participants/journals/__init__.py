@@ -1,0 +1,1 @@
+"""From the lines of a journal up to a whole person."""

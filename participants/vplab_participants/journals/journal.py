@@ -1,0 +1,130 @@
+"""An append-only file of JSON lines that survives a crash at any byte.
+
+Each line ends with the CRC-32 of what precedes it. The first line is written atomically and carries the format
+version. A last line that is torn is passed over on reading, and set aside before the next append. Any other
+damage is refused, also in a last line that was written to its end.
+"""
+
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json
+from vplab_core import limits
+from vplab_core.storage.files import check_format, damaged, flush_to_disk, write_atomic
+
+Line = dict[str, Any]
+"""One line as JSON data. `formats` turns it into a typed record."""
+_TAIL = len(b',"crc":"01234567"}')
+_encode_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+def _encode(entry: Line) -> bytes:
+    body = _encode_json(entry).encode()[:-1]
+    return b'%s,"crc":"%08x"}\n' % (body, zlib.crc32(body))
+
+
+def _decode(line: bytes) -> Line | None:
+    line = line.rstrip(b"\r\n")
+    if line[-_TAIL:] != b',"crc":"%08x"}' % zlib.crc32(line[:-_TAIL]):
+        return None
+    entry: Line = from_json(line[:-_TAIL] + b"}")
+    return entry
+
+
+def to_bytes(version: int, first: Line, rest: Iterable[Line]) -> bytes:
+    """Return the content of a journal."""
+    return b"".join(map(_encode, [{"format": version, **first}, *rest]))
+
+
+def create(path: Path, version: int, first: Line, rest: Iterable[Line] = ()) -> None:
+    """Write a new journal in one step."""
+    write_atomic(path, to_bytes(version, first, rest))
+
+
+def read_first(path: Path) -> Line:
+    """Return the first entry, without reading the others."""
+    limits.check_file(path, limits.RECORD_BYTES)
+    with path.open("rb") as file:
+        line = file.readline()
+    # The version is read before the checksum, for a later format may compute that another way.
+    if line.startswith(b'{"format":') and (version := line[10:20].split(b",")[0].strip()).isdigit():
+        check_format(path, int(version))
+    entry = _decode(line)
+    if entry is None or "format" not in entry:
+        raise damaged(f"{path}, line 1,", "its checksum does not match")
+    return entry
+
+
+def _is_torn(line: bytes, *, ended: bool) -> bool:
+    """A crash leaves the start of a line, or zeros where the disk had not written yet."""
+    return b"\0" in line or not line.strip() or not (ended or re.search(rb',"crc":"[0-9a-f]{8}"}\s*$', line))
+
+
+def _scan(path: Path) -> tuple[list[Line], bytes]:
+    """Return the entries after the first, and the torn bytes that follow them."""
+    read_first(path)
+    lines = path.read_bytes().split(b"\n")
+    last = max(number for number, line in enumerate(lines) if line.strip(b"\0\r"))
+    entries = []
+    for number in range(1, len(lines)):
+        if (entry := _decode(lines[number])) is not None:
+            entries.append(entry)
+        elif number >= last and _is_torn(lines[number], ended=number < len(lines) - 1):
+            return entries, b"\n".join(lines[number:])
+        elif lines[number].strip():
+            raise damaged(f"{path}, line {number + 1},", "its checksum does not match, as after any edit")
+    return entries, b""
+
+
+def read_rest(path: Path) -> list[Line]:
+    """Return every whole entry after the first."""
+    return _scan(path)[0]
+
+
+def extends(longer: Path, shorter: Path) -> bool:
+    """Tell whether one journal begins with all the entries of another."""
+    start = read_rest(shorter)
+    return read_first(longer) == read_first(shorter) and read_rest(longer)[: len(start)] == start
+
+
+class Appender:
+    """Appends to a journal. The caller holds its lock. With `sync`, each entry is on the disk when `append` returns."""
+
+    def __init__(self, path: Path, *, sync: bool = True) -> None:
+        torn = _scan(path)[1]
+        self._sync = sync
+        self._file = path.open("r+b", buffering=0)
+        self._end = self._file.seek(-len(torn), os.SEEK_END)
+        if torn:
+            write_atomic(path.with_name(f"{path.stem}-{self._end}-{zlib.crc32(torn):08x}.torn"), torn)
+            self._file.truncate()
+        self._file.seek(-1, os.SEEK_CUR)
+        if self._file.read(1) != b"\n":
+            self._write(b"\n")
+
+    def _write(self, data: bytes) -> None:
+        try:
+            rest = data
+            while rest:
+                rest = rest[self._file.write(rest) :]
+            if self._sync:
+                flush_to_disk(self._file.fileno())
+        except OSError:  # leave no part of it, so that the write can be tried again
+            self._file.truncate(self._end)
+            self._file.seek(self._end)
+            raise
+        self._end += len(data)
+
+    def append(self, entry: Line) -> None:
+        """Add one entry, whole or not at all."""
+        self._write(_encode(entry))
+
+    def close(self) -> None:
+        """Sync and close."""
+        with self._file:
+            flush_to_disk(self._file.fileno())

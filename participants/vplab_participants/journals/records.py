@@ -1,0 +1,336 @@
+"""A person and their sessions, as read from the journals under `sourcedata`."""
+
+import functools
+import secrets
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import date, datetime
+from pathlib import Path
+from typing import Literal, TypeVar, get_args
+
+from vplab_core.errors import Damaged
+from vplab_core.provenance import fingerprint, timestamp
+from vplab_core.storage.files import write_atomic
+from vplab_course.attempts import SessionState
+from vplab_course.forms.design import TRAINING
+from vplab_course.forms.form import Plan
+from vplab_course.groups import Row
+from vplab_course.stages import Stage
+
+from vplab_participants.journals import formats, journal
+from vplab_participants.journals.entries import (
+    Amended,
+    AttemptRow,
+    Began,
+    Details,
+    Enrolled,
+    Event,
+    Excluded,
+    Finished,
+    Header,
+    ImportHeader,
+    LogEntry,
+    Place,
+    PracticeRepeated,
+    Record,
+    Regrouped,
+    Restored,
+    RunHeader,
+    Source,
+    Withdrawn,
+)
+
+LOG = "log.jsonl"
+JOURNAL = "journal.jsonl"
+Kind = TypeVar("Kind", bound=Record)
+
+
+def advance(state: SessionState, entry: Event) -> None:
+    """Let a session's state take one entry of its journal."""
+    if isinstance(entry, AttemptRow):
+        state.record(entry.trial, entry.outcome, entry.level or 0.0)
+    elif isinstance(entry, PracticeRepeated):
+        state.repeat_practice()
+
+
+def data_files(folder: Path) -> list[Path]:
+    """Return every file of the person in this folder but their log, with the derived ones."""
+    paths = [*folder.rglob("*"), *(folder.parents[1] / folder.name).rglob("*")]
+    return [path for path in paths if not path.is_dir() and path != folder / LOG]
+
+
+class Session:
+    """One session. The journal's first line is its `header`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.number = int(folder.name.removeprefix("ses-"))
+
+    def create(self, header: Header, entries: Iterable[Event] = ()) -> None:
+        """Write the journal in one step."""
+        lines = (formats.journal_line(entry, header) for entry in entries)
+        journal.create(self.folder / JOURNAL, formats.session_format(header), formats.header_line(header), lines)
+
+    @functools.cached_property
+    def header(self) -> Header:
+        """What was fixed before the first trial."""
+        with formats.reading(self.folder / JOURNAL):
+            return formats.header_of(journal.read_first(self.folder / JOURNAL))
+
+    @functools.cached_property
+    def entries(self) -> list[Event]:
+        """Attempts and events, in order."""
+        header = self.header
+        with formats.reading(self.folder / JOURNAL):
+            return [formats.journal_entry(line, header) for line in journal.read_rest(self.folder / JOURNAL)]
+
+    def events(self, kind: type[Kind]) -> list[Kind]:
+        """Return the entries of one kind."""
+        return [entry for entry in self.entries if type(entry) is kind]
+
+    def replay(self) -> SessionState:
+        """Return where a session that vplab ran stands: its queue and its tracks."""
+        assert isinstance(self.header, RunHeader)
+        state = SessionState(self.header.schedule)
+        for entry in self.entries:
+            advance(state, entry)
+        return state
+
+    @property
+    def stage(self) -> str:
+        """The stage's name."""
+        return self.header.stage
+
+    @property
+    def finished(self) -> bool:
+        """Whether it was run to its end."""
+        return any(type(entry) is Finished for entry in reversed(self.entries))
+
+    @property
+    def day(self) -> date | None:
+        """The day of its last sitting. An imported session has none."""
+        times = [sitting.at for sitting in self.events(Began) if sitting.at]
+        return datetime.fromisoformat(times[-1]).date() if times else None
+
+    @property
+    def seconds(self) -> float:
+        """The time spent on it, summed over its sittings."""
+        ends = {entry.sitting: entry.time_s for entry in self.entries if entry.time_s is not None}
+        return float(sum(ends.values()))
+
+
+@dataclass
+class Person:
+    """One person. The log's first line is their enrolment, and each later one an event with its reason."""
+
+    folder: Path
+    log: list[LogEntry]
+    sessions: list[Session]
+    """All of them, the excluded ones too."""
+
+    @classmethod
+    def create(cls, folder: Path, enrolled: Enrolled, *later: LogEntry) -> "Person":
+        """Write the log in one step."""
+        enrolled = enrolled.model_copy(update={"token": enrolled.token or secrets.token_hex(8)})
+        log = [enrolled, *later]
+        journal.create(folder / LOG, formats.log_format(log), formats.log_line(enrolled), map(formats.log_line, later))
+        return cls.read(folder)
+
+    @staticmethod
+    def sessions_in(folder: Path) -> list[Session]:
+        """Find the sessions in a person's folder."""
+        found = [path.parent for path in folder.glob(f"ses-*/{JOURNAL}") if path.parent.name[4:].isdecimal()]
+        sessions = (session for session in map(Session, found) if session.folder.name == f"ses-{session.number:02d}")
+        return sorted(sessions, key=lambda session: session.number)
+
+    @classmethod
+    def read(cls, folder: Path, name: str = LOG) -> "Person":
+        """Read the log, and find the sessions."""
+        if not (folder / name).exists():
+            raise Damaged(
+                f"{folder / name} is missing. Restore it with `vplab merge STUDY BACKUP`, "
+                "or move that folder out of the study."
+            )
+        lines = [journal.read_first(folder / name), *journal.read_rest(folder / name)]
+        with formats.reading(folder / name):
+            log = [formats.log_entry(line) for line in lines]
+            if not isinstance(log[0], Enrolled):
+                raise ValueError("the first is no enrolment")
+        return cls(folder, log, cls.sessions_in(folder))
+
+    def events(self, kind: type[Kind]) -> list[Kind]:
+        """Return the log's entries of one kind."""
+        return [entry for entry in self.log if isinstance(entry, kind)]
+
+    @property
+    def enrolment(self) -> Enrolled:
+        """The log's first line."""
+        return self.events(Enrolled)[0]
+
+    @property
+    def id(self) -> str:
+        """The BIDS label."""
+        return self.enrolment.id
+
+    @property
+    def group(self) -> str | None:
+        """The group's name. Imported people may have none."""
+        return self._assignment.group
+
+    @property
+    def counterbalance(self) -> Row:
+        """Their row of the counterbalancing."""
+        return self._assignment.counterbalance
+
+    @property
+    def _assignment(self) -> Enrolled | Regrouped:
+        return next(reversed(self.events(Regrouped)), self.enrolment)
+
+    @property
+    def group_names(self) -> list[str | None]:
+        """The names that their group has had."""
+        names = [self.enrolment.group]
+        for entry in self.events(Regrouped):
+            names = [*names, entry.group] if entry.renamed else [entry.group]
+        return names
+
+    @property
+    def origin(self) -> str:
+        """What all copies of this enrolment share, and no other has. An old one has no token, and goes by its draws."""
+        enrolment = self.enrolment
+        return enrolment.token or fingerprint(
+            [enrolment.id, enrolment.at, enrolment.seed, enrolment.source_id, enrolment.group]
+        )
+
+    def entries_by_order(self) -> dict[tuple[int, str], LogEntry]:
+        """Return the log's later entries, by keys that are the same in every copy and that sort them.
+
+        An entry's order is its time in milliseconds, but after the one before it if a clock was set back.
+        """
+        entries, order = {}, 0
+        for entry in self.log[1:]:
+            time_ms = round(1000 * datetime.fromisoformat(entry.at).timestamp()) if entry.at else 0
+            order = entry.order or max(time_ms, order + 1)
+            entries[order, entry.model_dump_json(exclude={"order"})] = entry.model_copy(update={"order": order})
+        return entries
+
+    @property
+    def draws(self) -> tuple[int, float]:
+        """The seed and the reference orientation of a person who can be run."""
+        seed, reference_deg = self.enrolment.seed, self.enrolment.reference_deg
+        assert seed is not None
+        assert reference_deg is not None
+        return seed, reference_deg
+
+    @property
+    def details(self) -> Details:
+        """What was recorded at enrolment, with later amendments."""
+        details = self.enrolment.details
+        for entry in self.events(Amended):
+            details = details.model_copy(update=entry.details.model_dump(exclude_none=True))
+        return details
+
+    @property
+    def kept_sessions(self) -> list[Session]:
+        """The sessions that were not excluded."""
+        excluded = self.exclusions
+        return [session for session in self.sessions if session.number not in excluded]
+
+    @property
+    def readable_sessions(self) -> list[Session]:
+        """All but those that are damaged, which an excluded one may be."""
+        readable = []
+        for session in self.sessions:
+            with suppress(Damaged):
+                _ = session.entries
+                readable.append(session)
+        return readable
+
+    @property
+    def exclusions(self) -> dict[int | None, Excluded]:
+        """The exclusions that stand, by session. The key None is the whole person."""
+        standing = {}
+        for entry in self.log:
+            if isinstance(entry, Excluded):
+                standing[entry.session] = entry
+            elif isinstance(entry, Restored):
+                standing.pop(entry.session, None)
+        return standing
+
+    @property
+    def unfinished(self) -> Session | None:
+        """The session that `run` would resume."""
+        kept = self.kept_sessions
+        return kept[-1] if kept and not kept[-1].finished else None
+
+    @property
+    def source(self) -> Source | None:
+        """An enrolled person has none until their first session decides it."""
+        for session in () if self.enrolment.source else self.kept_sessions:
+            with suppress(Damaged):
+                return session.header.source
+        return self.enrolment.source
+
+    @property
+    def plan(self) -> Plan | None:
+        """The course of their first session, with any test that was added for them later."""
+        kept = self.kept_sessions
+        header = kept[-1].header if kept else None
+        return header.plan if isinstance(header, RunHeader) else None
+
+    @property
+    def stages(self) -> list[Stage]:
+        """The stages that they take."""
+        return [stage for stage in self.all_stages if stage.tasks]
+
+    @property
+    def all_stages(self) -> list[Stage]:
+        """With those that they skip. Imported ones are pre-tests, then training, then tests."""
+        if plan := self.plan:
+            return list(plan.course.stages)
+        by_place: dict[Place, dict[str, Stage]] = {place: {} for place in get_args(Place)}
+        for header in self.imports:
+            # In format 1, only a test's first session counts.
+            count = sum(other.stage == header.stage for other in self.imports) if header.format > 1 else 1
+            kind: Literal["training", "test"] = "training" if header.place == "training" else "test"
+            stage = Stage(name=header.stage, kind=kind, tasks=(header.stage,), sessions=min(count, 100))
+            by_place[header.place][header.stage] = stage
+        if not by_place["training"]:  # with no tasks, it stands for a training that is not on record
+            tasks = () if by_place["pretest"] else (TRAINING,)
+            by_place["training"][TRAINING] = Stage(name=TRAINING, kind="training", tasks=tasks)
+        return [stage for stages in by_place.values() for stage in stages.values()]
+
+    @property
+    def imports(self) -> list[ImportHeader]:
+        """The headers of the imported sessions that were not excluded."""
+        return [session.header for session in self.kept_sessions if isinstance(session.header, ImportHeader)]
+
+    @property
+    def exit(self) -> Excluded | Withdrawn | None:
+        """The entry by which they were excluded or withdrew, if any."""
+        return next(reversed(self.events(Withdrawn)), self.exclusions.get(None))
+
+    @property
+    def status(self) -> str:
+        """`enrolled`, `excluded` or `withdrawn`."""
+        return (self.exit or self.enrolment).event
+
+    @property
+    def erased(self) -> bool:
+        """Whether their data was deleted."""
+        return any(entry.erased for entry in self.events(Withdrawn))
+
+    def leftovers(self) -> list[Path]:
+        """Return the files that an erasure removes."""
+        return data_files(self.folder)
+
+    def add(self, entry: LogEntry) -> None:
+        """Append an event to the log, with the time. The caller holds the person's lock."""
+        entry = entry.model_copy(update={"at": timestamp()})
+        if formats.log_format([*self.log, entry]) > formats.log_format(self.log):
+            write_atomic(self.folder / LOG, formats.log_bytes([*self.log, entry]))
+        else:
+            with closing(journal.Appender(self.folder / LOG)) as log:
+                log.append(formats.log_line(entry))
+        self.log.append(entry)

@@ -1,0 +1,1 @@
+"""The wiring for networks and model observers: from options to jobs, and where those run."""

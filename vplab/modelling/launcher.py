@@ -1,0 +1,74 @@
+"""Where a sweep runs: on this machine, or under Slurm. Only work for torch imports torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vplab_core.errors import RunsFailed, UserError, counted, require_extra
+from vplab_core.storage import runs
+from vplab_model import sweep
+from vplab_model.adoption import adopt
+from vplab_model.status import busy_note, held_outside_slurm, run_status
+
+from vplab.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """A study, with the options that say where its jobs are done."""
+
+    space: Workspace
+    device: str
+    jobs: int | None
+    slurm: bool
+
+    def __post_init__(self) -> None:
+        if self.slurm and self.jobs is not None:
+            raise UserError("--jobs is for one machine. With --slurm, set compute.slurm.array_limit in study.toml.")
+        if self.slurm or self.device != sweep.NUMPY:
+            require_extra("model")
+        if self.device != sweep.NUMPY:
+            from vplab_model.devices import check_device_name, idle_card
+
+            check_device_name(self.device)
+            if self.device == "auto" and not self.slurm and (trouble := idle_card()):
+                self.space.say(f"USING THE CPU. {trouble}")
+        _ = self.at_once  # refuses a missing device before any work is done
+
+    @property
+    def at_once(self) -> int:
+        """How many runs go at the same time."""
+        compute = self.space.settings.compute
+        return compute.slurm.array_limit if self.slurm else sweep.count_workers(self.device, self.jobs, compute)
+
+    @property
+    def logs(self) -> Path:
+        """The folder of Slurm's logs."""
+        return self.space.folder / "logs"
+
+    def launch(self, jobs: Sequence[sweep.Job]) -> dict[Path, runs.Result]:
+        """Do or submit the jobs that are missing, and return those that are done, by their folders."""
+        space, compute = self.space, self.space.settings.compute
+        for variant, count in adopt(sweep.missing(jobs)).items():
+            space.say(f"Adopted {counted(count, 'finished run')} from {variant}: the settings and seeds are the same.")
+        todo = sweep.missing(jobs)
+        space.say(f"{len(jobs) - len(todo)} of {len(jobs)} runs are done already.")
+        if todo and self.slurm:
+            from vplab_model import slurm
+
+            count = slurm.submit(todo, self.device, compute, self.logs)
+            space.say(f"Submitted {count} runs. Follow them with `vplab status`; the logs are in {self.logs}.")
+        elif todo:
+            sweep.run_here(todo, self.device, self.at_once, compute, space.console)
+        status = run_status(job.folder for job in jobs)
+        unfinished = status[status["state"].isin(["running", "queued", "interrupted"])]
+        if not self.slurm and len(unfinished):
+            space.say(f"{len(unfinished)} runs are left to another program.")
+        space.say_all(busy_note(folder) for folder in unfinished["folder"] if held_outside_slurm(folder))
+        if not self.slurm and len(failed := status[status["state"] == "failed"]):
+            lines = [
+                f"{len(failed)} of {len(jobs)} runs failed. The others are stored, and the same command tries these "
+                "again."
+            ]
+            raise RunsFailed("\n".join(lines + [f"{row.folder}: {row.error}" for row in failed.itertuples()]))
+        return {folder: runs.read_result(folder) for folder in status.loc[status["state"] == "done", "folder"]}

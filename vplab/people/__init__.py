@@ -1,0 +1,1 @@
+"""The wiring for people: sessions, their status, the backup and merging."""

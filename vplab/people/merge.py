@@ -1,0 +1,98 @@
+"""Wiring for `vplab merge`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import pandas as pd
+from vplab_core.errors import UserError, counted
+from vplab_core.storage import runs, staging
+from vplab_participants import bids
+from vplab_participants.copies.merging import Arrival, Choices, plan_people
+from vplab_participants.journals.records import LOG
+from vplab_participants.register import Register
+
+from vplab.people import backups
+from vplab.workspace import RUN_FOLDERS, Workspace
+
+
+def _missing_runs(space: Workspace, other: Path) -> list[Path]:
+    """Return the runs that the study lacks, relative to either folder."""
+    missing = []
+    for name in RUN_FOLDERS:
+        held, offered = runs.read_runs(space.folder / name), runs.read_runs(other / name)
+        space.say_all(f"Passed over: {why}" for why in offered.set_aside.values())
+        known = {result.identity: result for result in held.results.values()}
+        for folder, result in offered.results.items():
+            place, earlier = folder.relative_to(other), known.get(result.identity)
+            if earlier is None and space.folder / place not in held.results:
+                missing.append(place)
+            elif earlier is None or (earlier.settings, earlier.seed) != (result.settings, result.seed):
+                raise UserError(f"Nothing was merged. {folder} has other settings than that run here. Move one away.")
+    return missing
+
+
+def _describe(arrival: Arrival) -> str:
+    join = arrival.join
+    if arrival.source.erased or join.erase:
+        return "is erased"
+    parts = ["is new"] if arrival.is_new else []
+    if arrival.label != arrival.source.id:
+        parts.append(f"is called {arrival.source.id} in the other copy")
+    counts = {
+        "session": len(join.journals),
+        "other file": len(join.copies) - len(join.journals),
+        "log line": join.new_entries,
+    }
+    gains = [counted(count, noun) for noun, count in counts.items() if count]
+    return ", ".join([*parts, f"gains {', '.join(gains)}"] if gains else parts)
+
+
+def _stage(changes: staging.Changes, register: Register, arrival: Arrival) -> None:
+    folder, join = register.folder(arrival.label), arrival.join
+    for name, source in join.copies.items():
+        changes.copy(source, folder / name)
+    if join.log:
+        changes.write(folder / LOG, join.log)
+    for path in register.data_of(arrival.label) if join.erase else [folder / name for name in join.removals]:
+        changes.remove(path)
+    for name in [*join.journals, *join.removed_journals]:  # so that none is stale if this is killed
+        for table in bids.tables_of(folder / name.parent):
+            changes.remove(table)
+
+
+def merge(space: Workspace, other: Path, choices: Choices, *, dry_run: bool) -> pd.DataFrame:
+    """Plan, show, and then write all or nothing. The other copy is only read."""
+    if not (other / "study.toml").exists():
+        raise UserError(f"{other} has no study.toml. Name the other copy's own folder; a backup's is vplab-study-….")
+    if other.samefile(space.folder):
+        raise UserError(f"{other} is this study itself. Name another copy.")
+    if (other / "study.toml").read_bytes() != (space.folder / "study.toml").read_bytes():
+        space.say(
+            "The two study.toml differ. This one stays, and each person keeps the design that they were run with."
+        )
+    register, theirs = space.register, Register(other / "participants")
+    arrivals, results = plan_people(register, theirs, choices), _missing_runs(space, other)
+    rows = [(arrival.label, _describe(arrival)) for arrival in arrivals]
+    rows += [(path.as_posix(), "is a new run") for path in results]
+    space.say_all(f"{name} {change}." for name, change in rows)
+    if dry_run or not rows:
+        space.say("Nothing was written." if rows else "This study already holds all that the other does.")
+        return pd.DataFrame(rows, columns=["what", "change"])
+    with ExitStack() as locks:
+        locks.enter_context(register.adding())
+        for arrival in (arrival for arrival in arrivals if not arrival.is_new):
+            locks.enter_context(register.locking(arrival.label))
+        if [again.join for again in plan_people(register, theirs, choices)] != [each.join for each in arrivals]:
+            raise UserError("One of the copies is being changed, so nothing was merged. Run the same command again.")
+        with staging.changing(space.folder) as changes:
+            for arrival in arrivals:
+                _stage(changes, register, arrival)
+            for path in (path for run in results for path in runs.files_of(other / run)):
+                changes.copy(path, space.folder / path.relative_to(other))
+        people = [register.read(arrival.label) for arrival in arrivals]
+        left = [fault for person in people if person.erased for fault in register.delete_data(person)]
+        for person in people:
+            space.say_all(bids.derive_again(person))
+    space.say(f"Merged {counted(len(arrivals), 'person', 'people')} and {counted(len(results), 'run')}.")
+    backups.after_change(space, [person.id for person in people], left=left)
+    return pd.DataFrame(rows, columns=["what", "change"])

@@ -1,0 +1,130 @@
+"""Wiring for the booth: sessions, cohorts and calibration."""
+
+import math
+from concurrent.futures import as_completed
+from pathlib import Path
+
+import pandas as pd
+from rich.live import Live
+from rich.progress import track
+from rich.text import Text
+from vplab_core.errors import UserError
+from vplab_core.storage.files import write_atomic
+from vplab_core.system import workers
+from vplab_core.system.terminal import someone_can_type
+from vplab_course.forms.form import Plan
+from vplab_course.planted import PLANTED
+from vplab_course.procedures.procedure import pooled
+from vplab_experiment import service
+from vplab_experiment.cohort import RECRUITING_ROUNDS, Cohort, recruit
+from vplab_experiment.devices import edfs
+from vplab_experiment.run import Request, Runner, follows_at_once
+from vplab_experiment.screen import luminance
+from vplab_experiment.trials.operator import Operator, summary
+from vplab_participants import bids
+from vplab_participants.columns import columns_of
+from vplab_participants.journals import soundness
+from vplab_participants.journals.records import Person, Session
+from vplab_participants.progression import choose_plan, next_session
+from vplab_participants.scoring import track_thresholds
+
+from vplab.people.backups import after_change, update_backup
+from vplab.workspace import Workspace
+
+
+def _plan(space: Workspace, person: Person, stage: str | None = None) -> Plan:
+    plan, outdated = choose_plan(soundness.check(person), space.settings, stage)
+    if outdated:
+        space.say(f"study.toml has changed since {person.id} began. They keep the settings of their first session.")
+    return plan
+
+
+def _sum_up(space: Workspace, person: Person, session: Session) -> None:
+    space.say(summary(session))
+    if session.finished:
+        for key, tracks in track_thresholds(session).items():
+            level, label = pooled(found.level for found in tracks), ", ".join(filter(None, key))
+            reasons = ", ".join(dict.fromkeys(found.note for found in tracks if found.note))
+            result = "no threshold" if math.isnan(level) else f"threshold {level:.3g}"
+            space.say(f"{label}: {result}{f' (a track has none: {reasons})' if reasons else ''}.")
+        upcoming = next_session(person, None)
+        space.say(f"Session {session.number} is finished. Next: {upcoming.stage or 'nothing'} ({upcoming.why}).")
+    else:
+        space.say(f"Session {session.number} is unfinished. Every attempt is saved, and the same command goes on.")
+    if left := edfs.pending(session):
+        space.say(f"{len(left)} EDFs are still on the tracker. Run `vplab fetch STUDY {person.id}`.")
+
+
+def _run_one(space: Workspace, person: Person, plan: Plan, request: Request) -> Session:
+    with Live(console=space.console, auto_refresh=False, transient=True) as panel:
+        operator = Operator(space.say)
+        if space.console.is_terminal:
+            operator = Operator(space.say, progress=lambda text: panel.update(Text(text), refresh=True))
+        runner = Runner(space.folder, space.rig, space.settings.instructions, space.settings.observer, operator)
+        try:
+            session = runner.run(person, plan, request)
+        finally:
+            panel.stop()
+            space.say("\nStopped. Every attempt is saved, and the same command goes on." * operator.stop.is_set())
+            space.write_index()
+            if person.sessions:
+                update_backup(space, [person])
+    _sum_up(space, person, session)
+    return session
+
+
+def run_session(space: Workspace, label: str, request: Request) -> pd.DataFrame:
+    """Run a person's next session and those that are chained to it, and return their attempts."""
+    with space.register.holding(label) as person:
+        plan = _plan(space, person, request.stage)
+        with space.importing(plan.course.tasks):
+            done = [_run_one(space, person, plan, request)]
+            while done[-1].finished and request.stage is None and follows_at_once(person, plan.course):
+                done.append(_run_one(space, person, plan, request))
+    rows = [row for session in done for row in bids.trial_rows(session)]
+    return pd.DataFrame(rows, columns=columns_of(done[0].header))
+
+
+def fetch(space: Workspace, label: str) -> None:
+    """Fetch a person's missing EDFs, and update their backup."""
+    with space.register.holding(label) as person:
+        count, warnings = service.fetch_files(person, space.rig)
+        space.say(f"Fetched {count} EDFs." if count or warnings else "No EDF is left on the tracker.")
+        update_backup(space, [person])
+    if warnings:
+        raise UserError("\n".join(warnings))
+
+
+def run_cohort(space: Workspace, per_group: int, seed: int) -> None:
+    """Bring each group to `per_group` simulated people who have completed. Those excluded are replaced."""
+    space.check_layout()
+    cohort, rounds = Cohort(space.register, space.settings.observer, space.rig.screen.refresh_hz), 0
+    labels = []
+    with workers.pool(workers.cores()) as pool:
+        for people in recruit(space.register, space.settings, per_group, seed):
+            jobs = [pool.submit(cohort.complete, person.id, _plan(space, person)) for person in people]
+            labels += [person.id for person in people]
+            quiet, rounds = not space.console.is_terminal, rounds + 1
+            for job in track(as_completed(jobs), "Simulated people", len(jobs), console=space.console, disable=quiet):
+                space.say_all(job.result())
+    if rounds == RECRUITING_ROUNDS:
+        space.say("Stopped replacing people, for too few reach the criterion. See [observer] and the criterion.")
+    space.say(PLANTED)
+    after_change(space, labels)
+
+
+def calibrate(space: Workspace, file: Path | None, decimal: str | None) -> pd.DataFrame:
+    """Store photometer readings in rig.toml, and return the pixel value that gives each luminance."""
+    needs = space.needs
+    if file is None:
+        if not someone_can_type():
+            raise UserError("Typing readings needs a terminal. Or give a table of them with --readings FILE.")
+        typed = service.measure_luminance(space.rig, needs)
+        file = space.folder / f"photometer-{pd.Timestamp.now():%Y%m%d-%H%M%S}.tsv"  # kept, so that a typo can be mended
+        table = pd.DataFrame({channel: dict(readings) for channel, readings in typed.items()})
+        write_atomic(file, table.to_csv(sep="\t", index_label="level"))
+    measured = space.rig.luminance.changed(str(file), **luminance.read_readings(file, decimal, needs.channels))
+    luminance.save_readings(space.folder / "rig.toml", measured)
+    palette = luminance.Palette(measured)
+    space.say_all([f"The readings are stored in {space.folder / 'rig.toml'}.", *palette.faults(needs)])
+    return pd.DataFrame(palette.report(needs))

@@ -1,0 +1,1 @@
+"""The wiring for the report and the power analysis."""

@@ -1,0 +1,134 @@
+"""Wiring for the report and the power analysis."""
+
+import functools
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
+from vplab_analysis.models import ModelVariant, variants_of
+from vplab_analysis.report.build import Contents, build_report
+from vplab_analysis.report.write import Report, write_report
+from vplab_analysis.scores.people import People, gather_people
+from vplab_analysis.scores.person import score_person
+from vplab_analysis.scores.trials import trial_table, trials_of
+from vplab_core.errors import UserError
+from vplab_core.storage import runs
+from vplab_core.system.workers import Helpers
+from vplab_course.forms.form import design_identity
+from vplab_experiment.rig import LuminanceSettings
+from vplab_experiment.screen.luminance import Palette
+from vplab_participants import bids
+from vplab_participants.journals.records import Person
+from vplab_participants.register import SetAside
+from vplab_stimuli.stimulus import Stimulus
+
+from vplab.people.overview import runs_status
+from vplab.reports.published import published_means
+from vplab.workspace import RUN_FOLDERS, Workspace
+
+_MOST_CAUTIONS = 8
+_ALONE = Helpers(None, 0)
+
+
+def people(space: Workspace, helpers: Helpers = _ALONE) -> People:
+    """Read and score the participants."""
+    settings = space.settings
+    score = functools.partial(score_person, outlier_threshold=settings.outlier_threshold, lapse=settings.analysis.lapse)
+    with threadpool_limits(1):  # on a busy machine, BLAS's threads make the many small fits eight times slower
+        return gather_people(
+            helpers.map(functools.partial(space.register.study, score), space.register.ids()), settings
+        )
+
+
+def model_variants(space: Workspace, helpers: Helpers = _ALONE) -> list[ModelVariant]:
+    """Read and score the models that have taken a course."""
+    done = runs.read_runs(space.folder / "models").results
+    with threadpool_limits(1):
+        return variants_of(done, space.settings, space.settings.analysis.lapse, helpers.map)
+
+
+def trials(space: Workspace, *, models: bool) -> pd.DataFrame:
+    """Return everyone's trials, and say who is set aside."""
+    read = functools.partial(trials_of, outlier_threshold=space.settings.outlier_threshold)
+    found = [space.register.study(read, label) for label in space.register.ids()]
+    space.say_all(each.sentence for each in found if isinstance(each, SetAside))
+    if models:
+        found += [read(Person.read(folder)) for folder in runs.read_runs(space.folder / "models").results]
+    return trial_table(each for each in found if not isinstance(each, SetAside))
+
+
+def contents(space: Workspace, helpers: Helpers = _ALONE) -> Contents:
+    """Read and score all that a study holds."""
+    status, scored, models = runs_status(space), people(space, helpers), model_variants(space, helpers)
+    counts = status[status["state"] != "done"].groupby(["variant", "state"]).size()
+    unfinished = [f"Not in these results: {count} runs of {name}, {state}." for (name, state), count in counts.items()]
+    simulations, cnns, observers = (runs.read_runs(space.folder / name) for name in RUN_FOLDERS)
+    return Contents(
+        name=space.settings.name,
+        design=space.settings,
+        people=scored,
+        simulations=list(simulations.results.values()),
+        cnns=list(cnns.results.values()),
+        models=models,
+        design_identity=design_identity(space.settings, space.settings.observer) if models else "",
+        unfinished=unfinished,
+        set_aside=[
+            *(each.sentence for each in scored.set_aside),
+            *simulations.set_aside.values(),
+            *cnns.set_aside.values(),
+            *observers.set_aside.values(),
+            *(why for model in models for why in model.set_aside),
+        ],
+    )
+
+
+@functools.lru_cache(maxsize=32)
+def _palette(luminance: str) -> Palette:
+    return Palette(LuminanceSettings.model_validate_json(luminance))
+
+
+def _shown_contrast(rig: dict[str, Any], stimulus: Stimulus) -> float:
+    return _palette(json.dumps(rig["luminance"])).shown_contrast(stimulus)
+
+
+def _built(space: Workspace, helpers: Helpers = _ALONE) -> Report:
+    settings, held = space.settings, contents(space, helpers)
+    helpers.load(write_report.__module__)
+    with threadpool_limits(1):
+        return build_report(
+            held,
+            settings.analysis,
+            published=published_means,
+            shown_contrast=_shown_contrast,
+        )
+
+
+def figures(space: Workspace) -> dict[str, Figure]:
+    """Draw the report's figures."""
+    return _built(space).figures()
+
+
+def report(space: Workspace, helpers: Helpers, *, whole: bool) -> Path:
+    """Write the report and say its summary. Derived tables that a crash or a lock left stale are written again.
+
+    A file that is open in another program is only named, unless the report must be `whole`.
+    """
+    built = _built(space, helpers)  # read first, so that a refusal changes nothing
+    for person in space.register.people():
+        space.say_all(bids.derive_again(person))
+    if space.register.ids():
+        space.write_index()
+    page, cautions = space.folder / "report" / "index.html", built.notes("caution")
+    failures = write_report(page.parent, built, helpers)
+    space.say_all([*built.summary, *(f"Caution. {caution}" for caution in cautions[:_MOST_CAUTIONS])])
+    if cautions[_MOST_CAUTIONS:]:
+        space.say(f"The report has {len(cautions)} cautions in all.")
+    stale = "\n".join(["OUT OF DATE, though the rest of the report is written:", *failures])
+    if failures and (whole or not page.exists()):
+        raise UserError(stale)
+    space.say_all([stale] if failures else [])
+    space.say(f"Report: {page}")
+    return page
