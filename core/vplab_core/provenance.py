@@ -9,9 +9,9 @@ from contextlib import suppress
 from datetime import datetime
 
 _LIBRARIES = (
-    *("vplab", "numpy", "scipy", "pandas", "matplotlib"),
-    *("psychopy-lib", "sr-research-pylink", "torch", "torchvision", "trimesh"),
-)
+    "vplab", "numpy", "scipy", "pandas", "matplotlib",
+    "psychopy-lib", "sr-research-pylink", "torch", "torchvision", "trimesh",
+)  # fmt: skip
 
 
 def derive_seed(*parts: int | str) -> int:

@@ -4,17 +4,19 @@ import re
 import textwrap
 import tomllib
 import typing
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 import tomlkit
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 from pydantic_core import ErrorDetails
+from tomlkit.items import Item, Table
 
 from vplab_core import limits
 from vplab_core.errors import UserError, suggest
 from vplab_core.storage.files import check_format, read_text
+
+_COMMENT_WIDTH = 108
 
 
 def _check_name(name: str) -> str:
@@ -82,7 +84,10 @@ def nested_model(annotation: Any) -> type[BaseModel] | None:
     """Return the settings class inside an annotation such as `tuple[Group, ...]`, if there is one."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
-    return next(filter(None, map(nested_model, typing.get_args(annotation))), None)
+    for argument in typing.get_args(annotation):
+        if model := nested_model(argument):
+            return model
+    return None
 
 
 def _key(fault: ErrorDetails, table: str) -> str:
@@ -105,8 +110,10 @@ def _explain(model: type[BaseModel], key: str, faults: list[ErrorDetails]) -> st
     if fault["type"] == "missing":
         return f"the setting '{key}' is missing. Add it."
     if fault["type"] == "value_error":
-        text = fault["msg"].removeprefix("Value error, ")
-        return f"{key + ': ' if key else ''}{text}{'' if text.endswith('?') else '.'}"
+        sentence = fault["msg"].removeprefix("Value error, ")
+        if not sentence.endswith("?"):
+            sentence += "."
+        return f"{key}: {sentence}" if key else sentence
     wanted = ", or ".join(dict.fromkeys(each["msg"].partition(", unable to")[0] for each in faults))
     wanted = wanted.replace("or Input should be", "or").replace("Input should", "it should")
     wanted = wanted.replace("Tuple", "The list").replace("tuple", "list").replace("dictionary", "table")
@@ -133,32 +140,48 @@ def read_settings(model: type[Model], path: Path) -> Model:
 
 def to_toml(settings: BaseModel, heading: str) -> str:
     """Write settings as TOML, each under its description."""
-    return "\n".join([*_comment(heading), "format = 1", "", *_table(settings, "")]).strip() + "\n"
+    document = tomlkit.document()
+    _add_comment(document, heading)
+    document["format"] = 1
+    document.add(tomlkit.nl())
+    _add_settings(document, settings)
+    return tomlkit.dumps(document)
 
 
 def toml_value(value: Any) -> str:
     """Write one value in TOML's inline form."""
-    if isinstance(value, Mapping):
-        pairs = (f"{tomlkit.key(k).as_string()} = {toml_value(v)}" for k, v in value.items() if v is not None)
-        return "{ " + ", ".join(pairs) + " }" if value else "{}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(toml_value, value)) + "]"
-    return str(tomlkit.item(value).as_string())
+    return _inline(value).as_string()
 
 
-def _comment(text: str | None) -> list[str]:
-    return textwrap.wrap(" ".join((text or "").split()), 110, initial_indent="# ", subsequent_indent="# ")
+def _inline(value: Any) -> Item:
+    """Convert a value as an item of an array, where tomlkit writes tables inline."""
+    array = tomlkit.array()
+    array.append(value)
+    return tomlkit.item(array[0])
 
 
-def _table(settings: BaseModel, prefix: str) -> Iterator[str]:
-    tables: list[str] = []
-    values = settings.model_dump(mode="json")
-    for name, field in type(settings).model_fields.items():
-        value, comment = getattr(settings, name), _comment(field.description)
-        if isinstance(value, BaseModel):
-            tables += ["", *comment, f"[{prefix}{name}]", *_table(value, f"{prefix}{name}.")]
-        elif value is None:
-            yield from [*comment, f"# {name} ="]
+def _add_comment(table: tomlkit.TOMLDocument | Table, text: str | None) -> None:
+    for line in textwrap.wrap(" ".join((text or "").split()), _COMMENT_WIDTH):
+        table.add(tomlkit.comment(line))
+
+
+def _add_settings(table: tomlkit.TOMLDocument | Table, settings: BaseModel) -> None:
+    """Add the plain settings, with those that are unset as comments, and then a table for each nested one."""
+    fields = type(settings).model_fields
+    values = settings.model_dump(mode="json", exclude_none=True)
+    nested = [name for name in fields if isinstance(getattr(settings, name), BaseModel)]
+    for name, field in fields.items():
+        if name in nested:
+            continue
+        _add_comment(table, field.description)
+        if name in values:
+            table[name] = _inline(values[name])
         else:
-            yield from [*comment, f"{name} = {toml_value(values[name])}"]
-    yield from tables
+            table.add(tomlkit.comment(f"{name} ="))
+    for name in nested:
+        inner = tomlkit.table()
+        _add_settings(inner, getattr(settings, name))
+        table.add(tomlkit.nl())
+        _add_comment(table, fields[name].description)
+        table[name] = inner
+        inner.trivia.indent = ""  # or a blank line would part the heading from its comment

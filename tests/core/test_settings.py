@@ -1,7 +1,7 @@
 import pytest
 from helpers import configure, edits, mutate
 from hypothesis import given
-from vplab_core.settings import read_settings, to_toml
+from vplab_core.settings import Settings, read_settings, to_toml, toml_value
 from vplab_experiment.rig import RigSettings
 
 from vplab import UserError
@@ -60,4 +60,55 @@ def test_the_paper_preset_of_the_invariance_study_yields_to_what_is_set(study):
     configure(study, invariance={"seeds": 5})
     settings = read_study(study.folder / "study.toml").invariance
     (resolved,) = settings.changed("options", preset="paper").parts()
-    assert (resolved.seeds, resolved.image_px, len(resolved.networks)) == (5, 128, 8)
+    assert resolved.seeds == 5
+    assert resolved.image_px == 128
+    assert len(resolved.networks) == 8
+
+
+class Lamp(Settings):
+    watts: float = 40.0
+    """How bright."""
+    colour: str | None = None
+    """Unset, white."""
+
+
+class Room(Settings):
+    lamp: Lamp = Lamp()
+    """On the desk."""
+    spares: tuple[Lamp, ...] = (Lamp(),)
+    """In the drawer."""
+
+
+ROOM = """\
+# A room.
+format = 1
+
+# In the drawer.
+spares = [{watts = 40.0}]
+
+# On the desk.
+[lamp]
+# How bright.
+watts = 40.0
+# Unset, white.
+# colour =
+"""
+
+
+def test_settings_are_written_under_their_descriptions():
+    assert to_toml(Room(), "A room.") == ROOM
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (True, "true"),
+        (0.25, "0.25"),
+        ("C:\\lab", '"C:\\\\lab"'),
+        ((0, 0.5), "[0, 0.5]"),
+        ({}, "{}"),
+        ({"my group": {"test": [1]}}, '{"my group" = {test = [1]}}'),
+    ],
+)
+def test_a_value_is_written_inline(value, text):
+    assert toml_value(value) == text

@@ -16,7 +16,9 @@ _SAVE_IT = "In Matlab, save it with writetable, or convert it with table2struct.
 
 def _text(value: Any) -> str:
     if isinstance(value, np.ndarray | list):
-        return _text(np.ravel(value)[0]) if np.size(value) == 1 else "[]" if not np.size(value) else str(list(value))
+        if np.size(value) == 0:
+            return "[]"
+        return _text(np.ravel(value)[0]) if np.size(value) == 1 else str(list(value))
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return "" if value is None else str(value).strip()
@@ -32,22 +34,27 @@ def _matrix_rows(matrix: np.ndarray[Any, Any]) -> _Rows:
 
 def _struct_rows(fields: dict[str, Any]) -> _Rows:
     """Take the longest vectors as columns, and repeat each single value, such as the ID, on every row."""
-    vectors = {name: value for name, value in fields.items() if _array(value).ndim == 1 and len(value) > 1}
+    vectors = {name: value for name, value in fields.items() if _is_vector(value)}
     length = max(map(len, vectors.values()))
     columns = {name: value for name, value in vectors.items() if len(value) == length}
     columns |= {name: [value] * length for name, value in fields.items() if isinstance(value, str | int | float)}
     names = sorted(columns)  # version 7.3 keeps no order
-    return [names, *([_text(columns[name][row]) for name in names] for row in range(length))]
+    rows = [[_text(columns[name][row]) for name in names] for row in range(length)]
+    return [names, *rows]
 
 
 def _array(value: Any) -> np.ndarray[Any, Any]:
     return value if isinstance(value, np.ndarray) else np.array(value, dtype=object)
 
 
+def _is_vector(value: Any) -> bool:
+    return _array(value).ndim == 1 and len(value) > 1
+
+
 def _tables(fields: dict[str, Any], name: str) -> dict[str, Any]:
     """Find all that could be a table, by its name: each matrix, and each struct with two vectors of one length."""
     found: dict[str, Any] = {}
-    lengths = [len(value) for value in fields.values() if _array(value).ndim == 1 and len(value) > 1]
+    lengths = [len(value) for value in fields.values() if _is_vector(value)]
     if lengths.count(max(lengths, default=0)) > 1:
         found[name or "workspace"] = fields
     for key, value in fields.items():

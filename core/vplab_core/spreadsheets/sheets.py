@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,20 @@ from vplab_core.spreadsheets.names import MISSING_WORDS, SUMMARY_WORDS, plain_na
 from vplab_core.storage.files import read_text
 
 _SUMMARY_ROWS = 8
-_Row = tuple[int, list[str]]
+_TOP_ROWS = 60  # the header is among them
+_DECIMAL_MARKS = {"point": ".", "comma": ","}
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class _HeaderScore(NamedTuple):
+    """How much a row looks like the header. Scores compare by their first field, and then by their second."""
+
+    known_names: int
+    filled_cells: int
 
 
 @dataclass(frozen=True)
@@ -35,7 +49,8 @@ class Sheet:
     def matches(self, name: str) -> list[str]:
         """Return the columns called `name`: the exact one, or else those that differ in case or punctuation."""
         columns = [str(column) for column in self.cells.columns]
-        return [c for c in columns if c == name] or [c for c in columns if plain_name(c) == plain_name(name)]
+        exact = [column for column in columns if column == name]
+        return exact or [column for column in columns if plain_name(column) == plain_name(name)]
 
     def column(self, name: str) -> str:
         """Return the one column called `name`."""
@@ -79,6 +94,7 @@ class Sheet:
     def numbers_or_nan(self, name: str) -> pd.Series:
         """Return a column as floats, with NaN for all that is no finite number."""
         text = self.text(name).str.replace("\u2212", "-").mask(self.blank(name), "nan")
+        # Spaces and apostrophes can only group thousands. A point or a comma does if the other is the decimal mark.
         text = text.str.replace(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?:\D|$))", "", regex=True)
         decimal = self.decimal or self._decimal_mark(name, text)
         thousands = "," if decimal == "." else "."
@@ -89,6 +105,7 @@ class Sheet:
         return values.where(values.abs() < 1e100)
 
     def _decimal_mark(self, name: str, text: pd.Series) -> str:
+        """Tell the decimal mark from a column's cells. Refuse one such as 1,234 if the others do not settle it."""
         doubtful = text.str.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
         marks = set(text[~doubtful].str.extract(r"([.,])\d*(?:[eE][+-]?\d+)?$")[0].dropna())
         remedy = "Say which is the decimal mark: --decimal comma or --decimal point."
@@ -111,37 +128,46 @@ def read_sheet(
 ) -> Sheet:
     """Read a table. Its header is the row that has most of the `expected` names; titles above it are passed over."""
     limits.check_file(path, limits.TABLE_BYTES)
-    mark = decimal and {"point": ".", "comma": ","}[choose("decimal mark", decimal, ("point", "comma"))]
+    mark = _DECIMAL_MARKS[choose("decimal mark", decimal, _DECIMAL_MARKS)] if decimal else None
     names = {plain_name(name) for name in expected}
     if path.suffix.lower() == ".mat":
         header, *body = matlab_rows(path, worksheet)
-        return Sheet(path, _body(path, (0, header), enumerate(body, 1)), ".", False)
+        rows = (_Row(line, cells) for line, cells in enumerate(body, 1))
+        return Sheet(path, _body(path, _Row(0, header), rows), decimal=".", semicolons=False)
     if zipfile.is_zipfile(path):
-        return Sheet(path, _frame(path, _workbook_rows(path, worksheet), names), mark, False)
+        return Sheet(path, _frame(path, _workbook_rows(path, worksheet), names), decimal=mark, semicolons=False)
     text = read_text(path, limits.TABLE_BYTES)
     limits.check_count(f"{path}, lines", text.count("\n"), limits.TABLE_ROWS, "Split the file.")
     delimiter = _delimiter(text[:500_000], names)
     limits.check_count(f"{path}, cells", text.count(delimiter), limits.TABLE_CELLS, "Split the file.")
-    return Sheet(path, _frame(path, _text_rows(path, text, delimiter), names), mark, delimiter == ";")
+    frame = _frame(path, _text_rows(path, text, delimiter), names)
+    return Sheet(path, frame, decimal=mark, semicolons=delimiter == ";")
 
 
-def _header_score(cells: list[str], names: set[str]) -> tuple[int, int]:
-    return sum(plain_name(cell) in names for cell in cells), sum(map(bool, cells))
+def _header_score(cells: list[str], names: set[str]) -> _HeaderScore:
+    return _HeaderScore(
+        known_names=sum(plain_name(cell) in names for cell in cells),
+        filled_cells=sum(cell != "" for cell in cells),
+    )
 
 
 def _delimiter(start: str, names: set[str]) -> str:
-    lines = [line for line in start.split("\n") if line.strip()][:60] or [""]
+    """Return the delimiter that brings out most of the known names, or else the one that divides most lines."""
+    lines = [line for line in start.split("\n") if line.strip()][:_TOP_ROWS] or [""]
+
+    def known_names(delimiter: str) -> int:
+        divided = [line.split(delimiter) for line in lines if delimiter in line]
+        return max((_header_score(cells, names).known_names for cells in divided), default=0)
 
     def score(delimiter: str) -> tuple[int, int, float]:
-        rows = [line.split(delimiter) for line in lines]
-        known = max(_header_score(row, names)[0] if len(row) > 1 else 0 for row in rows)
-        return known, sum(len(row) > 1 for row in rows), statistics.median(map(len, rows))
+        counts = [line.count(delimiter) for line in lines]
+        return known_names(delimiter), sum(count > 0 for count in counts), statistics.median(counts)
 
     best = max("\t;,|", key=score)
-    if score(best)[0] == 0:
+    if known_names(best) == 0:
         if any(plain_name(line) in names for line in lines):
             return "\t"  # one column, whose commas are decimal marks
-        if score(" ")[0] > 1:
+        if known_names(" ") > 1:
             return " "
     return best
 
@@ -152,11 +178,10 @@ def _text_rows(path: Path, text: str, delimiter: str) -> Iterator[_Row]:
     try:
         for cells in reader:
             # A quote that is never closed would swallow the rest of the file into one cell.
-            if reader.line_num > line + 1 and any(
-                cell.count(delimiter) >= len(cells) and "\n" in cell for cell in cells
-            ):
+            spans_lines = reader.line_num > line + 1
+            if spans_lines and any("\n" in cell and cell.count(delimiter) >= len(cells) for cell in cells):
                 raise csv.Error("a quotation mark is not closed")
-            yield line + 1, cells
+            yield _Row(line + 1, cells)
             line = reader.line_num
     except csv.Error as error:
         raise UserError(f"{path}, line {line + 1}: {error}. Correct that line.") from None
@@ -171,33 +196,45 @@ def _workbook_rows(path: Path, worksheet: str | None) -> Iterator[_Row]:
         limits.check_count(f"{path}, unpacked size in bytes", size, limits.TABLE_BYTES, "Save it as CSV.")
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # warnings are about styles
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            filled = [s.title for s in book.worksheets if any(map(any, s.iter_rows(max_row=60, values_only=True)))]
+            filled = []
+            for candidate in book.worksheets:
+                if any(any(values) for values in candidate.iter_rows(max_row=_TOP_ROWS, values_only=True)):
+                    filled.append(candidate.title)
             if worksheet is None and len(filled) > 1:
                 raise UserError(f"{path} has several worksheets ({', '.join(filled)}). Pick one with --sheet NAME.")
             sheet = book[choose(f"worksheet in {path} called", worksheet, filled) if worksheet else filled[0]]
             sheet.reset_dimensions()  # programs often store a wrong extent, which would cut rows off
             for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
                 limits.check_count(f"{path}, rows", line, limits.TABLE_ROWS, "Split the file.")
-                yield line, ["" if value is None else str(value) for value in values]
+                yield _Row(line, ["" if value is None else str(value) for value in values])
     except UserError:
         raise
     except Exception as error:  # openpyxl raises many kinds for a broken file
         raise UserError(f"{path} cannot be read as an xlsx workbook with data ({error}). Save it as CSV.") from error
 
 
+def _filled_rows(raw: Iterable[_Row]) -> Iterator[_Row]:
+    for line, cells in raw:
+        stripped = [cell.strip(" \t\n\u00a0\ufeff\u200b") for cell in cells]
+        if any(stripped):
+            yield _Row(line, stripped)
+
+
 def _frame(path: Path, raw: Iterable[_Row], names: set[str]) -> pd.DataFrame:
-    stripped = ((line, [cell.strip(" \t\n\u00a0\ufeff\u200b") for cell in cells]) for line, cells in raw)
-    rows = ((line, cells) for line, cells in stripped if any(cells))
-    top = list(itertools.islice(rows, 60))
+    """Find the header, and return the rows below it."""
+    rows = _filled_rows(raw)
+    top = list(itertools.islice(rows, _TOP_ROWS))
     if not top:
         raise UserError(f"{path} is empty. It needs a header row and data.")
-    scores = [_header_score(cells, names) for _, cells in top]
+    scores = [_header_score(row.cells, names) for row in top]
     first = scores.index(max(scores))
     return _body(path, top[first], itertools.chain(top[first + 1 :], rows))
 
 
 def _body(path: Path, top: _Row, rows: Iterable[_Row]) -> pd.DataFrame:
-    header, lines, body = top[1], [], []
+    header = top.cells
+    lines: list[int] = []
+    body: list[list[str]] = []
     for line, cells in rows:
         if cells == header or (cells[0].startswith("#") and not any(cells[1:])):
             continue  # the header again, where files were joined, or a comment
@@ -211,7 +248,7 @@ def _body(path: Path, top: _Row, rows: Iterable[_Row]) -> pd.DataFrame:
         if len(body) * len(header) > limits.TABLE_CELLS:
             limits.check_count(f"{path}, cells", len(body) * len(header), limits.TABLE_CELLS, "Split the file.")
     if not body:
-        raise UserError(f"{path} has no data below its header (line {top[0]}). Check the file.")
+        raise UserError(f"{path} has no data below its header (line {top.line}). Check the file.")
     frame = pd.DataFrame(np.array(body, dtype=object), index=lines, columns=header, dtype=object)
     _refuse_summaries(path, frame)
     return frame.loc[:, frame.columns != ""]
@@ -220,13 +257,12 @@ def _body(path: Path, top: _Row, rows: Iterable[_Row]) -> pd.DataFrame:
 def _refuse_summaries(path: Path, frame: pd.DataFrame) -> None:
     """Refuse a row such as "Mean" under the data. A word that recurs in its column is a label like any other."""
     for _, column in frame.items():
-        last = {plain_name(cell): line for line, cell in column.tail(_SUMMARY_ROWS).items()}
-        for word in sorted(
-            last.keys() & (SUMMARY_WORDS | {"m"} if "sd" in last else SUMMARY_WORDS), key=last.__getitem__
-        ):
-            if len(frame) > 2 and (column == column[last[word]]).sum() == 1:
+        tail = column.tail(_SUMMARY_ROWS)
+        last = {plain_name(cell): (line, cell) for line, cell in zip(tail.index, tail, strict=True)}
+        words = SUMMARY_WORDS | {"m"} if "sd" in last else SUMMARY_WORDS
+        for line, cell in sorted(last[word] for word in last.keys() & words):
+            if len(frame) > 2 and (column == cell).sum() == 1:
                 raise UserError(
-                    f"{path}, line {last[word]}: '{column[last[word]]}' seems to sum up the rows above, "
-                    "and would count "
-                    "as data. Remove it and any like it, or rename it."
+                    f"{path}, line {line}: '{cell}' seems to sum up the rows above, and would count as data. "
+                    "Remove it and any like it, or rename it."
                 )

@@ -23,29 +23,37 @@ from vplab_core.errors import Damaged, UserError
 
 NEWEST_FORMAT = 2
 """A file is written in the oldest format that holds it. A new one takes a study in `tests/stored`."""
+_DOS_END_OF_FILE = "\x1a"
+
+
+def _encodings(data: bytes) -> list[str]:
+    """Return the encodings to try, in order. Statistical detectors misread short tables without an error."""
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return ["utf-32"]
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return ["utf-16"]
+    start = data[:200]
+    if start.count(0) > len(start) / 3:  # in UTF-16, one of a Latin letter's two bytes is zero
+        return ["utf-16-be" if start[0] == 0 else "utf-16-le"]
+    return ["utf-8-sig", "cp1252"]
+
+
+def _decode(path: Path) -> str:
+    data = path.read_bytes()
+    for encoding in _encodings(data):
+        with suppress(UnicodeDecodeError):
+            return data.decode(encoding)
+    raise UserError(f"{path} is not a text file that vplab can read. Save it as UTF-8 text.")
 
 
 def read_text(path: Path, limit: int) -> str:
     """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, with one form for line ends and for accents."""
     limits.check_file(path, limit)
-    data = path.read_bytes()
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encodings = ["utf-32"]
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif data[:200].count(0) > len(data[:200]) / 3:
-        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        with suppress(UnicodeDecodeError):
-            text = data.decode(encoding).rstrip("\x1a")
-            text = unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
-            if "\0" not in text:
-                return text
-            line = text.count("\n", 0, text.index("\0")) + 1
-            raise UserError(f"{path} is not a text file: line {line} has a NUL byte. Save it as CSV or UTF-8 text.")
-    raise UserError(f"{path} is not a text file that vplab can read. Save it as UTF-8 text.")
+    text = _decode(path).rstrip(_DOS_END_OF_FILE).replace("\r\n", "\n").replace("\r", "\n")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise UserError(f"{path} is not a text file: line {line} has a NUL byte. Save it as CSV or UTF-8 text.")
+    return unicodedata.normalize("NFC", text)
 
 
 def patiently(act: Callable[..., object], *arguments: object) -> None:

@@ -4,6 +4,7 @@
 says whether it is queued, running or failed.
 """
 
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -74,17 +75,23 @@ class Runs(NamedTuple):
 
 def read_runs(root: Path) -> Runs:
     """Read every finished run, but for those that are damaged and for copies of another."""
-    read, set_aside, first = {}, {}, dict[str, Path]()
+    read: dict[Path, Result] = {}
+    set_aside: dict[Path, str] = {}
     for folder in sorted(path.parent for path in root.rglob(RESULT)):
         try:
             read[folder] = read_result(folder)
         except Damaged as error:
             set_aside[folder] = f"{error} Or delete it, and run it again."
-    # The original is the one in its variant's folder, with the shortest name.
-    for folder in sorted(
-        read, key=lambda f: (f.relative_to(root).parts[:1] != (read[f].labels.get("variant"),), len(str(f)))
-    ):
-        if (original := first.setdefault(read[folder].identity, folder)) != folder:
+
+    def originals_first(folder: Path) -> tuple[bool, int]:
+        """The original is the one in its variant's folder, with the shortest name."""
+        misplaced = folder.relative_to(root).parts[:1] != (read[folder].labels.get("variant"),)
+        return misplaced, len(str(folder))
+
+    originals: dict[str, Path] = {}
+    for folder in sorted(read, key=originals_first):
+        original = originals.setdefault(read[folder].identity, folder)
+        if original != folder:
             set_aside[folder] = f"{folder} is a copy of {original}. Move it out of the study."
     return Runs({folder: result for folder, result in read.items() if folder not in set_aside}, set_aside)
 
@@ -109,9 +116,16 @@ def write_state(folder: Path, state: State) -> None:
 def read_state(folder: Path) -> State | None:
     """Return where a run stands, or None if it is done or was never started."""
     try:
-        return None if (folder / RESULT).exists() else validate(State, read_record(folder / STATE), folder / STATE)
+        if (folder / RESULT).exists():
+            return None
+        return validate(State, read_record(folder / STATE), folder / STATE)
     except (UserError, OSError):  # a worker may be replacing or removing it, and it holds no measurement
         return None
+
+
+def _with_nan(values: list[Any]) -> list[Any]:
+    """Restore the NaNs, which JSON holds as null."""
+    return [math.nan if value is None else value for value in values]
 
 
 def gather(results: Iterable[Result], table: str) -> pd.DataFrame:
@@ -119,6 +133,6 @@ def gather(results: Iterable[Result], table: str) -> pd.DataFrame:
     frames = []
     for result in results:
         if columns := result.tables.get(table):
-            filled = {name: [float("nan") if v is None else v for v in values] for name, values in columns.items()}
+            filled = {name: _with_nan(values) for name, values in columns.items()}
             frames.append(pd.DataFrame(result.labels | filled))
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()

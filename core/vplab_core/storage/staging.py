@@ -4,14 +4,16 @@ New files are first written to a folder of their own. Writing the list of change
 them into place, and whoever opens the folder next calls it too.
 """
 
+import functools
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from vplab_core.storage.files import copy_verified, locked, patiently, read_record, write_atomic, write_record
 
-_FOLDER, _LIST = ".staged", "changes.json"
+_FOLDER = ".staged"
+_LIST = "changes.json"
 
 
 class Changes:
@@ -39,8 +41,9 @@ class Changes:
         self.removed.append(path.relative_to(self._root).as_posix())
 
 
-def _lock(root: Path) -> Path:
-    return root / f"{_FOLDER}.lock"
+def _lock(root: Path, *, wait_s: float = 0) -> AbstractContextManager[None]:
+    busy = f"Another vplab program is merging into {root}. Let it finish."
+    return locked(root / f"{_FOLDER}.lock", busy, wait_s=wait_s)
 
 
 def _finish(root: Path) -> None:
@@ -52,7 +55,7 @@ def _finish(root: Path) -> None:
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 patiently((staged / str(number)).replace, root / name)
         for name in changes["removed"]:
-            patiently((root / name).unlink, True)
+            patiently(functools.partial((root / name).unlink, missing_ok=True))
         (staged / _LIST).unlink()
     shutil.rmtree(staged, ignore_errors=True)
 
@@ -60,14 +63,14 @@ def _finish(root: Path) -> None:
 def finish(root: Path) -> None:
     """Complete the changes of a program that was killed after it had committed them, or else discard them."""
     if (root / _FOLDER).exists():
-        with locked(_lock(root), f"Another vplab program is merging into {root}. Let it finish.", wait_s=30):
+        with _lock(root, wait_s=30):
             _finish(root)
 
 
 @contextmanager
 def changing(root: Path) -> Iterator[Changes]:
     """Collect changes to files below `root`, and make them all if the block ends without an error."""
-    with locked(_lock(root), f"Another vplab program is merging into {root}. Let it finish."):
+    with _lock(root):
         changes = Changes(root)
         try:
             yield changes

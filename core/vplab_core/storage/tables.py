@@ -16,8 +16,10 @@ def _cell(value: Any) -> str:
         return repr(float(value)) if math.isfinite(value) else MISSING
     if value is None or value == "":
         return MISSING
+    if isinstance(value, bool):
+        return "true" if value else "false"
     if not isinstance(value, str):
-        return str(value).lower() if isinstance(value, bool) else str(value)
+        return str(value)
     text = value if value.isprintable() else value.translate(_BREAKS)
     # A spreadsheet would run such text as a formula.
     if text.lstrip().startswith(("=", "+", "-", "@")):

@@ -32,13 +32,13 @@ def importing_from(folder: Path, names: Iterable[str]) -> Iterator[None]:
     """
     packages = {name.split(":")[0].split(".")[0] for name in names if ":" in name}
     local = {name for name in packages if (folder / f"{name}.py").exists() or (folder / name).is_dir()}
-    added = [str(folder)] if local else []
-    sys.path += added  # last, so that a lab's random.py shadows nothing
+    if local:
+        sys.path.append(str(folder))  # last, so that a lab's random.py shadows nothing
     importlib.invalidate_caches()
     try:
         yield
     finally:
-        for entry in added:
-            sys.path.remove(entry)
+        if local:
+            sys.path.remove(str(folder))
         for name in [name for name in sys.modules if name.split(".")[0] in local]:
             del sys.modules[name]

@@ -15,7 +15,8 @@ def someone_can_type() -> bool:
         import ctypes.wintypes
         import msvcrt
 
-        handle, mode = ctypes.wintypes.HANDLE(msvcrt.get_osfhandle(sys.stdin.fileno())), ctypes.wintypes.DWORD()
+        handle = ctypes.wintypes.HANDLE(msvcrt.get_osfhandle(sys.stdin.fileno()))
+        mode = ctypes.wintypes.DWORD()
         return bool(ctypes.windll.kernel32.GetConsoleMode(handle, ctypes.byref(mode)))
     return True
 

@@ -57,7 +57,8 @@ class Helpers:
     """Worker processes that take a share of this one's work once they are up. Work never waits for them to start."""
 
     def __init__(self, executor: Executor | None, count: int) -> None:
-        self._executor, self._count = executor, count
+        self._executor = executor
+        self._count = count
         self._loaded: list[Future[None]] = []
 
     def load(self, module: str) -> None:
