@@ -65,13 +65,28 @@ class Dots(Stimulus):
         return super().too_fine(pixels_per_degree)
 
     def places(self, times_s: Array, rng: np.random.Generator) -> Iterator[Places]:
-        """Yield where the dots are on each frame. One that leaves the disc comes in at the other end of its path."""
-        count, radius = round(self.dots), (self.size_deg - self.dot_deg) / 2
+        """Move the dots. One that leaves the disc comes in at the other end of its path.
+
+        Parameters
+        ----------
+        times_s : ndarray, shape (frames,)
+            The onset of each frame.
+        rng : Generator
+            Draws the first places, and on each frame the coherent dots and the directions of the others.
+
+        Yields
+        ------
+        ndarray of complex, shape (dots,)
+            Each frame's places in degrees from the centre, as x + iy.
+        """
+        count = round(self.dots)
+        radius = (self.size_deg - self.dot_deg) / 2
         places = radius * np.sqrt(rng.random(count)) * np.exp(2j * np.pi * rng.random(count))
         yield places
         for seconds in np.diff(times_s):
             angles = rng.uniform(0, 2 * np.pi, count)
-            angles[rng.permutation(count)[: round(self.coherence * count)]] = math.radians(self.motion_deg)
+            coherent = rng.permutation(count)[: round(self.coherence * count)]
+            angles[coherent] = math.radians(self.motion_deg)
             headings = np.exp(1j * angles)
             turned = places / headings  # each dot now travels along the real axis
             half_path = np.sqrt(np.maximum(radius**2 - turned.imag**2, 1e-12))
@@ -81,7 +96,8 @@ class Dots(Stimulus):
 
     def draw(self, grid: Grid, rng: np.random.Generator) -> Iterator[Frame]:
         """Yield the frames. A pixel on a dot's edge is partly lit, so that steps of less than a pixel show."""
-        (rows, columns), radius_px = grid.shape, self.dot_deg / 2 / grid.pixel_deg
+        rows, columns = grid.shape
+        radius_px = self.dot_deg / 2 / grid.pixel_deg
         near = np.arange(-math.ceil(radius_px), math.ceil(radius_px) + 1)
         for places in self.places(grid.times_s, rng):
             # Shaped (dots, rows near a dot, columns near it).

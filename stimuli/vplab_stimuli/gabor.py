@@ -23,17 +23,39 @@ def gabor(
     size_deg: ArrayLike,
     carrier: Carrier = "monopolar",
 ) -> Array:
-    """Return a Gabor's modulation, at most 1, at positions relative to its centre. All arguments broadcast.
+    """Return a Gabor's modulation. All arguments but the carrier broadcast.
 
-    The monopolar form is ``exp(−r²/2σ²) · max(0, sin(2πf·u + φ))²``, with ``u = x·cosθ + y·sinθ`` and
-    σ = size/6. The orientation θ is the direction of the wave vector, counterclockwise from rightward with
-    y up, so 0° gives vertical stripes. `half-wave` leaves out the square, and `bipolar` the rectification too.
+    The monopolar form (Manenti, Dizaji and Schwiedrzik, 2023) is ``exp(−r²/2σ²) · max(0, sin(2πf·u + φ))²``,
+    where ``u = x·cosθ + y·sinθ``.
+
+    Parameters
+    ----------
+    x_deg, y_deg : array_like
+        Positions relative to the centre, with x rightward and y up.
+    orientation_deg : array_like
+        θ, the wave vector's direction, counterclockwise from rightward. 0° gives vertical stripes.
+    frequency_cpd : array_like
+        f, in cycles per degree.
+    phase_deg : array_like
+        φ, the phase of the sine at the centre.
+    size_deg : array_like
+        The diameter, 6σ.
+    carrier : {"monopolar", "half-wave", "bipolar"}
+        "half-wave" leaves out the square, and "bipolar" the rectification too.
+
+    Returns
+    -------
+    ndarray, of the broadcast shape
+        From 0 to 1, or from −1 to 1 if the carrier is bipolar.
     """
-    x, y, theta = np.asarray(x_deg), np.asarray(y_deg), np.radians(orientation_deg)
+    x, y = np.asarray(x_deg), np.asarray(y_deg)
+    theta = np.radians(orientation_deg)
     along = x * np.cos(theta) + y * np.sin(theta)
     wave = np.sin(2 * np.pi * np.asarray(frequency_cpd) * along + np.radians(phase_deg))
     if carrier != "bipolar":
-        wave = np.maximum(wave, 0) ** (2 if carrier == "monopolar" else 1)
+        wave = np.maximum(wave, 0)
+    if carrier == "monopolar":
+        wave = wave**2
     sigma = np.asarray(size_deg) / SIGMAS_PER_SIZE
     return np.asarray(np.exp(-(x**2 + y**2) / (2 * sigma**2)) * wave, dtype=np.float64)
 
@@ -80,7 +102,7 @@ class Gabor(Stimulus):
         return super().too_fine(pixels_per_degree)
 
     def draw(self, grid: Grid, rng: np.random.Generator) -> Frame:
-        """Return the one frame."""
+        """Return the one frame of contrast, as (rows, columns)."""
         return self.contrast * gabor(
             grid.x_deg,
             grid.y_deg,

@@ -40,7 +40,7 @@ class Screen(Settings):
         return self.distance_cm * self.width_px / self.width_cm
 
     def to_px(self, position_deg: Point) -> Point:
-        """Convert a position from degrees to pixels, by the tangent."""
+        """Convert a position from degrees to pixels: its radius becomes ``distance · tan(eccentricity)``."""
         eccentricity = math.hypot(*position_deg)
         scale = self.distance_px * math.tan(math.radians(eccentricity)) / eccentricity if eccentricity else 0
         return position_deg[0] * scale, position_deg[1] * scale
@@ -52,8 +52,9 @@ class Screen(Settings):
         return position_px[0] * scale, position_px[1] * scale
 
     def pixels_per_degree(self, eccentricity_deg: float = 0) -> float:
-        """Return the local scale: the geometric mean of the radial and the tangential one.
+        """Return the local scale at an eccentricity e, which is ``distance_px · (π/180) / cos(e)^1.5``.
 
+        That is the geometric mean of the radial scale, which grows as 1/cos²(e), and the tangential one, as 1/cos(e).
         One scale for both axes keeps a patch round and its tilt on the screen as asked for.
         """
         return self.distance_px * math.radians(1) / math.pow(math.cos(math.radians(eccentricity_deg)), 1.5)

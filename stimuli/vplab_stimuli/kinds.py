@@ -1,19 +1,22 @@
 """The kinds of stimulus, by the names that study.toml gives them."""
 
 import re
+from pkgutil import resolve_name
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny
 from vplab_core.errors import UserError, suggest
 from vplab_core.system.own_code import IMPORT_PATH
 
-from vplab_stimuli.dots import Dots
-from vplab_stimuli.gabor import Gabor
 from vplab_stimuli.own import OwnStimulus
 from vplab_stimuli.stimulus import Stimulus
-from vplab_stimuli.vernier import Vernier
 
-STIMULI: dict[str, type[Stimulus]] = {"gabor": Gabor, "vernier": Vernier, "dots": Dots}
+STIMULI: dict[str, type[Stimulus]] = {
+    "gabor": resolve_name("vplab_stimuli.gabor:Gabor"),
+    "vernier": resolve_name("vplab_stimuli.vernier:Vernier"),
+    "dots": resolve_name("vplab_stimuli.dots:Dots"),
+}
+"""A new stimulus takes one line here. Its name is also the default of its class's `kind`."""
 
 
 def stimulus_class(kind: str) -> type[Stimulus]:

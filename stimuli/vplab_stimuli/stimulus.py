@@ -35,7 +35,12 @@ class Grid(NamedTuple):
         """Return a grid with an even side, which a screen shows without resampling."""
         half = math.ceil(reach_deg * pixels_per_degree)
         axis = (np.arange(2 * half) - half + 0.5) / pixels_per_degree
-        return cls(axis[None, :], -axis[:, None], 1 / pixels_per_degree, np.arange(frames) / refresh_hz)
+        return cls(
+            x_deg=axis[None, :],
+            y_deg=-axis[:, None],
+            pixel_deg=1 / pixels_per_degree,
+            times_s=np.arange(frames) / refresh_hz,
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -44,7 +49,19 @@ class Grid(NamedTuple):
 
 
 class Stimulus(Settings):
-    """The base of every stimulus. A lab's own adds its settings as annotated fields, and defines `draw`."""
+    """The base of every stimulus. A lab's own adds its settings as annotated fields, and defines `draw`.
+
+    >>> import vplab
+    >>> class Disc(vplab.Stimulus):
+    ...     radius_deg: float = 1.0
+    ...
+    ...     def draw(self, grid, rng):
+    ...         inside = grid.x_deg**2 + grid.y_deg**2 <= self.radius_deg**2
+    ...         return self.contrast * inside
+    >>> disc = Disc(radius_deg=0.5, eccentricity_deg=5)
+    >>> disc.radius_deg, disc.contrast, disc.position_deg
+    (0.5, 0.5, (5.0, 0.0))
+    """
 
     kind: str = ""
     """"gabor", "vernier", "dots", or a class of your own as "module:Class"."""
@@ -95,12 +112,12 @@ class Stimulus(Settings):
     def _elements(self, grid: Grid, values: Frame) -> Frame:
         """Spread a value for each element over its pixels, within the stimulus's disc."""
         radius = self.size_deg / 2
-        rows, columns = (
-            ((axis + radius) // self.noise_element_deg).astype(int).clip(0, len(values) - 1)
-            for axis in (grid.y_deg, grid.x_deg)
-        )
+
+        def element_at(axis_deg: Array) -> NDArray[np.int_]:
+            return ((axis_deg + radius) // self.noise_element_deg).astype(int).clip(0, len(values) - 1)
+
         inside = grid.x_deg**2 + grid.y_deg**2 <= radius**2
-        return np.asarray(values[rows, columns] * inside, dtype=np.float32)
+        return np.asarray(values[element_at(grid.y_deg), element_at(grid.x_deg)] * inside, dtype=np.float32)
 
     @property
     def position_deg(self) -> Point:
@@ -130,13 +147,19 @@ class Stimulus(Settings):
         """Return the stimulus with a drawn phase in place of a random one, if it has that."""
         return self
 
+    def seen_as_turn(self, field: str) -> bool:
+        """Tell whether more of a field looks counterclockwise, which gives the answers their names."""
+        return field in TURNS_DEG
+
     def span(self, field: str) -> tuple[float, float]:
         """Return the lowest and the highest value that a level may give to a field."""
         if field in TURNS_DEG:
-            return self.values()[field] - TURNS_DEG[field], self.values()[field] + TURNS_DEG[field]
+            base = self.values()[field]
+            return base - TURNS_DEG[field], base + TURNS_DEG[field]
         low, high = -math.inf, math.inf
         declared = type(self).model_fields.get(field)
-        for rule in declared.metadata if declared else ():
+        rules = declared.metadata if declared else []  # the bounds that were given to Field
+        for rule in rules:
             low = max(low, getattr(rule, "ge", low), getattr(rule, "gt", -math.inf) + _OPEN_BOUND)
             high = min(high, getattr(rule, "le", high))
         return low, high

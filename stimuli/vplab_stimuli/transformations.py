@@ -10,13 +10,15 @@ Transformation = Literal["viewpoint", "translation", "rotation", "scale", "brigh
 TRANSFORMATIONS: tuple[Transformation, ...] = get_args(Transformation)
 
 _RANGES = {"rotation": (-180, 180), "scale": (0.2, 1.5), "brightness": (0.2, 1.8), "contrast": (0.2, 1.8)}
+"""The lowest and the highest value that is drawn."""
 _CURVES = {
     "rotation": (-180, 180, 50),
     "scale": (0.2, 1.8, 50),
     "brightness": (0.2, 1.8, 20),
     "contrast": (0.2, 1.8, 20),
 }
-_MAX_SHIFT = 0.3
+"""The first value of a curve, its last, and the number of its points."""
+_MAX_SHIFT = 0.3  # of the image's side
 
 
 class Changes(NamedTuple):
@@ -30,7 +32,13 @@ class Changes(NamedTuple):
 
 
 def draw_values(name: str, count: int, n_views: int, rng: np.random.Generator) -> Array:
-    """Draw a transformation's parameters uniformly, shaped (count, 2). Only translation uses the second."""
+    """Draw a transformation's parameters uniformly.
+
+    Returns
+    -------
+    ndarray, shape (count, 2)
+        In the units of `to_changes`. They are all 0 if the name is "none".
+    """
     values = np.zeros((count, 2))
     if name == "translation":
         values[:] = rng.uniform(-_MAX_SHIFT, _MAX_SHIFT, (count, 2))
@@ -42,23 +50,44 @@ def draw_values(name: str, count: int, n_views: int, rng: np.random.Generator) -
 
 
 def curve_values(name: str, n_views: int) -> Array:
-    """Return the parameters at which an invariance curve is measured. The identity is among them."""
+    """Return the parameters at which an invariance curve is measured. The identity is among them.
+
+    Returns
+    -------
+    ndarray, shape (points, 2)
+        In the units of `to_changes`. Translation has a square grid, row by row.
+    """
     if name == "translation":
         steps = np.arange(-12, 13) * _MAX_SHIFT / 12
         return np.array([(x, y) for y in steps for x in steps])
     if name == "viewpoint":
         values = np.arange(n_views, dtype=np.float64)
     else:
-        values, identity = np.linspace(*_CURVES[name]), 0 if name == "rotation" else 1
+        values = np.linspace(*_CURVES[name])
+        identity = 0 if name == "rotation" else 1
         values[np.abs(values - identity).argmin()] = identity
     return np.stack([values, np.zeros_like(values)], 1)
 
 
 def to_changes(name: str, values: Array, base_view: int) -> Changes:
-    """Turn parameters into changes. Rotation is counterclockwise, in degrees; a shift is a share of the side, y up."""
-    count, value = len(values), values[:, 0]
-    view, matrix = np.full(count, base_view), np.tile(np.eye(2, 3), (count, 1, 1))
-    gain, offset = np.ones(count), np.zeros(count)
+    """Turn a transformation's parameters into what is done to each image.
+
+    Parameters
+    ----------
+    name : str
+        The transformation, or "none".
+    values : ndarray, shape (images, 2)
+        Translation has x and y (up), as shares of the side. The others use the first column alone: the index of a
+        viewpoint, a counterclockwise rotation in degrees, or a factor of scale, brightness or contrast.
+    base_view : int
+        The index of the view that is shown unless the viewpoint changes.
+    """
+    count = len(values)
+    value = values[:, 0]
+    view = np.full(count, base_view)
+    matrix = np.tile(np.eye(2, 3), (count, 1, 1))
+    gain = np.ones(count)
+    offset = np.zeros(count)
     if name == "viewpoint":
         view = value.astype(np.int64)
     elif name == "translation":
@@ -68,6 +97,9 @@ def to_changes(name: str, values: Array, base_view: int) -> Changes:
         matrix[:, :, :2] = np.moveaxis(np.array([[cos, -sin], [sin, cos]]), 2, 0)
     elif name == "scale":
         matrix /= value[:, None, None]
-    elif name in ("brightness", "contrast"):
-        gain, offset = value, (1 - value) * (name == "contrast")
+    elif name == "brightness":
+        gain = value
+    elif name == "contrast":
+        gain = value
+        offset = 1 - value
     return Changes(view, matrix, gain, offset)

@@ -44,9 +44,15 @@ class Vernier(Stimulus):
         """Nothing is darker than the background."""
         return 0
 
+    def seen_as_turn(self, field: str) -> bool:
+        """The offset is a counterclockwise step."""
+        return field == "offset_deg" or super().seen_as_turn(field)
+
     def span(self, field: str) -> tuple[float, float]:
         """The offset stays within half of the size."""
-        return (-self.size_deg / 2, self.size_deg / 2) if field == "offset_deg" else super().span(field)
+        if field == "offset_deg":
+            return -self.size_deg / 2, self.size_deg / 2
+        return super().span(field)
 
     def too_fine(self, pixels_per_degree: float) -> str | None:
         """A line must be wide enough for its pixels to carry its position."""
@@ -55,7 +61,13 @@ class Vernier(Stimulus):
         return super().too_fine(pixels_per_degree)
 
     def draw(self, grid: Grid, rng: np.random.Generator) -> Frame:
-        """Return the one frame."""
+        """Draw the two lines, each displaced by half of the offset.
+
+        Returns
+        -------
+        ndarray, shape (rows, columns)
+            Contrast. It is Gaussian across a line, and at a line's end goes by the share of the pixel that is covered.
+        """
         angle = math.radians(self.orientation_deg)
         across = grid.x_deg * math.cos(angle) + grid.y_deg * math.sin(angle)
         along = grid.y_deg * math.cos(angle) - grid.x_deg * math.sin(angle)

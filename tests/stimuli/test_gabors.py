@@ -60,7 +60,8 @@ def test_the_papers_session():
     assert [trial.trial for trial in trials] == list(range(1, 458))
     assert Counter(trial.block for trial in trials) == {0: 16, 1: 111, 2: 110, 3: 110, 4: 110}
     cells = Counter((offset(trial), trial.variant) for trial in main)
-    assert (len(cells), set(cells.values())) == (63, {7})
+    assert len(cells) == 63
+    assert set(cells.values()) == {7}
     assert sum(trial.praised for trial in main if trial.level == 0) in (10, 11)
 
 
@@ -76,7 +77,7 @@ def test_any_schedule_is_as_even_as_it_can_be(repeats, n_variants, blocks, seed)
 
 def test_references_avoid_meridians_and_diagonals():
     drawn = np.array([draw_reference_deg(random.Random(seed)) for seed in range(300)])
-    assert (np.abs((drawn + 22.5) % 45 - 22.5) >= 10 - 1e-9).all()
+    assert np.abs(drawn[:, None] - [0, 45, 90, 135, 180]).min() >= 10 - 1e-9
     assert set(drawn // 45) == {0, 1, 2, 3}
 
 

@@ -1,5 +1,7 @@
 """What is drawn is what was asked for, as measured from the pixels."""
 
+import doctest
+
 import numpy as np
 import pytest
 from helpers import SEED, settings_of
@@ -9,7 +11,8 @@ from vplab_experiment.screen.luminance import Palette
 from vplab_experiment.screen.pictures import Painter
 from vplab_stimuli.dots import Dots
 from vplab_stimuli.gabor import Gabor
-from vplab_stimuli.stimulus import Grid
+from vplab_stimuli.kinds import STIMULI
+from vplab_stimuli.stimulus import Grid, Stimulus
 from vplab_stimuli.vernier import Vernier
 
 RIG = RigSettings()
@@ -77,7 +80,22 @@ def test_noise_has_its_sd_and_its_elements_and_a_mask_its_contrast():
 
 
 def test_light_beyond_the_screens_range_is_counted():
-    painter, rng = Painter(RIG.screen, PALETTE, 120), np.random.default_rng(SEED)
+    painter = Painter(RIG.screen, PALETTE, 120)
+    rng = np.random.default_rng(SEED)
     noisy = Gabor(contrast=0, size_deg=12, noise_sd=0.5)
     assert painter.picture(noisy, 0, rng).clipped == pytest.approx(0.023, abs=0.008)  # two SDs below the mean
     assert painter.picture(Gabor(), 0, rng).clipped == 0
+
+
+@pytest.mark.parametrize("kind", STIMULI)
+def test_a_stimulus_is_stored_under_the_name_that_finds_it(kind):
+    assert STIMULI[kind].model_fields["kind"].default == kind
+
+
+def test_the_example_of_a_labs_own_stimulus():
+    (example,) = doctest.DocTestFinder(recurse=False).find(Stimulus)
+    result = doctest.DocTestRunner().run(example, clear_globs=False)
+    assert result.attempted
+    assert not result.failed
+    frame = example.globs["disc"].draw(Grid.square(1, 100), None)
+    assert (frame == 0.5).mean() == pytest.approx(np.pi / 16, rel=0.01)

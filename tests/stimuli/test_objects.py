@@ -46,21 +46,18 @@ def test_every_format_gives_the_same_centred_box(tmp_path, kind):
 def test_the_quirks_of_shapenet_and_modelnet_files(tmp_path):
     (tmp_path / "glued.off").write_text("OFF3 1 0\n0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n")
     obj = (
-        "mtllib gone.mtl\nv 0 0 0\nv 1 0 0\nv 0 1 0\nv 90 90 90\nvt 0 0\nusemtl a\nf 1/1 2/1 3/1\nl 1 4\ng b\nf 3//1 "
-        "2//1 1//1\n"
+        "mtllib gone.mtl\nv 0 0 0\nv 1 0 0\nv 0 1 0\nv 90 90 90\nvt 0 0\n"
+        "usemtl a\nf 1/1 2/1 3/1\nl 1 4\ng b\nf 3//1 2//1 1//1\n"
     )
     (tmp_path / "lines.obj").write_text(obj)
     single, doubled = (render(Shape("a", tmp_path / name).triangles(), 32) for name in ("glued.off", "lines.obj"))
     assert single[VIEWPOINTS.index((90, 180))].any()  # seen from behind
-    assert (single == doubled).all()
+    np.testing.assert_array_equal(single, doubled)
 
 
 def test_a_broken_or_oversized_mesh_gives_its_reason(tmp_path, monkeypatch):
-    for name, text in {
-        "a.obj": "hello",
-        "b.ply": "ply\nnonsense",
-        "c.obj": "v 0 0 nan\nv 1 0 0\nv 0 1 0\nf 1 2 3",
-    }.items():
+    broken = {"a.obj": "hello", "b.ply": "ply\nnonsense", "c.obj": "v 0 0 nan\nv 1 0 0\nv 0 1 0\nf 1 2 3"}
+    for name, text in broken.items():
         (tmp_path / name).write_text(text)
         assert isinstance(cache_views(Shape("a", tmp_path / name), 32, tmp_path), str)
     monkeypatch.setattr(limits, "MESH_FACES", 5)
@@ -73,7 +70,7 @@ def test_the_cache_gives_back_the_rendered_view_and_mends_a_cut_file(tmp_path):
     path.write_bytes(path.read_bytes()[:100])
     views = ViewSet((cache_views(shape, 32, tmp_path),), ("chair",), 32)
     assert VIEWPOINTS[views.base_view] == (80, 36)
-    assert (views.read([0, 0], [7, 89])[:, 0] == render(shape.triangles(), 32)[[7, 89]]).all()
+    np.testing.assert_array_equal(views.read([0, 0], [7, 89])[:, 0], render(shape.triangles(), 32)[[7, 89]])
 
 
 def test_procedural_objects_differ_within_each_of_20_classes():
@@ -87,8 +84,11 @@ def test_layouts(tmp_path):
     for name in "abc":
         write(tmp_path / f"modelnet/{name}/train/{name}_1.off")
     shapenet, modelnet = read_catalogue(tmp_path / "shapenet"), read_catalogue(tmp_path / "modelnet")
-    assert (shapenet.training, shapenet.novel) == (("bench", "bottle"), ("chair",))
-    assert (modelnet.training, modelnet.novel, modelnet.shapes["a"][0].z_up) == (("a", "c"), ("b",), True)
+    assert shapenet.training == ("bench", "bottle")
+    assert shapenet.novel == ("chair",)
+    assert modelnet.training == ("a", "c")
+    assert modelnet.novel == ("b",)
+    assert modelnet.shapes["a"][0].z_up
     with pytest.raises(UserError, match="both"):
         modelnet.divided(["a", "b"], ["b"])
 
@@ -98,10 +98,14 @@ def test_the_real_meshes_and_photographs(shared, tmp_path):
         with tarfile.open(shared / "objects" / name) as archive:
             archive.extractall(tmp_path / name, filter="data")
     meshes = read_catalogue(tmp_path / "meshes.tar.xz")
-    assert [sum(len(meshes.shapes[name]) for name in side) for side in (meshes.training, meshes.novel)] == [130, 145]
+    assert sum(len(meshes.shapes[name]) for name in meshes.training) == 130
+    assert sum(len(meshes.shapes[name]) for name in meshes.novel) == 145
     said = []
-    photos = cache_photos(tmp_path / "eth80.tar", 32, 0.7, tmp_path / "cache", ["cup"], said.append)
-    assert (len(photos), set(photos.classes)) == (60, {"apple", "car", "cow", "dog", "horse", "pear"})
+    photos = cache_photos(
+        tmp_path / "eth80.tar", side_px=32, gain=0.7, cache=tmp_path / "cache", trained=["cup"], say=said.append
+    )
+    assert len(photos) == 60
+    assert set(photos.classes) == {"apple", "car", "cow", "dog", "horse", "pear"}
     assert "cup" in said[0]
     images = photos.read(range(60), [photos.base_view] * 60)
     assert not images[:, 0, 0, 0].any()  # the background is masked

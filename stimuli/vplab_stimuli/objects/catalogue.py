@@ -54,23 +54,21 @@ class Catalogue:
             choose("class of objects", name, self.shapes)
         if shared := set(training) & set(novel):
             raise UserError(f"{', '.join(sorted(shared))} cannot be both trained and novel. Name each class once.")
-        sides = (
-            tuple(dict.fromkeys(training or [name for name in self.training if name not in novel])),
-            tuple(dict.fromkeys(novel or [name for name in self.novel if name not in training])),
-        )
-        if len(sides[0]) < 2 or not sides[1]:
+        to_train = tuple(dict.fromkeys(training or [name for name in self.training if name not in novel]))
+        held_out = tuple(dict.fromkeys(novel or [name for name in self.novel if name not in training]))
+        if len(to_train) < 2 or not held_out:
             raise UserError(
                 f"The study needs two classes to train on and one novel class, out of: {', '.join(self.shapes)}. "
                 "Add classes, or set invariance.training_classes and invariance.novel_classes."
             )
-        return Catalogue(self.kind, self.shapes, *sides)
+        return Catalogue(self.kind, self.shapes, training=to_train, novel=held_out)
 
 
 def procedural_catalogue(per_class: int) -> Catalogue:
     """Return the built-in objects."""
-    sides = procedural.TRAINING_CLASSES, procedural.NOVEL_CLASSES
-    shapes = {name: [Shape(name, number) for number in range(per_class)] for side in sides for name in side}
-    return Catalogue("procedural", shapes, *sides)
+    training, novel = procedural.TRAINING_CLASSES, procedural.NOVEL_CLASSES
+    shapes = {name: [Shape(name, number) for number in range(per_class)] for name in (*training, *novel)}
+    return Catalogue("procedural", shapes, training=training, novel=novel)
 
 
 def read_catalogue(folder: Path) -> Catalogue:
@@ -85,29 +83,37 @@ def read_catalogue(folder: Path) -> Catalogue:
     shapes = {}
     for path in sorted(inner):
         name = synsets.get(path.name, path.name)
-        files = [f for f in path.rglob("*") if f.suffix.lower() in _SUFFIXES and not f.name.startswith(".")]
+        files = [file for file in path.rglob("*") if file.suffix.lower() in _SUFFIXES and not file.name.startswith(".")]
         files.sort(key=lambda file: derive_seed(file.relative_to(folder).as_posix()))
         if files:
-            shapes[name] = [Shape(name, file, modelnet) for file in files]
+            shapes[name] = [Shape(name, file, z_up=modelnet) for file in files]
     if not shapes:
         raise UserError(f"{folder} has no meshes. It needs a folder for each class, with {', '.join(_SUFFIXES)} files.")
     if any(path.name in synsets for path in inner):
-        kind, training, novel = "shapenet", list(_SHAPENET_TRAINING.values()), list(_SHAPENET_NOVEL.values())
+        kind = "shapenet"
+        training, novel = list(_SHAPENET_TRAINING.values()), list(_SHAPENET_NOVEL.values())
     else:
         kind = "modelnet" if modelnet else "meshes"
         training, novel = _listed_split(folder) or (list(shapes)[::2], list(shapes)[1::2])
-    return Catalogue(kind, shapes, *(tuple(name for name in shapes if name in side) for side in (training, novel)))
+    return Catalogue(
+        kind,
+        shapes,
+        training=tuple(name for name in shapes if name in training),
+        novel=tuple(name for name in shapes if name in novel),
+    )
 
 
 def _listed_split(folder: Path) -> tuple[list[str], list[str]] | None:
     """Read the `class` and `split` columns of a table beside the classes, if there is one."""
     for path in (folder / "split.csv", folder / "ATTRIBUTION.csv"):
-        if path.exists():
-            sheet = read_sheet(path, ("class", "split"))
-            if path.name == "split.csv" or sheet.matches("split"):
-                split, names = sheet.text("split").str.casefold(), sheet.text("class")
-                sheet.refuse("split", ~split.isin(["train", "novel"]), "must be 'train' or 'novel'.")
-                training = set(names[split == "train"])
-                sheet.refuse("class", (split == "novel") & names.isin(training), "is both trained and novel. Pick one.")
-                return sorted(training), list(names[split == "novel"])
+        if not path.exists():
+            continue
+        sheet = read_sheet(path, ("class", "split"))
+        if path.name == "split.csv" or sheet.matches("split"):
+            split = sheet.text("split").str.casefold()
+            names = sheet.text("class")
+            sheet.refuse("split", ~split.isin(["train", "novel"]), "must be 'train' or 'novel'.")
+            training = set(names[split == "train"])
+            sheet.refuse("class", (split == "novel") & names.isin(training), "is both trained and novel. Pick one.")
+            return sorted(training), list(names[split == "novel"])
     return None

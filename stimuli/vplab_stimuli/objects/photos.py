@@ -15,45 +15,69 @@ from vplab_core.storage.files import checksum, write_atomic
 
 from vplab_stimuli.objects.views import ViewSet, is_cached
 
-_NAME = re.compile(r"([a-z]+)(\d+)-(\d{3})-(\d{3})\.png")
+_NAME = re.compile(r"(?P<class>[a-z]+)(?P<number>\d+)-(?P<inclination>\d{3})-(?P<azimuth>\d{3})\.png")
 _INCLINATIONS_DEG = range(30, 116)
 _LEFT_OUT = "tomato"  # in grey it cannot be told from an apple
+_Viewpoint = tuple[int, int]
+_Photos = dict[_Viewpoint, Path]
 
 
-def _masked(photo: Path, mask: Path, side_px: int, gain: float) -> NDArray[np.uint8]:
-    layers = []
-    for path in (photo, mask):
-        with Image.open(path) as image:
-            limits.check_count(f"{path}, pixels", image.width * image.height, limits.PHOTO_PIXELS, "Shrink it.")
-            layers.append(np.asarray(image.convert("L")))
-    cut_out = Image.fromarray((layers[0] * (layers[1] > 127) * gain).round().astype(np.uint8))
+def _grey(path: Path) -> NDArray[np.uint8]:
+    with Image.open(path) as image:
+        limits.check_count(f"{path}, pixels", image.width * image.height, limits.PHOTO_PIXELS, "Shrink it.")
+        return np.asarray(image.convert("L"))
+
+
+def _mask_of(photo: Path) -> Path:
+    return photo.parent / "maps" / f"{photo.stem}-map.png"
+
+
+def _masked(photo: Path, *, side_px: int, gain: float) -> NDArray[np.uint8]:
+    grey = _grey(photo)
+    inside = _grey(_mask_of(photo)) > 127
+    cut_out = Image.fromarray((grey * inside * gain).round().astype(np.uint8))
     return np.asarray(cut_out.resize((side_px, side_px), Image.Resampling.BILINEAR))
+
+
+def _find(folder: Path) -> dict[tuple[str, int], _Photos]:
+    """Return the photographs of each object, by its class and its number."""
+    found: dict[tuple[str, int], _Photos] = defaultdict(dict)
+    for path in sorted(folder.rglob("*.png")):
+        match = _NAME.fullmatch(path.name)
+        if match and match["class"] != _LEFT_OUT and int(match["inclination"]) in _INCLINATIONS_DEG:
+            viewpoint = int(match["inclination"]), int(match["azimuth"])
+            found[match["class"], int(match["number"])][viewpoint] = path
+    return found
+
+
+def _usual_viewpoints(objects: Collection[_Photos]) -> tuple[_Viewpoint, ...]:
+    """Return those that most objects have, so that one stray or missing file costs one object at most."""
+    counts = Counter(viewpoint for photos in objects for viewpoint in photos)
+    return tuple(sorted(viewpoint for viewpoint, count in counts.items() if count > len(objects) / 2))
 
 
 def cache_photos(
     folder: Path, side_px: int, gain: float, cache: Path, trained: Collection[str], say: Callable[[str], None]
 ) -> ViewSet:
     """Prepare the photographs below `folder`, leaving out the classes that the networks are `trained` on."""
-    found: dict[tuple[str, int], dict[tuple[int, int], Path]] = defaultdict(dict)
-    for path in sorted(folder.rglob("*.png")):
-        if (match := _NAME.fullmatch(path.name)) and match[1] != _LEFT_OUT and int(match[3]) in _INCLINATIONS_DEG:
-            found[match[1], int(match[2])][int(match[3]), int(match[4])] = path
+    found = _find(folder)
     if shared := {name for name, _ in found} & {name.casefold() for name in trained}:
         say(f"Photographs of {', '.join(sorted(shared))} are left out, because the networks train on that class.")
-    # Those that most objects have, so that one stray or missing file costs one object at most.
-    counts = Counter(viewpoint for photos in found.values() for viewpoint in photos)
-    viewpoints = tuple(sorted(viewpoint for viewpoint, count in counts.items() if 2 * count > len(found)))
-    files, classes = [], []
+    viewpoints = _usual_viewpoints(found.values())
+    files: list[Path] = []
+    classes: list[str] = []
     for (name, number), photos in sorted(found.items()):
         if name in shared:
             continue
         try:
             if absent := set(viewpoints) - set(photos):
                 raise UserError(f"it has no photograph from {min(absent)}")
-            pairs = [(photos[v], photos[v].parent / "maps" / f"{photos[v].stem}-map.png") for v in viewpoints]
-            key = fingerprint([gain, [checksum(path) for pair in pairs for path in pair]])
+            chosen = [photos[viewpoint] for viewpoint in viewpoints]
+            key = fingerprint([gain, [checksum(file) for photo in chosen for file in (photo, _mask_of(photo))]])
             path = cache / f"{side_px}px" / f"photo-{key}.views"
-            views = None if is_cached(path, len(pairs), side_px) else [_masked(*p, side_px, gain) for p in pairs]
+            views = []
+            if not is_cached(path, len(chosen), side_px):
+                views = [_masked(photo, side_px=side_px, gain=gain) for photo in chosen]
         except (UserError, OSError, ValueError, Image.DecompressionBombError) as error:
             say(f"Skipped the photographs of {name}{number}: {error}.")
             continue

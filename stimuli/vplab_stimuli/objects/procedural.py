@@ -35,87 +35,111 @@ def _turned(*profile: tuple[float, float], sides: int = 16) -> Mesh:
     return trimesh.creation.revolve(closed, sections=sides).apply_transform(upright)
 
 
-def _legs(radius: float, x: float, z: float, height: float) -> list[Mesh]:
-    return [_rod(radius, (i * x, 0, k * z), (i * x, -height, k * z)) for i in (-1, 1) for k in (-1, 1)]
+def _legs(*, radius: float, x: float, z: float, height: float) -> list[Mesh]:
+    return [_rod(radius, (across, 0, deep), (across, -height, deep)) for across in (-x, x) for deep in (-z, z)]
 
 
-def _wheels(radius: float, x: float, y: float, z: float) -> list[Mesh]:
-    return [_rod(radius, (i * x, y, -z), (i * x, y, z)) for i in (-1, 1)]
+def _wheels(*, radius: float, x: float, y: float, z: float) -> list[Mesh]:
+    return [_rod(radius, (axle, y, -z), (axle, y, z)) for axle in (-x, x)]
 
 
-# Each class takes u(low, high), which draws a number, and w, a width that its parts share.
+# Each class takes draw(low, high), which draws a number, and a width that its parts share.
 _TRAINING: dict[str, Callable[[Draw, float], list[Mesh]]] = {
-    "table": lambda u, w: [_box((2 * w, u(0.05, 0.3), 1.4)), *_legs(u(0.04, 0.14), 0.85 * w, 0.55, u(0.5, 1.6))],
-    "bottle": lambda u, w: [_turned((w / 2, 0), (w / 2, u(0.8, 1.6)), (u(0.1, 0.2), 1.9), (0.14, u(2.1, 3)))],
-    "shelf": lambda u, w: [
-        *(_box((2 * w, 0.07, 0.7), (0, -y, 0)) for y in np.linspace(0, 2, int(u(3, 7)))),
-        *_legs(u(0.03, 0.1), w, 0.3, u(2, 2.5)),
+    "table": lambda draw, width: [
+        _box((2 * width, draw(0.05, 0.3), 1.4)),
+        *_legs(radius=draw(0.04, 0.14), x=0.85 * width, z=0.55, height=draw(0.5, 1.6)),
     ],
-    "hammer": lambda u, w: [_rod(u(0.05, 0.16), (0, 0, 0), (0, -u(1.5, 3), 0)), _box((w, u(0.2, 0.7), u(0.2, 0.6)))],
-    "bus": lambda u, w: [_box((3 * w, u(0.7, 1.3), 1)), *_wheels(u(0.2, 0.4), w, -0.55, 0.55)],
-    "screen": lambda u, w: [
-        _box((2 * w, u(0.8, 1.6), 0.1), (0, 1.2, 0.1)),
-        _turned((u(0.3, 0.7), 0), (0.07, 0.1), (0.07, 1)),
+    "bottle": lambda draw, width: [
+        _turned((width / 2, 0), (width / 2, draw(0.8, 1.6)), (draw(0.1, 0.2), 1.9), (0.14, draw(2.1, 3)))
     ],
-    "dumbbell": lambda u, w: [
-        _rod(u(0.06, 0.16), (-w, 0, 0), (w, 0, 0)),
-        *(_ball([u(0.25, 0.6)] * 3, (x, 0, 0)) for x in (-w, w)),
+    "shelf": lambda draw, width: [
+        *(_box((2 * width, 0.07, 0.7), (0, -y, 0)) for y in np.linspace(0, 2, int(draw(3, 7)))),
+        *_legs(radius=draw(0.03, 0.1), x=width, z=0.3, height=draw(2, 2.5)),
     ],
-    "tree": lambda u, w: [
-        _turned((0.12, -u(0.3, 1)), (0.12, 0), (w, 0), (u(0.1, 0.5), 0.8), (0.7 * w, 0.8), (0.01, u(1.5, 2.6)))
+    "hammer": lambda draw, width: [
+        _rod(draw(0.05, 0.16), (0, 0, 0), (0, -draw(1.5, 3), 0)),
+        _box((width, draw(0.2, 0.7), draw(0.2, 0.6))),
     ],
-    "arch": lambda u, w: [
-        _box((2.6 * w, u(0.2, 0.7), 0.6)),
-        *(_box((u(0.2, 0.6), 2, 0.5), (x, -1, 0)) for x in (-w, w)),
+    "bus": lambda draw, width: [
+        _box((3 * width, draw(0.7, 1.3), 1)),
+        *_wheels(radius=draw(0.2, 0.4), x=width, y=-0.55, z=0.55),
     ],
-    "stairs": lambda u, w: [_box((2 * w, 0.4 * n, 0.4), (0, 0.2 * n, -0.4 * n)) for n in range(1, int(u(4, 8)))],
+    "screen": lambda draw, width: [
+        _box((2 * width, draw(0.8, 1.6), 0.1), (0, 1.2, 0.1)),
+        _turned((draw(0.3, 0.7), 0), (0.07, 0.1), (0.07, 1)),
+    ],
+    "dumbbell": lambda draw, width: [
+        _rod(draw(0.06, 0.16), (-width, 0, 0), (width, 0, 0)),
+        *(_ball([draw(0.25, 0.6)] * 3, (x, 0, 0)) for x in (-width, width)),
+    ],
+    "tree": lambda draw, width: [
+        _turned(
+            (0.12, -draw(0.3, 1)),
+            (0.12, 0),
+            (width, 0),
+            (draw(0.1, 0.5), 0.8),
+            (0.7 * width, 0.8),
+            (0.01, draw(1.5, 2.6)),
+        )
+    ],
+    "arch": lambda draw, width: [
+        _box((2.6 * width, draw(0.2, 0.7), 0.6)),
+        *(_box((draw(0.2, 0.6), 2, 0.5), (x, -1, 0)) for x in (-width, width)),
+    ],
+    "stairs": lambda draw, width: [
+        _box((2 * width, 0.4 * n, 0.4), (0, 0.2 * n, -0.4 * n)) for n in range(1, int(draw(4, 8)))
+    ],
 }
 _NOVEL: dict[str, Callable[[Draw, float], list[Mesh]]] = {
-    "chair": lambda u, w: [
-        _box((w, 0.12, 1)),
-        _box((w, u(0.4, 1.2), 0.1), (0, 0.6, -0.45)),
-        *_legs(0.05, 0.45 * w, 0.45, u(0.5, 1.3)),
+    "chair": lambda draw, width: [
+        _box((width, 0.12, 1)),
+        _box((width, draw(0.4, 1.2), 0.1), (0, 0.6, -0.45)),
+        *_legs(radius=0.05, x=0.45 * width, z=0.45, height=draw(0.5, 1.3)),
     ],
-    "lamp": lambda u, w: [
-        _turned((u(0.2, 0.6), -u(0.7, 2)), (0.05, -0.6), (0.05, 0), (0.7 * w, 0), (u(0.1, 0.5), u(0.4, 1)))
+    "lamp": lambda draw, width: [
+        _turned(
+            (draw(0.2, 0.6), -draw(0.7, 2)), (0.05, -0.6), (0.05, 0), (0.7 * width, 0), (draw(0.1, 0.5), draw(0.4, 1))
+        )
     ],
-    "airplane": lambda u, w: [
-        _ball((1.6, u(0.15, 0.35), 0.25)),
-        _box((u(0.3, 0.8), 0.06, 2.6 * w), (u(-0.3, 0.4), 0, 0)),
-        _box((0.3, u(0.4, 0.9), 0.06), (-1.35, 0.3, 0)),
+    "airplane": lambda draw, width: [
+        _ball((1.6, draw(0.15, 0.35), 0.25)),
+        _box((draw(0.3, 0.8), 0.06, 2.6 * width), (draw(-0.3, 0.4), 0, 0)),
+        _box((0.3, draw(0.4, 0.9), 0.06), (-1.35, 0.3, 0)),
     ],
-    "mug": lambda u, w: [
-        _turned((u(0.3, 0.7), -u(0.5, 1)), (0.6 * w, 0.6), (0.5 * w, 0.6), (0.25, -0.4)),
-        _ring(u(0.25, 0.45), 0.07, (0.7 * w, 0, 0)),
+    "mug": lambda draw, width: [
+        _turned((draw(0.3, 0.7), -draw(0.5, 1)), (0.6 * width, 0.6), (0.5 * width, 0.6), (0.25, -0.4)),
+        _ring(draw(0.25, 0.45), 0.07, (0.7 * width, 0, 0)),
     ],
-    "sofa": lambda u, w: [
-        _box((2.4 * w, u(0.3, 0.6), 1)),
-        _box((2.4 * w, u(0.6, 1.3), 0.25), (0, 0.4, -0.5)),
-        *(_box((0.3, u(0.6, 0.9), 1), (1.2 * x, 0.15, 0)) for x in (-w, w)),
+    "sofa": lambda draw, width: [
+        _box((2.4 * width, draw(0.3, 0.6), 1)),
+        _box((2.4 * width, draw(0.6, 1.3), 0.25), (0, 0.4, -0.5)),
+        *(_box((0.3, draw(0.6, 0.9), 1), (1.2 * x, 0.15, 0)) for x in (-width, width)),
     ],
-    "animal": lambda u, w: [
-        _ball((w, u(0.25, 0.5), 0.35)),
-        _ball([u(0.2, 0.4)] * 3, (w, u(0.2, 0.6), 0)),
-        *_legs(0.08, 0.6 * w, 0.2, u(0.6, 1.4)),
+    "animal": lambda draw, width: [
+        _ball((width, draw(0.25, 0.5), 0.35)),
+        _ball([draw(0.2, 0.4)] * 3, (width, draw(0.2, 0.6), 0)),
+        *_legs(radius=0.08, x=0.6 * width, z=0.2, height=draw(0.6, 1.4)),
     ],
-    "snowman": lambda u, w: [
-        _ball((w * u(0.5, 0.9) * 0.75**n, 0.6 * 0.8**n, 0.7 * 0.75**n), (0, 0.75 * n, 0)) for n in range(int(u(2, 5)))
+    "snowman": lambda draw, width: [
+        _ball((width * draw(0.5, 0.9) * 0.75**n, 0.6 * 0.8**n, 0.7 * 0.75**n), (0, 0.75 * n, 0))
+        for n in range(int(draw(2, 5)))
     ],
-    "bicycle": lambda u, w: [
-        *(_ring(u(0.35, 0.65), 0.06, (x, 0, 0)) for x in (-w, w)),
-        *(_rod(0.05, (x, 0, 0), (u(-0.4, 0.4), u(0.7, 1.2), 0)) for x in (-w, 0, w)),
+    "bicycle": lambda draw, width: [
+        *(_ring(draw(0.35, 0.65), 0.06, (x, 0, 0)) for x in (-width, width)),
+        *(_rod(0.05, (x, 0, 0), (draw(-0.4, 0.4), draw(0.7, 1.2), 0)) for x in (-width, 0, width)),
     ],
-    "boat": lambda u, w: [
-        _ball((1.5 * w, u(0.2, 0.4), 0.5)),
-        _turned((0.04, 0), (0.04, 0.5), (u(0.4, 1), 0.5), (0.01, u(1.2, 2.6)), sides=3),
+    "boat": lambda draw, width: [
+        _ball((1.5 * width, draw(0.2, 0.4), 0.5)),
+        _turned((0.04, 0), (0.04, 0.5), (draw(0.4, 1), 0.5), (0.01, draw(1.2, 2.6)), sides=3),
     ],
-    "guitar": lambda u, w: [
-        _ball((0.7 * w, 0.6, 0.15)),
-        _ball((u(0.3, 0.6), 0.45, 0.15), (0, 0.65, 0)),
-        _box((u(0.1, 0.2), u(1, 2.4), 0.1), (0, 1.4, 0)),
+    "guitar": lambda draw, width: [
+        _ball((0.7 * width, 0.6, 0.15)),
+        _ball((draw(0.3, 0.6), 0.45, 0.15), (0, 0.65, 0)),
+        _box((draw(0.1, 0.2), draw(1, 2.4), 0.1), (0, 1.4, 0)),
     ],
 }
-TRAINING_CLASSES, NOVEL_CLASSES = tuple(_TRAINING), tuple(_NOVEL)
+TRAINING_CLASSES = tuple(_TRAINING)
+NOVEL_CLASSES = tuple(_NOVEL)
 
 
 def build(class_name: str, number: int) -> Mesh:

@@ -20,9 +20,13 @@ from vplab_core.storage.files import checksum, write_atomic
 from vplab_stimuli.objects import procedural
 from vplab_stimuli.objects.views import VIEWPOINTS, direction, is_cached
 
-_LONGEST_SIDE, _DISTANCE, _FIELD_OF_VIEW_DEG = 3, 4, 60
+_LONGEST_SIDE = 3
+_DISTANCE = 4  # of the camera, in the same unit
+_FIELD_OF_VIEW_DEG = 60
 _UNUSABLE = ".unusable"
-_AMBIENT, _DIFFUSE = 30, 130  # grey levels, which leave room to brighten
+# Grey levels, which leave room to brighten.
+_AMBIENT = 30
+_DIFFUSE = 130
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,9 @@ def _load(path: Path) -> procedural.Mesh:
     if kind == "off":
         text = re.sub(r"\AOFF(?=\d)", "OFF\n", text)  # ModelNet glues the counts to the keyword
     else:  # only corners and faces count, and hundreds of material groups are slow to read
-        text = "\n".join(re.findall(r"^[ \t]*([vf][ \t].*)", re.sub(r"/\S*", "", text.replace("\\\n", " ")), re.M))
+        text = text.replace("\\\n", " ")  # continued lines
+        text = re.sub(r"/\S*", "", text)  # the indices of textures and normals
+        text = "\n".join(re.findall(r"^[ \t]*([vf][ \t].*)", text, re.MULTILINE))
     return trimesh.load(io.StringIO(text + "\n"), **options)
 
 
@@ -83,7 +89,20 @@ def require_ray_caster() -> None:
 
 
 def render(triangles: Array, side_px: int) -> NDArray[np.uint8]:
-    """Return the 90 views, untextured on black, lit from the camera and with both sides of each face drawn."""
+    """Render an object untextured on black, lit from the camera and with both sides of each face drawn.
+
+    Parameters
+    ----------
+    triangles : ndarray, shape (faces, 3, 3)
+        The corners, as `Shape.triangles` gives them.
+    side_px : int
+        The width and the height of a view.
+
+    Returns
+    -------
+    ndarray of uint8, shape (90, side_px, side_px)
+        The grey levels from each of `VIEWPOINTS`.
+    """
     from trimesh.ray.ray_pyembree import RayMeshIntersector
 
     faces = np.arange(3 * len(triangles)).reshape(-1, 3)

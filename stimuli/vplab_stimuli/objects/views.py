@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from vplab_core.arrays import Array
 
 VIEWPOINTS = tuple((inclination, azimuth) for inclination in range(30, 111, 10) for azimuth in range(0, 360, 36))
+"""Each camera's inclination and azimuth, in degrees."""
 BASE_VIEWPOINT = (80, 36)
 
 
@@ -52,5 +53,5 @@ class ViewSet:
     def read(self, objects: Iterable[int], views: Iterable[int]) -> NDArray[np.uint8]:
         """Return one view of each object, shaped (images, 1, side, side)."""
         side = self.side_px
-        parts = (_read_view(self.files[o], int(v), side**2) for o, v in zip(objects, views, strict=True))
+        parts = (_read_view(self.files[index], int(view), side**2) for index, view in zip(objects, views, strict=True))
         return np.frombuffer(bytearray().join(parts), np.uint8).reshape(-1, 1, side, side)
