@@ -11,7 +11,7 @@ from vplab_stimuli.stimulus import Stimulus
 
 from vplab_course.criterion import Tally
 from vplab_course.procedures.procedure import Adaptive, Track
-from vplab_course.schedule import Schedule, Slot
+from vplab_course.schedule import PRACTICE_BLOCK, Schedule, Slot
 from vplab_course.stages import Stage
 from vplab_course.task import Task
 from vplab_course.trial import ANSWERED, Feedback, Outcome, Side
@@ -56,7 +56,8 @@ class Attempt(NamedTuple):
 
     def values(self) -> dict[str, Setting]:
         """Return the settings of the stimulus that has the difference, and what was drawn for a Gabor's companions."""
-        (target, standard), task = self._pair(), self.task
+        task = self.task
+        target, standard = self._pair()
         values = target.values()
         if not isinstance(standard, Gabor):
             return values
@@ -64,7 +65,7 @@ class Attempt(NamedTuple):
             values["standard_phase_deg"] = standard.phase_deg
         elif task.judge == "orientation_deg":
             offset = task.difference_at(self.level)
-            values["offset_deg"] = offset if self.slot.more else 0 - offset
+            values["offset_deg"] = offset if self.slot.more else 0 - offset  # -offset would store a zero as -0.0
             values["reference_deg"] = standard.tilt_deg
         if task.trial.reference != "none":
             values["reference_phase_deg"] = self.reference().values()["phase_deg"]
@@ -124,7 +125,8 @@ class SessionState:
     def next_attempt(self, refresh_hz: float) -> Attempt:
         """Draw the attempt at the head of the queue. The order of the draws is fixed: a new one takes a new seed."""
         slot = self.queue[0]
-        task, number = self.schedule.tasks[slot.task], self._attempts[slot.trial] + 1
+        task = self.schedule.tasks[slot.task]
+        number = self._attempts[slot.trial] + 1
         asked = self.tracks[slot.task, slot.track].level if slot.level is None else slot.level
         rng = random.Random(derive_seed(self.schedule.seed, slot.trial, number))
         return Attempt(
@@ -152,20 +154,25 @@ class SessionState:
         """Take the result of an attempt, at the level that was shown. An aborted one moves no track."""
         # Found by number, so that a journal replays even if a later version would queue repeats otherwise.
         slot = self._last = self.schedule.slots[trial - 1]
-        part = Part.of(slot)
         self.queue.remove(slot)
         self._attempts[trial] += 1
         self._outcomes[slot.block, outcome] += 1
         if outcome not in ANSWERED:
             self.aborts[outcome] += 1
-            others, draw = self.left[part] - 1, derive_seed(self.schedule.seed, "repeat", trial, self._attempts[trial])
-            self.queue.insert(1 + draw % others if others else 0, slot)
+            self._queue_again(slot)
             return
-        self.left[part] -= 1
+        self.left[Part.of(slot)] -= 1
         if outcome is not Outcome.UNSCORED:
             self.streak = self.streak + 1 if outcome is Outcome.CORRECT else 0
         if slot.level is None:
             self._move_track((slot.task, slot.track), level, correct=outcome is Outcome.CORRECT)
+
+    def _queue_again(self, slot: Slot) -> None:
+        """Put an aborted trial at a random later place in its part. It comes next only if no other is left."""
+        others = self.left[Part.of(slot)] - 1
+        draw = derive_seed(self.schedule.seed, "repeat", slot.trial, self._attempts[slot.trial])
+        place = 1 + draw % others if others else 0
+        self.queue.insert(place, slot)
 
     def _move_track(self, key: tuple[int, int | None], level: float, *, correct: bool) -> None:
         track = self.tracks[key] = self.tracks[key].after(level, correct=correct)
@@ -176,6 +183,18 @@ class SessionState:
 
 def example_attempt(task: Task, refresh_hz: float, seed: int = 0) -> Attempt:
     """Draw an easy attempt at a task, outside any session. Its right answer is "more"."""
-    slot = Slot(1, "warmup", 0, 0, None, 0, task.procedure.easy_level, more=True, red_left=True, praised=False)
+    slot = Slot(
+        trial=1,
+        kind="warmup",
+        block=PRACTICE_BLOCK,
+        task=0,
+        track=None,
+        variant=0,
+        level=task.procedure.easy_level,
+        more=True,
+        red_left=True,
+        praised=False,
+    )
     stage = Stage(name="example", kind="test", tasks=(task.name,))
-    return SessionState(Schedule(stage, [task], [], seed, [slot])).next_attempt(refresh_hz)
+    schedule = Schedule(stage=stage, tasks=[task], procedures=[], seed=seed, slots=[slot])
+    return SessionState(schedule).next_attempt(refresh_hz)

@@ -11,6 +11,7 @@ from vplab_core.settings import Settings
 from vplab_course.indices import learning_index
 
 Then = Literal["training", "transfer", "exclude"]
+_ROUNDING = 1e-12  # an LI that equals min_li reaches it
 
 
 class Criterion(Settings):
@@ -70,25 +71,48 @@ def _difference_p(first: Tally, second: Tally) -> float:
 
 
 def _flag(first: Tally) -> str | None:
-    z, limit = (2 * first.correct - first.total) / math.sqrt(max(first.total, 1)), NormalDist().inv_cdf(0.95)
+    """Warn of a first session that is not above chance, by a one-sided z-test at 0.05."""
+    z = (2 * first.correct - first.total) / math.sqrt(max(first.total, 1))
+    limit = NormalDist().inv_cdf(0.95)
     if z < -limit:
         return "answers look reversed"
     return "answers are at chance" if z < limit else None
 
 
 def decide(sessions: Sequence[Trained], criterion: Criterion | None, most_sessions: int) -> Decision:
-    """Say what follows the training sessions so far. With no criterion, everyone has the most sessions."""
-    last, count = sessions[-1].whole, len(sessions)
-    li = p = flag = None
-    if count == 1:
+    """Say what follows the training sessions so far.
+
+    Parameters
+    ----------
+    sessions : sequence of Trained
+        At least one, in their order.
+    criterion : Criterion or None
+        With none, everyone has the most sessions and nobody is excluded.
+    most_sessions : int
+        Training ends after these at the latest.
+
+    Returns
+    -------
+    Decision
+        From the second session on it has LI, and the p of the last session against the last block before it.
+        Only the first session can be flagged.
+    """
+    last = sessions[-1].whole
+    li = stability_p = flag = None
+    if len(sessions) == 1:
         flag = _flag(last)
     else:
-        li, p = learning_index(sessions[0].whole.accuracy, last.accuracy), _difference_p(last, sessions[-2].last_block)
-        li = None if math.isnan(li) else li
+        index = learning_index(sessions[0].whole.accuracy, last.accuracy)
+        li = None if math.isnan(index) else index
+        stability_p = _difference_p(last, sessions[-2].last_block)
+    at_the_end = len(sessions) >= most_sessions
+    then: Then
     if criterion is None:
-        return Decision("transfer" if count >= most_sessions else "training", li, p, flag)
-    learnt = li is not None and li >= criterion.min_li - 1e-12
-    if count >= most_sessions:
-        return Decision("transfer" if learnt else "exclude", li, p, flag)
-    ready = count >= criterion.min_sessions and learnt and (p or 0) >= criterion.stability_alpha
-    return Decision("transfer" if ready else "training", li, p, flag)
+        then = "transfer" if at_the_end else "training"
+    elif li is None or li < criterion.min_li - _ROUNDING:
+        then = "exclude" if at_the_end else "training"
+    else:
+        stable = (stability_p or 0) >= criterion.stability_alpha
+        ready = stable and len(sessions) >= criterion.min_sessions
+        then = "transfer" if ready or at_the_end else "training"
+    return Decision(then=then, li=li, stability_p=stability_p, flag=flag)

@@ -24,7 +24,9 @@ def _symmetric(negative: Array, positive: Array) -> bool:
         return True
     if min(len(negative), len(positive)) < 8:
         return False
-    return bool(1 / 2 < len(negative) / len(positive) < 2 and 2 / 3 < negative.mean() / positive.mean() < 3 / 2)
+    if not 1 / 2 < len(negative) / len(positive) < 2:
+        return False
+    return bool(2 / 3 < negative.mean() / positive.mean() < 3 / 2)
 
 
 def sign_cautions(level: Array, name: str) -> list[str]:
@@ -32,6 +34,6 @@ def sign_cautions(level: Array, name: str) -> list[str]:
     if not (level < 0).any() or _symmetric(-level[level < 0], level[level > 0]):
         return []
     return [
-        f"The signs of '{name}' were dropped, but its values are not symmetric about 0. If they are logarithms, give "
-        "--level-scale log10 or db."
+        f"The signs of '{name}' were dropped, but its values are not symmetric about 0. "
+        "If they are logarithms, give --level-scale log10 or db."
     ]

@@ -16,8 +16,7 @@ from vplab_core.settings import Proportion, Settings
 
 from vplab_course.attempts import Attempt
 from vplab_course.procedures.constant import Constant
-from vplab_course.procedures.procedure import Level, pooled
-from vplab_course.procedures.staircase import Staircase
+from vplab_course.procedures.procedure import Level, weibull
 from vplab_course.stages import Course, Stage
 from vplab_course.task import Task
 
@@ -27,7 +26,6 @@ PLANTED = (
 )
 _REACTION_SPREAD = 0.2  # the SD of the logarithm
 _BLINKS_THAT_ABORT = 0.1  # about the share that touches the stimulus
-_START_OVER_THRESHOLD = 3
 _LEAST_SHARE = 0.02  # of a threshold that learning leaves
 
 
@@ -47,8 +45,10 @@ class PlantedPerson(NamedTuple):
     def test_practice(self, stage: Stage, task: str) -> int:
         """Count the tests in which they have practised a task. One that is new after training counts at once."""
         tested = [index for index, each in enumerate(self.past) if not each.trains and task in each.tasks]
-        trained_first = any(each.trains for each in self.past[: tested[0] if tested else None])
-        return len(tested) + (trained_first and not stage.trains)
+        before_first_test = self.past[: tested[0]] if tested else self.past
+        if not stage.trains and any(each.trains for each in before_first_test):
+            return len(tested) + 1
+        return len(tested)
 
     def day(self) -> float:
         """Draw how good a day they have, in SDs."""
@@ -105,7 +105,7 @@ class Planted(Settings):
 
     def p_correct(self, level: Array | float, threshold: Array | float) -> Array:
         """Return the probability of a right answer."""
-        return np.asarray(1 - self.lapse - (0.5 - self.lapse) * np.exp(-((level / threshold) ** self.slope)))
+        return weibull(level, threshold, slope=self.slope, lapse=self.lapse)
 
     def seconds_per_trial(self, task: Task, *, feedback: bool) -> float:
         """Return the mean time that an answered trial takes, with the attempts that are aborted."""
@@ -116,7 +116,8 @@ class Planted(Settings):
 
     def session_seconds(self, course: Course, stage: Stage) -> float:
         """Return the mean time of a session's trials, if no track ends early. Set-up and breaks come on top."""
-        seconds, practised = 0.0, set()
+        seconds = 0.0
+        practised = set()
         for task in course.tasks_of(stage):
             trials = stage.tracks * task.procedure.length
             seconds += trials * self.seconds_per_trial(task, feedback=stage.feedback)
@@ -146,17 +147,25 @@ class PlantedAccuracy(Planted):
 
     def _threshold_for(self, accuracy: float, task: Task) -> float:
         assert isinstance(task.procedure, Constant)  # the design's check sees to it
-        return float(np.interp(accuracy, *_threshold_table(task.procedure.levels, self.slope, self.lapse)))
+        accuracies, thresholds = _threshold_table(task.procedure.levels, slope=self.slope, lapse=self.lapse)
+        return float(np.interp(accuracy, accuracies, thresholds))
 
     def first_threshold(self, course: Course, task: Task) -> float:
         """Return the threshold that gives the baseline."""
         return self._threshold_for(self.baseline, task)
 
     def threshold_of(self, learner: PlantedPerson, stage: Stage, task: Task) -> float:
-        """Return the threshold that gives the planted accuracy."""
-        rng, course = random.Random(learner.seed), learner.course
-        baseline, gain = rng.gauss(self.baseline, self.baseline_sd), rng.gauss(self.gain, self.gain_sd)
-        share, sessions = 1.0, learner.practice(task.name)
+        """Return the Weibull α, in the level's unit, that gives the planted accuracy over the task's levels.
+
+        That accuracy is ``baseline + gain · share · (1 − (1 − rate)^sessions)``, where the share is 1 for a trained
+        task and the planted transfer for any other. What tests teach, and the day's luck, come on top.
+        """
+        course = learner.course
+        rng = random.Random(learner.seed)
+        baseline = rng.gauss(self.baseline, self.baseline_sd)
+        gain = rng.gauss(self.gain, self.gain_sd)
+        share = 1.0
+        sessions = learner.practice(task.name)
         if task.name not in course.trained:
             varied = any(len(other.variants) > 1 for other in course.tasks if other.name in course.trained)
             usual = self.transfer_varied if varied else self.transfer_fixed
@@ -170,10 +179,11 @@ class PlantedAccuracy(Planted):
 
 
 @functools.cache
-def _threshold_table(levels: tuple[float, ...], slope: float, lapse: float) -> tuple[Array, Array]:
+def _threshold_table(levels: tuple[float, ...], *, slope: float, lapse: float) -> tuple[Array, Array]:
+    """Return rising mean accuracies over the levels, and the thresholds that give them."""
     thresholds = np.geomspace(max(levels) * 100, min(levels) / 10, 2000)
-    curve = PlantedAccuracy(slope=slope, lapse=lapse).p_correct(np.array(levels), thresholds[:, None])
-    return curve.mean(1), thresholds
+    curves = weibull(np.array(levels), thresholds[:, None], slope=slope, lapse=lapse)
+    return curves.mean(axis=1), thresholds
 
 
 class PlantedThreshold(Planted):
@@ -194,8 +204,13 @@ class PlantedThreshold(Planted):
     usual_day_sd = 0.05
 
     def threshold_of(self, learner: PlantedPerson, stage: Stage, task: Task) -> float:
-        """Return the first threshold, less the improvement so far, or the share of it that carries over."""
-        rng, course = random.Random(learner.seed), learner.course
+        """Return the Weibull α, in the level's unit: ``first · (1 − share · improvement)``, times the day's luck.
+
+        The share is how much of its learning a trained task has reached. For any other task, it is the planted
+        transfer times the share that the trained task has reached. What tests teach comes on top.
+        """
+        course = learner.course
+        rng = random.Random(learner.seed)
         first = self.first_threshold(course, task) * math.pow(10, rng.gauss(0, self.threshold_sd_log10))
         improvement = rng.gauss(self.improvement, self.improvement_sd)
         if task.name in course.trained:
@@ -205,7 +220,8 @@ class PlantedThreshold(Planted):
             teachers = course.comparisons(task) or course.trained
             share *= max((self._learnt(learner, stage, name) for name in teachers), default=0)
         today = math.pow(10, self.day_sd * learner.day()) if self.day_sd else 1
-        return first * max(1 - self._with_tests(share, learner, stage, task) * improvement, _LEAST_SHARE) * today
+        reached = self._with_tests(share, learner, stage, task)
+        return first * max(1 - reached * improvement, _LEAST_SHARE) * today
 
     def first_threshold(self, course: Course, task: Task) -> float:
         """Return the task's own, or that of the task that it is compared with, or one that suits its procedure."""
@@ -216,9 +232,7 @@ class PlantedThreshold(Planted):
                 return planted
             if planted and task.condition in conditions:
                 return planted[conditions.index(task.condition)]
-        if isinstance(task.procedure, Staircase):
-            return task.procedure.easy_level / _START_OVER_THRESHOLD
-        return pooled(task.procedure.extremes)
+        return task.procedure.typical_threshold
 
     def _learnt(self, learner: PlantedPerson, stage: Stage, task: str) -> float:
         """Return the share of the improvement reached: none in a task's first training session, and all in its last."""

@@ -11,6 +11,7 @@ from vplab_course.task import Task
 from vplab_course.trial import TrialKind
 
 PRACTICE_BLOCK = 0
+_UNNUMBERED = 0  # a slot's trial and block, until `make_slots` has put it in order
 
 
 class Slot(NamedTuple):
@@ -48,6 +49,7 @@ class Schedule:
 
 
 def _balanced(count: int, rng: random.Random) -> list[bool]:
+    """Return as many trues as falses, in random order. An odd one out is either."""
     first = rng.randrange(2)
     values = [bool((first + index) % 2) for index in range(count)]
     rng.shuffle(values)
@@ -63,15 +65,17 @@ class _Cell(NamedTuple):
 def _cells(procedure: Procedure, rng: random.Random) -> list[_Cell]:
     """Divide each level's trials between the two right answers. They come in rising signed order, then zero."""
     counts = procedure.counts()
-    zero = [_Cell(0.0, False, counts.pop(0.0))] if 0.0 in counts else []
+    zero = [_Cell(0.0, more=False, trials=counts.pop(0.0))] if 0.0 in counts else []
     less: list[_Cell] = []
     more: list[_Cell] = []
+    # The spare trial of an odd count goes to each answer in turn: to "more" while this is 1.
     spare = rng.randrange(2) if any(count % 2 for count in counts.values()) else 0
     for level in sorted(counts, key=lambda level: level or 0):
         half = (counts[level] + spare) // 2
-        spare ^= counts[level] % 2
-        less.insert(0, _Cell(level, False, counts[level] - half))
-        more.append(_Cell(level, True, half))
+        if counts[level] % 2:
+            spare = 1 - spare
+        less.insert(0, _Cell(level, more=False, trials=counts[level] - half))
+        more.append(_Cell(level, more=True, trials=half))
     return [*less, *more, *zero]
 
 
@@ -82,20 +86,44 @@ def _track(task: Task, index: int, track: int, rng: random.Random) -> list[Slot]
     slots: list[Slot] = []
     for level, more, trials in cells:
         variants = sorted((len(slots) + repeat) % len(task.variants) for repeat in range(trials))
-        draws = zip(variants, _balanced(trials, rng), _balanced(trials, rng), strict=True)
+        sides = _balanced(trials, rng)
+        praise = _balanced(trials, rng)
         slots += [
-            Slot(0, "main", 0, index, track, variant, level, more, red_left, praised)
-            for variant, red_left, praised in draws
+            Slot(
+                trial=_UNNUMBERED,
+                kind="main",
+                block=_UNNUMBERED,
+                task=index,
+                track=track,
+                variant=variant,
+                level=level,
+                more=more,
+                red_left=red_left,
+                praised=praised,
+            )
+            for variant, red_left, praised in zip(variants, sides, praise, strict=True)
         ]
     return slots
 
 
 def _practice(task: Task, index: int, rng: random.Random) -> list[Slot]:
-    level, variants = task.practice_level or task.procedure.easy_level, len(task.variants)
-    draws = zip(_balanced(task.practice, rng), _balanced(task.practice, rng), strict=True)
+    level = task.practice_level or task.procedure.easy_level
+    answers = _balanced(task.practice, rng)
+    sides = _balanced(task.practice, rng)
     return [
-        Slot(0, "warmup", PRACTICE_BLOCK, index, None, rng.randrange(variants), level, more, red_left, praised=False)
-        for more, red_left in draws
+        Slot(
+            trial=_UNNUMBERED,
+            kind="warmup",
+            block=PRACTICE_BLOCK,
+            task=index,
+            track=None,
+            variant=rng.randrange(len(task.variants)),
+            level=level,
+            more=more,
+            red_left=red_left,
+            praised=False,
+        )
+        for more, red_left in zip(answers, sides, strict=True)
     ]
 
 
@@ -114,7 +142,8 @@ def _runs(stage: Stage, tasks: Sequence[Task], rng: random.Random) -> list[list[
 
 def make_slots(stage: Stage, tasks: Sequence[Task], rng: random.Random) -> list[Slot]:
     """Plan a session. A task's practice, in its first condition, comes before its first block."""
-    runs, names = _runs(stage, tasks, rng), [task.name for task in tasks]
+    runs = _runs(stage, tasks, rng)
+    names = [task.name for task in tasks]
     practice: dict[str, list[Slot]] = {}
     for name in stage.tasks:
         index = names.index(name)

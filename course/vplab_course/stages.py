@@ -65,7 +65,9 @@ class StageSettings(Settings):
     @property
     def most_sessions(self) -> int:
         """The number of sessions, or the most that the criterion allows."""
-        return self.criterion.max_sessions if self.criterion else self.sessions or 1
+        if self.criterion:
+            return self.criterion.max_sessions
+        return self.sessions or 1
 
 
 class Stage(StageSettings):
@@ -117,7 +119,8 @@ class Course(Settings):
             return []
         if task.compare_with in trained:
             return [task.compare_with]
-        return list(dict.fromkeys(t.name for t in self.tasks if t.name in trained and t.judge == task.judge))
+        alike = (other.name for other in self.tasks if other.name in trained and other.judge == task.judge)
+        return list(dict.fromkeys(alike))
 
     def counterpart(self, task: Task) -> Task | None:
         """Return the like condition of the trained task that an untrained one is measured against, if there is one."""
@@ -127,7 +130,10 @@ class Course(Settings):
 
     def without(self, names: Collection[str]) -> "Course":
         """Return the course less some tasks."""
-        stages = [s.model_copy(update={"tasks": tuple(n for n in s.tasks if n not in names)}) for s in self.stages]
+        stages = []
+        for stage in self.stages:
+            kept = tuple(name for name in stage.tasks if name not in names)
+            stages.append(stage.model_copy(update={"tasks": kept}))
         tasks = tuple(task for task in self.tasks if task.name not in names)
         return self.model_copy(update={"stages": tuple(stages), "tasks": tasks})
 

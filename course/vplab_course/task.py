@@ -10,8 +10,7 @@ from pydantic import Field
 from vplab_core.settings import Name, Settings, Text
 from vplab_stimuli.kinds import AnyStimulus
 from vplab_stimuli.own import Setting
-from vplab_stimuli.stimulus import TURNS_DEG, Stimulus
-from vplab_stimuli.vernier import Vernier
+from vplab_stimuli.stimulus import Stimulus
 
 from vplab_course.procedures import AnyProcedure
 from vplab_course.procedures.procedure import Adaptive, Level
@@ -93,7 +92,7 @@ class Task(TaskSettings):
         """The names of the answers "more" and "less"."""
         if self.trial.intervals == 2:
             return "first", "second"
-        if self.judge in TURNS_DEG or (self.judge == "offset_deg" and isinstance(self.stimulus, Vernier)):
+        if self.stimulus.seen_as_turn(self.judge):
             return "counterclockwise", "clockwise"
         return "more", "less"
 
@@ -112,8 +111,11 @@ class Task(TaskSettings):
         """Return the largest difference in a field that every variant allows."""
         room = math.inf
         for variant in self.variants:
-            (low, high), base = variant.span(field), variant.values()[field]
-            room = min(room, high - base, base - low if self.trial.intervals == 1 else math.inf)
+            low, high = variant.span(field)
+            base = variant.values()[field]
+            room = min(room, high - base)
+            if self.trial.intervals == 1:  # the difference also goes below the base
+                room = min(room, base - low)
         return round(room, _DIGITS)
 
     def shown(self, level: float, refresh_hz: float, variant: int = 0) -> float:
@@ -191,7 +193,8 @@ class Task(TaskSettings):
 
     def mean_seconds(self, reaction_s: float, *, feedback: bool) -> float:
         """Return the mean time from one attempt's start to the next's. An adapted duration counts as its easy level."""
-        trial, elapsed, answered = self.trial, 0.0, 0.0
+        trial = self.trial
+        elapsed = answered = 0.0
         for step in self.steps(self.procedure.easy_level, statistics.mean(trial.delay_s)):
             if step.phase is trial.answer_from:
                 answered = elapsed + reaction_s

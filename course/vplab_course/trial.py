@@ -11,9 +11,9 @@ Seconds = Annotated[float, Field(ge=0, le=60)]
 Duration = Annotated[float, Field(gt=0, le=60)]
 Degrees = Annotated[float, Field(gt=0, le=60)]
 _NAMED_KEYS = (
-    *("left", "right", "up", "down", "return", "space", "tab", "pageup", "pagedown"),
-    *("lshift", "rshift", "lctrl", "rctrl", "comma", "period", "slash", "semicolon", "minus"),
-)
+    "left", "right", "up", "down", "return", "space", "tab", "pageup", "pagedown",
+    "lshift", "rshift", "lctrl", "rctrl", "comma", "period", "slash", "semicolon", "minus",
+)  # fmt: skip
 
 
 class Phase(StrEnum):

@@ -56,12 +56,12 @@ def test_a_mistake_is_refused_with_its_key_and_remedy(keyboard, change, message)
         keyboard.enroll("p1")
 
 
-@pytest.mark.parametrize("command", ["preview", "cohort", "run"])
-def test_a_stimulus_off_the_screen_is_refused_before_anyone_is_run(keyboard, command):
+@pytest.mark.parametrize(("command", "arguments"), [("preview", []), ("cohort", []), ("run", ["p1"])])
+def test_a_stimulus_off_the_screen_is_refused_before_anyone_is_run(keyboard, command, arguments):
     configure(keyboard, stimulus={"eccentricity_deg": 15, "direction_deg": 90})
     keyboard.enroll("p1", eligible=True, consent=True)
     with pytest.raises(UserError, match=r"task 'tilt'.*eccentricity_deg = 15.*leaves the screen. Move or shrink"):
-        getattr(keyboard, command)(*["p1"] * (command == "run"))
+        getattr(keyboard, command)(*arguments)
     assert list(keyboard.status()["sessions"]) == [0]
 
 
@@ -85,13 +85,13 @@ def test_a_level_is_the_difference_or_the_adapted_value():
     assert [one.pair(0, 3, more=more)[0].orientation_deg for more in (True, False)] == [3, -3]
     assert [stimulus.contrast for stimulus in two.pair(0, 0.1, more=False)] == [0.55, 0.45]
     target, _ = first_task("external-noise").pair(0, 0.02, more=False)
-    assert (target.contrast, target.orientation_deg) == (0.02, -12)
+    assert target.contrast == 0.02
+    assert target.orientation_deg == -12
 
 
 def test_a_task_is_changed_by_group_row_and_split():
-    course = (
-        settings_of("precision").plan("fine-coarse", {"here": 45, "there": 135, "first": -55, "second": 35}, 0).course
-    )
+    row = {"here": 45, "there": 135, "first": -55, "second": 35}
+    course = settings_of("precision").plan("fine-coarse", row, reference_deg=0).course
     assert [(t.label, t.difference, t.stimulus.direction_deg, t.stimulus.noise_sd) for t in course.tasks] == [
         ("trained, noise_sd=0", 5, 45, 0),
         ("trained, noise_sd=0.2", 5, 45, 0.2),

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import SEED
+from vplab_course.procedures import PROCEDURES
 from vplab_course.procedures.quest import QuestPlus
 from vplab_course.procedures.staircase import Staircase
 
@@ -20,7 +21,8 @@ def weibull(level, slope=3.5):
 
 def follow(procedure, answers):
     """Return the level of each trial, and the track after them."""
-    track, levels = procedure.begin(), []
+    track = procedure.begin()
+    levels = []
     for correct in answers:
         levels.append(track.level)
         track = track.after(track.level, correct=bool(correct))
@@ -31,7 +33,9 @@ def follow(procedure, answers):
     ("down", "ratio", "percent"), [(1, 0.2845, 77.85), (2, 0.5488, 80.35), (3, 0.7393, 83.15), (4, 0.8415, 85.84)]
 )
 def test_staircases_converge_where_garcia_perez_says(down, ratio, percent):
-    procedure, rng, logs = Staircase(start=1, down=down, step_ratio=ratio, step_log10=0.05), random.Random(SEED), []
+    procedure = Staircase(start=1, down=down, step_ratio=ratio, step_log10=0.05)
+    rng = random.Random(SEED)
+    logs = []
     for _ in range(40):
         track = procedure.begin()
         for _ in range(1000):
@@ -52,7 +56,8 @@ def test_a_staircase_takes_the_steps_of_psychopys(down, steps):
     theirs = StairHandler(
         3, stepSizes=steps, nTrials=80, nDown=down, stepType="log", applyInitialRule=False, minVal=0.2, maxVal=4
     )
-    rng, answers = random.Random(SEED), []
+    rng = random.Random(SEED)
+    answers = []
     for level in theirs:
         answers.append(rng.random() < weibull(level))
         theirs.addResponse(int(answers[-1]))
@@ -71,7 +76,8 @@ def test_a_staircases_threshold_and_the_reasons_for_none():
     rules = {"start": 8, "down": 1, "step_log10": math.log10(2), "discard": 1, "min": 1, "max": 16}
     levels, track = follow(Staircase(**rules, reversals=4), [1, 1, 0, 1, 0, 0, 1])
     assert levels == pytest.approx([8, 4, 2, 4, 2, 4, 8])
-    assert (track.finished, track.threshold().level) == (True, pytest.approx((4 * 2 * 8) ** (1 / 3)))
+    assert track.finished
+    assert track.threshold().level == pytest.approx((4 * 2 * 8) ** (1 / 3))
     assert follow(Staircase(**rules), [1] * 20)[1].threshold().note == "too few reversals"
     assert follow(Staircase(**rules), [0, 0, 0, 1] * 5)[1].threshold().note == "reversals at min or max"
 
@@ -80,13 +86,17 @@ def test_quest_replays_watsons_32_trials(shared):
     run = pd.read_csv(shared / "learning/questplus_watson.csv")
     levels, track = follow(WATSON, run["correct"])
     assert list(20 * np.log10(levels)) == pytest.approx(list(run["contrast_db"]), abs=1e-9)
-    assert (len(levels), track.finished, 20 * math.log10(track.mode)) == (32, True, pytest.approx(-20))
+    assert len(levels) == 32
+    assert track.finished
+    assert 20 * math.log10(track.mode) == pytest.approx(-20)
 
 
 def test_quest_has_the_levels_and_the_estimate_of_the_questplus_package():
     import questplus
 
-    grid, rng, answers, levels = np.arange(-40.0, 1), random.Random(SEED), [], []
+    grid = np.arange(-40.0, 1)
+    rng = random.Random(SEED)
+    answers, levels = [], []
     theirs = questplus.QuestPlus(
         stim_domain={"intensity": grid},
         param_domain={"threshold": grid, "slope": 3.5, "lower_asymptote": 0.5, "lapse_rate": 0.02},
@@ -106,3 +116,8 @@ def test_quest_has_the_levels_and_the_estimate_of_the_questplus_package():
 def test_quest_learns_from_the_level_that_was_shown():
     track = WATSON.begin()
     assert track.after(0.01, correct=False).level < track.after(0.5, correct=False).level
+
+
+@pytest.mark.parametrize("kind", PROCEDURES)
+def test_a_procedure_is_stored_under_the_name_that_finds_it(kind):
+    assert PROCEDURES[kind].model_fields["kind"].default == kind

@@ -47,7 +47,9 @@ class Condition(Settings):
 
 def _check_features(features: Any) -> Any:
     """Refuse an unknown name before its value is looked at, for the name is then the mistake."""
-    for feature in features if isinstance(features, dict) else ():
+    if not isinstance(features, dict):
+        return features
+    for feature in features:
         if feature in TiltGroup.model_fields:
             raise ValueError(f"'{feature}' belongs to a group, not to [stimulus]. To change it, write the long form")
         if feature not in Condition.model_fields:

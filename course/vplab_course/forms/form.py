@@ -61,6 +61,9 @@ def design_identity(design: Form[Group], planted: Planted, *, only_group: str | 
     for group, _, course in design.examples:
         if only_group not in (None, group):
             continue
-        tasks = [(t.stimulus.kind, t.procedure.kind, f"{planted.first_threshold(course, t):.6g}") for t in course.tasks]
+        tasks = [
+            (task.stimulus.kind, task.procedure.kind, f"{planted.first_threshold(course, task):.6g}")
+            for task in course.tasks
+        ]
         met.append([group, course.without_instructions().model_dump(mode="json", exclude_defaults=True), tasks])
     return fingerprint(met)

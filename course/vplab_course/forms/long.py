@@ -36,7 +36,7 @@ def _under(place: str) -> Iterator[None]:
         raise UserError("\n".join(f"{place}: {line}" for line in str(error).splitlines())) from None
 
 
-def _check_known(key: str, what: str, name: str, known: list[str]) -> None:
+def _check_known(name: str, known: list[str], *, key: str, what: str) -> None:
     if name not in known:
         raise UserError(f"{key} names '{name}', and there is no such {what}. {suggest(name, known)}")
 
@@ -60,9 +60,10 @@ class LongForm(TaskTables, Form[Group]):
     @field_validator("observer", mode="before")
     @classmethod
     def _plant(cls, data: Any) -> Any:
-        of_accuracy = PlantedAccuracy.model_fields.keys() - PlantedThreshold.model_fields.keys()
+        """Tell by its keys whether the table plants accuracy or thresholds."""
         if not isinstance(data, dict):
             return data
+        of_accuracy = PlantedAccuracy.model_fields.keys() - PlantedThreshold.model_fields.keys()
         model = PlantedAccuracy if of_accuracy & data.keys() else PlantedThreshold
         try:
             return validate(model, data, "")
@@ -75,7 +76,9 @@ class LongForm(TaskTables, Form[Group]):
         check_distinct("tasks", list(self.tasks))
         try:
             check_defaults(self)
-            self._check_names()
+            self._check_rows()
+            self._check_group_names()
+            self._check_planted_names()
             self._check_size()
             for example in self.examples:
                 self._check_course(example.group, example.course)
@@ -99,9 +102,10 @@ class LongForm(TaskTables, Form[Group]):
 
     def _stage(self, entry: StageEntry, group: str, names: Row) -> Stage:
         with _under(f"stage '{entry.name}'"):
-            tasks = filled(entry.tasks[group] if isinstance(entry.tasks, dict) else entry.tasks, names, "tasks")
+            written = entry.tasks[group] if isinstance(entry.tasks, dict) else entry.tasks
+            tasks = filled(written, names, "tasks")
             for name in tasks:
-                _check_known("tasks", "task", str(name), list(self.tasks))
+                _check_known(str(name), list(self.tasks), key="tasks", what="task")
                 if tasks.count(name) > 1:
                     raise UserError(f"tasks has '{name}' twice. Give it once, and raise tracks.")
         return Stage.model_validate(entry.model_dump() | {"tasks": tasks})
@@ -110,44 +114,58 @@ class LongForm(TaskTables, Form[Group]):
         written = self.tasks[name]
         changes = written.get("groups", {}).get(group, {})
         with _under(f"tasks.{name}, for group '{group}'" if changes else f"tasks.{name}"):
-            conditions = list(conditions_of(name, self, written, changes, names))
+            conditions = list(conditions_of(name, defaults=self, written=written, by_group=changes, names=names))
             if (other := conditions[0].compare_with) is not None:
-                _check_known("compare_with", "task", other, list(self.tasks))
+                _check_known(other, list(self.tasks), key="compare_with", what="task")
         return conditions
 
-    def _check_names(self) -> None:
-        groups = [group.name for group in self.groups]
+    def _any_names(self) -> Row:
+        """Return a value for each "$name", for the checks in which any person will do."""
+        first_row = self.rows[0] if self.rows else {}
+        return {REFERENCE: 0.0, **first_row}
+
+    def _check_rows(self) -> None:
         for number, row in enumerate(self.counterbalance, 1):
             if row.keys() != self.counterbalance[0].keys() or self.counterbalance.count(row) > 1:
                 raise UserError(f"counterbalance[{number}]: give each row the same names, and no row twice.")
+
+    def _check_group_names(self) -> None:
+        groups = [group.name for group in self.groups]
         for name, written in self.tasks.items():
             changes = written.get("groups", {})
             if not (isinstance(changes, dict) and all(isinstance(table, dict) for table in changes.values())):
                 raise UserError(f"tasks.{name}.groups holds a table for a group. Write [tasks.{name}.groups.GROUP].")
             for group in changes:
-                _check_known(f"tasks.{name}.groups", "group", group, groups)
+                _check_known(group, groups, key=f"tasks.{name}.groups", what="group")
         for stage in self.stages:
             if isinstance(stage.tasks, dict):
                 for group in stage.tasks:
-                    _check_known(f"stage '{stage.name}': tasks", "group", group, groups)
-                for group in (group for group in groups if group not in stage.tasks):
-                    raise UserError(
-                        f"stage '{stage.name}': tasks lacks '{group}'. Add it; {group} = [] skips the stage."
-                    )
+                    _check_known(group, groups, key=f"stage '{stage.name}': tasks", what="group")
+                for group in groups:
+                    if group not in stage.tasks:
+                        raise UserError(
+                            f"stage '{stage.name}': tasks lacks '{group}'. Add it; {group} = [] skips the stage."
+                        )
+
+    def _check_planted_names(self) -> None:
+        groups = [group.name for group in self.groups]
         for group, shares in self.observer.transfer.items():
-            _check_known("observer.transfer", "group", group, groups)
+            _check_known(group, groups, key="observer.transfer", what="group")
             for task in shares:
-                _check_known(f"observer.transfer.{group}", "task", task, list(self.tasks))
-        for task in self.observer.threshold if isinstance(self.observer, PlantedThreshold) else ():
-            _check_known("observer.threshold", "task", task, list(self.tasks))
+                _check_known(task, list(self.tasks), key=f"observer.transfer.{group}", what="task")
+        if isinstance(self.observer, PlantedThreshold):
+            for task in self.observer.threshold:
+                _check_known(task, list(self.tasks), key="observer.threshold", what="task")
 
     def _check_size(self) -> None:
         """Refuse a design that is too large to check, as soon as that shows."""
         count = 0
+        names = self._any_names()
         for group in self.groups:
-            names: Row = {REFERENCE: 0.0, **next(iter(self.rows), {})}
             used = {name for entry in self.stages for name in self._stage(entry, group.name, names).tasks}
-            for name in (name for name in self.tasks if name in used):
+            for name in self.tasks:
+                if name not in used:
+                    continue
                 stimuli = sum(len(task.variants) for task in self._conditions(name, group.name, names))
                 count += stimuli * max(len(self.rows), 1)
                 what = "Stimuli, over all groups, rows of counterbalance, tasks, split and vary"
@@ -177,19 +195,22 @@ class LongForm(TaskTables, Form[Group]):
                     "Use threshold and improvement."
                 )
             return
-        planted, count = self.observer.threshold.get(task.name), sum(t.name == task.name for t in course.tasks)
+        planted = self.observer.threshold.get(task.name)
+        count = sum(other.name == task.name for other in course.tasks)
         if isinstance(planted, tuple) and len(planted) != count:
             raise UserError(f"observer.threshold.{task.name} needs one number, or one for each of {count} conditions.")
 
     def _check_unused_tasks(self) -> None:
         used = {task.name for example in self.examples for task in example.course.tasks}
-        for name in (name for name in self.tasks if name not in used):
-            group = next(iter(self.tasks[name].get("groups", {})), self.groups[0].name)
-            self._conditions(name, group, {REFERENCE: 0.0, **next(iter(self.rows), {})})
+        for name, written in self.tasks.items():
+            if name not in used:
+                group = next(iter(written.get("groups", {})), self.groups[0].name)
+                self._conditions(name, group, self._any_names())
 
 
 def _check_stage(course: Course, stage: Stage) -> None:
-    total, lengths = course.main_trials(stage), [task.procedure.length for task in course.tasks_of(stage)]
+    total = course.main_trials(stage)
+    lengths = [task.procedure.length for task in course.tasks_of(stage)]
     limits.check_count("trials in a session", total, limits.SESSION_TRIALS, "Lower tracks, trials or repeats.")
     if stage.blocks > (total if stage.mix == "interleaved" else min(lengths)):
         raise UserError(f"blocks = {stage.blocks} would leave a block empty. Lower it.")

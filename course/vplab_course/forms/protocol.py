@@ -31,7 +31,12 @@ class ScheduleSettings(Settings):
 
     def main_trials(self, n_offsets: int) -> int:
         """Return the number of main trials, given the number of offsets on one side."""
-        return self.repeats * (2 * n_offsets + self.zero_offset)
+        return 2 * n_offsets * self.repeats + self.zero_trials
+
+    @property
+    def zero_trials(self) -> int:
+        """The number of main trials at the reference's own orientation."""
+        return self.repeats if self.zero_offset else 0
 
 
 class PaperTrial(TrialRules):
@@ -82,7 +87,8 @@ class ShortProtocol(Settings):
 
 def expand(protocol: ShortProtocol, reference_deg: float) -> Course:
     """Return the course that the short form stands for. Each stage has one task, which has the stage's name."""
-    course, blocks = protocol.course, protocol.schedule.blocks
+    course = protocol.course
+    blocks = protocol.schedule.blocks
     criterion = Criterion(**course.model_dump(include=set(Criterion.model_fields)))
     stages = [
         Stage(
@@ -95,15 +101,17 @@ def expand(protocol: ShortProtocol, reference_deg: float) -> Course:
             sessions=None if course.use_criterion else course.max_sessions,
         )
     ]
-    tasks = [_task(protocol, TRAINING, {}, reference_deg)]
+    tasks = [_task(protocol, TRAINING, change={}, reference_deg=reference_deg)]
     for test in protocol.design.tests:
         stages.append(Stage(name=test.name, kind="test", tasks=(test.name,), blocks=blocks, performance=True))
-        tasks.append(_task(protocol, test.name, test.change, reference_deg))
+        tasks.append(_task(protocol, test.name, change=test.change, reference_deg=reference_deg))
     return Course(stages=tuple(stages), tasks=tuple(tasks), outlier_threshold=course.outlier_threshold)
 
 
-def _task(protocol: ShortProtocol, name: str, change: dict[str, Value], reference_deg: float) -> Task:
-    design, schedule, (group,) = protocol.design, protocol.schedule, protocol.design.groups
+def _task(protocol: ShortProtocol, name: str, *, change: dict[str, Value], reference_deg: float) -> Task:
+    design = protocol.design
+    schedule = protocol.schedule
+    (group,) = design.groups
     base = design.stimulus
     return Task(
         name=name,
@@ -126,7 +134,7 @@ def _task(protocol: ShortProtocol, name: str, change: dict[str, Value], referenc
         procedure=Constant(
             levels=group.offsets_deg,
             repeats=2 * schedule.repeats,
-            zero_trials=schedule.repeats if schedule.zero_offset else 0,
+            zero_trials=schedule.zero_trials,
         ),
         instructions="",  # the welcome holds them
         practice=schedule.warmup_trials if name == TRAINING else 0,

@@ -27,6 +27,12 @@ class ShortForm(Design, Form[TiltGroup]):
 
     @model_validator(mode="after")
     def _check_study(self) -> Self:
+        self._check_trial_counts()
+        self._check_test_names()
+        self._check_planted_transfer()
+        return self
+
+    def _check_trial_counts(self) -> None:
         for group in self.groups:
             count = self.schedule.main_trials(len(group.offsets_deg))
             if not self.schedule.blocks <= count <= limits.SESSION_TRIALS:
@@ -34,17 +40,25 @@ class ShortForm(Design, Form[TiltGroup]):
                     f"schedule.repeats gives '{group.name}' {count:,} trials, and a session takes from one a block "
                     f"to the limit of {limits.SESSION_TRIALS:,}; change it"
                 )
-        for test in self.tests:  # their columns would collide with others in the tables
-            taken = [f"{other.name}_{end}" for other in self.tests for end in ("low", "high", "threshold")]
-            if test.name in ("first", "second", "last", *taken):
+
+    def _check_test_names(self) -> None:
+        """Refuse a test whose columns would collide with others in the tables."""
+        taken = {"first", "second", "last"}
+        taken |= {f"{test.name}_{end}" for test in self.tests for end in ("low", "high", "threshold")}
+        for test in self.tests:
+            if test.name in taken:
                 raise ValueError(f"a test cannot be called '{test.name}'; rename it")
-        groups = [group.name for group in self.groups]
+
+    def _check_planted_transfer(self) -> None:
+        def check_known(name: str, known: list[str]) -> None:
+            if name not in known:
+                hint = suggest(name, known).rstrip(".")
+                raise ValueError(f"observer.transfer names '{name}', which the study lacks. {hint}")
+
         for name, shares in self.observer.transfer.items():
-            for key, known in [(name, groups), *((test, self.stages[1:]) for test in shares)]:
-                if key not in known:
-                    hint = suggest(key, known).rstrip(".")
-                    raise ValueError(f"observer.transfer names '{key}', which the study lacks. {hint}")
-        return self
+            check_known(name, [group.name for group in self.groups])
+            for tested in shares:
+                check_known(tested, [test.name for test in self.tests])
 
     @property
     def outlier_threshold(self) -> float:

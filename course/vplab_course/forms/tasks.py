@@ -20,6 +20,7 @@ from vplab_course.task import DURATION, Task, TaskSettings
 from vplab_course.trial import TrialSettings
 
 Table = dict[str, Any]
+_PARTS = ("stimulus", "trial", "procedure")
 _DEFAULT_KINDS = {"stimulus": "gabor", "procedure": "staircase"}
 _LONGEST_S = 10.0
 
@@ -78,11 +79,12 @@ def _model(table: str, values: Table) -> type[BaseModel]:
 
 def check_defaults(defaults: TaskTables) -> None:
     """Refuse an unknown key among the defaults, also where no task would inherit it."""
-    for table in ("stimulus", "trial", "procedure"):
+    for table in _PARTS:
         values = getattr(defaults, table)
         if str(values.get("kind")).startswith("$") or (model := _model(table, values)) is OwnStimulus:
             continue
-        for key in values.keys() - model.model_fields.keys():
+        if unknown := [key for key in values if key not in model.model_fields]:
+            key = unknown[0]
             kind = f" for kind = '{model.model_fields['kind'].default}'" if table != "trial" else ""
             raise UserError(f"there is no setting '{table}.{key}'{kind}. {suggest(key, model.model_fields)}")
 
@@ -95,6 +97,15 @@ def _part(table: str, layers: list[Table]) -> Any:
             values = {key: value for key, value in values.items() if key in _model(table, layer).model_fields}
         values = values | layer
     return validate(_model(table, values), values, "", table=table)
+
+
+def _as_label(value: Any) -> str:
+    """Write a value of `split`: text without its quotes, and 1.0 as 1."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return toml_value(value)
 
 
 def _splits(split: Any) -> Iterator[tuple[str, dict[str, Table]]]:
@@ -112,19 +123,18 @@ def _splits(split: Any) -> Iterator[tuple[str, dict[str, Table]]]:
         for (table, key), value in zip(lists, combination, strict=True):
             changes.setdefault(table, {})[key] = value
             name = key if keys.count(key) == 1 else f"{table}.{key}"
-            whole = isinstance(value, float) and value.is_integer()
-            words.append(f"{name}={int(value) if whole else value if isinstance(value, str) else toml_value(value)}")
+            words.append(f"{name}={_as_label(value)}")
         yield ", ".join(words), changes
 
 
-def conditions_of(name: str, defaults: TaskTables, written: Table, by_group: Table, names: Row) -> Iterator[Task]:
+def conditions_of(name: str, *, defaults: TaskTables, written: Table, by_group: Table, names: Row) -> Iterator[Task]:
     """Yield a task's conditions, for a person whose group has these changes and whose "$names" these values."""
     merged = _overlaid(written | {"groups": {}}, by_group)
     validate(TaskTables, {key: written[key] for key in TaskTables.model_fields if key in written}, "")
     entry = validate(TaskEntry, filled(merged, names, ""), "")
     for label, changes in _splits(merged.get("split", {})):
         parts = {}
-        for table in ("stimulus", "trial", "procedure"):
+        for table in _PARTS:
             layers = [getattr(defaults, table), *(layer.get(table, {}) for layer in (written, by_group, changes))]
             parts[table] = _part(table, filled(layers, names, table))
         reference = {}
@@ -132,8 +142,9 @@ def conditions_of(name: str, defaults: TaskTables, written: Table, by_group: Tab
             reference = filled(defaults.reference, names, "reference") | entry.reference
         own = entry.model_dump(include=set(TaskSettings.model_fields))
         task = validate(Task, own | parts | {"name": name, "condition": label, "reference": reference}, "")
-        for key in task.vary.keys() & changes.get("stimulus", {}).keys():
-            raise UserError(f"{key} is both in vary and in split. Remove it from one.")
+        for key in task.vary:
+            if key in changes.get("stimulus", {}):
+                raise UserError(f"{key} is both in vary and in split. Remove it from one.")
         _check_variants(task)
         _check_fields(task)
         yield _bounded(task)
@@ -141,7 +152,8 @@ def conditions_of(name: str, defaults: TaskTables, written: Table, by_group: Tab
 
 def _check_variants(task: Task) -> None:
     limits.check_count("vary, combinations", math.prod(map(len, task.vary.values())), limits.CONDITIONS, "Use fewer.")
-    model, base = type(task.stimulus), task.stimulus.values()
+    model = type(task.stimulus)
+    base = task.stimulus.values()
     if "kind" in task.vary or "kind" in task.reference:
         raise UserError("vary and reference cannot change the stimulus's kind. Use split, or another task.")
     for key, values in task.vary.items():
@@ -158,10 +170,12 @@ def _numeric_fields(stimulus: Stimulus) -> list[str]:
 
 
 def _check_fields(task: Task) -> None:
-    named = {"judge": task.judge} | ({"adapt": task.adapt} if task.adapt not in (None, DURATION) else {})
+    named = {"judge": task.judge}
+    if task.adapt is not None and task.adapt != DURATION:
+        named["adapt"] = task.adapt
     for (key, field), variant in itertools.product(named.items(), task.variants):
         if field not in (fields := _numeric_fields(variant)):
-            hint = suggest(str(field), [*fields, DURATION] if key == "adapt" else fields)
+            hint = suggest(field, [*fields, DURATION] if key == "adapt" else fields)
             if isinstance(variant, OwnStimulus):
                 hint = f"Give its base value as stimulus.{field}, even if the class has a default."
             raise UserError(f"{key} = '{field}', and a {variant.kind} stimulus has no number of that name. {hint}")

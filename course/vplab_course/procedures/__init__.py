@@ -1,16 +1,19 @@
 """The procedures that set a task's levels, by the names that study.toml gives them."""
 
+from pkgutil import resolve_name
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny
 from vplab_core.errors import UserError, suggest
 
-from vplab_course.procedures.constant import Constant
 from vplab_course.procedures.procedure import Procedure
-from vplab_course.procedures.quest import QuestPlus
-from vplab_course.procedures.staircase import Staircase
 
-PROCEDURES: dict[str, type[Procedure]] = {"constant": Constant, "staircase": Staircase, "quest+": QuestPlus}
+PROCEDURES: dict[str, type[Procedure]] = {
+    "constant": resolve_name("vplab_course.procedures.constant:Constant"),
+    "staircase": resolve_name("vplab_course.procedures.staircase:Staircase"),
+    "quest+": resolve_name("vplab_course.procedures.quest:QuestPlus"),
+}
+"""A new procedure takes one line here. Its name is also the default of its class's `kind`."""
 
 
 def procedure_class(kind: str) -> type[Procedure]:

@@ -4,10 +4,12 @@ import math
 import statistics
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Annotated, NamedTuple, Protocol, Self
+from typing import Annotated, ClassVar, NamedTuple, Protocol, Self
 
+import numpy as np
 from pydantic import Field
 from vplab_core import limits
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 from vplab_core.settings import Settings
 
@@ -26,6 +28,26 @@ def pooled(thresholds: Iterable[float]) -> float:
     """Return the geometric mean of the thresholds that there are, or NaN."""
     found = [level for level in thresholds if not math.isnan(level)]
     return statistics.geometric_mean(found) if found else math.nan
+
+
+def weibull(level: Array | float, threshold: Array | float, *, slope: float, lapse: float) -> Array:
+    """Return the two-choice Weibull function, ``1 − λ − (0.5 − λ) · exp(−(x/α)^β)``.
+
+    Parameters
+    ----------
+    level, threshold : float or ndarray
+        x and α, in one linear unit. They broadcast.
+    slope : float
+        β.
+    lapse : float
+        λ, the share of errors at the easiest levels.
+
+    Returns
+    -------
+    ndarray, of the broadcast shape
+        The probability of a right answer, from 0.5 to 1 − λ.
+    """
+    return np.asarray(1 - lapse - (0.5 - lapse) * np.exp(-((level / threshold) ** slope)))
 
 
 def weibull_percent(lapse: float) -> float:
@@ -56,6 +78,9 @@ class Procedure(Settings):
 
     kind: str
 
+    level_keys: ClassVar[str] = "procedure.levels"
+    """What a refusal tells the user to change, if the stimulus has no room for the levels."""
+
     @abstractmethod
     def counts(self) -> dict[float | None, int]:
         """Return the most trials that a track has at each level. None stands for levels that adapt."""
@@ -80,13 +105,18 @@ class Procedure(Settings):
         """The level of the practice, unless the task names one."""
         return self.extremes[1]
 
+    @property
+    def typical_threshold(self) -> float:
+        """The threshold that its levels suit. Simulated people have it, unless another is planted."""
+        return pooled(self.extremes)
+
     def within(self, lowest: float, highest: float) -> Self:
         """Return the procedure with every value stated, refusing levels that the stimulus cannot have."""
         low, high = self.extremes
         if low < lowest or high > highest:
             raise UserError(
                 f"procedure has levels from {low:g} to {high:g}, and the stimulus has room for {lowest:g} to "
-                f"{highest:g}. Change {'its min and max' if isinstance(self, Adaptive) else 'procedure.levels'}."
+                f"{highest:g}. Change {self.level_keys}."
             )
         return self
 
@@ -96,6 +126,8 @@ class Adaptive(Procedure):
 
     trials: Trials = 60
     """The most trials of a track."""
+
+    level_keys: ClassVar[str] = "its min and max"
 
     def counts(self) -> dict[float | None, int]:
         """No level is known beforehand."""

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 from vplab_core.arrays import Array
 
-from vplab_course.procedures.procedure import Adaptive, Level, Threshold, weibull_percent
+from vplab_course.procedures.procedure import Adaptive, Level, Threshold, weibull, weibull_percent
 
 _GRID_LOG10 = 0.05  # one decibel
 _TINY = 1e-300
@@ -46,7 +46,7 @@ class QuestPlus(Adaptive):
 
     def p_correct(self, level: Array | float, threshold: Array) -> Array:
         """Return the probability of a right answer."""
-        return np.asarray(1 - self.lapse - (0.5 - self.lapse) * np.exp(-((level / threshold) ** self.slope)))
+        return weibull(level, threshold, slope=self.slope, lapse=self.lapse)
 
     def begin(self) -> "QuestTrack":
         """Return a new track."""
@@ -56,6 +56,7 @@ class QuestPlus(Adaptive):
 
 class _Tables(NamedTuple):
     grid: Array
+    """The levels, which are also the thresholds that are considered."""
     right: Array
     """The probability of a right answer, as (levels, thresholds)."""
     uncertainty: Array
@@ -63,6 +64,7 @@ class _Tables(NamedTuple):
 
 
 def _entropy(p: Array) -> Array:
+    """Return the entropy, in nats, of an answer that is right with probability p."""
     return np.asarray(-p * np.log(p) - (1 - p) * np.log(np.maximum(1 - p, _TINY)))
 
 
@@ -78,11 +80,15 @@ class QuestTrack(NamedTuple):
 
     rules: QuestPlus
     posterior: Array
+    """Shaped (thresholds,), with a sum of 1."""
     trials: int = 0
 
     @property
     def level(self) -> float:
-        """The level with the least expected entropy of the posterior, which is that with the most information."""
+        """The level with the least expected entropy of the posterior (Watson, 2017).
+
+        That is the level whose answer has most information on the threshold: ``H(answer) − H(answer | threshold)``.
+        """
         grid, right, uncertainty = _tables(self.rules)
         information = _entropy(right @ self.posterior) - uncertainty @ self.posterior
         return float(grid[information.argmax()])
@@ -98,7 +104,7 @@ class QuestTrack(NamedTuple):
         return float(_tables(self.rules).grid[self.posterior.argmax()])
 
     def after(self, shown: float, *, correct: bool) -> "QuestTrack":
-        """Return the state after an answer."""
+        """Return the state after an answer, by Bayes' rule."""
         right = self.rules.p_correct(shown, _tables(self.rules).grid)
         posterior = self.posterior * np.maximum(right if correct else 1 - right, _TINY)
         return QuestTrack(self.rules, posterior / posterior.sum(), self.trials + 1)

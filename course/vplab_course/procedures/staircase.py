@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator
@@ -10,7 +11,9 @@ from vplab_core.errors import UserError
 from vplab_course.procedures.procedure import Adaptive, Level, Threshold, Trials, pooled
 
 DISCARD = 2
-_ABOVE_START, _BELOW_START = 10, 1000
+_ABOVE_START = 10
+_BELOW_START = 1000
+_START_OVER_THRESHOLD = 3
 
 
 class Staircase(Adaptive):
@@ -44,7 +47,7 @@ class Staircase(Adaptive):
 
     @property
     def percent_correct(self) -> float:
-        """Where the expected step is zero."""
+        """Where the expected step is zero: ``100 · (1 + step_ratio)^(−1/down)``."""
         return 100 * math.pow(1 + self.step_ratio, -1 / self.down)
 
     @property
@@ -59,12 +62,20 @@ class Staircase(Adaptive):
             return self.first_start or self.extremes[1]
         return self.start
 
+    @property
+    def typical_threshold(self) -> float:
+        """A staircase starts well above the threshold."""
+        return self.easy_level / _START_OVER_THRESHOLD
+
     def within(self, lowest: float, highest: float) -> Self:
         """Fill in the bounds, and refuse a start outside them."""
-        first = min(self.easy_level, highest) if self.start == "previous" and not self.first_start else self.easy_level
+        first = self.easy_level
+        if self.start == "previous" and not self.first_start:
+            first = min(first, highest)
         if math.isinf(first):
             raise UserError('procedure.start = "previous" needs a level for the first session. Set first_start.')
-        low, high = self.min or max(first / _BELOW_START, lowest), self.max or min(first * _ABOVE_START, highest)
+        low = self.min or max(first / _BELOW_START, lowest)
+        high = self.max or min(first * _ABOVE_START, highest)
         if not low <= first <= high:
             key = "first_start" if self.start == "previous" else "start"
             raise UserError(
@@ -92,6 +103,13 @@ class Staircase(Adaptive):
         return StaircaseTrack(self, self.easy_level)
 
 
+class Direction(Enum):
+    """Of a step."""
+
+    UP = auto()
+    DOWN = auto()
+
+
 class Reversal(NamedTuple):
     """A trial at which the steps changed direction."""
 
@@ -106,8 +124,7 @@ class StaircaseTrack(NamedTuple):
     level: float
     trials: int = 0
     right_in_row: int = 0
-    direction: int = 0
-    """Of the last step: 1 is up, −1 down, and 0 before the first."""
+    last_step: Direction | None = None
     reversals: tuple[Reversal, ...] = ()
 
     @property
@@ -116,17 +133,26 @@ class StaircaseTrack(NamedTuple):
         return self.trials >= self.rules.trials or len(self.reversals) == self.rules.reversals
 
     def after(self, shown: float, *, correct: bool) -> "StaircaseTrack":
-        """Return the state after an answer."""
-        rules, reversals = self.rules, self.reversals
+        """Return the state after an answer. The step at a reversal already has the next size."""
+        rules = self.rules
         if correct and self.right_in_row + 1 < rules.down:
             return self._replace(trials=self.trials + 1, right_in_row=self.right_in_row + 1)
-        direction, (low, high) = -1 if correct else 1, rules.extremes
-        if direction == -self.direction:
+        direction = Direction.DOWN if correct else Direction.UP
+        low, high = rules.extremes
+        reversals = self.reversals
+        if self.last_step not in (None, direction):
             inside = low < self.level < high and low < shown < high
             reversals += (Reversal(shown, at_bound=not inside),)
         step = rules.step_log10[min(len(reversals), len(rules.step_log10) - 1)]
         level = self.level * 10 ** (-step * rules.step_ratio if correct else step)
-        return StaircaseTrack(rules, min(max(level, low), high), self.trials + 1, 0, direction, reversals)
+        return StaircaseTrack(
+            rules=rules,
+            level=min(max(level, low), high),
+            trials=self.trials + 1,
+            right_in_row=0,
+            last_step=direction,
+            reversals=reversals,
+        )
 
     def threshold(self) -> Threshold:
         """Return the threshold from the reversals that count."""
@@ -134,7 +160,19 @@ class StaircaseTrack(NamedTuple):
 
 
 def threshold_of(reversals: Sequence[Reversal]) -> Threshold:
-    """Return the geometric mean of reversals, unless they are too few or the track was held by its bounds."""
+    """Estimate a staircase's threshold.
+
+    Parameters
+    ----------
+    reversals : sequence of Reversal
+        Those that count, without the discarded first ones.
+
+    Returns
+    -------
+    Threshold
+        The geometric mean of their levels, in the levels' unit. There is none with fewer than two reversals, or if
+        at least half of them lie at a bound.
+    """
     if len(reversals) < 2:
         return Threshold(math.nan, "too few reversals")
     if 2 * sum(reversal.at_bound for reversal in reversals) >= len(reversals):
