@@ -157,7 +157,8 @@ def _inline(value: Any) -> Item:
     """Convert a value as an item of an array, where tomlkit writes tables inline."""
     array = tomlkit.array()
     array.append(value)
-    return tomlkit.item(array[0])
+    item: Item = tomlkit.item(array[0])  # the array hands back a switch as a plain bool
+    return item
 
 
 def _add_comment(table: tomlkit.TOMLDocument | Table, text: str | None) -> None:
