@@ -1,1 +1,6 @@
-"""Importing other programs' tables of trials and of thresholds."""
+"""Importing other programs' tables of trials and of thresholds. `store.import_files` runs three steps.
+
+1. Reading: `rows` turns each file into rows, with the help of `layouts`, `roles`, `values` and `stages`.
+2. Planning: `plan` divides the rows into `sessions`, which `matching` compares with the stored and `ordering` numbers.
+3. Writing: `writing` stores the plan, or undoes all of it.
+"""

@@ -18,10 +18,13 @@ from vplab_participants.importing.stages import STAGE_WORD
 
 ROW_NUMBER = "(the row's number)"
 """The column that is added where nothing else tells the rows of a wide table apart."""
+_THRESHOLD_COLUMN = "(their values)"
+_WIDE_ROLES = ("session", "participant", "task", "condition")
 _SESSION = re.compile(
     rf"(?<![a-z])(?:{STAGE_WORD}|(?:day|session|sess|ses|training|train|tag|d|s|t)[ _.-]?[0-9]+)(?![a-z0-9])|^[0-9]+$"
 )
 _THRESHOLD = re.compile(r"(?<![a-z])(?:thresholds?|thresh|thr|jnd)(?![a-z])|\(.*\)")
+_LOG_VALUE = re.compile(r'[^\s,;"]+')
 _NAMES_A_SCALE = re.compile(r"log|(?<![a-z])db(?![a-z])")
 
 
@@ -32,13 +35,14 @@ def staircase_log(path: Path) -> Sheet | None:
         if b"reversalIntensities=" not in file.read(100).replace(b"\0", b""):
             return None
     text = re.sub(r"np\.\w+\(([^()]*)\)", r"\1", read_text(path, limits.TABLE_BYTES))  # as NumPy 2 prints a number
-    lines = (re.findall(rf"^{name}=(.*)$", text, re.MULTILINE) for name in ("intensities", "responses"))
-    rows = [
-        (str(track), level, correct)
-        for track, pair in enumerate(zip(*lines, strict=False), 1)
-        # The last level may have had no answer.
-        for level, correct in zip(*(re.findall(r'[^\s,;"]+', line) for line in pair), strict=False)
-    ]
+    level_lines = re.findall(r"^intensities=(.*)$", text, re.MULTILINE)
+    answer_lines = re.findall(r"^responses=(.*)$", text, re.MULTILINE)
+    rows = []
+    for track, (level_line, answer_line) in enumerate(zip(level_lines, answer_lines, strict=False), 1):
+        levels = _LOG_VALUE.findall(level_line)
+        answers = _LOG_VALUE.findall(answer_line)
+        for level, correct in zip(levels, answers, strict=False):  # the last level may have had no answer
+            rows.append((str(track), level, correct))
     if not rows:
         raise UserError(f"{path} is a staircase's log with no intensities and responses. Check the file.")
     cells = pd.DataFrame(rows, columns=["track", "intensity", "correct"], index=range(1, len(rows) + 1), dtype=object)
@@ -50,15 +54,29 @@ def names_a_scale(column: str) -> bool:
     return bool(_NAMES_A_SCALE.search(column.casefold()))
 
 
+def _matching_columns(sheet: Sheet, free: list[str], pattern: str) -> list[str]:
+    """Return the free columns that match a list of names with wildcards, such as `pre,day*`."""
+    parts = [part.strip().casefold() for part in pattern.split(",")]
+    by_part = {part: [name for name in free if fnmatch.fnmatchcase(name.casefold(), part)] for part in parts}
+    if unmatched := [part for part in parts if not by_part[part]]:
+        sheet.column(unmatched[0])  # refuses, with the nearest name
+    return list(dict.fromkeys(name for names in by_part.values() for name in names))
+
+
+def _could_be_accuracies(values: pd.DataFrame) -> bool:
+    """Tell whether sessions' values are shares or percentages from about chance upward, and rise."""
+    low = values.min().min()
+    high = values.max().max()
+    means = values.mean()
+    in_range = (low >= 0.4 and high <= 1) or (low >= 40 and high <= 100)
+    return bool(in_range and means.iloc[-1] > means.iloc[0])
+
+
 def wide_columns(sheet: Sheet, roles: Mapping[str, str], options: ImportOptions, pattern: str | None) -> list[str]:
     """Return the columns of thresholds: those that `pattern` lists or matches, or else those named like sessions."""
     free = [name for name in sheet.cells.columns if name not in roles.values()]
     if pattern:
-        parts = [part.strip().casefold() for part in pattern.split(",")]
-        by_part = [[name for name in free if fnmatch.fnmatchcase(name.casefold(), part)] for part in parts]
-        if not all(by_part):
-            sheet.column(parts[by_part.index([])])  # refuses, with the nearest name
-        return list(dict.fromkeys(name for names in by_part for name in names))
+        return _matching_columns(sheet, free, pattern)
     if options.wide:
         return [name for name in free if plain_name(name) not in SUMMARY_WORDS | {"sd", "se"}]
     found = [name for name in free if _SESSION.search(name.casefold())]
@@ -67,51 +85,63 @@ def wide_columns(sheet: Sheet, roles: Mapping[str, str], options: ImportOptions,
     values = pd.concat([sheet.numbers_or_nan(name) for name in found], axis=1)
     if any(set(column.dropna()) == {0, 1} for _, column in values.items()):
         return []  # a matrix of trials
-    low, high, means = values.min(axis=None), values.max(axis=None), values.mean()
-    if ((low >= 0.4 and high <= 1) or (low >= 40 and high <= 100)) and means.iloc[-1] > means.iloc[0]:
+    if _could_be_accuracies(values):
         raise UserError(
-            f"{sheet.path}: {listed(found)} could be accuracies, which need their trials. If they are thresholds, add "
-            f"--column 'threshold={','.join(found)}'."
+            f"{sheet.path}: {listed(found)} could be accuracies, which need their trials. "
+            f"If they are thresholds, add --column 'threshold={','.join(found)}'."
         )
     return found
 
 
-def _names(column: str, role: str | None) -> dict[str, str]:
-    """Return the roles that a column's name plays, such as the task and the session in `trained_pre`."""
+def _without_threshold_words(name: str) -> str:
+    return " ".join(_THRESHOLD.sub(" ", name).split()).strip(" _.-")
+
+
+def _labels_in(column: str, role: str | None) -> dict[str, str]:
+    """Return what a column's name says, by role: `trained_pre` gives a task and a session."""
     if role == "participant":
         return {role: column}
-    name, session = column.casefold(), None if role else _SESSION.search(column.casefold())
-    rest = name[: session.start()] + " " + name[session.end() :] if session else name
-    rest = " ".join(_THRESHOLD.sub(" ", rest).split()).strip(" _.-")
-    return {"session": session[0], "task": rest} if session else {role or "task": rest}
+    name = column.casefold()
+    if role:
+        return {role: _without_threshold_words(name)}
+    if session := _SESSION.search(name):
+        rest = f"{name[: session.start()]} {name[session.end() :]}"
+        return {"session": session[0], "task": _without_threshold_words(rest)}
+    return {"task": _without_threshold_words(name)}
+
+
+def _column_labels(columns: list[str], role: str | None) -> pd.DataFrame:
+    """Return a row for each wide column, and a column for each role that their names play."""
+    labels = pd.DataFrame([_labels_in(column, role) for column in columns]).fillna("")
+    if "task" in labels and labels["task"].nunique() == 1:
+        return labels.drop(columns="task")
+    return labels
 
 
 def to_long(
     sheet: Sheet, roles: Mapping[str, str], columns: list[str], role: str | None
 ) -> tuple[Sheet, dict[str, str]]:
     """Give each threshold of a wide table its own row, which keeps its line. Return the new roles too."""
-    role = role and choose("role for --wide", role, ("session", "participant", "task", "condition"))
-    named = pd.DataFrame([_names(column, role) for column in columns]).fillna("")
-    if "task" in named and named["task"].nunique() == 1:
-        named = named.drop(columns="task")
-    if clash := [each for each in named if each in roles]:
+    if role:
+        choose("role for --wide", role, _WIDE_ROLES)
+    labels = _column_labels(columns, role)
+    if clashes := [each for each in labels.columns if each in roles]:
         raise UserError(
-            f"{sheet.path}: both '{roles[clash[0]]}' and the columns {listed(columns)} would give the {clash[0]}. "
+            f"{sheet.path}: both '{roles[clashes[0]]}' and the columns {listed(columns)} would give the {clashes[0]}. "
             "Say what those columns stand for: --wide session, participant, task or condition."
         )
-    added = {each: f"(the columns' names, as {each})" for each in named}
-    parts = [
-        sheet.cells.drop(columns=columns).assign(
-            **{added[each]: value for each, value in names.items()},
-            **{
-                "(their values)": sheet.numbers(column).map(repr).str.replace(".", "," if sheet.decimal == "," else ".")
-            },
-        )
-        for column, names in zip(columns, named.to_dict("records"), strict=True)
-    ]
+    added = {each: f"(the columns' names, as {each})" for each in labels.columns}
+    decimal_mark = "," if sheet.decimal == "," else "."
+    parts = []
+    for column, its_labels in zip(columns, labels.to_dict("records"), strict=True):
+        label_cells = {name: its_labels[each] for each, name in added.items()}
+        thresholds = sheet.numbers(column).map(repr).str.replace(".", decimal_mark)
+        parts.append(sheet.cells.drop(columns=columns).assign(**label_cells, **{_THRESHOLD_COLUMN: thresholds}))
     cells = pd.concat(parts).astype(object)
-    missing = "session" if role == "participant" else "participant"
-    if missing not in roles and missing not in added and len(sheet.cells) > 1 and "session" not in roles:
-        added[missing] = ROW_NUMBER
-        cells[added[missing]] = [str(number) for number in range(1, len(sheet.cells) + 1)] * len(columns)
-    return dataclasses.replace(sheet, cells=cells), {**roles, **added, "threshold": "(their values)"}
+    role_of_rows = "session" if role == "participant" else "participant"
+    rows_are_named = role_of_rows in roles or role_of_rows in added or "session" in roles
+    if not rows_are_named and len(sheet.cells) > 1:
+        added[role_of_rows] = ROW_NUMBER
+        row_numbers = [str(number) for number in range(1, len(sheet.cells) + 1)]
+        cells[ROW_NUMBER] = row_numbers * len(columns)
+    return dataclasses.replace(sheet, cells=cells), {**roles, **added, "threshold": _THRESHOLD_COLUMN}

@@ -4,7 +4,6 @@ import dataclasses
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import pandas as pd
 from vplab_core.errors import UserError
@@ -54,30 +53,28 @@ def whole(text: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", _without_exponent(text))
 
 
-def comparable(cells: Any) -> Any:
-    """Bring a cell, or a column of them, to the form in which values are compared."""
-    if isinstance(cells, str):
-        return re.sub(r"^(-?\d+)[.,](\d*?)0*$", r"\1.\2", _without_exponent(cells)).removesuffix(".").casefold()
+def comparable(text: str) -> str:
+    """Bring a cell to the form in which values are compared, so that `1,50` equals `1.5` and `Left` equals `left`."""
+    trimmed = re.sub(r"^(-?\d+)[.,](\d*?)0*$", r"\1.\2", _without_exponent(text))
+    return trimmed.removesuffix(".").casefold()
+
+
+def comparable_cells(cells: pd.Series) -> pd.Series:
+    """Apply `comparable` to a column."""
     return cells.map({cell: comparable(cell) for cell in cells.unique()})
 
 
-def select_rows(sheet: Sheet, where: Sequence[str]) -> Sheet:
-    """Keep the rows that pass `--where`. Values given for one column are alternatives."""
-    wanted: dict[str, Any] = {}
-    keep = pd.Series(True, sheet.cells.index)
-    for rule in where:
-        name, value = split_pair(rule, "--where")
-        column = sheet.column(name.removesuffix("!").strip())
-        blank = sheet.blank(column)
-        passes = ~blank if value == "*" else blank if not value else comparable(sheet.text(column)) == comparable(value)
-        if name.endswith("!"):
-            keep &= ~passes
-        else:
-            wanted[column] = wanted.get(column, False) | passes
-    for passes in wanted.values():
-        keep &= passes
-    if where:
-        return dataclasses.replace(sheet, cells=sheet.cells[keep])
+def _has_value(sheet: Sheet, column: str, value: str) -> pd.Series:
+    """Tell which rows have the value of a `--where` rule."""
+    if value == "*":
+        return ~sheet.blank(column)
+    if not value:
+        return sheet.blank(column)
+    return comparable_cells(sheet.text(column)) == comparable(value)
+
+
+def _refuse_practice(sheet: Sheet) -> None:
+    """Refuse a table that seems to hold practice trials, as PsychoPy or vplab marks them."""
     for column in sheet.cells.columns:
         if re.search(r"prac.*\.thisN$", column, re.IGNORECASE) and not sheet.blank(column).all():
             raise UserError(
@@ -85,10 +82,30 @@ def select_rows(sheet: Sheet, where: Sequence[str]) -> Sheet:
                 f"(nothing after the sign), or import only them with --where '{column}=*'."
             )
     for column in sheet.matches("kind"):
-        sheet.refuse(
-            column, comparable(sheet.text(column)) == "warmup", f"is no main trial. Add --where {column}=main."
-        )
-    return sheet
+        is_warmup = comparable_cells(sheet.text(column)) == "warmup"
+        sheet.refuse(column, is_warmup, f"is no main trial. Add --where {column}=main.")
+
+
+def select_rows(sheet: Sheet, where: Sequence[str]) -> Sheet:
+    """Keep the rows that pass `--where`. Values given for one column are alternatives."""
+    if not where:
+        _refuse_practice(sheet)
+        return sheet
+    keep = pd.Series(True, sheet.cells.index)
+    wanted: dict[str, pd.Series] = {}
+    for rule in where:
+        name, value = split_pair(rule, "--where")
+        column = sheet.column(name.removesuffix("!").strip())
+        has_value = _has_value(sheet, column, value)
+        if name.endswith("!"):
+            keep &= ~has_value
+        elif column in wanted:
+            wanted[column] = wanted[column] | has_value
+        else:
+            wanted[column] = has_value
+    for has_any in wanted.values():
+        keep &= has_any
+    return dataclasses.replace(sheet, cells=sheet.cells[keep])
 
 
 def rename_values(sheet: Sheet, roles: Mapping[str, str], renames: Sequence[str], known: Collection[str]) -> Sheet:
@@ -97,10 +114,13 @@ def rename_values(sheet: Sheet, roles: Mapping[str, str], renames: Sequence[str]
     for rule in renames:
         old, new = split_pair(rule, "--map")
         role, _, value = old.partition(":")
-        for target, key in [(role, value)] if value and role in by_role else [("response", old), ("answer", old)]:
-            by_role[target][comparable(key)] = new
+        if value and role in by_role:
+            by_role[role][comparable(value)] = new
+        else:
+            by_role["response"][comparable(old)] = new
+            by_role["answer"][comparable(old)] = new
     cells = sheet.cells.copy()
     for role, name in roles.items():
         if by_role[role]:
-            cells[name] = comparable(cells[name]).map(by_role[role]).fillna(cells[name]).astype(object)
+            cells[name] = comparable_cells(cells[name]).map(by_role[role]).fillna(cells[name]).astype(object)
     return dataclasses.replace(sheet, cells=cells)

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import pandas as pd
 from vplab_core import limits
@@ -13,12 +14,14 @@ from vplab_core.spreadsheets.names import same_number
 from vplab_course.forms.form import Form
 from vplab_course.groups import Group
 
-from vplab_participants.importing import sessions
+from vplab_participants.importing import matching, ordering
 from vplab_participants.importing.options import ImportOptions
 from vplab_participants.importing.rows import FileRows
-from vplab_participants.importing.sessions import Imported, place_of
+from vplab_participants.importing.sessions import Imported, divide, place_of
 from vplab_participants.importing.stages import Stages
 from vplab_participants.journals.records import Person
+
+_LABEL_LETTERS = 28  # an ID has up to 32, and a suffix such as x2 may follow
 
 
 @dataclass
@@ -26,11 +29,21 @@ class Addition:
     """One person's part of an import."""
 
     source_id: str
+    """Their ID in the files."""
     label: str
+    """Their ID in the study."""
     group: str | None
     known: Person | None
+    """Their records, if they were imported before."""
     new: list[Imported] = field(default_factory=list)
     replaced: list[Imported] = field(default_factory=list)
+
+
+class ImportPlan(NamedTuple):
+    """Each person's part, and what to tell the user about it."""
+
+    additions: list[Addition]
+    notes: list[str]
 
 
 def _one_spelling(cells: pd.Series, preferred: Sequence[str]) -> pd.Series:
@@ -39,19 +52,40 @@ def _one_spelling(cells: pd.Series, preferred: Sequence[str]) -> pd.Series:
     return cells.str.casefold().map(spellings)
 
 
-def _free_label(source_id: str, taken: set[str], notes: list[str]) -> str:
-    letters = re.sub(r"[^A-Za-z0-9]", "", unicodedata.normalize("NFKD", source_id.removeprefix("sub-")))[:28] or "p"
-    label, number = letters, 1
-    while label.casefold() in taken:
-        number += 1
-        label = f"{letters}x{number}"
-    if number > 1:
-        notes.append(f"'{source_id}' resembles another ID, and is stored as a different person, '{label}'.")
-    taken.add(label.casefold())
-    return label
+def _bids_label(source_id: str) -> str:
+    """Keep only the letters and digits of an ID, as BIDS demands."""
+    unaccented = unicodedata.normalize("NFKD", source_id.removeprefix("sub-"))
+    return re.sub(r"[^A-Za-z0-9]", "", unaccented)[:_LABEL_LETTERS] or "p"
 
 
-@dataclass
+def _refuse_twins(rows: pd.DataFrame, known: list[str], arrivals: list[str]) -> None:
+    """A spreadsheet turns 007 into 7. They may as well be two people, so they are never merged."""
+    distinct = {name.lstrip("0") if name.isdecimal() else name: name for name in known}  # the stored stay apart
+    if twins := same_number([*distinct.values(), *arrivals]):
+        old, new = twins
+        place = place_of(rows[rows["participant"] == new])
+        raise UserError(
+            f"{place}: there is '{new}' beside '{old}', as when a spreadsheet drops zeros. "
+            f"If they are one person, add --map participant:{new}={old}. "
+            f"If they are two, add --map participant:{new}=NEW with another ID."
+        )
+
+
+def _refuse_moving_an_exclusion(addition: Addition, place: str) -> None:
+    """An exclusion names a session by its number, which must therefore stay with its label."""
+    if addition.known is None:
+        return
+    before = {session.label: session.number for session in addition.replaced}
+    after = {(session.label, session.number) for session in addition.new}
+    moved = [number for label, number in before.items() if (label, number) not in after]
+    if excluded := [number for number in moved if number in addition.known.exclusions]:
+        raise UserError(
+            f"{place}: session {min(excluded)} of '{addition.source_id}' is excluded, "
+            "and --replace would give that number to another. Undo the exclusion first."
+        )
+
+
+@dataclass(kw_only=True)
 class Planner:
     """Plans the import of some files into a study that holds the `present` people."""
 
@@ -67,41 +101,48 @@ class Planner:
     def _stages(self) -> Stages:
         return Stages(self.design)
 
-    def plan(self) -> list[Addition]:
-        """Return each person's part."""
-        rows = self._rows()
+    def plan(self) -> ImportPlan:
+        """Work out each person's part, refusing whatever is ambiguous."""
+        rows = self._all_rows()
+        self._check_tasks(rows)
         known = {str(person.enrolment.source_id): person for person in self.present if person.source == "imported"}
         arrivals = [name for name in rows["participant"].unique() if name not in known]
-        limits.check_count(
-            "People", len(self.present) + len(arrivals), limits.PEOPLE, "Check --column participant=NAME."
-        )
-        self._refuse_twins(rows, list(known), arrivals)
-        taken, additions = {label.casefold() for label in self.taken}, []
+        n_people = len(self.present) + len(arrivals)
+        limits.check_count("People", n_people, limits.PEOPLE, "Check --column participant=NAME.")
+        _refuse_twins(rows, list(known), arrivals)
+        taken = {label.casefold() for label in self.taken}
         unreadable = taken - {person.id.casefold() for person in self.present}
-        for source_id, own in rows.groupby("participant", sort=False):
+        additions = []
+        for key, own_rows in rows.groupby("participant", sort=False):
+            source_id = str(key)
             earlier = known.get(source_id)
             if earlier and earlier.erased:
                 self.notes.append(f"'{source_id}' withdrew and was erased, so their trials are not imported.")
                 continue
-            if not earlier and _free_label(source_id, set(), []).casefold() in unreadable:
+            if not earlier and _bids_label(source_id).casefold() in unreadable:
                 raise UserError(f"The log of '{source_id}' cannot be read. Mend that first: `vplab status` says how.")
-            label = earlier.id if earlier else _free_label(source_id, taken, self.notes)
-            additions.append(Addition(source_id, label, self._group(own, earlier), earlier))
-            self._sessions(additions[-1], own)
+            label = earlier.id if earlier else self._claim_label(source_id, taken)
+            addition = Addition(source_id=source_id, label=label, group=self._group(own_rows, earlier), known=earlier)
+            self._add_sessions(addition, own_rows)
+            additions.append(addition)
         if self.options.replace:
             self._name_leftovers(additions, list(known.values()))
-        return additions
+        return ImportPlan(additions, self.notes)
 
-    def _rows(self) -> pd.DataFrame:
+    def _all_rows(self) -> pd.DataFrame:
+        """Join the files' rows, with one spelling for each group, task and condition."""
         rows = pd.concat([file.rows for file in self.files.values()], ignore_index=True)
         rows = rows.reindex(columns=list(dict.fromkeys([*rows.columns, "outcome", "threshold"])))
         groups = [group.name for group in self.design.groups]
-        rows["group"] = _one_spelling(rows["group"], groups)
+        rows["group"] = _one_spelling(rows["group"], preferred=groups)
         if unknown := sorted(set(rows["group"]) - {"", *groups}):
             self.notes.append(f"Groups that study.toml lacks, and that have no factors: {listed(unknown, most=20)}.")
         rows["task"] = rows["task"].mask(rows["task"] == "", rows["stage"].map(lambda stage: stage.task))
-        rows["task"] = _one_spelling(rows["task"], self.options.trained)
-        rows["condition"] = _one_spelling(rows["condition"], ())
+        rows["task"] = _one_spelling(rows["task"], preferred=self.options.trained)
+        rows["condition"] = _one_spelling(rows["condition"], preferred=())
+        return rows
+
+    def _check_tasks(self, rows: pd.DataFrame) -> None:
         for role, limit in (("task", limits.TASKS), ("condition", limits.CONDITIONS)):
             remedy = f"Check --column {role}=NAME, or give --column {role}= if there is none."
             limits.check_count(f"{place_of(rows)}: {role}s", rows[role].nunique(), limit, remedy)
@@ -111,21 +152,22 @@ class Planner:
             self.notes.append(
                 f"For indices of transfer, name the trained task with --trained: {listed(rows['task'].unique())}."
             )
-        return rows
 
-    def _refuse_twins(self, rows: pd.DataFrame, known: list[str], arrivals: list[str]) -> None:
-        """A spreadsheet turns 007 into 7. They may as well be two people, so they are never merged."""
-        distinct = {name.lstrip("0") if name.isdecimal() else name: name for name in known}  # the stored stay apart
-        if twins := same_number([*distinct.values(), *arrivals]):
-            old, new = twins
-            raise UserError(
-                f"{place_of(rows[rows['participant'] == new])}: there is '{new}' beside '{old}', as when a spreadsheet "
-                f"drops zeros. If they are one person, add --map participant:{new}={old}. If they are two, add "
-                f"--map participant:{new}=NEW with another ID."
-            )
+    def _claim_label(self, source_id: str, taken: set[str]) -> str:
+        """Return an ID that is free in the study, and add it to `taken`."""
+        label = wanted = _bids_label(source_id)
+        number = 1
+        while label.casefold() in taken:
+            number += 1
+            label = f"{wanted}x{number}"
+        if label != wanted:
+            self.notes.append(f"'{source_id}' resembles another ID, and is stored as a different person, '{label}'.")
+        taken.add(label.casefold())
+        return label
 
     def _group(self, rows: pd.DataFrame, earlier: Person | None) -> str | None:
-        groups, who = set(rows["group"]) - {""}, f"{place_of(rows)}: '{rows['participant'].iloc[0]}'"
+        groups = set(rows["group"]) - {""}
+        who = f"{place_of(rows)}: '{rows['participant'].iloc[0]}'"
         if len(groups) > 1:
             raise UserError(f"{who} is given more than one group. Give each person their own ID.")
         if not groups:
@@ -137,41 +179,40 @@ class Planner:
             )
         return str(groups.pop())
 
-    def _sessions(self, addition: Addition, rows: pd.DataFrame) -> None:
-        who, known = f"'{addition.source_id}'", addition.known
-        stored = [Imported.stored(session) for session in known.sessions] if known else []
-        found = list(sessions.divide(rows, self.files, self.options, self.notes))
-        found = sessions.without_empty_end(found, self._stages)
-        if self.options.replace and not sessions.all_held(found, stored):
-            addition.replaced = sessions.to_replace(found, stored)
-        numbers = {session.label: session.number for session in addition.replaced}
-        kept = [session for session in stored if session.number not in {old.number for old in addition.replaced}]
-        addition.new = sessions.sort_out(found, kept, who, self.notes)
-        if kept and sorted(session.label for session in addition.new) == sorted(numbers):
+    def _add_sessions(self, addition: Addition, rows: pd.DataFrame) -> None:
+        """Fill in which of a person's sessions are new, with their numbers, and which stored ones they replace."""
+        who = f"'{addition.source_id}'"
+        stored = [Imported.stored(session) for session in addition.known.sessions] if addition.known else []
+        found = list(divide(rows, self.files, self.options, self.notes))
+        found = ordering.without_empty_end(found, self._stages)
+        if self.options.replace and not matching.all_held(found, stored):
+            addition.replaced = matching.to_replace(found, stored)
+        freed = {session.number for session in addition.replaced}
+        kept = [session for session in stored if session.number not in freed]
+        addition.new = matching.new_sessions(found, kept, who=who, notes=self.notes)
+        old_numbers = {session.label: session.number for session in addition.replaced}
+        only_corrects = sorted(session.label for session in addition.new) == sorted(old_numbers)
+        if kept and only_corrects:
             for session in addition.new:
-                session.number = numbers[session.label]
+                session.number = old_numbers[session.label]
         elif addition.new:
-            sessions.number(addition.new, kept, self._stages, who, self.notes)
-        moved = set(numbers.items()) - {(session.label, session.number) for session in addition.new}
-        if known and (excluded := sorted(number for _, number in moved if number in known.exclusions)):
-            raise UserError(
-                f"{place_of(rows)}: session {excluded[0]} of {who} is excluded, "
-                "and --replace would give that number to "
-                "another. Undo the exclusion first."
-            )
+            addition.new = ordering.numbered(addition.new, kept, self._stages, who=who, notes=self.notes)
+        _refuse_moving_an_exclusion(addition, place_of(rows))
 
     def _name_leftovers(self, additions: Sequence[Addition], known: Sequence[Person]) -> None:
         """Name what came from a file of the same name, and has nothing in its place."""
-        names = {name for each in additions for session in each.new for name in session.header.files}
-        gone = {(each.label, session.number) for each in additions for session in each.replaced}
-        unchanged = {each.label for each in additions if not each.new}
-        left = [
-            f"session {session.number} of {person.id}"
-            for person in known
-            for session in map(Imported.stored, person.kept_sessions)
-            if names & set(session.header.files) and (person.id, session.number) not in gone
-            if person.id not in unchanged
-        ]
+        file_names: set[str] = set()
+        for addition in additions:
+            for session in addition.new:
+                file_names.update(session.header.files)
+        replaced = {(addition.label, session.number) for addition in additions for session in addition.replaced}
+        unchanged = {addition.label for addition in additions if not addition.new}
+        left = []
+        for person in known:
+            for session in map(Imported.stored, person.kept_sessions):
+                is_from_such_a_file = not file_names.isdisjoint(session.header.files)
+                if is_from_such_a_file and person.id not in unchanged and (person.id, session.number) not in replaced:
+                    left.append(f"session {session.number} of {person.id}")
         if left:
             self.notes.append(
                 f"Still stored from a file of the same name: {listed(left)}. Use `vplab exclude` if wrong."

@@ -8,7 +8,7 @@ from vplab_core.errors import UserError, choose, listed
 from vplab_core.spreadsheets.names import ID_NAMES, plain_name
 from vplab_core.spreadsheets.sheets import Sheet
 
-from vplab_participants.importing.options import comparable
+from vplab_participants.importing.options import comparable_cells
 
 _USUAL_NAMES = {
     "participant": " ".join(ID_NAMES[: ID_NAMES.index("subid")]),
@@ -27,6 +27,7 @@ _USUAL_NAMES = {
     "track": "",
     "trial": "",
 }
+"""The names of the columns that play each role, as `plain_name` spells them. Two such columns are refused."""
 _FURTHER_NAMES = {
     "participant": " ".join(ID_NAMES),
     "session": "daynumber daynum trainingday visit timepoint",
@@ -46,23 +47,39 @@ _NAMES_PEOPLE = re.compile(
 _NAMES_CONDITIONS = re.compile(r"cond|task|noise|train|phase")
 _NAMES_PARTS = re.compile(r"block|run|trial|stim|loop|this|date|time|file")
 _FEW_VALUES = 12
+_MOSTLY_FILLED = 0.9
 
 
 def expected_names(given: Mapping[str, str]) -> list[str]:
     """Return the names by which a header row is known."""
     for role in given:
         choose("role", role, ROLES)
-    return [*" ".join([*_USUAL_NAMES.values(), *_FURTHER_NAMES.values()]).split(), *filter(None, given.values())]
+    names = []
+    for spellings in [*_USUAL_NAMES.values(), *_FURTHER_NAMES.values()]:
+        names += spellings.split()
+    return names + [name for name in given.values() if name]
+
+
+def _free_columns(sheet: Sheet, roles: Mapping[str, str]) -> list[str]:
+    return [name for name in sheet.cells.columns if name not in roles.values()]
+
+
+def _named_for(role: str, free: list[str], roles: Mapping[str, str]) -> list[str]:
+    """Return the free columns with the role's own name, or else a usual one, or else PsychoPy's."""
+    if found := [name for name in free if plain_name(name) == plain_name(role)]:
+        return found
+    if found := [name for name in free if plain_name(name) in _USUAL_NAMES[role].split()]:
+        return found
+    if role not in _PSYCHOPY_SUFFIXES:
+        return []
+    found = [name for name in free if name.casefold().endswith(_PSYCHOPY_SUFFIXES[role])]
+    components = {name.rpartition(".")[0] for name in roles.values()}  # `key.rt` belongs with `key.corr`
+    return [name for name in found if name.rpartition(".")[0] in components] or found
 
 
 def _candidates(sheet: Sheet, role: str, roles: Mapping[str, str]) -> list[str]:
-    free = [name for name in sheet.cells.columns if name not in roles.values()]
-    found = [name for name in free if plain_name(name) == plain_name(role)]
-    found = found or [name for name in free if plain_name(name) in _USUAL_NAMES[role].split()]
-    if not found and (suffix := _PSYCHOPY_SUFFIXES.get(role)):
-        found = [name for name in free if name.casefold().endswith(suffix)]
-        components = {name.rpartition(".")[0] for name in roles.values()}
-        found = [name for name in found if name.rpartition(".")[0] in components] or found
+    """Return the free columns that are named for a role, and are not empty."""
+    found = _named_for(role, _free_columns(sheet, roles), roles)
     on_trials = pd.Series(True, sheet.cells.index)
     if role in ("response", "response_time") and "correct" in roles:  # and not only on a screen of instructions
         on_trials = ~sheet.blank(roles["correct"])
@@ -77,10 +94,12 @@ def _staircase_roles(sheet: Sheet) -> dict[str, str]:
     loops = [loop for loop in loops if not sheet.blank(columns[f"{loop}.response"]).all()]
     if len(loops) > 1:
         raise UserError(
-            f"{sheet.path} has several staircase loops ({listed(loops)}). Pick one with --where "
-            f"'{loops[0]}.intensity=*'."
+            f"{sheet.path} has several staircase loops ({listed(loops)}). "
+            f"Pick one with --where '{loops[0]}.intensity=*'."
         )
-    names = {role: f"{loop}.{end}" for loop in loops for role, end in _PSYCHOPY_STAIRCASE.items()}
+    if not loops:
+        return {}
+    names = {role: f"{loops[0]}.{ending}" for role, ending in _PSYCHOPY_STAIRCASE.items()}
     return {role: columns[name] for role, name in names.items() if name in columns}
 
 
@@ -94,26 +113,43 @@ def _fits(sheet: Sheet, role: str, name: str, roles: Mapping[str, str]) -> bool:
     return not sheet.blank(name).all()
 
 
+def _usual_column(sheet: Sheet, role: str, roles: Mapping[str, str]) -> str | None:
+    """Return the one column that is named for a role. Several are refused, unless the role is not needed."""
+    found = _candidates(sheet, role, roles)
+    if len(found) == 1:
+        return found[0]
+    is_dispensable = role in ("response", "answer", "threshold") and "correct" in roles
+    if found and not is_dispensable:
+        raise UserError(f"{sheet.path}: {' or '.join(found)} could be the {role}. Choose with --column {role}=NAME.")
+    return None
+
+
+def _further_column(sheet: Sheet, role: str, roles: Mapping[str, str]) -> str | None:
+    """Return the first free column with a less sure name whose values suit the role."""
+    free = {plain_name(name): name for name in _free_columns(sheet, roles)}
+    named = [free[name] for name in _FURTHER_NAMES[role].split() if name in free]
+    fitting = [name for name in named if _fits(sheet, role, name, roles)]
+    return fitting[0] if fitting else None
+
+
 def find_roles(sheet: Sheet, given: Mapping[str, str], *, person_is_named: bool) -> dict[str, str]:
-    """Return the column of each role that has one."""
+    """Return the column of each role that has one: as the user has `given` it, or else by its name."""
     roles = {role: sheet.column(name) for role, name in given.items() if name}
-    if not {"correct", "level"} <= given.keys():
+    if "correct" not in given or "level" not in given:
         roles |= {role: name for role, name in _staircase_roles(sheet).items() if role not in given}
+    settled = {*given, *roles}
+    if "response" in given and "answer" in given:
+        settled.add("correct")
     for role in ROLES:
-        if role in given or role in roles or (role == "correct" and {"response", "answer"} <= given.keys()):
-            continue
-        found = _candidates(sheet, role, roles)
-        if len(found) == 1:
-            roles[role] = found[0]
-        elif found and not (role in ("response", "answer", "threshold") and "correct" in roles):
-            raise UserError(
-                f"{sheet.path}: {' or '.join(found)} could be the {role}. Choose with --column {role}=NAME."
-            )
-    for role, names in _FURTHER_NAMES.items():
-        free = {plain_name(name): name for name in sheet.cells.columns if name not in roles.values()}
-        found = [free[name] for name in names.split() if name in free and _fits(sheet, role, free[name], roles)]
-        if found and role not in {*given, *roles} and not (role == "participant" and person_is_named):
-            roles[role] = found[0]
+        if role not in settled and (column := _usual_column(sheet, role, roles)):
+            roles[role] = column
+    settled = {*given, *roles}
+    if person_is_named:
+        settled.add("participant")
+    for role in _FURTHER_NAMES:
+        column = _further_column(sheet, role, roles)
+        if column and role not in settled:
+            roles[role] = column
     if "onset" in roles and "response_time" not in roles:
         raise UserError("The onset is subtracted from the response's time. Name that with --column response_time=NAME.")
     return roles
@@ -124,50 +160,71 @@ def scores_trials(roles: Mapping[str, str]) -> bool:
     return "correct" in roles or {"response", "answer"} <= roles.keys()
 
 
-def _runs(cells: pd.Series) -> int:
-    return int((cells != cells.shift()).sum())
+def _come_in_runs(cells: pd.Series) -> bool:
+    """Tell whether equal values all stand together."""
+    n_runs = int((cells != cells.shift()).sum())
+    return n_runs == cells.nunique()
 
 
 def _unused(sheet: Sheet, roles: Mapping[str, str]) -> dict[str, pd.Series]:
     """Return the columns that have no role, are filled in most rows, and divide them."""
     free = {str(name): cells for name, cells in sheet.cells.items() if name not in roles.values()}
-    filled = {name: cells for name, cells in free.items() if (cells != "").mean() > 0.9}
+    filled = {name: cells for name, cells in free.items() if (cells != "").mean() > _MOSTLY_FILLED}
     return {name: cells for name, cells in filled.items() if 1 < cells.nunique() <= len(cells) / 2}
+
+
+def _seems_to_name_people(name: str, cells: pd.Series, sessions: pd.Series | None) -> bool:
+    """Judge a column by its name, or else by whether it divides the rows as people would."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    if _NAMES_PARTS.search(words) or _NAMES_CONDITIONS.search(words):
+        return False
+    if _NAMES_PEOPLE.search(words):
+        return True
+    in_runs = _come_in_runs(cells)
+    in_words = not comparable_cells(cells).str.fullmatch(r"-?[0-9.]+").all()
+    if sessions is None or sessions.nunique() <= 1:
+        return in_runs and in_words
+    in_runs_of_each_session = _come_in_runs(cells + "\n" + sessions)
+    sessions_start_again = not _come_in_runs(sessions)
+    return (in_runs or in_runs_of_each_session) and (in_words or sessions_start_again)
+
+
+def _unnamed_people(sheet: Sheet, name: str, cells: pd.Series) -> str:
+    examples = listed(cells.unique(), most=3)
+    return f"{sheet.path} has no column that is known to name the participant, but '{name}' has {examples}."
 
 
 def refuse_unnamed_people(sheet: Sheet, roles: Mapping[str, str]) -> None:
     """Refuse to take all rows for one person's, if a column with no role seems to tell people apart."""
     sessions = sheet.text(roles["session"]) if "session" in roles else None
     for name, cells in _unused(sheet, roles).items():
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
-        is_named = bool(_NAMES_PEOPLE.search(spaced))
-        in_runs = _runs(cells) == cells.nunique()
-        in_words = not comparable(cells).str.fullmatch(r"-?[0-9.]+").all()
-        if sessions is not None and sessions.nunique() > 1:  # each has several sessions, and each session several
-            in_runs = in_runs or _runs(cells + "\n" + sessions) == (cells + "\n" + sessions).nunique()
-            in_words = in_words or _runs(sessions) > sessions.nunique()
-        is_other = bool(_NAMES_PARTS.search(spaced) or _NAMES_CONDITIONS.search(spaced))
-        if not is_other and (is_named or (in_runs and in_words)):
+        if _seems_to_name_people(name, cells, sessions):
             raise UserError(
-                f"{sheet.path} has no column that is known to name the participant, but '{name}' has "
-                f"{listed(cells.unique(), most=3)}. If those are people, add --column 'participant={name}'. If all "
-                "rows are one person's, add --participant ID."
+                f"{_unnamed_people(sheet, name, cells)} If those are people, add --column 'participant={name}'. "
+                "If all rows are one person's, add --participant ID."
             )
 
 
 def refuse_unused_ids(sheet: Sheet, roles: Mapping[str, str]) -> None:
     """Refuse to number the people of a wide table, if a column with no role has a word for each."""
     for name, cells in _unused(sheet, roles).items():
-        if cells.nunique() == cells.index.nunique() and cells.str.contains(r"[^\W\d_]").all():
+        differs_on_each_line = cells.nunique() == cells.index.nunique()
+        if differs_on_each_line and cells.str.contains(r"[^\W\d_]").all():
             raise UserError(
-                f"{sheet.path} has no column that is known to name the participant, but '{name}' has "
-                f"{listed(cells.unique(), most=3)}. Add --column 'participant={name}', or --column participant= to "
-                "number the rows."
+                f"{_unnamed_people(sheet, name, cells)} "
+                f"Add --column 'participant={name}', or --column participant= to number the rows."
             )
 
 
 def pooled_columns(sheet: Sheet, roles: Mapping[str, str]) -> tuple[list[str], list[str]]:
     """Return the columns with no role that have a few values: those that are named like a condition, and the others."""
-    few = [name for name, cells in _unused(sheet, roles).items() if cells.nunique() <= _FEW_VALUES]
-    likely = [n for n in few if _NAMES_CONDITIONS.search(n.casefold()) and not _NAMES_PARTS.search(n.casefold())]
-    return likely, [name for name in few if name not in likely]
+    like_conditions = []
+    others = []
+    for name, cells in _unused(sheet, roles).items():
+        if cells.nunique() > _FEW_VALUES:
+            continue
+        if _NAMES_CONDITIONS.search(name.casefold()) and not _NAMES_PARTS.search(name.casefold()):
+            like_conditions.append(name)
+        else:
+            others.append(name)
+    return like_conditions, others

@@ -21,12 +21,16 @@ from vplab_participants.importing.stages import Stages
 from vplab_participants.importing.values import Reading, threshold_values, trial_values
 
 _OF_A_TRIAL = ("correct", "response", "answer", "level", "response_time")
+_LONGEST_LABEL = 200
+_LIST_CELL = r"""^\[\s*(?:u?'([^']*)'|u?"([^"]*)"|(?:np\.\w+\()?([^,\])]+)\)?)\s*(,.*)?\]$"""
+"""A list as Python prints it. The groups are its first item in single, double or no quotes, and the further items."""
 
 
 class FileRows(NamedTuple):
     """What one file holds."""
 
     rows: pd.DataFrame
+    """Each has its `file`, `line` and `stage`, its labels by role, and the values of a trial or a threshold."""
     notes: list[str]
     cautions: list[str]
     conditions_are_noise: bool
@@ -44,9 +48,12 @@ def _holds_thresholds(sheet: Sheet, roles: Mapping[str, str], given: Mapping[str
 def _with_roles(sheet: Sheet, options: ImportOptions) -> tuple[Sheet, dict[str, str]]:
     """Find the roles, and make a wide table long."""
     given = dict(options.columns)
-    pattern = given.pop("threshold") if given.get("threshold") and not sheet.matches(given["threshold"]) else None
+    pattern = None
+    if given.get("threshold") and not sheet.matches(given["threshold"]):  # it stands for several columns
+        pattern = given.pop("threshold")
     roles = naming.find_roles(sheet, given, person_is_named=bool(options.participant))
-    if pattern or options.wide or not (naming.scores_trials(roles) or "threshold" in roles):
+    has_results = naming.scores_trials(roles) or "threshold" in roles
+    if pattern or options.wide or not has_results:
         roles.pop("threshold", None)
         if not (columns := layouts.wide_columns(sheet, roles, options, pattern)):
             raise UserError(
@@ -72,11 +79,10 @@ def _unlist(reading: Reading) -> None:
     """Take the first item of cells such as ['f'] and [0.52, 0.8], which PsychoPy writes when it keeps all keys."""
     cells = reading.sheet.cells.copy()
     for name in (reading.roles[role] for role in _OF_A_TRIAL if role in reading.roles):
-        items = cells[name].str.extract(
-            r"""^\[\s*(?:u?'([^']*)'|u?"([^"]*)"|(?:np\.\w+\()?([^,\])]+)\)?)\s*(,.*)?\]$"""
-        )
-        cells[name] = items[0].fillna(items[1]).fillna(items[2]).fillna(cells[name]).astype(object)
-        if several := int(items[3].notna().sum()):
+        groups = cells[name].str.extract(_LIST_CELL)
+        single_quoted, double_quoted, bare, further = (groups[column] for column in groups.columns)
+        cells[name] = single_quoted.fillna(double_quoted).fillna(bare).fillna(cells[name]).astype(object)
+        if several := int(further.notna().sum()):
             reading.notes.append(f"In {several} rows '{name}' lists several values. The first is used.")
     reading.sheet = dataclasses.replace(reading.sheet, cells=cells)
 
@@ -85,35 +91,43 @@ def _keep(reading: Reading, rows: pd.Series) -> None:
     reading.sheet = dataclasses.replace(reading.sheet, cells=reading.sheet.cells[rows])
 
 
-def _keep_trials(reading: Reading, count: int) -> None:
+def _keep_trials(reading: Reading, n_rows_in_file: int) -> None:
     """An unanswered trial still has a level or a right answer. A screen of instructions has neither."""
-    sheet, telling = reading.sheet, [reading.roles[role] for role in _OF_A_TRIAL if role in reading.roles]
+    sheet = reading.sheet
+    telling = [reading.roles[role] for role in _OF_A_TRIAL if role in reading.roles]
     is_trial = ~pd.concat([sheet.blank(name) for name in telling], axis=1).all(axis=1)
     if not is_trial.any():
         raise UserError(f"{sheet.path} has no trials: {', '.join(telling)} are empty. Check --column.")
     _keep(reading, is_trial)
-    if left_out := count - is_trial.sum():
+    if left_out := n_rows_in_file - is_trial.sum():
         reading.notes.append(
             f"{sheet.path.name}: {left_out} rows left out, {(~is_trial).sum()} of them for holding no trial."
         )
 
 
 def _keep_placed(reading: Reading) -> None:
+    """Leave out the few rows that lack their participant or their session."""
     for role in ("participant", "session"):
         if name := reading.roles.get(role):
-            empty, remedy = reading.sheet.text(name) == "", "Fill it in, or use --where."
+            empty = reading.sheet.text(name) == ""
             reading.odd(
-                role, empty, problem=f"is empty, and each row needs its {role}", remedy=remedy, fate="are left out"
+                role,
+                empty,
+                problem=f"is empty, and each row needs its {role}",
+                remedy="Fill it in, or use --where.",
+                fate="are left out",
             )
             _keep(reading, ~empty)
 
 
 def _labels(reading: Reading, role: str) -> pd.Series:
-    sheet, name = reading.sheet, reading.roles.get(role)
+    """Return each row's label in a role, which is empty if no column plays it."""
+    sheet = reading.sheet
+    name = reading.roles.get(role)
     if name is None:
         return pd.Series("", sheet.cells.index, dtype=object)
     cells = sheet.text(name)
-    sheet.refuse(name, cells.str.len() > 200, f"is too long for a {role}. Check --column {role}=NAME.")
+    sheet.refuse(name, cells.str.len() > _LONGEST_LABEL, f"is too long for a {role}. Check --column {role}=NAME.")
     cells = cells.map({cell: whole(cell) for cell in cells.unique()})
     if role in ("participant", "session"):
         return cells
@@ -124,16 +138,22 @@ def _labels(reading: Reading, role: str) -> pd.Series:
 
 
 def _people(reading: Reading, *, alone: bool) -> pd.Series | str:
-    path, options, name = reading.sheet.path, reading.options, reading.roles.get("participant")
+    """Take each row's person from its column, or else from `--participant` or the file's name."""
+    path = reading.sheet.path
+    options = reading.options
+    name = reading.roles.get("participant")
     given = options.participant.replace("{file}", path.stem) if options.participant else None
     if name == layouts.ROW_NUMBER:
         if "participant" not in options.columns:
             naming.refuse_unused_ids(reading.sheet, reading.roles)
-        return (f"{given}-" if given else "") + _labels(reading, "participant")
+        prefix = f"{given}-" if given else ""
+        return prefix + _labels(reading, "participant")
     if name and given:
         raise UserError(f"{path} has the column '{name}'. Drop --participant, or add --column participant=")
-    if name or given:
-        return given or _labels(reading, "participant")
+    if given:
+        return given
+    if name:
+        return _labels(reading, "participant")
     if bids := re.match(r"sub-([A-Za-z0-9]+)", path.name):
         return bids[1]
     if not alone:
@@ -149,8 +169,8 @@ def _people(reading: Reading, *, alone: bool) -> pd.Series | str:
 
 def _stages(reading: Reading, sessions: pd.Series, stages: Stages) -> pd.Series:
     """Take each row's stage from its column, or else from a word such as `pre` in its session or its file's name."""
-    sheet, name = reading.sheet, reading.roles.get("stage")
-    if name:
+    sheet = reading.sheet
+    if name := reading.roles.get("stage"):
         cells = sheet.text(name)
         found = cells.map(pd.Series({cell: stages.by_name(cell) for cell in cells.unique()}, dtype=object))
         remedy = "Use --map stage:OLD=NEW, or add the test to study.toml."

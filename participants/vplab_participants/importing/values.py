@@ -11,13 +11,16 @@ from vplab_core.spreadsheets.sheets import Sheet
 from vplab_course.levels import sign_cautions, to_linear
 from vplab_course.trial import Outcome
 
-from vplab_participants.importing.options import ImportOptions, comparable
+from vplab_participants.importing.options import ImportOptions, comparable_cells
 
 _RIGHT = ("1", "true", "t", "yes", "y", "correct", "wahr", "vrai", "ja")
 _WRONG = ("0", "false", "f", "no", "n", "incorrect", "wrong", "error", "falsch", "faux", "nein")
 _OUTCOMES = {**dict.fromkeys(_RIGHT, "correct"), **dict.fromkeys(_WRONG, "incorrect"), "unscored": "unscored"}
-_SURELY_SECONDS, _SURELY_MILLISECONDS = 15, 60
+# A median response time between these two could be in either unit.
+_SURELY_SECONDS = 15
+_SURELY_MILLISECONDS = 60
 _FEW = 0.05
+"""The share of a column's cells that may be odd."""
 _UNANSWERED = "count as unanswered"
 
 
@@ -41,8 +44,8 @@ class Reading:
             cells = self.sheet.text(self.roles[role])[faulty]
             places = listed(f"line {line} ('{cell[:20]}')" for line, cell in cells.items())
             self.cautions.append(
-                f"{self.sheet.path.name}: in {len(cells)} of {len(faulty):,} rows, '{self.roles[role]}' {problem}, so "
-                f"they {fate}: {places}."
+                f"{self.sheet.path.name}: in {len(cells)} of {len(faulty):,} rows, '{self.roles[role]}' {problem}, "
+                f"so they {fate}: {places}."
             )
 
     def numbers(self, role: str, fate: str) -> pd.Series:
@@ -57,28 +60,55 @@ class Reading:
         return pd.Series(to_linear(values.to_numpy(float), self.options.level_scale or "linear"), values.index)
 
 
+def _outcomes_as_marked(reading: Reading, unanswered: pd.Series) -> pd.Series:
+    """Read the column that says whether each trial was right."""
+    name = reading.roles["correct"]
+    outcomes = comparable_cells(reading.sheet.text(name)).map(_OUTCOMES)
+    unanswered = unanswered | reading.sheet.blank(name)
+    odd = outcomes.isna() & ~unanswered
+    reading.odd(
+        "correct",
+        odd,
+        problem="is neither right (1) nor wrong (0)",
+        remedy="Use --map correct:VALUE=1 or =0, or map it to nothing for no answer.",
+        fate=_UNANSWERED,
+    )
+    return outcomes.astype(object).mask(unanswered | odd, Outcome.NO_RESPONSE.value)
+
+
+def _outcomes_by_comparison(reading: Reading, unanswered: pd.Series) -> pd.Series:
+    """Compare each trial's response with its right answer."""
+    sheet = reading.sheet
+    responses = comparable_cells(sheet.text(reading.roles["response"]))
+    answers = comparable_cells(sheet.text(reading.roles["answer"]))
+    unknown = sheet.blank(reading.roles["answer"])
+    reading.odd(
+        "answer", unknown, problem="gives no right answer", remedy="Leave it out with --where.", fate=_UNANSWERED
+    )
+    odd = ~responses.isin(answers) & ~unanswered
+    reading.odd(
+        "response",
+        odd,
+        problem=f"is none of the answers ({listed(sorted(set(answers[~unknown])))})",
+        remedy="Rename it with --map OLD=NEW, or to nothing for no answer.",
+        fate=_UNANSWERED,
+    )
+    outcomes = (responses == answers).map({True: "correct", False: "incorrect"})
+    return outcomes.astype(object).mask(unanswered | odd | unknown, Outcome.NO_RESPONSE.value)
+
+
 def _outcomes(reading: Reading) -> pd.Series:
-    sheet, roles = reading.sheet, reading.roles
-    unanswered = sheet.blank(roles["response"]) if "response" in roles else pd.Series(False, sheet.cells.index)
-    if name := roles.get("correct"):
-        outcome, unanswered = comparable(sheet.text(name)).map(_OUTCOMES), unanswered | sheet.blank(name)
-        odd, remedy = (
-            outcome.isna() & ~unanswered,
-            "Use --map correct:VALUE=1 or =0, or map it to nothing for no answer.",
-        )
-        reading.odd("correct", odd, problem="is neither right (1) nor wrong (0)", remedy=remedy, fate=_UNANSWERED)
+    if "response" in reading.roles:
+        unanswered = reading.sheet.blank(reading.roles["response"])
     else:
-        response, answer = (comparable(sheet.text(roles[role])) for role in ("response", "answer"))
-        unknown, remedy = sheet.blank(roles["answer"]), "Leave it out with --where."
-        reading.odd("answer", unknown, problem="gives no right answer", remedy=remedy, fate=_UNANSWERED)
-        odd, remedy = ~response.isin(answer) & ~unanswered, "Rename it with --map OLD=NEW, or to nothing for no answer."
-        problem = f"is none of the answers ({listed(sorted(set(answer[~unknown])))})"
-        reading.odd("response", odd, problem=problem, remedy=remedy, fate=_UNANSWERED)
-        outcome, odd = (response == answer).map({True: "correct", False: "incorrect"}), odd | unknown
-    return outcome.astype(object).mask(unanswered | odd, Outcome.NO_RESPONSE.value)
+        unanswered = pd.Series(False, reading.sheet.cells.index)
+    if reading.roles.get("correct"):
+        return _outcomes_as_marked(reading, unanswered)
+    return _outcomes_by_comparison(reading, unanswered)
 
 
 def _levels(reading: Reading) -> pd.Series | float:
+    """Return the levels in linear units, or NaN if the file has none."""
     name = reading.roles.get("level")
     if name is None:
         reading.notes.append("No column gives the level, so there are no thresholds.")
@@ -92,34 +122,52 @@ def _levels(reading: Reading) -> pd.Series | float:
     return levels
 
 
-def _times(reading: Reading) -> pd.Series | float:
-    if (name := reading.roles.get("response_time")) is None:
-        reading.notes.append("No column gives the response time, so no trial is dropped as an outlier.")
-        return np.nan
-    times, unit = reading.numbers("response_time", fate="have no time"), reading.options.time_unit
-    if "onset" in reading.roles:
-        times = times - reading.numbers("onset", fate="have no time")
-    remedy = "If it marks a missing one, add --map response_time:VALUE="
-    fate = "are early presses, and count as unanswered"
-    reading.odd("response_time", times < 0, problem="gives a negative time", remedy=remedy, fate=fate, share=0.5)
+def _time_unit(reading: Reading, times: pd.Series) -> str:
+    """Return `s` or `ms`: as the user says, or else by the column's name or its median."""
+    if reading.options.time_unit is not None:
+        return choose("time unit", reading.options.time_unit or "s", ("s", "ms"))
+    name = reading.roles["response_time"]
     median = times[times >= 0].median() if (times >= 0).any() else 0
-    if unit is None and (re.search(r"(?i)[\W_]ms\W?$", name) or median >= _SURELY_MILLISECONDS):
-        unit = "ms"
-    elif unit is None and median > _SURELY_SECONDS:
+    if re.search(r"(?i)[\W_]ms\W?$", name) or median >= _SURELY_MILLISECONDS:
+        return "ms"
+    if median > _SURELY_SECONDS:
         raise UserError(
             f"{reading.sheet.path}: the median of '{name}' is {median:g}. Give its unit: --time-unit s or ms."
         )
-    in_ms = choose("time unit", unit or "s", ("s", "ms")) == "ms"
-    reading.notes.append(f"Times are in {'milliseconds' if in_ms else 'seconds'}.")
-    return times / 1000 if in_ms else times
+    return "s"
+
+
+def _times(reading: Reading) -> pd.Series | float:
+    """Return the response times in seconds, or NaN if the file has none."""
+    if "response_time" not in reading.roles:
+        reading.notes.append("No column gives the response time, so no trial is dropped as an outlier.")
+        return np.nan
+    times = reading.numbers("response_time", fate="have no time")
+    if "onset" in reading.roles:
+        times = times - reading.numbers("onset", fate="have no time")
+    reading.odd(
+        "response_time",
+        times < 0,
+        problem="gives a negative time",
+        remedy="If it marks a missing one, add --map response_time:VALUE=",
+        fate="are early presses, and count as unanswered",
+        share=0.5,
+    )
+    if _time_unit(reading, times) == "ms":
+        reading.notes.append("Times are in milliseconds.")
+        return times / 1000
+    reading.notes.append("Times are in seconds.")
+    return times
 
 
 def trial_values(reading: Reading) -> pd.DataFrame:
     """Return each trial's `outcome`, `response`, `level` and `response_time`."""
-    sheet, response = reading.sheet, reading.roles.get("response")
+    sheet = reading.sheet
+    response = reading.roles.get("response")
     trials = pd.DataFrame({"outcome": _outcomes(reading)})
     trials["response"] = sheet.text(response).mask(sheet.blank(response), "") if response else ""
-    trials["level"], trials["response_time"] = _levels(reading), _times(reading)
+    trials["level"] = _levels(reading)
+    trials["response_time"] = _times(reading)
     trials.loc[trials["response_time"] < 0, "outcome"] = Outcome.NO_RESPONSE.value
     zero = (trials["level"] == 0) & (trials["outcome"] != Outcome.NO_RESPONSE)
     if zero.any():

@@ -2,7 +2,8 @@
 
 import functools
 import secrets
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -43,6 +44,7 @@ from vplab_participants.journals.entries import (
 
 LOG = "log.jsonl"
 JOURNAL = "journal.jsonl"
+_MOST_STAGE_SESSIONS = 100
 Kind = TypeVar("Kind", bound=Record)
 
 
@@ -56,8 +58,25 @@ def advance(state: SessionState, entry: Event) -> None:
 
 def data_files(folder: Path) -> list[Path]:
     """Return every file of the person in this folder but their log, with the derived ones."""
-    paths = [*folder.rglob("*"), *(folder.parents[1] / folder.name).rglob("*")]
+    derived = folder.parents[1] / folder.name
+    paths = [*folder.rglob("*"), *derived.rglob("*")]
     return [path for path in paths if not path.is_dir() and path != folder / LOG]
+
+
+def _imported_stages(headers: Sequence[ImportHeader]) -> list[Stage]:
+    """Return the stages that imported sessions imply: pre-tests, then training, then tests."""
+    by_place: dict[Place, dict[str, Stage]] = {place: {} for place in get_args(Place)}
+    session_counts = Counter(header.stage for header in headers)
+    for header in headers:
+        # In format 1, only a test's first session counts.
+        count = session_counts[header.stage] if header.format > 1 else 1
+        kind: Literal["training", "test"] = "training" if header.place == "training" else "test"
+        stage = Stage(name=header.stage, kind=kind, tasks=(header.stage,), sessions=min(count, _MOST_STAGE_SESSIONS))
+        by_place[header.place][header.stage] = stage
+    if not by_place["training"]:  # with no tasks, it stands for a training that is not on record
+        tasks = () if by_place["pretest"] else (TRAINING,)
+        by_place["training"][TRAINING] = Stage(name=TRAINING, kind="training", tasks=tasks)
+    return [stage for stages in by_place.values() for stage in stages.values()]
 
 
 class Session:
@@ -66,6 +85,11 @@ class Session:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.number = int(folder.name.removeprefix("ses-"))
+
+    @classmethod
+    def numbered(cls, person_folder: Path, number: int) -> "Session":
+        """Return the session with this number in a person's folder, whether or not it exists yet."""
+        return cls(person_folder / f"ses-{number:02d}")
 
     def create(self, header: Header, entries: Iterable[Event] = ()) -> None:
         """Write the journal in one step."""
@@ -140,20 +164,23 @@ class Person:
     @staticmethod
     def sessions_in(folder: Path) -> list[Session]:
         """Find the sessions in a person's folder."""
-        found = [path.parent for path in folder.glob(f"ses-*/{JOURNAL}") if path.parent.name[4:].isdecimal()]
-        sessions = (session for session in map(Session, found) if session.folder.name == f"ses-{session.number:02d}")
+        sessions = []
+        for path in folder.glob(f"ses-*/{JOURNAL}"):
+            digits = path.parent.name.removeprefix("ses-")
+            if digits.isdecimal() and digits == f"{int(digits):02d}":  # and no copy, such as `ses-01 (2)` or `ses-1`
+                sessions.append(Session(path.parent))
         return sorted(sessions, key=lambda session: session.number)
 
     @classmethod
     def read(cls, folder: Path, name: str = LOG) -> "Person":
         """Read the log, and find the sessions."""
-        if not (folder / name).exists():
+        path = folder / name
+        if not path.exists():
             raise Damaged(
-                f"{folder / name} is missing. Restore it with `vplab merge STUDY BACKUP`, "
-                "or move that folder out of the study."
+                f"{path} is missing. Restore it with `vplab merge STUDY BACKUP`, or move that folder out of the study."
             )
-        lines = [journal.read_first(folder / name), *journal.read_rest(folder / name)]
-        with formats.reading(folder / name):
+        lines = [journal.read_first(path), *journal.read_rest(path)]
+        with formats.reading(path):
             log = [formats.log_entry(line) for line in lines]
             if not isinstance(log[0], Enrolled):
                 raise ValueError("the first is no enrolment")
@@ -185,7 +212,8 @@ class Person:
 
     @property
     def _assignment(self) -> Enrolled | Regrouped:
-        return next(reversed(self.events(Regrouped)), self.enrolment)
+        corrections = self.events(Regrouped)
+        return corrections[-1] if corrections else self.enrolment
 
     @property
     def group_names(self) -> list[str | None]:
@@ -208,7 +236,8 @@ class Person:
 
         An entry's order is its time in milliseconds, but after the one before it if a clock was set back.
         """
-        entries, order = {}, 0
+        entries = {}
+        order = 0
         for entry in self.log[1:]:
             time_ms = round(1000 * datetime.fromisoformat(entry.at).timestamp()) if entry.at else 0
             order = entry.order or max(time_ms, order + 1)
@@ -267,10 +296,12 @@ class Person:
     @property
     def source(self) -> Source | None:
         """An enrolled person has none until their first session decides it."""
-        for session in () if self.enrolment.source else self.kept_sessions:
+        if self.enrolment.source:
+            return self.enrolment.source
+        for session in self.kept_sessions:
             with suppress(Damaged):
                 return session.header.source
-        return self.enrolment.source
+        return None
 
     @property
     def plan(self) -> Plan | None:
@@ -286,20 +317,10 @@ class Person:
 
     @property
     def all_stages(self) -> list[Stage]:
-        """With those that they skip. Imported ones are pre-tests, then training, then tests."""
+        """The stages of their course, with those that they skip."""
         if plan := self.plan:
             return list(plan.course.stages)
-        by_place: dict[Place, dict[str, Stage]] = {place: {} for place in get_args(Place)}
-        for header in self.imports:
-            # In format 1, only a test's first session counts.
-            count = sum(other.stage == header.stage for other in self.imports) if header.format > 1 else 1
-            kind: Literal["training", "test"] = "training" if header.place == "training" else "test"
-            stage = Stage(name=header.stage, kind=kind, tasks=(header.stage,), sessions=min(count, 100))
-            by_place[header.place][header.stage] = stage
-        if not by_place["training"]:  # with no tasks, it stands for a training that is not on record
-            tasks = () if by_place["pretest"] else (TRAINING,)
-            by_place["training"][TRAINING] = Stage(name=TRAINING, kind="training", tasks=tasks)
-        return [stage for stages in by_place.values() for stage in stages.values()]
+        return _imported_stages(self.imports)
 
     @property
     def imports(self) -> list[ImportHeader]:
@@ -309,7 +330,8 @@ class Person:
     @property
     def exit(self) -> Excluded | Withdrawn | None:
         """The entry by which they were excluded or withdrew, if any."""
-        return next(reversed(self.events(Withdrawn)), self.exclusions.get(None))
+        withdrawals = self.events(Withdrawn)
+        return withdrawals[-1] if withdrawals else self.exclusions.get(None)
 
     @property
     def status(self) -> str:

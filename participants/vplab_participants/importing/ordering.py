@@ -1,0 +1,158 @@
+"""The order in which a person's sessions were run, from their labels and stages, and the numbers that follow."""
+
+import calendar
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
+
+from vplab_core.errors import UserError, listed
+from vplab_core.storage.files import natural_key
+
+from vplab_participants.importing.sessions import Imported
+from vplab_participants.importing.stages import TRAINING_RANK, Stages
+
+_DATES = (
+    (r"(?<!\d)(\d{4})[._/ -]?(\d\d)[._/ -]?(\d\d)(?!\d)", ["ymd"]),
+    (r"(?<!\d)(\d{1,2})[._/ -](\d{1,2})[._/ -](\d{4})(?!\d)", ["dmy", "mdy"]),
+    (r"(?<!\d)(\d\d)(\d\d)(\d{4})(?!\d)", ["dmy", "mdy"]),
+    (r"(?<!\d)(\d{1,2})[./-](\d{1,2})[./-](\d\d)(?!\d)", ["dmy", "mdy", "ymd"]),
+    (r"(?<!\d)(\d\d)_?(\d\d)_?(\d\d)(?!\d)", ["dmy", "mdy", "ymd"]),
+)
+"""Each way to write a date, with what its three numbers may stand for."""
+_MONTHS = {name.casefold(): number for number, name in enumerate(calendar.month_abbr) if name}
+_MONTH = rf"[._ -]?({'|'.join(_MONTHS)})[a-z]*[._ -]?"
+
+
+def _with_numbered_months(label: str) -> str:
+    """Spell `2022_Mar_07` and `7Mar2022` as 2022-03-07."""
+
+    def year_first(match: re.Match[str]) -> str:
+        year, month, day = match.groups()
+        return f"{year}-{_MONTHS[month]:02d}-{day}"
+
+    def day_first(match: re.Match[str]) -> str:
+        day, month, year = match.groups()
+        return f"{year}-{_MONTHS[month]:02d}-{int(day):02d}"
+
+    label = re.sub(rf"(\d{{4}}){_MONTH}(\d\d)(?!\d)", year_first, label.casefold())
+    return re.sub(rf"(?<!\d)(\d\d?){_MONTH}(\d{{4}})", day_first, label)
+
+
+def _date(parts: Sequence[str], layout: str) -> date:
+    """Read three numbers in a layout such as `dmy`. Raise ValueError if they are no likely date."""
+    year, month, day = (int(parts[layout.index(letter)]) for letter in "ymd")
+    if year < 100:
+        year += 2000
+    if not 1900 < year < 2200:
+        raise ValueError(year)
+    return date(year, month, day)
+
+
+def _orders_by_date(labels: Sequence[str]) -> set[tuple[int, ...]]:
+    """Return the order that each possible reading of the labels' dates gives."""
+    for pattern, layouts in _DATES:
+        matches = [match for label in labels if (match := re.search(pattern, label))]
+        if len(matches) < len(labels):
+            continue
+        orders = set()
+        for layout in layouts:
+            with suppress(ValueError):
+                keys = [(_date(match.groups(), layout), natural_key(match.string)) for match in matches]
+                orders.add(tuple(sorted(range(len(labels)), key=keys.__getitem__)))
+        if orders:
+            return orders
+    return set()
+
+
+def _order_by_label(labels: Sequence[str]) -> list[int] | None:
+    """Return the indices of labels in the order of their dates or numbers, or None if those do not settle it."""
+    labels = [_with_numbered_months(label) for label in labels]
+    if len(labels) < 2:
+        return list(range(len(labels)))
+    if orders := _orders_by_date(labels):
+        return list(orders.pop()) if len(orders) == 1 else None
+    differ_beyond_numbers = len({re.sub(r"\d+", "0", label) for label in labels}) > 1
+    if differ_beyond_numbers:
+        return None
+    return sorted(range(len(labels)), key=lambda index: natural_key(labels[index]))
+
+
+def _order_by_stage(sessions: Sequence[Imported], stages: Stages) -> list[int] | None:
+    """Order sessions by their stages, and within each by their labels."""
+    by_stage: dict[tuple[int, str], list[int]] = {}
+    for index, session in enumerate(sessions):
+        stage = stages.by_name(session.header.stage)
+        rank = stage.rank if stage else TRAINING_RANK
+        by_stage.setdefault((rank, session.header.stage), []).append(index)
+    order = []
+    for _, indices in sorted(by_stage.items()):
+        within = _order_by_label([sessions[index].label for index in indices])
+        if within is None:
+            return None
+        order += [indices[index] for index in within]
+    return order
+
+
+def _order(sessions: Sequence[Imported], stages: Stages) -> list[int] | None:
+    """Return the indices of sessions as they were run, or None if that is not clear."""
+    if any(session.header.place == "pretest" or stages.by_word(session.header.stage) for session in sessions):
+        return _order_by_stage(sessions, stages)  # whatever the labels, a pre-test never follows its post-test
+    labels = [session.label for session in sessions]
+    order = _order_by_label(labels) if len(set(labels)) == len(labels) else None
+    if order is None and all(session.from_column for session in sessions):
+        return _order_by_stage(sessions, stages)
+    return order
+
+
+def without_empty_end(sessions: list[Imported], stages: Stages) -> list[Imported]:
+    """Drop the last sessions if they have no threshold. An empty first one stays, to show a missing start."""
+    order = _order(sessions, stages) or list(range(len(sessions)))
+    while order and sessions[order[-1]].is_empty:
+        order.pop()
+    return [session for index, session in enumerate(sessions) if index in order]
+
+
+def _labels_can_be_numbers(new: Sequence[Imported], kept: Sequence[Imported]) -> bool:
+    """Tell whether all labels are different numbers up to 999, of which the new ones are still free."""
+    labels = [session.label for session in [*kept, *new]]
+    if len(set(labels)) < len(labels) or not all(re.fullmatch(r"[1-9][0-9]{0,2}", label) for label in labels):
+        return False
+    return {session.number for session in kept}.isdisjoint(int(session.label) for session in new)
+
+
+def _as_run(
+    new: Sequence[Imported], kept: Sequence[Imported], stages: Stages, *, who: str, notes: list[str]
+) -> list[Imported]:
+    """Sort new sessions, which must all follow the kept. All results depend on it, so a doubtful order is refused."""
+    both = [*kept, *new]
+    labels = listed(session.label for session in both)
+    subject = f"{new[0].place}: the order of the sessions of {who} ({labels})"
+    order = _order(both, stages)
+    if order is None:
+        if new[0].from_column:
+            raise UserError(f"{subject} is not clear. Number each as it was run, with --map session:LABEL=NUMBER.")
+        notes.append(f"The names do not settle the order of the files of {who}, so it is as given: {labels}.")
+        return list(new)
+    if any(index >= len(kept) for index in order[: len(kept)]):
+        raise UserError(f"{subject} would change, for a later one is stored already. Import them all, with --replace.")
+    new_order = order[len(kept) :]
+    ordered = [both[index] for index in new_order]
+    if new_order != sorted(new_order):
+        notes.append(f"The sessions of {who} were put in this order: {listed(session.label for session in ordered)}.")
+    return ordered
+
+
+def numbered(
+    new: Sequence[Imported], kept: Sequence[Imported], stages: Stages, *, who: str, notes: list[str]
+) -> list[Imported]:
+    """Give the new sessions their numbers, and return them in that order."""
+    if _labels_can_be_numbers(new, kept):
+        for session in new:
+            session.number = int(session.label)
+        return sorted(new, key=lambda session: session.number)
+    ordered = _as_run(new, kept, stages, who=who, notes=notes)
+    last_number = max((session.number for session in kept), default=0)
+    for number, session in enumerate(ordered, last_number + 1):
+        session.number = number
+    return ordered
