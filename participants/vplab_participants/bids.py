@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from vplab_participants.journals.records import JOURNAL, Person, Session
 
 _TASK_LABELS = {1: "orientation", 2: "learning"}
 """BIDS's name for a whole session, by the journal's format. The column `task` tells a session's tasks apart."""
+_OLDEST_AGE = 89  # BIDS caps ages, lest they identify someone
 _PERSON_COLUMNS = {
     "source": COLUMNS["source"],
     "source_id": Column("An imported person's ID in the original file."),
@@ -51,7 +53,13 @@ The column `source` tells real people (booth, imported) from rehearsals and simu
 
 
 def _describe(columns: dict[str, Column]) -> dict[str, Any]:
-    return {name: {"Description": text} | ({"Units": unit} if unit else {}) for name, (text, unit) in columns.items()}
+    """Return a sidecar's entries."""
+    entries = {}
+    for name, column in columns.items():
+        entries[name] = {"Description": column.description}
+        if column.unit:
+            entries[name]["Units"] = column.unit
+    return entries
 
 
 def _try_writing(path: Path, write: Callable[[Path], None]) -> list[str]:
@@ -64,7 +72,8 @@ def _try_writing(path: Path, write: Callable[[Path], None]) -> list[str]:
 
 
 def _person_row(person: Person) -> dict[str, Any]:
-    enrolment, details = person.enrolment, person.details
+    enrolment = person.enrolment
+    details = person.details
     return details.plain() | {
         "participant_id": f"sub-{person.id}",
         "source": person.source,
@@ -73,42 +82,51 @@ def _person_row(person: Person) -> dict[str, Any]:
         "status": person.status,
         "reason": person.exit.reason if person.exit else None,
         "reference_deg": enrolment.reference_deg,
-        "age": details.age and min(details.age, 89),
+        "age": None if details.age is None else min(details.age, _OLDEST_AGE),
         "counterbalance": describe_row(person.counterbalance),
     }
+
+
+def _missing_introductions(root: Path, name: str) -> dict[str, str]:
+    """Return the texts of the description and the README, unless they exist: labs add their authors and licence."""
+    made_by = [{"Name": "vplab", "Version": versions().get("vplab", "unknown")}]
+    description = {"Name": name, "BIDSVersion": "1.10.0", "GeneratedBy": made_by}
+    texts = {"dataset_description.json": json.dumps(description, indent=2), "README": _README}
+    return {file: text for file, text in texts.items() if not (root / file).exists()}
 
 
 def write_dataset(root: Path, name: str, people: Iterable[Person]) -> list[str]:
     """Write participants.tsv and the sidecars, and return any warnings."""
     rows = [_person_row(person) for person in people]
-    made_by = [{"Name": "vplab", "Version": versions().get("vplab", "unknown")}]
-    # Labs add their authors and licence to these two, so they are written only once.
-    texts = {
-        "dataset_description.json": json.dumps(
-            {"Name": name, "BIDSVersion": "1.10.0", "GeneratedBy": made_by}, indent=2
-        ),
-        "README": _README,
-    }
-    texts = {file: text for file, text in texts.items() if not (root / file).exists()}
+    texts = _missing_introductions(root, name)
     texts["participants.json"] = json.dumps(_describe(_PERSON_COLUMNS), indent=2)
     warnings = []
     for version, label in _TASK_LABELS.items():
-        if any(root.glob(f"sub-*/ses-*/beh/*_task-{label}_beh.tsv")):  # BIDS forbids a sidecar with no table
+        sidecar = f"task-{label}_beh.json"
+        if any(root.glob(f"sub-*/ses-*/beh/*_task-{label}_beh.tsv")):
             columns = COLUMNS if version == 1 else stimulus_columns() | COLUMNS | LONG_COLUMNS | IMPORT_COLUMNS
-            texts[f"task-{label}_beh.json"] = json.dumps({"TaskName": label, **_describe(columns)}, indent=2)
-        else:
-            warnings += _try_writing(root / f"task-{label}_beh.json", lambda path: path.unlink(missing_ok=True))
-    warnings += _try_writing(
-        root / "participants.tsv", lambda path: write_table(path, ["participant_id", *_PERSON_COLUMNS], rows)
-    )
+            texts[sidecar] = json.dumps({"TaskName": label, **_describe(columns)}, indent=2)
+        else:  # BIDS forbids a sidecar with no table
+            warnings += _try_writing(root / sidecar, partial(Path.unlink, missing_ok=True))
+    header = ["participant_id", *_PERSON_COLUMNS]
+    warnings += _try_writing(root / "participants.tsv", lambda path: write_table(path, header, rows))
     for file, text in texts.items():
-        warnings += _try_writing(root / file, lambda path, text=text: write_atomic(path, text, sync=False))  # type: ignore[misc]
+        warnings += _try_writing(root / file, partial(_write_text, text=text))
     return warnings
+
+
+def _write_text(path: Path, text: str) -> None:
+    write_atomic(path, text, sync=False)
+
+
+def _derived_from(session_folder: Path) -> Path:
+    """Turn `sourcedata/sub-X/ses-N` into `sub-X/ses-N`."""
+    return session_folder.parents[2] / session_folder.parent.name / session_folder.name
 
 
 def derived_folder(session: Session) -> Path:
     """Return the folder of a session's derived files."""
-    return session.folder.parents[2] / session.folder.parent.name / session.folder.name
+    return _derived_from(session.folder)
 
 
 def table_path(session: Session) -> Path:
@@ -119,13 +137,14 @@ def table_path(session: Session) -> Path:
 
 def tables_of(folder: Path) -> list[Path]:
     """Return the tables that were derived from the journal in a session's folder."""
-    return list((folder.parents[2] / folder.parent.name / folder.name).glob("beh/*_beh.tsv"))
+    return list(_derived_from(folder).glob("beh/*_beh.tsv"))
 
 
 def derived_sessions(person: Person) -> set[int]:
     """Return the numbers of a person's sessions that have a table."""
     tables = (person.folder.parents[1] / person.folder.name).glob("ses-*/beh/*_beh.tsv")
-    return {int(number) for table in tables if (number := table.parents[1].name[4:]).isdecimal()}
+    numbers = [table.parents[1].name[len("ses-") :] for table in tables]
+    return {int(number) for number in numbers if number.isdecimal()}
 
 
 def is_derived(path: Path) -> bool:
@@ -135,19 +154,26 @@ def is_derived(path: Path) -> bool:
 
 def is_stale(session: Session) -> bool:
     """Tell whether a session's table lacks attempts. Lines are counted, for times do not survive a copy."""
-    journal, table = (session.folder / JOURNAL).read_bytes(), table_path(session)
-    rows = journal.count(b'{"event":"attempt"') + journal.count(b'{"event":"threshold"')
-    return bool(rows) and (not table.exists() or table.read_bytes().count(b"\n") != rows + 1)
+    journal = (session.folder / JOURNAL).read_bytes()
+    table = table_path(session)
+    n_rows = journal.count(b'{"event":"attempt"') + journal.count(b'{"event":"threshold"')
+    if not n_rows:
+        return False
+    return not table.exists() or table.read_bytes().count(b"\n") != n_rows + 1
 
 
 def derive_again(person: Person, changed: Sequence[Path] = ()) -> list[str]:
     """Write a person's stale tables, and those of the journals that `changed`. Return any warnings."""
     warnings = []
-    for table in (table for name in changed for table in tables_of(person.folder / name.parent)):
-        warnings += _try_writing(table, Path.unlink)
-    for session in () if person.erased else person.sessions:
+    for journal in changed:
+        for table in tables_of(person.folder / journal.parent):
+            warnings += _try_writing(table, Path.unlink)
+    if person.erased:
+        return warnings
+    for session in person.sessions:
         with suppress(Damaged):  # which is said where it matters
-            warnings += write_session(session) if is_stale(session) else []
+            if is_stale(session):
+                warnings += write_session(session)
     return warnings
 
 

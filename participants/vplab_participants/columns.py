@@ -17,11 +17,17 @@ class Column(NamedTuple):
 
 
 _FIRST_PHASES = (
-    *(Phase.REFERENCE, Phase.FIXATION, Phase.PLACEHOLDERS, Phase.STIMULUS),
-    *(Phase.DELAY, Phase.GO, Phase.FEEDBACK, Phase.INTERVAL),
+    Phase.REFERENCE,
+    Phase.FIXATION,
+    Phase.PLACEHOLDERS,
+    Phase.STIMULUS,
+    Phase.DELAY,
+    Phase.GO,
+    Phase.FEEDBACK,
+    Phase.INTERVAL,
 )
 _ONSETS = {phase: f"{phase}_onset" for phase in Phase}
-_UNITS = {"_deg": "deg", "_cpd": "1/deg", "_deg_s": "deg/s"}
+_UNIT_OF_ENDING = {"_deg": "deg", "_cpd": "1/deg", "_deg_s": "deg/s"}
 
 
 def _onset(phase: Phase) -> Column:
@@ -98,13 +104,20 @@ def column_of(setting: str) -> str:
     return f"stimulus_{setting}" if setting in _OF_THE_ATTEMPT else setting
 
 
+def _unit_of(setting: str) -> str | None:
+    for ending, unit in _UNIT_OF_ENDING.items():
+        if setting.endswith(ending):
+            return unit
+    return None
+
+
 def stimulus_columns() -> dict[str, Column]:
     """Describe the settings of the built-in stimuli. With two intervals, a row has those of the one with the level."""
     described = {}
     for stimulus in STIMULI.values():
         for name, field in stimulus.model_fields.items():
-            unit = next((unit for end, unit in _UNITS.items() if name.endswith(end)), None)
-            described[column_of(name)] = Column(" ".join(str(field.description).split()), unit)
+            description = " ".join(str(field.description).split())
+            described[column_of(name)] = Column(description, _unit_of(name))
     return described | {column_of("kind"): Column("The kind of stimulus.")}
 
 

@@ -9,6 +9,8 @@ from vplab_core.settings import Settings
 
 from vplab_participants.journals.records import Person
 
+_ROUNDING = 1e-12  # so that a gain of exactly `bonus_gain` earns the bonus
+
 
 class Earnings(NamedTuple):
     """What a person has earned."""
@@ -33,11 +35,16 @@ class PaySettings(Settings):
 
     def bonuses(self, accuracies: Sequence[float]) -> float:
         """Return the bonuses earned by training sessions with these accuracies."""
-        pairs = itertools.pairwise(accuracies)
-        return self.bonus * sum(later >= earlier * (1 + self.bonus_gain) - 1e-12 for earlier, later in pairs)
+        n_earned = 0
+        for earlier, later in itertools.pairwise(accuracies):
+            if later >= earlier * (1 + self.bonus_gain) - _ROUNDING:
+                n_earned += 1
+        return self.bonus * n_earned
 
     def earnings(self, person: Person, accuracies: Sequence[float]) -> Earnings | None:
         """Return the pay for real sessions, if there are any. Time in one that was later excluded is still paid."""
         hours = sum(session.seconds for session in person.readable_sessions if session.header.source == "booth") / 3600
+        if not hours:
+            return None
         bonus = self.bonuses(accuracies)
-        return Earnings(hours, bonus, round(hours * self.hourly + bonus, 2)) if hours else None
+        return Earnings(hours=hours, bonus=bonus, pay=round(hours * self.hourly + bonus, 2))

@@ -20,6 +20,8 @@ from vplab_participants.journals.entries import Decided, RunHeader, Source
 from vplab_participants.journals.records import Person, Session
 from vplab_participants.scoring import score_sessions, track_thresholds
 
+_FIRST_SESSION = "first session"
+
 
 def _decision(person: Person, course: Course, stage: Stage) -> Decided | None:
     """Return the decision on a stage's training so far. One that is in the log stands, and is never computed again."""
@@ -29,9 +31,14 @@ def _decision(person: Person, course: Course, stage: Stage) -> Decided | None:
     for entry in person.events(Decided):
         if entry.sessions == numbers:
             return entry
-    scores = [s for s in score_sessions(person, course.outlier_threshold)[0] if s.session.number in numbers]
-    trained = [Trained(score.tally(), score.tally(score.block == score.block.max())) for score in scores]
-    return Decided(sessions=numbers, tallies=trained, **decide(trained, stage.criterion, stage.most_sessions)._asdict())
+    scores, _ = score_sessions(person, course.outlier_threshold)
+    tallies = []
+    for score in scores:
+        if score.session.number in numbers:
+            in_last_block = score.block == score.block.max()
+            tallies.append(Trained(score.tally(), score.tally(in_last_block)))
+    decision = decide(tallies, stage.criterion, stage.most_sessions)
+    return Decided(sessions=numbers, tallies=tallies, **decision._asdict())
 
 
 def log_decisions(person: Person) -> None:
@@ -62,9 +69,10 @@ def next_session(person: Person, unbegun: Course | None) -> Next:
     if unfinished := person.unfinished:
         return Next(unfinished.stage, f"session {unfinished.number} is unfinished")
     if (plan := person.plan) is None:
-        return Next(unbegun.taken[0].name if unbegun else None, "first session")
+        return Next(unbegun.taken[0].name if unbegun else None, _FIRST_SESSION)
     finished = ((session.number, session.stage) for session in person.kept_sessions if session.finished)
-    progress, why = Progress.of(plan.course.taken, finished), "first session"
+    progress = Progress.of(plan.course.taken, finished)
+    why = _FIRST_SESSION
     for stage in progress.stages:
         done = len(progress.counted[stage.name])
         if not progress.left_behind(stage):
@@ -72,7 +80,7 @@ def next_session(person: Person, unbegun: Course | None) -> Next:
                 return Next(stage.name, why)
             if going_on := _going_on(stage, done, _decision(person, plan.course, stage)):
                 return going_on
-        if stage.trains or why == "first session":
+        if stage.trains or why == _FIRST_SESSION:
             why = f"{stage.name} is over"
     return Next(None, "complete")
 
@@ -99,9 +107,11 @@ def choose_plan(person: Person, design: Form[Group], stage: str | None = None) -
         raise UserError(f"'{person.id}' was imported, and cannot be run. Enroll another ID.")
     if person.erased:
         raise UserError(f"'{person.id}' is withdrawn, and has no more sessions.")
-    stored, row = person.plan, person.counterbalance
+    stored = person.plan
+    row = person.counterbalance
+    _, reference_deg = person.draws
     try:
-        current = design.plan(str(person.group), row, person.draws[1])
+        current = design.plan(str(person.group), row, reference_deg)
     except UserError as error:
         if stored:
             return stored, True
@@ -112,33 +122,45 @@ def choose_plan(person: Person, design: Form[Group], stage: str | None = None) -
         ) from None
     if stored is None or current.course.without_instructions() == stored.course.without_instructions():
         return current, False
-    is_new = stage in {each.name for each in current.course.taken} - {each.name for each in stored.course.stages}
-    return _with_stage(stored, current, str(stage), person.draws[1]) if is_new else stored, True
+    gained = {each.name for each in current.course.taken} - {each.name for each in stored.course.stages}
+    if stage is not None and stage in gained:
+        return _with_stage(stored, current, name=stage, reference_deg=reference_deg), True
+    return stored, True
 
 
-def _with_stage(stored: Plan, current: Plan, name: str, reference_deg: float) -> Plan:
+def _with_stage(stored: Plan, current: Plan, *, name: str, reference_deg: float) -> Plan:
     """Add a stage of today's design to a stored course, whose own settings all stay."""
     if stored.short and current.short:
-        tests = (*stored.short.design.tests, *(test for test in current.short.design.tests if test.name == name))
-        short = stored.short.model_copy(update={"design": stored.short.design.model_copy(update={"tests": tests})})
+        added = [test for test in current.short.design.tests if test.name == name]
+        design = stored.short.design.model_copy(update={"tests": (*stored.short.design.tests, *added)})
+        short = stored.short.model_copy(update={"design": design})
         return Plan(expand(short, reference_deg), short)
-    stage, names = current.course.stage(name), [each.name for each in current.course.stages]
-    stages, known = list(stored.course.stages), {task.name for task in stored.course.tasks}
-    earlier = [index for index, each in enumerate(stages) if each.name in names[: names.index(name)]]
-    stages.insert(max(earlier, default=-1) + 1, stage)
-    tasks = (*stored.course.tasks, *(task for task in current.course.tasks_of(stage) if task.name not in known))
-    return Plan(stored.course.model_copy(update={"stages": tuple(stages), "tasks": tasks}), None)
+    return Plan(_course_with_stage(stored.course, current.course, name), None)
+
+
+def _course_with_stage(stored: Course, current: Course, name: str) -> Course:
+    """Insert a stage after the last of those that precede it today, with the tasks that the stored course lacks."""
+    stage = current.stage(name)
+    names = [each.name for each in current.stages]
+    preceding = names[: names.index(name)]
+    position = max((index + 1 for index, each in enumerate(stored.stages) if each.name in preceding), default=0)
+    stages = (*stored.stages[:position], stage, *stored.stages[position:])
+    known = {task.name for task in stored.tasks}
+    added = [task for task in current.tasks_of(stage) if task.name not in known]
+    return stored.model_copy(update={"stages": stages, "tasks": (*stored.tasks, *added)})
 
 
 def same_course(stored: Course, current: Course) -> bool:
     """Tell whether today's course has all of a stored one, unchanged."""
-    stored, current = stored.without_instructions(), current.without_instructions()
-    return all(stage in current.stages for stage in stored.stages) and all(
-        task in current.tasks for task in stored.tasks
-    )
+    stored = stored.without_instructions()
+    current = current.without_instructions()
+    has_all_stages = all(stage in current.stages for stage in stored.stages)
+    has_all_tasks = all(task in current.tasks for task in stored.tasks)
+    return has_all_stages and has_all_tasks
 
 
 def _last_threshold(person: Person, task: Task) -> float:
+    """Return a task's threshold in the latest session that gave one, or NaN."""
     for session in reversed(person.kept_sessions):
         level = pooled(found.level for found in track_thresholds(session).get((task.name, task.condition), []))
         if not math.isnan(level):
@@ -157,12 +179,21 @@ def create_session(person: Person, plan: Plan, stage: Stage, source: Source, ref
     """Save the schedule of a person's next session. The caller holds their lock."""
     number = max((session.number for session in person.sessions), default=0) + 1
     own_seed, reference_deg = person.draws
-    seed, tasks = derive_seed(own_seed, number), plan.course.tasks_of(stage)
+    seed = derive_seed(own_seed, number)
+    tasks = plan.course.tasks_of(stage)
     procedures = [_procedure(person, task, refresh_hz) for task in tasks]
-    schedule = Schedule(stage, tasks, procedures, seed, make_slots(stage, tasks, random.Random(seed)))
-    session = Session(person.folder / f"ses-{number:02d}")
-    session.create(
-        RunHeader(source, timestamp(), versions(), reference_deg, plan, schedule, person.origin, person.group)
+    slots = make_slots(stage, tasks, random.Random(seed))
+    header = RunHeader(
+        source=source,
+        at=timestamp(),
+        versions=versions(),
+        reference_deg=reference_deg,
+        plan=plan,
+        schedule=Schedule(stage=stage, tasks=tasks, procedures=procedures, seed=seed, slots=slots),
+        enrolment=person.origin,
+        group=person.group,
     )
+    session = Session.numbered(person.folder, number)
+    session.create(header)
     person.sessions.append(session)
     return session

@@ -61,7 +61,9 @@ def _run_since(person: Person, exclusion: Excluded) -> list[int]:
     if exclusion.last_session is not None:
         return [session.number for session in person.kept_sessions if session.number > exclusion.last_session]
     excluded_at = datetime.fromisoformat(str(exclusion.at))
-    return [s.number for s in person.kept_sessions if datetime.fromisoformat(s.header.at) > excluded_at]
+    return [
+        session.number for session in person.kept_sessions if datetime.fromisoformat(session.header.at) > excluded_at
+    ]
 
 
 class SetAside(NamedTuple):
@@ -81,8 +83,12 @@ class SetAside(NamedTuple):
     def row(self) -> dict[str, Any]:
         """What the tables can say of them."""
         person = self.person
-        row = {"participant": self.label, "status": person.status if person and person.exit else "set aside"}
-        return row | {"group": person.group if person else None, "note": self.why}
+        return {
+            "participant": self.label,
+            "status": person.status if person and person.exit else "set aside",
+            "group": person.group if person else None,
+            "note": self.why,
+        }
 
 
 class Register:
@@ -95,7 +101,7 @@ class Register:
     def ids(self) -> list[str]:
         """Return the ID of every folder that has records, sound or not, in natural order."""
         folders = (folder for folder in self._sourcedata.glob("sub-*") if any(folder.glob("**/[!.]*.jsonl")))
-        return sorted((folder.name[4:] for folder in folders), key=natural_key)
+        return sorted((folder.name[len("sub-") :] for folder in folders), key=natural_key)
 
     def folder(self, label: str) -> Path:
         """Return the folder with a person's journals."""
@@ -170,9 +176,9 @@ class Register:
             raise UserError(f"'{label}' cannot be enrolled without: {', '.join(unmet)}. Nothing was stored.")
         with self.adding():
             taken = {name.casefold(): name for name in self.ids()}
-            if label.casefold() in taken:
-                self.read(taken[label.casefold()])  # refuses a folder that has lost its log
-                raise UserError(f"'{taken[label.casefold()]}' is enrolled already. Use another ID, or `vplab amend`.")
+            if namesake := taken.get(label.casefold()):
+                self.read(namesake)  # refuses a folder that has lost its log
+                raise UserError(f"'{namesake}' is enrolled already. Use another ID, or `vplab amend`.")
             limits.check_count(f"People in {self.root}", len(taken) + 1, limits.PEOPLE, "Start another study.")
             seed = derive_seed(seed, label)
             rng = random.Random(seed)
@@ -208,7 +214,8 @@ class Register:
 
     def amend(self, label: str, details: Details, group: str | None, design: Form[Group]) -> Person:
         """Log further or corrected details, or another group."""
-        if not (given := details.model_dump(exclude_none=True)) and group is None:
+        given = details.model_dump(exclude_none=True)
+        if not given and group is None:
             raise UserError("Nothing to amend. Give a detail, such as --consent or --age 25.")
         with self.holding(label) as person:
             if person.erased:
@@ -222,9 +229,11 @@ class Register:
     def _regrouped(self, person: Person, group: str, design: Form[Group]) -> Regrouped:
         if person.source == "imported":
             return Regrouped(group=group)
-        group, row = design.group(group).name, person.counterbalance
+        group = design.group(group).name
+        row = person.counterbalance
         if plan := person.plan:
-            if not same_course(plan.course, design.plan(group, row, person.draws[1]).course):
+            _, reference_deg = person.draws
+            if not same_course(plan.course, design.plan(group, row, reference_deg).course):
                 raise UserError(
                     f"'{person.id}' has been run in '{person.group}', and '{group}' has another course. To start them "
                     f"afresh, first exclude each session: `vplab exclude STUDY {person.id} --session N --reason TEXT`."
@@ -256,8 +265,7 @@ class Register:
                 if person.source != "imported" and (later := _run_since(person, person.exclusions[session])):
                     raise UserError(
                         f"'{person.id}' has had session {listed(later)} in place of session {session}, "
-                        "so it stays out. "
-                        "To have it back, exclude those first."
+                        "so it stays out. To have it back, exclude those first."
                     )
                 soundness.check_session(replace(person, log=[*person.log, restored]), session)
             person.add(restored)
@@ -280,21 +288,27 @@ class Register:
                 person = Person.create(person.folder, kept, Withdrawn(at=timestamp(), reason=reason, erased=True))
             elif not person.erased:
                 person.add(Withdrawn(reason=reason))
-            return person, self.delete_data(person) if person.erased else []
+            left = self.delete_data(person) if person.erased else []
+            return person, left
 
     def data_of(self, label: str) -> list[Path]:
         """Return every file of a person's but their log."""
         return data_files(self.folder(label))
 
     def delete_data(self, person: Person) -> list[str]:
-        """Delete all of an erased person's but their log, also in copies of their folder. Return what is left."""
-        folders, files = [person.folder], person.leftovers()
+        """Delete an erased person's files but their log, also in copies of their folder. Return what is left."""
+        folders = [person.folder]
+        files = person.leftovers()
         for copy in self._sourcedata.glob(f"{person.folder.name}?*"):
             with suppress(Damaged):
                 if Person.read(copy).origin == person.origin:
                     folders.append(copy)
                     files += [*data_files(copy), copy / LOG]
-        left = list(filter(None, (failure_of(partial(patiently, path.unlink, True)) for path in files)))
+        left = []
+        for path in files:
+            delete = partial(path.unlink, missing_ok=True)
+            if failure := failure_of(partial(patiently, delete)):
+                left.append(failure)
         for folder in folders:
             inside = [*folder.glob("**/"), *(self.root / folder.name).glob("**/")]
             for empty in sorted(inside, reverse=True):

@@ -19,7 +19,7 @@ from vplab_participants.outliers import sn_outliers
 
 @dataclass(frozen=True)
 class SessionScore:
-    """A session's answered main trials, in the order of their answers."""
+    """A session's answered main trials, in the order of their answers. Each array has a value for each row."""
 
     session: Session
     rows: list[AttemptRow]
@@ -27,6 +27,7 @@ class SessionScore:
     level: Array
     """Without its sign. An imported trial's may be NaN."""
     response_time: Array
+    """In seconds, or NaN."""
     block: NDArray[np.int64]
     outlier: NDArray[np.bool_]
     scored: NDArray[np.bool_]
@@ -50,10 +51,36 @@ def outlier_threshold_of(person: Person, for_imports: float) -> float:
     return person.plan.course.outlier_threshold if person.plan else for_imports
 
 
-def score_sessions(person: Person, for_imports: float) -> tuple[list[SessionScore], float]:
-    """Score the sessions that were not excluded, and return them with the Sn of their pooled reaction times.
+def _score(session: Session, rows: list[AttemptRow], outlier: NDArray[np.bool_]) -> SessionScore:
+    has_right_answer = np.array([row.outcome is not Outcome.UNSCORED for row in rows], dtype=bool)
+    return SessionScore(
+        session=session,
+        rows=rows,
+        correct=np.array([row.outcome is Outcome.CORRECT for row in rows], dtype=bool),
+        level=np.abs(np.array([row.level for row in rows], dtype=np.float64)),
+        response_time=np.array([row.response_time for row in rows], dtype=np.float64),
+        block=np.array([row.block for row in rows], dtype=np.int64),
+        outlier=outlier,
+        scored=has_right_answer & ~outlier,
+    )
 
-    `for_imports` is the limit of the outlier rule where no course is stored.
+
+def score_sessions(person: Person, for_imports: float) -> tuple[list[SessionScore], float]:
+    """Score a person's answered main trials, with Jones' (2019) outlier rule on their pooled reaction times.
+
+    Parameters
+    ----------
+    person : Person
+        Their excluded sessions play no part. Nor does the rule judge the trials of adaptive tasks that vplab ran.
+    for_imports : float
+        The rule's limit, in multiples of Sn, for a person with no stored course.
+
+    Returns
+    -------
+    scores : list of SessionScore
+        One for each session that was not excluded, in order.
+    sn : float
+        The Sn of the pooled reaction times, in seconds. NaN if there are fewer than two.
     """
     threshold = outlier_threshold_of(person, for_imports)
     answered = {
@@ -62,21 +89,11 @@ def score_sessions(person: Person, for_imports: float) -> tuple[list[SessionScor
     }
     times = [time for session, rows in answered.items() for time in _judged_times(session, rows)]
     found = sn_outliers(np.array(times, dtype=np.float64), threshold)
-    scores, start = [], 0
+    scores = []
+    start = 0
     for session, rows in answered.items():
-        outlier = found.mask[start : start + len(rows)]
+        scores.append(_score(session, rows, outlier=found.mask[start : start + len(rows)]))
         start += len(rows)
-        score = SessionScore(
-            session=session,
-            rows=rows,
-            correct=np.array([row.outcome is Outcome.CORRECT for row in rows], dtype=bool),
-            level=np.abs(np.array([row.level for row in rows], dtype=np.float64)),
-            response_time=np.array([row.response_time for row in rows], dtype=np.float64),
-            block=np.array([row.block for row in rows], dtype=np.int64),
-            outlier=outlier,
-            scored=np.array([row.outcome is not Outcome.UNSCORED for row in rows], dtype=bool) & ~outlier,
-        )
-        scores.append(score)
     return scores, found.sn
 
 
@@ -84,13 +101,15 @@ def counted_scores(person: Person, scores: Sequence[SessionScore]) -> dict[str, 
     """Return, by stage, the finished sessions that count towards it and have scored trials or thresholds."""
     filled = (score for score in scores if score.scored.any() or score.session.events(Reported))
     usable = {score.session.number: score for score in filled if score.session.finished}
-    progress = Progress.of(person.stages, ((number, score.session.stage) for number, score in usable.items()))
+    finished = [(number, score.session.stage) for number, score in usable.items()]
+    progress = Progress.of(person.stages, finished)
     return {stage: [usable[number] for number in numbers] for stage, numbers in progress.counted.items()}
 
 
 def training_accuracies(person: Person, scores: Sequence[SessionScore]) -> list[float]:
     """Return the accuracy of each session in the first training stage, if accuracy shows learning there."""
-    plan, training = person.plan, [stage for stage in person.stages if stage.trains]
+    plan = person.plan
+    training = [stage for stage in person.stages if stage.trains]
     if not training or (plan and not plan.course.by_accuracy(training[0])):
         return []
     return [score.tally().accuracy for score in counted_scores(person, scores)[training[0].name]]

@@ -2,12 +2,14 @@
 
 import fnmatch
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
 
 from vplab_core.errors import Damaged, UserError
 from vplab_core.storage.files import checksum
 
 from vplab_participants.journals import formats, journal, soundness
+from vplab_participants.journals.entries import Enrolled
 from vplab_participants.journals.records import JOURNAL, LOG, Person, data_files
 
 
@@ -47,29 +49,33 @@ class Join:
         return [path for path in self.removals if path.name == JOURNAL]
 
 
+def _joint_enrolment(source: Person, target: Person | None) -> Enrolled:
+    if target is None:
+        return source.enrolment
+    if target.erased:  # each erasure keeps the group and the source that its copy knew of
+        return max(target.enrolment, source.enrolment, key=lambda each: (each.source or "", each.group or ""))
+    return target.enrolment
+
+
 def _join_logs(join: Join, source: Person, target: Person | None, label: str) -> None:
     """Unite the entries in the order of their times. An erased log takes nothing from one that is not."""
     if target and target.erased and not source.erased:
         return
-    replaces = target is None or (source.erased and not target.erased)
-    held, offered = {} if target is None or replaces else target.entries_by_order(), source.entries_by_order()
+    if target and source.erased and not target.erased:
+        target = None  # nothing of its log may stay
+    held = target.entries_by_order() if target else {}
+    offered = source.entries_by_order()
     join.new_entries = len(offered.keys() - held.keys())
-    enrolment = (source if target is None or replaces else target).enrolment
-    if target and target.erased:  # each erasure keeps the group and the source that its copy knew of
-        enrolment = max(target.enrolment, source.enrolment, key=lambda each: (each.source or "", each.group or ""))
-    if (
-        target
-        and not replaces
-        and not join.new_entries
-        and enrolment.model_copy(update={"id": label}) == target.enrolment
-    ):
+    enrolment = _joint_enrolment(source, target)
+    if target and not join.new_entries and enrolment.model_copy(update={"id": label}) == target.enrolment:
         return
     if held.keys() <= offered.keys() and enrolment == source.enrolment and source.id == label:
         join.log = (source.folder / LOG).read_bytes()
         return
     if enrolment.id != label:
         enrolment = enrolment.model_copy(update={"id": label, "token": source.origin})
-    join.log = formats.log_bytes([enrolment, *(entry for _, entry in sorted((held | offered).items()))])
+    entries = held | offered
+    join.log = formats.log_bytes([enrolment, *(entries[key] for key in sorted(entries))])
 
 
 def _is_sound(path: Path) -> bool:
@@ -96,7 +102,7 @@ def _same(one: Path, other: Path) -> bool:
     return one.exists() and other.exists() and one.read_bytes() == other.read_bytes()
 
 
-def _add(join: Join, path: Path, name: Path, folder: Path) -> None:
+def _add(join: Join, path: Path, *, name: Path, folder: Path) -> None:
     """Add a file that never changes. If another has its name, one of them is damaged, and both are kept."""
     if (folder / name).exists() and not _same(path, folder / name):
         name = name.with_name(f"{name.name}.{checksum(path)[:8]}.replaced")
@@ -106,39 +112,73 @@ def _add(join: Join, path: Path, name: Path, folder: Path) -> None:
 
 def _take_over(join: Join, offered: Path, folder: Path) -> None:
     """Make a session's folder hold just what the offered one does, if that is there."""
-    held = folder / offered.name
     names = [path.relative_to(offered.parent) for path in _files(offered)]
-    join.copies |= {name: offered.parent / name for name in names if not _same(offered.parent / name, folder / name)}
-    join.removals += [name for path in _files(held) if (name := path.relative_to(folder)) not in names]
+    for name in names:
+        if not _same(offered.parent / name, folder / name):
+            join.copies[name] = offered.parent / name
+    held_names = [path.relative_to(folder) for path in _files(folder / offered.name)]
+    join.removals += [name for name in held_names if name not in names]
+
+
+class _Offer(Enum):
+    """How an offered journal stands to the one that is held."""
+
+    NOTHING_NEW = auto()
+    NEWER = auto()
+    """It is longer, or none is held."""
+    REPAIR = auto()
+    """It is sound, and the held one is damaged."""
+    OBSOLETE = auto()
+    """It has been replaced here."""
+    REPLACEMENT = auto()
+    """It has replaced the held one there."""
+    DIVERGED = auto()
+
+
+def _compare(*, theirs: Path, ours: Path) -> _Offer:
+    if _same(theirs, ours):
+        return _Offer.NOTHING_NEW
+    if not _is_sound(theirs):  # that of an excluded session
+        return _Offer.NOTHING_NEW if ours.exists() else _Offer.NEWER
+    if _was_replaced(theirs, folder=ours.parents[1]):
+        return _Offer.OBSOLETE
+    if not ours.exists():
+        return _Offer.NEWER
+    if not _is_sound(ours):
+        return _Offer.REPAIR
+    if _was_replaced(ours, folder=theirs.parents[1]):
+        return _Offer.REPLACEMENT
+    if journal.extends(ours, theirs):
+        return _Offer.NOTHING_NEW
+    if journal.extends(theirs, ours):
+        return _Offer.NEWER
+    return _Offer.DIVERGED
 
 
 def _join_session(join: Join, offered: Path, folder: Path, *, keep_held: bool) -> None:
+    """Plan to bring the session in `offered` into a person's `folder`."""
     name = Path(offered.name, JOURNAL)
-    theirs, ours = offered / JOURNAL, folder / name
-    if _same(theirs, ours):
-        is_newer = False
-    elif not _is_sound(theirs):  # that of an excluded session
-        is_newer = not ours.exists()
-    elif _was_replaced(theirs, folder):
+    theirs = offered / JOURNAL
+    ours = folder / name
+    offer = _compare(theirs=theirs, ours=ours)
+    if offer is _Offer.OBSOLETE:
         return
-    elif not ours.exists() or not _is_sound(ours):
-        is_newer = True
-        if ours.exists():
-            _add(join, ours, name.with_name(f"{JOURNAL}.damaged"), folder)
-    elif _was_replaced(ours, offered.parent):
+    if offer is _Offer.REPLACEMENT:
         _take_over(join, offered, folder)
         return
-    elif journal.extends(ours, theirs) or journal.extends(theirs, ours):
-        is_newer = not journal.extends(ours, theirs)
-    elif keep_held:
+    if offer is _Offer.DIVERGED:
+        if not keep_held:
+            raise Diverged(f"{ours} and {theirs} have diverged: that session was run or imported in both copies.")
+        archive = Path(f"replaced-{checksum(theirs)[:8]}")
         for path in _files(offered):
-            _add(join, path, f"replaced-{checksum(theirs)[:8]}" / path.relative_to(offered.parent), folder)
+            _add(join, path, name=archive / path.relative_to(offered.parent), folder=folder)
         return
-    else:
-        raise Diverged(f"{ours} and {theirs} have diverged: that session was run or imported in both copies.")
-    for path in (path for path in _files(offered) if path != theirs):
-        _add(join, path, path.relative_to(offered.parent), folder)
-    if is_newer:
+    if offer is _Offer.REPAIR:
+        _add(join, ours, name=name.with_name(f"{JOURNAL}.damaged"), folder=folder)
+    for path in _files(offered):
+        if path != theirs:
+            _add(join, path, name=path.relative_to(offered.parent), folder=folder)
+    if offer in (_Offer.NEWER, _Offer.REPAIR):
         join.copies[name] = theirs
 
 
@@ -147,7 +187,7 @@ def _join_files(join: Join, source: Person, folder: Path, *, keep_held: bool) ->
     for path in _files(source.folder):
         name = path.relative_to(source.folder)
         if name.parts[0] not in sessions and not fnmatch.fnmatch(name.parts[0], "log*.jsonl"):
-            _add(join, path, name, folder)
+            _add(join, path, name=name, folder=folder)
     for session in source.sessions:
         _join_session(join, session.folder, folder, keep_held=keep_held)
     for held in Person.sessions_in(folder):
@@ -160,12 +200,12 @@ def plan_join(source: Person, folder: Path, *, keep_held: bool = False) -> Join:
 
     So is a session that has diverged, unless `keep_held`: the folder's own then counts, with the other beside it.
     """
-    join, label = Join(), folder.name.removeprefix("sub-")
     target = Person.read(folder) if (folder / LOG).exists() else None
     orphans = [] if target else Person.sessions_in(folder)
     if (target and target.origin != source.origin) or not all(soundness.is_own(source, each) for each in orphans):
         raise Conflict(f"{folder} and {source.folder} are not of the same enrolment: two people share one ID.")
-    _join_logs(join, source, target, label)
+    join = Join()
+    _join_logs(join, source, target, label=folder.name.removeprefix("sub-"))
     if source.erased or (target and target.erased):
         join.erase = bool(data_files(folder))
     else:

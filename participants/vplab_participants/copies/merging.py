@@ -39,28 +39,40 @@ class Arrival(NamedTuple):
 def _check_result(join: Join, folder: Path) -> None:
     """Refuse a join of two sound halves that is not sound, such as a session here and another group there."""
     with tempfile.TemporaryDirectory() as scratch:
-        trial = Path(scratch, "sourcedata", folder.name)
+        joined = Path(scratch, "sourcedata", folder.name)
         files = {path.relative_to(folder): path for path in (folder / LOG, *folder.glob(f"ses-*/{JOURNAL}"))}
-        for name, path in (files | {name: join.copies[name] for name in join.journals}).items():
+        files |= {name: join.copies[name] for name in join.journals}
+        for name, path in files.items():
             if path.exists() and name not in join.removals:
-                (trial / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, trial / name)
+                (joined / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, joined / name)
         if join.log:
-            (trial / LOG).write_bytes(join.log)
+            (joined / LOG).write_bytes(join.log)
         try:
-            soundness.check(Person.read(trial))
+            soundness.check(Person.read(joined))
         except Damaged as error:
-            raise Conflict(
-                f"Joined, the two copies would not be sound: {error}".replace(str(trial), str(folder))
-            ) from None
+            fault = str(error).replace(str(joined), str(folder))
+            raise Conflict(f"Joined, the two copies would not be sound: {fault}") from None
 
 
 def _arrival(register: Register, source: Person, label: str, *, keep_held: bool) -> Arrival:
     folder = register.folder(label)
-    join, is_new = plan_join(source, folder, keep_held=keep_held), not folder.exists()
+    join = plan_join(source, folder, keep_held=keep_held)
+    is_new = not folder.exists()
     if join and not is_new and not join.erase and not source.erased:
         _check_result(join, folder)
-    return Arrival(source, label, is_new, join)
+    return Arrival(source=source, label=label, is_new=is_new, join=join)
+
+
+def _remedy(conflict: Conflict, name: str, *, is_in_both: bool) -> str:
+    if isinstance(conflict, Diverged):
+        return (
+            f"With --keep {name}, this study's counts and the other is stored beside it. "
+            "For the reverse, merge the other way."
+        )
+    if is_in_both:
+        return "Mend that in the copy where it is wrong."
+    return f"Give the other's a new ID with --rename {name}=NEW."
 
 
 def plan_people(register: Register, other: Register, choices: Choices) -> list[Arrival]:
@@ -70,28 +82,23 @@ def plan_people(register: Register, other: Register, choices: Choices) -> list[A
         check_id(new)
     by_origin = {person.origin: person.id for person in register.people()}
     spellings = {label.casefold(): label for label in register.ids()}
-    arrivals, refusals = dict[str, Arrival](), []
-    for name in (
-        name for name in other.ids() if not any(fnmatch.fnmatchcase(name, pattern) for pattern in choices.skip)
-    ):
+    arrivals: dict[str, Arrival] = {}
+    refusals = []
+    for name in other.ids():
+        if any(fnmatch.fnmatchcase(name, pattern) for pattern in choices.skip):
+            continue
         leave_out = f"To go on without them, add --skip {name}."
         try:
             source = other.read(name)
-            source = source if source.erased else soundness.check(source)
+            if not source.erased:
+                soundness.check(source)
             label = choices.rename.get(name, name)
             label = by_origin.get(source.origin) or spellings.get(label.casefold(), label)
             if label.casefold() in arrivals:
                 raise Conflict(f"Two people of {other.root} would have the ID '{label}'.")
             arrivals[label.casefold()] = _arrival(register, source, label, keep_held=name in choices.keep)
-        except Diverged as error:
-            refusals.append(
-                f"{error} With --keep {name}, this study's counts and the other is stored beside it. For the reverse, "
-                f"merge the other way. {leave_out}"
-            )
         except Conflict as error:
-            remedy = f"Give the other's a new ID with --rename {name}=NEW."
-            if source.origin in by_origin:
-                remedy = "Mend that in the copy where it is wrong."
+            remedy = _remedy(error, name, is_in_both=source.origin in by_origin)
             refusals.append(f"{error} {remedy} {leave_out}")
         except Damaged as error:
             refusals.append(f"{error} {leave_out}")

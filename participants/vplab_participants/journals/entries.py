@@ -201,7 +201,9 @@ class ImportHeader(BaseModel):
     @property
     def place(self) -> Place:
         """Where it stands in its course."""
-        return self.given_place or ("training" if self.stage == TRAINING else "test")
+        if self.given_place:
+            return self.given_place
+        return "training" if self.stage == TRAINING else "test"
 
 
 Header = RunHeader | ImportHeader
@@ -273,7 +275,8 @@ class AttemptRow(Event):
     @classmethod
     def of(cls, attempt: Attempt, *, said_more: bool | None, **fields: Any) -> "AttemptRow":
         """Record what an attempt showed, its answer if it had one, and further `fields`."""
-        slot, task = attempt.slot, attempt.task
+        slot = attempt.slot
+        task = attempt.task
         return cls(
             trial=slot.trial,
             attempt=attempt.number,

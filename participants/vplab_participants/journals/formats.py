@@ -1,15 +1,15 @@
 """Between stored lines and typed records. This is the only place that knows how the formats differ.
 
-Format 1 holds what the short form can say, and is written for that, so that an older vplab opens it. It is upgraded on
-reading. Format 2 holds a course in the long form, a log with counterbalancing or a corrected group, and an import
-with thresholds, tasks, conditions or a pre-test.
+Format 1 holds what the short form can say. It is still written for that, so that an older vplab opens it, and is
+upgraded on reading. Format 2 holds a course in the long form, a log with counterbalancing or a corrected group,
+and an import with thresholds, tasks, conditions or a pre-test.
 """
 
 import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 from vplab_core.storage.files import damaged
@@ -43,8 +43,18 @@ _ONSETS_1 = {f"{phase}_onset": phase for phase in Phase}
 _NEW_IN_2 = {
     Began: {"calibrated", "task_instructions", "own_code"},
     AttemptRow: {
-        *("task", "condition", "track", "level", "level_asked", "answer", "stimulus", "stimulus_s", "clipped"),
-        *("feedback", "response_clock", "onsets"),
+        "task",
+        "condition",
+        "track",
+        "level",
+        "level_asked",
+        "answer",
+        "stimulus",
+        "stimulus_s",
+        "clipped",
+        "feedback",
+        "response_clock",
+        "onsets",
     },
 }
 
@@ -65,7 +75,8 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (KeyError, TypeError, ValueError) as error:
-        raise damaged(path, f"a line is not a record of vplab's ({' '.join(str(error).split())[:200]})") from error
+        detail = " ".join(str(error).split())[:200]
+        raise damaged(path, f"a line is not a record of vplab's ({detail})") from error
 
 
 def _dump(record: Record, leaving_out: set[str] | None = None) -> Line:
@@ -109,7 +120,8 @@ def header_line(header: Header) -> Line:
     """Return a journal's first line."""
     if isinstance(header, ImportHeader):
         return {"source": header.source} | header.model_dump(exclude_defaults=True)
-    schedule, short = header.schedule, header.plan.short
+    schedule = header.schedule
+    short = header.plan.short
     line = {
         "source": header.source,
         "stage": header.stage,
@@ -132,44 +144,66 @@ def header_line(header: Header) -> Line:
         "protocol": short.plain(),
         "conditions": [condition.plain() for condition in conditions],
         "schedule_columns": _SLOT_1,
-        "schedule": [
-            (s.trial, s.kind, s.block, s.level if s.more else 0 - (s.level or 0.0), s.variant, s.red_left, s.praised)
-            for s in schedule.slots
-        ],
+        "schedule": [_slot_row_1(slot) for slot in schedule.slots],
     }
+
+
+def _slot_row_1(slot: Slot) -> tuple[object, ...]:
+    """Return a slot in the columns `_SLOT_1`, where the offset's sign gives the right answer."""
+    offset_deg = slot.level if slot.more else 0 - (slot.level or 0.0)  # a minus sign would store zero as -0.0
+    return (slot.trial, slot.kind, slot.block, offset_deg, slot.variant, slot.red_left, slot.praised)
+
+
+def _slot_of_row_1(row: Sequence[Any]) -> Slot:
+    trial, kind, block, offset_deg, condition, red_left, praised = row
+    return Slot(
+        trial=trial,
+        kind=kind,
+        block=block,
+        task=0,
+        track=_track_1(kind),
+        variant=condition,
+        level=abs(offset_deg),
+        more=offset_deg > 0,
+        red_left=red_left,
+        praised=praised,
+    )
+
+
+def _plan_of(line: Line) -> Plan:
+    if line["format"] == 1:
+        short = ShortProtocol.model_validate(line["protocol"])
+        return Plan(expand(short, line["reference_deg"]), short)
+    return Plan(Course.model_validate(line["course"]), None)
+
+
+def _schedule_of(line: Line, course: Course) -> Schedule:
+    stage = course.stage(line["stage"])
+    tasks = course.tasks_of(stage)
+    if line["format"] == 1:
+        procedures = [task.procedure for task in tasks]
+        slots = [_slot_of_row_1(row) for row in line["schedule"]]
+    else:
+        procedures = [procedure_class(data["kind"]).model_validate(data) for data in line["procedures"]]
+        slots = [Slot(*row) for row in line["schedule"]]
+    return Schedule(stage=stage, tasks=tasks, procedures=procedures, seed=line["seed"], slots=slots)
 
 
 def header_of(line: Line) -> Header:
     """Read a journal's first line."""
     if line["source"] == "imported":
         return ImportHeader.model_validate(line)
-    if line["format"] == 1:
-        short = ShortProtocol.model_validate(line["protocol"])
-        plan = Plan(expand(short, line["reference_deg"]), short)
-    else:
-        plan = Plan(Course.model_validate(line["course"]), None)
-    stage = plan.course.stage(line["stage"])
-    tasks = plan.course.tasks_of(stage)
-    if line["format"] == 1:
-        procedures = [task.procedure for task in tasks]
-        slots = [
-            Slot(trial, kind, block, 0, _track_1(kind), condition, abs(offset), offset > 0, red_left, praised)
-            for trial, kind, block, offset, condition, red_left, praised in line["schedule"]
-        ]
-    else:
-        procedures = [procedure_class(data["kind"]).model_validate(data) for data in line["procedures"]]
-        slots = [Slot(*row) for row in line["schedule"]]
-    group = line.get("group") or (plan.short.design.groups[0].name if plan.short else None)
-    schedule = Schedule(stage, tasks, procedures, line["seed"], slots)
+    plan = _plan_of(line)
+    group_of_plan = plan.short.design.groups[0].name if plan.short else None
     return RunHeader(
-        line["source"],
-        line["at"],
-        line["versions"],
-        line["reference_deg"],
-        plan,
-        schedule,
-        line.get("enrolment"),
-        group,
+        source=line["source"],
+        at=line["at"],
+        versions=line["versions"],
+        reference_deg=line["reference_deg"],
+        plan=plan,
+        schedule=_schedule_of(line, plan.course),
+        enrolment=line.get("enrolment"),
+        group=line.get("group") or group_of_plan,
     )
 
 
@@ -182,23 +216,30 @@ def journal_line(entry: Event, header: Header) -> Line:
     if session_format(header) == 2:
         return _dump(entry)
     if isinstance(header, ImportHeader):
-        return _dump(entry, {"task", "condition"})
-    line = _dump(entry, _NEW_IN_2.get(type(entry)))
+        return _dump(entry, leaving_out={"task", "condition"})
+    line = _dump(entry, leaving_out=_NEW_IN_2.get(type(entry)))
     if isinstance(entry, AttemptRow):
         line |= {key: entry.stimulus[key] for key in _STIMULUS_1}
         line |= {f"{phase}_onset": onset for phase, onset in entry.onsets.items()}
     return line
 
 
-def journal_entry(line: Line, header: Header) -> JournalEntry:
-    """Read a later line of a journal. In format 1, a session's one task has the name of its stage."""
-    if line["event"] == "attempt" and session_format(header) == 1:
+def _upgrade_1(line: Line, header: Header) -> None:
+    """Add to a line what format 1 leaves unsaid. A session's one task has the name of its stage."""
+    if line["event"] == "attempt":
         line["task"] = header.stage
         line.setdefault("track", _track_1(line["kind"]))
         if isinstance(header, RunHeader):
             line["level"] = line["level_asked"] = abs(line["offset_deg"])
             line["stimulus"] = {key: line[key] for key in _STIMULUS_1}
             line["onsets"] = {phase: line[key] for key, phase in _ONSETS_1.items() if key in line}
-    elif session_format(header) == 1 and line["event"] == "sitting" and line.get("rig"):
-        line = line | {"calibrated": bool(line["rig"]["luminance"]["grey"])}
-    return _journal_reader().validator.validate_python(line)  # type: ignore[no-any-return]
+    elif line["event"] == "sitting" and line.get("rig"):
+        line["calibrated"] = bool(line["rig"]["luminance"]["grey"])
+
+
+def journal_entry(line: Line, header: Header) -> JournalEntry:
+    """Read a later line of a journal. One in format 1 is upgraded in place."""
+    if session_format(header) == 1:
+        _upgrade_1(line, header)
+    entry: JournalEntry = _journal_reader().validator.validate_python(line)
+    return entry

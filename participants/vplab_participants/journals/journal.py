@@ -11,7 +11,7 @@ import re
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 from vplab_core import limits
@@ -19,6 +19,7 @@ from vplab_core.storage.files import check_format, damaged, flush_to_disk, write
 
 Line = dict[str, Any]
 """One line as JSON data. `formats` turns it into a typed record."""
+_START = b'{"format":'
 _TAIL = len(b',"crc":"01234567"}')
 _encode_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
@@ -52,8 +53,10 @@ def read_first(path: Path) -> Line:
     with path.open("rb") as file:
         line = file.readline()
     # The version is read before the checksum, for a later format may compute that another way.
-    if line.startswith(b'{"format":') and (version := line[10:20].split(b",")[0].strip()).isdigit():
-        check_format(path, int(version))
+    if line.startswith(_START):
+        version = line.removeprefix(_START)[:10].split(b",")[0].strip()
+        if version.isdigit():
+            check_format(path, int(version))
     entry = _decode(line)
     if entry is None or "format" not in entry:
         raise damaged(f"{path}, line 1,", "its checksum does not match")
@@ -62,28 +65,37 @@ def read_first(path: Path) -> Line:
 
 def _is_torn(line: bytes, *, ended: bool) -> bool:
     """A crash leaves the start of a line, or zeros where the disk had not written yet."""
-    return b"\0" in line or not line.strip() or not (ended or re.search(rb',"crc":"[0-9a-f]{8}"}\s*$', line))
+    if b"\0" in line or not line.strip():
+        return True
+    has_checksum = re.search(rb',"crc":"[0-9a-f]{8}"}\s*$', line)
+    return not ended and not has_checksum
 
 
-def _scan(path: Path) -> tuple[list[Line], bytes]:
-    """Return the entries after the first, and the torn bytes that follow them."""
+class _Content(NamedTuple):
+    entries: list[Line]
+    """The whole entries after the first."""
+    torn: bytes
+    """What a crash left after them."""
+
+
+def _scan(path: Path) -> _Content:
     read_first(path)
     lines = path.read_bytes().split(b"\n")
-    last = max(number for number, line in enumerate(lines) if line.strip(b"\0\r"))
+    last_filled = max(number for number, line in enumerate(lines) if line.strip(b"\0\r"))
     entries = []
     for number in range(1, len(lines)):
         if (entry := _decode(lines[number])) is not None:
             entries.append(entry)
-        elif number >= last and _is_torn(lines[number], ended=number < len(lines) - 1):
-            return entries, b"\n".join(lines[number:])
+        elif number >= last_filled and _is_torn(lines[number], ended=number < len(lines) - 1):
+            return _Content(entries, torn=b"\n".join(lines[number:]))
         elif lines[number].strip():
             raise damaged(f"{path}, line {number + 1},", "its checksum does not match, as after any edit")
-    return entries, b""
+    return _Content(entries, torn=b"")
 
 
 def read_rest(path: Path) -> list[Line]:
     """Return every whole entry after the first."""
-    return _scan(path)[0]
+    return _scan(path).entries
 
 
 def extends(longer: Path, shorter: Path) -> bool:
@@ -96,7 +108,7 @@ class Appender:
     """Appends to a journal. The caller holds its lock. With `sync`, each entry is on the disk when `append` returns."""
 
     def __init__(self, path: Path, *, sync: bool = True) -> None:
-        torn = _scan(path)[1]
+        torn = _scan(path).torn
         self._sync = sync
         self._file = path.open("r+b", buffering=0)
         self._end = self._file.seek(-len(torn), os.SEEK_END)

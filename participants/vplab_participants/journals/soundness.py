@@ -22,58 +22,67 @@ def expected_sessions(person: Person) -> set[int]:
         numbers |= bids.derived_sessions(person)
     if imports := person.events(ImportedSessions):
         numbers |= set(imports[-1].sessions)
-    return numbers if person.enrolment.source == "imported" else set(range(1, max(numbers, default=0) + 1))
+    if person.enrolment.source == "imported":  # whose numbers may have gaps
+        return numbers
+    return set(range(1, max(numbers, default=0) + 1))
 
 
 def is_own(person: Person, session: Session) -> bool:
     """Tell whether a session was recorded for this enrolment, under this number."""
-    header, seed = session.header, person.enrolment.seed
+    header = session.header
     if header.enrolment not in (None, person.origin):
         return False
     if isinstance(header, RunHeader):
+        seed = person.enrolment.seed
         return seed is not None and header.schedule.seed == derive_seed(seed, session.number)
     return person.enrolment.source == "imported"
 
 
 def _session_faults(person: Person, session: Session) -> Iterator[str]:
-    header, path = session.header, session.folder / JOURNAL
-    remedy = f"or set it aside with `vplab exclude STUDY {person.id} --session {session.number} --reason TEXT`"
+    header = session.header
+    path = session.folder / JOURNAL
+    or_exclude = f"or set it aside with `vplab exclude STUDY {person.id} --session {session.number} --reason TEXT`"
+    move_out = f"Move its folder out of the study, {or_exclude}."
     if not is_own(person, session):
-        yield f"{path} belongs to another enrolment, or to another number. Move its folder out of the study, {remedy}."
+        yield f"{path} belongs to another enrolment, or to another number. {move_out}"
     elif isinstance(header, RunHeader) and header.group not in (None, *person.group_names):
-        yield f"{path} was run in the group '{header.group}', not in '{person.group}'. Amend the group, {remedy}."
+        yield f"{path} was run in the group '{header.group}', not in '{person.group}'. Amend the group, {or_exclude}."
     elif header.source != person.source:
-        yield (
-            f"{path} has {header.source} data beside {person.source} data. Move its folder out of the study, {remedy}."
-        )
+        yield f"{path} has {header.source} data beside {person.source} data. {move_out}"
     entries = session.entries  # reading them is the check of their checksums
-    copies = (
-        other for folder in person.folder.glob(f"{session.folder.name}*") for other in folder.glob("journal*.jsonl")
-    )
-    for copy in (copy for copy in copies if copy != path and not _another_number(copy.parent, session)):
+    for copy in _copies_of_journal(session):
         if journal.extends(copy, path) and len(journal.read_rest(copy)) > len(entries):
             yield f"{copy} has more than {path}, as after a conflict of syncing. Put it in that file's place."
         elif not journal.extends(path, copy):
             yield (
-                f"{copy} differs from {path}, as after a conflict of syncing. Keep the right one there, "
-                "and move the other away."
+                f"{copy} differs from {path}, as after a conflict of syncing. "
+                "Keep the right one there, and move the other away."
             )
 
 
-def _another_number(folder: Path, session: Session) -> bool:
-    return folder.name[len(session.folder.name) :][:1].isdecimal()
+def _copies_of_journal(session: Session) -> Iterator[Path]:
+    """Yield the copies that a syncing program has left beside a journal, or in a folder such as `ses-01 (2)`."""
+    for folder in session.folder.parent.glob(f"{session.folder.name}*"):
+        suffix = folder.name[len(session.folder.name) :]
+        if suffix[:1].isdecimal():  # ses-100 is no copy of ses-10
+            continue
+        for path in folder.glob("journal*.jsonl"):
+            if path != session.folder / JOURNAL:
+                yield path
+
+
+def _adds_to_log(copy: Person, person: Person) -> bool:
+    if copy.origin != person.origin:
+        return True
+    return not person.erased and bool(copy.entries_by_order().keys() - person.entries_by_order().keys())
 
 
 def _log_faults(person: Person) -> Iterator[str]:
-    for copy in (path for path in person.folder.glob("log*.jsonl") if path.name != LOG):
-        other = Person.read(person.folder, copy.name)
-        if other.origin != person.origin or (
-            not person.erased and other.entries_by_order().keys() - person.entries_by_order().keys()
-        ):
+    for path in person.folder.glob("log*.jsonl"):
+        if path.name != LOG and _adds_to_log(Person.read(person.folder, path.name), person):
             yield (
-                f"{copy} has entries that {LOG} lacks, as after a conflict of syncing. Copy the study, "
-                "put that file in "
-                f"the place of {LOG} in the copy, remove it here, and `vplab merge` the copy."
+                f"{path} has entries that {LOG} lacks, as after a conflict of syncing. Copy the study, "
+                f"put that file in the place of {LOG} in the copy, remove it here, and `vplab merge` the copy."
             )
 
 
@@ -85,8 +94,9 @@ def _faults(person: Person) -> Iterator[str]:
         return
     present = {session.number for session in person.sessions}
     for number in sorted(expected_sessions(person) - present - set(person.exclusions)):
+        path = Session.numbered(person.folder, number).folder / JOURNAL
         yield (
-            f"{person.folder / f'ses-{number:02d}' / JOURNAL} is missing. {_RESTORE}, or go on without it: "
+            f"{path} is missing. {_RESTORE}, or go on without it: "
             f"`vplab exclude STUDY {person.id} --session {number} --reason TEXT`."
         )
     for session in person.kept_sessions:
@@ -95,16 +105,19 @@ def _faults(person: Person) -> Iterator[str]:
 
 def check_session(person: Person, number: int) -> None:
     """Refuse a session that could not count."""
-    if not (found := [session for session in person.sessions if session.number == number]):
+    if number not in {session.number for session in person.sessions}:
         raise Damaged(f"Session {number} of '{person.id}' is missing. {_RESTORE} first.")
     for session in person.kept_sessions:
-        if session in found or session.header.source != person.source:
-            for fault in _session_faults(person, session):
-                raise Damaged(fault)
+        if session.number == number or session.header.source != person.source:
+            _refuse_first(_session_faults(person, session))
 
 
 def check(person: Person) -> Person:
     """Return a person whose records are sound, and refuse any other with the first fault and its remedy."""
-    for fault in _faults(person):
-        raise Damaged(fault)
+    _refuse_first(_faults(person))
     return person
+
+
+def _refuse_first(faults: Iterator[str]) -> None:
+    if fault := next(faults, None):
+        raise Damaged(fault)
