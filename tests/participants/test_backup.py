@@ -14,7 +14,8 @@ from vplab import Study
 
 @pytest.fixture
 def backup(tiny, tmp_path):
-    (drive := tmp_path / "drive").mkdir()
+    drive = tmp_path / "drive"
+    drive.mkdir()
     configure(tiny, "rig.toml", backup_folder=str(drive))
     tiny.enroll("p1")
     tiny.run("p1", headless=True)
@@ -41,7 +42,8 @@ def test_every_change_of_record_reaches_it(tiny, backup, tmp_path):
 
 
 def test_a_study_made_from_the_same_file_never_touches_the_others_person(tiny, backup, tmp_path, cli):
-    (second := tmp_path / "second").mkdir()
+    second = tmp_path / "second"
+    second.mkdir()
     for name in ("study.toml", "rig.toml"):
         shutil.copy(tiny.folder / name, second)
     before = records(backup)
@@ -64,12 +66,14 @@ def test_a_person_whom_a_merge_renamed_is_erased_under_their_old_id_too(tiny, ba
 
 
 def test_a_stale_copy_neither_rolls_it_back_nor_restores_an_erased_person(tiny, backup):
-    stale, path = copy_of(tiny, "stale"), journal_path(backup, "p1")
-    journal_path(stale, "p1").write_bytes(b"".join(path.read_bytes().splitlines(True)[:3]))
+    stale = copy_of(tiny, "stale")
+    path = journal_path(backup, "p1")
+    journal_path(stale, "p1").write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:3]))
     tiny.exclude("p1", reason="slept")
     stale.amend("p1", age=40)
     assert path.read_bytes() == journal_path(tiny, "p1").read_bytes()
-    assert (person(backup, "p1").status, person(backup, "p1").details.age) == ("excluded", 40)
+    assert person(backup, "p1").status == "excluded"
+    assert person(backup, "p1").details.age == 40
     tiny.withdraw("p1", erase=True)
     stale.run("p1", headless=True)
     assert [name.name for name in records(backup)] == ["log.jsonl"]
@@ -83,7 +87,10 @@ def test_an_erasure_that_cannot_finish_says_what_is_left(tiny, backup, cli, monk
     with monkeypatch.context() as patch:
         hold(patch, f"*{where}*{name}".replace("/", "?"))
         code, out, err = cli("withdraw", tiny.folder, "p1", "--erase", "--yes")
-    assert (code, "Erased" in out, "NOT FINISHED" in err, name in err) == (2, False, True, True)
+    assert code == 2
+    assert "Erased" not in out
+    assert "NOT FINISHED" in err
+    assert name in err
     assert len(list(tiny.folder.parent.rglob("*.npz"))) == (0 if "report" in where else 1)
     assert cli("withdraw", tiny.folder, "p1", "--erase", "--yes")[0] == 0
     assert not list(tiny.folder.parent.rglob("*.npz"))
@@ -94,10 +101,13 @@ def test_one_open_file_stops_neither_the_backup_nor_the_report(tiny, backup, cli
     tiny.report()
     hold(monkeypatch, "*participants.tsv")
     code, out, _ = cli("run", tiny.folder, "p1", "--headless")
-    assert (code, "NOT UP TO DATE" in out) == (0, True)
+    assert code == 0
+    assert "NOT UP TO DATE" in out
     assert records(backup) == records(tiny)
     code, out, _ = cli("report", tiny.folder)
-    assert (code, "OUT OF DATE" in out, "Close it in other programs" in out) == (0, True, True)
+    assert code == 0
+    assert "OUT OF DATE" in out
+    assert "Close it in other programs" in out
     assert len((tiny.folder / "report/tables/sessions.tsv").read_text("utf-8").splitlines()) == 3
 
 
@@ -108,7 +118,9 @@ def test_a_virus_scanner_costs_nothing_and_a_lasting_hold_is_named_for_what_it_i
         assert tiny.run("p1", headless=True)["outcome"].count() == len(list(tiny.folder.rglob("*.npz")))
     hold(monkeypatch, "*.npz")
     code, _, err = cli("run", tiny.folder, "p1", "--headless")
-    assert (code, "used by another process" in err, "disk space" in err) == (2, True, False)
+    assert code == 2
+    assert "used by another process" in err
+    assert "disk space" not in err
 
 
 def test_macos_is_asked_to_empty_the_drives_cache(tmp_path, monkeypatch):

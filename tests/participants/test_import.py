@@ -1,3 +1,5 @@
+"""Importing tables of trials."""
+
 import json
 import shutil
 
@@ -33,23 +35,20 @@ def test_real_files_give_their_expected_values(shared, study, cli, name):
     expected = json.loads(path.with_suffix(".expected.json").read_text())["expected"]
     assert cli("import", study.folder, path, *REAL[name].split())[0] == 0
     tables = study.tables()
-    sessions, people = (
-        tables["sessions"].set_index(["participant", "session"]),
-        tables["participants"].set_index("participant"),
-    )
+    sessions = tables["sessions"].set_index(["participant", "session"])
+    people = tables["participants"].set_index("participant")
     assert len(sessions) == len(expected["sessions"])
     for want in expected["sessions"]:
         got = sessions.loc[str(want["subject"]), want["session"]]
-        assert list(got[["n_trials", "n_answered", "n_outliers"]]) == [
-            want[k] for k in ("n_trials", "n_answered", "n_rt_outliers")
-        ]
+        assert got["n_trials"] == want["n_trials"]
+        assert got["n_answered"] == want["n_answered"]
+        assert got["n_outliers"] == want["n_rt_outliers"]
         assert got["accuracy"] == pytest.approx(want["accuracy_after_sn"], rel=1e-9)
     for want in expected["subjects"]:
         got = people.loc[str(want["subject"])]
         assert got["sn"] == pytest.approx(want["sn_jones"], rel=1e-9)
-        assert got["li"] == pytest.approx(
-            float("nan") if want["li_after_sn"] is None else want["li_after_sn"], rel=1e-9, nan_ok=True
-        )
+        li = float("nan") if want["li_after_sn"] is None else want["li_after_sn"]
+        assert got["li"] == pytest.approx(li, rel=1e-9, nan_ok=True)
     assert people["note"].str.contains("staircase").any() == ("staircase" in name)
 
 
@@ -66,10 +65,9 @@ def test_real_files_give_their_expected_values(shared, study, cli, name):
 )
 def test_forms_of_one_table_give_the_same_trials_and_a_repeat_adds_nothing(study, load, text):
     assert list(load(text)["participant"]) == ["007", "007", "NA"]
-    assert beh(study, "007")[["outcome", "response_time"]].to_numpy().tolist() == [
-        ["correct", 0.5],
-        ["incorrect", 0.75],
-    ]
+    trials = beh(study, "007")
+    assert list(trials["outcome"]) == ["correct", "incorrect"]
+    assert list(trials["response_time"]) == [0.5, 0.75]
     before = snapshot(study.folder)
     assert load(CLEAN, "again.csv").empty
     assert snapshot(study.folder) == before
@@ -114,7 +112,8 @@ def test_what_is_ambiguous_is_refused_and_changes_nothing(study, load, text, mes
 
 def test_a_write_that_fails_half_way_is_undone(study, load, monkeypatch):
     study.enroll("p1")
-    before, create = snapshot(study.folder), journal.create
+    before = snapshot(study.folder)
+    create = journal.create
 
     def failing(path, *arguments):
         if "sub-NA" in str(path):
@@ -161,7 +160,9 @@ def test_a_pretest_is_not_taken_for_the_transfer(study, load):
         f"p,{n},{stage},{int(trial < right)}" for n, (stage, right) in enumerate(sessions, 1) for trial in range(10)
     ]
     load("\n".join(["subject,session,stage,correct", *rows]))
-    assert list(study.tables()["participants"].loc[0, ["li", "si_frequency"]]) == pytest.approx([1, 0.25])
+    row = study.tables()["participants"].loc[0]
+    assert row["li"] == pytest.approx(1)
+    assert row["si_frequency"] == pytest.approx(0.25)
 
 
 @given(edits())

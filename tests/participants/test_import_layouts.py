@@ -96,7 +96,8 @@ def test_matlab_files(study, tmp_path, version):
 def test_what_psychopy_saves_of_a_staircase_gives_its_own_threshold(study, tmp_path, form):
     from psychopy import data
 
-    rng, path = np.random.default_rng(SEED), tmp_path / form
+    rng = np.random.default_rng(SEED)
+    path = tmp_path / form
     experiment = data.ExperimentHandler(extraInfo={"participant": "p"}, savePickle=False, saveWideText=False)
     experiment.addData("intro.keys", "space")
     experiment.nextEntry()
@@ -105,12 +106,14 @@ def test_what_psychopy_saves_of_a_staircase_gives_its_own_threshold(study, tmp_p
     for level in stairs:
         stairs.addResponse(int(rng.random() < 1 - 0.5 * np.exp(-((level / 2) ** 3))))
         experiment.nextEntry()
-    {"wide": experiment.saveAsWideText, "log": stairs.saveAsText, "book": stairs.saveAsExcel}[path.stem](str(path))
+    savers = {"wide": experiment.saveAsWideText, "log": stairs.saveAsText, "book": stairs.saveAsExcel}
+    savers[path.stem](str(path))
     study.import_trials(path)
     row = study.tables()["measures"].iloc[0]
     # The file cannot show whether the last trial was a reversal.
     reversals = [level for level, n in zip(stairs.reversalIntensities, stairs.reversalPoints, strict=True) if n < 79]
-    assert (row["measure"], row["n_trials"]) == ("threshold", 80)
+    assert row["measure"] == "threshold"
+    assert row["n_trials"] == 80
     assert row["threshold"] == pytest.approx(np.exp(np.log(reversals[2:]).mean()))
 
 
@@ -122,7 +125,8 @@ def test_cells_that_are_lists(study, load):
 
 def staircases(threshold, tracks, trials, rng):
     """Interleave one-up one-down tracks that aim at 75%."""
-    levels, rows = [2.0 * threshold] * tracks, []
+    levels = [2.0 * threshold] * tracks
+    rows = []
     for track in rng.permutation(np.arange(trials) % tracks):
         right = rng.random() < 1 - 0.5 * 0.5 ** ((levels[track] / threshold) ** 3)
         rows.append((track, levels[track], int(right)))
@@ -133,7 +137,9 @@ def staircases(threshold, tracks, trials, rng):
 @pytest.mark.parametrize("layout", ["marked", "unmarked", "log10", "sorted"])
 def test_interleaved_staircases_are_recognised(study, load, layout):
     rng = np.random.default_rng(SEED)
-    table = pd.concat(staircases(t, 3, 1500, rng).assign(subject="p", day=day) for day, t in ((1, 4), (2, 2)))
+    first = staircases(threshold=4, tracks=3, trials=1500, rng=rng).assign(subject="p", day=1)
+    second = staircases(threshold=2, tracks=3, trials=1500, rng=rng).assign(subject="p", day=2)
+    table = pd.concat([first, second])
     if layout == "unmarked":
         table = table.drop(columns="staircase")
     if layout == "log10":
@@ -156,15 +162,16 @@ def test_constant_stimuli_stay_with_accuracy_unless_the_user_says_otherwise(stud
     assert study.tables()["changes"]["measure"].item() == "threshold"
 
 
-def answers(**sessions):
-    """Ten trials for each of `name=(labels…, right answers)`."""
-    return [(*labels, int(trial < right)) for *labels, right in sessions.values() for trial in range(10)]
+def answers(*cells):
+    """Return ten trials for each of the cells, which are their labels and then the number of right answers."""
+    rows = []
+    for *labels, n_right in cells:
+        rows += [(*labels, int(trial < n_right)) for trial in range(10)]
+    return rows
 
 
 def test_stages_whose_sessions_restart_and_a_task_that_is_first_met_after_training(study, load):
-    rows = answers(
-        a=("Post", 1, "near", 9), b=("Post", 1, "far", 7), c=("Training", 1, "near", 6), d=("Pre", 1, "near", 5)
-    )
+    rows = answers(("Post", 1, "near", 9), ("Post", 1, "far", 7), ("Training", 1, "near", 6), ("Pre", 1, "near", 5))
     added = load(pd.DataFrame(rows, columns=["stage", "day", "task", "correct"]).assign(subject="p"))
     assert list(added["stage"]) == ["pre", "training", "post"]
     changes = study.tables()["changes"].query("stage == 'post'").set_index("task")
@@ -173,7 +180,7 @@ def test_stages_whose_sessions_restart_and_a_task_that_is_first_met_after_traini
 
 
 def test_numbered_sessions_with_a_named_trained_task(study, load):
-    rows = answers(a=(1, "x", 5), b=(1, "y", 5), c=(2, "x", 7), d=(3, "x", 9), e=(3, "y", 6), f=(3, "z", 8))
+    rows = answers((1, "x", 5), (1, "y", 5), (2, "x", 7), (3, "x", 9), (3, "y", 6), (3, "z", 8))
     load(pd.DataFrame(rows, columns=["day", "task", "correct"]).assign(subject="p"), trained=["X"])
     changes = study.tables()["changes"].set_index("task")
     assert changes["transfer_index"]["y"] == pytest.approx(0.25)
@@ -227,20 +234,31 @@ def test_a_few_odd_rows_are_named_and_do_not_block_the_rest(study, tmp_path):
     odd = ["p,1,1,-0.01", "p,1,timeout,0.5", "p,1,1,n.a.", ",1,1,0.5", "p,?,1,0.5"]
     (tmp_path / "t.csv").write_text("\n".join(["subject,level,correct,rt", *odd, *["p,1,1,0.5"] * 40]))
     text = said(study, tmp_path / "t.csv")
-    assert [f"line {line} (" in text for line in range(2, 8)] == [True] * 5 + [False]
-    assert list(study.tables()["sessions"].loc[0, ["n_trials", "n_answered"]]) == [44, 42]
+    for line in range(2, 7):
+        assert f"line {line} (" in text
+    assert "line 7 (" not in text
+    session = study.tables()["sessions"].loc[0]
+    assert session["n_trials"] == 44
+    assert session["n_answered"] == 42
 
 
 def test_replace_corrects_a_file_keeps_the_old_one_and_is_all_or_nothing(study, load, monkeypatch):
     load("subject,group,day,correct\np,x,1,1\np,x,2,0\np,x,3,1\n")
-    old, right = journal_path(study, "p", 2).read_bytes(), "subject,group,day,correct\np,y,2,1\n"
+    old = journal_path(study, "p", 2).read_bytes()
+    right = "subject,group,day,correct\np,y,2,1\n"
     with pytest.raises(UserError, match="--replace"):
         load(right)
     before = snapshot(study.folder)
+    create = journal.create
+
+    def failing(path, *arguments):
+        if "ses-" in str(path):
+            raise RuntimeError("unforeseen")
+        create(path, *arguments)
+
     with monkeypatch.context() as patch:
-        create = journal.create
-        patch.setattr(journal, "create", lambda path, *rest: 1 / 0 if "ses-" in str(path) else create(path, *rest))
-        with pytest.raises(ZeroDivisionError):
+        patch.setattr(journal, "create", failing)
+        with pytest.raises(RuntimeError, match="unforeseen"):
             load(right, replace=True)
     assert snapshot(study.folder) == before
     assert list(load(right, replace=True)["session"]) == [2]
@@ -255,6 +273,16 @@ def test_replace_undoes_a_wrong_numbering(study, load):
     load(text, replace=True)
     assert study.tables()["sessions"][["stage", "accuracy"]].to_numpy().tolist() == [["pre", 0.5], ["post", 1]]
     assert len(list(study.folder.glob("participants/sub-p/ses-*/beh/*.tsv"))) == 2
+
+
+def test_replace_never_gives_an_excluded_sessions_number_to_another(study, load):
+    text = "subject,session,correct\np,post,1\np,post,1\np,pre,1\np,pre,0\n"
+    load(text, map=["session:post=1", "session:pre=2"])
+    study.exclude("p", session=1, reason="slept")
+    before = snapshot(study.folder)
+    with pytest.raises(UserError, match="session 1 of 'p' is excluded"):
+        load(text, replace=True)
+    assert snapshot(study.folder) == before
 
 
 def test_format_2_is_written_only_where_format_1_would_lose_something(study, load):

@@ -1,3 +1,5 @@
+"""A journal that is cut short or damaged."""
+
 from contextlib import closing
 
 import pytest
@@ -21,7 +23,9 @@ def test_a_cut_at_any_byte_keeps_every_whole_entry_and_takes_more(path, padding)
     data = path.read_bytes()
     for size in range(data.index(b"\n") + 1, len(data) + 1):
         path.write_bytes(data[:size] + padding)
-        whole = ENTRIES[: data[: size + (not padding)].count(b"\n") - 1]
+        # A line that lacks only its line end is whole, unless zeros follow it.
+        readable = data[:size] if padding else data[: size + 1]
+        whole = ENTRIES[: readable.count(b"\n") - 1]
         assert journal.read_rest(path) == whole
         with closing(journal.Appender(path, sync=False)) as appender:
             appender.append({"event": "more"})
@@ -30,7 +34,8 @@ def test_a_cut_at_any_byte_keeps_every_whole_entry_and_takes_more(path, padding)
 
 
 def test_damage_in_the_middle_is_refused_untouched(path):
-    path.write_bytes(damaged := path.read_bytes().replace(b'"trial":1', b'"trial":7'))
+    damaged = path.read_bytes().replace(b'"trial":1', b'"trial":7')
+    path.write_bytes(damaged)
     with pytest.raises(UserError, match=r"j\.jsonl, line 3"):
         journal.Appender(path)
     assert path.read_bytes() == damaged
@@ -43,7 +48,8 @@ def test_line_ends_changed_by_a_copy_do_no_harm(path):
 
 @given(edits())
 def test_damage_never_yields_a_wrong_entry(tmp_path, changes):
-    journal.create(path := tmp_path / "j.jsonl", 1, {"stage": "training"}, ENTRIES)
+    path = tmp_path / "j.jsonl"
+    journal.create(path, 1, {"stage": "training"}, ENTRIES)
     path.write_bytes(mutate(path.read_bytes(), changes))
     try:
         entries = journal.read_rest(path)

@@ -16,14 +16,17 @@ from vplab import Study, UserError
 STORED = Path(__file__).parents[1] / "stored/format-1"
 
 
-def run(study, label, times=1):
-    for _ in range(times):
-        study.run(label, headless=True)
+def run(study, label):
+    study.run(label, headless=True)
+
+
+def register(study):
+    return Register(study.folder / "participants")
 
 
 def state(study):
     """Return each person's log in its order, and every other file of the dataset."""
-    logs = {p.id: (p.origin, list(p.entries_by_order())) for p in Register(study.folder / "participants").people()}
+    logs = {each.id: (each.origin, list(each.entries_by_order())) for each in register(study).people()}
     files = {name: data for name, data in snapshot(study.folder / "participants").items() if name.name != "log.jsonl"}
     return logs, files
 
@@ -38,12 +41,15 @@ def test_longer_journals_exclusions_and_erasures_all_survive(tiny, cli):
     other.amend("p2", age=30)
     other.enroll("p4")
     path = journal_path(tiny, "p1")
-    path.write_bytes(b"".join(path.read_bytes().splitlines(True)[:5]))
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:5]))
     tiny.exclude("p2", reason="slept")
     tiny.withdraw("p3", erase=True)
-    ours, theirs = snapshot(tiny.folder), snapshot(other.folder)
+    ours = snapshot(tiny.folder)
+    theirs = snapshot(other.folder)
     code, out, _ = cli("merge", tiny.folder, other.folder, "--dry-run")
-    assert (code, "p1 gains 2 sessions" in out, "p4 is new" in out) == (0, True, True)
+    assert code == 0
+    assert "p1 gains 2 sessions" in out
+    assert "p4 is new" in out
     assert snapshot(tiny.folder) == ours
     assert list(tiny.merge(other.folder)["what"]) == ["p1", "p2", "p4"]
     assert snapshot(other.folder) == theirs
@@ -72,7 +78,8 @@ def test_two_people_under_one_id_need_a_new_one_once(tiny):
     assert tiny.status().set_index("participant")["sessions"].to_dict() == {"p1": 1, "p2": 0, "p51": 2}
     other.withdraw("p1", erase=True)
     tiny.merge(other.folder)
-    assert (person(tiny, "p51").erased, person(tiny, "p1").erased) == (True, False)
+    assert person(tiny, "p51").erased
+    assert not person(tiny, "p1").erased
 
 
 def test_a_diverged_session_is_refused_until_one_is_kept_and_that_choice_spreads(tiny):
@@ -81,7 +88,8 @@ def test_a_diverged_session_is_refused_until_one_is_kept_and_that_choice_spreads
     run(tiny, "p1")
     other.amend("p1", eye="left")
     run(other, "p1")
-    kept, lost = (journal_path(study, "p1").read_bytes() for study in (tiny, other))
+    kept = journal_path(tiny, "p1").read_bytes()
+    lost = journal_path(other, "p1").read_bytes()
     with pytest.raises(UserError, match=r"diverged.*--keep p1"):
         tiny.merge(other.folder)
     tiny.merge(other.folder, keep=["p1"])
@@ -120,11 +128,28 @@ def test_a_released_study_merges_with_its_copy_and_brings_its_runs(tmp_path):
     other.exclude("sim002", reason="x")
     other.merge(old.folder)
     assert snapshot(other.folder / "simulations") == snapshot(old.folder / "simulations")
-    assert (person(other, "sim001").erased, person(other, "sim002").status) == (True, "excluded")
+    assert person(other, "sim001").erased
+    assert person(other, "sim002").status == "excluded"
 
 
 class Killed(BaseException):
     pass
+
+
+def die_after(patch, steps):
+    """Let so many files be moved or removed, and no more: once dead, a program cleans nothing up."""
+    count = itertools.count()
+
+    def dying(real):
+        def act(*paths, **options):
+            if next(count) >= steps:
+                raise Killed
+            return real(*paths, **options)
+
+        return act
+
+    for name in ("replace", "unlink", "rmdir"):
+        patch.setattr(os, name, dying(getattr(os, name)))
 
 
 def test_killed_at_any_step_a_merge_is_whole_or_not_begun(tiny, monkeypatch):
@@ -134,21 +159,15 @@ def test_killed_at_any_step_a_merge_is_whole_or_not_begun(tiny, monkeypatch):
     other = copy_of(tiny, "other")
     run(other, "p1")
     other.withdraw("p2", erase=True)
-    done, theirs = copy_of(tiny, "done"), snapshot(other.folder)
+    theirs = snapshot(other.folder)
+    done = copy_of(tiny, "done")
     done.merge(other.folder)
     records = [snapshot(study.folder / "participants/sourcedata") for study in (tiny, done)]
     seen = set()
     for steps in itertools.count(0, 3):
-        study, count = copy_of(tiny, f"killed{steps}"), itertools.count()
-
-        def dying(real, count=count, steps=steps):  # once dead, it cleans nothing up
-            return lambda *paths, **options: (
-                real(*paths, **options) if next(count) < steps else (_ for _ in ()).throw(Killed)
-            )
-
+        study = copy_of(tiny, f"killed{steps}")
         with monkeypatch.context() as patch:
-            for name in ("replace", "unlink", "rmdir"):
-                patch.setattr(os, name, dying(getattr(os, name)))
+            die_after(patch, steps)
             try:
                 study.merge(other.folder)
                 break
@@ -161,22 +180,22 @@ def test_killed_at_any_step_a_merge_is_whole_or_not_begun(tiny, monkeypatch):
     assert snapshot(other.folder) == theirs
 
 
-@pytest.mark.parametrize("history", range(4))
-def test_merging_is_repeatable_and_its_order_does_not_matter(tiny, history):
-    rng, copies = random.Random(100 * SEED + history), [copy_of(tiny, name) for name in "abc"]
-    homes, sessions, erased = {}, {}, set()
+def work_at_random(copies, rng):
+    """Use and merge the copies in a random order. Return how many sessions each person had, and who was erased."""
+    homes = {}
+    sessions = {}
+    erased = set()
     for step in range(24):
-        study, act = (
-            rng.choice(copies),
-            rng.choice(["enroll", "run", "run", "exclude", "exclude", "erase", "merge", "merge"]),
-        )
-        known = Register(study.folder / "participants").ids()
+        study = rng.choice(copies)
+        act = rng.choice(["enroll", "run", "run", "exclude", "exclude", "erase", "merge", "merge"])
+        known = register(study).ids()
         label = rng.choice(known) if known else None
         if act == "merge":
             study.merge(rng.choice([other for other in copies if other is not study]).folder)
         elif act == "enroll" or label is None:
             study.enroll(f"p{step}")
-            homes[f"p{step}"], sessions[f"p{step}"] = study, 0
+            homes[f"p{step}"] = study
+            sessions[f"p{step}"] = 0
         elif act == "erase":
             study.withdraw(label, erase=True)
             erased.add(label)
@@ -185,17 +204,30 @@ def test_merging_is_repeatable_and_its_order_does_not_matter(tiny, history):
         elif act == "run" and not person(homes[label], label).exit and sessions[label] < 4:
             run(homes[label], label)  # each is run in one booth only, so nothing diverges
             sessions[label] += 1
+    return sessions, erased
+
+
+@pytest.mark.parametrize("history", range(4))
+def test_merging_is_repeatable_and_its_order_does_not_matter(tiny, history):
+    copies = [copy_of(tiny, name) for name in "abc"]
+    sessions, erased = work_at_random(copies, random.Random(100 * SEED + history))
     results = []
     for number, (first, *rest) in enumerate([copies, copies[::-1], [*copies[1:], copies[0]]]):
         joined = copy_of(first, f"joined{number}")
         for other in rest:
             joined.merge(other.folder)
-        assert all(joined.merge(other.folder).empty for other in copies)
+        for other in copies:
+            assert joined.merge(other.folder).empty
         results.append(state(joined))
-    assert results[0] == results[1] == results[2]
+    assert results[1] == results[0]
+    assert results[2] == results[0]
     for label, count in sessions.items():
         found = person(joined, label)
-        assert (found.erased, len(found.sessions)) == (label in erased, 0 if label in erased else count)
-        if label not in erased:
-            logs = [person(copy, label) for copy in copies if label in Register(copy.folder / "participants").ids()]
+        if label in erased:
+            assert found.erased
+            assert found.sessions == []
+        else:
+            assert not found.erased
+            assert len(found.sessions) == count
+            logs = [person(copy, label) for copy in copies if label in register(copy).ids()]
             assert {key for log in logs for key in log.entries_by_order()} == found.entries_by_order().keys()

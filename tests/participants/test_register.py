@@ -1,3 +1,5 @@
+"""Enrolment, progress through a course, pay, exclusion and withdrawal."""
+
 import json
 import shutil
 import subprocess
@@ -45,7 +47,7 @@ def test_a_refused_enrolment_stores_nothing(study, label, options, message):
 
 
 def trained(*accuracies):
-    return [Trained(Tally(round(420 * a), 420), Tally(round(105 * a), 105)) for a in accuracies]
+    return [Trained(Tally(round(420 * share), 420), Tally(round(105 * share), 105)) for share in accuracies]
 
 
 @pytest.mark.parametrize(
@@ -67,8 +69,9 @@ def test_the_criterion(accuracies, then):
 def test_stability_is_the_chi_squared_test_and_odd_first_sessions_are_flagged():
     expected = stats.chi2_contingency([[336, 84], [63, 42]], correction=False).pvalue
     assert decide(trained(0.6, 0.8), Criterion(), 5).stability_p == pytest.approx(expected)
-    flags = [decide(trained(a), Criterion(), 5).flag for a in (0.3, 0.51, 0.7)]
-    assert flags == ["answers look reversed", "answers are at chance", None]
+    assert decide(trained(0.3), Criterion(), 5).flag == "answers look reversed"
+    assert decide(trained(0.51), Criterion(), 5).flag == "answers are at chance"
+    assert decide(trained(0.7), Criterion(), 5).flag is None
 
 
 def test_the_bonus_is_for_a_relative_gain():
@@ -93,7 +96,8 @@ def test_a_person_keeps_their_design_and_their_decisions(short):
 
 
 def test_only_erasing_deletes_and_it_reaches_the_backup(short, tmp_path, cli):
-    (backup := tmp_path / "drive").mkdir()
+    backup = tmp_path / "drive"
+    backup.mkdir()
     configure(short, "rig.toml", backup_folder=str(backup))
     for label in ("p1", "p2"):
         short.enroll(label, age=33)
@@ -131,7 +135,9 @@ def test_a_missing_backup_drive_is_reported_and_stops_nothing(short, tmp_path, c
     configure(short, "rig.toml", backup_folder=str(tmp_path / "unplugged"))
     short.enroll("p1")
     code, out, _ = cli("run", short.folder, "p1", "--headless")
-    assert (code, "NOT UP TO DATE" in out, (tmp_path / "unplugged").exists()) == (0, True, False)
+    assert code == 0
+    assert "NOT UP TO DATE" in out
+    assert not (tmp_path / "unplugged").exists()
 
 
 @pytest.mark.parametrize("preset", ["paper", "motion"])
@@ -151,8 +157,7 @@ def test_the_dataset_passes_the_bids_validator(tmp_path, preset):
     assert [issue for issue in json.loads(done.stdout)["issues"]["issues"] if issue["severity"] == "error"] == []
     label = "orientation" if preset == "paper" else "learning"
     sidecar = json.loads((short.folder / f"participants/task-{label}_beh.json").read_text())
-    table = beh(short, "p1")
-    assert all(sidecar[column]["Description"] for column in table)
-    assert all(
-        "Units" in sidecar[column] for column in table if column.endswith(("_deg", "_s", "_onset", "_time", "_cpd"))
-    )
+    for column in beh(short, "p1"):
+        assert sidecar[column]["Description"], column
+        if column.endswith(("_deg", "_s", "_onset", "_time", "_cpd")):
+            assert "Units" in sidecar[column], column

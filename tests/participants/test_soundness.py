@@ -34,7 +34,7 @@ def edit(path, old, new):
 def conflicted_journal(study):
     path = journal_path(study, "p1", 3)
     shutil.copy(path, path.with_name("journal (booth's conflicted copy).jsonl"))
-    path.write_bytes(b"".join(path.read_bytes().splitlines(True)[:4]))
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:4]))
 
 
 def conflicted_log(study):
@@ -67,7 +67,8 @@ FAULTS = {
 @pytest.mark.parametrize("words", FAULTS)
 def test_a_person_with_a_fault_is_set_aside_and_the_others_go_on(two, words):
     FAULTS[words](two)
-    status, people = two.status().set_index("participant"), two.tables()["participants"].set_index("participant")
+    status = two.status().set_index("participant")
+    people = two.tables()["participants"].set_index("participant")
     assert words in status["note"]["p1"].replace("\\", "/")
     assert status["status"].to_dict() == {"p1": "set aside", "p2": "enrolled"}
     assert people["included"].to_dict() == {"p1": False, "p2": True}
@@ -106,7 +107,8 @@ def test_a_lost_imported_session_is_noticed(study, tmp_path):
 
 def test_copied_and_damaged_runs_are_set_aside(tmp_path):
     study = Study(shutil.copytree(Path(__file__).parents[1] / "stored/format-1", tmp_path / "s"), output=io.StringIO())
-    networks, (variant,) = study.tables()["networks"], (study.folder / "simulations").iterdir()
+    networks = study.tables()["networks"]
+    (variant,) = (study.folder / "simulations").iterdir()
     shutil.copytree(variant, variant.with_name(f"A copy of {variant.name}"))
     (variant / "fixed/run-002").mkdir()
     (variant / "fixed/run-002/result.json").write_text('{"format": 1, "lab')
@@ -121,7 +123,8 @@ def test_a_clock_set_back_counts_no_days_and_a_cut_table_is_derived_again(tiny, 
         stamp = datetime.datetime(2025, 1, day, tzinfo=datetime.UTC).isoformat()
         monkeypatch.setattr("vplab_experiment.run.timestamp", lambda stamp=stamp: stamp)
         tiny.run("p1", headless=True)
-    whole, (table,) = beh(tiny, "p1"), tiny.folder.glob("participants/sub-p1/ses-01/beh/*")
+    whole = beh(tiny, "p1")
+    (table,) = tiny.folder.glob("participants/sub-p1/ses-01/beh/*")
     table.write_bytes(table.read_bytes()[:-40])
     assert "Session 3 of p1 is dated before session 2" in tiny.report().read_text("utf-8")
     assert tiny.tables()["participants"]["days_to_frequency"].isna().all()
@@ -133,15 +136,15 @@ def test_results_follow_what_was_run_and_say_where_the_file_has_changed(two):
         two.report()
         return json.loads((two.folder / "report/results.json").read_text())
 
-    before, tables = results(), two.tables()
+    before = results()
+    tables = two.tables()
     groups = [TWO_GROUPS[0] | {"vary": {"contrast": [0.2, 0.4]}}, TWO_GROUPS[1] | {"vary": {}}]
     configure(two, groups=groups, course={"outlier_threshold": 1})
     after = results()
-    assert (after["summary"], after["tests"]) == (before["summary"], before["tests"])
+    assert after["summary"] == before["summary"]
+    assert after["tests"] == before["tests"]
     assert two.tables()["sessions"].equals(tables["sessions"])
-    assert any(
-        "since p1 began, in course.outlier_threshold, groups.vary.contrast." in text for text in after["cautions"]
-    )
+    assert "since p1 began, in course.outlier_threshold, groups.vary.contrast." in "\n".join(after["cautions"])
 
 
 def test_a_mistyped_exclusion_of_an_earlier_session_is_undone(two):
@@ -175,7 +178,8 @@ def test_a_group_is_amended_before_the_first_session_and_afterwards_only_renamed
 def test_a_test_that_is_added_later_runs_on_a_persons_stored_stimulus(two):
     configure(two, tests=[{"name": "faint", "change": {"contrast": 0.2}}], stimulus={"size_deg": 2})
     rows = two.run("p1", headless=True, stage="faint", reason="added")
-    assert (set(rows["contrast"]), set(rows["size_deg"])) == ({0.2}, {3.1})
+    assert set(rows["contrast"]) == {0.2}
+    assert set(rows["size_deg"]) == {3.1}
     assert two.run("p1", headless=True)["stage"][0] == "location"
     assert two.tables()["participants"]["accuracy_faint"].notna().tolist() == [True, False]
 
