@@ -15,8 +15,10 @@ CASES = {
 
 def main():
     for name, (sizes, draw) in CASES.items():
-        a, b = np.repeat([1, 1, 0, 0], sizes), np.repeat([0, 1, 0, 1], sizes)
-        design, studies = Factorial({"a": a, "b": b}), draw(a, np.random.default_rng(0).normal(size=(10_000, len(a))))
+        a = np.repeat([1, 1, 0, 0], sizes)
+        b = np.repeat([0, 1, 0, 1], sizes)
+        design = Factorial({"a": a, "b": b})
+        studies = draw(a, np.random.default_rng(0).normal(size=(10_000, len(a))))
         tests = {"Welch": design.welch_test, "plain": design.test, "ART": design.art_test}
         rates = {label: np.mean([test("b", y)["p"] <= 0.05 for y in studies]) for label, test in tests.items()}
         print(f"{name}: " + ", ".join(f"{label} {rate:.1%}" for label, rate in rates.items()))

@@ -11,7 +11,7 @@ from vplab_analysis.scores.cells import Key
 from vplab_analysis.scores.details import count_by_level
 from vplab_analysis.scores.wide import Row
 from vplab_analysis.statistics.bias import fit_bias, p_more
-from vplab_analysis.statistics.weibull import fit_weibull
+from vplab_analysis.statistics.weibull import fit_weibull, p_correct
 
 _POINTS = 12
 _CURVE_POINTS = 40
@@ -32,27 +32,39 @@ class Function(NamedTuple):
     curve_share: Array
 
 
-def _points(level: Array, hits: Array, trials: Array, most: int) -> tuple[Array, Array, Array]:
-    """Join neighbouring levels into at most so many points, of about equal weight."""
+def _points(level: Array, hits: Array, trials: Array, *, most: int) -> tuple[Array, Array, Array]:
+    """Join neighbouring levels into at most so many points of about equal weight: their level, share and trials."""
     if len(level) <= most:
         return level, hits / trials, trials
-    point = np.unique((most * (trials.cumsum() - trials / 2) / trials.sum()).astype(int), return_inverse=True)[1]
+    place = most * (trials.cumsum() - trials / 2) / trials.sum()
+    _, point = np.unique(place.astype(int), return_inverse=True)
     totals = np.bincount(point, trials).astype(float)
     return np.bincount(point, level * trials) / totals, np.bincount(point, hits) / totals, totals
 
 
-def _function(key: Key, group: str, when: str, rows: list[Row], lapse: float) -> Function:
-    level, hits, trials = count_by_level(
-        *(np.concatenate([row[name] for row in rows]) for name in ("level", "hits", "trials"))
-    )
-    points = _points(level, hits, trials, 2 * _POINTS if when == "all" else _POINTS)
-    if when == "all":
-        x = np.linspace(points[0][0], points[0][-1], 2 * _CURVE_POINTS)
-        y = p_more(x, fit_bias(level, hits, trials, lapse), lapse)
+def _function(rows: list[Row], *, key: Key, group: str, when: str, lapse: float) -> Function:
+    counts = [np.concatenate([row[name] for row in rows]) for name in ("level", "hits", "trials")]
+    level, hits, trials = count_by_level(*counts)
+    signed = when == "all"
+    point_level, share, point_trials = _points(level, hits, trials, most=2 * _POINTS if signed else _POINTS)
+    if signed:
+        bias = fit_bias(level, n_more=hits, n_total=trials, lapse=lapse)
+        curve_level = np.linspace(point_level[0], point_level[-1], 2 * _CURVE_POINTS)
+        curve_share = p_more(curve_level, bias, lapse)
     else:
-        x, fit = np.geomspace(points[0][0], points[0][-1], _CURVE_POINTS), fit_weibull(level, hits, trials, lapse)
-        y = 1 - lapse - (0.5 - lapse) * np.exp(-np.exp(np.minimum(fit.beta * np.log(x / fit.alpha), 6)))
-    return Function(key, group, when, *points, x, y)
+        fit = fit_weibull(level, n_correct=hits, n_total=trials, lapse=lapse)
+        curve_level = np.geomspace(point_level[0], point_level[-1], _CURVE_POINTS)
+        curve_share = p_correct(np.log(curve_level / fit.alpha), beta=fit.beta, lapse=lapse)
+    return Function(
+        key=key,
+        group=group,
+        when=when,
+        level=point_level,
+        share=share,
+        trials=point_trials,
+        curve_level=curve_level,
+        curve_share=curve_share,
+    )
 
 
 def functions(sample: Sample, keys: list[Key], lapse: float) -> Iterator[Function]:
@@ -64,4 +76,4 @@ def functions(sample: Sample, keys: list[Key], lapse: float) -> Iterator[Functio
                 pooled.setdefault((key, each.who["group"] or NO_GROUP, row.get("when", "all")), []).append(row)
     for (key, group, when), rows in pooled.items():
         if len(np.unique(np.abs(np.concatenate([row["level"] for row in rows])))) > 1:
-            yield _function(key, group, when, rows, lapse)
+            yield _function(rows, key=key, group=group, when=when, lapse=lapse)

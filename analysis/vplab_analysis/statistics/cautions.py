@@ -14,6 +14,11 @@ from vplab_analysis.statistics.values import varies
 
 _ALPHA = 0.05
 _SPREAD_RATIO = 2.5
+_SIZE_RATIO = 1.5
+_LEAST_SKEWNESS = 0.8
+_SUMMARY_ROWS = "Rows that have {words} in '{column}' were taken as data. If they sum up the others, remove them."
+_ART_MISLEADS = "ART finds effects that are not there when {causes}, as here. Trust no effect that ART alone finds."
+_UNEQUAL_CELLS = "The cells differ in both size and spread, so the plain ANOVA's p may be too small or too large."
 
 
 def label_cautions(labels: pd.Series) -> list[str]:
@@ -21,7 +26,7 @@ def label_cautions(labels: pd.Series) -> list[str]:
     return [
         f"'{level}' was taken as a level of '{labels.name}', in {count} rows. If it marks a missing value, remove them."
         for level, count in labels.value_counts(sort=False).items()
-        if level.casefold() in MISSING_WORDS - {"none"}
+        if str(level).casefold() in MISSING_WORDS - {"none"}
     ]
 
 
@@ -31,10 +36,7 @@ def summary_cautions(data: pd.DataFrame) -> list[str]:
     for name, column in data.select_dtypes(exclude="number").items():
         marked = column[[isinstance(cell, str) and plain_name(cell) in SUMMARY_WORDS for cell in column]]
         if 0 < len(marked) < column.nunique():
-            cautions.append(
-                f"Rows that have {listed(marked.unique())} in '{name}' were taken as data. If they sum up the others, "
-                "remove them."
-            )
+            cautions.append(_SUMMARY_ROWS.format(words=listed(marked.unique()), column=name))
     return cautions
 
 
@@ -44,8 +46,9 @@ def row_cautions(data: pd.DataFrame, remedy: str) -> list[str]:
     for name, column in data.items():
         if plain_name(str(name)) in ID_NAMES and column.dropna().duplicated().any():
             cautions.append(
-                f"Each of the {len(data)} rows was taken as another person, but '{name}' has {column.nunique()} "
-                f"values. Unless the IDs restart in each group, {remedy.format(id=name)}."
+                f"Each of the {len(data)} rows was taken as another person, "
+                f"but '{name}' has {column.nunique()} values. "
+                f"Unless the IDs restart in each group, {remedy.format(id=name)}."
             )
     return cautions
 
@@ -64,32 +67,29 @@ def art_cautions(design: Factorial, y: Array) -> list[str]:
     """Say where aligning lets one factor's effect pass for another's."""
     if len(design.terms) == 1:
         return []
-    sizes, skewness, causes = [len(cell) for cell in design.cells(y)], _skewness(design, y), []
+    causes = []
+    sizes = [len(cell) for cell in design.cells(y)]
     if min(sizes) < max(sizes):
         causes.append(f"the cells are unequal ({min(sizes)} to {max(sizes)} values)")
-    if abs(skewness) > max(0.8, 2 * math.sqrt(6 / len(y))):  # twice its standard error in normal data
+    skewness = _skewness(design, y)
+    if abs(skewness) > max(_LEAST_SKEWNESS, 2 * math.sqrt(6 / len(y))):  # twice its standard error in normal data
         causes.append(f"the data are skewed (skewness {skewness:.1f})")
-    if not causes:
-        return []
-    return [
-        f"ART finds effects that are not there when {' or '.join(causes)}, as here. "
-        "Trust no effect that ART alone finds."
-    ]
+    return [_ART_MISLEADS.format(causes=" or ".join(causes))] if causes else []
 
 
 def anova_cautions(design: Factorial, y: Array) -> list[str]:
     """Say where the plain ANOVA's p may be too small."""
-    cautions, sizes = [], [len(cell) for cell in design.cells(y)]
-    if max(sizes) > 1.5 * min(sizes) and _unequal_spreads(design, y):
-        cautions.append(
-            "The cells differ in both size and spread, so the plain ANOVA's p may be too small or too large."
-        )
+    cautions = []
+    sizes = [len(cell) for cell in design.cells(y)]
+    if max(sizes) > _SIZE_RATIO * min(sizes) and _unequal_spreads(design, y):
+        cautions.append(_UNEQUAL_CELLS)
     for name in design.terms:
-        row, epsilon = design.test(name, y), design.sphericity(name, y)
+        row = design.test(name, y)
+        epsilon = design.sphericity(name, y)
         corrected = special.fdtrc(epsilon * row["df"], epsilon * row["df_res"], row["F"])
         if row["p"] <= _ALPHA < corrected:
             cautions.append(
-                f"The effect of {name} rests on sphericity. With Greenhouse and Geisser's correction (epsilon = "
-                f"{epsilon:.2f}), p = {corrected:.3f}."
+                f"The effect of {name} rests on sphericity. "
+                f"With Greenhouse and Geisser's correction (epsilon = {epsilon:.2f}), p = {corrected:.3f}."
             )
     return cautions

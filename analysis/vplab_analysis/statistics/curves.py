@@ -45,7 +45,7 @@ class Curve(NamedTuple):
 
 
 def threshold_at(trial: Array | float, start: float, asymptote: float, half_time_trials: float) -> Array:
-    """Return the threshold on trials that are counted from 1."""
+    """Return the threshold on trials that are counted from 1, in the unit of `start` and `asymptote`."""
     return np.asarray(asymptote + (start - asymptote) * np.exp2((1 - trial) / half_time_trials))
 
 
@@ -53,7 +53,9 @@ class _Likelihood:
     """Of the logarithms of the start, the asymptote, the half-time and the shape."""
 
     def __init__(self, trial: Array, level: Array, correct: NDArray[np.bool_]) -> None:
-        self._elapsed, self._log_level, self._correct = (trial - 1) * math.log(2), np.log(level), correct
+        self._elapsed = (trial - 1) * math.log(2)
+        self._log_level = np.log(level)
+        self._correct = correct
 
     def cost(self, point: Array) -> tuple[float, Array]:
         """Return minus the log likelihood, and its gradient."""
@@ -63,7 +65,8 @@ class _Likelihood:
         exponent = np.minimum(shape * (self._log_level - np.log(threshold)), 6)
         rate = _RATE_AT_THRESHOLD * np.exp(exponent)
         missed = (0.5 - LAPSE) * np.exp(-rate)
-        signed = self._correct - (LAPSE + missed)  # the probability of what happened, negative for an error
+        error = LAPSE + missed
+        signed = np.where(self._correct, 1 - error, -error)  # the probability of what happened, negative for an error
         by_exponent = missed * rate / signed
         by_threshold = -shape * by_exponent / threshold
         by_start = by_threshold @ left
@@ -73,28 +76,69 @@ class _Likelihood:
 
     def constant_cost(self, point: Array) -> tuple[float, Array]:
         """Return the same for one threshold and the shape."""
-        cost, gradient = self.cost(np.array([point[0], point[0], 0, point[1]]))
+        log_threshold, log_shape = point
+        cost, gradient = self.cost(np.array([log_threshold, log_threshold, 0, log_shape]))
         return cost, np.array([gradient[0] + gradient[1], gradient[3]])
 
 
+class _Bounds(NamedTuple):
+    """The least and the most of each parameter's logarithm."""
+
+    start: tuple[float, float]
+    asymptote: tuple[float, float]
+    half_time: tuple[float, float]
+    shape: tuple[float, float]
+
+    @classmethod
+    def of(cls, level: Array, last_trial: float) -> "_Bounds":
+        """Return those of TEfits."""
+        thresholds = math.log(level.min() / 10), math.log(2 * level.max())
+        half_times = math.log(_SHORTEST_HALF_TIME), math.log((last_trial - 1) / 2)
+        return cls(start=thresholds, asymptote=thresholds, half_time=half_times, shape=tuple(np.log(_SHAPES)))
+
+
+def _fit_changing(likelihood: _Likelihood, bounds: _Bounds, constant: Array) -> tuple[optimize.OptimizeResult, bool]:
+    """Return the best curve from a constant threshold's fit, and whether an extreme half-time fits about as well.
+
+    The likelihood can have several peaks along the half-time, so that is first held at each of a few values.
+    """
+
+    def fit(point: Array, within: _Bounds, tolerance: float) -> optimize.OptimizeResult:
+        return optimize.minimize(likelihood.cost, point, jac=True, bounds=within, options={"ftol": tolerance})
+
+    threshold, shape = constant
+    profile = []
+    for half_time in np.linspace(*bounds.half_time, 4):
+        held = bounds._replace(half_time=(half_time, half_time))
+        profile.append(fit(np.array([threshold, threshold, half_time, shape]), held, tolerance=1e-6))
+    best_held = min(profile, key=lambda found: found.fun).x
+    # A short half-time hardly tells where to start, so the highest start is tried too.
+    sudden_fall = np.array([bounds.start[1], threshold, bounds.half_time[0], shape])
+    best = min((fit(point, bounds, tolerance=1e-11) for point in (best_held, sudden_fall)), key=lambda found: found.fun)
+    return best, bool(min(profile[0].fun, profile[-1].fun) - best.fun < _CLEARLY_WORSE)
+
+
 def fit_curve(trial: Array, level: Array, correct: NDArray[np.bool_]) -> Curve | None:
-    """Fit trials with levels above 0. There is no curve from too few trials, one level, or answers all alike."""
+    """Fit one person's learning curve. There is none from too few trials, one level, or answers all alike.
+
+    Parameters
+    ----------
+    trial : (trials,)
+        Each trial's number, counted from 1. There may be gaps.
+    level : (trials,)
+        Above 0, in the unit that the thresholds are to have.
+    correct : (trials,)
+        Whether the answer was right.
+    """
     if len(trial) < FEWEST_TRIALS or np.ptp(level) == 0 or correct.all() or not correct.any():
         return None
-    likelihood, last = _Likelihood(trial, level, correct), trial.max()
-    levels, shapes = (math.log(level.min() / 10), math.log(2 * level.max())), tuple(np.log(_SHAPES))
-    times = math.log(_SHORTEST_HALF_TIME), math.log((last - 1) / 2)
-
-    def fit(point: Array, half_times: tuple[float, float], tolerance: float) -> optimize.OptimizeResult:
-        bounds = levels, levels, half_times, shapes
-        return optimize.minimize(likelihood.cost, point, jac=True, bounds=bounds, options={"ftol": tolerance})
-
+    last = trial.max()
+    likelihood = _Likelihood(trial, level, correct)
+    bounds = _Bounds.of(level, last)
     first_guess = [np.log(level).mean(), math.log(2)]
-    flat = optimize.minimize(likelihood.constant_cost, first_guess, jac=True, bounds=(levels, shapes))
-    # The likelihood can have several peaks along the half-time, and a short one hardly tells where to start.
-    profile = [fit(np.array([flat.x[0], flat.x[0], t, flat.x[1]]), (t, t), 1e-6) for t in np.linspace(*times, 4)]
-    points = [min(profile, key=lambda found: found.fun).x, np.array([levels[1], flat.x[0], times[0], flat.x[1]])]
-    best = min((fit(point, times, 1e-11) for point in points), key=lambda found: found.fun)
+    flat = optimize.minimize(likelihood.constant_cost, first_guess, jac=True, bounds=(bounds.start, bounds.shape))
+    best, half_time_is_weak = _fit_changing(likelihood, bounds, flat.x)
+    lowest, highest = bounds.start
     start, asymptote, half_time, shape = np.exp(best.x).tolist()
     fifths = np.array_split(np.log(threshold_at(np.arange(1, last + 1), start, asymptote, half_time)), 5)
     return Curve(
@@ -106,6 +150,6 @@ def fit_curve(trial: Array, level: Array, correct: NDArray[np.bool_]) -> Curve |
         late=math.exp(fifths[-1].mean()),
         n_trials=int(last),
         p_change=float(special.chdtrc(3, max(2 * (flat.fun - best.fun), 0))),
-        half_time_is_weak=bool(min(profile[0].fun, profile[-1].fun) - best.fun < _CLEARLY_WORSE),
-        at_bound=not all(levels[0] + _AT_BOUND < value < levels[1] - _AT_BOUND for value in best.x[:2]),
+        half_time_is_weak=half_time_is_weak,
+        at_bound=not all(lowest + _AT_BOUND < value < highest - _AT_BOUND for value in best.x[:2]),
     )

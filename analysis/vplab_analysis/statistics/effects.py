@@ -1,17 +1,20 @@
-"""Hedges' g, and the parametric tests of the network study."""
+"""Hedges' g, Student's t, Pearson's r, Holm's correction and a regression's band."""
 
 import functools
 import math
 import warnings
 from dataclasses import dataclass, field
+from typing import Literal, cast, get_args
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import optimize, special, stats
 from vplab_core.arrays import Array
 from vplab_core.errors import UserError, choose
 
 from vplab_analysis.statistics.values import varies
+
+_Alternative = Literal["two-sided", "greater", "less"]
 
 
 @dataclass(frozen=True)
@@ -47,18 +50,29 @@ def _noncentrality(t: float, df: int, tail: float) -> float:
     return float(optimize.brentq(excess, -reach, reach))
 
 
+def mean_difference(first: Array, second: Array | None) -> float:
+    """Return the first mean, less the second if there is one."""
+    return float(first.mean() if second is None else first.mean() - second.mean())
+
+
 def hedges_g(first: Array, second: Array | None = None) -> Effect:
-    """Return g for a mean against 0, or for the first mean minus the second over their pooled SD."""
+    """Return g for a mean against 0, or for the first mean minus the second over their pooled SD.
+
+    Parameters
+    ----------
+    first, second : (people,)
+        Finite values in any one unit. The groups may differ in size.
+    """
     groups = [first] if second is None else [first, second]
-    df = sum(len(x) - 1 for x in groups)
+    df = sum(len(group) - 1 for group in groups)
     if df < 2 or not all(map(len, groups)) or not varies(*groups):
-        return Effect(math.nan, math.nan, math.nan, math.nan)
-    sd = math.sqrt(sum(((x - x.mean()) ** 2).sum() for x in groups) / df)
-    d = float(first.mean() - (0 if second is None else second.mean())) / sd
-    per_t = math.sqrt(sum(1 / len(x) for x in groups))
-    exact = math.exp(math.lgamma(df / 2) - math.lgamma((df - 1) / 2)) / math.sqrt(df / 2)
-    low, high = (exact * per_t * _noncentrality(d / per_t, df, tail) for tail in (0.975, 0.025))
-    return Effect(d * (1 - 3 / (4 * df - 1)), d * exact, low, high)
+        return Effect(g=math.nan, g_exact=math.nan, low=math.nan, high=math.nan)
+    sd = math.sqrt(sum(((group - group.mean()) ** 2).sum() for group in groups) / df)
+    cohens_d = mean_difference(first, second) / sd
+    d_per_t = math.sqrt(sum(1 / len(group) for group in groups))
+    exact_factor = math.exp(math.lgamma(df / 2) - math.lgamma((df - 1) / 2)) / math.sqrt(df / 2)
+    low, high = (exact_factor * d_per_t * _noncentrality(cohens_d / d_per_t, df, tail) for tail in (0.975, 0.025))
+    return Effect(g=cohens_d * (1 - 3 / (4 * df - 1)), g_exact=cohens_d * exact_factor, low=low, high=high)
 
 
 @dataclass(frozen=True)
@@ -73,22 +87,27 @@ class TTest:
 
 
 def t_test(first: Array, second: Array | None = None, alternative: str = "two-sided") -> TTest:
-    """Test a mean against 0, or two means against each other with a pooled variance."""
-    from scipy import stats  # slow to load, and a report of people needs none of it
+    """Test a mean against 0, or two means against each other with a pooled variance.
 
+    Parameters
+    ----------
+    first, second : (people,)
+        Finite values in any one unit, at least two in each.
+    alternative
+        `two-sided`, or that the first mean is `greater` or `less`.
+    """
     groups = [first] if second is None else [first, second]
-    choose("alternative", alternative, ("two-sided", "greater", "less"))
+    side = cast(_Alternative, choose("alternative", alternative, get_args(_Alternative)))
     if min(map(len, groups)) < 2:
         raise UserError("A t-test needs at least two values in each group.")
     if not varies(*groups):
         raise UserError("The values do not vary, so t is undefined.")
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # if one group does not vary
         if second is None:
-            found = stats.ttest_1samp(first, 0, alternative=alternative)
+            found = stats.ttest_1samp(first, 0, alternative=side)
         else:
-            found = stats.ttest_ind(first, second, alternative=alternative)
-    estimate = float(first.mean() - (0 if second is None else second.mean()))
-    return TTest(estimate, float(found.statistic), int(found.df), float(found.pvalue))
+            found = stats.ttest_ind(first, second, alternative=side)
+    return TTest(mean_difference(first, second), t=float(found.statistic), df=int(found.df), p=float(found.pvalue))
 
 
 @dataclass(frozen=True)
@@ -102,15 +121,15 @@ class Correlation:
 
 
 def correlation(x: Array, y: Array) -> Correlation:
-    """Correlate two sets of values."""
+    """Correlate two arrays of shape (people,). The p is that of Student's t on n − 2 degrees of freedom."""
     if len(x) < 3 or not (varies(x) and varies(y)):
         raise UserError("A correlation needs three pairs or more, and values that vary on both sides.")
     r = float(np.corrcoef(x, y)[0, 1])
-    return Correlation(r, len(x), float(special.betainc((len(x) - 2) / 2, 0.5, 1 - r**2)))
+    return Correlation(r=r, n=len(x), p=float(special.betainc((len(x) - 2) / 2, 0.5, 1 - r**2)))
 
 
-def holm(p_values: "pd.Series | list[float]") -> Array:
-    """Return Holm-adjusted p-values. NaN stays NaN, and does not count as a test."""
+def holm(p_values: ArrayLike) -> Array:
+    """Adjust a family's p-values by Holm (1979), and keep their order. NaN stays NaN, and does not count as a test."""
     adjusted = np.array(p_values, dtype=np.float64)
     order = np.argsort(adjusted)[: np.isfinite(adjusted).sum()]
     adjusted[order] = np.maximum.accumulate(adjusted[order] * np.arange(len(order), 0, -1)).clip(max=1)
@@ -120,11 +139,17 @@ def holm(p_values: "pd.Series | list[float]") -> Array:
 def regression_band(x: Array, y: Array) -> tuple[Array, Array, Array]:
     """Fit a straight line by least squares, with the 95% confidence band of its mean.
 
+    Parameters
+    ----------
+    x, y : (points,)
+        At least three.
+
     Returns
     -------
-    places, fitted, margin
+    places, fitted, margin : (30,)
         At 30 places over the range of `x`, the line's value and half the band's width.
     """
-    line, places = stats.linregress(x, y), np.linspace(x.min(), x.max(), 30)
+    line = stats.linregress(x, y)
+    places = np.linspace(x.min(), x.max(), 30)
     standard_error = line.stderr * np.sqrt(x.var() + (places - x.mean()) ** 2)
     return places, line.intercept + line.slope * places, stats.t.ppf(0.975, len(x) - 2) * standard_error

@@ -36,23 +36,31 @@ class Estimate(NamedTuple):
 
 
 def of_mean(values: Array) -> Estimate:
-    """Estimate the mean of the values that are defined."""
+    """Estimate the mean of an array of shape (people,), from the values that are finite."""
     values = values[np.isfinite(values)]
     if not varies(values, tolerance=1e-9):
         return Estimate(values, float(values.mean()) if len(values) else math.nan)
-    mean, df = float(values.mean()), len(values) - 1
+    mean = float(values.mean())
+    df = len(values) - 1
     error = float(values.std(ddof=1)) / math.sqrt(len(values))
     reach = float(special.stdtrit(df, 0.975)) * error
-    return Estimate(
-        values, mean, mean - reach, mean + reach, mean / error, 2 * float(special.stdtr(df, -abs(mean / error)))
-    )
+    t = mean / error
+    p = 2 * float(special.stdtr(df, -abs(t)))
+    return Estimate(values, value=mean, low=mean - reach, high=mean + reach, t=t, p=p)
 
 
 def of_means(function: Callable[[Array], float], rows: Array) -> Estimate:
-    """Estimate a function of the column means of (people, scores), by the delta method.
+    """Estimate a function of the column means, by the delta method.
 
     Each person's value is the estimate plus their linearised share of its error. So the values have the estimate as
     their mean and its standard error as theirs, and any test of means can compare groups.
+
+    Parameters
+    ----------
+    function
+        Takes the means, of shape (scores,). It must be smooth near them.
+    rows : (people, scores)
+        With no gaps.
     """
     means = rows.mean(axis=0)
     steps = np.eye(len(means)) * _STEP

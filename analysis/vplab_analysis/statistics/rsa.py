@@ -11,21 +11,36 @@ from vplab_core.errors import UserError
 from vplab_analysis.statistics.values import varies
 
 _MOST_GROUPS = 8
+_TIE = 1e-10
 
 
 def distances_between(means: Array) -> Array:
-    """Return the matrix of absolute differences between group means."""
+    """Return the (groups, groups) matrix of absolute differences between group means."""
     return np.abs(means[:, None] - means)
+
+
+def _share_as_high(null: Array, observed: Array) -> Array:
+    """Return the share of the relabellings, along the last axis of `null`, that reach each checkpoint's r."""
+    return np.where(np.isnan(observed), np.nan, (null >= observed[:, None] - _TIE).mean(axis=-1))
 
 
 def compare_geometries(human: Array, networks: Mapping[object, Array]) -> pd.DataFrame:
     """Correlate the absolute differences between group means, over the distinct pairs of groups, at each checkpoint.
 
-    `p_exact` is Mantel's one-sided p over all relabellings of the groups. `p_max` counts the relabellings whose
-    best checkpoint is as good, and so allows for picking the best. Where the differences do not vary, all is NaN.
+    Parameters
+    ----------
+    human : (groups,)
+        People's mean in each group.
+    networks
+        The networks' means in the same order, by checkpoint.
 
-    `r_all_cells` correlates the whole matrices, as Manenti et al. (2023) seem to have. Both diagonals are zero whatever
-    the data, which inflates it, and each pair counts twice. So it has no test.
+    Returns
+    -------
+    DataFrame
+        A row for each checkpoint, which is NaN where the differences do not vary. `p_exact` is Mantel's one-sided p
+        over all relabellings of the groups. `p_max` counts the relabellings whose best checkpoint is as good, and so
+        allows for picking the best. `r_all_cells` correlates the whole matrices, as Manenti et al. (2023) seem to have.
+        It has no test, for each pair counts twice, and it is inflated by diagonals that are zero whatever the data.
     """
     if not 3 <= len(human) <= _MOST_GROUPS:
         raise UserError(f"The exact RSA takes 3 to {_MOST_GROUPS} groups, and there are {len(human)}.")
@@ -41,14 +56,14 @@ def compare_geometries(human: Array, networks: Mapping[object, Array]) -> pd.Dat
             covariances = (people - people[0].mean()) @ (distances - distances.mean()) / len(first)
             null[step] = covariances / (people[0].std() * distances.std())
             all_cells[step] = np.corrcoef(distances_between(human).ravel(), matrix.ravel())[0, 1]
-    r, best = null[:, 0], np.fmax.reduce(null, axis=0)
-    p_exact, p_max = (np.where(np.isnan(r), np.nan, (x >= r[:, None] - 1e-10).mean(-1)) for x in (null, best))
+    observed = null[:, 0]
+    best_of_checkpoints = np.fmax.reduce(null, axis=0)
     return pd.DataFrame(
         {
             "step": list(networks),
-            "r": r,
-            "p_exact": p_exact,
-            "p_max": p_max,
+            "r": observed,
+            "p_exact": _share_as_high(null, observed),
+            "p_max": _share_as_high(best_of_checkpoints, observed),
             "n_arrangements": len(orders),
             "r_all_cells": all_cells,
         }

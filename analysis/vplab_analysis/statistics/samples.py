@@ -21,10 +21,12 @@ def samples_of(data: pd.DataFrame, value: str, group: str | None, paired: str | 
     """Return a column, its two groups in the order of their names, or each person's difference between those."""
     if paired and not group:
         raise UserError("A paired test compares two conditions. Name their column with --group.")
-    if len({value, group, paired} - {None}) < 1 + bool(group) + bool(paired):
+    columns = [value, *filter(None, [group, paired])]
+    if len(set(columns)) < len(columns):
         raise UserError("The value, the group and the ID must be different columns. Use each once.")
     remedy = "pair them with --paired {id}, or average their rows" if group else "give each person one row"
-    table, cautions = model_table(data, Formula(value, [group] if group else [], paired, within=[]), remedy)
+    formula = Formula(response=value, factors=[group] if group else [], subject=paired, within=[])
+    table, cautions = model_table(data, formula, if_ids_recur=remedy)
     if group is None:
         return Samples(table[value].to_numpy(float), None, cautions)
     if len(names := sorted(set(table[group]))) != 2:

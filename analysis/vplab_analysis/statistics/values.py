@@ -20,7 +20,8 @@ def finite(values: ArrayLike, name: str = "the values", *, gaps: bool = False) -
         array = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise UserError(f"Not all of {name} are numbers ({error}). Correct them.") from None
-    if array.ndim != 1 or not (np.isfinite(array) | (gaps & np.isnan(array))).all():
+    refused = np.isinf(array) if gaps else ~np.isfinite(array)
+    if array.ndim != 1 or refused.any():
         raise UserError(f"Some of {name} are missing or infinite. Remove those rows first.")
     return array
 
@@ -48,4 +49,4 @@ def labels(data: pd.DataFrame, name: str) -> NDArray[np.str_]:
 
 def varies(*groups: Array, tolerance: float = 1e-12) -> bool:
     """Tell whether any sample has a spread beyond rounding error."""
-    return any(len(x) > 1 and np.ptp(x) > tolerance * np.abs(x).max() for x in groups)
+    return any(len(group) > 1 and np.ptp(group) > tolerance * np.abs(group).max() for group in groups)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, special
@@ -11,6 +12,8 @@ from vplab_core.errors import UserError
 
 _FREE_LAPSE = (0.0, 0.06)
 _BETTER = 1e-6  # in log likelihood
+_MOST_EXPONENT = 6  # beyond it the curve is at its top, to the last digit
+_FIRST_SLOPES = (1.0, 3.0, 10.0)  # the likelihood can have a shallow peak and a steep one
 
 
 @dataclass(frozen=True)
@@ -33,68 +36,112 @@ class Weibull:
     cautions: list[str] = field(default_factory=list)
 
 
-def _log_likelihood(p: Array | float, right: Array, wrong: Array) -> Array:
-    return np.asarray(special.xlogy(right, p) + special.xlogy(wrong, np.maximum(1 - p, 1e-300)))
+def p_correct(log_ratio: Array, *, beta: float, lapse: float) -> Array:
+    """Return the probability of a right answer, where `log_ratio` is ln(level/α)."""
+    return np.asarray(1 - lapse - (0.5 - lapse) * np.exp(-np.exp(np.minimum(beta * log_ratio, _MOST_EXPONENT))))
 
 
-def _best_limit(right: Array, wrong: Array, lapse: float) -> tuple[float, str]:
-    """Return the best likelihood among the curves that a Weibull only approaches: flat lines and steps."""
-    total, top = right + wrong, 1 - lapse
-    level = float(np.clip(right.sum() / total.sum(), 0.5, top))
-    flat = float(_log_likelihood(level, right, wrong).sum())
-    low, high = _log_likelihood(0.5, right, wrong), _log_likelihood(top, right, wrong)
-    # A step may pass through one level at any height.
-    before, after = np.append(0, low.cumsum()[:-1]), np.append(high[::-1].cumsum()[-2::-1], 0)
-    step = float((before + _log_likelihood(np.clip(right / total, 0.5, top), right, wrong) + after).max())
+class _Counts(NamedTuple):
+    """The answers at each distinct level, from the lowest level up."""
+
+    log_level: Array
+    right: Array
+    wrong: Array
+
+    def log_likelihoods(self, p: Array | float) -> Array:
+        """Return each level's log likelihood, if `p` is its probability of a right answer."""
+        return np.asarray(special.xlogy(self.right, p) + special.xlogy(self.wrong, np.maximum(1 - p, 1e-300)))
+
+    def cost(self, point: Array) -> tuple[float, Array]:
+        """Return minus the log likelihood of (ln α, ln β, lapse), and its gradient."""
+        log_alpha, log_beta, lapse = point
+        beta = math.exp(log_beta)
+        exponent = np.minimum(beta * (self.log_level - log_alpha), _MOST_EXPONENT)
+        missed = np.exp(-np.exp(exponent))
+        error = lapse + (0.5 - lapse) * missed
+        by_p = self.right / (1 - error) - self.wrong / error
+        by_exponent = by_p * (0.5 - lapse) * missed * np.exp(exponent)
+        gradient = [beta * by_exponent.sum(), -(by_exponent * exponent).sum(), (by_p * (1 - missed)).sum()]
+        return -float(self.right @ np.log1p(-error) + self.wrong @ np.log(error)), np.array(gradient)
+
+
+def _best_fit(counts: _Counts, lapse_bounds: tuple[float, float]) -> optimize.OptimizeResult:
+    """Minimise the cost from several slopes, each with the best threshold of a grid."""
+    lowest, highest = counts.log_level[[0, -1]]
+    log_alphas = np.linspace(lowest - 1, highest + 1, 40)
+    lapse = sum(lapse_bounds) / 2
+    bounds = (lowest - 30, highest + 30), (-5, 6), lapse_bounds
+    fits = []
+    for beta in _FIRST_SLOPES:
+        p = p_correct(counts.log_level - log_alphas[:, None], beta=beta, lapse=lapse)
+        start = log_alphas[counts.log_likelihoods(p).sum(axis=1).argmax()], math.log(beta), lapse
+        fit = optimize.minimize(counts.cost, start, jac=True, bounds=bounds, options={"ftol": 1e-14, "gtol": 1e-8})
+        fits.append(fit)
+    return min(fits, key=lambda fit: fit.fun)
+
+
+def _best_limit(counts: _Counts, lapse: float) -> tuple[float, str]:
+    """Return the best log likelihood, and its name, among the curves that a Weibull only approaches."""
+    total = counts.right + counts.wrong
+    ceiling = 1 - lapse
+    height = float(np.clip(counts.right.sum() / total.sum(), 0.5, ceiling))
+    flat = float(counts.log_likelihoods(height).sum())
+    # A step is at chance below one level and at ceiling above it, and passes through that level at any height.
+    below = np.append(0, counts.log_likelihoods(0.5).cumsum()[:-1])
+    above = np.append(counts.log_likelihoods(ceiling)[::-1].cumsum()[-2::-1], 0)
+    through = counts.log_likelihoods(np.clip(counts.right / total, 0.5, ceiling))
+    step = float((below + through + above).max())
     if step > flat + _BETTER:
         return step, "a step, which brackets the threshold"
-    return flat, "at ceiling" if level == top else "at chance" if level == 0.5 else "no rise with the level"
+    if height == ceiling:
+        return flat, "at ceiling"
+    if height == 0.5:
+        return flat, "at chance"
+    return flat, "no rise with the level"
 
 
-def fit_weibull(level: Array, n_correct: Array, n_total: Array, lapse: float | None = 0.02) -> Weibull:
-    """Fit counts by level. The sign of a level is ignored, as is level 0. With no `lapse` it is fitted, up to 0.06."""
+def _check(n_correct: Array, n_total: Array, lapse: float | None) -> None:
     if lapse is not None and not 0 <= lapse < 0.5:
         raise UserError(f"The lapse rate is {lapse}. Give a proportion from 0 to below 0.5.")
     if (n_correct < 0).any() or (n_correct > n_total).any() or (n_correct % 1).any() or (n_total % 1).any():
         raise UserError("n_correct and n_total must be counts, with n_correct at most n_total. Check those columns.")
+
+
+def fit_weibull(level: Array, n_correct: Array, n_total: Array, lapse: float | None = 0.02) -> Weibull:
+    """Fit the Weibull function of a choice between two answers.
+
+    Parameters
+    ----------
+    level : (rows,)
+        Linear, in the unit that the threshold is to have. It may recur. Its sign is ignored, as is level 0.
+    n_correct, n_total : (rows,)
+        The right answers in each row, and all answers.
+    lapse
+        The share of errors at the highest levels. With None it is fitted, up to 0.06.
+    """
+    _check(n_correct, n_total, lapse)
     used = (level != 0) & (n_total > 0)
     levels, index = np.unique(np.abs(level[used]), return_inverse=True)
     limits.check_count("Levels", len(levels), limits.SESSION_TRIALS, "Bin them.")
     if len(levels) < 2:
-        return Weibull(False, "fewer than two levels")
-    right, wrong = (np.bincount(index, counts[used]).astype(np.float64) for counts in (n_correct, n_total - n_correct))
-    x, (least, most) = np.log(levels), _FREE_LAPSE if lapse is None else (lapse, lapse)
-
-    def cost(point: Array) -> tuple[float, Array]:
-        beta, rate = math.exp(point[1]), point[2]
-        exponent = np.minimum(beta * (x - point[0]), 6)
-        missed = np.exp(-np.exp(exponent))
-        error = rate + (0.5 - rate) * missed
-        by_p = right / (1 - error) - wrong / error
-        by_exponent = by_p * (0.5 - rate) * missed * np.exp(exponent)
-        gradient = [beta * by_exponent.sum(), -(by_exponent * exponent).sum(), (by_p * (1 - missed)).sum()]
-        return -float(right @ np.log1p(-error) + wrong @ np.log(error)), np.array(gradient)
-
-    fits = []
-    centres, middle = np.linspace(x[0] - 1, x[-1] + 1, 40), (least + most) / 2
-    for beta in (1.0, 3.0, 10.0):  # the likelihood can have a shallow peak and a steep one
-        p = 1 - middle - (0.5 - middle) * np.exp(-np.exp(np.minimum(beta * (x - centres[:, None]), 6)))
-        start = centres[_log_likelihood(p, right, wrong).sum(1).argmax()], math.log(beta), middle
-        bounds = (x[0] - 30, x[-1] + 30), (-5, 6), (least, most)
-        fits.append(optimize.minimize(cost, start, jac=True, bounds=bounds, options={"ftol": 1e-14, "gtol": 1e-8}))
-    best = min(fits, key=lambda fit: fit.fun)
-    alpha, beta, rate = math.exp(best.x[0]), math.exp(best.x[1]), float(best.x[2])
-    limit, reason = _best_limit(right, wrong, rate)
+        return Weibull(identifiable=False, reason="fewer than two levels")
+    right = np.bincount(index, n_correct[used]).astype(np.float64)
+    wrong = np.bincount(index, (n_total - n_correct)[used]).astype(np.float64)
+    counts = _Counts(np.log(levels), right, wrong)
+    best = _best_fit(counts, _FREE_LAPSE if lapse is None else (lapse, lapse))
+    alpha, beta = map(math.exp, best.x[:2])
+    lapse = float(best.x[2])
+    limit, reason = _best_limit(counts, lapse)
     if -best.fun <= limit + _BETTER:
-        return Weibull(False, reason)
+        return Weibull(identifiable=False, reason=reason)
     return Weibull(
         identifiable=True,
         alpha=alpha,
         beta=beta,
-        lapse=rate,
-        criterion=1 - rate - (0.5 - rate) / math.e,
-        level_at_75=alpha * (-math.log(1 - 0.25 / (0.5 - rate))) ** (1 / beta) if rate < 0.25 else math.nan,
+        lapse=lapse,
+        criterion=1 - lapse - (0.5 - lapse) / math.e,
+        level_at_75=alpha * (-math.log(1 - 0.25 / (0.5 - lapse))) ** (1 / beta) if lapse < 0.25 else math.nan,
         log_likelihood=-float(best.fun),
-        deviance=2 * float(_log_likelihood(right / (right + wrong), right, wrong).sum() + best.fun),
+        deviance=2 * float(counts.log_likelihoods(right / (right + wrong)).sum() + best.fun),
         inside_range=bool(levels[0] <= alpha <= levels[-1]),
     )
