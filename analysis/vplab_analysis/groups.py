@@ -26,8 +26,9 @@ class Grouping:
         """Order the groups that are `present`."""
         known = [group.name for group in design.groups if group.name in set(present)]
         others = sorted(set(present) - set(known))
-        # Groups that the design lacks are apart from its own, so they may as well have the first colours.
-        return cls(design, known + others, [group.name for group in design.groups] + others if known else others)
+        if not known:  # the others are then apart from the design's own, and may as well have the first colours
+            return cls(design, names=others, order=others)
+        return cls(design, names=known + others, order=[group.name for group in design.groups] + others)
 
     def place(self, name: str) -> int:
         """Return a group's place in the study, which sets its colour."""
@@ -41,9 +42,11 @@ class Grouping:
     @property
     def levels(self) -> dict[str, dict[str, str]]:
         """The factor levels of each group that enters the ANOVA. Groups without factors are the levels of one."""
-        main = {g.name: dict(g.factors) or {"group": g.name} for g in self.design.main_groups if g.name in self.names}
+        main = [group for group in self.design.main_groups if group.name in self.names]
+        if main:
+            return {group.name: dict(group.factors) or {"group": group.name} for group in main}
         known = {group.name for group in self.design.groups}
-        return main or {name: {"group": name} for name in self.names if name not in known}
+        return {name: {"group": name} for name in self.names if name not in known}
 
     def factorial(self, sizes: Mapping[str, int]) -> Factorial:
         """Return the design for values that run through the groups of `levels`, with these numbers in each."""
@@ -57,8 +60,13 @@ class Grouping:
     @property
     def pairs(self) -> list[tuple[str, str]]:
         """The pairs of groups that differ in at most one factor."""
-        both = itertools.combinations(self.levels.items(), 2)
-        return [(a, b) for (a, one), (b, other) in both if sum(one[key] != other[key] for key in one) <= 1]
+        levels = self.levels
+        pairs = []
+        for first, second in itertools.combinations(levels, 2):
+            differing = [factor for factor, level in levels[first].items() if level != levels[second][factor]]
+            if len(differing) <= 1:
+                pairs.append((first, second))
+        return pairs
 
     @property
     def control_pairs(self) -> list[tuple[str, str]]:

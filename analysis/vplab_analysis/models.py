@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 from scipy import stats
 from vplab_core.errors import Damaged
 from vplab_core.storage.runs import Result
@@ -17,7 +16,7 @@ from vplab_course.groups import Group
 from vplab_course.stages import OUTLIER_THRESHOLD
 from vplab_participants.journals.records import Person
 
-from vplab_analysis.findings import Quantity, findings_of, main_findings
+from vplab_analysis.findings import Quantity, estimates_of, findings_of, main_findings
 from vplab_analysis.sample import Sample
 from vplab_analysis.scores.people import gather_people
 from vplab_analysis.scores.person import Scored, score_person
@@ -40,11 +39,13 @@ Answers = dict[Question, dict[str, Estimate]]
 
 
 def answers_of(sample: Sample) -> Answers:
-    """Return each task's improvement and index, by its first test after training or else by the end of training."""
+    """Return each task's improvement and index, by its main stage."""
+    if sample.included.empty:
+        return {}
     answers: Answers = {}
-    for finding in main_findings(findings_of(sample), sample) if len(sample.included) else ():
+    for finding in main_findings(findings_of(sample), sample):
         for quantity in (Quantity.IMPROVEMENT, Quantity.TRANSFER_INDEX, Quantity.SI):
-            if found := {each.group: each.estimate(quantity) for each in finding.groups if each.estimate(quantity).n}:
+            if found := estimates_of(finding.groups, quantity):
                 answers[Question(finding.task, finding.trained, quantity)] = found
     return answers
 
@@ -118,7 +119,8 @@ def variants_of(
 
 def transfer_questions(answers: Sequence[Answers]) -> Iterator[Question]:
     """Yield one question on each untrained task that all have: its index if there is one, and else its improvement."""
-    shared = [question for question in answers[0] if not question.trained and all(question in a for a in answers)]
+    untrained = [question for question in answers[0] if not question.trained]
+    shared = [question for question in untrained if all(question in each for each in answers)]
     for _, own in itertools.groupby(shared, lambda question: question.task):
         yield list(own)[-1]
 
@@ -140,9 +142,9 @@ def contrasts(first: Answers, second: Answers) -> list[Contrast]:
     for question in transfer_questions([first, second]):
         for group, one in first[question].items():
             other = second[question].get(group)
-            if other and not math.isnan(one.p + other.p):
+            if other and not math.isnan(one.p) and not math.isnan(other.p):
                 p = float(stats.ttest_ind(one.values, other.values, equal_var=False).pvalue)
-                found.append(Contrast(question, group, one, other, p))
+                found.append(Contrast(question, group, first=one, second=other, p_holm=p))  # adjusted below
     found.sort(key=lambda contrast: contrast.p_holm)
-    adjusted = holm(np.array([contrast.p_holm for contrast in found]))
+    adjusted = holm([contrast.p_holm for contrast in found])
     return [contrast._replace(p_holm=float(p)) for contrast, p in zip(found, adjusted, strict=True)]

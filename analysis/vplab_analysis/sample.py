@@ -53,7 +53,7 @@ class Sample:
             if keys := changed_keys(setup, design):
                 changed.setdefault(keys, []).append(setup.participant)
         grouping = Grouping.of(stored_design(setups, design), list(included["group"]))
-        return cls(source, people, everyone, included, grouping, changed)
+        return cls(source, people, everyone=everyone, included=included, grouping=grouping, changed=changed)
 
     def own(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return a table's rows of those who are included."""

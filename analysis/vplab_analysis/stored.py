@@ -20,8 +20,10 @@ def stored_design(setups: Sequence[Setup], today: Groups[Group]) -> Groups[Group
         return today
     groups = []
     for group in today.groups:
-        labels = {"name": group.name, "factors": group.factors, "control": group.control}
-        groups.append(designs[group.name].groups[0].model_copy(update=labels) if group.name in designs else group)
+        if group.name in designs:
+            labels = {"name": group.name, "factors": group.factors, "control": group.control}
+            group = designs[group.name].groups[0].model_copy(update=labels)
+        groups.append(group)
     for name in sorted(designs.keys() - {group.name for group in groups}):
         gone = designs[name].groups[0]
         fits = gone.factors.keys() == today.main_groups[0].factors.keys()

@@ -33,9 +33,8 @@ def test_improvements(tables, name, improvement):
 
 def test_a_pretest_of_two_tasks(tables):
     changes = tables("../cases/pretest.csv", "--column", "task=condition", "--trained", "trained")["changes"]
-    assert changes.groupby("task")["improvement"].mean().to_dict() == pytest.approx(
-        {"trained": 3 / 14, "untrained": 0.25}
-    )
+    improvement = changes.groupby("task")["improvement"].mean()
+    assert improvement.to_dict() == pytest.approx({"trained": 3 / 14, "untrained": 0.25})
     assert changes["transfer_index"].mean() == pytest.approx(7 / 6)
 
 
@@ -68,7 +67,8 @@ def test_statistics(shared, cli):
 
     assert "skewed" in run("art", "skew", "--formula", "y ~ a * b")["cautions"][0]
     (row,) = run("anova", "rows_per_cell", "--formula", "y ~ day + Error(id)")["anova"]
-    assert [row["df_res"], row["p"]] == pytest.approx([9, 0.17], abs=0.005)
+    assert row["df_res"] == 9
+    assert row["p"] == pytest.approx(0.17, abs=0.005)
     assert run("weibull", "log_levels", "--level-scale", "log10")["alpha"] == pytest.approx(1.6, abs=0.05)
     assert run("weibull", "log_levels")["cautions"]
 
@@ -80,7 +80,8 @@ def test_real_thresholds_give_their_means_by_day(tables, suffix):
 
 
 def test_real_staircases_are_near_their_published_thresholds(tables, shared):
-    name, published = "human/white2019_tilt_staircase.txt", pd.read_csv(shared / "human/white2019_published.csv")
+    name = "human/white2019_tilt_staircase.txt"
+    published = pd.read_csv(shared / "human/white2019_published.csv")
     first = tables(name, "--participant", "PB690", "--column", "condition=cueCond")["measures"].query("session == 1")
     # Condition 2 is published at 35°, beyond the largest tilt that was shown.
     want = published[["thresh_Uncued", "thresh_Cued", "thresh_SmallCue"]].iloc[0]

@@ -57,7 +57,8 @@ def test_rows_in_a_cell_are_averaged_first(run):
 def test_unequal_groups_equal_the_t_tests_of_sums_and_differences(error):
     data = repeated()
     wide = data.pivot(index=["group", "id"], columns="time", values="y")
-    sums, differences = wide.sum(axis=1), wide["t1"] - wide["t0"]
+    sums = wide.sum(axis=1)
+    differences = wide["t1"] - wide["t0"]
     mirrored = differences["a"], -differences["b"]  # the mean of the groups' means, against 0
     want = [
         scipy.stats.ttest_ind(*pair).pvalue
@@ -68,11 +69,8 @@ def test_unequal_groups_equal_the_t_tests_of_sums_and_differences(error):
 
 def test_a_slash_gives_each_term_its_own_error_and_sphericity_is_checked():
     index = pd.MultiIndex.from_product([range(8), list("uvw"), list("pq")], names=["id", "a", "b"])
-    data = (
-        pd.DataFrame({"y": np.random.default_rng(SEED).normal(size=48)}, index)
-        .reset_index()
-        .sample(frac=1, random_state=0)
-    )
+    data = pd.DataFrame({"y": np.random.default_rng(SEED).normal(size=48)}, index).reset_index()
+    data = data.sample(frac=1, random_state=0)
     want = pingouin.rm_anova(data, dv="y", within=["a", "b"], subject="id")
     got = stats.anova(data, "y ~ a * b + Error(id/(a*b))")
     assert got[["F", "df_res"]].to_numpy() == pytest.approx(want[["F", "ddof2"]].to_numpy())
@@ -89,7 +87,9 @@ def test_paired_tests_and_incomplete_people(run):
     want = scipy.stats.ttest_rel(*data[4:].pivot(index="time", columns="id", values="y").to_numpy())
     gappy = data.drop(index=0).assign(y=lambda table: table["y"].mask(table.index == 3))
     got = run(gappy, "ttest", "--value", "y", "--group", "time", "--paired", "id")
-    assert [got["t"], got["p"], got["n"]] == pytest.approx([want.statistic, want.pvalue, 9])
+    assert got["t"] == pytest.approx(want.statistic)
+    assert got["p"] == pytest.approx(want.pvalue)
+    assert got["n"] == 9
     assert got["cautions"][0].endswith("a0, a1.")
     assert run(gappy, "permutation", "--value", "y", "--group", "time", "--paired", "id")["n_arrangements"] == 2**9
     assert run(gappy, "anova", "--formula", "y ~ time + Error(id)")["anova"][0]["p"] == pytest.approx(want.pvalue)

@@ -7,36 +7,52 @@ import numpy as np
 import pytest
 from helpers import SEED, configure, settings_of
 from PIL import Image
-from vplab_analysis.scores.changes import changes_of, roles_in
+from vplab_analysis.scores.changes import changes_of, main_stage, roles_in
 from vplab_analysis.scores.measures import Measured
 
 from vplab import Study
 from vplab.presets import PRESETS
 
 
+def measured(stage, session, key, threshold):
+    task, condition = key if isinstance(key, tuple) else (key, "")
+    return Measured(
+        stage=stage,
+        session=session,
+        task=task,
+        condition=condition,
+        measure="threshold",
+        n_trials=60,
+        n_scored=60,
+        n_correct=48,
+        accuracy=0.8,
+        threshold=threshold,
+        percent_correct=79.4,
+        note="",
+        finished=True,
+        counted=True,
+    )
+
+
 def changes(preset, group, sessions):
     """Return the changes of a person whose sessions are (stage, {task or (task, condition): threshold})."""
     course = next(example.course for example in settings_of(preset).examples if example.group == group)
-    rows = [
-        Measured(
-            stage,
-            number,
-            *(key if isinstance(key, tuple) else (key, "")),
-            "threshold",
-            60,
-            60,
-            48,
-            0.8,
-            level,
-            79.4,
-            "",
-            True,
-            True,
-        )
-        for number, (stage, levels) in enumerate(sessions, 1)
-        for key, level in levels.items()
-    ]
-    return {(c.task, c.stage): c for c in changes_of(course.stages, roles_in(course), rows)}
+    rows = []
+    for number, (stage, thresholds) in enumerate(sessions, 1):
+        rows += [measured(stage, number, key, threshold) for key, threshold in thresholds.items()]
+    return {(change.task, change.stage): change for change in changes_of(course.stages, roles_in(course), rows)}
+
+
+@pytest.mark.parametrize(
+    ("stages", "main"),
+    [
+        (["training", "post", "retention"], "post"),
+        (["training", "middle", "more-training", "post"], "middle"),
+        (["training", "more-training"], "more-training"),
+    ],
+)
+def test_the_main_stage_is_the_first_test_or_else_the_last_training(stages, main):
+    assert main_stage(stages, training={"training", "more-training"}) == main
 
 
 def test_with_a_pretest_transfer_is_a_ratio_of_improvements():
@@ -47,26 +63,21 @@ def test_with_a_pretest_transfer_is_a_ratio_of_improvements():
         ("post", {"offset": 5, "offset-turned": 18}),
     ]
     found = changes("vernier", "trained", sessions)
-    assert found["offset", "training"][3:8] == (
-        True,
-        "threshold",
-        pytest.approx(10),
-        pytest.approx(6),
-        pytest.approx(0.4),
-    )
+    trained = found["offset", "training"]
+    assert trained.trained
+    assert trained.measure == "threshold"
+    assert trained.before == pytest.approx(10)
+    assert trained.after == pytest.approx(6)
+    assert trained.improvement == pytest.approx(0.4)
     turned = found["offset-turned", "post"]
-    assert (turned.trained, turned.improvement, turned.transfer_index) == (
-        False,
-        pytest.approx(0.1),
-        pytest.approx(0.2),
-    )
+    assert not turned.trained
+    assert turned.improvement == pytest.approx(0.1)
+    assert turned.transfer_index == pytest.approx(0.2)
     assert math.isnan(turned.si)
     untrained = changes("vernier", "untrained", sessions[::3])["offset", "post"]
-    assert (untrained.trained, untrained.improvement, math.isnan(untrained.transfer_index)) == (
-        False,
-        pytest.approx(0.5),
-        True,
-    )
+    assert not untrained.trained
+    assert untrained.improvement == pytest.approx(0.5)
+    assert math.isnan(untrained.transfer_index)
     worse = changes("vernier", "trained", [*sessions[:3], ("post", {"offset": 11, "offset-turned": 25})])
     assert worse["offset-turned", "post"].note == "no gain on the trained task"
 
@@ -80,7 +91,9 @@ def test_without_one_si_compares_like_conditions_of_equal_difficulty():
     ]
     assert changes("precision", "fine-fine", sessions)["switched", "transfer"].si == pytest.approx(0.25)
     harder = changes("precision", "coarse-fine", sessions)["switched", "transfer"]
-    assert (math.isnan(harder.si), harder.after, "not as difficult" in harder.note) == (True, pytest.approx(0.35), True)
+    assert math.isnan(harder.si)
+    assert harder.after == pytest.approx(0.35)
+    assert "not as difficult" in harder.note
 
 
 LONG = [name for name, preset in PRESETS.items() if "stages" in preset]
@@ -91,10 +104,12 @@ def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path
     """People are alike, their psychometric function is steep and training is short, so that few are needed."""
     assert cli("init", tmp_path, "--preset", preset)[0] == 0
     code, out, _ = cli("preview", tmp_path, "-o", tmp_path / "p.png")
-    assert (code, "minutes" in out) == (0, True)
+    assert code == 0
+    assert "minutes" in out
     with Image.open(tmp_path / "p.png") as picture:
         assert picture.width > 600
-    study, planted = Study(tmp_path, output=io.StringIO()), PRESETS[preset]["observer"]
+    study = Study(tmp_path, output=io.StringIO())
+    planted = PRESETS[preset]["observer"]
     stages = [
         stage | ({"sessions": 2} if stage["kind"] == "training" else {"tracks": 2 * stage.get("tracks", 1)})
         for stage in PRESETS[preset]["stages"]
@@ -120,7 +135,8 @@ def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path
 def test_a_short_preset_has_a_preview(tmp_path, preset):
     sessions = Study.init(tmp_path, preset=preset, output=io.StringIO()).preview()
     assert list(sessions["group"].unique()) == [group["name"] for group in PRESETS[preset]["groups"]]
-    assert sessions["minutes"].between(25, 80).all()
+    assert sessions["minutes"].min(skipna=False) >= 25
+    assert sessions["minutes"].max() <= 80
 
 
 def test_measures_and_trials_agree_with_the_attempts_and_the_previews_minutes(keyboard):
@@ -129,14 +145,14 @@ def test_measures_and_trials_agree_with_the_attempts_and_the_previews_minutes(ke
     configure(keyboard, tasks={"fixed": constant | {"vary": {"contrast": [0.2, 0.4]}}}, stages=stages)
     keyboard.enroll("p1")
     attempts = keyboard.run("p1", headless=True)
-    answered, trials = attempts.query("kind == 'main' and outcome != 'late'"), keyboard.trials()
+    answered = attempts.query("kind == 'main' and outcome != 'late'")
+    trials = keyboard.trials()
     for column in ("task", "track", "level", "response_time", "contrast"):
         assert list(trials[column]) == list(answered[column])
     assert list(trials["correct"].isna()) == list(answered["level"] == 0)
     measures = keyboard.tables()["measures"].set_index("task")
     assert measures[["measure", "n_trials"]].to_numpy().tolist() == [["threshold", 120], ["accuracy", 128]]
     assert list(measures["percent_correct"]) == pytest.approx([79.37, 80.34], abs=0.01)
-    assert measures["accuracy"].to_dict() == pytest.approx(
-        trials[~trials["outlier"]].groupby("task")["correct"].mean().to_dict()
-    )
+    accuracy = trials[~trials["outlier"]].groupby("task")["correct"].mean()
+    assert measures["accuracy"].to_dict() == pytest.approx(accuracy.to_dict())
     assert keyboard.preview()["minutes"].item() == pytest.approx(attempts["interval_onset"].max() / 60, rel=0.12)

@@ -1,23 +1,31 @@
+"""Power and costs against the noncentral t, the trial engine, values worked out by hand, and the tests' own level."""
+
 import io
 import json
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import SEED, TWO_GROUPS, configure
 from scipy import stats
-from vplab_course.planted import PlantedPerson
+from vplab_analysis.power.people import Recruiter, TrackBank
 
 from vplab import Study, UserError
 from vplab.settings import read_study
 
 
+def power_of(study, *, size=8, studies=300):
+    return study.power(per_group=[size], studies=studies, seed=SEED).set_index("test")["power"]
+
+
 def test_with_equal_transfer_the_si_tests_hold_their_level(study):
     configure(study, observer={"transfer_fixed": 0.5, "transfer_varied": 0.5})
-    power = study.power(per_group=[7], studies=400, seed=SEED).set_index("test")["power"]
-    assert power.filter(regex="^si_").between(0.005, 0.105).all()  # the standard error is 0.011
-    assert power.filter(regex="^si_").mean() == pytest.approx(0.05, abs=0.02)
-    assert len(power.filter(regex="^si_")) == 14
+    power = power_of(study, size=7, studies=400).filter(regex="^si_")
+    assert power.min() >= 0.005  # the standard error is 0.011
+    assert power.max() <= 0.105
+    assert power.mean() == pytest.approx(0.05, abs=0.02)
+    assert len(power) == 14
 
 
 def test_with_no_learning_only_selection_makes_li_significant(study):
@@ -37,11 +45,26 @@ def test_power_rises_with_size_and_the_costs_add_up(study, cli):
     result = json.loads(out)
     small, large = (row for row in result["power"] if row["test"] == "si_frequency: variability")
     assert code == 0
-    assert small["low"] <= small["power"] <= small["high"] < large["power"] + 0.05
+    assert small["low"] <= small["power"] <= small["high"]
+    assert small["high"] < large["power"] + 0.05
     cost = result["costs"][0]
-    assert cost["booth_hours"] == pytest.approx(12 * (4 * 441 + 32) * 8.45 / 0.95 / 3600, rel=0.01)  # 5% are repeats
+    assert cost["people"] == 12
+    # By hand: each has 1,796 trials of 8.45 s, which is 4.216 hours, and 4.44 if 5% of the attempts are repeats.
+    assert cost["booth_hours"] / 12 == pytest.approx(4.44, rel=0.01)
     assert cost["pay"] == pytest.approx(8 * cost["booth_hours"], abs=0.5)
     assert (study.folder / "report/power.svg").exists()
+
+
+def test_the_hours_are_those_that_the_trial_engine_takes(keyboard):
+    stages = [{"name": "training", "kind": "training", "tasks": ["tilt"], "sessions": 2, "tracks": 2}]
+    configure(keyboard, stages=stages, observer={"late_rate": 0})
+    keyboard.enroll("p1")
+    seconds = 0
+    for _ in range(2):
+        attempts = keyboard.run("p1", headless=True)
+        seconds += len(attempts) * attempts.groupby("block")["fixation_onset"].diff().mean()
+    hours = keyboard.power(per_group=[2], studies=1)["booth_hours"].iloc[0]
+    assert hours == pytest.approx(2 * seconds / 3600, rel=0.03)
 
 
 def test_a_pilot_sets_the_simulated_people(study, tmp_path, shared, cli):
@@ -51,20 +74,18 @@ def test_a_pilot_sets_the_simulated_people(study, tmp_path, shared, cli):
     pilot.import_trials(shared / "human/hellmann2023_orientation.csv")
     code, out, _ = cli("power", study.folder, "--pilot", pilot.folder, "--per-group", 4, "--studies", 5)
     assert code == 0
-    assert f"baseline = {pilot.tables()['participants']['accuracy_first'].mean():.3f}" in out
-
-
-def power_of(study, size=8, studies=300, **options):
-    return study.power(per_group=[size], studies=studies, seed=SEED, **options).set_index("test")["power"]
+    reference = json.loads((shared / "human/hellmann2023_orientation.expected.json").read_text())["expected"]
+    baseline = pd.DataFrame(reference["sessions"]).query("session == 1")["accuracy_after_sn"].mean()
+    assert f"baseline = {baseline:.3f}" in out
 
 
 def test_days_differ_unless_that_is_turned_off_and_it_costs_power(study, cli):
     configure(study, groups=TWO_GROUPS, tests=[{"name": "moved", "change": {"direction_deg": 20}}])
     configure(study, schedule={"repeats": 400}, observer={"transfer_fixed": 0.6, "transfer_varied": 0.9})
     assert "day_sd = 0.02 in accuracy" in cli("power", study.folder, "--per-group", 2, "--studies", 1)[1]
-    usual = power_of(study, 7).filter(regex="^si_").mean()
+    usual = power_of(study, size=7).filter(regex="^si_").mean()
     configure(study, observer={"day_sd": 0})
-    assert power_of(study, 7).filter(regex="^si_").mean() > usual + 0.2
+    assert power_of(study, size=7).filter(regex="^si_").mean() > usual + 0.2
 
 
 @pytest.fixture
@@ -88,24 +109,58 @@ def test_in_the_long_form_tests_hold_their_level(two_groups):
     assert 0.005 < power["other: transfer index by group"] < 0.1
 
 
+def t_tests_power(effect_size, people):
+    """Return the power of the two-sided one-sample test at 0.05, but for the far tail, which is negligible."""
+    return stats.nct.sf(stats.t.ppf(0.975, people - 1), people - 1, effect_size * np.sqrt(people))
+
+
+def test_power_is_that_of_the_noncentral_t_where_only_the_days_differ(keyboard):
+    """So many tracks measure a threshold almost exactly. A change is then the planted one, plus two days' noise."""
+    stages = [{"name": "training", "kind": "training", "tasks": ["tilt"], "sessions": 2, "tracks": 30}]
+    observer = {"improvement": 0.2, "improvement_sd": 0, "threshold_sd_log10": 0, "day_sd": 0.1, "slope": 10}
+    configure(keyboard, stages=stages, observer=observer)
+    power = keyboard.power(per_group=[5, 10, 20], studies=500, seed=SEED).set_index("per_group")["power"]
+    effect_size = -np.log10(0.8) / (0.1 * np.sqrt(2))
+    for people in (5, 10, 20):  # 0.22, 0.49 and 0.83, with standard errors of up to 0.022
+        assert power[people] == pytest.approx(t_tests_power(effect_size, people), abs=0.09)
+
+
 def test_power_agrees_with_the_t_test_on_a_cohorts_own_measures(two_groups):
     configure(two_groups, groups=[{"name": "a"}], observer={"improvement": 0.2, "day_sd": 0.05})
     two_groups.cohort(per_group=60, seed=SEED)
     rows = two_groups.tables()["changes"].query("task == 'tilt' and stage == 'post'").dropna(subset="improvement")
     spread = np.log(rows["before"] / rows["after"]).std()
-    expected = stats.nct.sf(stats.t.ppf(0.975, 9), 9, -np.log(0.8) / spread * np.sqrt(10))
-    assert power_of(two_groups, 10, 500)["tilt: improvement"] == pytest.approx(expected, abs=0.25)
+    expected = t_tests_power(-np.log(0.8) / spread, people=10)
+    assert power_of(two_groups, size=10, studies=500)["tilt: improvement"] == pytest.approx(expected, abs=0.25)
+
+
+def test_a_task_that_counterbalancing_trains_in_half_a_group_keeps_its_index(two_groups):
+    stages = [
+        {"name": "pre", "kind": "test", "tasks": ["tilt", "other"], "tracks": 4},
+        {"name": "training", "kind": "training", "tasks": ["$taught"], "sessions": 2},
+        {"name": "post", "kind": "test", "tasks": ["tilt", "other"], "tracks": 4},
+    ]
+    observer = {"improvement": 0.6, "transfer": {"a": {"tilt": 1, "other": 1}}, "threshold_sd_log10": 0, "day_sd": 0}
+    configure(two_groups, stages=stages, counterbalance=[{"taught": "tilt"}, {"taught": "other"}], observer=observer)
+    power = power_of(two_groups, size=16, studies=30)
+    for task in ("tilt", "other"):
+        assert power[f"{task}: transfer index in a is not 0"] > 0.9
+        assert power[f"{task}: transfer index in b is not 0"] < 0.3
+        assert power[f"{task}: transfer index by group"] > 0.9
 
 
 def test_learning_during_a_test_makes_full_transfer_look_better_than_full(study):
-    observer = {"transfer_fixed": 1, "transfer_sd": 0, "gain_sd": 0, "baseline_sd": 0, "test_learning": 1}
-    configure(study, groups=TWO_GROUPS[:1], observer=observer, course={"use_criterion": False, "max_sessions": 2})
+    """Each session halves the way from 55% to 95%. Training ends at 75%, and a test that teaches shows 85%."""
+    alike = {"transfer_sd": 0, "gain_sd": 0, "baseline_sd": 0}
+    observer = {"baseline": 0.55, "gain": 0.4, "rate": 0.5, "transfer_fixed": 1, "test_learning": 1}
+    configure(study, groups=TWO_GROUPS[:1], tests=[{"name": "moved", "change": {"direction_deg": 20}}])
+    configure(study, observer=observer | alike, course={"use_criterion": False, "max_sessions": 2})
+    configure(study, schedule={"repeats": 400})
     settings = read_study(study.folder / "study.toml")
-    course = settings.examples[0].course
-    learner, test = PlantedPerson(course, "fixed", 0, [course.stages[0]] * 2), course.stages[1]
-    alpha = settings.observer.threshold_of(learner, test, course.tasks[1])
-    accuracy = settings.observer.p_correct(np.array([4, 8]), alpha).mean()
-    assert accuracy == pytest.approx(0.68 + 0.13 * (1 - 0.4**2), abs=1e-3)
+    recruiter = Recruiter(settings.examples, settings.observer, TrackBank(settings.observer, SEED))
+    people = recruiter.recruit(4000, np.random.default_rng(SEED))
+    accuracy = np.mean([[session.accuracy for session in person.measures] for person in people], axis=0)
+    assert accuracy == pytest.approx([0.55, 0.75, 0.85], abs=1e-3)  # the standard error is 0.0002
 
 
 def test_a_models_prediction_is_planted_and_told_from_its_rivals(two_groups, cli):
@@ -119,8 +174,10 @@ def test_a_models_prediction_is_planted_and_told_from_its_rivals(two_groups, cli
         two_groups.power(model="reweighting")
     code, out, _ = cli("power", two_groups.folder, "--model", changes["variant"].iloc[0], "--studies", 3)
     assert code == 0
-    own, trained = (np.log(changes[f"{of}after"] / changes[f"{of}before"]).mean() for of in ("", "trained_"))
-    assert f"Transfer of a to other: {np.expm1(own) / np.expm1(trained):.2f}" in out
+    means = changes[["before", "after", "trained_before", "trained_after"]].dropna().apply(stats.gmean)
+    fall = 1 - means["after"] / means["before"]
+    trained_fall = 1 - means["trained_after"] / means["trained_before"]
+    assert f"Transfer of a to other: {fall / trained_fall:.2f}" in out
     assert re.search(r"transfer index is not \S+, as reweighting_\w+ has it", out)
 
 

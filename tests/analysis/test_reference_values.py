@@ -14,11 +14,13 @@ from vplab import stats
 @pytest.fixture
 def cases(shared):
     def read(pattern):
-        found = [
-            (json.loads(p.read_text()), p.with_suffix(".csv")) for p in sorted((shared / "statistics").glob(pattern))
-        ]
+        found = []
+        for path in sorted((shared / "statistics").glob(pattern)):
+            case = json.loads(path.read_text())
+            table = path.with_suffix(".csv")
+            found.append((case, case["expected"], table, pd.read_csv(table)))
         assert found
-        return [(case, case["expected"], path, pd.read_csv(path)) for case, path in found]
+        return found
 
     return read
 
@@ -34,9 +36,8 @@ def run(cli):
 
 
 def close(got, want, case):
-    np.testing.assert_allclose(
-        got, want, rtol=case["tolerance"]["rel"], atol=case["tolerance"]["abs"], err_msg=case["id"]
-    )
+    tolerance = case["tolerance"]
+    np.testing.assert_allclose(got, want, rtol=tolerance["rel"], atol=tolerance["abs"], err_msg=case["id"])
 
 
 def same_rows(got, want, case):
@@ -50,7 +51,8 @@ def same_rows(got, want, case):
 
 def test_art(cases, run):
     for case, want, path, data in cases("art/*.json"):
-        formula, term = case["params"]["formula"], case["params"]["contrast_term"]
+        formula = case["params"]["formula"]
+        term = case["params"]["contrast_term"]
         got = run("art", path, "--formula", formula, *(["--contrasts", term] if term else []))
         for ours, theirs in {"anova": "anova", "plain_anova": "plain_anova_type3", "contrasts": "contrasts"}.items():
             if theirs in want:
@@ -70,9 +72,9 @@ def test_permutations_and_effect_sizes(cases, run):
             close(got[key], want[names.get(key, key)], case)
         close(stats.t_test(data, "x", group="group" if "group" in data else None).t, want["t"], case)
         if abs(want["t"]) > 1e-9:  # at t = 0 the reference has an interval of no width, which is wrong
-            assert [got["g_low"], got["g_high"]] == pytest.approx(
-                want["hedges_g_exact_ci95"], abs=case["tolerance"]["ci_abs"]
-            )
+            low, high = want["hedges_g_exact_ci95"]
+            assert got["g_low"] == pytest.approx(low, abs=case["tolerance"]["ci_abs"])
+            assert got["g_high"] == pytest.approx(high, abs=case["tolerance"]["ci_abs"])
 
 
 def test_sn(cases, run):
@@ -82,9 +84,8 @@ def test_sn(cases, run):
         close(stats.outliers(data, "x").median_distance, want["median_distance"], case)
         assert got["outlier_rows"] == (want["outlier_rows"] or [])
         assert bool(got["warning"]) == (want["outlier_rows"] is None)
-        assert run("outliers", path, "--value", "x", "--threshold", 3)["outlier_rows"] == (
-            want["outlier_rows_at_3"] or []
-        )
+        at_3 = run("outliers", path, "--value", "x", "--threshold", 3)
+        assert at_3["outlier_rows"] == (want["outlier_rows_at_3"] or [])
 
 
 def test_weibull(cases, run):
@@ -100,23 +101,24 @@ def test_weibull(cases, run):
 def test_rsa(cases, run):
     for case, want, path, _ in cases("rsa/*.json"):
         got = run("rsa", path)
-        close(
-            [got["r"], got["p_exact"], got["p_max"]], [want["r_six_cells"], *[want["p_mantel_exact_greater"]] * 2], case
-        )
+        close(got["r"], want["r_six_cells"], case)
+        close(got["p_exact"], want["p_mantel_exact_greater"], case)
+        close(got["p_max"], want["p_mantel_exact_greater"], case)
 
 
 def test_group_figures_of_the_real_trials(shared):
     path = shared / "human/hellmann2023_orientation.csv"
-    want, trials = json.loads(path.with_suffix(".expected.json").read_text())["expected"], pd.read_csv(path)
+    want = json.loads(path.with_suffix(".expected.json").read_text())["expected"]
+    trials = pd.read_csv(path)
     people = pd.DataFrame(want["subjects"])
     assert stats.permutation_test(people, "li_after_sn").p_greater == pytest.approx(want["group"]["p_greater"])
     assert stats.hedges_g(people, "li_after_sn").g == pytest.approx(want["group"]["hedges_g_approx"])
     for fit in want["weibull_pooled_by_session"]:
-        counts = (
-            trials[trials["session"] == fit["session"]].groupby("SOA")["correct"].agg(n_correct="sum", n_total="size")
-        )
+        session = trials[trials["session"] == fit["session"]]
+        counts = session.groupby("SOA")["correct"].agg(n_correct="sum", n_total="size")
         got = stats.fit_weibull(counts.rename_axis("level").reset_index())
-        assert [got.alpha, got.beta] == pytest.approx([fit["alpha"], fit["beta"]], rel=1e-4)
+        assert got.alpha == pytest.approx(fit["alpha"], rel=1e-4)
+        assert got.beta == pytest.approx(fit["beta"], rel=1e-4)
     accuracy = trials.pivot_table("correct", "participant", "session").set_axis(["first", "last", "transfer"], axis=1)
     si = stats.indices(accuracy)["si"]
     for row in want["si_arithmetic_only"]:

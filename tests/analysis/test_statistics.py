@@ -27,23 +27,23 @@ TENTHS = st.lists(st.integers(-9, 9), min_size=1, max_size=6)
 @given(st.lists(st.integers(-20, 20), min_size=2, max_size=40))
 def test_median_distances_equal_the_quadratic_loop(values):
     x = np.array(values) / 7
-    assert sn_outliers(x).median_distance == pytest.approx(
-        [np.median(np.abs(np.delete(x, i) - v)) for i, v in enumerate(x)]
-    )
+    by_loop = [np.median(np.abs(np.delete(x, place) - value)) for place, value in enumerate(x)]
+    assert sn_outliers(x).median_distance == pytest.approx(by_loop)
 
 
-def shares(null, observed):
+def assert_counts(found, null, observed):
     null = np.array(null)
-    return pytest.approx([(null >= observed).mean(), (null <= observed).mean(), (abs(null) >= abs(observed)).mean()])
+    assert found.p_greater == pytest.approx((null >= observed).mean())
+    assert found.p_less == pytest.approx((null <= observed).mean())
+    assert found.p_two_sided == pytest.approx((abs(null) >= abs(observed)).mean())
 
 
 @given(TENTHS, TENTHS)
 def test_permutation_tests_equal_enumeration_in_whole_numbers(a, b):
-    one, two = permutation_test(np.array(a) / 10), permutation_test(np.array(a) / 10 + 100, np.array(b) / 10 + 100)
     flips = [np.dot(signs, a) for signs in itertools.product((-1, 1), repeat=len(a))]
-    assert [one.p_greater, one.p_less, one.p_two_sided] == shares(flips, sum(a))
+    assert_counts(permutation_test(np.array(a) / 10), flips, observed=sum(a))
     splits = [sum(part) * len(a + b) - sum(a + b) * len(a) for part in itertools.combinations(a + b, len(a))]
-    assert [two.p_greater, two.p_less, two.p_two_sided] == shares(splits, splits[0])
+    assert_counts(permutation_test(np.array(a) / 10 + 100, np.array(b) / 10 + 100), splits, observed=splits[0])
 
 
 def test_large_samples_use_labelled_monte_carlo_that_agrees_with_t():
@@ -74,12 +74,15 @@ def split_plot(rng):
 
 
 def test_repeated_measures_equal_pingouins_and_contrasts_use_their_own_stratum():
-    data, formula = split_plot(np.random.default_rng(1)), "y ~ a * w + Error(id)"
+    data = split_plot(np.random.default_rng(1))
+    formula = "y ~ a * w + Error(id)"
     want = pingouin.mixed_anova(data, dv="y", within="w", subject="id", between="a")
     assert list(stats.anova(data, formula)["F"]) == pytest.approx(list(want["F"]))
     for row in stats.art_anova(data, formula)[:2].itertuples():
         contrast = stats.art_contrasts(data, formula, row.term).iloc[0]
-        assert [contrast["t"] ** 2, contrast["df"], contrast["p"]] == pytest.approx([row.F, row.df_res, row.p])
+        assert contrast["t"] ** 2 == pytest.approx(row.F)
+        assert contrast["df"] == pytest.approx(row.df_res)
+        assert contrast["p"] == pytest.approx(row.p)
 
 
 @pytest.mark.parametrize(
@@ -108,24 +111,35 @@ def test_a_missing_value_is_refused_and_no_variance_is_undefined():
 
 def test_the_interval_of_g_at_zero_is_the_normal_one():
     effect = effects.hedges_g(np.array([-1.0, 1] * 50))
-    assert [effect.low, effect.high] == pytest.approx([-0.1945, 0.1945], abs=1e-3)
+    assert effect.low == pytest.approx(-0.1945, abs=1e-3)
+    assert effect.high == pytest.approx(0.1945, abs=1e-3)
 
 
 def test_indices_from_thresholds():
     got = stats.indices(pd.DataFrame({"first": [4, 4], "last": [2, 5], "transfer": [3.5, 4]}), thresholds=True)
-    assert [*got["li"], *got["si"]] == pytest.approx([0.5, -0.25, 0.75, np.nan], nan_ok=True)
+    assert list(got["li"]) == pytest.approx([0.5, -0.25])
+    assert list(got["si"]) == pytest.approx([0.75, np.nan], nan_ok=True)
 
 
 def test_a_planted_weibull_is_recovered():
     level = np.linspace(0.5, 3, 8)
     right = np.random.default_rng(SEED).binomial(200_000, 0.98 - 0.48 * np.exp(-((level / 1.6) ** 2.5)))
     fit = stats.fit_weibull(pd.DataFrame({"level": level, "n_correct": right, "n_total": 200_000}))
-    assert [fit.alpha, fit.beta] == pytest.approx([1.6, 2.5], rel=0.04)
+    assert fit.alpha == pytest.approx(1.6, rel=0.04)
+    assert fit.beta == pytest.approx(2.5, rel=0.04)
+
+
+def best_rsa(noise, effect):
+    people = noise[:5]
+    checkpoints = {0: noise[5:10] + 9 * effect * people, 1: noise[10:15], 2: noise[15:20]}
+    return compare_geometries(people, checkpoints)["p_max"].min()
 
 
 CELLS = {"a": np.repeat(list("xxyy"), 7), "b": np.repeat(list("pqpq"), 7)}
-BETWEEN, REPEATED = Factorial(CELLS), Factorial(CELLS, np.tile(np.arange(7), 4) + 7 * (CELLS["a"] == "y"))
-A, B = CELLS["a"] == "x", CELLS["b"] == "p"
+BETWEEN = Factorial(CELLS)
+REPEATED = Factorial(CELLS, subjects=[*range(7), *range(7), *range(7, 14), *range(7, 14)])
+A = np.repeat([1, 1, 0, 0], 7)
+B = np.repeat([1, 0, 1, 0], 7)
 TESTS = {  # each takes noise and the size of an effect
     "sign flips": lambda y, d: permutation_test(y[:10] + d).p_greater,
     "two samples": lambda y, d: permutation_test(y[:7] + d, y[7:14]).p_two_sided,
@@ -137,9 +151,7 @@ TESTS = {  # each takes noise and the size of an effect
     "ART within subjects": lambda y, d: REPEATED.art_test("b", y + d * B)["p"],
     "ART-C": lambda y, d: BETWEEN.contrasts("a", y + d * A)["p"][0],
     "RSA": lambda y, d: compare_geometries(y[:5], {0: y[5:10] + 9 * d * y[:5]})["p_exact"][0],
-    "best RSA": lambda y, d: compare_geometries(y[:5], {0: y[5:10] + 9 * d * y[:5], 1: y[10:15], 2: y[15:20]})[
-        "p_max"
-    ].min(),
+    "best RSA": best_rsa,
 }
 
 
@@ -152,7 +164,8 @@ def test_each_test_holds_its_level_and_finds_a_planted_effect(name):
 
 
 def test_all_cells_of_the_rsa_are_the_square_matrices():
-    people, networks = np.array([0.35, -0.56, -0.06, -0.35]), np.array([0.81, 0.42, 0.85, 0.22])
+    people = np.array([0.35, -0.56, -0.06, -0.35])
+    networks = np.array([0.81, 0.42, 0.85, 0.22])
     pairs = [distance.pdist(means[:, None]) for means in (people, networks)]
     squares = [distance.squareform(each).ravel() for each in pairs]
     found = compare_geometries(people, {100: networks}).iloc[0]
@@ -161,7 +174,8 @@ def test_all_cells_of_the_rsa_are_the_square_matrices():
 
 
 def test_a_regressions_band_covers_the_true_line_95_times_in_100():
-    rng, x = np.random.default_rng(0), np.array([0.0, 1, 1, 2, 7])
+    rng = np.random.default_rng(0)
+    x = np.array([0.0, 1, 1, 2, 7])
     bands = [regression_band(x, 3 - 2 * x + rng.normal(size=5)) for _ in range(1500)]
     covered = np.mean([np.abs(fitted - (3 - 2 * places)) < margin for places, fitted, margin in bands], axis=0)
     assert covered == pytest.approx(0.95, abs=0.025)  # the SD is 0.006

@@ -1,8 +1,7 @@
 """Many simulated studies at each size: the share in which a test is significant, and the mean cost."""
 
-import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,10 +19,52 @@ from vplab_participants.pay import PaySettings
 
 from vplab_analysis.groups import Grouping
 from vplab_analysis.models import Answers
-from vplab_analysis.power.people import Recruiter, Tracks
-from vplab_analysis.power.tests import PValues, ReportsTests, Study, first, papers_tests
+from vplab_analysis.power.people import Recruit, Recruiter, TrackBank
+from vplab_analysis.power.tests import PapersTests, PValues, ReportsTests, Study, run_until
 
 _PEOPLE_AT_ONCE = 2000
+
+
+@dataclass
+class _Totals:
+    """Sums over the simulated studies of one size."""
+
+    significant: Counter[str] = field(default_factory=Counter)
+    """The studies in which each test was."""
+    people: int = 0
+    hours: float = 0.0
+    bonuses: float = 0.0
+
+    def add_tests(self, p_values: PValues, alpha: float) -> None:
+        """Count the significant tests. One that never is still gets its row."""
+        for name, p in p_values:
+            self.significant.setdefault(name, 0)
+            if p <= alpha:
+                self.significant[name] += 1
+
+    def add_costs(self, people: Sequence[Recruit], pay: PaySettings) -> None:
+        """Count everyone who was run, whether they completed or not."""
+        self.people += len(people)
+        self.hours += sum(person.hours for person in people)
+        self.bonuses += sum(pay.bonuses(person.training) for person in people)
+
+
+def _power_table(totals: Mapping[int, _Totals], studies: int) -> pd.DataFrame:
+    rows = []
+    for size, total in totals.items():
+        for name, count in total.significant.items():
+            low, high = stats.binomtest(count, studies).proportion_ci(method="wilson")
+            rows.append({"test": name, "per_group": size, "power": count / studies, "low": low, "high": high})
+    return pd.DataFrame(rows)
+
+
+def _cost_table(totals: Mapping[int, _Totals], studies: int, hourly: float) -> pd.DataFrame:
+    rows = []
+    for size, total in totals.items():
+        hours = total.hours / studies
+        pay = hours * hourly + total.bonuses / studies
+        rows.append({"per_group": size, "people": total.people / studies, "booth_hours": hours, "pay": pay})
+    return pd.DataFrame(rows)
 
 
 @dataclass(frozen=True)
@@ -37,16 +78,20 @@ class PowerAnalysis:
     rivals: Mapping[str, Answers] = field(default_factory=dict)
     """Other predictions, by the models' names, to be told apart from the planted ones."""
 
-    def _p_values(self, studies: Sequence[Study], sizes: Sequence[int]) -> dict[int, PValues]:
-        design, grouping = self.design, Grouping(self.design, list(studies[0]))
-        if not isinstance(design, ShortForm):
+    def _p_values(self, studies: Sequence[Study], sizes: Sequence[int]) -> Iterator[tuple[int, PValues]]:
+        """Yield a size with some of its tests: the paper's for the short form, and else the report's."""
+        grouping = Grouping(self.design, list(studies[0]))
+        tests: PapersTests | ReportsTests
+        if isinstance(self.design, ShortForm):
+            tests = PapersTests(studies, self.design, grouping)
+        else:
             tests = ReportsTests(studies, grouping)
-            return {size: itertools.chain(tests.p_values(size), tests.against(size, self.rivals)) for size in sizes}
-        found = {size: papers_tests(studies, size, design, grouping) for size in sizes}
+        for size in sizes:
+            yield size, tests.p_values(size)
         if self.rivals:
-            tests = ReportsTests(studies, grouping)
-            return {size: itertools.chain(found[size], tests.against(size, self.rivals)) for size in sizes}
-        return found
+            reports = tests if isinstance(tests, ReportsTests) else ReportsTests(studies, grouping)
+            for size in sizes:
+                yield size, reports.against(size, self.rivals)
 
     def _check(self, sizes: Sequence[int], studies: int) -> None:
         if not sizes or min(sizes) < 2 or studies < 1:
@@ -56,37 +101,48 @@ class PowerAnalysis:
         if isinstance(self.design, ShortForm) and self.design.course.max_sessions < 2:
             raise UserError("This study has one session, so it has no LI or SI to test. Raise course.max_sessions.")
 
-    def _study(self, recruiters: Mapping[str, Recruiter], size: int, seed: int) -> Study:
-        """A smaller study is the first people of this one."""
-        return {
-            name: recruiter.recruit(size, np.random.default_rng(derive_seed(seed, name)))
-            for name, recruiter in recruiters.items()
-        }
+    def _batches(self, size: int, studies: int, seed: int) -> Iterator[list[Study]]:
+        """Simulate the studies a few at a time, so that memory does not grow. Each has a seed of its own."""
+        tracks = TrackBank(self.observer, seed)
+        recruiters = {}
+        for group in self.design.main_groups:
+            examples = [example for example in self.design.examples if example.group == group.name]
+            recruiters[group.name] = Recruiter(examples, self.observer, tracks)
+
+        def study(number: int) -> Study:
+            own_seed = derive_seed(seed, number)
+            return {
+                name: recruiter.recruit(size, np.random.default_rng(derive_seed(own_seed, name)))
+                for name, recruiter in recruiters.items()
+            }
+
+        at_once = max(_PEOPLE_AT_ONCE // (size * len(recruiters)), 1)
+        for start in range(0, studies, at_once):
+            yield [study(number) for number in range(start, min(start + at_once, studies))]
 
     @collector_paused()
     def run(self, sizes: Sequence[int], studies: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Return each test's power at each group size, with Wilson's 95% interval, and the mean cost of a study."""
+        """Simulate studies of the largest size. A smaller study is the first people of such a one.
+
+        Parameters
+        ----------
+        sizes
+            How many people complete the course in each group.
+
+        Returns
+        -------
+        power
+            For each test and size, the share of the studies in which it is significant, with Wilson's 95% interval.
+        costs
+            For each size, a study's mean people, hours in the booth and pay, with those who are excluded.
+        """
         self._check(sizes, studies)
-        sizes, tracks = sorted(set(sizes)), Tracks(self.observer, seed)
-        recruiters = {
-            group.name: Recruiter([e for e in self.design.examples if e.group == group.name], self.observer, tracks)
-            for group in self.design.main_groups
-        }
-        hits, costs = {size: Counter[str]() for size in sizes}, {size: np.zeros(3) for size in sizes}
-        at_once = max(_PEOPLE_AT_ONCE // (sizes[-1] * len(recruiters)), 1)
-        for start in range(0, studies, at_once):
-            numbers = range(start, min(start + at_once, studies))
-            batch = [self._study(recruiters, sizes[-1], derive_seed(seed, number)) for number in numbers]
-            for size, p_values in self._p_values(batch, sizes).items():
-                for name, p in p_values:
-                    hits[size][name] += p <= self.alpha
-                run = [person for study in batch for people in study.values() for person in first(people, size)]
-                costs[size] += len(run), sum(p.hours for p in run), sum(self.pay.bonuses(p.training) for p in run)
-        power = []
-        for size in sizes:
-            for name, count in hits[size].items():
-                low, high = stats.binomtest(int(count), studies).proportion_ci(method="wilson")
-                power.append({"test": name, "per_group": size, "power": count / studies, "low": low, "high": high})
-        people, hours, bonuses = np.array(list(costs.values())).T / studies
-        cost = {"per_group": sizes, "people": people, "booth_hours": hours, "pay": hours * self.pay.hourly + bonuses}
-        return pd.DataFrame(power), pd.DataFrame(cost)
+        sizes = sorted(set(sizes))
+        totals = {size: _Totals() for size in sizes}
+        for batch in self._batches(sizes[-1], studies, seed):
+            for size, p_values in self._p_values(batch, sizes):
+                totals[size].add_tests(p_values, self.alpha)
+            groups = [people for study in batch for people in study.values()]
+            for size in sizes:
+                totals[size].add_costs([person for people in groups for person in run_until(people, size)], self.pay)
+        return _power_table(totals, studies), _cost_table(totals, studies, self.pay.hourly)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 from vplab_core.errors import UserError
@@ -11,23 +11,36 @@ from vplab_course.groups import Group
 from vplab_course.planted import Planted, PlantedAccuracy
 from vplab_course.task import Measure
 
-from vplab_analysis.findings import scores_of, summarise
+from vplab_analysis.findings import mean_improvement, summarise
 from vplab_analysis.sample import Sample
+from vplab_analysis.scores.arranged import scores_of
+from vplab_analysis.scores.changes import main_stage
 from vplab_analysis.scores.people import People
 
 _FEWEST = 3
 _THE_REST = "All else is as in [observer] of study.toml."
 
 
-def _first_changes(changes: pd.DataFrame) -> pd.DataFrame:
-    """Keep one change of each person, task and condition: that by the first test after training, or else the last."""
-    keys = ["participant", "task", "condition"]
-    in_tests = changes[~changes["trains"]].drop_duplicates(keys)
-    return pd.concat([in_tests, changes.drop_duplicates(keys, keep="last")]).drop_duplicates(keys)
+class _Tables(NamedTuple):
+    """What some people showed."""
+
+    measures: pd.DataFrame
+    """Those that count, with a column `trains`."""
+    changes: pd.DataFrame
+    """One of each person, task and condition: that by the main stage."""
 
 
-def _of_accuracy(measures: pd.DataFrame, trained: pd.DataFrame, observer: PlantedAccuracy) -> dict[str, Any]:
-    """Spreads are corrected for binomial noise and for the days' own."""
+def _by_main_stage(changes: pd.DataFrame, training: Collection[str]) -> pd.DataFrame:
+    stages = changes.groupby(["participant", "task", "condition"])["stage"]
+    return changes[changes["stage"] == stages.transform(lambda own: main_stage(list(own), training))]
+
+
+def _of_accuracy(measures: pd.DataFrame, trained: pd.DataFrame, observer: PlantedAccuracy) -> dict[str, float]:
+    """Estimate the baseline and the gain, as proportions correct.
+
+    Their spreads are corrected for binomial noise and for the days' own. The gain that was seen is only the share of
+    the whole that `observer.rate` lets people reach in so many sessions.
+    """
     opening = measures[measures["session"] == measures.groupby("participant")["session"].transform("min")]
     counts = opening.groupby("participant")[["n_correct", "n_scored"]].sum()
     first = counts["n_correct"] / counts["n_scored"]
@@ -41,31 +54,27 @@ def _of_accuracy(measures: pd.DataFrame, trained: pd.DataFrame, observer: Plante
     return found
 
 
-def _of_thresholds(trained: pd.DataFrame) -> dict[str, Any]:
-    improvement = summarise("", scores_of(trained, "threshold"), "threshold").improvement
+def _of_thresholds(trained: pd.DataFrame) -> dict[str, float]:
+    improvement = mean_improvement(scores_of(trained, "threshold"), "threshold")
     if improvement.n < _FEWEST:
         raise UserError(f"The pilot has {improvement.n} with two thresholds on a trained task, and needs {_FEWEST}.")
     return {"improvement": improvement.value}
 
 
-def _tables(
-    people: People, sources: Collection[str], observer: Planted, name: str
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _tables(people: People, observer: Planted, *, sources: Collection[str], name: str) -> _Tables:
     """Return some sources' measures and changes. Those who were excluded count, for a new study would meet them too."""
     table = people.participants
     kept = table.loc[table["source"].isin(sources) & (table["status"] != "withdrawn"), "participant"]
     training = {stage.name for each in people.each for stage in each.stages if stage.trains}
-    measures, changes = (
-        rows[rows["participant"].isin(kept)].assign(trains=lambda rows: rows["stage"].isin(training))
-        for rows in (people.measures[people.measures["counted"].astype(bool)], people.changes)
-    )
+    measures = people.measures[people.measures["counted"].astype(bool) & people.measures["participant"].isin(kept)]
     if (count := measures["participant"].nunique()) < _FEWEST:
         raise UserError(f"{name} has {count} with a finished session, and needs {_FEWEST}. Add more.")
     measure = _measure(observer)
     if not (measures["measure"] == measure).any():
         other = "baseline" if measure == "threshold" else "threshold"
         raise UserError(f"{name} was not measured by {measure}, which [observer] plants. Set observer.{other}.")
-    return measures, _first_changes(changes[changes["measure"] == measure])
+    changes = people.changes[people.changes["participant"].isin(kept) & (people.changes["measure"] == measure)]
+    return _Tables(measures.assign(trains=measures["stage"].isin(training)), _by_main_stage(changes, training))
 
 
 def _measure(observer: Planted) -> Measure:
@@ -73,11 +82,16 @@ def _measure(observer: Planted) -> Measure:
 
 
 def _with_transfer(changes: pd.DataFrame, design: Form[Group], observer: Planted) -> tuple[Planted, list[str]]:
-    transfer, notes = {group: dict(shares) for group, shares in observer.transfer.items()}, []
+    """Plant the transfer of each group and task that the design has too, and say what it is."""
+    measure = _measure(observer)
     designed = {(example.group, task.name) for example in design.examples for task in example.course.tasks}
-    for (group, task), rows in changes.dropna(subset="index_kind").groupby(["group", "task"]):
-        summary = summarise(group, scores_of(rows, _measure(observer)), _measure(observer))
-        if (group, task) in designed and (index := summary.pooled_index).n >= _FEWEST:
+    transfer = {group: dict(shares) for group, shares in observer.transfer.items()}
+    notes = []
+    for key, rows in changes.dropna(subset="index_kind").groupby(["group", "task"]):
+        group, task = map(str, key)
+        summary = summarise(group, scores_of(rows, measure), measure)
+        index = summary.pooled_index
+        if (group, task) in designed and index.n >= _FEWEST:
             share = index.value if summary.index_kind == "transfer_index" else 1 - index.value
             transfer.setdefault(group, {})[task] = share
             doubt = ", which is very uncertain" if math.isnan(index.low) else ""
@@ -87,7 +101,7 @@ def _with_transfer(changes: pd.DataFrame, design: Form[Group], observer: Planted
 
 def as_in_pilot(pilot: People, design: Form[Group], observer: Planted) -> tuple[Planted, list[str]]:
     """Plant the learning and the transfer of a pilot's real people, and say what was taken from them."""
-    measures, changes = _tables(pilot, ("booth", "imported"), observer, "The pilot")
+    measures, changes = _tables(pilot, observer, sources=("booth", "imported"), name="The pilot")
     trained = changes[changes["trained"].astype(bool)]
     if isinstance(observer, PlantedAccuracy):
         found = _of_accuracy(measures[measures["n_scored"] > 0], trained, observer)
@@ -100,7 +114,7 @@ def as_in_pilot(pilot: People, design: Form[Group], observer: Planted) -> tuple[
 
 def as_predicted(model: Sample, design: Form[Group], observer: Planted) -> tuple[Planted, list[str]]:
     """Plant a model's transfer, and say what it is. Its improvement rests on a learning rate, and is not taken."""
-    changes = _tables(model.people, (model.source,), observer, "The model")[1]
+    changes = _tables(model.people, observer, sources=(model.source,), name="The model").changes
     observer, notes = _with_transfer(changes, design, observer)
     if not notes:
         raise UserError(

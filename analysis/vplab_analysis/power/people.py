@@ -3,13 +3,13 @@
 import functools
 import math
 import random
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 from vplab_core.provenance import derive_seed
-from vplab_course.criterion import Tally, Trained, decide
+from vplab_course.criterion import Tally, Then, Trained, decide
 from vplab_course.forms.form import Example
 from vplab_course.planted import Planted, PlantedPerson
 from vplab_course.procedures.procedure import Adaptive, pooled
@@ -20,39 +20,45 @@ from vplab_analysis.scores.measures import Measured
 
 _MOST_RECRUITS = 200  # for each place
 _GRID_LOG10 = 0.1
-_TRACKS = 400
+_TRACKS = 400  # at each threshold of the grid
 
 
-class Recruit(NamedTuple):
-    """One simulated person."""
+@dataclass
+class Recruit:
+    """One simulated person's results."""
 
     course: Course
-    measures: list[Measured]
-    training: list[float]
+    measures: list[Measured] = field(default_factory=list)
+    training: list[float] = field(default_factory=list)
     """The accuracy of each training session in which accuracy shows learning."""
-    hours: float
-    completed: bool
+    hours: float = 0.0
+    completed: bool = False
 
 
 class Recruiter:
     """Takes people of one group through their course, with the rows of the counterbalancing in turn."""
 
-    def __init__(self, examples: list[Example], planted: Planted, tracks: "Tracks") -> None:
-        self._examples, self._planted, self._tracks = examples, planted, tracks
+    def __init__(self, examples: list[Example], planted: Planted, tracks: "TrackBank") -> None:
+        self._examples = examples
+        self._planted = planted
+        self._tracks = tracks
         self._hours = [
-            {stage.name: planted.session_seconds(course, stage) / 3600 for stage in course.taken}
-            for _, _, course in examples
+            {stage.name: planted.session_seconds(example.course, stage) / 3600 for stage in example.course.taken}
+            for example in examples
         ]
 
     def _measure(self, learner: PlantedPerson, stage: Stage, task: Task, rng: np.random.Generator) -> Measured:
-        alpha, threshold, tally = self._planted.threshold_of(learner, stage, task), math.nan, Tally(0, 0)
+        """Draw one session of one task: the thresholds of its tracks, or the right answers at each of its levels."""
+        alpha = self._planted.threshold_of(learner, stage, task)
         if isinstance(task.procedure, Adaptive):
             met = any(task.name in earlier.tasks for earlier in learner.past)
-            threshold = pooled(self._tracks.draw(task.procedure, alpha, stage.tracks, rng, met=met).tolist())
+            threshold = pooled(self._tracks.draw(task.procedure, alpha, count=stage.tracks, rng=rng, met=met).tolist())
+            tally = Tally(correct=0, total=0)
         else:
             counts = {level: stage.tracks * count for level, count in task.procedure.counts().items() if level}
             right = rng.binomial(list(counts.values()), self._planted.p_correct(np.array(list(counts)), alpha))
-            tally = Tally(int(right.sum()), sum(counts.values()))
+            threshold = math.nan
+            tally = Tally(correct=int(right.sum()), total=sum(counts.values()))
         return Measured(
             stage=stage.name,
             session=len(learner.past) + 1,
@@ -71,56 +77,71 @@ class Recruiter:
         )
 
     def _person(self, place: int, rng: np.random.Generator) -> Recruit:
-        (group, _, course), past = self._examples[place], list[Stage]()
-        learner, measures, training, hours = PlantedPerson(course, group, int(rng.integers(2**62)), past), [], [], 0.0
+        """Run one person, on the row of the counterbalancing at `place`."""
+        example = self._examples[place]
+        course = example.course
+        past: list[Stage] = []  # the learner sees it grow
+        learner = PlantedPerson(course, example.group, seed=int(rng.integers(2**62)), past=past)
+        person = Recruit(course)
         for stage in course.taken:
-            sessions, tasks, then = list[Trained](), course.tasks_of(stage), "training"
+            tasks = course.tasks_of(stage)
+            sessions: list[Trained] = []
+            then: Then = "training"
             for _ in range(stage.most_sessions):
                 rows = [self._measure(learner, stage, task, rng) for task in tasks]
-                measures += rows
-                hours += self._hours[place][stage.name]
+                person.measures += rows
+                person.hours += self._hours[place][stage.name]
                 past.append(stage)
                 if stage.trains and course.by_accuracy(stage):
                     sessions.append(_with_last_block(rows, stage, rng))
-                    training.append(sessions[-1].whole.accuracy)
-                    if (then := decide(sessions, stage.criterion, stage.most_sessions).then) != "training":
+                    person.training.append(sessions[-1].whole.accuracy)
+                    then = decide(sessions, stage.criterion, stage.most_sessions).then
+                    if then != "training":
                         break
             if then == "exclude":
-                return Recruit(course, measures, training, hours, completed=False)
-        return Recruit(course, measures, training, hours, completed=True)
+                return person
+        person.completed = True
+        return person
 
     def recruit(self, size: int, rng: np.random.Generator) -> list[Recruit]:
         """Run people until `size` have completed: those who are excluded are replaced."""
-        recruits, completed = list[Recruit](), 0
+        recruits = []
+        completed = 0
         while completed < size:
-            recruits.append(self._person(completed % len(self._examples), rng))
-            completed += recruits[-1].completed
+            person = self._person(completed % len(self._examples), rng)
+            recruits.append(person)
+            if person.completed:
+                completed += 1
             if len(recruits) > _MOST_RECRUITS * (completed + 5):
                 raise UserError(
-                    "Hardly any simulated person reaches the criterion. Plant more learning under [observer], or "
-                    "lower min_li."
+                    "Hardly any simulated person reaches the criterion. "
+                    "Plant more learning under [observer], or lower min_li."
                 )
         return recruits
 
 
 def _with_last_block(rows: list[Measured], stage: Stage, rng: np.random.Generator) -> Trained:
-    correct, total = sum(row.n_correct for row in rows), sum(row.n_scored for row in rows)
+    """Draw how many of a session's right answers fell into its last block."""
+    correct = sum(row.n_correct for row in rows)
+    total = sum(row.n_scored for row in rows)
     blocks = stage.blocks * (stage.tracks * len(rows) if stage.mix == "blocked" else 1)
     last = max(total // blocks, 1)
     return Trained(Tally(correct, total), Tally(int(rng.hypergeometric(correct, total - correct, last)), last))
 
 
-class Tracks:
+class TrackBank:
     """What adaptive tracks measure. Many are played in full at each threshold of a grid, and then drawn from."""
 
     def __init__(self, planted: Planted, seed: int) -> None:
-        self._planted, self._seed = planted, seed
+        self._planted = planted
+        self._seed = seed
         self._played = functools.cache(self._play)
 
-    def _play(self, procedure: Adaptive, step: int, met: bool) -> Array:
-        """Return each track's threshold over the true α, or NaN where it has none."""
-        alpha, rng = 10 ** (step * _GRID_LOG10), random.Random(derive_seed(self._seed, "tracks", step))
-        procedure = procedure.for_session(previous=lambda: alpha if met else math.nan, shown=lambda level: level)
+    def _play(self, procedure: Adaptive, step: int, *, goes_on: bool) -> Array:
+        """Return each track's threshold over the true α, or NaN where it has none. One that `goes_on` starts at α."""
+        alpha = 10 ** (step * _GRID_LOG10)
+        rng = random.Random(derive_seed(self._seed, "tracks", step))
+        procedure = procedure.for_session(previous=lambda: alpha if goes_on else math.nan, shown=lambda level: level)
         p_correct = functools.cache(lambda level: float(self._planted.p_correct(level, alpha)))
         found = []
         for _ in range(_TRACKS):
@@ -131,8 +152,8 @@ class Tracks:
             found.append(track.threshold().level / alpha)
         return np.array(found)
 
-    def draw(self, procedure: Adaptive, alpha: float, count: int, rng: np.random.Generator, *, met: bool) -> Array:
-        """Return the thresholds of some tracks. `met` tells whether an earlier session had the task."""
+    def draw(self, procedure: Adaptive, alpha: float, *, count: int, rng: np.random.Generator, met: bool) -> Array:
+        """Return `count` tracks' thresholds, in α's unit. `met` tells whether an earlier session had the task."""
         step = math.floor(math.log10(alpha) / _GRID_LOG10 + rng.random())  # either neighbour, by its nearness
         goes_on = met and getattr(procedure, "start", None) == "previous"
-        return np.asarray(alpha * self._played(procedure, step, goes_on)[rng.integers(_TRACKS, size=count)])
+        return np.asarray(alpha * self._played(procedure, step, goes_on=goes_on)[rng.integers(_TRACKS, size=count)])

@@ -71,19 +71,21 @@ class Cell:
 
     def signed(self) -> tuple[Array, NDArray[np.bool_]]:
         """Return the level with its sign, and whether the answer was "more", for the trials that show both."""
-        score, header = self.score, self.score.session.header
-        places = np.flatnonzero(self.among & ~score.outlier if self.task else self.with_level & score.scored).tolist()
-        rows = [score.rows[place] for place in places]
+        score = self.score
+        header = score.session.header
+        used = self.among & ~score.outlier if self.task else self.with_level & score.scored
+        rows = [score.rows[place] for place in np.flatnonzero(used).tolist()]
         if self.task and isinstance(header, RunHeader):
-            slots, more = header.schedule.slots, self.task.answers[0]
-            signs = np.array([1 if slots[row.trial - 1].more else -1 for row in rows])
-            return signs * score.level[places] + 0.0, np.array([row.response == more for row in rows], dtype=bool)
+            signs = np.array([1 if header.schedule.slots[row.trial - 1].more else -1 for row in rows])
+            said_more = np.array([row.response == self.task.answers[0] for row in rows], dtype=bool)
+            return signs * score.level[used] + 0.0, said_more  # adding 0 turns −0 into 0
         level = np.array([row.level for row in rows], dtype=float)
         return level, (level > 0) == np.array([row.outcome is Outcome.CORRECT for row in rows], dtype=bool)
 
 
 def _cells(score: SessionScore, *, counted: bool) -> Iterator[Cell]:
-    header, reported = score.session.header, score.session.events(Reported)
+    header = score.session.header
+    reported = score.session.events(Reported)
     keys = [(row.task, row.condition) for row in score.rows]
     tasks: dict[tuple[str, str], Task | None]
     if isinstance(header, RunHeader):
@@ -95,7 +97,7 @@ def _cells(score: SessionScore, *, counted: bool) -> Iterator[Cell]:
     coded = np.array([codes[key] for key in keys], dtype=int)
     for key, task in tasks.items():
         thresholds = [entry.threshold or math.nan for entry in reported if (entry.task, entry.condition) == key]
-        yield Cell(Key(*key), score, coded == codes[key], task, thresholds, counted)
+        yield Cell(Key(*key), score, among=coded == codes[key], task=task, reported=thresholds, counted=counted)
 
 
 def cells_of(person: Person, scores: Sequence[SessionScore]) -> list[Cell]:
@@ -111,17 +113,32 @@ class Measuring(NamedTuple):
     method: Method
 
 
+def _levels_adapt(cells: Sequence[Cell]) -> bool:
+    """Tell whether levels follow the answers, or shift between a condition's first session and its last."""
+    if staircases.follow_the_answers([run for cell in cells for run in cell.tracks()]):
+        return True
+    for key in {cell.key for cell in cells}:
+        first, *later = (cell.score.level[cell.with_level] for cell in cells if cell.key == key)
+        if later and staircases.levels_shift(first, later[-1]):
+            return True
+    return False
+
+
 def _recognise(cells: Sequence[Cell]) -> Measuring:
     """Go by the threshold wherever the levels were not held fixed."""
     if all(cell.reported for cell in cells):
         return Measuring("threshold", Method.REPORTED)
     if staircases.follow_a_rule([run for cell in cells for run in cell.staircases()]):
         return Measuring("threshold", Method.REVERSALS)
-    adapts = staircases.follow_the_answers([run for cell in cells for run in cell.tracks()])
-    for key in {cell.key for cell in cells}:
-        first, *later = (cell.score.level[cell.with_level] for cell in cells if cell.key == key)
-        adapts = adapts or (bool(later) and staircases.levels_shift(first, later[-1]))
-    return Measuring("threshold" if adapts or any(cell.reported for cell in cells) else "accuracy", Method.FIT)
+    if _levels_adapt(cells) or any(cell.reported for cell in cells):
+        return Measuring("threshold", Method.FIT)
+    return Measuring("accuracy", Method.FIT)
+
+
+def _method_of(task: Task) -> Method:
+    if isinstance(task.procedure, Staircase):
+        return Method.REVERSALS
+    return Method.POSTERIOR if isinstance(task.procedure, Adaptive) else Method.FIT
 
 
 def measuring(person: Person, cells: Sequence[Cell]) -> dict[Key, Measuring]:
@@ -134,7 +151,7 @@ def measuring(person: Person, cells: Sequence[Cell]) -> dict[Key, Measuring]:
         if chosen and recognised.method is not Method.REPORTED:
             recognised = recognised._replace(measure=chosen)
         found |= {cell.key: recognised for cell in own}
-    for key, task in ((cell.key, cell.task) for cell in cells if cell.task):
-        method = Method.POSTERIOR if isinstance(task.procedure, Adaptive) else Method.FIT
-        found[key] = Measuring(task.measure, Method.REVERSALS if isinstance(task.procedure, Staircase) else method)
+    for cell in cells:
+        if cell.task:
+            found[cell.key] = Measuring(cell.task.measure, _method_of(cell.task))
     return found

@@ -1,7 +1,7 @@
 """The table of changes: one observer's improvement and transfer, from their measures."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from vplab_course.criterion import Tally
@@ -52,9 +52,10 @@ def roles_in(course: Course) -> dict[Key, Role]:
     """Return the roles in a course."""
     roles = {}
     for task in course.tasks:
-        role = Role(task.name in course.trained)
+        role = Role(trained=task.name in course.trained)
         if other := course.counterpart(task):
-            role = Role(False, Key(other.name, other.condition), task.difficulty == other.difficulty)
+            against = Key(other.name, other.condition)
+            role = Role(trained=False, against=against, as_difficult=task.difficulty == other.difficulty)
         roles[Key(task.name, task.condition)] = role
     return roles
 
@@ -67,14 +68,32 @@ def imported_roles(headers: Sequence[ImportHeader], measures: Sequence[Measured]
     trained = {name for header in headers for name in header.trained}
     if not trained and (len(before_tests) == 1 or (in_training and len(set(places.values())) > 1)):
         trained = before_tests
-    keys, roles = dict.fromkeys(row.key for row in measures), {}
+    keys = dict.fromkeys(row.key for row in measures)
+    roles = {}
     for key in keys:
-        alike = [other for other in keys if other.task in trained and other.condition in (key.condition, "")]
-        roles[key] = Role(True) if key.task in trained else Role(False, alike[0] if len(alike) == 1 else None)
+        if key.task in trained:
+            roles[key] = Role(trained=True)
+        else:
+            alike = [other for other in keys if other.task in trained and other.condition in (key.condition, "")]
+            roles[key] = Role(trained=False, against=alike[0] if len(alike) == 1 else None)
     return roles
 
 
+def main_stage(stages: Sequence[str], training: Container[str]) -> str:
+    """Pick the stage that answers for a task: the first test after training, or else the last training stage.
+
+    Parameters
+    ----------
+    stages
+        Those in which the task has a change, in the order of the course. A pre-test has none.
+    training
+        The names of the stages that train.
+    """
+    return next((stage for stage in stages if stage not in training), stages[-1])
+
+
 def _value(sessions: Sequence[Measured]) -> float:
+    """Pool some sessions: thresholds by their geometric mean, and accuracy over all their trials."""
     if sessions[0].measure == "threshold":
         return pooled(row.usable_threshold for row in sessions)
     return Tally(sum(row.n_correct for row in sessions), sum(row.n_scored for row in sessions)).accuracy
@@ -85,30 +104,44 @@ class _Step(NamedTuple):
     has_baseline: bool
 
 
-def _steps(stages: Sequence[Stage], rows: Sequence[Measured], role: Role, late_from: float) -> Iterator[_Step]:
+def _change(last: Measured, role: Role, *, before: float, after: float) -> Change:
+    return Change(
+        task=last.task,
+        condition=last.condition,
+        stage=last.stage,
+        trained=role.trained,
+        measure=last.measure,
+        before=before,
+        after=after,
+        improvement=learning_index(before, after, thresholds=last.measure == "threshold"),
+    )
+
+
+def _too_late_for_baseline(session: Measured, trained: Sequence[Measured]) -> bool:
+    """Tell whether a session comes no sooner than the last of several with the trained task."""
+    return len(trained) > 1 and session.session >= trained[-1].session
+
+
+def _steps(stages: Sequence[Stage], role: Role, *, own: list[Measured], trained: list[Measured]) -> Iterator[_Step]:
     """Compare each stage of one task with its baseline: the last pre-test, or else the first training session.
 
-    A session from number `late_from` on is no baseline, even in a training stage.
+    `own` has the task's sessions, and `trained` those of the trained task that it is compared with, if there is one.
     """
     first_training = next((index for index, stage in enumerate(stages) if stage.trains), None)
-    before: float | None = None
+    baseline: float | None = None
     for index, stage in enumerate(stages):
-        if not (sessions := [row for row in rows if row.stage == stage.name]):
+        if not (sessions := [row for row in own if row.stage == stage.name]):
             continue
-        is_pretest = before is None if first_training is None else index < first_training
+        is_pretest = baseline is None if first_training is None else index < first_training
         if is_pretest:
-            before = _value(sessions)
+            baseline = _value(sessions)
             continue
-        if before is None and stage.trains and sessions[0].session < late_from:
-            before = _value([sessions.pop(0)])
+        if baseline is None and stage.trains and not _too_late_for_baseline(sessions[0], trained):
+            baseline = _value([sessions.pop(0)])
         if sessions:
-            last, start = sessions[-1], math.nan if before is None else before
-            after = _value([last] if stage.trains else sessions)
-            improvement = learning_index(start, after, thresholds=last.measure == "threshold")
-            change = Change(
-                last.task, last.condition, stage.name, role.trained, last.measure, start, after, improvement
-            )
-            yield _Step(change, has_baseline=before is not None)
+            before = math.nan if baseline is None else baseline
+            after = _value(sessions[-1:] if stage.trains else sessions)
+            yield _Step(_change(sessions[-1], role, before=before, after=after), has_baseline=baseline is not None)
 
 
 def _with_index(step: _Step, role: Role, anchor: Change | None) -> Change:
@@ -136,18 +169,32 @@ def _with_index(step: _Step, role: Role, anchor: Change | None) -> Change:
 
 
 def changes_of(stages: Sequence[Stage], roles: Mapping[Key, Role], measures: Sequence[Measured]) -> list[Change]:
-    """Return one observer's changes. `stages` has those that they skip too."""
+    """Work out one observer's improvement on each task and condition, and an untrained one's transfer.
+
+    Parameters
+    ----------
+    stages
+        In the order of the course, with those that the observer skips.
+
+    Returns
+    -------
+    list of Change
+        `before` and `after` are thresholds in the level's unit, or proportions correct. An improvement is a share of
+        `before`. An untrained task has a transfer index if it has a baseline, and else SI (Manenti et al., 2023).
+    """
     order = [stage.name for stage in stages]
     counted = {key: [row for row in measures if row.counted and row.key == key] for key in roles}
     steps = {}
     for key, role in roles.items():
         trained = counted[role.against] if role.against else []
-        late_from = trained[-1].session if len(trained) > 1 else math.inf
-        steps[key] = list(_steps(stages, counted[key], role, late_from))
+        steps[key] = list(_steps(stages, role, own=counted[key], trained=trained))
     changes = []
     for key, role in roles.items():
+        if role.trained:
+            changes += [step.change for step in steps[key]]
+            continue
+        anchors = [step.change for step in steps[role.against]] if role.against else []
         for step in steps[key]:
-            anchors = [other.change for other in steps[role.against]] if role.against else []
-            so_far = [other for other in anchors if order.index(other.stage) <= order.index(step.change.stage)]
-            changes.append(step.change if role.trained else _with_index(step, role, so_far[-1] if so_far else None))
+            so_far = [anchor for anchor in anchors if order.index(anchor.stage) <= order.index(step.change.stage)]
+            changes.append(_with_index(step, role, anchor=so_far[-1] if so_far else None))
     return changes

@@ -29,6 +29,7 @@ class Tracks(NamedTuple):
 
 
 def _by_key(cells: Sequence[Cell]) -> dict[Key, list[Cell]]:
+    """Sort the cells that count, and have levels, by task and condition."""
     by_key: dict[Key, list[Cell]] = {}
     for cell in cells:
         if cell.counted and cell.with_level.any():
@@ -60,7 +61,8 @@ def count_by_level(level: Array, hits: Array, trials: Array | None = None) -> tu
 def psychometric_counts(cells: Sequence[Cell]) -> Iterator[Row]:
     """Yield the right answers by level, in the first and the last session of each task and condition."""
     for key, own in _by_key(cells).items():
-        for when, cell in zip(("first", "last"), (own[0], own[-1])[: len(own)], strict=False):
+        ends = {"first": own[0], "last": own[-1]} if len(own) > 1 else {"first": own[0]}
+        for when, cell in ends.items():
             used = cell.with_level & cell.score.scored
             level, hits, trials = count_by_level(cell.score.level[used], cell.score.correct[used].astype(float))
             yield key._asdict() | {"when": when, "level": level, "hits": hits, "trials": trials}
@@ -69,10 +71,12 @@ def psychometric_counts(cells: Sequence[Cell]) -> Iterator[Row]:
 def biases(cells: Sequence[Cell], lapse: float) -> Iterator[Row]:
     """Yield the bias and its counts, over all sessions of each task and condition whose levels have both signs."""
     for key, own in _by_key(cells).items():
-        signed, more = (np.concatenate(parts) for parts in zip(*(cell.signed() for cell in own), strict=True))
+        sessions = [cell.signed() for cell in own]
+        signed = np.concatenate([levels for levels, _ in sessions])
+        more = np.concatenate([answers for _, answers in sessions])
         if (signed < 0).any() and (signed > 0).any():
             level, hits, trials = count_by_level(signed, more.astype(float))
-            fit = fit_bias(level, hits, trials, lapse)
+            fit = fit_bias(level, n_more=hits, n_total=trials, lapse=lapse)
             yield key._asdict() | fit._asdict() | {"level": level, "hits": hits, "trials": trials}
 
 
@@ -84,4 +88,7 @@ def example_tracks(cells: Sequence[Cell], measures: Sequence[Measured], roles: M
         return []
     key = max(by_key, key=lambda key: roles[key].trained)
     ends = {cell.score.session.number: cell for cell in (by_key[key][0], by_key[key][-1])}
-    return [Tracks(key, number, cell.staircases(), adaptive[key, number].threshold) for number, cell in ends.items()]
+    return [
+        Tracks(key, session=number, runs=cell.staircases(), threshold=adaptive[key, number].threshold)
+        for number, cell in ends.items()
+    ]

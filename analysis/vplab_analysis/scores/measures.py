@@ -12,7 +12,7 @@ from vplab_participants.journals.entries import ImportHeader
 from vplab_participants.journals.records import Person
 from vplab_participants.scoring import track_thresholds
 
-from vplab_analysis.scores.cells import Cell, Key, Method, measuring
+from vplab_analysis.scores.cells import Cell, Key, Measuring, Method, measuring
 from vplab_analysis.scores.staircases import read_track
 from vplab_analysis.statistics.weibull import fit_weibull
 
@@ -69,7 +69,7 @@ class _Found(NamedTuple):
 def _fitted(cell: Cell, lapse: float) -> _Found:
     used = cell.with_level & cell.score.scored
     level = cell.score.level[used]
-    fit = fit_weibull(level, cell.score.correct[used].astype(float), np.ones(len(level)), lapse)
+    fit = fit_weibull(level, n_correct=cell.score.correct[used].astype(float), n_total=np.ones(len(level)), lapse=lapse)
     if not fit.identifiable or fit.inside_range:
         return _Found(Threshold(fit.alpha, fit.reason), weibull_percent(lapse))
     far = not level.min() / FAR_OUTSIDE <= fit.alpha <= level.max() * FAR_OUTSIDE
@@ -93,44 +93,64 @@ def _from_reversals(cell: Cell) -> _Found:
 def _noise_sd(cell: Cell) -> float:
     if cell.task:
         return math.nan if "noise_sd" in cell.task.vary else cell.task.stimulus.noise_sd
-    header, value = cell.score.session.header, cell.key.condition.replace(",", ".")
+    header = cell.score.session.header
+    value = cell.key.condition.replace(",", ".")
     is_noise = isinstance(header, ImportHeader) and header.conditions_are_noise
     return float(value) if is_noise and value.replace(".", "", 1).isdecimal() else math.nan
 
 
+def _row(cell: Cell, how: Measuring, found: _Found) -> Measured:
+    session = cell.score.session
+    tally = cell.score.tally(cell.among)
+    times = cell.score.response_time[cell.among & np.isfinite(cell.score.response_time)]
+    return Measured(
+        stage=session.stage,
+        session=session.number,
+        task=cell.key.task,
+        condition=cell.key.condition,
+        measure=how.measure,
+        n_trials=int(cell.among.sum()),
+        n_scored=tally.total,
+        n_correct=tally.correct,
+        accuracy=tally.accuracy,
+        threshold=found.threshold.level,
+        percent_correct=found.percent_correct,
+        note=found.threshold.note,
+        finished=session.finished,
+        counted=cell.counted,
+        method=how.method.value,
+        extrapolated=found.extrapolated,
+        response_time=float(np.median(times)) if len(times) else math.nan,
+        noise_sd=_noise_sd(cell),
+    )
+
+
 def measure_person(person: Person, cells: Sequence[Cell], lapse: float) -> list[Measured]:
-    """Return a person's measures. Constant stimuli get a Weibull fit, and tracks their geometric mean."""
-    ways, rows = measuring(person, cells), []
+    """Measure each of a person's cells. Constant stimuli get a Weibull fit, and tracks their geometric mean.
+
+    Parameters
+    ----------
+    lapse
+        The fixed lapse rate of the fits.
+
+    Returns
+    -------
+    list of Measured
+        A row for each cell. Thresholds are linear, in the unit of the task's level.
+    """
+    ways = measuring(person, cells)
     tracks = {session: track_thresholds(session) for session in {cell.score.session for cell in cells}}
+    rows = []
     for cell in cells:
-        (measure, method), session, tally = ways[cell.key], cell.score.session, cell.score.tally(cell.among)
+        how = ways[cell.key]
         if cell.reported:
-            method, found = Method.REPORTED, _Found(Threshold(pooled(cell.reported)), math.nan)
+            how = how._replace(method=Method.REPORTED)
+            found = _Found(Threshold(pooled(cell.reported)), percent_correct=math.nan)
         elif cell.task and isinstance(cell.task.procedure, Adaptive):
-            found = _Found(_of_tracks(tracks[session][cell.key]), cell.task.procedure.percent_correct)
+            found = _Found(_of_tracks(tracks[cell.score.session][cell.key]), cell.task.procedure.percent_correct)
+        elif how.method is Method.REVERSALS:
+            found = _from_reversals(cell)
         else:
-            found = _from_reversals(cell) if method is Method.REVERSALS else _fitted(cell, lapse)
-        times = cell.score.response_time[cell.among & np.isfinite(cell.score.response_time)]
-        rows.append(
-            Measured(
-                stage=session.stage,
-                session=session.number,
-                task=cell.key.task,
-                condition=cell.key.condition,
-                measure=measure,
-                n_trials=int(cell.among.sum()),
-                n_scored=tally.total,
-                n_correct=tally.correct,
-                accuracy=tally.accuracy,
-                threshold=found.threshold.level,
-                percent_correct=found.percent_correct,
-                note=found.threshold.note,
-                finished=session.finished,
-                counted=cell.counted,
-                method=method.value,
-                extrapolated=found.extrapolated,
-                response_time=float(np.median(times)) if len(times) else math.nan,
-                noise_sd=_noise_sd(cell),
-            )
-        )
+            found = _fitted(cell, lapse)
+        rows.append(_row(cell, how, found))
     return rows

@@ -54,9 +54,10 @@ class People:
 
 def _on_one_measure(people: Sequence[Scored]) -> list[Scored]:
     """Measure an imported task by its threshold in everyone, if a staircase was recognised in at least half."""
-    votes = Counter(
-        pair for each in people if each.measure_is_open for pair in {(row.task, row.measure) for row in each.measures}
-    )
+    votes = Counter[tuple[str, str]]()
+    for each in people:
+        if each.measure_is_open:
+            votes.update({(row.task, row.measure) for row in each.measures})
     adaptive = {task for task, _ in votes if votes[task, "threshold"] >= votes[task, "accuracy"]}
 
     settled = []
@@ -76,15 +77,17 @@ def gather_people(found: Sequence[Scored | SetAside], design: Groups[Group], var
     tests = list(dict.fromkeys([*designed, *(test for each in people for test in each.tests)]))
 
     def table(rows: Callable[[Scored], Iterable[Row]], columns: Sequence[str]) -> pd.DataFrame:
-        shared = [each.who | {"variant": variant, "included": each.row["included"]} for each in people]
-        return pd.DataFrame(
-            [who | row for who, each in zip(shared, people, strict=True) for row in rows(each)], columns=columns
-        )
+        everyone = []
+        for each in people:
+            who = each.who | {"variant": variant, "included": each.row["included"]}
+            everyone += [who | row for row in rows(each)]
+        return pd.DataFrame(everyone, columns=list(columns))
 
     def changes(each: Scored) -> list[Row]:
         return [change._asdict() for change in changes_of(each.stages, each.roles, each.measures)]
 
-    person_columns = [*_PERSON_COLUMNS, *(c.format(test) for test in tests for c in TEST_COLUMNS), *_LAST_COLUMNS]
+    test_columns = [column.format(test) for test in tests for column in TEST_COLUMNS]
+    person_columns = [*_PERSON_COLUMNS, *test_columns, *_LAST_COLUMNS]
     participants = [each.who | each.row for each in people] + [each.row | {"included": False} for each in set_aside]
     return People(
         each=people,

@@ -88,18 +88,29 @@ def _main_attempts(score: SessionScore) -> list[AttemptRow]:
     return [row for row in score.session.events(AttemptRow) if row.kind == "main"]
 
 
+def _share_counterclockwise(answered: Sequence[AttemptRow]) -> float:
+    """Return the share of the answer "counterclockwise" where there was no tilt."""
+    at_zero = [row.response for row in answered if row.level == 0]
+    return _mean(answer == "counterclockwise" for answer in at_zero if answer and answer.endswith("clockwise"))
+
+
 def _session_row(score: SessionScore, measures: Sequence[Measured]) -> Row:
-    session, answered, attempts, tally = score.session, score.rows, _main_attempts(score), score.tally()
+    session = score.session
+    imported = session.header.source == "imported"
+    answered = score.rows
+    attempts = _main_attempts(score)
+    tally = score.tally()
     quarter = 4 * np.arange(len(answered)) // max(len(answered), 1)
-    own, sittings = [row for row in measures if row.session == session.number], session.events(Began)
+    own = [row for row in measures if row.session == session.number]
+    sittings = session.events(Began)
     errors = [entry.error_deg for entry in session.events(Calibrated) if entry.error_deg is not None]
     screens = [sitting.calibrated for sitting in sittings if sitting.calibrated is not None]
-    at_zero = [row.response for row in answered if row.level == 0 and session.header.source != "imported"]
+    gaze = [math.hypot(row.gaze_x_deg, row.gaze_y_deg or 0) for row in answered if row.gaze_x_deg is not None]
     return {
         "session": session.number,
         "stage": session.stage,
         "finished": session.finished,
-        "n_trials": len(attempts if session.header.source == "imported" else answered),
+        "n_trials": len(attempts if imported else answered),
         "n_answered": len(answered),
         "n_outliers": int(score.outlier.sum()),
         "n_scored": tally.total,
@@ -110,10 +121,8 @@ def _session_row(score: SessionScore, measures: Sequence[Measured]) -> Row:
         **{name: score.tally(quarter == n).accuracy for n, name in enumerate(QUARTERS)},
         "n_aborted": len(attempts) - len(answered),
         "dropped_frames": sum(row.dropped_frames or 0 for row in attempts),
-        "zero_counterclockwise": _mean(r == "counterclockwise" for r in at_zero if r and r.endswith("clockwise")),
-        "gaze_error_deg": _mean(
-            math.hypot(row.gaze_x_deg, row.gaze_y_deg or 0) for row in answered if row.gaze_x_deg is not None
-        ),
+        "zero_counterclockwise": math.nan if imported else _share_counterclockwise(answered),
+        "gaze_error_deg": _mean(gaze),
         "gaze_missing": _mean(row.gaze_missing for row in attempts),
         "validation_error_deg": max(errors, default=math.nan),
         "sittings": len(sittings),
@@ -136,9 +145,10 @@ def _logged(person: Person) -> Iterator[str]:
 
 
 def _person_row(
-    person: Person, scores: list[SessionScore], sn: float, measures: list[Measured], roles: dict[Key, Role]
+    person: Person, scores: list[SessionScore], *, sn: float, measures: list[Measured], roles: dict[Key, Role]
 ) -> Row:
-    counted, upcoming = counted_scores(person, scores), next_session(person, None)
+    counted = counted_scores(person, scores)
+    upcoming = next_session(person, None)
     has_columns = person.plan is None or person.plan.short is not None
     row, notes = wide.paper_indices(person, roles, measures) if has_columns else ({}, [])
     if sn == 0:
@@ -169,8 +179,7 @@ def _out_of_order(person: Person) -> Iterator[str]:
         if earlier.day and later.day and later.day < earlier.day:
             yield (
                 f"Session {later.number} of {person.id} is dated before session {earlier.number}, "
-                "as when a clock is set "
-                "back. Their numbers give the order, and no days are counted between them."
+                "as when a clock is set back. Their numbers give the order, and no days are counted between them."
             )
 
 
@@ -195,7 +204,9 @@ def _setup(person: Person, scores: Sequence[SessionScore]) -> Setup | None:
 @collector_paused()
 def score_person(person: Person, outlier_threshold: float, lapse: float) -> Scored:
     """Read and score one person's sessions."""
-    (scores, sn), plan, imports = score_sessions(person, outlier_threshold), person.plan, person.imports
+    scores, sn = score_sessions(person, outlier_threshold)
+    plan = person.plan
+    imports = person.imports
     cells = cells_of(person, scores)
     measures = measure_person(person, cells, lapse)
     roles = roles_in(plan.course) if plan else imported_roles(imports, measures)
@@ -203,7 +214,7 @@ def score_person(person: Person, outlier_threshold: float, lapse: float) -> Scor
     in_short_form = plan is not None and plan.short is not None
     return Scored(
         who={"participant": person.id, "source": person.source, "group": person.group},
-        row=_person_row(person, scores, sn, measures, roles),
+        row=_person_row(person, scores, sn=sn, measures=measures, roles=roles),
         sessions=[_session_row(score, measures) for score in scores],
         measures=measures,
         measure_is_open=plan is None and not any(header.measure for header in imports),

@@ -12,8 +12,10 @@ from vplab_core.arrays import Array
 from vplab_course.procedures.procedure import Threshold
 from vplab_course.procedures.staircase import DISCARD, Reversal, threshold_of
 
-_WINDOW = 8
+_WINDOW = 8  # trials, whose levels are summed before an answer and after it
 _SURE_Z = 4
+_FEWEST_CHANGES = 6
+_LEAST_OBEYED = 0.85
 
 
 class Run(NamedTuple):
@@ -30,7 +32,8 @@ class Run(NamedTuple):
 
 def split_at_restarts(run: Run) -> Iterator[Run]:
     """Begin a new track where the level jumps back to the first, further than an error could have raised it."""
-    steps, back = run.steps, np.isclose(run.level[1:], run.level[0])
+    steps = run.steps
+    back = np.isclose(run.level[1:], run.level[0])
     usual = max([*steps[~back], *np.abs(steps[steps != 0][:1]), 0])
     starts = np.flatnonzero(back & (steps > 0) & (run.correct[:-1] | (steps > 1.01 * usual))) + 1
     for start, end in itertools.pairwise([0, *starts, len(run.level)]):
@@ -41,24 +44,30 @@ def follow_a_rule(runs: Sequence[Run]) -> bool:
     """Tell whether the level goes down after a right answer and up after an error, where it changes at all."""
     steps = np.concatenate([[], *(run.steps for run in runs)])
     right = np.concatenate([np.zeros(0, bool), *(run.correct[:-1] for run in runs)])
-    changes, obeyed = int((steps != 0).sum()), int(np.where(right, steps < 0, steps > 0).sum())
+    changes = np.count_nonzero(steps)
+    obeyed = np.count_nonzero(np.where(right, steps < 0, steps > 0))
     if not ((steps > 0).any() and (steps < 0).any()):
         return False
     if obeyed == changes:
-        return changes >= 6
-    return obeyed >= 0.85 * changes and bool(special.bdtrc(obeyed - 1, changes, 0.5) < 1e-3)
+        return bool(changes >= _FEWEST_CHANGES)
+    by_chance = special.bdtrc(obeyed - 1, changes, 0.5)
+    return bool(obeyed >= _LEAST_OBEYED * changes and by_chance < 1e-3)
 
 
 def follow_the_answers(runs: Sequence[Run]) -> bool:
     """Tell whether errors raise the levels that come after them, as they do where unmarked tracks are interleaved."""
-    rises, errors = [], []
-    for run in (run for run in runs if len(run.level) > 2 * _WINDOW):
+    rises = []
+    errors = []
+    for run in runs:
+        if len(run.level) <= 2 * _WINDOW:
+            continue
         sums = np.convolve(np.log(run.level), np.ones(_WINDOW), "valid")
         rises.append(sums[_WINDOW + 1 :] - sums[: -_WINDOW - 1])
         errors.append(~run.correct[_WINDOW:-_WINDOW])
     if not rises:
         return False
-    rise, error = np.concatenate(rises), np.concatenate(errors)
+    rise = np.concatenate(rises)
+    error = np.concatenate(errors)
     if rise.std() < 1e-9 or error.std() == 0:
         return False
     return bool(np.corrcoef(rise, error)[0, 1] * math.sqrt(len(rise)) > _SURE_Z)
@@ -74,24 +83,40 @@ def levels_shift(first: Array, last: Array) -> bool:
     return bool(np.abs(below_first - below_last).max() > max(0.25, chance))
 
 
-def _bounds(run: Run) -> tuple[float, float]:
-    """Return the limits at which the track stuck, or else 0 and infinity."""
-    low, high, stayed = run.level.min(), run.level.max(), run.steps == 0
-    errors = ~run.correct[:-1]
-    stuck_high = (errors & stayed & (run.level[:-1] == high)).any() and not (
-        errors & stayed & (run.level[:-1] < high)
-    ).any()
-    longest = {False: 0, True: 0}
+def _stuck_at_top(run: Run) -> bool:
+    """Tell whether errors left the level as it was at its highest, and nowhere else."""
+    not_raised = run.level[:-1][~run.correct[:-1] & (run.steps == 0)]
+    return bool(len(not_raised) and not_raised.min() == run.level.max())
+
+
+def _stuck_at_bottom(run: Run) -> bool:
+    """Tell whether a streak of right answers at the lowest level was clearly longer than any at another level."""
+    lowest = run.level.min()
+    at_bottom = [0]
+    elsewhere = [0]
     for (level, right), trials in itertools.groupby(zip(run.level.tolist(), run.correct.tolist(), strict=True)):
         if right:
-            longest[level == low] = max(longest[level == low], len(list(trials)))
-    return low if longest[True] > longest[False] + 1 else 0, high if stuck_high else math.inf
+            streaks = at_bottom if level == lowest else elsewhere
+            streaks.append(len(list(trials)))
+    return max(at_bottom) > max(elsewhere) + 1
 
 
 def read_track(run: Run) -> tuple[Threshold, NDArray[np.bool_]]:
-    """Return a track's threshold, and the answers after it has settled, which show what that stands for."""
+    """Read a threshold from a track's reversals, by the rule of the booth's own staircases.
+
+    Returns
+    -------
+    threshold
+        In the unit of the levels, or NaN with the reason.
+    settled : (trials,)
+        Whether each answer was right, from the first reversal that counts. They show what the threshold stands for.
+    """
     moves = np.flatnonzero(run.steps)
     turns = moves[1:][np.diff(np.sign(run.steps[moves])) != 0][DISCARD:]
-    low, high = _bounds(run)
-    threshold = threshold_of([Reversal(level, at_bound=not low < level < high) for level in run.level[turns].tolist()])
+    bounds = []
+    if _stuck_at_bottom(run):
+        bounds.append(run.level.min())
+    if _stuck_at_top(run):
+        bounds.append(run.level.max())
+    threshold = threshold_of([Reversal(level, at_bound=level in bounds) for level in run.level[turns].tolist()])
     return threshold, run.correct[turns[0] :] if len(turns) else run.correct[:0]

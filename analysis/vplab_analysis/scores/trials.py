@@ -18,7 +18,8 @@ _TRIAL_COLUMNS = (
 
 def _trials(person: Person, outlier_threshold: float) -> Iterator[dict[str, Any]]:
     who = {"participant": person.id, "source": person.source, "group": person.group, "included": person.exit is None}
-    for score in score_sessions(person, outlier_threshold)[0]:
+    scores, _ = score_sessions(person, outlier_threshold)
+    for score in scores:
         for row, level, outlier in zip(score.rows, score.level.tolist(), score.outlier.tolist(), strict=True):
             yield {
                 **{column_of(name): value for name, value in row.stimulus.items()},
