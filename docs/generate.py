@@ -1,8 +1,12 @@
-"""Write settings.md and api.md from the code: python docs/generate.py"""
+"""Write settings.md and api.md from the code: python docs/generate.py
+
+With --check it writes nothing, and fails if a page is out of date.
+"""
 
 import dataclasses
 import inspect
 import re
+import sys
 import typing
 from pathlib import Path
 
@@ -21,20 +25,44 @@ import vplab
 from vplab.settings import CommonSettings
 
 BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤", "max_length": "length ≤"}
+API_START = """# Python API
+
+Generated from the code by `python docs/generate.py`. These names, the command and the stored formats are public, and
+will keep working. Every other module is internal. [Work in a notebook](notebook.md) has a longer example.
+
+```python
+import vplab
+
+study = vplab.Study.init("my-study")
+study.cohort(per_group=1)  # simulated people
+people = study.tables()["participants"]
+print(vplab.stats.permutation_test(people, "li").p_greater)
+```
+
+## vplab
+"""
+
+
+def default_of(field):
+    if field.is_required():
+        return "`required`"
+    if field.default is None:
+        return "`unset`"
+    text = toml_value(field.default)
+    return "a text" if len(text) > 90 else f"`{text}`"
+
+
+def range_of(field):
+    limits = []
+    for rule in field.metadata:
+        limits += [f"{sign} {getattr(rule, key):,}" for key, sign in BOUNDS.items() if hasattr(rule, key)]
+    return ", ".join(limits)
 
 
 def rows(model, names):
     for name in names:
         field = model.model_fields[name]
-        default = "required" if field.is_required() else "unset" if field.default is None else toml_value(field.default)
-        default = "a text" if len(default) > 90 else f"`{default}`"
-        limits = [
-            f"{sign} {getattr(rule, key):,}"
-            for rule in field.metadata
-            for key, sign in BOUNDS.items()
-            if hasattr(rule, key)
-        ]
-        yield f"| `{name}` | {default} | {', '.join(limits)} | {words(field.description)} |"
+        yield f"| `{name}` | {default_of(field)} | {range_of(field)} | {words(field.description)} |"
 
 
 def words(text):
@@ -98,29 +126,11 @@ def entry(name, item):
         parameters = [p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"]
         call = f"{name}{signature.replace(parameters=parameters, return_annotation=signature.empty)}"
     text = re.sub(r"(?ms)^>>>.*", r"```pycon\n\g<0>\n```", inspect.getdoc(item))
-    return [f"- `{call}`", "", re.sub(r"(?m)^(?=.)", "  ", text), ""]
+    return [f"- `{call}`", "", re.sub(r"(?m)^(?=.)", "    ", text), ""]
 
 
 def api_page():
-    lines = [
-        "# Python API",
-        "",
-        "Generated from the code by `python docs/generate.py`. These names, the command and the stored formats are "
-        "public",
-        "and will keep working. Every other module is internal.",
-        "",
-        "```python",
-        "import vplab",
-        "",
-        'study = vplab.Study.init("my-study")',
-        "study.cohort(per_group=2)  # simulated people",
-        'people = study.tables()["participants"]',
-        'print(vplab.stats.permutation_test(people, "li").p_greater)',
-        "```",
-        "",
-        "## vplab",
-        "",
-    ]
+    lines = [API_START]
     for name in vplab.__all__:
         lines += entry(name, getattr(vplab, name))
     lines += entry("Stimulus.draw", Stimulus.draw)
@@ -139,4 +149,8 @@ PAGES = {"settings.md": settings_page, "api.md": api_page}
 
 if __name__ == "__main__":
     for file, page in PAGES.items():
-        Path(__file__).with_name(file).write_text(page(), "utf-8", newline="\n")
+        path = Path(__file__).with_name(file)
+        if "--check" not in sys.argv:
+            path.write_text(page(), "utf-8", newline="\n")
+        elif path.read_text("utf-8") != page():
+            sys.exit(f"{path} is out of date. Run python docs/generate.py.")

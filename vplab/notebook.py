@@ -50,9 +50,8 @@ def gaze(space: Workspace, participant: str, number: int) -> pd.DataFrame:
         raise UserError(f"'{participant}' has no session {number}. Their sessions: {listed(sessions) or 'none'}.")
     rows = [row for row in sessions[number].events(AttemptRow) if row.gaze_file]
     if not rows:
-        raise UserError(
-            f"Session {number} of '{participant}' has no gaze samples. They are kept where `vplab run` tracks fixation."
-        )
+        why = "They are kept where `vplab run` tracks fixation."
+        raise UserError(f"Session {number} of '{participant}' has no gaze samples. {why}")
     table = pd.concat([_samples(sessions[number].folder, row) for row in rows], ignore_index=True)
     return table[[*_ATTEMPT_COLUMNS, "phase", *SAMPLE_FIELDS]]
 
@@ -72,7 +71,10 @@ def stimulus(
     examples, screen = space.settings.examples, space.rig.screen
     if group is not None:
         examples = [example for example in examples if example.group == space.settings.group(group).name]
-    tasks = {task.name: task for example in reversed(examples) for task in reversed(example.course.tasks)}
+    tasks: dict[str, Task] = {}
+    for example in examples:
+        for each in example.course.tasks:
+            tasks.setdefault(each.name, each)
     task = tasks[choose("task", name, tasks)]
     level = task.procedure.easy_level if level is None else level
     typical = task.variants[0]

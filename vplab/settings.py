@@ -57,6 +57,10 @@ class LongStudy(CommonSettings, LongForm):
 StudySettings = ShortStudy | LongStudy
 _BY_FORM = ("groups", "stimulus", "trial", "observer")
 """The tables that both forms have, with other keys."""
+_ONE_FORM = (
+    "Remove one set. The long form can say all that the short one can, with [tasks.NAME] and [[stages]]: "
+    "`vplab init --preset keyboard` starts one."
+)
 
 
 def _keys(study: type[BaseModel], tables: dict[str, type[BaseModel]]) -> set[str]:
@@ -84,11 +88,8 @@ def study_settings(data: dict[str, Any], place: Path | str) -> StudySettings:
     short = [key for key in written if key in short_keys - long_keys]
     long = [key for key in written if key in long_keys - short_keys]
     if short and long:
-        raise UserError(
-            f"{place} mixes the two forms: {', '.join(short)} of the short form, and {', '.join(long)} of the long "
-            "form. Remove one set. The long form can say all that the short one can, with [tasks.NAME] and [[stages]]: "
-            "`vplab init --preset keyboard` starts one."
-        )
+        both = f"{', '.join(short)} of the short form, and {', '.join(long)} of the long form"
+        raise UserError(f"{place} mixes the two forms: {both}. {_ONE_FORM}")
     if long:
         return validate(LongStudy, data, place)
     return validate(ShortStudy, data, place)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import pandas as pd
 from rich.console import Console
-from vplab_core.errors import UserError, counted, require_extra
+from vplab_core.errors import UserError, require_extra
 from vplab_core.settings import validate
 from vplab_core.system.terminal import allow_any_text
 from vplab_participants.journals.entries import Details
@@ -42,15 +42,20 @@ def _names(names: str | Sequence[str]) -> list[str]:
 
 
 class Study:
-    """A study's folder. Each method is the command of the same name, and reads the settings afresh.
+    """A study's folder. Every method reads the settings afresh.
 
-    A mistake raises `UserError`. Messages go to `output`, or else to standard output. An argument that is None
-    has its value from study.toml.
+    Most methods do what the command of the same name does, and `import_trials` is `vplab import`. `history` and `runs`
+    return parts of `vplab status`. `trials`, `gaze`, `stimulus`, `network`, `tables` and `figures` are for notebooks;
+    they have no command, and `vplab stimulus` is `render_stimulus`.
+
+    A mistake raises `UserError`. Messages go to `output`, or else to standard output. Where an argument stands for a
+    setting of study.toml, None leaves the file's value in force.
     """
 
     def __init__(self, folder: PathLike, *, output: TextIO | None = None) -> None:
         allow_any_text(output or sys.stdout)
-        self._folder, self._console = Path(folder).expanduser().absolute(), Console(file=output)
+        self._folder = Path(folder).expanduser().absolute()
+        self._console = Console(file=output)
         self._open()
 
     def __repr__(self) -> str:
@@ -99,7 +104,7 @@ class Study:
         """Add a person, and return their status. `eligible` is normal vision and no neurological or mental disease."""
         space = self._open()
         details = _details(eligible, consent=consent, age=age, sex=sex, handedness=handedness, eye=eye)
-        person = space.register.enroll(participant, space.settings, space.settings.seed, details, group)
+        person = space.register.enroll(participant, space.settings, space.settings.seed, details=details, group=group)
         space.say(f"Enrolled {person.id} in {person.group}.")
         after_change(space, [person.id])
         if person.id.isalpha():
@@ -121,7 +126,8 @@ class Study:
         """Log further or corrected details of a person. After a session, `group` can only be their group's new name."""
         space = self._open()
         details = _details(eligible, consent=consent, age=age, sex=sex, handedness=handedness, eye=eye)
-        after_change(space, [space.register.amend(participant, details, group, space.settings).id])
+        person = space.register.amend(participant, details, group, space.settings)
+        after_change(space, [person.id])
 
     def status(self, participant: str | None = None) -> pd.DataFrame:
         """Return a row for each person, or for one: their sessions, what comes next, and their pay."""
@@ -138,7 +144,10 @@ class Study:
     def exclude(self, participant: str, *, reason: str, session: int | None = None, undo: bool = False) -> None:
         """Leave a person, or one session, out of the analyses, or `undo` that. The data is kept."""
         space = self._open()
-        person = (space.register.restore if undo else space.register.exclude)(participant, reason, session)
+        if undo:
+            person = space.register.restore(participant, reason, session)
+        else:
+            person = space.register.exclude(participant, reason, session)
         after_change(space, [person.id])
 
     def withdraw(self, participant: str, *, reason: str = "left the study", erase: bool = False) -> None:
@@ -170,7 +179,7 @@ class Study:
 
         from vplab.people.merge import merge
 
-        choices = Choices(rename or {}, _names(keep), _names(skip))
+        choices = Choices(rename or {}, keep=_names(keep), skip=_names(skip))
         return merge(self._open(), Path(other).expanduser().absolute(), choices, dry_run=dry_run)
 
     def check(self, *, compute: bool = False, device: str = "auto") -> pd.DataFrame:
@@ -214,7 +223,15 @@ class Study:
 
         from vplab.people import sessions
 
-        request = Request(gaze or None, headless, speed, stage, reason, override, rehearsal)
+        request = Request(
+            gaze=gaze or None,
+            headless=headless,
+            speed=speed,
+            stage=stage,
+            reason=reason,
+            override=override,
+            rehearsal=rehearsal,
+        )
         return sessions.run_session(self._open(), participant, request)
 
     def fetch(self, participant: str) -> None:
@@ -227,7 +244,7 @@ class Study:
         """Fill each group with simulated people, take them from start to finish, and return their status."""
         from vplab.people import sessions
 
-        sessions.run_cohort(self._open(), per_group, seed)
+        sessions.run_cohort(self._open(), per_group=per_group, seed=seed)
         return self.status().query("source == 'simulated'")
 
     def import_trials(
@@ -249,9 +266,9 @@ class Study:
     ) -> pd.DataFrame:
         """Import tables of trials or of thresholds, as `vplab import` does, and return a row for each session added."""
         from vplab_participants.importing.options import ImportOptions
-        from vplab_participants.importing.store import import_files
 
-        space = self._open()
+        from vplab.people import imports
+
         options = ImportOptions(
             columns=columns or {},
             where=_names(where),
@@ -267,15 +284,7 @@ class Study:
             wide=wide,
             replace=replace,
         )
-        added, notes, changed = import_files(space.register, [Path(file) for file in files], options, space.settings)
-        what = [
-            counted(added[f"n_{noun}s"].sum(), noun) for noun in ("trial", "threshold") if added[f"n_{noun}s"].any()
-        ]
-        people = counted(added["participant"].nunique(), "person", "people")
-        total = f"Imported {' and '.join(what) or '0 trials'} in {counted(len(added), 'session')} of {people}."
-        space.say_all([*notes, total])
-        after_change(space, changed)
-        return added
+        return imports.import_trials(self._open(), [Path(file) for file in files], options)
 
     def simulate(
         self,
@@ -346,12 +355,20 @@ class Study:
             seeds=seeds,
             max_steps=steps,
         )
-        return sweeps.invariance(Launcher(space, device, jobs, slurm), settings, estimate_only=estimate)
+        return sweeps.invariance(
+            Launcher(space, device=device, jobs=jobs, slurm=slurm), settings, estimate_only=estimate
+        )
 
     def trials(self, *, models: bool = False) -> pd.DataFrame:
         """Return a row for each answered main trial, with its stimulus. `correct` is missing at a level of zero.
 
         `models` adds the trials of the models that took the course.
+
+        >>> trials = study.trials()
+        >>> sorted(set(trials["participant"]))
+        ['p1']
+        >>> bool(trials.loc[trials["level"] == 0, "correct"].isna().all())
+        True
         """
         from vplab.reports import results
 

@@ -25,10 +25,7 @@ from vplab import presets
 from vplab.settings import ShortStudy, StudySettings, read_study
 
 RUN_FOLDERS = ("simulations", "invariance", "models")
-_RIG_HEADING = (
-    "This booth. Enter the screen's measures, then run `vplab check`, which says what else the design needs, if "
-    "anything."
-)
+_RIG_HEADING = "This booth. Enter the screen's measures, then run `vplab check`, which says what else is needed."
 
 
 def create_study(folder: Path, preset: str, **changes: Any) -> None:

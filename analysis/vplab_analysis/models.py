@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from vplab_analysis.statistics.effects import holm
 from vplab_analysis.statistics.estimates import Estimate
 
 Mapper = Callable[[Callable[[tuple[Path, int]], Scored | str], Iterable[tuple[Path, int]]], Iterable[Scored | str]]
+_DAMAGED = "{folder} has lost or damaged records. Delete that folder, and run `vplab simulate --observer` again."
 
 
 class Question(NamedTuple):
@@ -50,16 +52,25 @@ def answers_of(sample: Sample) -> Answers:
     return answers
 
 
+def read_observer(folder: Path, *, sessions: int) -> Person | str:
+    """Read an observer that has finished so many sessions, or say why it is set aside."""
+    with suppress(Damaged):
+        observer = Person.read(folder)
+        if len(observer.sessions) == sessions and all(session.finished for session in observer.sessions):
+            return observer
+    return _DAMAGED.format(folder=folder)
+
+
 def _score(run: tuple[Path, int], lapse: float) -> Scored | str:
     """Score an observer, or say why it is set aside."""
     folder, sessions = run
+    observer = read_observer(folder, sessions=sessions)
+    if isinstance(observer, str):
+        return observer
     try:
-        observer = Person.read(folder)
-        if len(observer.sessions) == sessions and all(session.finished for session in observer.sessions):
-            return score_person(observer, OUTLIER_THRESHOLD, lapse)
+        return score_person(observer, OUTLIER_THRESHOLD, lapse)
     except Damaged:
-        pass
-    return f"{folder} has lost or damaged records. Delete that folder, and run `vplab simulate --observer` again."
+        return _DAMAGED.format(folder=folder)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ WORDS = ["p1", "007", "1.5", ",", ";", "\t", "\n", "Jürgen", "Zoë", "José", "
 
 
 def texts(words):
-    return st.lists(st.sampled_from(words), max_size=40).map("".join)
+    return st.lists(st.sampled_from(words), max_size=40).map(lambda cells: "id,x\n" + "".join(cells))
 
 
 def read(folder, data):
@@ -30,8 +30,8 @@ def read(folder, data):
 @pytest.mark.parametrize(("encoding", "mark"), FORMS)
 @given(text=texts(WORDS), line_end=st.sampled_from(["\n", "\r\n", "\r"]), file_end=st.sampled_from(["", "\x1a"]))
 @example(text="", line_end="\n", file_end="")
-@example(text="a", line_end="\n", file_end="")
-@example(text="é", line_end="\n", file_end="\x1a")
+@example(text="id\né\n", line_end="\n", file_end="\x1a")
+@example(text="MZ,DZ\n1.5,2.5\n1.5,2.5\n", line_end="\n", file_end="")  # as a Windows program begins
 @example(text="id\nJosé\n", line_end="\n", file_end="")  # in Windows-1252, it is also valid UTF-16
 @example(text="id\tx\n20°\t0.55\n", line_end="\n", file_end="")  # in UTF-8, it is also valid Windows-1252
 @example(text="p1,1.5\n" * 50_000 + "é" + "p1,1.5\n" * 999, line_end="\r\n", file_end="")
@@ -53,7 +53,7 @@ def test_an_accent_has_one_form(tmp_path):
 @pytest.mark.parametrize(("encoding", "mark"), FORMS)
 def test_a_nul_is_refused_at_its_line(tmp_path, encoding, mark):
     with pytest.raises(UserError, match="line 2 has a NUL byte"):
-        read(tmp_path, f"{mark}id,x\r\np1,\0\r\n".encode(encoding))
+        read(tmp_path, (f"{mark}id,x\r\np1,\0\r\n" + "p2,1.5\r\n" * 30).encode(encoding))
 
 
 def test_bytes_of_no_known_encoding_are_refused(tmp_path):

@@ -30,6 +30,12 @@ def random_network(seed, **settings):
     return network
 
 
+def real_network(weights):
+    backbone = AlexNet().build()
+    backbone.load_state_dict(safetensors.torch.load_file(weights))
+    return TwoStream(backbone, NetworkSettings())
+
+
 def gradients(engine, patches, window, mix):
     scores = engine.scores(patches, window)
     wanted = [parameter for parameter in engine.network.parameters() if parameter.requires_grad]
@@ -64,9 +70,7 @@ def test_outputs_gradients_and_maps_equal_the_plain_engines(seed):
 
 @pytest.mark.parametrize("distance_deg", [0, 4])
 def test_on_real_weights_and_gabors_where_channels_get_windows_of_their_own(weights, distance_deg, monkeypatch):
-    backbone = AlexNet().build()
-    backbone.load_state_dict(safetensors.torch.load_file(weights))
-    network = TwoStream(backbone, NetworkSettings()).double()
+    network = real_network(weights).double()
     network.readout.data.normal_(generator=torch.Generator().manual_seed(0))
     design = ShortStudy.model_validate(PRESETS["paper"])
     task = Batches(Canvas(design, NetworkSettings()), [shifted(design.stimulus, distance_deg)], offsets_deg=[-2, 1, 3])
@@ -80,9 +84,7 @@ def test_on_real_weights_and_gabors_where_channels_get_windows_of_their_own(weig
 
 
 def test_in_float32_where_a_batch_takes_another_way_through_the_cpus_kernels(weights):
-    backbone = AlexNet().build()
-    backbone.load_state_dict(safetensors.torch.load_file(weights))
-    network = TwoStream(backbone, NetworkSettings())
+    network = real_network(weights)
     design = ShortStudy.model_validate(PRESETS["paper"])
     task = Batches(Canvas(design, NetworkSettings()), [design.stimulus], offsets_deg=range(1, 9))
     patches = torch.from_numpy(task.draw(np.random.default_rng(0)))

@@ -1,14 +1,17 @@
 import io
 import os
+import re
 import subprocess
 import sys
 
 import huggingface_hub
+import pandas as pd
 import pytest
 from helpers import SHORT, TINY_CNN, TINY_NETWORK, TWO_GROUPS, start
 
 from vplab import Study, demo
 from vplab.presets import PRESETS
+from vplab.printing import table_lines
 
 
 def test_help_loads_no_scientific_library():
@@ -18,7 +21,7 @@ def test_help_loads_no_scientific_library():
 
 def test_help_names_every_preset(cli):
     text = "".join(cli("init", "--help")[1].split())
-    assert all(name in text for name in PRESETS)
+    assert [name for name in PRESETS if name not in text] == []
 
 
 @pytest.mark.parametrize(
@@ -64,13 +67,31 @@ def test_a_console_that_lacks_our_characters_and_a_folder_with_odd_ones(tmp_path
     assert process.returncode == 0
 
 
+def test_a_session_ends_with_its_threshold_and_unit(tmp_path, cli):
+    cli("init", tmp_path, "--preset", "quick")
+    cli("enroll", tmp_path, "me1")
+    out = cli("run", tmp_path, "me1", "--headless")[1]
+    threshold_deg = float(re.search(r"tilt: threshold ([\d.]+)°", out)[1])
+    assert 0.5 < threshold_deg < 8  # 2° is planted
+
+
+def test_a_table_keeps_its_text_whole_and_plain():
+    table = pd.DataFrame(
+        {"note": ["[bold]x[/bold] :smile: " + "y" * 300, "漢字\x1b[2J"], "p": [0.00001234, None], "z": ""}
+    )
+    header, first, second = table_lines(table, digits=3)
+    assert header.split() == ["note", "p"]
+    assert first == "[bold]x[/bold] :smile: " + "y" * 300 + "  1.2e-05"
+    assert second == "漢字 [2J" + " " * 317 + "-"  # each of the two characters fills two cells
+
+
 def test_the_demo_falls_back_to_labelled_random_weights_and_ends_with_its_report(tmp_path, monkeypatch, cli):
     import torch
 
     def unreachable(*arguments, **options):
         raise OSError("no route")
 
-    small = {"groups": TWO_GROUPS, "tests": [], "network": TINY_NETWORK, "invariance": TINY_CNN, **SHORT}
+    small = {"groups": TWO_GROUPS, "network": TINY_NETWORK, "invariance": TINY_CNN, **SHORT}
     monkeypatch.setattr(demo, "_DEMO", {"name": "vplab demo", **small})
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     monkeypatch.setattr(torch.hub, "download_url_to_file", unreachable)
@@ -78,6 +99,11 @@ def test_the_demo_falls_back_to_labelled_random_weights_and_ends_with_its_report
     code, out, _ = cli("demo", tmp_path / "demo")
     assert code == 0
     assert out.index("NOT THE PAPER'S") < out.index("RANDOM WEIGHTS") < out.index("simulated people")
+    closing = out[out.index("Specificity to the trained frequency") :].splitlines()
+    assert closing[1].split()[:3] == ["group", "simulated", "people"]
+    assert "random-weights" in closing[1]
+    assert [line.split()[0] for line in closing[2:4]] == ["fixed", "varied"]
+    assert "vplab init me --preset quick" in closing[-5]
     assert out.splitlines()[-1] == f"Report: {tmp_path / 'demo/report/index.html'}"
     assert "Random weights: a control" in (tmp_path / "demo/report/index.html").read_text("utf-8")
     assert set(Study(tmp_path / "demo", output=io.StringIO()).runs()["state"]) == {"done"}

@@ -7,6 +7,7 @@ import pytest
 from helpers import TINY_NETWORK, TWO_GROUPS, beh, configure, person
 from vplab_model.learning import backbones
 
+import vplab.stimulus
 import vplab.study
 from vplab import Study, UserError
 
@@ -25,7 +26,7 @@ class Shallow(vplab.Backbone):
 def test_the_docstrings_examples(short):
     short.enroll("p1")
     short.run("p1", headless=True)
-    for module in (vplab.study, backbones):
+    for module in (vplab.study, vplab.stimulus, backbones):
         result = doctest.testmod(module, globs={"study": Study(short.folder)})
         assert result.attempted
         assert not result.failed
@@ -43,6 +44,14 @@ def test_gaze_gives_back_what_the_judge_saw(short):
     next(person(short, "p1").folder.rglob("*.npz")).write_bytes(b"PK\3\4")
     with pytest.raises(UserError, match="damaged"):
         short.gaze("p1", 1)
+
+
+def test_a_damaged_observers_trials_are_set_aside(tmp_path, capsys):
+    study = Study.init(tmp_path, preset="quick")
+    study.simulate(observer="reweighting", runs=2, jobs=1)
+    next(study.folder.rglob("run-001/ses-01/journal.jsonl")).unlink()
+    assert study.trials(models=True)["participant"].nunique() == 1
+    assert "run-001 has lost or damaged records" in capsys.readouterr().out
 
 
 def test_any_tasks_stimulus_with_any_setting(keyboard, tmp_path):

@@ -31,14 +31,18 @@ def test_its_unfinished_session_goes_on(stored):
     answered = stored.run("r1", headless=True).query(
         "kind == 'main' and outcome in @ANSWERED", local_dict={"ANSWERED": ANSWERED}
     )
-    assert (sorted(answered["sitting"].unique()), answered["trial"].is_unique, len(answered)) == ([1, 2], True, 20)
+    assert sorted(answered["sitting"].unique()) == [1, 2]
+    assert answered["trial"].is_unique
+    assert len(answered) == 20
 
 
 @pytest.mark.parametrize("stored", ["format-1"], indirect=True)
 def test_its_runs_are_not_repeated(stored):
-    before = snapshot(stored.folder / "simulations")
+    before = [snapshot(stored.folder / name) for name in ("simulations", "invariance")]
     stored.simulate()
-    assert snapshot(stored.folder / "simulations") == before
+    stored.invariance(jobs=1)
+    assert snapshot(stored.folder / "simulations") == before[0]
+    assert snapshot(stored.folder / "invariance") == before[1]
 
 
 @pytest.mark.parametrize("stored", ["format-1"], indirect=True)

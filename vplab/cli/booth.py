@@ -32,7 +32,7 @@ def calibrate(
     decimal: Decimal = None,
 ) -> None:
     """Put photometer readings into rig.toml."""
-    show(open_study(folder).calibrate(readings=readings, decimal=decimal), 2)
+    show(open_study(folder).calibrate(readings=readings, decimal=decimal), digits=2)
 
 
 @app.command()

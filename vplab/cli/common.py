@@ -1,7 +1,6 @@
 """The application, the arguments that commands share, and their output."""
 
 import json
-import math
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ import typer
 from vplab_core.errors import UserError
 
 import vplab
+from vplab.printing import cell_text, table_lines
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,32 +64,13 @@ def whole_numbers(text: str, option: str) -> list[int]:
         raise UserError(f"{option} '{text}' is not understood. Give whole numbers and commas, such as 5,10.") from None
 
 
-def printable(text: str) -> str:
-    """Keep a user's text from steering the terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
+def show(table: "pd.DataFrame", *, digits: int = 3) -> None:
+    """Print a table."""
+    for line in table_lines(table, digits=digits):
+        print(line)
 
 
-def _cell(value: Any, digits: int) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return "-"
-    if isinstance(value, float):
-        return f"{value:.2g}" if 0 < abs(value) < 10**-digits else f"{value:.{digits}f}"
-    return printable(str(value))
-
-
-def show(table: "pd.DataFrame", digits: int = 3) -> None:
-    """Print a table, less its empty columns. Nothing is cut, so a narrow terminal wraps the lines."""
-    table = table.replace("", None).dropna(axis=1, how="all")
-    rows = [
-        [str(name) for name in table.columns],
-        *([_cell(v, digits) for v in row] for row in table.to_dict("split")["data"]),
-    ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows if len(table) else ():
-        print("  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip())
-
-
-def show_result(result: Mapping[str, Any], as_json: bool) -> None:
+def show_result(result: Mapping[str, Any], *, as_json: bool) -> None:
     """Print named figures and tables, for people or as JSON."""
     from vplab_core.storage.tables import jsonable
 
@@ -99,6 +80,8 @@ def show_result(result: Mapping[str, Any], as_json: bool) -> None:
     for name, value in result.items():
         if hasattr(value, "columns"):
             print(f"{name}:")
-            show(value, 4)
+            show(value, digits=4)
+        elif jsonable(value) is None:
+            print(f"{name}: undefined")
         elif value != "":
-            print(f"{name}: {'undefined' if jsonable(value) is None else _cell(value, 4)}")
+            print(f"{name}: {cell_text(value, digits=4)}")

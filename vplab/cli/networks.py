@@ -48,10 +48,11 @@ def simulate(
         observer=observer,
         keep_weights=keep_weights,
     )
-    if len(table) and observer is None:
-        last = table[table["step"] == table.groupby("variant")["step"].transform("max")]
-        means = last.groupby(["variant", "group"], sort=False)[["accuracy", "li", *table.filter(regex="^si_")]].mean()
-        show(means.reset_index(), 2)
+    if table.empty or observer is not None:
+        return
+    last = table[table["step"] == table.groupby("variant")["step"].transform("max")]
+    columns = ["accuracy", "li", *table.filter(regex="^si_").columns]
+    show(last.groupby(["variant", "group"], sort=False)[columns].mean().reset_index(), digits=2)
 
 
 @app.command()

@@ -22,6 +22,7 @@ Age = Annotated[int | None, typer.Option(help="In years.")]
 Sex = Annotated[str | None, typer.Option(metavar="female|male|other")]
 Handedness = Annotated[str | None, typer.Option(metavar="left|right|ambidextrous")]
 Eye = Annotated[str | None, typer.Option(metavar="both|left|right", help="Whose gaze is judged.")]
+_MOST_SESSIONS_SHOWN = 60
 _PRESETS = f"One of: {', '.join(PRESETS)}."
 
 
@@ -40,7 +41,7 @@ def preview(
     ] = None,
 ) -> None:
     """Draw each task's trial, and list each group's sessions with their minutes."""
-    show(open_study(folder).preview(output), 1)
+    show(open_study(folder).preview(output), digits=1)
     print("Trials and minutes are those of one session. Set-up and breaks come on top.")
 
 
@@ -59,19 +60,16 @@ def enroll(
     """Add a person, and assign them to a group."""
     study = open_study(folder)
     if eligible is None and someone_can_type():
-        eligible = typer.confirm(
-            "Normal or corrected vision, and no neurological or psychiatric disease?", default=None
-        )
+        question = "Normal or corrected vision, and no neurological or psychiatric disease?"
+        eligible = typer.confirm(question, default=None)
     if consent is None and eligible and someone_can_type():
         consent = typer.confirm("Written informed consent?", default=None)
     study.enroll(
         participant, group=group, eligible=eligible, consent=consent, age=age, sex=sex, handedness=handedness, eye=eye
     )
     if not (eligible and consent):
-        print(
-            f"Before a real session, record eligibility and consent: vplab amend STUDY {participant} --eligible "
-            "--consent"
-        )
+        command = f"vplab amend STUDY {participant} --eligible --consent"
+        print(f"Before a real session, record eligibility and consent: {command}")
 
 
 @app.command()
@@ -100,7 +98,7 @@ def status(folder: Folder, participant: Annotated[str | None, typer.Argument(met
     """Show where each person and each sweep stands, or one person's history."""
     study = open_study(folder)
     people = study.status(participant)
-    show(people.drop(columns="status"), 2)
+    show(people.drop(columns="status"), digits=2)
     if participant:
         print()
         show(study.history(participant))
@@ -109,13 +107,9 @@ def status(folder: Folder, participant: Annotated[str | None, typer.Argument(met
         print("Nobody is enrolled.")
     else:
         print()
-        sizes = (
-            people.fillna({"source": "no session yet", "group": "no group"})
-            .assign(source=lambda table: table["source"].mask(table["status"] == "set aside", "unknown"))
-            .groupby(["source", "group", "status"])
-            .size()
-        )
-        show(sizes.unstack(fill_value=0).reset_index())
+        people = people.fillna({"source": "no session yet", "group": "no group"})
+        people.loc[people["status"] == "set aside", "source"] = "unknown"
+        show(people.groupby(["source", "group", "status"]).size().unstack(fill_value=0).reset_index())
     if len(runs := study.runs()):
         print()
         show(runs.groupby(["study", "variant", "state"]).size().unstack(fill_value=0).reset_index())
@@ -152,11 +146,10 @@ def withdraw(
             raise UserError("Erasing cannot be undone, and there is no terminal to ask in. Add --yes.")
         typer.confirm(f"Delete all data of {participant} for good?", abort=True)
     study.withdraw(participant, reason=reason, erase=erase)
-    print(
-        "Erased. Delete any copies of the study, and the EDFs on the tracker, yourself."
-        if erase
-        else "Withdrawn. The data is kept."
-    )
+    if erase:
+        print("Erased. Delete any copies of the study, and the EDFs on the tracker, yourself.")
+    else:
+        print("Withdrawn. The data is kept.")
 
 
 @app.command()
@@ -242,6 +235,6 @@ def import_trials(
         replace=replace,
     )
     unused = [name for name in ("n_trials", "n_unanswered", "n_thresholds") if not added[name].any()]
-    show(added.drop(columns=unused).head(60))
-    if len(added) > 60:
-        print(f"... and {len(added) - 60} more sessions.")
+    show(added.drop(columns=unused).head(_MOST_SESSIONS_SHOWN))
+    if len(added) > _MOST_SESSIONS_SHOWN:
+        print(f"... and {len(added) - _MOST_SESSIONS_SHOWN} more sessions.")

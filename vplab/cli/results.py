@@ -41,6 +41,5 @@ def power(
     study = open_study(folder, as_json=as_json)
     table = study.power(per_group=sizes, studies=studies, seed=seed, pilot=pilot, model=model)
     costs = table[["per_group", "people", "booth_hours", "pay", "currency"]].drop_duplicates().round(1)
-    show_result(
-        {"source": "simulated", "power": table[["test", "per_group", "power", "low", "high"]], "costs": costs}, as_json
-    )
+    powers = table[["test", "per_group", "power", "low", "high"]]
+    show_result({"source": "simulated", "power": powers, "costs": costs}, as_json=as_json)

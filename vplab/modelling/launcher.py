@@ -59,16 +59,14 @@ class Launcher:
             count = slurm.submit(todo, self.device, compute, self.logs)
             space.say(f"Submitted {count} runs. Follow them with `vplab status`; the logs are in {self.logs}.")
         elif todo:
-            sweep.run_here(todo, self.device, self.at_once, compute, space.console)
+            sweep.run_here(todo, self.device, workers=self.at_once, compute=compute, console=space.console)
         status = run_status(job.folder for job in jobs)
         unfinished = status[status["state"].isin(["running", "queued", "interrupted"])]
         if not self.slurm and len(unfinished):
             space.say(f"{len(unfinished)} runs are left to another program.")
         space.say_all(busy_note(folder) for folder in unfinished["folder"] if held_outside_slurm(folder))
         if not self.slurm and len(failed := status[status["state"] == "failed"]):
-            lines = [
-                f"{len(failed)} of {len(jobs)} runs failed. The others are stored, and the same command tries these "
-                "again."
-            ]
-            raise RunsFailed("\n".join(lines + [f"{row.folder}: {row.error}" for row in failed.itertuples()]))
+            remedy = "The others are stored, and the same command tries these again."
+            reasons = [f"{row.folder}: {row.error}" for row in failed.itertuples()]
+            raise RunsFailed("\n".join([f"{len(failed)} of {len(jobs)} runs failed. {remedy}", *reasons]))
         return {folder: runs.read_result(folder) for folder in status.loc[status["state"] == "done", "folder"]}

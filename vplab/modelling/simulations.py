@@ -63,7 +63,7 @@ def simulate(space: Workspace, options: Options, *, device: str, jobs: int | Non
         if device not in ("auto", "cpu"):
             raise UserError("The reweighting model runs on the CPU. Drop --device.")
         device = NUMPY
-    launcher = Launcher(space, device, jobs, slurm)
+    launcher = Launcher(space, device=device, jobs=jobs, slurm=slurm)
     if options.observer:
         return models.simulate(launcher, plan(space, options))
     from vplab.modelling import sweeps

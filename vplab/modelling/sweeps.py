@@ -55,7 +55,8 @@ def invariance(launcher: Launcher, settings: InvarianceSettings, *, estimate_onl
         device = find_devices("auto" if launcher.slurm else launcher.device)[0]
         space.say("Timing each network on this machine, for an estimate.")
         for part in parts:
-            space.say(invariance_plan.estimate(space.folder, part, device, launcher.at_once, space.settings.compute))
+            compute, at_once = space.settings.compute, launcher.at_once
+            space.say(invariance_plan.estimate(space.folder, part, device=device, workers=at_once, compute=compute))
     if estimate_only:
         return pd.DataFrame()
     if launcher.slurm and slurm.is_waiting(launcher.logs):
@@ -78,6 +79,6 @@ def _launch_invariance(launcher: Launcher, settings: InvarianceSettings) -> pd.D
     renderers = 1 if launcher.slurm else launcher.jobs or min(workers.cores(), 16)
     jobs = []
     for part in settings.parts():
-        objects = prepare_objects(space.folder, part, renderers, space.console, space.say)
+        objects = prepare_objects(space.folder, part, workers=renderers, console=space.console, say=space.say)
         jobs += invariance_plan.plan_runs(space.folder / "invariance", part, objects)
     return runs.gather(launcher.launch(jobs).values(), "choice")

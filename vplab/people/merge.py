@@ -43,8 +43,9 @@ def _describe(arrival: Arrival) -> str:
         "other file": len(join.copies) - len(join.journals),
         "log line": join.new_entries,
     }
-    gains = [counted(count, noun) for noun, count in counts.items() if count]
-    return ", ".join([*parts, f"gains {', '.join(gains)}"] if gains else parts)
+    if gains := [counted(count, noun) for noun, count in counts.items() if count]:
+        parts.append(f"gains {', '.join(gains)}")
+    return ", ".join(parts)
 
 
 def _stage(changes: staging.Changes, register: Register, arrival: Arrival) -> None:
@@ -53,7 +54,8 @@ def _stage(changes: staging.Changes, register: Register, arrival: Arrival) -> No
         changes.copy(source, folder / name)
     if join.log:
         changes.write(folder / LOG, join.log)
-    for path in register.data_of(arrival.label) if join.erase else [folder / name for name in join.removals]:
+    removals = register.data_of(arrival.label) if join.erase else [folder / name for name in join.removals]
+    for path in removals:
         changes.remove(path)
     for name in [*join.journals, *join.removed_journals]:  # so that none is stale if this is killed
         for table in bids.tables_of(folder / name.parent):
@@ -67,9 +69,7 @@ def merge(space: Workspace, other: Path, choices: Choices, *, dry_run: bool) -> 
     if other.samefile(space.folder):
         raise UserError(f"{other} is this study itself. Name another copy.")
     if (other / "study.toml").read_bytes() != (space.folder / "study.toml").read_bytes():
-        space.say(
-            "The two study.toml differ. This one stays, and each person keeps the design that they were run with."
-        )
+        space.say("The two study.toml differ. This one stays, and people keep the design that they were run with.")
     register, theirs = space.register, Register(other / "participants")
     arrivals, results = plan_people(register, theirs, choices), _missing_runs(space, other)
     rows = [(arrival.label, _describe(arrival)) for arrival in arrivals]

@@ -33,6 +33,7 @@ _COLUMNS = (
     "currency",
     "note",
 )
+_NOT_IN_HISTORY = ("format", "event", "at", "id", "seed", "tallies", "token", "order", "last_session")
 
 
 def _unbegun(space: Workspace, person: Person) -> Course | None:
@@ -41,17 +42,24 @@ def _unbegun(space: Workspace, person: Person) -> Course | None:
     return courses.get(describe_row(person.counterbalance), next(iter(courses.values()), None))
 
 
-def _row(space: Workspace, person: Person) -> dict[str, Any]:
-    pay, upcoming = space.settings.pay, next_session(person, _unbegun(space, person))
-    scores = score_sessions(person, space.settings.outlier_threshold)[0]
-    accuracies = training_accuracies(person, scores)
-    notes = [upcoming.why] * (upcoming.why != "imported")
-    if upcoming.stage and person.source in (None, "booth") and person.details.unmet:
+def _notes(space: Workspace, person: Person, *, why: str, has_next: bool) -> list[str]:
+    notes = [] if why == "imported" else [why]
+    if has_next and person.source in (None, "booth") and person.details.unmet:
         notes.append("eligibility or consent not recorded")
-    if person.source != "imported" and not person.exit and all(g.name != person.group for g in space.settings.groups):
+    group_is_gone = person.group not in [group.name for group in space.settings.groups]
+    if group_is_gone and person.source != "imported" and not person.exit:
         notes.append("study.toml lacks this group: if it was renamed, use `vplab amend --group`")
     if left := sum(len(edfs.pending(session)) for session in person.readable_sessions):
         notes.append(f"{left} EDFs to fetch")
+    return notes
+
+
+def _row(space: Workspace, person: Person) -> dict[str, Any]:
+    pay = space.settings.pay
+    upcoming = next_session(person, _unbegun(space, person))
+    scores = score_sessions(person, space.settings.outlier_threshold)[0]
+    accuracies = training_accuracies(person, scores)
+    notes = _notes(space, person, why=upcoming.why, has_next=bool(upcoming.stage))
     row = {
         "participant": person.id,
         "source": person.source,
@@ -71,49 +79,50 @@ def _row(space: Workspace, person: Person) -> dict[str, Any]:
 def people_status(space: Workspace, label: str | None) -> pd.DataFrame:
     """Return a row for each person, or for one."""
     labels = [space.register.find(label)] if label else space.register.ids()
-    found = (space.register.study(lambda person: _row(space, person), label) for label in labels)
-    return pd.DataFrame(
-        [each.row | {"sessions": 0} if isinstance(each, SetAside) else each for each in found], columns=_COLUMNS
-    )
+    rows = []
+    for each in labels:
+        found = space.register.study(lambda person: _row(space, person), each)
+        rows.append(found.row | {"sessions": 0} if isinstance(found, SetAside) else found)
+    return pd.DataFrame(rows, columns=list(_COLUMNS))
+
+
+def _details_of(entry: dict[str, Any]) -> str:
+    parts = []
+    for key, value in entry.items():
+        if key not in _NOT_IN_HISTORY and value is not None:
+            parts.append(f"{key} {round(value, 3) if isinstance(value, float) else value}")
+    return ", ".join(parts)
 
 
 def history(space: Workspace, label: str) -> pd.DataFrame:
     """Return one person's sessions and logged events, in order of time."""
     person = space.register.person(label)
     readable = replace(person, sessions=person.readable_sessions)
-    scores = {s.session.number: s for s in score_sessions(readable, space.settings.outlier_threshold)[0]}
-    rows = []
-    for entry in map(log_line, person.log):
-        shown = {
-            key: value
-            for key, value in entry.items()
-            if key not in ("format", "event", "at", "id", "seed", "tallies", "token", "order", "last_session")
-        }
-        text = ", ".join(
-            f"{key} {round(v, 3) if isinstance(v, float) else v}" for key, v in shown.items() if v is not None
-        )
-        rows.append((entry.get("at") or "", entry["event"], text))
+    scores = {score.session.number: score for score in score_sessions(readable, space.settings.outlier_threshold)[0]}
+    rows = [(entry.get("at") or "", entry["event"], _details_of(entry)) for entry in map(log_line, person.log)]
     for session in person.readable_sessions:
-        text = "excluded"
+        parts = [session.stage]
         if score := scores.get(session.number):
-            text = f"{len(score.correct)} answered" + f", accuracy {score.tally().accuracy:.3f}" * bool(
-                score.scored.any()
-            )
-            text += ", unfinished" * (not session.finished)
-        rows.append((session.header.at, f"session {session.number}", f"{session.stage}, {text}"))
+            parts.append(f"{len(score.correct)} answered")
+            if score.scored.any():
+                parts.append(f"accuracy {score.tally().accuracy:.3f}")
+            if not session.finished:
+                parts.append("unfinished")
+        else:
+            parts.append("excluded")
+        rows.append((session.header.at, f"session {session.number}", ", ".join(parts)))
     return pd.DataFrame(sorted(rows, key=lambda row: row[0]), columns=["at", "event", "details"])
 
 
 def runs_status(space: Workspace) -> pd.DataFrame:
     """Return the `study`, `variant`, `run`, `state` and `error` of each network run."""
-    status = run_status(folder for name in RUN_FOLDERS for folder in run_folders(space.folder / name))
-    faults = {f: why for name in RUN_FOLDERS for f, why in runs.read_runs(space.folder / name).set_aside.items()}
-    why = status["folder"].map(faults)
-    status = status.assign(
-        state=status["state"].mask(why.notna(), "set aside"), error=status["error"].mask(why.notna(), why)
-    )
-    parts = [folder.relative_to(space.folder).parts for folder in status["folder"]]
-    places = pd.DataFrame(
-        [(p[0], "/".join(p[1:2]), "/".join(p[2:])) for p in parts], columns=["study", "variant", "run"]
-    )
-    return places.join(status[["state", "error"]])
+    rows = []
+    for study in RUN_FOLDERS:
+        root = space.folder / study
+        faults = runs.read_runs(root).set_aside
+        for folder, state, error in run_status(run_folders(root)).itertuples(index=False):
+            if folder in faults:
+                state, error = "set aside", faults[folder]
+            variant, _, run = folder.relative_to(root).as_posix().partition("/")
+            rows.append((study, variant, run, state, error))
+    return pd.DataFrame(rows, columns=["study", "variant", "run", "state", "error"])

@@ -8,6 +8,7 @@ import pandas as pd
 from rich.live import Live
 from rich.progress import track
 from rich.text import Text
+from vplab_analysis.report.words.phrases import unit_of
 from vplab_core.errors import UserError
 from vplab_core.storage.files import write_atomic
 from vplab_core.system import workers
@@ -15,6 +16,7 @@ from vplab_core.system.terminal import someone_can_type
 from vplab_course.forms.form import Plan
 from vplab_course.planted import PLANTED
 from vplab_course.procedures.procedure import pooled
+from vplab_course.stages import Course
 from vplab_experiment import service
 from vplab_experiment.cohort import RECRUITING_ROUNDS, Cohort, recruit
 from vplab_experiment.devices import edfs
@@ -39,14 +41,21 @@ def _plan(space: Workspace, person: Person, stage: str | None = None) -> Plan:
     return plan
 
 
-def _sum_up(space: Workspace, person: Person, session: Session) -> None:
+def _say_thresholds(space: Workspace, session: Session, course: Course) -> None:
+    units = {task.name: unit_of(task.level_field) for task in course.tasks}
+    for (task, condition), tracks in track_thresholds(session).items():
+        level = pooled(found.level for found in tracks)
+        result = "no threshold" if math.isnan(level) else f"threshold {level:.3g}{units[task]}"
+        if reasons := dict.fromkeys(found.note for found in tracks if found.note):
+            result += f" (a track has none: {', '.join(reasons)})"
+        label = f"{task}, {condition}" if condition else task
+        space.say(f"{label}: {result}.")
+
+
+def _sum_up(space: Workspace, person: Person, session: Session, course: Course) -> None:
     space.say(summary(session))
     if session.finished:
-        for key, tracks in track_thresholds(session).items():
-            level, label = pooled(found.level for found in tracks), ", ".join(filter(None, key))
-            reasons = ", ".join(dict.fromkeys(found.note for found in tracks if found.note))
-            result = "no threshold" if math.isnan(level) else f"threshold {level:.3g}"
-            space.say(f"{label}: {result}{f' (a track has none: {reasons})' if reasons else ''}.")
+        _say_thresholds(space, session, course)
         upcoming = next_session(person, None)
         space.say(f"Session {session.number} is finished. Next: {upcoming.stage or 'nothing'} ({upcoming.why}).")
     else:
@@ -65,11 +74,13 @@ def _run_one(space: Workspace, person: Person, plan: Plan, request: Request) -> 
             session = runner.run(person, plan, request)
         finally:
             panel.stop()
-            space.say("\nStopped. Every attempt is saved, and the same command goes on." * operator.stop.is_set())
+            space.say("")
+            if operator.stop.is_set():
+                space.say("Stopped. Every attempt is saved, and the same command goes on.")
             space.write_index()
             if person.sessions:
                 update_backup(space, [person])
-    _sum_up(space, person, session)
+    _sum_up(space, person, session, plan.course)
     return session
 
 
@@ -95,16 +106,17 @@ def fetch(space: Workspace, label: str) -> None:
         raise UserError("\n".join(warnings))
 
 
-def run_cohort(space: Workspace, per_group: int, seed: int) -> None:
+def run_cohort(space: Workspace, *, per_group: int, seed: int) -> None:
     """Bring each group to `per_group` simulated people who have completed. Those excluded are replaced."""
     space.check_layout()
-    cohort, rounds = Cohort(space.register, space.settings.observer, space.rig.screen.refresh_hz), 0
-    labels = []
+    cohort = Cohort(space.register, space.settings.observer, space.rig.screen.refresh_hz)
+    quiet = not space.console.is_terminal
+    labels, rounds = [], 0
     with workers.pool(workers.cores()) as pool:
         for people in recruit(space.register, space.settings, per_group, seed):
             jobs = [pool.submit(cohort.complete, person.id, _plan(space, person)) for person in people]
             labels += [person.id for person in people]
-            quiet, rounds = not space.console.is_terminal, rounds + 1
+            rounds += 1
             for job in track(as_completed(jobs), "Simulated people", len(jobs), console=space.console, disable=quiet):
                 space.say_all(job.result())
     if rounds == RECRUITING_ROUNDS:

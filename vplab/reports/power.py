@@ -19,6 +19,11 @@ from vplab_participants.journals.entries import Model
 from vplab.reports import results
 from vplab.workspace import Workspace
 
+_UNDER_A_CRITERION = (
+    "People must reach an LI to be included, so a test of their improvement, such as 'li > 0', passes even "
+    "with no learning. 'second session > first' does not."
+)
+
 
 def _with_a_models_effects(space: Workspace, model: str, observer: Planted) -> tuple[Planted, dict[str, Answers]]:
     """Return people who transfer as a model predicts, and the predictions of every other."""
@@ -56,9 +61,11 @@ def power(
         analysis = PowerAnalysis(settings, observer, settings.pay, settings.analysis.alpha, rivals)
         table, costs = analysis.run(sizes, studies, seed)
     plot = space.folder / "report" / "power.svg"
-    origin = (
-        f"with the transfer of the model {model}" if model else "as in a pilot" if pilot else "not from the stimulus"
-    )
+    origin = "not from the stimulus"
+    if model:
+        origin = f"with the transfer of the model {model}"
+    elif pilot:
+        origin = "as in a pilot"
     with plots.styled(), replacing(plot) as scratch:
         plots.power_figure(table, settings.analysis.alpha, origin).savefig(scratch)
     space.say(f"Power from {studies:,} studies of SIMULATED people. The plot: {plot}")
@@ -67,8 +74,5 @@ def power(
     if not (pilot or model):
         space.say(PLANTED)
     if any(stage.criterion for example in settings.examples for stage in example.course.stages):
-        space.say(
-            "People must reach an LI to be included, so a test of their improvement, such as 'li > 0', passes even "
-            "with no learning. 'second session > first' does not."
-        )
+        space.say(_UNDER_A_CRITERION)
     return table.merge(costs, on="per_group").assign(currency=settings.pay.currency)

@@ -1,4 +1,4 @@
-"""Wiring for the report and the power analysis."""
+"""Reading and scoring all that a study holds, and making the report of it."""
 
 import functools
 import json
@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
-from vplab_analysis.models import ModelVariant, variants_of
+from vplab_analysis.models import ModelVariant, read_observer, variants_of
 from vplab_analysis.report.build import Contents, build_report
 from vplab_analysis.report.write import Report, write_report
 from vplab_analysis.scores.people import People, gather_people
@@ -21,12 +21,12 @@ from vplab_course.forms.form import design_identity
 from vplab_experiment.rig import LuminanceSettings
 from vplab_experiment.screen.luminance import Palette
 from vplab_participants import bids
-from vplab_participants.journals.records import Person
 from vplab_participants.register import SetAside
 from vplab_stimuli.stimulus import Stimulus
 
 from vplab.people.overview import runs_status
 from vplab.reports.published import published_means
+from vplab.reports.reporting import Summary
 from vplab.workspace import RUN_FOLDERS, Workspace
 
 _MOST_CAUTIONS = 8
@@ -55,9 +55,15 @@ def trials(space: Workspace, *, models: bool) -> pd.DataFrame:
     read = functools.partial(trials_of, outlier_threshold=space.settings.outlier_threshold)
     found = [space.register.study(read, label) for label in space.register.ids()]
     space.say_all(each.sentence for each in found if isinstance(each, SetAside))
+    tables = [each for each in found if not isinstance(each, SetAside)]
     if models:
-        found += [read(Person.read(folder)) for folder in runs.read_runs(space.folder / "models").results]
-    return trial_table(each for each in found if not isinstance(each, SetAside))
+        for folder, result in runs.read_runs(space.folder / "models").results.items():
+            observer = read_observer(folder, sessions=result.details["sessions"])
+            if isinstance(observer, str):
+                space.say(observer)
+            else:
+                tables.append(read(observer))
+    return trial_table(tables)
 
 
 def contents(space: Workspace, helpers: Helpers = _ALONE) -> Contents:
@@ -111,8 +117,16 @@ def figures(space: Workspace) -> dict[str, Figure]:
     return _built(space).figures()
 
 
-def report(space: Workspace, helpers: Helpers, *, whole: bool) -> Path:
-    """Write the report and say its summary. Derived tables that a crash or a lock left stale are written again.
+def _summary(built: Report) -> list[str]:
+    cautions = built.notes("caution")
+    lines = [*built.summary, *(f"Caution. {caution}" for caution in cautions[:_MOST_CAUTIONS])]
+    if len(cautions) > _MOST_CAUTIONS:
+        lines.append(f"The report has {len(cautions)} cautions in all.")
+    return lines
+
+
+def report(space: Workspace, helpers: Helpers, *, whole: bool, summary: Summary | None) -> Path:
+    """Write the report and say its summary, or another. Derived tables that a crash left stale are written again.
 
     A file that is open in another program is only named, unless the report must be `whole`.
     """
@@ -121,14 +135,13 @@ def report(space: Workspace, helpers: Helpers, *, whole: bool) -> Path:
         space.say_all(bids.derive_again(person))
     if space.register.ids():
         space.write_index()
-    page, cautions = space.folder / "report" / "index.html", built.notes("caution")
+    page = space.folder / "report" / "index.html"
     failures = write_report(page.parent, built, helpers)
-    space.say_all([*built.summary, *(f"Caution. {caution}" for caution in cautions[:_MOST_CAUTIONS])])
-    if cautions[_MOST_CAUTIONS:]:
-        space.say(f"The report has {len(cautions)} cautions in all.")
-    stale = "\n".join(["OUT OF DATE, though the rest of the report is written:", *failures])
-    if failures and (whole or not page.exists()):
-        raise UserError(stale)
-    space.say_all([stale] if failures else [])
+    space.say_all(summary(built.tables) if summary else _summary(built))
+    if failures:
+        stale = "\n".join(["OUT OF DATE, though the rest of the report is written:", *failures])
+        if whole or not page.exists():
+            raise UserError(stale)
+        space.say(stale)
     space.say(f"Report: {page}")
     return page

@@ -1,6 +1,5 @@
 """Reading text as people save it, and writing so that a crash leaves the old file or the new one."""
 
-import codecs
 import errno
 import hashlib
 import json
@@ -16,6 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import chardet
 import filelock
 
 from vplab_core import limits
@@ -23,33 +23,24 @@ from vplab_core.errors import Damaged, UserError
 
 NEWEST_FORMAT = 2
 """A file is written in the oldest format that holds it. A new one takes a study in `tests/stored`."""
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _DOS_END_OF_FILE = "\x1a"
-
-
-def _encodings(data: bytes) -> list[str]:
-    """Return the encodings to try, in order. Statistical detectors misread short tables without an error."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return ["utf-32"]
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return ["utf-16"]
-    start = data[:200]
-    if start.count(0) > len(start) / 3:  # in UTF-16, one of a Latin letter's two bytes is zero
-        return ["utf-16-be" if start[0] == 0 else "utf-16-le"]
-    return ["utf-8-sig", "cp1252"]
-
-
-def _decode(path: Path) -> str:
-    data = path.read_bytes()
-    for encoding in _encodings(data):
-        with suppress(UnicodeDecodeError):
-            return data.decode(encoding)
-    raise UserError(f"{path} is not a text file that vplab can read. Save it as UTF-8 text.")
 
 
 def read_text(path: Path, limit: int) -> str:
     """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, with one form for line ends and for accents."""
     limits.check_file(path, limit)
-    text = _decode(path).rstrip(_DOS_END_OF_FILE).replace("\r\n", "\n").replace("\r", "\n")
+    data = path.read_bytes()
+    # DOS's mark would make a short file pass for binary.
+    evidence = data.replace(_DOS_END_OF_FILE.encode(), b"\n")
+    found = chardet.detect(evidence, include_encodings=_ENCODINGS, max_bytes=len(data) + 1, no_match_encoding=None)
+    if found["encoding"] is None:
+        raise UserError(f"{path} is not a text file that vplab can read. Save it as UTF-8 text or as CSV.")
+    try:
+        text = data.decode(found["encoding"])
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is broken at byte {error.start}. Save it as UTF-8 text.") from None
+    text = text.rstrip(_DOS_END_OF_FILE).replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise UserError(f"{path} is not a text file: line {line} has a NUL byte. Save it as CSV or UTF-8 text.")

@@ -7,10 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+_HAS_ONEDNN: bool = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
 _LEAST_FOR_A_VOLUME = 8  # images
 _SECOND_PASS = 6  # what one more convolution costs by itself, in input channels
 
@@ -34,7 +36,7 @@ def _convolve(images: Tensor, weight: Tensor, stride: int, padding: list[int]) -
     oneDNN works along one row at a time, and our rows are short. So the batch becomes the innermost axis of a volume,
     along which the kernel is one wide. That is up to twice as fast. torch's `conv3d` would not hand it to oneDNN.
     """
-    on_onednn = images.is_cpu and images.dtype == torch.float32 and torch.backends.mkldnn.is_available()
+    on_onednn = images.is_cpu and images.dtype == torch.float32 and _HAS_ONEDNN
     if not on_onednn or len(images) < _LEAST_FOR_A_VOLUME or stride != 1:
         return functional.conv2d(images, weight, stride=stride, padding=padding)
     volume = images.permute(1, 2, 3, 0)[None].contiguous(memory_format=torch.channels_last_3d)
@@ -77,17 +79,19 @@ def cheapest_pieces(live: Tensor, block: int, slack: list[int]) -> list[Piece]:
     """
     n_channels, height, width = live.shape
     found = live.cpu().numpy()
-    best, least = [Piece(slice(0, n_channels))], n_channels * height * width
+    best = [Piece(slice(0, n_channels))]
+    least = n_channels * height * width
     for first in range(block, n_channels, block):
-        rows, columns = found[first:].any(axis=0).nonzero()
+        rows, columns = np.nonzero(found[first:].any(axis=0))
         if not len(rows):
             continue
         top, bottom = max(int(rows.min()) - slack[0], 0), min(int(rows.max()) + 1 + slack[0], height)
         left, right = max(int(columns.min()) - slack[1], 0), min(int(columns.max()) + 1 + slack[1], width)
-        cost = first * height * width + (n_channels - first) * (bottom - top) * (right - left)
-        if cost + _SECOND_PASS * height * width < least:
+        cost = (first + _SECOND_PASS) * height * width + (n_channels - first) * (bottom - top) * (right - left)
+        if cost < least:
             rest = Piece(slice(first, n_channels), slice(top, bottom), slice(left, right))
-            best, least = [Piece(slice(0, first)), rest], cost + _SECOND_PASS * height * width
+            best = [Piece(slice(0, first)), rest]
+            least = cost
     return best
 
 
@@ -109,7 +113,7 @@ class Convolution:
 
     def __call__(self, blank: Tensor, difference: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the blank's output, the differences' output, and the output channels that the first holds."""
-        outputs: tuple[Tensor, Tensor, Tensor] = _Differentiated.apply(self, blank, difference, weight)  # type: ignore[no-untyped-call]
+        outputs: tuple[Tensor, Tensor, Tensor] = _Differentiated.apply(self, blank, difference, weight)
         return outputs
 
 
@@ -142,14 +146,15 @@ class _Differentiated(torch.autograd.Function):
         blank, difference, used, kept, outputs = ctx.saved_tensors
         _, wants_blank, wants_difference, wants_weight = ctx.needs_input_grad
         weight, inside = _rows(used, kept), slice(of_difference.shape[1])
-        blank_pass = _Pass(blank, weight, of_blank, plan.stride, plan.blank_padding)
+        blank_pass = _Pass(blank, weight, gradient=of_blank, stride=plan.stride, padding=plan.blank_padding)
         by_blank = blank_pass.by_source() if wants_blank else None
         by_difference = torch.zeros_like(difference) if wants_difference else None
         block = blank_pass.by_weight() if wants_weight else None
         for piece in plan.pieces:
             source = piece.of(difference).contiguous(memory_format=torch.channels_last)
             gradient = piece.reached(of_difference, ctx.growth).contiguous(memory_format=torch.channels_last)
-            own = _Pass(source, weight[inside, piece.channels], gradient, plan.stride, plan.difference_padding)
+            kernels = weight[inside, piece.channels]
+            own = _Pass(source, kernels, gradient=gradient, stride=plan.stride, padding=plan.difference_padding)
             if by_difference is not None:
                 piece.of(by_difference).copy_(own.by_source())
             if block is not None:

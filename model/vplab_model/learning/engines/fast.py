@@ -79,9 +79,9 @@ def _widened(values: Tensor, window: Region, wider: Region) -> Tensor:
     return functional.pad(values, margins) if any(margins) else values
 
 
-def reach_of(span: Span, kernel: int, stride: int, padding: int, size: int) -> Span:
+def reach_of(span: Span, *, kernel: int, stride: int, padding: int, size: int) -> Span:
     """Return the outputs, of `size`, that a span of inputs reaches through a convolution or a pooling."""
-    first = -((kernel - 1 - padding - span[0]) // stride)
+    first = math.ceil((span[0] + padding - kernel + 1) / stride)
     return min(max(first, 0), size - 1), min((span[1] - 1 + padding) // stride + 1, size)
 
 
@@ -105,8 +105,10 @@ class _Geometry:
         def source(span: Span) -> Span:
             return span[0] * stride - padding, (span[1] - 1) * stride - padding + kernel
 
-        rows, columns = (reach_of(span, kernel, stride, padding, size) for span in below.window)
-        rim = -(-(below.blank.values.shape[-1] // 2 + padding) // stride)
+        rows, columns = (
+            reach_of(span, kernel=kernel, stride=stride, padding=padding, size=size) for span in below.window
+        )
+        rim = math.ceil((below.blank.values.shape[-1] // 2 + padding) / stride)
         side = below.blank.size - stride * max(size - (2 * rim + 1), 0)
         blank = below.blank.crop(((0, side), (0, side)), side)
         return cls(size, (rows, columns), (source(rows), source(columns)), blank)
@@ -182,7 +184,7 @@ def _convolve_and_rectify(below: _Response, layer: nn.Conv2d, weight: Tensor, ca
 def _pool(below: _Response, layer: nn.MaxPool2d) -> _Response:
     assert isinstance(layer.kernel_size, int)
     assert isinstance(layer.stride, int)
-    at = _Geometry.of(below, layer.kernel_size, layer.stride, 0)
+    at = _Geometry.of(below, layer.kernel_size, layer.stride, padding=0)
     # No response is negative, so the window and the blank around it can be pooled apart, each filled up with zeros.
     own = layer(_widened(below.inside, below.window, at.source))
     around = layer(below.around(at.source)[:, : own.shape[1]])

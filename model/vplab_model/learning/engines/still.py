@@ -38,7 +38,10 @@ class _Part:
 
     def __call__(self, inside: Tensor, window: Region) -> tuple[Tensor, Region]:
         """Take the input within a window, and return the output within the window that it reaches."""
-        rows, columns = (reach_of(s, self._kernel, self._stride, self._padding, self.after.shape[-1]) for s in window)
+        rows, columns = (
+            reach_of(span, kernel=self._kernel, stride=self._stride, padding=self._padding, size=self.after.shape[-1])
+            for span in window
+        )
         if self._spreading is not None:
             return self._spread(self._spreading, inside, window, (rows, columns)), (rows, columns)
         source = self._padded.clone()
@@ -75,8 +78,9 @@ class StillEngine:
         blank = blank.contiguous(memory_format=torch.channels_last)
         for layer in (*network.layers.modules(), *network.pool):
             if isinstance(layer, nn.Conv2d | nn.MaxPool2d):
-                self._parts.append(_Part(layer, blank[0], (blank := layer(blank))[0]))
-                blank = blank.relu()
+                output = layer(blank)
+                self._parts.append(_Part(layer, before=blank[0], after=output[0]))
+                blank = output.relu()
 
     @torch.no_grad()
     def features(self, patches: Tensor, window: Region) -> Tensor:

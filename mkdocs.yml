@@ -1,0 +1,45 @@
+site_name: vplab
+site_description: Booth sessions, model observers and statistics for studies of visual perceptual learning
+strict: true # a broken link fails the build
+use_directory_urls: false
+exclude_docs: |
+  *.py
+  __pycache__/
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+plugins: [search, offline]
+markdown_extensions:
+  - pymdownx.superfences
+  - pymdownx.tasklist
+  - toc: { permalink: true }
+nav:
+  - Start:
+      - index.md
+      - install.md
+      - tutorial.md
+      - gallery.md
+      - glossary.md
+  - How to:
+      - designs.md
+      - new-study.md
+      - models.md
+      - power.md
+      - booth.md
+      - data.md
+      - analyse.md
+      - notebook.md
+      - simulate.md
+      - invariance.md
+  - Look up:
+      - methods.md
+      - results.md
+      - formats.md
+      - settings.md
+      - api.md
+      - architecture.md

@@ -1,0 +1,44 @@
+"""Tables for the terminal."""
+
+import io
+import math
+import sys
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def printable(text: str) -> str:
+    """Keep a user's text from steering the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def cell_text(value: Any, digits: int) -> str:
+    """Format a value. A number that would round to zero keeps two significant digits."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "-"
+    if isinstance(value, float) and 0 < abs(value) < 10**-digits:
+        return f"{value:.2g}"
+    if isinstance(value, float):
+        return f"{value:.{digits}f}"
+    return printable(str(value))
+
+
+def table_lines(table: "pd.DataFrame", *, digits: int) -> list[str]:
+    """Lay out a table, less its empty columns. Nothing is cut, so a narrow terminal wraps the lines."""
+    table = table.replace("", None).dropna(axis=1, how="all")
+    if table.empty:
+        return []
+    layout = Table(box=None, pad_edge=False)
+    for name in table.columns:
+        layout.add_column(Text(printable(str(name))))
+    for row in table.to_dict("split")["data"]:
+        layout.add_row(*(Text(cell_text(value, digits)) for value in row))
+    plain = io.StringIO()
+    Console(file=plain, width=sys.maxsize, color_system=None, force_jupyter=False).print(layout)
+    return [line.rstrip() for line in plain.getvalue().splitlines()]
