@@ -33,6 +33,11 @@ from helpers import design, settings_of
 
 PRESETS = ("paper", "double-training", "external-noise", "vernier", "motion")
 FRAMES = 50_000
+STAIRCASES = {
+    "format": 2,
+    "tasks": {"tilt": {"judge": "orientation_deg", "procedure": {"start": 10, "trials": 100}}},
+    "stages": [{"name": "training", "kind": "training", "tasks": ["tilt"], "tracks": 5, "sessions": 10}],
+}
 
 
 class TimedDisplay(FrameDisplay):
@@ -58,25 +63,27 @@ def frame_ms(task):
     tracker.calibrate()
     keyboard = Keyboard(display, list)
     keyboard.queue = KeyQueue(display)
-    booth = Booth(display, display, Silence(), gaze=tracker, keys=keyboard, tracker=tracker)
+    booth = Booth(clock=display, display=display, speaker=Silence(), gaze=tracker, keys=keyboard, tracker=tracker)
     while len(display.times) < FRAMES:
         attempt = example_attempt(task, display.refresh_hz, seed=len(display.times))
-        run = AttemptRun(booth, attempt, "both", lambda: bool(keyboard.others(between_trials=False)))
-        run.run(0, lambda row, samples: None)
+        run = AttemptRun(booth, attempt, eye="both", interrupted=lambda: bool(keyboard.others(between_trials=False)))
+        run.run(streak=0, save=lambda row, samples: None)
     keyboard.queue.close()
     return 1000 * np.array(display.times)
 
 
 def window_ms(window, task):
     """Return the times to get a trial's frames ready, and to issue the drawing of one."""
-    loads, draws = [], []
+    loads = []
+    draws = []
     for seed in range(30):
         attempt = example_attempt(task, window.refresh_hz, seed)
         start = time.perf_counter()
         window.load(attempt)
         loads.append(time.perf_counter() - start)
         film = window._films[Phase.STIMULUS]  # noqa: SLF001
-        for film.frame in range(10):
+        for frame in range(10):
+            film.frame = frame
             start = time.perf_counter()
             film.draw()
             draws.append(time.perf_counter() - start)
@@ -84,19 +91,15 @@ def window_ms(window, task):
     return 1000 * np.array(loads[1:]), 1000 * np.array(draws)
 
 
-def cohorts():
-    staircases = {
-        "tasks": {"tilt": {"judge": "orientation_deg", "procedure": {"start": 10, "trials": 100}}},
-        "stages": [{"name": "training", "kind": "training", "tasks": ["tilt"], "tracks": 5, "sessions": 10}],
-    }
-    for name, per_group in (("the paper's", 7), ("5,000 staircase trials each", 28)):
-        with tempfile.TemporaryDirectory() as folder:
-            study = Study.init(folder, output=io.StringIO())
-            if per_group == 28:
-                design(study, format=2, **staircases)
-            start = time.perf_counter()
-            people = study.cohort(per_group=per_group)
-            print(f"cohort, {name}: {len(people)} people, {time.perf_counter() - start:.1f} s")
+def time_cohort(name, *, per_group, settings=None):
+    """Time a cohort of the paper's study, or of one with these settings."""
+    with tempfile.TemporaryDirectory() as folder:
+        study = Study.init(folder, output=io.StringIO())
+        if settings:
+            design(study, **settings)
+        start = time.perf_counter()
+        people = study.cohort(per_group=per_group)
+        print(f"cohort, {name}: {len(people)} people, {time.perf_counter() - start:.1f} s")
 
 
 def main():
@@ -110,7 +113,8 @@ def main():
             f"drawing {np.median(draws):.3f} ms; frames ready in {np.median(loads):.0f} ms, at worst {loads.max():.0f}"
         )
     window.close()
-    cohorts()
+    time_cohort("the paper's", per_group=7)
+    time_cohort("5,000 staircase trials each", per_group=28, settings=STAIRCASES)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from vplab_core.storage.files import patiently
 from vplab_course.trial import Scene, to_frames
 from vplab_stimuli.geometry import Screen
 
-from vplab_experiment.devices.booth import Display, TrackerError
+from vplab_experiment.devices.booth import ENDLESS_FRAMES, Display, TrackerError
 from vplab_experiment.devices.eyelink import EyeLink
 from vplab_experiment.devices.window import Window
 from vplab_experiment.needs import Needs
@@ -24,13 +24,15 @@ _FREE_BYTES = 1_000_000_000
 _RATE_TOLERANCE = 0.01
 _DROPPED_SHARE = 0.005
 _MEASURE_S = 3
+_FEWEST_FLIPS = 30
+_SETTLING_FLIPS = 10
 _SAMPLE_S = 0.5
 _SAMPLE_RATE_TOLERANCE = 0.1  # the rates on offer are a factor of two apart
 _PROBE_PX = 100
 
 
 def _finding(check: str, faults: Sequence[str], otherwise: str) -> CheckResult:
-    return CheckResult(check, not faults, " ".join(faults) or otherwise)
+    return CheckResult(check, ok=not faults, detail=" ".join(faults) or otherwise)
 
 
 def _disk_faults(folder: Path) -> list[str]:
@@ -78,32 +80,45 @@ def judge_timing(flips_s: Sequence[float], wanted_hz: float) -> Timing:
     """Judge the refresh rate and the dropped frames of flips at these times."""
     intervals = np.diff(flips_s)
     late = intervals > 1.5 * float(np.median(intervals))
-    rate, dropped = 1 / float(intervals[~late].mean()), int(late.sum())
-    rate_ok, steady = abs(rate / wanted_hz - 1) <= _RATE_TOLERANCE, dropped <= _DROPPED_SHARE * len(intervals)
-    on_rate, on_drops = f"Measured {rate:.1f} Hz.", f"{dropped} of {len(intervals)}."
-    if not rate_ok:
-        on_rate += (
-            f" rig.toml says {wanted_hz:g}. Set screen.refresh_hz or the monitor's rate, and turn on vsync in the "
-            "graphics driver."
-        )
-    if not steady:
-        on_drops += " Close other programs, and turn off screen mirroring and power saving."
-    return Timing(rate, CheckResult("refresh rate", rate_ok, on_rate), CheckResult("dropped frames", steady, on_drops))
+    measured_hz = 1 / float(intervals[~late].mean())
+    return Timing(
+        measured_hz=measured_hz,
+        rate=_check_rate(measured_hz, wanted_hz),
+        steadiness=_check_drops(int(late.sum()), frames=len(intervals)),
+    )
+
+
+def _check_rate(measured_hz: float, wanted_hz: float) -> CheckResult:
+    ok = abs(measured_hz / wanted_hz - 1) <= _RATE_TOLERANCE
+    detail = f"Measured {measured_hz:.1f} Hz."
+    if not ok:
+        detail += f" rig.toml says {wanted_hz:g}."
+        detail += " Set screen.refresh_hz or the monitor's rate, and turn on vsync in the graphics driver."
+    return CheckResult("refresh rate", ok, detail)
+
+
+def _check_drops(dropped: int, *, frames: int) -> CheckResult:
+    ok = dropped <= _DROPPED_SHARE * frames
+    detail = f"{dropped} of {frames}."
+    if not ok:
+        detail += " Close other programs, and turn off screen mirroring and power saving."
+    return CheckResult("dropped frames", ok, detail)
 
 
 def measure_flips(window: Window) -> list[float]:
     """Return the times of some seconds of the real window's flips."""
     flips: list[float] = []
-    for time, _ in window.show(Scene(fixation="dark"), 10**9):
+    for time, _ in window.show(Scene(fixation="dark"), ENDLESS_FRAMES):
         flips.append(time)
-        if len(flips) > 30 and time - flips[0] > _MEASURE_S:
+        if len(flips) > _FEWEST_FLIPS and time - flips[0] > _MEASURE_S:
             break
-    return flips[10:]
+    return flips[_SETTLING_FLIPS:]
 
 
 def check_size(window: Window, screen: Screen) -> CheckResult:
     """Compare the window's size with the rig's, and the pixels that a square covers with those asked for."""
-    (width, height), faults = window.size_px, []
+    width, height = window.size_px
+    faults = []
     if (width, height) != (screen.width_px, screen.height_px):
         faults.append(f"The window has {width} × {height} px and rig.toml says {screen.width_px} × {screen.height_px}.")
     columns, rows = window.drawn_size(_PROBE_PX)
@@ -114,23 +129,23 @@ def check_size(window: Window, screen: Screen) -> CheckResult:
     return _finding("display scaling", faults, f"{width} × {height} px.")
 
 
-def check_gaze(tracker: EyeLink, display: Display, rate_hz: int, eye: str) -> CheckResult:
+def check_gaze(tracker: EyeLink, display: Display, *, rate_hz: int, eye: str) -> CheckResult:
     """Configure the tracker, read samples, and compare their rate and their eyes with those asked for."""
     try:
         stream = tracker.probe(display.show(Scene(fixation="dark"), to_frames(_SAMPLE_S, display.refresh_hz)))
     except TrackerError as error:
-        return CheckResult(
-            "gaze samples", False, f"The tracker: {error}. Check the Host PC, and [tracker] in rig.toml."
-        )
-    faults, tracked = [], " and the ".join(stream.eyes)
+        detail = f"The tracker: {error}. Check the Host PC, and [tracker] in rig.toml."
+        return CheckResult("gaze samples", ok=False, detail=detail)
+    faults = []
+    tracked = " and the ".join(stream.eyes)
     if abs(stream.rate_hz / rate_hz - 1) > _SAMPLE_RATE_TOLERANCE:
         faults.append(
-            f"Samples come at {stream.rate_hz:.0f} Hz and rig.toml says {rate_hz}. Set tracker.rate_hz to a rate "
-            "that this mount can give."
+            f"Samples come at {stream.rate_hz:.0f} Hz and rig.toml says {rate_hz}. "
+            "Set tracker.rate_hz to a rate that this mount can give."
         )
     if eye != "both" and eye not in stream.eyes:  # with "both", either eye alone will do
         faults.append(
-            f"This person's {eye} eye is judged, but the {tracked} is tracked. Choose the eye on the Host PC, or use "
-            "`vplab amend --eye`."
+            f"This person's {eye} eye is judged, but the {tracked} is tracked. "
+            "Choose the eye on the Host PC, or use `vplab amend --eye`."
         )
     return _finding("gaze samples", faults, f"{stream.rate_hz:.0f} Hz, from the {tracked} eye.")

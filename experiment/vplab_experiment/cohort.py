@@ -9,6 +9,7 @@ from vplab_core.errors import UserError
 from vplab_course.forms.form import Form, Plan
 from vplab_course.groups import Group
 from vplab_course.planted import Planted
+from vplab_course.stages import Stage
 from vplab_participants.journals.entries import Details, Excluded
 from vplab_participants.journals.records import Person
 from vplab_participants.progression import create_session, log_decisions, next_session
@@ -30,6 +31,23 @@ def _has_more(person: Person) -> bool:
     return person.plan is None or upcoming.stage is not None or upcoming.exclude
 
 
+def _free_labels(register: Register) -> Iterator[str]:
+    taken = {label.casefold() for label in register.ids()}
+    for number in range(1, 2 * limits.PEOPLE):
+        label = f"sim{number:03d}"
+        if label not in taken:
+            yield label
+
+
+def _vacancies(present: list[Person], groups: list[str], per_group: int) -> Iterator[str]:
+    """Yield a group for each place that is not filled, taking the groups in turn."""
+    sizes = Counter(person.group for person in present)
+    for place in range(per_group):
+        for group in groups:
+            if sizes[group] <= place:
+                yield group
+
+
 def recruit(register: Register, design: Form[Group], per_group: int, seed: int) -> Iterator[list[Person]]:
     """Yield rounds of people to run, until each group has `per_group`. The next replaces those who were excluded."""
     if per_group < 1:
@@ -38,13 +56,15 @@ def recruit(register: Register, design: Form[Group], per_group: int, seed: int) 
     limits.check_count("Simulated people", per_group * len(groups), limits.PEOPLE, "Lower --per-group.")
     seen: set[str] = set()
     for _ in range(RECRUITING_ROUNDS):
-        present = [p for p in register.people() if p.source == "simulated" and p.exit is None and p.group in groups]
+        simulated = [person for person in register.people() if person.source == "simulated"]
+        present = [person for person in simulated if person.exit is None and person.group in groups]
         due = [person for person in present if person.id not in seen and _has_more(person)]
-        sizes, taken = Counter(person.group for person in present), {label.casefold() for label in register.ids()}
-        free = (label for n in range(1, 2 * limits.PEOPLE) if (label := f"sim{n:03d}") not in taken)
-        for place in range(per_group):
-            for group in (group for group in groups if sizes[group] <= place):
-                due.append(register.enroll(next(free), design, seed, Details(), group, "simulated"))
+        labels = _free_labels(register)
+        for group in _vacancies(present, groups, per_group):
+            person = register.enroll(
+                next(labels), design, seed=seed, details=Details(), group=group, source="simulated"
+            )
+            due.append(person)
         if not due:
             return
         seen |= {person.id for person in (*present, *due)}
@@ -62,16 +82,21 @@ class Cohort:
     def complete(self, label: str, plan: Plan) -> list[str]:
         """Run all of one person's remaining sessions, excluding them if that is advised. Return any warnings."""
         warnings: list[str] = []
-        words, operator = Words(Instructions(), {}), Operator(warnings.append)
+        operator = Operator(say=warnings.append)
         with self.register.holding(label) as person:
             log_decisions(person)
             while (planned := next_session(person, plan.course)).stage is not None:
-                stage = plan.course.stage(planned.stage)
-                observer = observer_of(person, plan.course, stage, self.planted)
-                booth = virtual_booth(observer, refresh_hz=self.refresh_hz, gaze_rate_hz=_GAZE_RATE_HZ)
-                session = person.unfinished or create_session(person, plan, stage, "simulated", self.refresh_hz)
-                recorder = Recorder(session, booth.clock, durable=False)
-                sit(person, recorder, booth, words, operator, gaze="simulated", observer=self.planted.plain())
+                self._run_session(person, plan, plan.course.stage(planned.stage), operator)
             if planned.exclude:
                 person.add(Excluded(session=None, reason="did not learn"))
         return warnings
+
+    def _run_session(self, person: Person, plan: Plan, stage: Stage, operator: Operator) -> None:
+        observer = observer_of(person, plan.course, stage, self.planted)
+        booth = virtual_booth(observer, refresh_hz=self.refresh_hz, gaze_rate_hz=_GAZE_RATE_HZ)
+        session = person.unfinished
+        if session is None:
+            session = create_session(person, plan, stage, source="simulated", refresh_hz=self.refresh_hz)
+        recorder = Recorder(session, booth.clock, durable=False)
+        words = Words(Instructions(), by_task={})
+        sit(person, recorder, booth, words=words, operator=operator, gaze="simulated", observer=self.planted.plain())

@@ -15,9 +15,10 @@ _TWO_INTERVALS = {
     "coherence": "In which of them do more dots move together?",
     "speed_deg_s": "Which of them is faster?",
 }
-_ORIENTATIONS = {0: "vertical", 45: "the diagonal \\", 90: "horizontal", 135: "the diagonal /"}
-_DIRECTIONS = {0: "rightward", 90: "upward", 180: "leftward", 270: "downward"}
-_SIDES = {
+_PERIODS_DEG = {"orientation_deg": 180, "motion_deg": 360}
+_ORIENTATIONS: dict[float, str] = {0: "vertical", 45: "the diagonal \\", 90: "horizontal", 135: "the diagonal /"}
+_DIRECTIONS: dict[float, str] = {0: "rightward", 90: "upward", 180: "leftward", 270: "downward"}
+_SIDES: dict[tuple[str, float], tuple[str, str]] = {
     ("orientation_deg", 0): ("top to the left", "top to the right"),
     ("orientation_deg", 90): ("left end lower", "right end lower"),
     ("offset_deg", 0): ("upper line to the left", "upper line to the right"),
@@ -88,40 +89,64 @@ class PaperInstructions(Instructions):
 
 def _base_angle(task: Task) -> float | None:
     """Return the stimulus's orientation or direction, if it is always the same."""
-    field, period = ("motion_deg", 360) if task.judge == "motion_deg" else ("orientation_deg", 180)
-    each = [variant.values() for variant in task.variants]
-    angles = {(values.get(field, 0) + values.get("reference_shift_deg", 0)) % period for values in each}
+    field = "motion_deg" if task.judge == "motion_deg" else "orientation_deg"
+    angles = set()
+    for variant in task.variants:
+        values = variant.values()
+        angles.add((values.get(field, 0) + values.get("reference_shift_deg", 0)) % _PERIODS_DEG[field])
     return angles.pop() if len(angles) == 1 else None
+
+
+def _is_turn(task: Task) -> bool:
+    return task.answers[0] == "counterclockwise"
 
 
 def _turn_question(task: Task) -> str:
     if task.judge == "offset_deg":
         return "Is the step between the two lines counterclockwise or clockwise?"
-    names, angle = _DIRECTIONS if task.judge == "motion_deg" else _ORIENTATIONS, _base_angle(task)
-    base = next((name for known, name in names.items() if known == angle), "its average")
+    moves = task.judge == "motion_deg"
+    names = _DIRECTIONS if moves else _ORIENTATIONS
+    angle = _base_angle(task)
     if task.trial.reference != "none":
         base = "the reference"
-    what = "its motion" if task.judge == "motion_deg" else "it"
+    elif angle in names:
+        base = names[angle]
+    else:
+        base = "its average"
+    what = "its motion" if moves else "it"
     return f"Is {what} turned counterclockwise or clockwise from {base}?"
 
 
+def _question(task: Task) -> str:
+    noun = task.judge.removesuffix("_deg").replace("_", " ")
+    if task.trial.intervals == 2:
+        return _TWO_INTERVALS.get(task.judge, f"Which of them has the greater {noun}?")
+    if _is_turn(task):
+        return _turn_question(task)
+    return f"Is its {noun} more or less than usual?"
+
+
+def _answers(task: Task) -> str:
+    """Return a line for each answer. Its key or its colour is still to be filled in."""
+    more, less = map(str.capitalize, task.answers)
+    angle = _base_angle(task) if _is_turn(task) else None
+    if angle is not None and (sides := _SIDES.get((task.judge, angle))):
+        more += f" ({sides[0]})"
+        less += f" ({sides[1]})"
+    verb = "press" if task.trial.answer == "keys" else "look at"
+    return f"{more}: {verb} {{more}}\n{less}: {verb} {{less}}"
+
+
 def _worded(task: Task) -> str:
-    noun, (more, less) = task.judge.removesuffix("_deg").replace("_", " "), map(str.capitalize, task.answers)
-    seen, question = "You will see a pattern for a moment.", f"Is its {noun} more or less than usual?"
+    seen = "You will see a pattern for a moment."
     if task.trial.intervals == 2:
         seen = "You will see two patterns, one after the other."
-        question = _TWO_INTERVALS.get(task.judge, f"Which of them has the greater {noun}?")
-    elif task.answers[0] == "counterclockwise":
-        question, angle = _turn_question(task), _base_angle(task)
-        for (judge, base), sides in _SIDES.items():
-            if (judge, base) == (task.judge, angle):
-                more, less = f"{more} ({sides[0]})", f"{less} ({sides[1]})"
-    verb = "press" if task.trial.answer == "keys" else "look at"
-    wait = ""
-    if task.trial.delayed:
-        wait = "Wait for the targets." if task.trial.answer == "gaze" else "Wait until the dot is gone."
-    answers = f"{more}: {verb} {{more}}\n{less}: {verb} {{less}}"
-    return "\n\n".join([f"Keep your eyes on the dot. {seen}", f"{question} {wait}".strip(), answers, _GO_ON])
+    question = _question(task)
+    if task.trial.answer == "gaze":
+        question += " Wait for the targets."
+    elif task.trial.delayed:
+        question += " Wait until the dot is gone."
+    return "\n\n".join([f"Keep your eyes on the dot. {seen}", question, _answers(task), _GO_ON])
 
 
 def task_instructions(task: Task) -> str:

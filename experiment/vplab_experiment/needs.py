@@ -18,7 +18,8 @@ class Needs:
     @classmethod
     def of(cls, stages: Iterable[tuple[Course, Stage]]) -> "Needs":
         """Go through stages, each with its course."""
-        tasks, tones = [], []
+        tasks = []
+        tones = []
         for course, stage in stages:
             for task in course.tasks_of(stage):
                 tasks.append(task)

@@ -1,7 +1,7 @@
 """A design before it is run: each task's trial as a strip of pictures, and each group's sessions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -13,7 +13,8 @@ from vplab_course.forms.form import Example
 from vplab_course.planted import Planted
 from vplab_course.stages import StageSettings
 from vplab_course.task import Task
-from vplab_course.trial import Phase, Scene, Step, to_frames
+from vplab_course.trial import Phase, Scene, Step, TrialSettings, to_frames
+from vplab_stimuli.geometry import Screen
 
 from vplab_experiment.screen.luminance import Colour
 from vplab_experiment.screen.pictures import MARKS, Painter, Picture
@@ -36,20 +37,28 @@ def _when(stage: StageSettings) -> str:
 
 def session_table(examples: Sequence[Example], planted: Planted) -> pd.DataFrame:
     """Return each group's stages, with the trials and minutes of one session. Counterbalancing has its first row."""
-    return pd.DataFrame(
-        {
-            "group": group,
-            "stage": stage.name,
-            "sessions": stage.most_sessions,
-            "trials": course.main_trials(stage),
-            "minutes": planted.session_seconds(course, stage) / 60,
-            "tasks": ", ".join(stage.tasks),
-            "note": _when(stage),
-        }
-        for group, row, course in examples
-        if row == examples[0].row
-        for stage in course.taken
-    )
+    rows = []
+    for example in examples:
+        if example.row != examples[0].row:
+            continue
+        for stage in example.course.taken:
+            rows.append(
+                {
+                    "group": example.group,
+                    "stage": stage.name,
+                    "sessions": stage.most_sessions,
+                    "trials": example.course.main_trials(stage),
+                    "minutes": planted.session_seconds(example.course, stage) / 60,
+                    "tasks": ", ".join(stage.tasks),
+                    "note": _when(stage),
+                }
+            )
+    return pd.DataFrame(rows)
+
+
+def _look(task: Task) -> tuple[object, ...]:
+    """Return all that decides how a task's strip looks."""
+    return task.variants[0], task.trial, task.procedure.easy_level, task.difference
 
 
 def _distinct_tasks(examples: Sequence[Example]) -> dict[str, Task]:
@@ -60,12 +69,13 @@ def _distinct_tasks(examples: Sequence[Example]) -> dict[str, Task]:
             by_label.setdefault(task.label, {}).setdefault(group, task)
     titled = {}
     for label, by_group in by_label.items():
-        looks = [(t.variants[0], t.trial, t.procedure.easy_level, t.difference) for t in by_group.values()]
-        for look, task in zip(looks, by_group.values(), strict=True):
-            groups = [group for group, other in zip(by_group, looks, strict=True) if other == look]
-            titled[label if len(groups) == len(by_group) else f"{label} ({', '.join(groups)})"] = task
+        for task in by_group.values():
+            alike = [group for group, other in by_group.items() if _look(other) == _look(task)]
+            title = label if len(alike) == len(by_group) else f"{label} ({', '.join(alike)})"
+            titled[title] = task
     if len(titled) > limits.TASKS:  # a condition of each must do
-        return {task.label: task for task in {task.name: task for task in titled.values()}.values()}
+        by_name = {task.name: task for task in titled.values()}
+        return {task.label: task for task in by_name.values()}
     return titled
 
 
@@ -78,25 +88,32 @@ def _draw_picture(ax: Axes, picture: Picture) -> None:
     pixels = picture.frames[0].copy()
     for frame in picture.frames[1:_TRAIL_FRAMES]:
         pixels = pixels.clip(min=frame)
-    (x, y), half = picture.centre_px, len(pixels) / 2
+    x, y = picture.centre_px
+    half = len(pixels) / 2
     ax.imshow(pixels, cmap="gray", vmin=0, vmax=255, extent=(x - half, x + half, y - half, y + half))
 
 
-def _draw_scene(ax: Axes, scene: Scene, attempt: Attempt, painter: Painter) -> None:
-    trial, screen, colours = attempt.task.trial, painter.screen, painter.palette.colours
-    discs = [(0.0, trial.fixation_point_deg, str(scene.fixation))] if scene.fixation else []
+def _draw_disc(ax: Axes, painter: Painter, *, x_deg: float, diameter_deg: float, colour: str) -> None:
+    radius = diameter_deg / 2 * painter.screen.pixels_per_degree(abs(x_deg))
+    ax.add_patch(Circle(painter.screen.to_px((x_deg, 0)), radius, color=_rgb(painter.palette.colours[colour]), lw=0.5))
+
+
+def _draw_scene(ax: Axes, scene: Scene, trial: TrialSettings, painter: Painter) -> None:
+    """Draw all of a scene but its picture."""
+    if scene.fixation:
+        _draw_disc(ax, painter, x_deg=0.0, diameter_deg=trial.fixation_point_deg, colour=scene.fixation)
     if scene.targets:
         left, right = ("red", "green") if scene.targets == "coloured" else ("grey", "grey")
-        discs += [(side * trial.target_eccentricity_deg, trial.target_deg, c) for side, c in ((-1, left), (1, right))]
-    for x_deg, diameter_deg, name in discs:
-        radius = diameter_deg / 2 * screen.pixels_per_degree(abs(x_deg))
-        ax.add_patch(Circle(screen.to_px((x_deg, 0)), radius, color=_rgb(colours[name]), lw=0.5))
-    for stroke in MARKS[scene.mark] if scene.mark else ():
-        ax.plot(*zip(*map(screen.to_px, stroke), strict=True), color=_rgb(colours["dark"]), lw=1)
+        _draw_disc(ax, painter, x_deg=-trial.target_eccentricity_deg, diameter_deg=trial.target_deg, colour=left)
+        _draw_disc(ax, painter, x_deg=trial.target_eccentricity_deg, diameter_deg=trial.target_deg, colour=right)
+    if scene.mark:
+        for stroke in MARKS[scene.mark]:
+            x, y = zip(*map(painter.screen.to_px, stroke), strict=True)
+            ax.plot(x, y, color=_rgb(painter.palette.colours["dark"]), lw=1)
 
 
-def _caption(step: Step, attempt: Attempt, refresh_hz: float) -> str:
-    trial, name = attempt.task.trial, step.phase.replace("_", " ")
+def _caption(step: Step, trial: TrialSettings, refresh_hz: float) -> str:
+    name = step.phase.replace("_", " ")
     if step.phase is Phase.DELAY:
         return f"delay\n{trial.delay_s[0]:g} to {trial.delay_s[1]:g} s"
     if step.phase is Phase.GO:
@@ -113,17 +130,25 @@ def _steps(attempt: Attempt) -> list[Step]:
     return [*attempt.task.steps(attempt.level, attempt.delay_s), feedback]
 
 
-def _strip(figure: SubFigure, title: str, attempt: Attempt, painter: Painter, columns: int) -> None:
-    task, pictures, screen, steps = attempt.task, painter.trial(attempt), painter.screen, _steps(attempt)
-    reach = max(max(map(abs, p.centre_px)) + len(p.frames[0]) / 2 for p in pictures.values())
-    if task.trial.answer == "gaze":
-        reach = max(reach, screen.to_px((task.trial.target_eccentricity_deg + task.trial.target_deg, 0))[0])
+def _reach_px(pictures: Iterable[Picture], trial: TrialSettings, screen: Screen) -> float:
+    """Return half the side of a central square that holds the pictures and any targets."""
+    reaches = [max(map(abs, picture.centre_px)) + len(picture.frames[0]) / 2 for picture in pictures]
+    if trial.answer == "gaze":
+        reaches.append(screen.to_px((trial.target_eccentricity_deg + trial.target_deg, 0))[0])
+    return max(reaches)
+
+
+def _strip(figure: SubFigure, attempt: Attempt, painter: Painter, *, title: str, columns: int) -> None:
+    task = attempt.task
+    pictures = painter.trial(attempt)
+    steps = _steps(attempt)
+    reach = _reach_px(pictures.values(), task.trial, painter.screen)
     *axes, close_up = figure.subplots(1, columns)
     for ax, step in zip(axes, steps, strict=False):
         if step.scene.picture:
             _draw_picture(ax, pictures[step.scene.picture])
-        _draw_scene(ax, step.scene, attempt, painter)
-        ax.set(xlim=(-reach, reach), ylim=(-reach, reach), xlabel=_caption(step, attempt, painter.refresh_hz))
+        _draw_scene(ax, step.scene, task.trial, painter)
+        ax.set(xlim=(-reach, reach), ylim=(-reach, reach), xlabel=_caption(step, task.trial, painter.refresh_hz))
     for spare in axes[len(steps) :]:
         spare.remove()
     _draw_picture(close_up, pictures[Phase.STIMULUS])
@@ -131,7 +156,7 @@ def _strip(figure: SubFigure, title: str, attempt: Attempt, painter: Painter, co
     for ax in (*axes, close_up):
         ax.set(xticks=[], yticks=[], aspect=1, facecolor=_rgb(painter.palette.background))
         ax.spines[:].set_visible(False)
-    width_deg = 2 * math.degrees(math.atan(reach / screen.distance_px))
+    width_deg = 2 * math.degrees(math.atan(reach / painter.screen.distance_px))
     level = f"{task.judge} + {task.difference_at(attempt.level):.3g}"
     if task.adapt:
         level += f" at {task.adapt} = {attempt.level:.3g}"
@@ -147,5 +172,5 @@ def strips(examples: Sequence[Example], painter: Painter) -> Figure:
     figure = Figure(figsize=size, dpi=_DOTS_PER_IN, layout="constrained")
     rows = figure.subfigures(len(attempts), squeeze=False, hspace=0.02)[:, 0]
     for row, (title, attempt) in zip(rows, attempts.items(), strict=True):
-        _strip(row, title, attempt, painter, columns)
+        _strip(row, attempt, painter, title=title, columns=columns)
     return figure

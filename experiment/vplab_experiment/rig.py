@@ -15,6 +15,19 @@ Loudness = Annotated[float, Field(gt=0, le=1)]
 CHANNELS = ("grey", "red", "green")
 
 
+def _check_readings(channel: str, readings: tuple[Reading, ...]) -> None:
+    levels = [level for level, _ in readings]
+    if len(levels) < 5 or levels != sorted(set(levels)) or (levels[0], levels[-1]) != (0, 255):
+        raise ValueError(f"{channel} needs readings at five or more rising levels, from 0 to 255; measure them")
+    luminances = [luminance for _, luminance in readings]
+    if luminances[-1] <= 2 * luminances[0]:
+        raise ValueError(f"{channel} is hardly brighter at 255 than at 0; check the photometer and its unit")
+    photometer_noise = 0.02 * luminances[-1]
+    for (_, darker), (level, brighter) in itertools.pairwise(readings):
+        if brighter < darker - photometer_noise:
+            raise ValueError(f"{channel} falls from {darker:g} to {brighter:g} at level {level}; measure it again")
+
+
 class LuminanceSettings(Settings):
     """Luminances in cd/m², and the photometer readings that turn them into pixel values."""
 
@@ -37,19 +50,11 @@ class LuminanceSettings(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        measured = CHANNELS if self.red or self.green else CHANNELS[:1]
-        for channel in measured if self.grey or self.red or self.green else ():
-            readings = getattr(self, channel)
-            levels = [level for level, _ in readings]
-            if len(levels) < 5 or levels != sorted(set(levels)) or (levels[0], levels[-1]) != (0, 255):
-                raise ValueError(f"{channel} needs readings at five or more rising levels, from 0 to 255; measure them")
-            if readings[-1][1] <= 2 * readings[0][1]:
-                raise ValueError(f"{channel} is hardly brighter at 255 than at 0; check the photometer and its unit")
-            for (_, darker), (level, brighter) in itertools.pairwise(readings):
-                if brighter < darker - 0.02 * readings[-1][1]:  # more than a photometer's noise
-                    raise ValueError(
-                        f"{channel} falls from {darker:g} to {brighter:g} at level {level}; measure it again"
-                    )
+        if self.red or self.green:
+            for channel in CHANNELS:
+                _check_readings(channel, getattr(self, channel))
+        elif self.grey:
+            _check_readings("grey", self.grey)
         return self
 
 

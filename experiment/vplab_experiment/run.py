@@ -75,7 +75,9 @@ class Request:
         """Name where the gaze comes from, if there is any."""
         if self.simulated:
             return "simulated"
-        return (self.gaze or "eyelink") if needs.tracker else None
+        if not needs.tracker:
+            return None
+        return self.gaze or "eyelink"
 
 
 def _begins(person: Person, stage: Stage) -> bool:
@@ -98,20 +100,26 @@ def _may_be_followed(person: Person, course: Course, stage: Stage) -> bool:
     return done + 1 >= fewest and bool(later) and later[0].same_day
 
 
-def choose_stage(person: Person, course: Course, request: Request, today: date) -> Stage:
-    """Return the stage to run, or refuse with the reason."""
-    who, kept = f"'{person.id}'", person.kept_sessions
+def _check_may_sit(person: Person, source: Source) -> None:
+    """Refuse one who has left, whose data are of another kind, or whose consent is not on record."""
+    who = f"'{person.id}'"
     if person.exit:
         raise UserError(f"{who} is {person.exit.event} ({person.exit.reason}), and has no more sessions.")
-    if person.source not in (None, request.source):
+    if person.source not in (None, source):
         remedy = "Enroll another ID for it"
         if person.source == "rehearsal":
             remedy += f", or set each rehearsal aside with `vplab exclude STUDY {person.id} --session N --reason TEXT`"
-        raise UserError(f"{who} has {person.source} data, which is never mixed with {request.source} data. {remedy}.")
-    if request.source == "booth" and (unmet := person.details.unmet):
+        raise UserError(f"{who} has {person.source} data, which is never mixed with {source} data. {remedy}.")
+    if source == "booth" and (unmet := person.details.unmet):
         raise UserError(
             f"{who} has no record of: {', '.join(unmet)}. Run `vplab amend STUDY {person.id} --eligible --consent`."
         )
+
+
+def choose_stage(person: Person, course: Course, request: Request, today: date) -> Stage:
+    """Return the stage to run, or refuse with the reason."""
+    _check_may_sit(person, request.source)
+    who = f"'{person.id}'"
     planned = next_session(person, course)
     if unfinished := person.unfinished:
         if request.stage not in (None, unfinished.stage):
@@ -121,7 +129,9 @@ def choose_stage(person: Person, course: Course, request: Request, today: date) 
         return course.stage(request.stage)
     if planned.stage is None:
         raise UserError(f"{who} has no next session ({planned.why}). To overrule that, add --stage NAME --reason TEXT.")
-    if request.source == "booth" and kept and kept[-1].day == today and not follows_at_once(person, course):
+    kept = person.kept_sessions
+    sat_today = bool(kept) and kept[-1].day == today
+    if request.source == "booth" and sat_today and not follows_at_once(person, course):
         raise UserError(f"{who} has had today's session. To run another, add --stage {planned.stage} --reason TEXT.")
     return course.stage(planned.stage)
 
@@ -131,19 +141,20 @@ def too_early(person: Person, stage: Stage, today: date) -> str | None:
     last = person.kept_sessions[-1].day if _begins(person, stage) else None
     if last is None or not stage.after_days or (today - last).days >= stage.after_days:
         return None
+    due = last + timedelta(stage.after_days)
     return (
-        f"EARLY: stage '{stage.name}' has after_days = {stage.after_days}, so it is due on "
-        f"{last + timedelta(stage.after_days)}. To wait, press Esc."
+        f"EARLY: stage '{stage.name}' has after_days = {stage.after_days}, so it is due on {due}. To wait, press Esc."
     )
 
 
 def observer_of(person: Person, course: Course, stage: Stage, planted: Planted) -> PlantedObserver:
     """Return the simulated observer who would take a person's place in the session about to be run."""
     past = [course.stage(session.stage) for session in person.kept_sessions if session.finished]
-    return PlantedObserver.of(planted, PlantedPerson(course, str(person.group), person.draws[0], past), stage)
+    own_seed, _ = person.draws
+    return PlantedObserver.of(planted, PlantedPerson(course, str(person.group), own_seed, past), stage)
 
 
-def sit(person: Person, recorder: Recorder, booth: Booth, words: Words, operator: Operator, **notes: Any) -> None:
+def sit(person: Person, recorder: Recorder, booth: Booth, *, words: Words, operator: Operator, **notes: Any) -> None:
     """Run one sitting. However it ends, the table is written; if it ends well, the next step is decided and logged.
 
     `notes` are further fields of the record that begins it.
@@ -152,7 +163,7 @@ def sit(person: Person, recorder: Recorder, booth: Booth, words: Words, operator
         eye = person.details.eye or "both"
         recorder.log(Began(at=timestamp(), refresh_hz=booth.display.refresh_hz, eye=eye, versions=versions(), **notes))
         try:
-            finished = Sitting(booth, recorder, words, operator, eye).run()
+            finished = Sitting(booth, recorder, words=words, operator=operator, eye=eye).run()
         finally:
             for warning in bids.write_session(recorder.session):
                 operator.say(warning)
@@ -193,7 +204,7 @@ class Runner:
 
     def run(self, person: Person, plan: Plan, request: Request) -> Session:
         """Run a person's next session, or the rest of an unfinished one. The caller holds their lock."""
-        course, say = plan.course, self.operator.say
+        course = plan.course
         log_decisions(person)  # in case a crash came between a session and its decision
         stage = choose_stage(person, course, request, date.today())
         if request.gaze == "eyelink" and not Needs.of_courses([course]).tracker:
@@ -201,38 +212,48 @@ class Runner:
         check_layout(course.tasks, self.rig.screen)
         own_code = try_own_code(course.tasks, self.rig.screen)
         if warning := too_early(person, stage, date.today()):
-            say(warning)
+            self.operator.say(warning)
         with ExitStack() as stack:
             hardware = Hardware(self.rig, Needs.of([(course, stage)]), stack)
             observer = observer_of(person, course, stage, self.planted)
             booth = self._open(hardware, request, observer, eye=person.details.eye or "both")
-            failed = "\n".join(f"{f.check}: {f.detail}" for f in hardware.findings if not f.ok)
-            if failed and request.source == "booth" and not request.override:
-                raise UserError(
-                    f'The rig is not ready.\n{failed}\nFix that, or go ahead with --override "your reason".'
-                )
-            if failed:
-                say(failed)
+            self._check_ready(hardware, request)
             if request.stage is not None:
                 person.add(Overruled(stage=stage.name, planned=next_session(person, course), reason=request.reason))
             words = self._words(person, course, stage)
-            refresh_hz = booth.display.refresh_hz
-            session = person.unfinished or create_session(person, plan, stage, request.source, refresh_hz)
+            session = person.unfinished
+            if session is None:
+                session = create_session(
+                    person, plan, stage, source=request.source, refresh_hz=booth.display.refresh_hz
+                )
             self._announce(person, session, request)
-            notes = {
-                "gaze": request.source_of_gaze(hardware.needs),
-                "rig": self.rig.plain(),
-                "calibrated": bool(self.rig.luminance.grey),
-                "checks": hardware.findings,
-                "override": request.override if failed else None,
-                "instructions": words.texts.plain(),
-                "task_instructions": words.by_task,
-                "observer": self.planted.plain() if request.simulated else None,
-                "own_code": own_code,
-            }
+            notes = self._notes(hardware, request, words)
             with _stopping_gently(self.operator.stop):
-                sit(person, Recorder(session, booth.clock, durable=True), booth, words, self.operator, **notes)
+                recorder = Recorder(session, booth.clock, durable=True)
+                sit(person, recorder, booth, words=words, operator=self.operator, own_code=own_code, **notes)
         return session
+
+    def _check_ready(self, hardware: Hardware, request: Request) -> None:
+        """Refuse a real session on a rig that fails its checks, unless that is overridden. Else only say so."""
+        if not hardware.failures:
+            return
+        failed = "\n".join(f"{failure.check}: {failure.detail}" for failure in hardware.failures)
+        if request.source == "booth" and not request.override:
+            raise UserError(f'The rig is not ready.\n{failed}\nFix that, or go ahead with --override "your reason".')
+        self.operator.say(failed)
+
+    def _notes(self, hardware: Hardware, request: Request, words: Words) -> dict[str, Any]:
+        """Return what the journal keeps of a sitting's circumstances."""
+        return {
+            "gaze": request.source_of_gaze(hardware.needs),
+            "rig": self.rig.plain(),
+            "calibrated": bool(self.rig.luminance.grey),
+            "checks": hardware.findings,
+            "override": request.override if hardware.failures else None,
+            "instructions": words.texts.plain(),
+            "task_instructions": words.by_task,
+            "observer": self.planted.plain() if request.simulated else None,
+        }
 
     def _words(self, person: Person, course: Course, stage: Stage) -> Words:
         texts = self.texts
@@ -241,7 +262,8 @@ class Runner:
         return Words(texts, {task.label: task_instructions(task) for task in course.tasks_of(stage)})
 
     def _announce(self, person: Person, session: Session, request: Request) -> None:
-        line = f"{person.id}, session {session.number}: {session.stage}{', resumed' if session.entries else ''}."
+        resumed = ", resumed" if session.entries else ""
+        line = f"{person.id}, session {session.number}: {session.stage}{resumed}."
         if request.simulated:
             line += " This is a REHEARSAL with a simulated observer."
         elif request.source == "rehearsal":
@@ -249,18 +271,21 @@ class Runner:
         self.operator.say(line)
 
     def _open(self, hardware: Hardware, request: Request, observer: PlantedObserver, *, eye: str) -> Booth:
-        rig, needs = self.rig, hardware.needs
+        rig = self.rig
+        needs = hardware.needs
         if request.headless:
             return virtual_booth(
                 observer, refresh_hz=rig.screen.refresh_hz, gaze_rate_hz=rig.tracker.rate_hz, speed=request.speed
             )
-        gaze, real = request.source_of_gaze(needs), request.source == "booth"
+        gaze = request.source_of_gaze(needs)
+        real = request.source == "booth"
         if gaze == "eyelink":
             eyelink.connector(rig)  # refuses, if it must, before a window covers the screen
         if real:
             hardware.findings += check_settings(rig, needs, self.folder)
-        speaker, window = hardware.speaker(), hardware.window(measure=real)
-        booth = Booth(window, window, speaker, exact_timing=real and not window.paced)
+        speaker = hardware.speaker()
+        window = hardware.window(measure=real)
+        booth = Booth(clock=window, display=window, speaker=speaker, exact_timing=real and not window.paced)
         if request.simulated:
             eyes = SimulatedGaze(window, observer, rig.tracker.rate_hz)
             return replace(booth, gaze=eyes, keys=SimulatedKeys(window, observer), attended=False)

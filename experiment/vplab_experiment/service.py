@@ -28,7 +28,7 @@ def check_rig(rig: RigSettings, needs: Needs, study: Path) -> list[CheckResult]:
     """Run every check that a design calls for, going on past those that fail. Any tones are played."""
     try_own_code(needs.tasks, rig.screen)
     with ExitStack() as stack:
-        hardware = Hardware(rig, needs, stack, check_settings(rig, needs, study))
+        hardware = Hardware(rig, needs, stack, findings=check_settings(rig, needs, study))
         speaker = hardware.speaker()
         if needs.tone_s and hardware.findings[-1].ok:
             for tone in get_args(Tone):
@@ -43,7 +43,7 @@ def check_rig(rig: RigSettings, needs: Needs, study: Path) -> list[CheckResult]:
                 step = "tracker"
                 hardware.tracker(window, eye="both")
         except UserError as error:
-            hardware.findings.append(CheckResult(step, False, str(error)))
+            hardware.findings.append(CheckResult(step, ok=False, detail=str(error)))
     return hardware.findings
 
 
@@ -77,11 +77,13 @@ def _log(session: Session, entry: EdfFetched) -> None:
 
 def fetch_files(person: Person, rig: RigSettings) -> tuple[int, list[str]]:
     """Fetch a person's EDFs that are still on the tracker. Return how many arrived, and a warning for each other."""
-    waiting = {session: len(edfs.pending(session)) for session in person.readable_sessions}
-    if not any(waiting.values()):
+    sessions = [session for session in person.readable_sessions if edfs.pending(session)]
+    if not sessions:
         return 0, []
+    waiting = sum(len(edfs.pending(session)) for session in sessions)
     warnings = []
-    with closing(eyelink.EyeLink(eyelink.connector(rig), rig, VirtualDisplay(rig.screen.refresh_hz))) as tracker:
-        for session in filter(waiting.get, waiting):
+    clock = VirtualDisplay(rig.screen.refresh_hz)
+    with closing(eyelink.EyeLink(eyelink.connector(rig), rig, clock)) as tracker:
+        for session in sessions:
             warnings += edfs.fetch_pending(session, tracker, functools.partial(_log, session))
-    return sum(waiting.values()) - len(warnings), warnings
+    return waiting - len(warnings), warnings

@@ -13,9 +13,17 @@ from vplab_participants.journals.entries import AttemptRow, Calibrated, Response
 GazeSample = tuple[float, float, float, float, float, float, float, float]
 """One sample with the fields of `SAMPLE_FIELDS`. Its time is on the display's clock, and NaN is missing."""
 SAMPLE_FIELDS = (
-    *("time_s", "left_x_deg", "left_y_deg", "right_x_deg", "right_y_deg"),
-    *("left_pupil", "right_pupil", "tracker_time_ms"),
+    "time_s",
+    "left_x_deg",
+    "left_y_deg",
+    "right_x_deg",
+    "right_y_deg",
+    "left_pupil",
+    "right_pupil",
+    "tracker_time_ms",
 )
+ENDLESS_FRAMES = 10**9
+"""Shows a scene until its caller has seen enough."""
 Flip = tuple[float, int]
 """When a frame appeared, and how many were dropped just before it."""
 

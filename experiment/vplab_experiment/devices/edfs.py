@@ -1,6 +1,7 @@
 """Naming the tracker's data files, and keeping account of which have been fetched."""
 
-import uuid
+import secrets
+import string
 from collections.abc import Callable
 
 from vplab_core.storage.files import checksum
@@ -12,8 +13,7 @@ from vplab_experiment.devices.booth import Tracker, TrackerError
 
 def new_name() -> str:
     """Return a name of 8 characters. It is random, for the tracker overwrites a file of the same name."""
-    number, digits = uuid.uuid4().int, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-    return "V" + "".join(digits[number // 36**place % 36] for place in range(7))
+    return "V" + "".join(secrets.choice(string.digits + string.ascii_uppercase) for _ in range(7))
 
 
 def pending(session: Session) -> dict[str, int]:

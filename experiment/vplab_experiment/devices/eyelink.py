@@ -20,7 +20,12 @@ from vplab_experiment.devices.booth import Clock, GazeSample, TrackerError
 from vplab_experiment.devices.window import Window
 from vplab_experiment.rig import RigSettings
 
-_SAMPLE, _LOST_DATA, _SETUP_ENTERED = 200, 0x3F, 27
+# pylink's codes.
+_SAMPLE = 200
+_LOST_DATA = 0x3F
+_SETUP_ENTERED = 27
+
+_MESSAGE_CHARACTERS = 120
 _MISSING = 30_000  # the link marks missing gaze with −32768, and some readers with 1e8
 _STALE_S = 0.2
 _SETTLE_S = 0.1
@@ -44,8 +49,8 @@ def connector(rig: RigSettings) -> Callable[[], Any]:
             import pylink
     except (ImportError, OSError) as error:
         raise UserError(
-            f"pylink cannot load its native library ({error}). Install SR Research's Developers Kit, and on Windows "
-            "the Visual C++ 2008 runtime (MSVCR90.dll)."
+            f"pylink cannot load its native library ({error}). "
+            "Install SR Research's Developers Kit, and on Windows the Visual C++ 2008 runtime (MSVCR90.dll)."
         ) from error
     return lambda: pylink.EyeLink(address)
 
@@ -84,36 +89,40 @@ class EyeLink:
         connect: Callable[[], Any],
         rig: RigSettings,
         clock: Clock,
+        *,
         open_graphics: Callable[[Any], None] | None = None,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
-        self._connect, self._rig, self._clock, self._open_graphics, self._sleep = (
-            connect,
-            rig,
-            clock,
-            open_graphics,
-            sleep,
-        )
+        self._connect = connect
+        self._rig = rig
+        self._clock = clock
+        self._open_graphics = open_graphics
+        self._sleep = sleep
         self._link: Any = None
-        self._graphics_open = self._recording = False
-        self._offset_s = self._fresh_at = self._newest_ms = 0.0
+        self._graphics_open = False
+        self._recording = False
+        self._offset_s = 0.0  # from the tracker's clock to the display's
+        self._newest_ms = 0.0  # the latest sample's time, on the tracker's clock
+        self._fresh_at = 0.0  # when that sample came, on the display's
 
     def connect(self) -> None:
         """Connect, unless the link is up."""
         with _guarded("connecting"):
             if self._link is None or self._link.isConnected() != 1:
                 self.close()
-                self._link, self._graphics_open = self._connect(), False
+                self._link = self._connect()
+                self._graphics_open = False
 
     def close(self) -> None:
         """Close the link."""
-        link, self._link, self._recording = self._link, None, False
+        link, self._link = self._link, None
+        self._recording = False
         if link is not None:
             with contextlib.suppress(RuntimeError):
                 link.close()
 
     def _message(self, text: str) -> None:
-        self._link.sendMessage(text.encode("ascii", "replace").decode()[:120])
+        self._link.sendMessage(text.encode("ascii", "replace").decode()[:_MESSAGE_CHARACTERS])
 
     @property
     def _corners(self) -> str:
@@ -122,7 +131,8 @@ class EyeLink:
     def _configure(self) -> None:
         """Send the settings: after connecting, which sets filters of its own."""
         tracker = self._rig.tracker
-        area, fields = " ".join(map(str, tracker.calibration_area)), "LEFT,RIGHT,GAZE,GAZERES,AREA,STATUS"
+        area = " ".join(map(str, tracker.calibration_area))
+        fields = "LEFT,RIGHT,GAZE,GAZERES,AREA,STATUS"
         commands = {
             "screen_pixel_coords": self._corners,
             "sample_rate": tracker.rate_hz,
@@ -138,21 +148,28 @@ class EyeLink:
             with _guarded(f"the command '{setting} = {value}'"):
                 self._link.sendCommand(f"{setting} = {value}")
 
+    def _start_recording(self, *, to_file: bool) -> None:
+        # pylink takes these by position: samples and events to the file, then samples and events over the link.
+        if code := self._link.startRecording(int(to_file), int(to_file), 1, 1):
+            raise RuntimeError(f"code {code}")
+
     def probe(self, frames: Iterable[object]) -> Stream:
         """Configure the tracker, and read its samples while these frames pass. Nothing is recorded to a file."""
-        link, stamps_ms, eyes = self._link, [], set[str]()
+        stamps_ms = []
+        eyes = set()
         with _guarded("reading samples"):
             self._configure()
-            if code := link.startRecording(0, 0, 1, 1):
-                raise RuntimeError(f"code {code}")
+            self._start_recording(to_file=False)
             try:
                 for _ in frames:
                     for data in self._drain():
                         stamps_ms.append(data.getTime())
-                        sides = {"left": data.isLeftSample(), "right": data.isRightSample()}
-                        eyes.update(side for side, tracked in sides.items() if tracked)
+                        if data.isLeftSample():
+                            eyes.add("left")
+                        if data.isRightSample():
+                            eyes.add("right")
             finally:
-                link.stopRecording()
+                self._link.stopRecording()
             if len(set(stamps_ms)) < 2 or not eyes:
                 raise RuntimeError("none arrive")
         return Stream(rate_hz=1000 * (len(stamps_ms) - 1) / (max(stamps_ms) - min(stamps_ms)), eyes=tuple(sorted(eyes)))
@@ -176,9 +193,11 @@ class EyeLink:
             return self._validation()
 
     def _validation(self) -> Calibrated:
-        message, limit = str(self._link.getCalibrationMessage()), self._rig.tracker.max_error_deg
+        message = str(self._link.getCalibrationMessage())
+        limit = self._rig.tracker.max_error_deg
         found = re.match(r"validation_result:?\s+(\d+(?:\.\d+)?)", message)
-        error, warning = float(found[1]) if found else None, None
+        error = float(found[1]) if found else None
+        warning = None
         if error is None:
             warning = f"The tracker reports no validation ('{message}'). Press C, then calibrate and validate."
         elif error > limit:
@@ -188,12 +207,14 @@ class EyeLink:
     def _drift_check_was_left(self) -> bool:
         """Run one drift check, and tell whether the operator left it for the set-up."""
         screen = self._rig.screen
+        draw_target = allow_setup = 1
         try:
-            return bool(self._link.doDriftCorrect(screen.width_px // 2, screen.height_px // 2, 1, 1) == _SETUP_ENTERED)
+            code = self._link.doDriftCorrect(screen.width_px // 2, screen.height_px // 2, draw_target, allow_setup)
         except RuntimeError as error:  # pylink's docstring promises the code, but its binary raises
             if "escape key" in str(error).lower():
                 return True
             raise
+        return bool(code == _SETUP_ENTERED)
 
     def check_drift(self) -> Calibrated | None:
         """Check the gaze on the centre, again after each visit to the set-up."""
@@ -210,12 +231,15 @@ class EyeLink:
         with _guarded("starting to record"):
             self._link.setOfflineMode()
             self._message(f"TRIALID {attempt.slot.trial}.{attempt.number}")
-            if code := self._link.startRecording(1, 1, 1, 1):
-                raise RuntimeError(f"code {code}")
+            self._start_recording(to_file=True)
             self._recording = True
             self._sleep(_SETTLE_S)
-            before, tracker_s, self._fresh_at = self._clock.now(), self._link.trackerTimeUsec() / 1e6, self._clock.now()
-            self._offset_s, self._newest_ms = (before + self._fresh_at) / 2 - tracker_s, -math.inf
+            before = self._clock.now()
+            tracker_s = self._link.trackerTimeUsec() / 1e6
+            after = self._clock.now()
+            self._offset_s = (before + after) / 2 - tracker_s
+            self._fresh_at = after
+            self._newest_ms = -math.inf  # any sample is newer
 
     def mark(self, phase: Phase, onset_s: float) -> None:
         """Send a phase's onset."""
@@ -223,11 +247,18 @@ class EyeLink:
             self._message(f"{phase}_onset")
 
     def _eye(self, data: Any) -> tuple[float, float, float]:
-        screen, (x, y) = self._rig.screen, data.getGaze()
+        """Return one eye's x and y in degrees, and its pupil's size."""
+        screen = self._rig.screen
+        x, y = data.getGaze()
         if not (abs(x) < _MISSING and abs(y) < _MISSING):
             return _NO_EYE
         # The tracker counts from the top left pixel.
         return *screen.to_deg((x - (screen.width_px - 1) / 2, (screen.height_px - 1) / 2 - y)), data.getPupilSize()
+
+    def _sample(self, data: Any, stamp_ms: float) -> GazeSample:
+        left_x, left_y, left_pupil = self._eye(data.getLeftEye()) if data.isLeftSample() else _NO_EYE
+        right_x, right_y, right_pupil = self._eye(data.getRightEye()) if data.isRightSample() else _NO_EYE
+        return stamp_ms / 1000 + self._offset_s, left_x, left_y, right_x, right_y, left_pupil, right_pupil, stamp_ms
 
     def _drain(self) -> Iterator[Any]:
         """Yield the samples that wait on the link. Asking only for the newest would skip seven in eight."""
@@ -239,16 +270,16 @@ class EyeLink:
 
     def read(self) -> list[GazeSample]:
         """Return every sample since the last call."""
-        link, samples = self._link, []
+        samples = []
         with _guarded("reading gaze"):
             for data in self._drain():
-                if (stamp := data.getTime()) >= self._newest_ms:
-                    self._fresh_at = self._clock.now() if stamp > self._newest_ms else self._fresh_at
-                    self._newest_ms = stamp
-                    left = self._eye(data.getLeftEye()) if data.isLeftSample() else _NO_EYE
-                    right = self._eye(data.getRightEye()) if data.isRightSample() else _NO_EYE
-                    samples.append((stamp / 1000 + self._offset_s, *left[:2], *right[:2], left[2], right[2], stamp))
-            if link.isRecording() != 0:
+                stamp_ms = data.getTime()
+                if stamp_ms > self._newest_ms:
+                    self._newest_ms = stamp_ms
+                    self._fresh_at = self._clock.now()
+                if stamp_ms == self._newest_ms:  # at 2000 Hz, two samples may share a stamp
+                    samples.append(self._sample(data, stamp_ms))
+            if self._link.isRecording() != 0:
                 raise RuntimeError("the tracker has stopped recording")
             if self._clock.now() - self._fresh_at > _STALE_S:
                 raise RuntimeError("no new samples arrive")
@@ -261,7 +292,8 @@ class EyeLink:
             self._recording = False
             values = values_by_column(row)
             for name in _VARIABLES:
-                self._message(f"!V TRIAL_VAR {name} {'.' if values.get(name) in (None, '') else values[name]}")
+                value = "." if values.get(name) in (None, "") else values[name]
+                self._message(f"!V TRIAL_VAR {name} {value}")
                 self._sleep(0.001)  # the tracker drops messages that come in a burst
             self._message("TRIAL_RESULT 0")
 

@@ -27,6 +27,11 @@ class Hardware:
     stack: ExitStack
     findings: list[CheckResult] = field(default_factory=list)
 
+    @property
+    def failures(self) -> list[CheckResult]:
+        """The findings that are not in order."""
+        return [finding for finding in self.findings if not finding.ok]
+
     def speaker(self) -> Speaker:
         """Open the sound device, if there are tones. If that fails, there is a finding and silence."""
         if self.needs.tone_s is None:
@@ -35,10 +40,10 @@ class Hardware:
         try:
             speaker = Loudspeaker(self.rig.sound, self.needs.tone_s)
         except UserError as error:
-            self.findings.append(CheckResult("sound", False, str(error)))
+            self.findings.append(CheckResult("sound", ok=False, detail=str(error)))
             return Silence()
         self.stack.callback(speaker.close)
-        self.findings.append(CheckResult("sound", True, "The device is open."))
+        self.findings.append(CheckResult("sound", ok=True, detail="The device is open."))
         return speaker
 
     def window(self, *, measure: bool) -> Window:
@@ -62,13 +67,13 @@ class Hardware:
         detail = "Presses are timed by the system's key queue."
         if not queue.available:
             detail = "Presses are timed to the frame, for Psychtoolbox's key queue is not available."
-        self.findings.append(CheckResult("keys", True, detail))
+        self.findings.append(CheckResult("keys", ok=True, detail=detail))
         return window.keyboard
 
     def tracker(self, window: Window, *, eye: str) -> eyelink.EyeLink:
         """Connect to the tracker, and try its samples. `eye` is the one that will be judged."""
         graphics = functools.partial(eyelink.draw_in, window)
-        tracker = eyelink.EyeLink(eyelink.connector(self.rig), self.rig, window, graphics)
+        tracker = eyelink.EyeLink(eyelink.connector(self.rig), self.rig, clock=window, open_graphics=graphics)
         self.stack.callback(tracker.close)
         try:
             tracker.connect()
@@ -76,6 +81,6 @@ class Hardware:
             raise UserError(
                 f"The tracker: {error}. Check the cable, the Host PC and tracker.address in rig.toml."
             ) from error
-        self.findings.append(CheckResult("tracker", True, f"Connected to {self.rig.tracker.address}."))
-        self.findings.append(check_gaze(tracker, window, self.rig.tracker.rate_hz, eye))
+        self.findings.append(CheckResult("tracker", ok=True, detail=f"Connected to {self.rig.tracker.address}."))
+        self.findings.append(check_gaze(tracker, window, rate_hz=self.rig.tracker.rate_hz, eye=eye))
         return tracker

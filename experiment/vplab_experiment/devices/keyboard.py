@@ -13,7 +13,6 @@ from typing import Any
 
 from vplab_course.attempts import Attempt
 from vplab_course.trial import Phase
-from vplab_participants.journals.entries import ResponseClock
 
 from vplab_experiment.devices.booth import Clock, Press
 
@@ -60,7 +59,8 @@ class Keyboard:
     """Divides the window's keys between the observer, during a trial, and the operator."""
 
     def __init__(self, clock: Clock, window_keys: Callable[[], Iterable[str]]) -> None:
-        self._clock, self._window_keys = clock, window_keys
+        self._clock = clock
+        self._window_keys = window_keys
         self.queue: KeyQueue | None = None
         self._stamps: deque[float] = deque()
         self._looked_at = clock.now()
@@ -70,18 +70,19 @@ class Keyboard:
         self._others: list[str] = []
 
     def _look(self) -> None:
-        keys, now = list(self._window_keys()), self._clock.now()
-        self._stamps += self.queue.read() if self.queue else []
+        keys = list(self._window_keys())
+        now = self._clock.now()
+        if self.queue:
+            self._stamps += self.queue.read()
         while self._stamps and self._stamps[0] < self._looked_at - _DELIVERY_S:
             self._stamps.popleft()
         self._looked_at = now
         for key in keys:
-            clock: ResponseClock = "key-queue" if self._stamps else "window"
-            time_s = self._stamps.popleft() if self._stamps else now
+            press = Press(key, self._stamps.popleft(), "key-queue") if self._stamps else Press(key, now, "window")
             if key not in self._answer_keys:
                 self._others.append(key)
             elif self._answering:
-                self._answers.append(Press(key, time_s, clock))
+                self._answers.append(press)
 
     def others(self, *, between_trials: bool) -> list[str]:
         """Return the keys pressed since the last call, but for answers. On a text screen, no key is an answer."""
@@ -93,7 +94,9 @@ class Keyboard:
 
     def begin(self, attempt: Attempt) -> None:
         """Start taking the task's two keys as answers."""
-        self._answer_keys, self._answering, self._answers = attempt.task.trial.keys, True, []
+        self._answer_keys = attempt.task.trial.keys
+        self._answering = True
+        self._answers = []
 
     def mark(self, phase: Phase, onset_s: float) -> None:
         """A real observer needs no telling."""

@@ -1,5 +1,6 @@
 """The feedback tones."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from vplab_experiment.rig import SoundSettings
 _RAMP_S = 0.01
 
 
-def tone(frequency_hz: float, amplitude: float, duration_s: float, rate_hz: float) -> NDArray[np.float32]:
-    """Return a sine with cosine ramps, which keep it from clicking."""
+def _sine(frequency_hz: float, *, amplitude: float, duration_s: float, rate_hz: float) -> NDArray[np.float32]:
+    """Return a tone's samples, with cosine ramps that keep it from clicking."""
     time = np.arange(round(duration_s * rate_hz)) / rate_hz
     ramp = np.sin(np.pi / 2 * np.clip(np.minimum(time, duration_s - time) / _RAMP_S, 0, 1)) ** 2
     return np.asarray(amplitude * ramp * np.sin(2 * np.pi * frequency_hz * time), dtype=np.float32)
@@ -46,9 +47,14 @@ class Loudspeaker:
             self._stream.start()
         except Exception as error:  # PortAudio's own error cannot be named if importing it failed
             raise UserError(f"No sound ({error}). Plug in the headphones, or set sound.device in rig.toml.") from error
-        wanted = {f"high{n}": (settings.high_hz, amplitude) for n, amplitude in enumerate(settings.amplitudes, 1)}
-        wanted["low"] = settings.low_hz, settings.amplitudes[0]
-        self._tones = {name: tone(*values, duration_s, self._stream.samplerate) for name, values in wanted.items()}
+        sine = functools.partial(_sine, duration_s=duration_s, rate_hz=self._stream.samplerate)
+        soft, middling, loud = settings.amplitudes
+        self._tones: dict[Tone, NDArray[np.float32]] = {
+            "low": sine(settings.low_hz, amplitude=soft),
+            "high1": sine(settings.high_hz, amplitude=soft),
+            "high2": sine(settings.high_hz, amplitude=middling),
+            "high3": sine(settings.high_hz, amplitude=loud),
+        }
 
     def _fill(self, output: NDArray[np.float32], count: int, _time: Any, _status: Any) -> None:
         part, self._left = self._left[:count], self._left[count:]

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from vplab_core.errors import UserError
@@ -13,15 +13,25 @@ from vplab_course.attempts import Attempt
 from vplab_course.task import Task
 from vplab_course.trial import INTERVALS, Phase, Scene, TrialSettings
 from vplab_participants.journals.entries import AttemptRow
+from vplab_stimuli.geometry import Screen
 
 from vplab_experiment.devices.booth import Flip, GazeSample
 from vplab_experiment.devices.keyboard import Keyboard
 from vplab_experiment.rig import RigSettings
-from vplab_experiment.screen.examples import examples
+from vplab_experiment.screen.examples import AnswerRow, examples
 from vplab_experiment.screen.luminance import Colour, Palette
 from vplab_experiment.screen.pictures import MARKS, Painter, Picture
 
 _STIMULI = [stimulus for stimulus, _, _ in INTERVALS]
+_BLACK = (0, 0, 0)
+_WHITE = (255, 255, 255)
+
+
+class _Photodiode(NamedTuple):
+    """The corner patch: white during a stimulus, and black otherwise."""
+
+    black: Any
+    white: Any
 
 
 class _Film:
@@ -30,8 +40,12 @@ class _Film:
     def __init__(self, window: Any, picture: Picture) -> None:
         from pyglet import gl
 
-        self._gl, self._window, self.count, self.frame = gl, window, len(picture.frames), 0
-        (rows, columns), (x, y) = picture.frames[0].shape, picture.centre_px
+        self._gl = gl
+        self._window = window
+        self.count = len(picture.frames)
+        self.frame = 0
+        rows, columns = picture.frames[0].shape
+        x, y = picture.centre_px
         self.top_px = x, y + rows // 2
         self._corners = [
             ((right, down), (x + (right - 0.5) * columns, y + (0.5 - down) * rows))
@@ -71,53 +85,74 @@ class _Film:
         self._gl.glDeleteTextures(self.count, self._textures)
 
 
+def _open_native(screen: Screen, background: Colour) -> Any:
+    """Open PsychoPy's window over the whole of a monitor."""
+    from psychopy import logging, visual
+
+    logging.console.setLevel(logging.ERROR)
+    native = visual.Window(
+        size=(screen.width_px, screen.height_px),
+        screen=screen.index,
+        fullscr=True,
+        units="pix",
+        # In PsychoPy's own −1…1, which the tracker's graphics assume when they reuse this colour.
+        color=[level / 127.5 - 1 for level in background],
+        allowGUI=False,
+        checkTiming=False,
+        autoLog=False,
+    )
+    # The window is open at its full resolution. With this left on, "pix" on a Retina screen means two pixels.
+    native.useRetina = False
+    return native
+
+
+def _ask_for_true_pixels() -> None:
+    """Keep Windows from stretching the window, and from reporting its size before stretching."""
+    if sys.platform == "win32":
+        import ctypes
+
+        with suppress(AttributeError, OSError):
+            ctypes.windll.shcore.SetProcessDpiAwareness(2)
+
+
+def _fitted(screen: Screen, size_px: tuple[int, int]) -> Screen:
+    """Scale a rig's geometry to a window of another size, so that a rehearsal fits onto a laptop."""
+    if size_px == (screen.width_px, screen.height_px):
+        return screen
+    scale = min(size_px[0] / screen.width_px, size_px[1] / screen.height_px)
+    return screen.model_copy(update={"width_px": screen.width_px * scale})
+
+
 class Window:
     """A full-screen window and its clock. With `paced`, the clock times the phases, for there may be no vsync."""
 
     def __init__(self, rig: RigSettings, trial: TrialSettings, *, paced: bool) -> None:
-        self.paced, self._start = paced, time.perf_counter()
-        self.refresh_hz, self.palette = rig.screen.refresh_hz, Palette(rig.luminance)
-        self._last_flip = -math.inf
-        if sys.platform == "win32":  # otherwise Windows stretches the window, and reports the size before stretching
-            import ctypes
-
-            with suppress(AttributeError, OSError):
-                ctypes.windll.shcore.SetProcessDpiAwareness(2)
+        self.paced = paced
+        self.refresh_hz = rig.screen.refresh_hz
+        self._start = time.perf_counter()
+        self._last_flip: float | None = None
+        self.palette = Palette(rig.luminance)
+        _ask_for_true_pixels()
         try:
-            from psychopy import event, logging, visual
+            from psychopy import event, visual
 
-            logging.console.setLevel(logging.ERROR)
-            self.native = visual.Window(
-                size=(rig.screen.width_px, rig.screen.height_px),
-                screen=rig.screen.index,
-                fullscr=True,
-                units="pix",
-                # In PsychoPy's own −1…1, which the tracker's graphics assume when they reuse this colour.
-                color=[level / 127.5 - 1 for level in self.palette.background],
-                allowGUI=False,
-                checkTiming=False,
-                autoLog=False,
-            )
+            self.native = _open_native(rig.screen, self.palette.background)
         except Exception as error:  # pyglet and OpenGL raise many kinds
             raise UserError(
-                f"No window could be opened ({type(error).__name__}: {error}). Check the monitor and the graphics "
-                "driver, or rehearse with --headless."
+                f"No window could be opened ({type(error).__name__}: {error}). "
+                "Check the monitor and the graphics driver, or rehearse with --headless."
             ) from error
         self._visual = visual
-        # The window is open at its full resolution. With this left on, "pix" on a Retina screen means two pixels.
-        self.native.useRetina = False
         self.keyboard = Keyboard(self, lambda: [str(key).lower() for key in event.getKeys()])
         self.size_px = int(self.native.size[0]), int(self.native.size[1])
-        self.screen = rig.screen
-        if self.size_px != (rig.screen.width_px, rig.screen.height_px):  # fit a rehearsal onto a laptop
-            scale = min(self.size_px[0] / rig.screen.width_px, self.size_px[1] / rig.screen.height_px)
-            self.screen = rig.screen.model_copy(update={"width_px": rig.screen.width_px * scale})
+        self.screen = _fitted(rig.screen, self.size_px)
         self._films: dict[Phase, _Film] = {}
         self._examples: list[_Film] = []
         self._captions: list[Any] = []
         self._discs: dict[tuple[float, float, Colour], Any] = {}
         self._showing_text = False
-        self._build(rig)
+        self._make_text_and_marks()
+        self._photodiode = self._make_photodiode(rig)
         self._place_discs(trial, red_left=True)
 
     def _circle(self, radius_px: float, centre_px: tuple[float, float], colour: Colour) -> Any:
@@ -139,8 +174,8 @@ class Window:
 
     def drawn_size(self, side_px: int) -> tuple[int, int]:
         """Draw a square out of sight, and count the columns and rows of pixels that it covers."""
-        self.patch((2 * self.size_px[0], 2 * self.size_px[1]), (0, 0), (0, 0, 0)).draw()
-        self.patch((side_px, side_px), (0, 0), (255, 255, 255)).draw()
+        self.patch((2 * self.size_px[0], 2 * self.size_px[1]), centre_px=(0, 0), colour=_BLACK).draw()
+        self.patch((side_px, side_px), centre_px=(0, 0), colour=_WHITE).draw()
         self.native.getMovieFrame(buffer="back")
         covered = np.asarray(self.native.movieFrames.pop().convert("L")) > 127
         self.native.clearBuffer()
@@ -169,8 +204,9 @@ class Window:
             self.native.winHandle.pop_handlers()
         return "".join(characters).partition("\r")[0]
 
-    def _build(self, rig: RigSettings) -> None:
-        dark, scale = self.palette.colours["dark"], self.screen.pixels_per_degree()
+    def _make_text_and_marks(self) -> None:
+        dark = self.palette.colours["dark"]
+        scale = self.screen.pixels_per_degree()
         wrap = min(32 * scale, 0.9 * self.size_px[0])
         self._text = self._visual.TextStim(
             self.native, "", height=0.7 * scale, wrapWidth=wrap, color=dark, colorSpace="rgb255"
@@ -180,23 +216,27 @@ class Window:
             name: [self._visual.ShapeStim(self.native, vertices=stroke, size=scale, **pen) for stroke in strokes]
             for name, strokes in MARKS.items()
         }
-        self._photodiode = []
-        if rig.photodiode != "off":
-            side, (width, height) = rig.photodiode_px, self.size_px
-            x, y = (width - side) / 2, (height - side) / 2
-            corner = (-x if "left" in rig.photodiode else x), (y if "top" in rig.photodiode else -y)
-            self._photodiode = [self.patch((side, side), corner, (level,) * 3) for level in (0, 255)]
+
+    def _make_photodiode(self, rig: RigSettings) -> _Photodiode | None:
+        if rig.photodiode == "off":
+            return None
+        side = rig.photodiode_px
+        right = (self.size_px[0] - side) / 2
+        top = (self.size_px[1] - side) / 2
+        x = -right if "left" in rig.photodiode else right
+        y = top if "top" in rig.photodiode else -top
+        return _Photodiode(
+            black=self.patch((side, side), (x, y), _BLACK), white=self.patch((side, side), (x, y), _WHITE)
+        )
 
     def _place_discs(self, trial: TrialSettings, *, red_left: bool) -> None:
         colours = self.palette.colours
         red_x = -trial.target_eccentricity_deg if red_left else trial.target_eccentricity_deg
         self._fixation = {name: self._disc(trial.fixation_point_deg, 0, colours[name]) for name in ("dark", "light")}
+        size = trial.target_deg
         self._targets = {
-            scene: [
-                self._disc(trial.target_deg, red_x, colours[red]),
-                self._disc(trial.target_deg, -red_x, colours[green]),
-            ]
-            for scene, red, green in (("grey", "grey", "grey"), ("coloured", "red", "green"))
+            "grey": [self._disc(size, red_x, colours["grey"]), self._disc(size, -red_x, colours["grey"])],
+            "coloured": [self._disc(size, red_x, colours["red"]), self._disc(size, -red_x, colours["green"])],
         }
 
     def now(self) -> float:
@@ -220,29 +260,44 @@ class Window:
         """Draw and upload a picture of each answer, with an arrow to its key or its target."""
         for film in self._examples:
             film.delete()
-        self._examples, self._captions = [], []
-        degree, colours = self.screen.pixels_per_degree(), self.palette.colours
+        self._examples = []
+        self._captions = []
+        painter = Painter(self.screen, self.palette, self.refresh_hz)
+        for row in examples(task, painter, self.size_px):
+            self._examples += [_Film(self.native, picture) for picture in row.pictures]
+            self._captions += self._caption(row, task.trial)
+
+    def _caption(self, row: AnswerRow, trial: TrialSettings) -> list[Any]:
+        x, y = row.answer_px
+        degree = self.screen.pixels_per_degree()
+        colours = self.palette.colours
         pen = {"height": degree, "color": colours["dark"], "colorSpace": "rgb255"}
-        for more, pictures, (x, y) in examples(task, Painter(self.screen, self.palette, self.refresh_hz), self.size_px):
-            self._examples += [_Film(self.native, picture) for picture in pictures]
-            if task.trial.answer == "keys":
-                key = task.trial.keys[0] if more else task.trial.keys[1]
-                self._captions.append(self._visual.TextStim(self.native, f"→  {key.upper()}", pos=(x, y), **pen))
-            else:
-                arrow = self._visual.TextStim(self.native, "→", pos=(x - degree, y), **pen)
-                target = self._circle(degree / 2, (x + degree / 2, y), colours["red" if more else "green"])
-                self._captions += [arrow, target]
+        if trial.answer == "keys":
+            key = trial.keys[0] if row.more else trial.keys[1]
+            return [self._visual.TextStim(self.native, f"→  {key.upper()}", pos=(x, y), **pen)]
+        arrow = self._visual.TextStim(self.native, "→", pos=(x - degree, y), **pen)
+        target = self._circle(degree / 2, (x + degree / 2, y), colours["red" if row.more else "green"])
+        return [arrow, target]
 
     def _parts(self, scene: Scene) -> list[Any]:
-        film = self._films[scene.picture] if scene.picture else None
-        parts: list[Any] = [film] if film else []
-        parts += self._targets[scene.targets] if scene.targets else []
-        parts += [self._fixation[scene.fixation]] if scene.fixation else []
-        parts += self._marks[scene.mark] if scene.mark else []
-        parts += [self._photodiode[scene.picture in _STIMULI]] if self._photodiode else []
+        """Return what there is to draw of a scene, from back to front."""
+        parts: list[Any] = []
+        text_px: tuple[float, float] = (0, 0)
+        if scene.picture:
+            film = self._films[scene.picture]
+            parts.append(film)
+            text_px = film.top_px[0], film.top_px[1] + 2 * self.screen.pixels_per_degree()
+        if scene.targets:
+            parts += self._targets[scene.targets]
+        if scene.fixation:
+            parts.append(self._fixation[scene.fixation])
+        if scene.mark:
+            parts += self._marks[scene.mark]
+        if self._photodiode:
+            parts.append(self._photodiode.white if scene.picture in _STIMULI else self._photodiode.black)
         if scene.text:
             self._text.text = scene.text
-            self._text.pos = (film.top_px[0], film.top_px[1] + 2 * self.screen.pixels_per_degree()) if film else (0, 0)
+            self._text.pos = text_px
             parts.append(self._text)
         if scene.examples:
             self._text.pos = 0, 0.35 * self.size_px[1]
@@ -255,21 +310,29 @@ class Window:
             part.draw()
         self.native.flip()
         now = self.now()
-        periods, self._last_flip = (now - self._last_flip) * self.refresh_hz, now
-        return now, max(round(periods) - 1, 0) if math.isfinite(periods) else 0
+        dropped = 0
+        if self._last_flip is not None:
+            periods = round((now - self._last_flip) * self.refresh_hz)
+            dropped = max(periods - 1, 0)
+        self._last_flip = now
+        return now, dropped
 
     def show(self, scene: Scene, frames: int) -> Iterator[Flip]:
         """Show a scene, yielding after each flip."""
-        parts, onset, shown = self._parts(scene), math.inf, 0
+        parts = self._parts(scene)
         self._showing_text = bool(scene.text)
+        shown = 0
         while shown < frames:
             if scene.picture:
                 self._films[scene.picture].frame = shown
-            for film in self._examples if scene.examples else ():
-                film.frame = shown % film.count
-            flip = self.flip(parts)
-            onset, shown = min(onset, flip[0]), shown + 1
-            yield flip
+            if scene.examples:
+                for film in self._examples:
+                    film.frame = shown % film.count
+            flipped_at, dropped = self.flip(parts)
+            if shown == 0:
+                onset = flipped_at
+            shown += 1
+            yield flipped_at, dropped
             if self.paced:  # a window that falls behind skips frames, and so keeps durations and speeds
                 time.sleep(max(onset + (shown - 0.25) / self.refresh_hz - self.now(), 0))
                 shown = max(shown, round((self.now() - onset) * self.refresh_hz))
@@ -289,7 +352,8 @@ class MouseGaze:
     def __init__(self, window: Window) -> None:
         from psychopy import event
 
-        self._window, self._mouse = window, event.Mouse(visible=True, win=window.native)
+        self._window = window
+        self._mouse = event.Mouse(visible=True, win=window.native)
 
     def begin(self, attempt: Attempt) -> None:
         """There is no recording to start."""

@@ -14,11 +14,14 @@ from vplab_experiment.screen.pictures import Painter, Picture
 _PLAIN_TURN_DEG = 15  # a tilt that anyone sees at once
 _FILM_S = 1
 _ROW_SHARE = 0.32
-"""The most that a row takes of the screen's height. The heading is above the two."""
+"""The most that a row takes of the screen's height."""
+_BELOW_CENTRE = 0.13
+"""The two rows are lowered by this share of the screen's height, to make room for the heading."""
+_ROW_GAP_PX = 4
 
 
-class Example(NamedTuple):
-    """One answer's row."""
+class AnswerRow(NamedTuple):
+    """The pictures that call for one answer, placed on the screen."""
 
     more: bool
     pictures: list[Picture]
@@ -46,17 +49,23 @@ def _within(picture: Picture, side_px: int) -> Picture:
     return picture._replace(frames=frames)
 
 
-def examples(task: Task, painter: Painter, size_px: tuple[int, int]) -> list[Example]:
-    """Lay out both answers on a screen. Pictures keep their size, unless they would not fit."""
-    (width, height), rows = size_px, []
+def _row(task: Task, painter: Painter, size_px: tuple[int, int], *, more: bool) -> AnswerRow:
+    width, height = size_px
     margin = math.ceil(painter.screen.pixels_per_degree())
-    for more in (True, False):
-        seen = _seen(task, painter.refresh_hz, more=more)
-        room = 2 * (int(min(_ROW_SHARE * height, width / (len(seen) + 1) - margin)) // 2)
-        pictures = [_within(painter.picture(each, _FILM_S, np.random.default_rng(0)), room) for each in seen]
-        pitch = max(3 * margin, *(len(picture.frames[0]) + margin for picture in pictures))
-        *columns, last = (round((column - len(seen) / 2) * pitch) for column in range(len(seen) + 1))
-        y = round(-0.13 * height + (0.5 if more else -0.5) * min(pitch, _ROW_SHARE * height + 4))
-        placed = [picture._replace(centre_px=(x, y)) for picture, x in zip(pictures, columns, strict=True)]
-        rows.append(Example(more, placed, (last, y)))
-    return rows
+    seen = _seen(task, painter.refresh_hz, more=more)
+    columns = len(seen) + 1  # the last is the answer's
+    room = int(min(_ROW_SHARE * height, width / columns - margin))
+    even_room = room - room % 2
+    pictures = [_within(painter.picture(each, _FILM_S, np.random.default_rng(0)), even_room) for each in seen]
+    column_px = max(3 * margin, *(len(picture.frames[0]) + margin for picture in pictures))
+    row_px = min(column_px, _ROW_SHARE * height + _ROW_GAP_PX)
+    upward = 0.5 if more else -0.5
+    y = round(-_BELOW_CENTRE * height + upward * row_px)
+    *pictures_x, answer_x = (round((column - len(seen) / 2) * column_px) for column in range(columns))
+    placed = [picture._replace(centre_px=(x, y)) for picture, x in zip(pictures, pictures_x, strict=True)]
+    return AnswerRow(more=more, pictures=placed, answer_px=(answer_x, y))
+
+
+def examples(task: Task, painter: Painter, size_px: tuple[int, int]) -> list[AnswerRow]:
+    """Lay out both answers on a screen. Pictures keep their size, unless they would not fit."""
+    return [_row(task, painter, size_px, more=more) for more in (True, False)]

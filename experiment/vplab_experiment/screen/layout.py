@@ -15,7 +15,9 @@ from vplab_stimuli.stimulus import Grid, Stimulus
 
 def _windows(trial: TrialSettings) -> dict[str, tuple[Point, float]]:
     """Return the centre and the radius of each window in which gaze is judged."""
-    windows = {"the fixation window": ((0.0, 0.0), trial.fixation_window_deg / 2)} if trial.tracked else {}
+    windows = {}
+    if trial.tracked:
+        windows["the fixation window"] = (0.0, 0.0), trial.fixation_window_deg / 2
     if trial.answer == "gaze":
         windows["the left target's window"] = (-trial.target_eccentricity_deg, 0.0), trial.target_radius_deg
         windows["the right target's window"] = (trial.target_eccentricity_deg, 0.0), trial.target_radius_deg
@@ -23,10 +25,12 @@ def _windows(trial: TrialSettings) -> dict[str, tuple[Point, float]]:
 
 
 def _faults(task: Task, screen: Screen) -> Iterator[str]:
-    trial, stimuli = task.trial, task.extreme_stimuli()
+    trial = task.trial
+    stimuli = task.extreme_stimuli()
+    references = [] if trial.reference == "none" else task.references
     if trial.answer == "gaze" and not screen.holds((trial.target_eccentricity_deg, 0), trial.target_deg / 2):
         yield "the targets leave the screen. Lower trial.target_eccentricity_deg, or sit nearer."
-    for stimulus in stimuli + (task.references if trial.reference != "none" else []):
+    for stimulus in stimuli + references:
         if not screen.holds(stimulus.position_deg, stimulus.size_deg / 2):
             yield f"{_where(stimulus)} leaves the screen. Move or shrink it in study.toml, or sit nearer."
         if fine := stimulus.too_fine(screen.pixels_per_degree()):
@@ -68,7 +72,9 @@ def try_own_code(tasks: Iterable[Task], screen: Screen) -> dict[str, str]:
     """Draw a lab's own stimuli at their extreme levels, so that a fault shows at once. Return their sources' hashes."""
     hashes = {}
     for task in tasks:
-        for stimulus in task.extreme_stimuli() if isinstance(task.stimulus, OwnStimulus) else ():
+        if not isinstance(task.stimulus, OwnStimulus):
+            continue
+        for stimulus in task.extreme_stimuli():
             assert isinstance(stimulus, OwnStimulus)
             grid = Grid.square(stimulus.reach_deg, screen.pixels_per_degree(), frames=2, refresh_hz=screen.refresh_hz)
             try:

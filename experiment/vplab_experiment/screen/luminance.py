@@ -40,7 +40,7 @@ class Wanted(NamedTuple):
 
 def colour(channel: str, level: int) -> Colour:
     """Return a channel's pixel value as red, green and blue."""
-    return level * (channel != "green"), level * (channel != "red"), level * (channel == "grey")
+    return {"grey": (level, level, level), "red": (level, 0, 0), "green": (0, level, 0)}[channel]
 
 
 class Palette:
@@ -67,7 +67,20 @@ class Palette:
         """Those of the fixation point and of the targets."""
 
     def levels(self, channel: str, luminance: ArrayLike) -> NDArray[np.uint8]:
-        """Return the pixel values that come nearest."""
+        """Find the pixel values whose luminances come nearest.
+
+        Parameters
+        ----------
+        channel
+            "grey", "red" or "green".
+        luminance
+            In cd/m², of any shape.
+
+        Returns
+        -------
+        ndarray of uint8
+            Of the same shape. What the screen cannot reach becomes 0 or 255.
+        """
         table = self.tables[channel]
         return np.asarray(np.searchsorted((table[1:] + table[:-1]) / 2, luminance), dtype=np.uint8)
 
@@ -78,12 +91,26 @@ class Palette:
     def pixels(
         self, frames: Iterable[Frame], dither: np.random.Generator | None
     ) -> tuple[list[NDArray[np.uint8]], float]:
-        """Return frames of contrast as grey levels, and the share of the drawn pixels that lie beyond black or white.
+        """Turn frames of contrast into grey levels, by luminance = background · (1 + contrast).
 
-        With `dither`, a pixel takes the level below or above at random, such that its expected luminance is exact.
         Only the pixels that differ from the frame before are worked out, which keeps moving dots quick.
+
+        Parameters
+        ----------
+        frames
+            Contrasts, each of shape (rows, columns). 0 is the background, and −1 is no light.
+        dither
+            If given, a pixel takes the level below or above at random, such that its expected luminance is exact.
+
+        Returns
+        -------
+        levels : list of ndarray of uint8
+            The pixel values of each frame, of shape (rows, columns).
+        clipped : float
+            The share of the drawn pixels that lie beyond the screen's black or white.
         """
-        table, grey = self.tables["grey"], self.background[0]
+        table = self.tables["grey"]
+        grey = self.background[0]
         shown: list[NDArray[np.uint8]] = []
         before: Frame | float = 0.0
         drawn = clipped = 0
@@ -107,11 +134,18 @@ class Palette:
         table = self.tables["grey"]
         background = table[self.background[0]]
         peak = min(background * (1 + stimulus.contrast), table[-1])
-        return float((peak if stimulus.dither else table[self.levels("grey", peak)]) / background - 1)
+        if not stimulus.dither:
+            peak = table[self.levels("grey", peak)]
+        return float(peak / background - 1)
+
+    def _wanted(self, what: str, channel: str, luminance: float) -> Wanted:
+        level = int(self.levels(channel, luminance))
+        return Wanted(what=what, channel=channel, wanted=luminance, level=level, given=self.tables[channel][level])
 
     def report(self, needs: Needs) -> list[Wanted]:
         """List the luminances that a study needs."""
-        settings, stimuli = self.settings, _stimuli(needs)
+        settings = self.settings
+        stimuli = _stimuli(needs)
         masks = [task.stimulus.mask_contrast for task in needs.tasks if task.trial.mask_s]
         lightest = max([*(stimulus.contrast for stimulus in stimuli), *masks])
         darkest = min([*(stimulus.darkest for stimulus in stimuli), *(-contrast for contrast in masks)])
@@ -128,8 +162,7 @@ class Palette:
                 ("the red target", "red", settings.targets),
                 ("the green target", "green", settings.targets),
             ]
-        levels = [int(self.levels(channel, value)) for _, channel, value in wanted]
-        return [Wanted(*row, level, self.tables[row[1]][level]) for row, level in zip(wanted, levels, strict=True)]
+        return [self._wanted(what, channel, luminance) for what, channel, luminance in wanted]
 
     def faults(self, needs: Needs) -> list[str]:
         """Say which of a study's luminances and contrasts the screen cannot give."""
@@ -138,17 +171,18 @@ class Palette:
             table = self.tables[row.channel]
             if not table[0] <= row.wanted <= table[-1]:
                 faults.append(
-                    f"{row.what.capitalize()} needs {row.wanted:.1f} cd/m², and {row.channel} spans {table[0]:.1f} to "
-                    f"{table[-1]:.1f}. Change the monitor's brightness and calibrate again, or change [luminance] in "
-                    "rig.toml."
+                    f"{row.what.capitalize()} needs {row.wanted:.1f} cd/m², "
+                    f"and {row.channel} spans {table[0]:.1f} to {table[-1]:.1f}. "
+                    "Change the monitor's brightness and calibrate again, or change [luminance] in rig.toml."
                 )
-        for contrast in sorted({s.contrast for s in _stimuli(needs) if s.contrast and not s.dither}):
+        undithered = {stimulus.contrast for stimulus in _stimuli(needs) if stimulus.contrast and not stimulus.dither}
+        for contrast in sorted(undithered):
             grey = self.background[0]
             steps = int(self.levels("grey", self.tables["grey"][grey] * (1 + contrast))) - grey
             if steps < _FEWEST_STEPS:
                 faults.append(
-                    f"contrast = {contrast:g} spans {steps} steps of grey, too few to show it. Raise it, or use the "
-                    "long form of study.toml with stimulus.dither = true."
+                    f"contrast = {contrast:g} spans {steps} steps of grey, too few to show it. "
+                    "Raise it, or use the long form of study.toml with stimulus.dither = true."
                 )
         return faults
 
@@ -164,11 +198,14 @@ def read_readings(path: Path, decimal: str | None, channels: Iterable[str]) -> R
     levels = sheet.numbers("level", required=True)
     sheet.refuse("level", ~levels.isin(range(256)), "is no pixel value. Use whole numbers from 0 to 255.")
     readings: Readings = {channel: [] for channel in CHANNELS}  # older readings of a channel would no longer hold
-    for channel in CHANNELS if sheet.matches("red") and sheet.matches("green") else channels:
+    if sheet.matches("red") and sheet.matches("green"):
+        channels = CHANNELS
+    for channel in channels:
         name = "gray" if channel == "grey" and sheet.matches("gray") else channel
         values = sheet.numbers(name)
         sheet.refuse(name, values < 0, "is negative. Give luminances in cd/m².")
-        readings[channel] = [(int(level), float(v)) for level, v in values.groupby(levels).mean().dropna().items()]
+        means = values.groupby(levels).mean().dropna()
+        readings[channel] = [(int(level), float(mean)) for level, mean in zip(means.index, means, strict=True)]
         if not readings[channel]:
             raise UserError(f"{path}: the column '{name}' is empty. Measure that channel too.")
     return readings

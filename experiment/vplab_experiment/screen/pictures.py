@@ -36,7 +36,24 @@ class Painter(NamedTuple):
     refresh_hz: float
 
     def picture(self, stimulus: Stimulus, seconds: float, rng: np.random.Generator, *, mask: bool = False) -> Picture:
-        """Draw a stimulus, or its mask."""
+        """Draw a stimulus, or its mask, at the scale that the screen has where it stands.
+
+        Parameters
+        ----------
+        stimulus
+            Its sizes and its position are in degrees.
+        seconds
+            How long it is shown. One that moves gets a frame for each refresh.
+        rng
+            The source of its noise, its dots and its dither.
+        mask
+            Whether to draw its mask instead.
+
+        Returns
+        -------
+        Picture
+            Grey levels of shape (side, side) for each frame, and the centre in pixels from the screen's, with y up.
+        """
         scale = self.screen.pixels_per_degree(stimulus.eccentricity_deg)
         count = to_frames(seconds, self.refresh_hz)
         grid = Grid.square(stimulus.reach_deg, scale, frames=count, refresh_hz=self.refresh_hz)
@@ -53,7 +70,8 @@ class Painter(NamedTuple):
 
     def trial(self, attempt: Attempt) -> dict[Phase, Picture]:
         """Draw the picture of each phase that has one."""
-        trial, seconds = attempt.task.trial, attempt.task.stimulus_s(attempt.level)
+        trial = attempt.task.trial
+        seconds = attempt.task.stimulus_s(attempt.level)
         pictures = self.reference(attempt) if trial.reference == "every-trial" else {}
         for stimulus, (shown, _, masked) in zip(attempt.stimuli(), INTERVALS, strict=False):
             pictures[shown] = self.picture(stimulus, seconds, _generator(attempt, shown))

@@ -1,6 +1,5 @@
 """The trial engine: one attempt at any task, from its first phase to the next trial, on any booth."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -26,8 +25,10 @@ class _Answer(NamedTuple):
 class AttemptRun:
     """Runs one attempt. `interrupted` is asked on each frame whether the operator has stepped in."""
 
-    def __init__(self, booth: Booth, attempt: Attempt, eye: str, interrupted: Callable[[], bool]) -> None:
-        self._booth, self._attempt, self._interrupted = booth, attempt, interrupted
+    def __init__(self, booth: Booth, attempt: Attempt, *, eye: str, interrupted: Callable[[], bool]) -> None:
+        self._booth = booth
+        self._attempt = attempt
+        self._interrupted = interrupted
         trial = self._trial = attempt.task.trial
         self._gaze = booth.gaze if trial.tracked else None
         self._judge = Judge(trial, eye) if trial.tracked else None
@@ -38,17 +39,21 @@ class AttemptRun:
         self._onsets: dict[Phase, float] = {}
         self._dropped = 0
 
-    def run(self, streak: int, save: Callable[[AttemptRow, list[GazeSample] | None], None]) -> AttemptRow:
-        """Run, and return the row. Once there is a verdict it is saved, whatever happens next."""
-        booth, fault = self._booth, None
-        clipped = booth.display.load(self._attempt)
+    def run(self, *, streak: int, save: Callable[[AttemptRow, list[GazeSample] | None], None]) -> AttemptRow:
+        """Run, and return the row. Once there is a verdict it is saved, whatever happens next.
+
+        `streak` is the number of right answers in a row before this attempt, which sets the tone's loudness.
+        """
+        fault = None
+        clipped = self._booth.display.load(self._attempt)
         for device in self._inputs:
             device.begin(self._attempt)
         with collector_paused():
             try:
                 verdict = self._until_verdict()
             except TrackerError as error:
-                verdict, fault = Outcome.TRACKER_FAULT, error
+                verdict = Outcome.TRACKER_FAULT
+                fault = error
             outcome = self._outcome(verdict)
             feedback = self._attempt.feedback_for(outcome)
             tone = self._tone(outcome, feedback, streak)
@@ -65,11 +70,15 @@ class AttemptRun:
         if self._gaze:
             self._gaze.end(row)
         if Phase.INTERVAL in self._onsets:
-            left_s = self._attempt.interval_s - (booth.clock.now() - self._onsets[Phase.INTERVAL])
-            for _ in booth.display.show(Scene(), self._frames(left_s)):
-                if self._interrupted():
-                    break
+            self._finish_interval()
         return row
+
+    def _finish_interval(self) -> None:
+        """Show an empty screen for what saving has left of the time between trials."""
+        spent_s = self._booth.clock.now() - self._onsets[Phase.INTERVAL]
+        for _ in self._booth.display.show(Scene(), self._frames(self._attempt.interval_s - spent_s)):
+            if self._interrupted():
+                break
 
     def _frames(self, seconds: float) -> int:
         return to_frames(seconds, self._booth.display.refresh_hz)
@@ -81,19 +90,28 @@ class AttemptRun:
         """Show a phase, and take in gaze and keys. After each flip, yield the frames dropped before it."""
         for time, dropped in self._booth.display.show(step.scene, self._frames(step.seconds)):
             if step.phase not in self._onsets:
-                self._onsets[step.phase] = time
-                for device in self._inputs:
-                    device.mark(step.phase, time)
-                if self._judge:
-                    self._judge.mark(step.phase, time)
+                self._mark(step.phase, time)
             if self._gaze and self._judge:
                 samples = self._gaze.read()
                 self._samples += samples
                 self._judge.feed(samples)
             if self._keys and self._press is None:
-                opens = self._onsets.get(self._trial.answer_from, math.inf)
-                self._press = next((press for press in self._keys.read() if press.time_s >= opens), None)
+                self._press = self._first_in_time(self._keys.read())
             yield dropped
+
+    def _mark(self, phase: Phase, onset_s: float) -> None:
+        self._onsets[phase] = onset_s
+        for device in self._inputs:
+            device.mark(phase, onset_s)
+        if self._judge:
+            self._judge.mark(phase, onset_s)
+
+    def _first_in_time(self, presses: list[Press]) -> Press | None:
+        """Return the first press that did not come before answers count."""
+        opened_s = self._onsets.get(self._trial.answer_from)
+        if opened_s is None:
+            return None
+        return next((press for press in presses if press.time_s >= opened_s), None)
 
     def _steps(self) -> list[Step]:
         """Return the task's steps, with time at the end for the gaze to be judged."""
@@ -145,7 +163,7 @@ class AttemptRun:
             return None
         if feedback == "wrong":
             return "low"
-        in_row = streak + (outcome is Outcome.CORRECT)
+        in_row = streak + 1 if outcome is Outcome.CORRECT else streak
         return _HIGH_TONES[min(max(in_row, 1), len(_HIGH_TONES)) - 1]
 
     def _give_feedback(self, feedback: Feedback | None, tone: Tone | None) -> None:
@@ -154,7 +172,8 @@ class AttemptRun:
         if tone:
             self._booth.speaker.play(tone)
         if self._attempt.feedback:
-            steps.insert(0, Step(Phase.FEEDBACK, self._trial.feedback_s, Scene(mark=None if tone else feedback)))
+            scene = Scene() if tone else Scene(mark=feedback)
+            steps.insert(0, Step(Phase.FEEDBACK, self._trial.feedback_s, scene))
         for step in steps:
             with suppress(TrackerError):  # the answer stands, and the fault shows again when recording ends
                 for _ in self._show(step):

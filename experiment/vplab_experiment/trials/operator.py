@@ -40,8 +40,9 @@ class OperatorKeys(NamedTuple):
     def beside(cls, tasks: Iterable[Task], *, tracker: bool) -> "OperatorKeys":
         """Take P and C, or else End and Home, which no design can use."""
         taken = {key for task in tasks for key in (*task.trial.keys, task.trial.continue_key)}
+        pause = "end" if "p" in taken else "p"
         recalibrate = "home" if "c" in taken else "c"
-        return cls(pause="end" if "p" in taken else "p", recalibrate=recalibrate if tracker else None)
+        return cls(pause=pause, recalibrate=recalibrate if tracker else None)
 
     def __str__(self) -> str:
         keys = [f"{self.pause.title()} pauses and goes on"]
@@ -57,7 +58,8 @@ def _aborts(state: SessionState) -> str:
 
 def _accuracy(state: SessionState, blocks: Iterable[int]) -> str:
     tallies = [state.tally(block) for block in blocks]
-    correct, total = sum(tally.correct for tally in tallies), sum(tally.total for tally in tallies)
+    correct = sum(tally.correct for tally in tallies)
+    total = sum(tally.total for tally in tallies)
     return f"{correct / total:.0%} of {total}" if total else "no answer yet"
 
 
@@ -76,16 +78,22 @@ def _eye(name: str, points: Sequence[tuple[float, float]]) -> str:
     if not seen:
         return f"{name} eye not seen"
     x, y = (statistics.median(axis) for axis in zip(*seen, strict=True))
-    place = f"{abs(x):.1f}° {'left' if x < 0 else 'right'}, {abs(y):.1f}° {'down' if y < 0 else 'up'}"
-    return f"{name} eye {place} (seen {len(seen) / len(points):.0%})"
+    sideways = "left" if x < 0 else "right"
+    vertically = "down" if y < 0 else "up"
+    return f"{name} eye {abs(x):.1f}° {sideways}, {abs(y):.1f}° {vertically} (seen {len(seen) / len(points):.0%})"
 
 
 def _gaze(row: AttemptRow, samples: Sequence[GazeSample]) -> str:
     """Say where each eye rested from the fixation point's onset to the go signal, or to the abort."""
-    start, end = row.onsets.get(Phase.FIXATION, 0), row.onsets.get(Phase.GO, math.inf)
-    some = samples[:: len(samples) // _GAZE_SAMPLES + 1]
-    held = [sample for sample in some if start <= sample[0] < end]
-    return f"{_eye('left', [sample[1:3] for sample in held])}; {_eye('right', [sample[3:5] for sample in held])}"
+    start = row.onsets.get(Phase.FIXATION, 0)
+    end = row.onsets.get(Phase.GO, math.inf)
+    stride = len(samples) // _GAZE_SAMPLES + 1
+    left, right = [], []
+    for time, left_x, left_y, right_x, right_y, *_ in samples[::stride]:
+        if start <= time < end:
+            left.append((left_x, left_y))
+            right.append((right_x, right_y))
+    return f"{_eye('left', left)}; {_eye('right', right)}"
 
 
 def progress(

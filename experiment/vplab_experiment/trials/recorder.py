@@ -28,7 +28,9 @@ class Recorder:
     """
 
     def __init__(self, session: Session, clock: Clock, *, durable: bool) -> None:
-        self.session, self._clock, self._durable = session, clock, durable
+        self.session = session
+        self._clock = clock
+        self._durable = durable
         self.state = session.replay()
         self.dropped_frames = sum(row.dropped_frames or 0 for row in session.events(AttemptRow))
         self._sitting = len(session.events(Began)) + 1
@@ -39,16 +41,17 @@ class Recorder:
         self._journal = journal.Appender(session.folder / JOURNAL, sync=durable)
 
     def _insist(self, write: Callable[[], None]) -> None:
+        """Try a write twice. A full disk, or a second failure, stops the session once the attempt is saved."""
         try:
             write()
         except OSError as error:
             self._trouble = error
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # a file that was only held for a while
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                self._reserve.unlink(missing_ok=True)
+                write()
+            else:  # perhaps a file that was only held for a while
                 write()
                 self._trouble = None
-                return
-            self._reserve.unlink(missing_ok=True)
-            write()
 
     def log(self, entry: Event) -> None:
         """Append an entry, with the sitting and the time."""
@@ -68,8 +71,8 @@ class Recorder:
         self.dropped_frames += row.dropped_frames or 0
         if self._trouble:
             raise UserError(
-                f"Writing to {self.session.folder} failed. {cause_of(self._trouble)} Every attempt so far is saved, "
-                "and the same command goes on."
+                f"Writing to {self.session.folder} failed. {cause_of(self._trouble)} "
+                "Every attempt so far is saved, and the same command goes on."
             )
 
     def close(self) -> None:

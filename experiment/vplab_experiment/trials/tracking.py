@@ -1,0 +1,73 @@
+"""The tracker's routine between trials: its data files, its calibration and its drift checks."""
+
+from contextlib import suppress
+from enum import Enum, auto
+
+from vplab_participants.journals.entries import Calibrated, EdfOpened
+
+from vplab_experiment.devices import edfs
+from vplab_experiment.devices.booth import Booth, TrackerError
+from vplab_experiment.trials.operator import Operator
+from vplab_experiment.trials.recorder import Recorder
+
+
+class _Aim(Enum):
+    """How far the tracker's gaze can be trusted."""
+
+    UNCALIBRATED = auto()
+    MAY_HAVE_DRIFTED = auto()
+    CHECKED = auto()
+
+
+class TrackerRoutine:
+    """Keeps the tracker ready to record. In a booth that has none, it does nothing."""
+
+    def __init__(self, booth: Booth, recorder: Recorder, operator: Operator) -> None:
+        self._tracker = booth.tracker
+        self._display = booth.display
+        self._recorder = recorder
+        self._operator = operator
+        self._aim = _Aim.UNCALIBRATED
+        self._open_file: str | None = None
+
+    def ask_for_calibration(self) -> None:
+        """Have the tracker calibrated before the next trial."""
+        self._aim = _Aim.UNCALIBRATED
+
+    def ask_for_drift_check(self) -> None:
+        """Have the drift checked before the next trial, unless a calibration is due anyway."""
+        if self._aim is _Aim.CHECKED:
+            self._aim = _Aim.MAY_HAVE_DRIFTED
+
+    def get_ready(self, block: int) -> None:
+        """Open a data file if none is open, and calibrate or check the drift if that is due."""
+        if self._tracker is None:
+            return
+        if self._open_file is None:
+            name = edfs.new_name()
+            self._tracker.open_file(name)
+            self._open_file = name
+            self._recorder.log(EdfOpened(name=name, block=block))
+        if self._aim is _Aim.CHECKED:
+            return
+        if self._aim is _Aim.UNCALIBRATED:
+            self._note(self._tracker.calibrate())
+        elif calibration := self._tracker.check_drift():
+            self._note(calibration)
+        self._display.keys()  # Esc leaves the tracker's set-up, and must not also end the sitting
+        self._aim = _Aim.CHECKED
+
+    def _note(self, calibration: Calibrated) -> None:
+        self._recorder.log(calibration)
+        if calibration.warning:
+            self._operator.say(calibration.warning)
+
+    def close_file(self) -> None:
+        """Close the data file if one is open, and fetch all of the session's that are still on the tracker."""
+        if self._tracker is None or self._open_file is None:
+            return
+        self._open_file = None
+        with suppress(TrackerError):  # the fetch fails then too, and says so
+            self._tracker.close_file()
+        for warning in edfs.fetch_pending(self._recorder.session, self._tracker, self._recorder.log):
+            self._operator.say(warning)
