@@ -4,6 +4,10 @@ from pathlib import Path
 
 from vplab_experiment.devices.virtual import VirtualDisplay
 
+CENTRE_PX = (959.5, 539.5)
+TARGET_PX = 509  # 12° on the default screen
+SAMPLE_CODE = 200
+
 
 class FrameDisplay(VirtualDisplay):
     """Yields after each frame, like the real window. `press(scene)` and `drop(scene, frame)` script it."""
@@ -12,7 +16,10 @@ class FrameDisplay(VirtualDisplay):
 
     def __init__(self, refresh_hz=120, press=lambda scene: [], drop=lambda scene, frame: 0):
         super().__init__(refresh_hz)
-        self.scenes, self.attempt, self._press, self._drop = [], None, press, drop
+        self.scenes = []
+        self.attempt = None
+        self._press = press
+        self._drop = drop
         self._visible = None
 
     def load(self, attempt, *, reminder=False):
@@ -52,7 +59,9 @@ class FakeEye:
 
 class FakeSample:
     def __init__(self, time, left, right):
-        self._time, self._left, self._right = time, left, right
+        self._time = time
+        self._left = left
+        self._right = right
 
     def getTime(self):
         return self._time
@@ -74,17 +83,27 @@ class Host:
     """The Host PC: its files, its cable, and an eye that looks at the red target 250 ms after the go signal."""
 
     def __init__(self, display):
-        self.display, self.files, self.plugged, self.transfers = display, {}, True, "whole"
-        self.calibrations, self.drift_checks, self.go_ms = 0, 0, None
-        self.period_ms, self.tracked, self.refuses = 1, ("left", "right"), None
+        self.display = display
+        # What a test can change.
+        self.plugged = True
+        self.transfers = "whole"
+        self.period_ms = 1
+        self.tracked = ("left", "right")
+        self.refuses = None
+        # What has happened.
+        self.files = {}
+        self.calibrations = 0
+        self.drift_checks = 0
+        self.go_ms = None
 
     def time_ms(self):
         return 5_000_000 + 1000 * self.display.now()
 
     def eyes(self, time_ms):
-        answering = self.go_ms is not None and time_ms > self.go_ms + 250
-        x = 959.5 + (-509 if self.display.attempt.red_left else 509) if answering else 959.5
-        return [(x, 539.5) if eye in self.tracked else None for eye in ("left", "right")]
+        x, y = CENTRE_PX
+        if self.go_ms is not None and time_ms > self.go_ms + 250:
+            x += -TARGET_PX if self.display.attempt.red_left else TARGET_PX
+        return [(x, y) if eye in self.tracked else None for eye in ("left", "right")]
 
     def connect(self):
         if not self.plugged:
@@ -96,50 +115,72 @@ class FakeLink:
     """Fails an assertion on a call out of order, and raises as pylink does once the cable is pulled."""
 
     def __init__(self, host):
-        self._host, self._alive, self._file = host, True, None
-        self._offline = self._recording = self._calibrated = False
-        self._commands, self._stamp = set(), 0
+        self._host = host
+        self._alive = True
+        self._file = None
+        self._offline = False
+        self._recording = False
+        self._calibrated = False
+        self._commands = set()
+        self._stamp = 0
 
-    def _need(self, *conditions):
-        self._alive &= self._host.plugged
+    def _check_cable(self):
+        if not self._host.plugged:
+            self._alive = False
         if not self._alive:
             raise RuntimeError("link terminated")
-        assert all(conditions), conditions
 
     def isConnected(self):
         return int(self._alive and self._host.plugged)
 
     def openDataFile(self, name):
         stem = name.removesuffix(".EDF")
-        self._need(not self._recording, len(stem) <= 8, stem.isalnum(), name not in self._host.files)
+        self._check_cable()
+        assert not self._recording
+        assert len(stem) <= 8, name
+        assert stem.isalnum(), name
+        assert name not in self._host.files, name
         self._file = self._host.files[name] = []
         return 0
 
     def setOfflineMode(self):
-        self._need(not self._recording)
+        self._check_cable()
+        assert not self._recording
         self._offline = True
 
     def sendCommand(self, command_text):
-        self._need(self._offline)
+        self._check_cable()
+        assert self._offline
         if command_text == self._host.refuses:
             raise RuntimeError("Invalid value")
         self._commands.add(command_text)
 
     def sendMessage(self, message_text, offset=0):
-        self._need(self._file is not None, message_text.isascii(), len(message_text) <= 120)
+        self._check_cable()
+        assert self._file is not None
+        assert message_text.isascii(), message_text
+        assert len(message_text) <= 120, message_text
         self._file.append(message_text)
-        self._host.go_ms = self._host.time_ms() if message_text == "go_onset" else self._host.go_ms
+        if message_text == "go_onset":
+            self._host.go_ms = self._host.time_ms()
 
     def doTrackerSetup(self, width=None, height=None):
-        self._need(not self._recording, "screen_pixel_coords = 0 0 1919 1079" in self._commands)
-        self._calibrated, self._offline = True, False
+        self._check_cable()
+        assert not self._recording
+        assert "screen_pixel_coords = 0 0 1919 1079" in self._commands
+        self._calibrated = True
+        self._offline = False
         self._host.calibrations += 1
 
     def getCalibrationMessage(self):
         return "validation_result: 1.4 0.1 0.2"
 
     def doDriftCorrect(self, x, y, draw, allow_setup):
-        self._need(self._calibrated, not self._recording, isinstance(x, int), isinstance(y, int))
+        self._check_cable()
+        assert self._calibrated
+        assert not self._recording
+        assert isinstance(x, int)
+        assert isinstance(y, int)
         self._offline = False
         self._host.drift_checks += 1
         if self._host.drift_checks == 1:  # the operator calibrates again
@@ -147,18 +188,23 @@ class FakeLink:
         return 0
 
     def startRecording(self, file_samples, file_events, link_samples, link_events):
-        self._need(self._offline)
+        self._check_cable()
+        assert self._offline
         if file_samples or file_events:
-            self._need(self._calibrated, self._file[-1].startswith("TRIALID"))
-        self._recording, self._stamp, self._host.go_ms = True, int(self._host.time_ms()), None
+            assert self._calibrated
+            assert self._file[-1].startswith("TRIALID")
+        self._recording = True
+        self._stamp = int(self._host.time_ms())
+        self._host.go_ms = None
         return 0
 
     def trackerTimeUsec(self):
         return 1000 * self._host.time_ms()
 
     def getNextData(self):
-        self._need(self._recording)
-        return 200 * (self._stamp + self._host.period_ms <= self._host.time_ms())
+        self._check_cable()
+        assert self._recording
+        return SAMPLE_CODE if self._stamp + self._host.period_ms <= self._host.time_ms() else 0
 
     def getFloatData(self):
         self._stamp += self._host.period_ms
@@ -168,15 +214,19 @@ class FakeLink:
         return 0 if self._recording else -1
 
     def stopRecording(self):
-        self._need(self._recording)
+        self._check_cable()
+        assert self._recording
         self._recording = False
 
     def closeDataFile(self):
-        self._need(self._offline, self._file is not None)
+        self._check_cable()
+        assert self._offline
+        assert self._file is not None
         self._file = None
 
     def receiveDataFile(self, src, dest, opt=2):
-        self._need(self._file is not self._host.files[src])
+        self._check_cable()
+        assert self._file is not self._host.files[src]
         if not dest.isascii():  # as on Windows
             return -1
         content = "\n".join(["SR_RESEARCH_1000FILE", *self._host.files[src]]).encode()

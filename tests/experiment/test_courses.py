@@ -6,10 +6,11 @@ import random
 import shutil
 import time
 from datetime import date, timedelta
+from unittest import mock
 
 import pytest
 from fakes import FrameDisplay
-from helpers import ANSWERED, SEED, beh, configure, journal_path, person, start, wait_for
+from helpers import ANSWERED, SEED, beh, configure, first_task, journal_path, person, wait_for
 from vplab_course.attempts import example_attempt
 from vplab_course.trial import Phase
 from vplab_experiment.devices.hardware import Hardware
@@ -30,21 +31,29 @@ def stage(name="training", kind="training", **keys):
 def run(study, label="p1", **options):
     if study.status().empty:
         study.enroll(label, eligible=True, consent=True)
-    return study.run(label, **options or {"headless": True})
+    if not options:
+        options = {"headless": True}
+    return study.run(label, **options)
 
 
-def test_an_adaptive_session_killed_at_random_moments_has_the_same_levels(keyboard, tmp_path):
+def stretches(table):
+    """Count the unbroken runs of trials of one track."""
+    tracks = table["condition"] + table["track"].astype(str)
+    return (tracks != tracks.shift()).sum()
+
+
+def test_an_adaptive_session_killed_at_random_moments_has_the_same_levels(keyboard, killed, tmp_path):
     mixed = stage(tasks=["tilt", "quest"], tracks=3, mix="interleaved", blocks=2)
     configure(keyboard, tasks={"quest": QUEST}, stages=[mixed], procedure={"reversals": 9}, observer={"late_rate": 0.1})
     keyboard.enroll("p1")
     unbroken = Study(shutil.copytree(keyboard.folder, tmp_path / "unbroken")).run("p1", headless=True)
-    path, rng = journal_path(keyboard, "p1"), random.Random(SEED)
+    path = journal_path(keyboard, "p1")
+    rng = random.Random(SEED)
     for _ in range(6):
         before = path.stat().st_size if path.exists() else 0
-        with start("run", keyboard.folder, "p1", "--headless", "--speed", 100) as process:
+        with killed("run", keyboard.folder, "p1", "--headless", "--speed", 100):
             wait_for(lambda before=before: path.exists() and path.stat().st_size > before + 3000)
             time.sleep(rng.uniform(0, 0.3))
-            process.kill()
     resumed = keyboard.run("p1", headless=True)
     columns = ["trial", "attempt", "task", "track", "level", "level_asked", "answer", "outcome"]
     assert resumed["sitting"].nunique() > 4
@@ -57,17 +66,22 @@ def test_tracks_are_blocked_or_interleaved_and_only_answers_move_them(keyboard):
     configure(keyboard, tasks={"tilt": split}, stages=stages, observer={"late_rate": 0.3})
     configure(keyboard, procedure={"trials": 20, "step_log10": 0.1, "start": 5})
     blocked, mixed = (run(keyboard).query("kind == 'main'") for _ in stages)
-    switches = [
-        (t["condition"] + t["track"].astype(str)).pipe(lambda s: (s != s.shift()).sum()) for t in (blocked, mixed)
-    ]
-    assert switches[0] == 4 < 30 < switches[1]
+    assert stretches(blocked) == 4
+    assert stretches(mixed) > 30
     for (condition, _), rows in mixed.groupby(["condition", "track"]):
-        level, in_row = 5, 0
+        down = int(condition[-1])
+        level = 5
+        in_row = 0
         for row in rows.itertuples():
             assert row.level == pytest.approx(level)
-            in_row += row.outcome == "correct"
-            if row.outcome == "incorrect" or in_row == int(condition[-1]):
-                level, in_row = min(level * 10 ** (0.1 if row.outcome == "incorrect" else -0.1), 45), 0
+            if row.outcome == "correct":
+                in_row += 1
+            if row.outcome == "incorrect":
+                level = min(level * 10**0.1, 45)
+                in_row = 0
+            elif in_row == down:
+                level /= 10**0.1
+                in_row = 0
         answered = rows[rows["outcome"].isin(ANSWERED)]
         assert list(answered["answer"].value_counts()) == [10, 10]
         assert list(answered["orientation_deg"].abs()) == pytest.approx(list(answered["level"]))
@@ -80,7 +94,8 @@ def test_a_duration_is_journalled_as_asked_and_as_shown(keyboard):
     configure(keyboard, procedure={"start": 0.11, "step_log10": 0.02, "down": 1, "step_ratio": 2})
     table = run(keyboard)
     assert list(table["level"]) == pytest.approx(list((table["level_asked"] * 60).round() / 60))
-    assert table["level_asked"].nunique() > 2 * table["level"].nunique() > 4
+    assert table["level"].nunique() > 2
+    assert table["level_asked"].nunique() > 2 * table["level"].nunique()
     for shown, mask in (("stimulus_onset", "mask_onset"), ("second_stimulus_onset", "second_mask_onset")):
         assert list(table[mask] - table[shown]) == pytest.approx(list(table["level"]), abs=1e-4)
 
@@ -104,7 +119,8 @@ def test_stages_are_chained_skipped_and_timed(keyboard):
     assert list(first["stage"].unique()) == ["pre", "training"]
     assert list(first["feedback"].isna()) == list(first["stage"] == "pre")
     assert list(run(keyboard)["stage"].unique()) == ["training"]
-    who, today = person(keyboard, "p1"), date.today()
+    who = person(keyboard, "p1")
+    today = date.today()
     assert "EARLY" in too_early(who, who.stages[-1], today + timedelta(5))
     assert too_early(who, who.stages[-1], today + timedelta(8)) is None
     assert list(run(keyboard)["stage"].unique()) == ["late"]
@@ -118,7 +134,7 @@ def test_only_the_words_follow_a_later_edit(keyboard):
     run(keyboard)
     configure(keyboard, procedure={"trials": 9})
     assert (run(keyboard).query("kind == 'main'")["trial"].nunique()) == 4
-    told = [s.events(entries.Began)[0].task_instructions["tilt"] for s in person(keyboard, "p1").sessions]
+    told = [session.events(entries.Began)[0].task_instructions["tilt"] for session in person(keyboard, "p1").sessions]
     assert "Counterclockwise (top to the left): press F" in told[0]
     assert told[1] == "Links: F"
 
@@ -136,14 +152,24 @@ class Fingers:
     """Presses F, 0.1 s into each trial's fixation, which is too soon, and again 0.05 s into its stimulus."""
 
     def __init__(self, display):
-        self.display, self.due, self.scenes = display, [], 0
+        self.display = display
+        self.scenes_seen = 0
+        self.due_s = None
 
     def __call__(self):
-        display = self.display
-        if len(display.scenes) != self.scenes:
-            self.scenes, scene = len(display.scenes), display.scenes[-1]
-            self.due = [display.now() + (0.049 if scene.picture else 0.099)] if scene.picture or scene.fixation else []
-        return [self.due.pop() and "f"] if self.due and self.due[0] <= display.now() else []
+        now = self.display.now()
+        if len(self.display.scenes) != self.scenes_seen:
+            self.scenes_seen = len(self.display.scenes)
+            scene = self.display.scenes[-1]
+            self.due_s = None
+            if scene.picture:
+                self.due_s = now + 0.049
+            elif scene.fixation:
+                self.due_s = now + 0.099
+        if self.due_s is None or now < self.due_s:
+            return []
+        self.due_s = None
+        return ["f"]
 
 
 @pytest.fixture
@@ -157,9 +183,9 @@ def booth(keyboard, monkeypatch):
 
 def test_a_real_keyboard_session_needs_no_tracker_sound_or_photometer(booth):
     table = run(booth, rehearsal=False)
-    assert set(zip(table["source"], table["response"], table["response_clock"], strict=True)) == {
-        ("booth", "counterclockwise", "window")
-    }
+    assert set(table["source"]) == {"booth"}
+    assert set(table["response"]) == {"counterclockwise"}
+    assert set(table["response_clock"]) == {"window"}
     assert list(table["response_time"]) == pytest.approx([0.05] * 11, abs=1e-4)
     assert list(table["go_onset"] - table["stimulus_onset"]) == pytest.approx([0.2] * 11, abs=1e-4)
     page = booth.report().read_text("utf-8")
@@ -167,6 +193,16 @@ def test_a_real_keyboard_session_needs_no_tracker_sound_or_photometer(booth):
     assert "EyeLink" not in page
     with pytest.raises(UserError, match="never mixed with rehearsal"):
         run(booth, rehearsal=True)
+
+
+def test_check_asks_a_keyboard_study_for_no_tracker_sound_or_photometer(keyboard, monkeypatch):
+    monkeypatch.setattr(Hardware, "window", mock.Mock())
+    monkeypatch.setattr("vplab_experiment.devices.hardware.KeyQueue", mock.Mock())
+    ok = keyboard.check().set_index("check")["ok"]
+    assert "tracker" not in ok.index
+    assert "sound" not in ok.index
+    assert ok["luminance"]
+    assert ok["keys"]
 
 
 def test_a_level_of_contrast_needs_the_photometer_but_only_grey(booth, tmp_path):
@@ -186,18 +222,19 @@ def test_tracked_fixation_aborts_a_keyboard_trial(keyboard):
     assert table.query("kind == 'main'")["outcome"].isin(ANSWERED).sum() == 60
 
 
-def test_a_key_takes_the_queues_time_where_the_queue_saw_it(keyboard):
+def test_a_key_takes_the_queues_time_where_the_queue_saw_it():
     class Queue:
         def read(self):
             return [stamps.pop()] if stamps else []
 
-    display, stamps, keys = FrameDisplay(), [-0.004], [["f"], ["p", "j"]]
-    board = Keyboard(display, lambda: keys.pop(0) if keys else [])
+    stamps = [-0.004]
+    keys = [["f"], ["p", "j"]]
+    board = Keyboard(FrameDisplay(), lambda: keys.pop(0) if keys else [])
     board.queue = Queue()
-    run(keyboard)
-    board.begin(example_attempt(person(keyboard, "p1").plan.course.tasks[0], 120))
+    board.begin(example_attempt(first_task("keyboard"), 120))
     board.mark(Phase.STIMULUS, 0)
-    assert board.read() + board.read() == [("f", -0.004, "key-queue"), ("j", 0, "window")]
+    assert board.read() == [("f", -0.004, "key-queue")]
+    assert board.read() == [("j", 0, "window")]
     assert board.others(between_trials=False) == ["p"]
 
 

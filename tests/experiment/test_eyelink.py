@@ -22,7 +22,7 @@ from vplab import Study, UserError
 QUICK = {"reference_s": 0.05, "fixation_s": 0.15, "placeholders_s": 0.05, "delay_s": [0.05, 0.1], "feedback_s": 0.05}
 
 
-@pytest.mark.parametrize(("fake", "real"), [(FakeLink, "EyeLink"), (FakeSample, "GazeSample"), (FakeEye, "SampleData")])
+@pytest.mark.parametrize(("fake", "real"), [(FakeLink, "EyeLink"), (FakeSample, "Sample"), (FakeEye, "SampleData")])
 def test_the_fake_has_pylinks_signatures(fake, real):
     real = getattr(pylink.tracker, real, None) or getattr(pylink, real)
     for name, method in vars(fake).items():
@@ -42,7 +42,7 @@ def booth(short, monkeypatch):
     short.enroll("p1", eligible=True, consent=True)
     monkeypatch.setattr(Hardware, "speaker", lambda *arguments: Silence())
     monkeypatch.setattr(eyelink, "draw_in", lambda window, link: None)
-    monkeypatch.setattr(eyelink.EyeLink.__init__, "__defaults__", (None, lambda seconds: None))
+    monkeypatch.setitem(eyelink.EyeLink.__init__.__kwdefaults__, "sleep", lambda seconds: None)
 
     def install(**script):
         host = Host(FrameDisplay(**script))
@@ -55,14 +55,17 @@ def booth(short, monkeypatch):
 
 def at_stimulus(count, action):
     """Return a key script that acts once, during the stimulus with this number."""
-    seen = []
+    seen = 0
+    was_stimulus = False
 
     def press(scene):
-        if scene.picture == "stimulus" and (not seen or seen[-1] is not True):
-            seen.append(True)
-            return action() if seen.count(True) == count else []
-        seen.append(False) if scene.picture != "stimulus" and seen and seen[-1] else None
-        return []
+        nonlocal seen, was_stimulus
+        begins = scene.picture == "stimulus" and not was_stimulus
+        was_stimulus = scene.picture == "stimulus"
+        if not begins:
+            return []
+        seen += 1
+        return action() if seen == count else []
 
     return press
 
@@ -73,17 +76,21 @@ def test_a_whole_real_session(short, booth):
         short.run("p1")
     assert not person(short, "p1").sessions
     table = short.run("p1", override="photometer is away")
-    assert (set(table["response"]), set(table["source"]), len(table)) == ({"counterclockwise"}, {"booth"}, 23)
+    assert set(table["response"]) == {"counterclockwise"}
+    assert set(table["source"]) == {"booth"}
+    assert len(table) == 23
     assert table["response_time"].between(0.249, 0.251).all()
     session = person(short, "p1").sessions[0]
     files = sorted(session.folder.glob("edf/*"))
     assert [path.name[:7] for path in files] == ["block-0", "block-1", "block-2"]
     messages = files[1].read_text().splitlines()[1:]
     assert messages[:3] == ["DISPLAY_COORDS 0 0 1919 1079", "TRIALID 3.1", "reference_onset"]
-    assert (messages[-1], "!V TRIAL_VAR response counterclockwise" in messages) == ("TRIAL_RESULT 0", True)
+    assert messages[-1] == "TRIAL_RESULT 0"
+    assert "!V TRIAL_VAR response counterclockwise" in messages
     assert session.events(entries.Began)[0].override == "photometer is away"
     assert "above 1°" in session.events(entries.Calibrated)[0].warning
-    assert (host.calibrations, host.drift_checks) == (1, 5)  # one check was repeated after a visit to the set-up
+    assert host.calibrations == 1
+    assert host.drift_checks == 5  # one check was repeated after a visit to the set-up
     assert sum("% correct" in scene.text for scene in host.display.scenes) == 2
     status = short.status("p1").iloc[0]
     assert status["pay"] == pytest.approx(8 * host.display.now() / 3600, abs=0.01)
@@ -104,14 +111,17 @@ def test_consent_and_rehearsals_guard_a_real_session(short, booth):
         short.run("p2", override="x")
     short.exclude("p2", session=1, reason="a rehearsal")
     short.run("p2", override="x")
-    assert list(short.tables()["sessions"][["session", "source"]].iloc[0]) == [2, "booth"]
+    counted = short.tables()["sessions"].iloc[0]
+    assert counted["session"] == 2
+    assert counted["source"] == "booth"
 
 
 def test_a_lost_link_pauses_and_the_session_goes_on_in_a_new_file(short, booth):
     def pull():
         host.plugged = False
 
-    pulling, pauses = at_stimulus(5, pull), []
+    pulling = at_stimulus(5, pull)
+    pauses = []
 
     def press(scene):
         if scene.text.startswith("Paused"):
@@ -121,8 +131,10 @@ def test_a_lost_link_pauses_and_the_session_goes_on_in_a_new_file(short, booth):
 
     host = booth(press=press)
     table = short.run("p1", override="x")
-    assert (list(table["outcome"]).count("tracker_fault"), table["outcome"].isin(ANSWERED).sum()) == (1, 23)
-    assert len(list(person(short, "p1").folder.glob("ses-01/edf/*"))) == len(host.files) == 4
+    assert list(table["outcome"]).count("tracker_fault") == 1
+    assert table["outcome"].isin(ANSWERED).sum() == 23
+    assert len(host.files) == 4
+    assert len(list(person(short, "p1").folder.glob("ses-01/edf/*"))) == 4
     assert host.calibrations == 2
 
 
@@ -142,12 +154,11 @@ def test_a_bad_transfer_is_not_kept_and_can_be_fetched_later(short, booth):
 @pytest.mark.parametrize(("key", "calibrations", "pauses"), [("p", 1, 1), ("c", 2, 0), ("escape", 1, 0)])
 def test_the_operators_keys(short, booth, key, calibrations, pauses):
     host = booth(press=at_stimulus(4, lambda: [key]))
-    table, session = short.run("p1", override="x"), person(short, "p1").sessions[0]
-    assert (table["outcome"][3], host.calibrations, len(session.events(entries.Paused))) == (
-        "interrupted",
-        calibrations,
-        pauses,
-    )
+    table = short.run("p1", override="x")
+    session = person(short, "p1").sessions[0]
+    assert table["outcome"][3] == "interrupted"
+    assert host.calibrations == calibrations
+    assert len(session.events(entries.Paused)) == pauses
     assert session.finished == (key != "escape")
     assert len(session.events(entries.EdfFetched)) == len(host.files)
     if key == "escape":
@@ -163,13 +174,13 @@ def test_the_warm_up_can_be_repeated(short, booth):
 
 def test_only_a_frame_dropped_in_the_stimulus_aborts_and_repeated_aborts_pause(short, booth):
     def drop(scene, frame):
-        shown = sum(earlier.picture == "stimulus" for earlier in host.display.scenes)
-        after_stimulus = len(host.display.scenes) > 1 and host.display.scenes[-2].picture == "stimulus"
-        in_stimulus = scene.picture == "stimulus"
-        return int(
-            (in_stimulus and (shown, frame) in [(1, 0), *((n, 9) for n in range(3, 7))])
-            or (after_stimulus and (shown, frame) == (7, 0))
-        )
+        pictures = [earlier.picture for earlier in host.display.scenes]
+        when = pictures.count("stimulus"), frame
+        if scene.picture == "stimulus" and when in [(1, 0), (3, 9), (4, 9), (5, 9), (6, 9)]:
+            return 1  # the first of these comes before its stimulus, and so does no harm
+        if pictures[-2:-1] == ["stimulus"] and when == (7, 0):
+            return 1  # the next scene comes late, which lengthens the stimulus
+        return 0
 
     host = booth(drop=drop)
     table = short.run("p1", override="x")
@@ -180,7 +191,7 @@ def test_only_a_frame_dropped_in_the_stimulus_aborts_and_repeated_aborts_pause(s
 
 @pytest.mark.parametrize("kind", [0, 0x3F])
 def test_stale_or_lost_samples_are_a_tracker_fault(short, booth, monkeypatch, kind):
-    booth(press=lambda scene: ["escape"] * scene.text.startswith("Paused"))
+    booth(press=lambda scene: ["escape"] if scene.text.startswith("Paused") else [])
     monkeypatch.setattr(FakeLink, "getNextData", lambda self: kind)
     assert list(short.run("p1", override="x")["outcome"]) == ["tracker_fault"]
 
@@ -193,7 +204,8 @@ def test_edfs_arrive_in_a_folder_whose_name_is_not_ascii(short, booth):
 
 
 def test_only_the_operator_ends_a_pause_and_p_pauses_a_text(short, booth):
-    volunteer, operator = [["space"]] * 50, [["p"]]
+    volunteer = [["space"]] * 50
+    operator = [["p"]]
 
     def press(scene):
         if scene.text.startswith("Paused"):
@@ -220,9 +232,15 @@ def test_only_the_operator_ends_a_pause_and_p_pauses_a_text(short, booth):
     ],
 )
 def test_the_trackers_samples_are_checked_before_a_session(short, booth, monkeypatch, host_pc, eye, ok, detail):
-    host, findings = booth(), []
+    findings = []
+
+    def check_and_keep(*arguments, **options):
+        findings.append(check_gaze(*arguments, **options))
+        return findings[-1]
+
+    host = booth()
     vars(host).update(host_pc)
-    monkeypatch.setattr(hardware, "check_gaze", lambda *given: findings.append(check_gaze(*given)) or findings[0])
+    monkeypatch.setattr(hardware, "check_gaze", check_and_keep)
     short.amend("p1", eye=eye)
     with pytest.raises(UserError, match="not ready") as refusal:  # the screen is not calibrated
         short.run("p1")

@@ -1,3 +1,4 @@
+import itertools
 import math
 from pathlib import Path
 
@@ -18,7 +19,11 @@ from vplab_stimuli.geometry import Screen
 NAN = math.nan
 ONSETS = {"fixation": 0, "placeholders": 0.5, "stimulus": 1, "delay": 1.25, "go": 2}
 BY_GAZE = {"answer": "gaze", "response_s": 1}
-LOST, AWAY, LID, LEFT, RIGHT = (NAN, NAN), (4, 0), (0, -7), (-12, 0), (12, 0)
+LOST = (NAN, NAN)
+AWAY = (4, 0)
+LID = (0, -7)
+LEFT = (-12, 0)
+RIGHT = (12, 0)
 
 
 def gaze(*episodes):
@@ -60,19 +65,34 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_verdicts(case):
-    assert judge(gaze(*CASES[case][0])).verdict == CASES[case][1]
+    episodes, verdict = CASES[case]
+    assert judge(gaze(*episodes)).verdict == verdict
 
 
 @given(st.sampled_from(list(CASES)), st.lists(st.integers(1, 3499), max_size=60))
 def test_chunking_changes_nothing(case, cuts):
-    samples, chunked = gaze(*CASES[case][0]), Judge(TrialSettings(**BY_GAZE), "both")
-    edges = sorted({0, *cuts, len(samples)})
-    for start, end in zip(edges, edges[1:], strict=False):  # noqa: RUF007
-        # As in the engine, only the phases that have begun are known.
-        for phase in (phase for phase in Phase if ONSETS.get(phase, math.inf) <= samples[end - 1][0]):
-            chunked.mark(phase, ONSETS[phase])
+    episodes, verdict = CASES[case]
+    samples = gaze(*episodes)
+    chunked = Judge(TrialSettings(**BY_GAZE), "both")
+    to_come = dict(ONSETS)
+    for start, end in itertools.pairwise(sorted({0, *cuts, len(samples)})):
+        for phase, onset in list(to_come.items()):
+            if onset <= samples[end - 1][0]:  # as in the engine, only the phases that have begun are known
+                chunked.mark(Phase(phase), to_come.pop(phase))
         chunked.feed(samples[start:end])
-    assert (chunked.verdict, chunked.summary()) == (judge(samples).verdict, judge(samples).summary())
+    assert chunked.verdict == verdict
+    assert chunked.summary() == judge(samples).summary()
+
+
+def test_gaze_is_measured_in_the_stimulus_and_blinks_in_all_of_fixation():
+    in_stimulus = [(1, 1.125, (0.6, 0.8)), (1.125, 1.25, (0.2, 0))]
+    blinks = [(0.5, 0.6, LOST), (1.5, 1.59, LOST)]
+    summary = judge(gaze(*in_stimulus, *blinks, (1.3, 1.4, (2, 0)), (2.3, 9, LEFT))).summary()
+    assert summary.gaze_x_deg == 0.4
+    assert summary.gaze_y_deg == 0.4
+    assert summary.gaze_max_deg == 1
+    assert summary.blinks == 2
+    assert summary.gaze_missing == pytest.approx(0.19 / 1.9, abs=0.001)  # fixation is acquired after 0.1 s
 
 
 def test_response_time_is_the_saccades_onset():
@@ -89,19 +109,25 @@ def test_with_an_answer_by_key_only_fixation_is_judged(episodes, verdict):
 
 def test_which_eye_counts():
     samples = [(t, 5, 0, x, y, 1, 1, NAN) for t, x, y, *_ in gaze((2.3, 9, LEFT))]
-    assert [judge(samples, eye=eye).verdict for eye in ("right", "left", "both")] == [
-        "left",
-        "no_fixation",
-        "no_fixation",
-    ]
+    assert judge(samples, eye="right").verdict == "left"
+    assert judge(samples, eye="left").verdict == "no_fixation"
+    assert judge(samples, eye="both").verdict == "no_fixation"
     assert judge([(t, NAN, NAN, *rest) for t, _, _, *rest in samples]).verdict == "left"
 
 
 def replayed(eyes_px, rate_hz, screen):
     """Pass recorded pixels, shaped (samples, eyes, 2), through the adapter as the link would deliver them."""
-    host, rows = Host(display := FrameDisplay()), np.nan_to_num(eyes_px, nan=-32768).tolist()
-    first, step = int(host.time_ms()) + 1, 1000 // int(rate_hz)
-    host.eyes = lambda stamp: [*rows[min((stamp - first) // step, len(rows) - 1)], None][:2]
+    display = FrameDisplay()
+    host = Host(display)
+    rows = np.nan_to_num(eyes_px, nan=-32768).tolist()
+    first = int(host.time_ms()) + 1
+    step = 1000 // int(rate_hz)
+
+    def eyes(stamp):
+        row = rows[min((stamp - first) // step, len(rows) - 1)]
+        return row if len(row) == 2 else [row[0], None]
+
+    host.eyes = eyes
     link = FakeLink(host)
     tracker = EyeLink(lambda: link, RigSettings(screen=screen), display, sleep=lambda seconds: None)
     tracker.open_file("REPLAY")
@@ -133,7 +159,10 @@ def real_blinks(shared):
     for eyes_px, rate in recordings(shared):
         samples = np.array(replayed(eyes_px, rate, Screen()))
         lost = np.isnan(samples[:, [1, 3]]).all(1)
-        starts, ends = np.flatnonzero(lost[1:] & ~lost[:-1]), np.flatnonzero(~lost[1:] & lost[:-1])[int(lost[0]) :]
+        starts = np.flatnonzero(lost[1:] & ~lost[:-1])
+        ends = np.flatnonzero(~lost[1:] & lost[:-1])
+        if lost[0]:
+            ends = ends[1:]
         for start, end in zip(starts, ends, strict=False):
             part = samples[max(start - int(0.2 * rate), 0) : end + int(0.3 * rate)].copy()
             part[:, 1:5] -= part[0, 1:5].copy()

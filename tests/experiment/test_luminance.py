@@ -14,9 +14,12 @@ def monitor(channel, level):
     return 0.15 + PEAKS[channel] * (level / 255) ** 2.6
 
 
-READINGS = "level,grey,red,green\n" + "".join(
-    f"{v}," + ",".join(f"{monitor(c, v):.2f}" for c in PEAKS) + "\n" for v in LEVELS
-)
+def line_of(level):
+    readings = ",".join(f"{monitor(channel, level):.2f}" for channel in PEAKS)
+    return f"{level},{readings}\n"
+
+
+READINGS = "level,grey,red,green\n" + "".join(map(line_of, LEVELS))
 
 
 def test_readings_give_the_papers_luminances_on_that_monitor(study, tmp_path):
@@ -29,7 +32,8 @@ def test_readings_give_the_papers_luminances_on_that_monitor(study, tmp_path):
     light = monitor(
         "grey", render_stimulus("booth", orientation_deg=0, frequency_cpd=0.5, phase_deg=90, study=study.folder)
     )
-    assert [light.min(), light.max()] == pytest.approx([39.5, 59.25], rel=0.012)
+    assert light.min() == pytest.approx(39.5, rel=0.012)
+    assert light.max() == pytest.approx(59.25, rel=0.012)
 
 
 @pytest.mark.parametrize(
@@ -59,9 +63,11 @@ def test_damaged_readings_give_pixel_values_or_are_refused_by_file_name(study, t
 
 
 @pytest.mark.parametrize(
-    ("hz", "dropped", "ok"), [(119.9, 0, [True, True]), (60, 0, [False, True]), (120, 5, [True, False])]
+    ("hz", "dropped", "rate_ok", "steady"), [(119.9, 0, True, True), (60, 0, False, True), (120, 5, True, False)]
 )
-def test_timing_findings(hz, dropped, ok):
+def test_timing_findings(hz, dropped, rate_ok, steady):
     frames = np.cumsum([2] * dropped + [1] * 300) / hz + np.random.default_rng(0).normal(0, 2e-4, 300 + dropped)
-    rate, *findings = judge_timing(frames, 120)
-    assert (rate, [finding.ok for finding in findings]) == (pytest.approx(hz, rel=0.002), ok)
+    timing = judge_timing(frames, 120)
+    assert timing.measured_hz == pytest.approx(hz, rel=0.002)
+    assert timing.rate.ok == rate_ok
+    assert timing.steadiness.ok == steady

@@ -51,9 +51,33 @@ def test_the_operator_sees_accuracy_aborts_and_the_time_left(short, panels):
         assert f"{count} {outcome.replace('_', ' ')}" in panels[-1]["Aborts"]
         assert f"{count} {outcome.replace('_', ' ')}" in output.getvalue()
     assert f"Correct: {right.mean():.0%} of {len(right)}." in output.getvalue()
-    middle, onsets = len(table) // 2, table["fixation_onset"]
+    middle = len(table) // 2
+    onsets = table["fixation_onset"]
     minutes = int(re.search(r"(\d+) min", panels[middle]["Now"])[1])
     assert minutes == pytest.approx((onsets.iloc[-1] - onsets[middle]) / 60, abs=2.5)
+
+
+def test_a_session_ends_with_each_tasks_threshold_in_its_unit(keyboard):
+    tilt = {"judge": "orientation_deg"}
+    faint_start = {"procedure": {"start": 0.2}, "difference": 10}
+    tasks = {
+        "tilt": tilt,
+        "brief": tilt | faint_start | {"adapt": "stimulus_s"},
+        "faint": tilt | faint_start | {"adapt": "contrast"},
+        "hasty": tilt | {"procedure": {"trials": 2}},
+    }
+    planted = {"threshold": {"tilt": 3, "brief": 0.08, "faint": 0.08, "hasty": 3}}
+    day = {"name": "day", "kind": "training", "tasks": list(tasks)}
+    configure(keyboard, tasks=tasks, stages=[day], observer=planted)
+    output = io.StringIO()
+    keyboard.enroll("p1")
+    Study(keyboard.folder, output=output).run("p1", headless=True)
+    lines = output.getvalue().splitlines()
+    reported = keyboard.tables()["measures"].set_index("task")["threshold"]
+    assert f"tilt: threshold {reported['tilt']:.3g}°." in lines
+    assert f"brief: threshold {reported['brief']:.3g} s." in lines
+    assert f"faint: threshold {reported['faint']:.3g}." in lines
+    assert "hasty: no threshold (a track has none: too few reversals)." in lines
 
 
 def test_the_operator_sees_each_tracks_next_level(keyboard, panels):
@@ -79,7 +103,7 @@ def test_the_operator_sees_where_each_eye_was(short, panels, monkeypatch):
     assert panels[0]["Gaze"] == "left eye 1.5° left, 0.5° up (seen 100%); right eye not seen"
 
 
-def sit_down(study, monkeypatch, press, answer):
+def sit_down(study, monkeypatch, *, press, answer):
     """Run a real session, in which `answer(scene)` gives the volunteer's keys during trials."""
     display = FrameDisplay(press=press)
     monkeypatch.setattr(Hardware, "window", lambda *arguments, **options: display)
@@ -97,7 +121,7 @@ def test_an_abort_says_why_in_the_warm_up_alone_and_examples_follow_the_instruct
             frames.append(scene)
         return ["f"] if scene.picture and len(frames) not in (1, 7) else []
 
-    table, scenes = sit_down(keyboard, monkeypatch, lambda scene: [], answer)
+    table, scenes = sit_down(keyboard, monkeypatch, press=lambda scene: [], answer=answer)
     assert list(table.query("outcome == 'late'")["kind"]) == ["warmup", "main"]
     assert sum(scene.text.startswith("Too slow") for scene in scenes) == 1
     assert [scene.examples for scene in scenes[:4]] == [False, False, True, False]
@@ -105,7 +129,8 @@ def test_an_abort_says_why_in_the_warm_up_alone_and_examples_follow_the_instruct
 
 def test_where_p_is_an_answer_it_neither_pauses_nor_ends_a_pause(keyboard, monkeypatch):
     configure(keyboard, trial={"keys": ["q", "p"]})
-    volunteer, operator = [["p"]] * 50, [["end"]]
+    volunteer = [["p"]] * 50
+    operator = [["end"]]
 
     def press(scene):
         if scene.text.startswith("Paused"):
@@ -114,7 +139,7 @@ def test_where_p_is_an_answer_it_neither_pauses_nor_ends_a_pause(keyboard, monke
             return operator.pop()
         return ["p", "space"] if scene.text else []
 
-    _, scenes = sit_down(keyboard, monkeypatch, press, lambda scene: ["p"] if scene.picture else [])
+    _, scenes = sit_down(keyboard, monkeypatch, press=press, answer=lambda scene: ["p"] if scene.picture else [])
     assert not volunteer
     assert sum(scene.text.startswith("Paused") for scene in scenes) == 1
 
@@ -124,11 +149,14 @@ def test_where_p_is_an_answer_it_neither_pauses_nor_ends_a_pause(keyboard, monke
 def test_the_examples_differ_and_fit_the_screen(preset, size_px):
     rig = RigSettings()
     more, less = examples(first_task(preset), Painter(rig.screen, Palette(rig.luminance), 30), size_px)
-    differences = [a.frames[-1].astype(int) - b.frames[-1] for a, b in zip(more.pictures, less.pictures, strict=True)]
+    pairs = zip(more.pictures, less.pictures, strict=True)
+    differences = [upper.frames[-1].astype(int) - lower.frames[-1] for upper, lower in pairs]
     assert max(np.abs(difference).max() for difference in differences) > 2
     covered = np.zeros(size_px, int)
-    for frames, (x, y), _ in more.pictures + less.pictures:
-        half, (x, y) = len(frames[0]) // 2, (x + size_px[0] // 2, y + size_px[1] // 2)
+    for picture in more.pictures + less.pictures:
+        half = len(picture.frames[0]) // 2
+        x = picture.centre_px[0] + size_px[0] // 2
+        y = picture.centre_px[1] + size_px[1] // 2
         covered[max(x - half, 0) : x + half, max(y - half, 0) : y + half] += 1
     assert covered.max() == 1
     assert covered.sum() == sum(picture.frames[0].size for picture in more.pictures + less.pictures)

@@ -28,15 +28,16 @@ def assert_whole(table, repeats):
     assert not table.duplicated(["trial", "attempt"]).any()
 
 
-def test_killed_at_20_random_moments_a_session_ends_whole(study):
+def test_killed_at_20_random_moments_a_session_ends_whole(study, killed):
     study.enroll("p1")
-    path, rng, kept = journal_path(study, "p1"), random.Random(0), b""
+    path = journal_path(study, "p1")
+    rng = random.Random(0)
+    kept = b""
     for _ in range(20):
         before = size(path)
-        with start("run", study.folder, "p1", "--headless", "--speed", 500) as process:
+        with killed("run", study.folder, "p1", "--headless", "--speed", 500):
             wait_for(lambda before=before: size(path) > before)
             time.sleep(rng.uniform(0, 0.3))
-            process.kill()
         assert path.read_bytes().startswith(kept)
         kept = path.read_bytes().rpartition(b"\n")[0]
     with path.open("ab") as file:
@@ -45,19 +46,19 @@ def test_killed_at_20_random_moments_a_session_ends_whole(study):
     table = beh(study, "p1")
     assert_whole(table, 21)
     assert table["sitting"].nunique() > 10
-    assert all(
-        (path.parent / row.gaze_file).exists() for row in person(study, "p1").sessions[0].events(entries.AttemptRow)
-    )
+    for row in person(study, "p1").sessions[0].events(entries.AttemptRow):
+        assert (path.parent / row.gaze_file).exists()
 
 
 def test_the_rules_of_a_trial_hold_in_every_row(short):
     configure(short, schedule={"repeats": 5}, observer={"break_rate": 0.15, "late_rate": 0.1, "baseline": 0.8})
     short.enroll("p1")
     short.run("p1", headless=True)
-    table, streak = beh(short, "p1"), 0
+    table = beh(short, "p1")
     assert_whole(table, 5)
     assert table["block"].is_monotonic_increasing
     assert {"fixation_break", "late"} <= set(table["outcome"])
+    streak = 0
     for row in table.itertuples():
         streak = {"correct": streak + 1, "incorrect": 0}.get(row.outcome, streak)
         if row.outcome in ("correct", "incorrect"):
@@ -81,7 +82,9 @@ def test_a_resumed_session_equals_an_unbroken_one(short, monkeypatch, accident):
     configure(short, observer={"break_rate": 0.3})
     short.enroll("p1")
     unbroken = copy_of(short, "unbroken").run("p1", headless=True)
-    folder, calls, append = Register(short.folder / "participants").folder("p1"), [], journal.Appender.append
+    folder = Register(short.folder / "participants").folder("p1")
+    append = journal.Appender.append
+    calls = []
 
     def play(self, tone):
         calls.append(tone)

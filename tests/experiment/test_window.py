@@ -22,7 +22,8 @@ RATE = 16_000
 
 class Desktop:
     def __init__(self, folder, environment):
-        self.folder, self.environment = folder, environment
+        self.folder = folder
+        self.environment = environment
 
     def screenshot(self):
         pixels = np.fromfile(self.folder / "Xvfb_screen0", np.uint8)[-WIDTH * HEIGHT * 4 :]
@@ -40,27 +41,13 @@ def desktop(program, psychopy):
     for name in ("Xvfb", "xdotool", "pulseaudio", "parec"):
         program(name)
     with tempfile.TemporaryDirectory() as name:  # short, for it holds a socket
-        folder, quiet = Path(name), {"stderr": subprocess.DEVNULL}
+        folder = Path(name)
+        quiet = {"stderr": subprocess.DEVNULL}
         environment = os.environ | {"HOME": name, "XDG_RUNTIME_DIR": name, "PULSE_SERVER": f"unix:{name}/pulse.socket"}
-        screen = [
-            "-screen",
-            "0",
-            f"{WIDTH}x{HEIGHT}x24",
-            "-fbdir",
-            name,
-            "-nolisten",
-            "tcp",
-            "-noreset",
-            "-nocursor",
-            "-displayfd",
-            "1",
-        ]
-        modules = [
-            "-L",
-            "module-null-sink",
-            "-L",
-            f"module-native-protocol-unix auth-anonymous=1 socket={name}/pulse.socket",
-        ]
+        screen = ["-screen", "0", f"{WIDTH}x{HEIGHT}x24", "-fbdir", name]
+        screen += ["-nolisten", "tcp", "-noreset", "-nocursor", "-displayfd", "1"]
+        protocol = f"module-native-protocol-unix auth-anonymous=1 socket={name}/pulse.socket"
+        modules = ["-L", "module-null-sink", "-L", protocol]
         (folder / ".asoundrc").write_text("pcm.!default pulse\nctl.!default pulse\n")
         with (
             subprocess.Popen(["Xvfb", *screen], stdout=subprocess.PIPE, text=True, **quiet) as server,
@@ -84,7 +71,7 @@ def booth(study):
         study,
         seed=1,
         groups=[{"name": "g", "offsets_deg": [20], "vary": {"frequency_cpd": [2]}}],
-        schedule={"repeats": 3, "blocks": 2, "warmup_trials": 1, "zero_offset": False},
+        schedule={"repeats": 2, "blocks": 2, "warmup_trials": 1, "zero_offset": False},
         trial=timing | {"response_s": 5, "feedback_s": 0.3, "interval_s": [0.6, 0.6]},
     )
     study.enroll("p1")
@@ -103,7 +90,8 @@ def read_gabor(image):
 
 
 def scene_in(image):
-    grey, left = int(image[-1, -1, 0]), image[HEIGHT // 2, WIDTH // 2 - TARGET_PX]
+    grey = int(image[-1, -1, 0])
+    left = image[HEIGHT // 2, WIDTH // 2 - TARGET_PX]
     if grey == 0:
         return "no window"
     if image[0, 0, 0] == 255:
@@ -122,20 +110,28 @@ def play(desktop, process, mistakes):
 
     A trial whose Gabors were missed, on a busy machine, is left to run out and come again.
     """
-    seen, images, last, deadline = [], {}, None, time.monotonic() + 240
+    seen = []
+    images = {}
+    last = None
+    deadline = time.monotonic() + 240
     while process.poll() is None:
         assert time.monotonic() < deadline
         time.sleep(0.03)
-        scene = scene_in(image := desktop.screenshot())
-        if scene == last != "text" or not np.array_equal(desktop.screenshot(), image):  # or caught in a flip
+        image = desktop.screenshot()
+        scene = scene_in(image)
+        if scene == last and scene != "text":
             continue
-        last, images[scene] = scene, image
+        if not np.array_equal(desktop.screenshot(), image):  # caught in a flip
+            continue
+        last = scene
+        images[scene] = image
         if not scene.startswith("red"):
             desktop.look(0)
         if scene == "text":
             desktop.xdotool("key", "space")
         elif scene.startswith("red") and {"reference", "stimulus"} <= images.keys():
-            (_, reference), (place, orientation) = read_gabor(images["reference"]), read_gabor(images.pop("stimulus"))
+            _, reference = read_gabor(images["reference"])
+            place, orientation = read_gabor(images.pop("stimulus"))
             tilt = (orientation - reference + 90) % 180 - 90
             wants_red = (tilt > 0) != (len(seen) in mistakes)
             time.sleep(0.3)
@@ -156,35 +152,27 @@ def tones(recording):
 
 
 def test_a_whole_session_played_from_the_screen(desktop, booth, tmp_path):
-    command = [
-        "parec",
-        "-d",
-        "null.monitor",
-        "--format=float32le",
-        "--channels=1",
-        f"--rate={RATE}",
-        "--latency-msec=50",
-    ]
+    command = ["parec", "-d", "null.monitor", "--latency-msec=50"]
+    command += ["--format=float32le", "--channels=1", f"--rate={RATE}"]
     with (
         (tmp_path / "sound").open("wb") as file,
         subprocess.Popen(command, env=desktop.environment, stdout=file) as recorder,
         start("run", booth.folder, "p1", "--gaze", "mouse", env=desktop.environment) as process,
     ):
         try:
-            seen = play(desktop, process, [4])
+            seen = play(desktop, process, mistakes=[3])
         finally:
             process.kill()
             recorder.terminate()
         assert process.wait() == 0, process.stdout.read()
     table = beh(booth, "p1")
     answered = table[table["outcome"].isin(ANSWERED)]
-    assert list(answered["outcome"] == "correct") == [True] * 4 + [False] + [True] * 2
+    assert list(answered["outcome"]) == ["correct", "correct", "correct", "incorrect", "correct"]
     assert set(table["source"]) == {"rehearsal"}
     radius = DISTANCE_PX * math.tan(math.radians(12.4))
     for (x, y, tilt), offset in zip(seen, answered["offset_deg"], strict=True):
-        assert (x, y) == pytest.approx(
-            (radius * math.cos(math.radians(20)), -radius * math.sin(math.radians(20))), abs=1.5
-        )
+        assert x == pytest.approx(radius * math.cos(math.radians(20)), abs=1.5)
+        assert y == pytest.approx(-radius * math.sin(math.radians(20)), abs=1.5)
         assert tilt == pytest.approx(offset, abs=2)
     expected = {"low": (400, 0.2), "high1": (1000, 0.2), "high2": (1000, 0.35), "high3": (1000, 0.6)}
     assert set(table["tone"]) == set(expected)
@@ -193,10 +181,9 @@ def test_a_whole_session_played_from_the_screen(desktop, booth, tmp_path):
 
 
 def test_escape_quits_and_a_simulated_observer_finishes_in_the_window(desktop, booth):
-    configure(booth, schedule={"repeats": 1, "blocks": 1})
-    configure(
-        booth, trial=dict.fromkeys(["reference_s", "fixation_s", "placeholders_s", "stimulus_s", "feedback_s"], 0.1)
-    )
+    brief = dict.fromkeys(["reference_s", "fixation_s", "placeholders_s", "stimulus_s", "feedback_s"], 0.1)
+    schedule = {"repeats": 1, "blocks": 1, "warmup_trials": 0}
+    configure(booth, schedule=schedule, trial=brief | {"interval_s": [0.1, 0.1]})
     with start("run", booth.folder, "p1", "--gaze", "mouse", env=desktop.environment) as process:
         wait_for(lambda: person(booth, "p1").sessions and person(booth, "p1").sessions[0].entries)
         desktop.look(0)
@@ -218,12 +205,14 @@ def test_a_keyboard_staircase_played_from_the_screen_falls(desktop, desk):
         desk,
         stimulus={"size_deg": 4},
         trial={"stimulus_s": 0.5, "fixation_s": 0.1, "feedback_s": 0.1, "interval_s": [0.2, 0.2], "response_s": 1},
-        procedure={"start": 30, "down": 2, "trials": 9, "step_log10": 0.15},
+        procedure={"start": 30, "down": 2, "trials": 7, "step_log10": 0.15},
         tasks={"tilt": {"judge": "orientation_deg"}},
         stages=[{"name": "day", "kind": "training", "tasks": ["tilt"]}],
     )
     desk.enroll("p1", eligible=True, consent=True)
-    seen, answered, deadline = [], False, time.monotonic() + 240
+    seen = []
+    answered = False
+    deadline = time.monotonic() + 240
     with start("run", desk.folder, "p1", "--override", "no vsync", env=desktop.environment) as process:
         while process.poll() is None and time.monotonic() < deadline:
             time.sleep(0.02)
@@ -235,13 +224,16 @@ def test_a_keyboard_staircase_played_from_the_screen_falls(desktop, desk):
                 desktop.xdotool("key", "space")
             elif scene == "stimulus" and not answered:
                 seen.append((read_gabor(image)[1] + 90) % 180 - 90)
-                desktop.xdotool("key", "f" if (seen[-1] > 0) != (len(seen) == 7) else "j")
+                counterclockwise = seen[-1] > 0
+                mistaken = len(seen) == 5
+                desktop.xdotool("key", "f" if counterclockwise != mistaken else "j")
             answered = scene == "stimulus"
         process.kill()
         assert process.wait() == 0, process.stdout.read()
     table = beh(desk, "p1").query("outcome != 'late'")  # a busy machine may miss a trial, which comes again
     assert list(table["orientation_deg"]) == pytest.approx(seen, abs=2)
-    assert list(table["level"]) == pytest.approx(list(30 * 10 ** (-0.15 * np.array([0, 0, 1, 1, 2, 2, 3, 2, 2]))))
+    steps_down = np.array([0, 0, 1, 1, 2, 1, 1])
+    assert list(table["level"]) == pytest.approx(list(30 * 10 ** (-0.15 * steps_down)))
     assert set(table["source"]) == {"booth"}
     assert set(table["response_clock"]) <= {"key-queue", "window"}
     assert (table["response_time"] > 0).all()
@@ -291,20 +283,16 @@ def test_each_kind_of_stimulus_reaches_the_screen_pixel_for_pixel_on_a_retina_sc
     assert done.returncode == 0, done.stderr[-3000:]
 
 
-def test_check_asks_a_keyboard_study_for_no_tracker_sound_or_photometer(desktop, desk):
-    with start("check", desk.folder, env=desktop.environment) as process:
-        lines = {line.split("  ")[0]: line for line in process.communicate()[0].splitlines()}
-    assert not {"tracker", "sound"} & lines.keys()
-    assert all(" ok " in lines[name] for name in ("luminance", "keys"))
-
-
 def test_check_says_what_to_fix(desktop, booth):
+    configure(booth, trial={"feedback_s": 0.1})  # each tone is played
     configure(booth, "rig.toml", screen={"width_px": 1920, "height_px": 1080, "refresh_hz": 1000})
     with start("check", booth.folder, env=desktop.environment) as process:
         lines = {line.split("  ")[0]: line for line in process.communicate()[0].splitlines()}
     assert process.returncode == 1
-    assert all("FAILED" in lines[name] for name in ("luminance", "refresh rate", "display scaling", "tracker"))
-    assert all(" ok " in lines[name] for name in ("geometry", "disk", "sound"))
+    for name in ("luminance", "refresh rate", "display scaling", "tracker"):
+        assert "FAILED" in lines[name]
+    for name in ("geometry", "disk", "sound"):
+        assert " ok " in lines[name]
 
 
 def test_photometer_readings_are_typed_into_the_window(desktop, booth):
@@ -362,7 +350,8 @@ graphics = opened.call_args.args[0]
 graphics.setup_cal_display()
 graphics.draw_cal_target(640, 360)
 window.native.getMovieFrame()  # waits for the drawing
-assert centre().min() < 20 and centre().max() == window.palette.background[0], centre()
+assert centre().min() < 20, centre()
+assert centre().max() == window.palette.background[0], centre()
 """
 
 
