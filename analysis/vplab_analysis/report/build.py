@@ -1,7 +1,7 @@
 """Puts the report together from whatever a study holds."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import get_args
 
 import pandas as pd
@@ -14,7 +14,8 @@ from vplab_participants.journals.entries import Source
 
 from vplab_analysis.models import ModelVariant
 from vplab_analysis.report.page import Section
-from vplab_analysis.report.sections import checks, invariance, layers, methods, models, networks, people
+from vplab_analysis.report.sections import checks, invariance, layers, methods, models, networks, people, similarity
+from vplab_analysis.report.variant import Variant, by_variant
 from vplab_analysis.report.words.indices import Published, shared_with
 from vplab_analysis.report.words.procedure import ShownContrast
 from vplab_analysis.report.words.references import Work
@@ -60,17 +61,26 @@ class Contents:
         return tables | {name: runs.gather(self.cnns, name) for name in _CNN_TABLES}
 
 
+def _set_aside(contents: Contents) -> Section:
+    section = Section("set-aside", "Set aside")
+    for sentence in contents.set_aside:
+        section.add("caution", sentence)
+    return section
+
+
 def _gaps(contents: Contents, samples: Sequence[Sample]) -> Section:
-    section, table = Section("missing", "What is missing"), contents.people.participants
-    unsound = [each.label for each in contents.people.set_aside]
+    section = Section("missing", "What is missing")
     if not samples:
         section.add("missing", "No people: use `vplab run`, `vplab import` or `vplab cohort`.")
+    table = contents.people.participants
+    unsound = [each.label for each in contents.people.set_aside]
     if waiting := list(table.loc[table["source"].isna() & ~table["participant"].isin(unsound), "participant"]):
         section.add("missing", f"Enrolled, with no session: {', '.join(waiting)}.")
-    could_simulate = isinstance(contents.design, Design) and {sample.source for sample in samples} != {"imported"}
+    only_imports = {sample.source for sample in samples} == {"imported"}
+    could_simulate = isinstance(contents.design, Design) and not only_imports
     if not contents.simulations and could_simulate:
         section.add("missing", "No two-stream networks, and so no comparison with people: use `vplab simulate`.")
-    if not contents.models and {sample.source for sample in samples} != {"imported"}:
+    if not contents.models and not only_imports:
         section.add("missing", "No model has taken the course: use `vplab simulate --observer reweighting`.")
     if not contents.cnns and could_simulate:
         section.add("missing", "No CNN invariance study: use `vplab invariance`.")
@@ -79,37 +89,55 @@ def _gaps(contents: Contents, samples: Sequence[Sample]) -> Section:
     return section
 
 
-def _network_sections(
-    contents: Contents, samples: Sequence[Sample], settings: AnalysisSettings, published: PublishedFor
-) -> tuple[list[Section], list[str]]:
-    """Return the sections of both network studies, with their methods last, and their answers."""
-    variants = networks.Variant.all_of(contents.simulations, contents.design)
+@dataclass
+class _Draft:
+    """The report so far. All results come before all checks and methods."""
+
+    results: list[Section] = field(default_factory=list)
+    appendices: list[Section] = field(default_factory=list)
+    answers: list[str] = field(default_factory=list)
+    """The paragraphs of the summary."""
+
+    def add(self, section: Section, *answers: str) -> None:
+        self.results.append(section)
+        self.answers += [answer for answer in answers if answer]
+
+
+def _add_models(draft: _Draft, contents: Contents, samples: Sequence[Sample], settings: AnalysisSettings) -> None:
+    current = [model for model in contents.models if model.design == contents.design_identity]
+    section, answers = models.comparison_section(samples, current, settings)
+    draft.add(section, *answers)
+    for model in contents.models:
+        draft.add(models.model_section(model, settings, current=model.design == contents.design_identity))
+
+
+def _add_two_streams(
+    draft: _Draft, variants: Sequence[Variant], samples: Sequence[Sample], *, layer_step: int, published: PublishedFor
+) -> None:
     full = variants if len(variants) <= _FULL_VARIANTS else variants[:1]
-    sections, answers = [], []
     for variant in full:
-        section, answer = networks.behaviour_section(
-            variant, published(variant.grouping.design)["networks"], brief=False
-        )
-        layers.add_layers(section, variant, settings.layer_step)
-        sections.append(section)
-        answers.append(answer)
+        means = published(variant.grouping.design)["networks"]
+        section, answer = networks.behaviour_section(variant, means, brief=False)
+        layers.add_layers(section, variant, layer_step)
+        draft.add(section, answer)
     if len(variants) > 1:
-        sections.append(networks.robustness_section(variants))
-    sections += [
-        networks.behaviour_section(variant, published(variant.grouping.design)["networks"], brief=True)[0]
-        for variant in variants[len(full) :]
-    ]
-    for sample in (sample for sample in samples if sample.has("li")):
-        cites = bool(shared_with(published(sample.grouping.design)["people"], sample.grouping))
-        sections += [networks.comparison_section(sample, variant, cites=cites) for variant in full]
-    cnns: dict[str, list[runs.Result]] = {}
-    for result in contents.cnns:
-        cnns.setdefault(result.labels["variant"], []).append(result)
-    for results in cnns.values():
-        section, answer = invariance.invariance_section(results)
-        sections.append(section)
-        answers.append(answer)
-    return [*sections, methods.network_methods(variants, cnns)], answers
+        draft.add(networks.robustness_section(variants))
+    for variant in variants[len(full) :]:
+        means = published(variant.grouping.design)["networks"]
+        section, _ = networks.behaviour_section(variant, means, brief=True)
+        draft.add(section)
+    for sample in samples:
+        if sample.has("li"):
+            cites = bool(shared_with(published(sample.grouping.design)["people"], sample.grouping))
+            for variant in full:
+                draft.add(similarity.comparison_section(sample, variant, cites=cites))
+
+
+def _summary(contents: Contents, answers: list[str]) -> list[str]:
+    summary = answers or ["This study holds no results yet."]
+    if names := [each.label for each in contents.people.set_aside]:
+        summary = [f"Not in these results, for their records are not sound: {listed(names)}.", *summary]
+    return [*summary, *contents.unfinished]
 
 
 def build_report(
@@ -122,28 +150,23 @@ def build_report(
     """Compute and word the report. Sources and variants are never pooled."""
     present = set(contents.people.participants["source"])
     samples = [Sample.of(contents.people, source, contents.design) for source in get_args(Source) if source in present]
-    results, later, summary = [], [], []
+    draft = _Draft()
     for sample in samples:
-        section, answers = people.results_section(sample, settings, published(sample.grouping.design)["people"])
-        results.append(section)
-        summary += answers
-        later += [
-            checks.checks_section(sample, cites=Work.MANENTI in section.works, alpha=settings.alpha),
-            methods.people_methods(sample, section, shown_contrast, lapse=settings.lapse),
-        ]
-    current = [model for model in contents.models if model.design == contents.design_identity]
-    comparison, predictions = models.comparison_section(samples, current, settings.alpha)
-    results.append(comparison)
-    summary += predictions
-    for model in contents.models:
-        is_current = model.design == contents.design_identity
-        results.append(models.model_section(model, current=is_current, alpha=settings.alpha))
-    (*of_networks, their_methods), answers = _network_sections(contents, samples, settings, published)
-    unsound = Section("set-aside", "Set aside")
-    for sentence in contents.set_aside:
-        unsound.add("caution", sentence)
-    sections = [unsound, *results, *of_networks, *later, their_methods, _gaps(contents, samples)]
-    summary = [*filter(None, [*summary, *answers])] or ["This study holds no results yet."]
-    if names := [each.label for each in contents.people.set_aside]:
-        summary.insert(0, f"Not in these results, for their records are not sound: {listed(names)}.")
-    return Report(contents.name, [*summary, *contents.unfinished], [s for s in sections if s.blocks], contents.tables())
+        section, answer = people.results_section(sample, settings, published(sample.grouping.design)["people"])
+        draft.add(section, answer)
+        draft.appendices.append(checks.checks_section(sample, settings, cites=Work.MANENTI in section.works))
+        draft.appendices.append(methods.people_methods(sample, section, shown_contrast))
+    _add_models(draft, contents, samples, settings)
+    variants = Variant.all_of(contents.simulations, contents.design)
+    _add_two_streams(draft, variants, samples, layer_step=settings.layer_step, published=published)
+    cnns = by_variant(contents.cnns)
+    for results in cnns.values():
+        draft.add(*invariance.invariance_section(results))
+    draft.appendices.append(methods.network_methods(variants, cnns))
+    sections = [_set_aside(contents), *draft.results, *draft.appendices, _gaps(contents, samples)]
+    return Report(
+        title=contents.name,
+        summary=_summary(contents, draft.answers),
+        sections=[section for section in sections if section.blocks],
+        tables=contents.tables(),
+    )

@@ -10,8 +10,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from vplab_core.errors import UserError
 
+from vplab_analysis.report.words.phrases import joined
 from vplab_analysis.report.words.references import Work
 from vplab_analysis.report.words.tests import Test, floor_remark
+from vplab_analysis.settings import AnalysisSettings
 
 Kind = Literal["heading", "text", "paragraph", "caution", "missing", "table", "figure", "fold"]
 Draw = Callable[[], Figure]
@@ -38,7 +40,7 @@ class Section:
     key: str
     title: str
     label: str = ""
-    alpha: float = 0.05
+    settings: AnalysisSettings = field(default_factory=AnalysisSettings)
     blocks: list[Block] = field(default_factory=list)
     tests: list[dict[str, Any]] = field(default_factory=list)
     figures: dict[str, Draw] = field(default_factory=dict)
@@ -51,7 +53,8 @@ class Section:
     _folds: list[Block] = field(default_factory=list)
 
     def _append(self, block: Block) -> None:
-        (self._folds[-1].blocks if self._folds else self.blocks).append(block)
+        blocks = self._folds[-1].blocks if self._folds else self.blocks
+        blocks.append(block)
 
     def labelled(self, text: str) -> str:
         """Mark a text that may be copied."""
@@ -67,7 +70,7 @@ class Section:
 
     def paragraph(self, *sentences: str) -> None:
         """Add a paragraph that is ready to paste."""
-        if text := " ".join(filter(None, sentences)):
+        if text := joined(*sentences):
             self._append(Block("paragraph", self.labelled(text)))
 
     @contextmanager
@@ -77,7 +80,8 @@ class Section:
         try:
             yield
         finally:
-            if (block := self._folds.pop()).blocks:
+            block = self._folds.pop()
+            if block.blocks:
                 self._append(block)
 
     @contextmanager
@@ -91,26 +95,31 @@ class Section:
     def table(self, frame: pd.DataFrame, caption: str, *, folded: bool = False) -> None:
         """Show a table, less its empty columns."""
         frame = frame.mask(frame.eq("")).dropna(axis=1, how="all")
-        rows = [[cell(value) for value in row] for row in frame.to_dict("split")["data"]]
-        if rows:
-            block = Block("table", "" if folded else caption, [str(name).replace("_", " ") for name in frame], rows)
-            self._append(Block("fold", caption, blocks=[block]) if folded else block)
+        rows = [[_cell(value) for value in row] for row in frame.to_dict("split")["data"]]
+        if not rows:
+            return
+        columns = [str(name).replace("_", " ") for name in frame]
+        if folded:
+            with self.fold(caption):
+                self._append(Block("table", "", columns=columns, rows=rows))
+        else:
+            self._append(Block("table", caption, columns=columns, rows=rows))
 
     def keep(self, tests: Sequence[Test]) -> None:
         """Keep tests for results.json and the table of tests."""
-        self.tests += [
-            {"section": self.key, **test.figures, "sentence": self.labelled(test.sentence)} for test in tests
-        ]
-        self.works |= {work for test in tests for work in test.works}
+        for test in tests:
+            self.tests.append({"section": self.key, **test.figures, "sentence": self.labelled(test.sentence)})
+            self.works |= test.works
 
     def report(self, tests: Sequence[Test], caption: str, *, folded: bool = False) -> None:
         """Keep tests, and list them."""
         self.keep(tests)
-        rows = [(test.name, test.result + floor_remark(test, self.alpha)) for test in tests]
+        rows = [(test.name, test.result + floor_remark(test, self.settings.alpha)) for test in tests]
         self.table(pd.DataFrame(rows, columns=["test", "result"]), caption, folded=folded)
-        self.hopeless += [test for test in tests if test.least_p > self.alpha]
-        for caution in (caution for test in tests for caution in test.cautions):
-            self.add("caution", caution)
+        self.hopeless += [test for test in tests if test.least_p > self.settings.alpha]
+        for test in tests:
+            for caution in test.cautions:
+                self.add("caution", caution)
 
     def figure(self, name: str, draw: Draw, caption: str) -> None:
         """Show a figure. It is drawn later, and perhaps in another process."""
@@ -118,7 +127,7 @@ class Section:
         self._append(Block("figure", caption, figure=f"{self.key}_{name}"))
 
 
-def cell(value: Any) -> str:
+def _cell(value: Any) -> str:
     """Format a value for the page."""
     if isinstance(value, bool):
         return "yes" if value else "no"

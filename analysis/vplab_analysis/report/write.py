@@ -20,7 +20,10 @@ from vplab_core.system.memory import collector_paused
 from vplab_core.system.workers import Helpers
 
 from vplab_analysis.report.figures import plots
+from vplab_analysis.report.frames import records
 from vplab_analysis.report.page import Draw, Section
+
+_Writer = Callable[[Path], None]
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,10 @@ class Report:
 
     def notes(self, kind: str) -> list[str]:
         """Return every section's cautions, or what it misses."""
-        return [f"{s.title}: {text}" for s in self.sections for text, own in s.notes.items() if own == kind]
+        notes = []
+        for section in self.sections:
+            notes += [f"{section.title}: {text}" for text, its_kind in section.notes.items() if its_kind == kind]
+        return notes
 
     def figures(self) -> dict[str, Figure]:
         """Draw the figures, by the names of their files."""
@@ -77,27 +83,48 @@ def _stale(folder: Path, names: list[str]) -> list[Path]:
     return [path for path in found if path.relative_to(folder).as_posix() in stale]
 
 
+def _table_writers(tables: dict[str, pd.DataFrame]) -> dict[str, _Writer]:
+    return {
+        f"tables/{name}.tsv": partial(write_table, columns=list(table.columns), rows=records(table))
+        for name, table in tables.items()
+        if len(table.columns)
+    }
+
+
+def _figure_files(report: Report, helpers: Helpers) -> dict[str, dict[str, bytes]]:
+    """Return the content of each figure's files, by its name and their suffix."""
+    draws = {name: (draw, section.label) for section in report.sections for name, draw in section.figures.items()}
+    return dict(zip(draws, helpers.map(_render, draws.values()), strict=True))
+
+
+def _page(report: Report, figures: dict[str, dict[str, bytes]], made: dict[str, object]) -> str:
+    images = {name: base64.b64encode(files["svg"]).decode() for name, files in figures.items()}
+    template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
+    return template.render(report=report, images=images, **made)
+
+
 def write_report(folder: Path, report: Report, helpers: Helpers) -> list[str]:
     """Write all that can be written, and return why any file could not be."""
-    draws = {name: (draw, section.label) for section in report.sections for name, draw in section.figures.items()}
-    tests, images = [test for section in report.sections for test in section.tests], {}
-    writers: dict[str, Callable[[Path], None]] = {}
-    for name, table in (report.tables | {"tests": pd.DataFrame(tests)}).items():
-        if len(table.columns):
-            writers[f"tables/{name}.tsv"] = partial(
-                write_table, columns=list(table.columns), rows=table.to_dict("records")
-            )
-    for name, files in zip(draws, helpers.map(_render, draws.values()), strict=True):
-        images[name] = base64.b64encode(files["svg"]).decode()
+    tests = [test for section in report.sections for test in section.tests]
+    writers = _table_writers(report.tables | {"tests": pd.DataFrame(tests)})
+    figures = _figure_files(report, helpers)
+    for name, files in figures.items():
         for suffix, content in files.items():
             writers[f"figures/{name}.{suffix}"] = partial(write_atomic, content=content, sync=False)
     failures = [failure_of(path.unlink) for path in _stale(folder, list(writers))]
-    names = [*writers, *(path.relative_to(folder).as_posix() for path in _stale(folder, list(writers)))]
-    made = {"written": timestamp(), "versions": versions()}
-    results = {"format": 1, **made, "summary": report.summary, "tests": tests}
-    results |= {"cautions": report.notes("caution"), "missing": report.notes("missing"), "files": names}
+    # A stale file that could not be deleted stays in the list, so that the next report tries again.
+    undeleted = [path.relative_to(folder).as_posix() for path in _stale(folder, list(writers))]
+    made: dict[str, object] = {"written": timestamp(), "versions": versions()}
+    results = {
+        "format": 1,
+        **made,
+        "summary": report.summary,
+        "tests": tests,
+        "cautions": report.notes("caution"),
+        "missing": report.notes("missing"),
+        "files": [*writers, *undeleted],
+    }
     writers["results.json"] = partial(write_atomic, content=json.dumps(jsonable(results), indent=1, allow_nan=False))
-    template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
-    writers["index.html"] = partial(write_atomic, content=template.render(report=report, images=images, **made))
+    writers["index.html"] = partial(write_atomic, content=_page(report, figures, made))
     failures += [failure_of(partial(write, folder / name)) for name, write in writers.items()]
-    return list(filter(None, failures))
+    return [failure for failure in failures if failure]

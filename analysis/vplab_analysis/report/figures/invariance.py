@@ -9,11 +9,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 from vplab_stimuli.transformations import TRANSFORMATIONS
 
 from vplab_analysis.report.figures import plots
+from vplab_analysis.report.frames import split_by
 
 TEST_SETS = {"novel": "Novel classes", "trained": "Trained classes, other objects", "photos": "Photographs"}
 WITH, WITHOUT, UNTRAINED, PIXELS = "trained with it", "trained without", "untrained weights", "raw pixels"
@@ -27,6 +29,7 @@ CURVE_TITLES = {
 }
 _LINES = {WITH: "-", WITHOUT: "--", UNTRAINED: ":", PIXELS: "-."}
 _CHANCE = 0.2
+_PLACES: dict[str, int] = {name: place for place, name in enumerate(TRANSFORMATIONS)}
 
 
 def present(table: pd.DataFrame, column: str, order: Sequence[str]) -> list[str]:
@@ -56,43 +59,64 @@ def _bar_place(transformation: str, network: str, networks: list[str]) -> tuple[
     """Return the middle and the width of a network's bar."""
     width = min(0.85 / len(networks), 0.5)
     offset = networks.index(network) - (len(networks) - 1) / 2
-    return list(TRANSFORMATIONS).index(transformation) + offset * width, width  # type: ignore[arg-type]
+    return _PLACES[transformation] + offset * width, width
 
 
 def photo_differences(choice: pd.DataFrame) -> pd.DataFrame:
-    """Return the accuracy on photographs minus that on novel classes, for each seed of the networks trained with it."""
+    """Return the accuracy on photographs minus that on novel classes, after Biscione and Bowers (2022).
+
+    Parameters
+    ----------
+    choice
+        The 5AFC `accuracy`, as a share, by `role`, `network`, `tested_on`, `seed` and `test_set`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The `difference` for each `network`, `tested_on` and `seed` that was trained with the tested transformation
+        and has both test sets.
+    """
     trained = choice[choice["role"] == WITH]
     wide = trained.pivot_table("accuracy", index=["network", "tested_on", "seed"], columns="test_set")
     return (wide["photos"] - wide["novel"]).dropna().rename("difference").reset_index()
 
 
+def _draw_choices(ax: Axes, choice: pd.DataFrame, networks: list[str]) -> None:
+    for (network, role, name), rows in split_by(choice, ["network", "role", "tested_on"]):
+        values = rows["accuracy"].to_numpy(float)
+        if role == PIXELS:
+            middle = _PLACES[name]
+            ax.plot([middle - 0.45, middle + 0.45], [values.mean()] * 2, color="black", lw=1, label=role)
+            continue
+        x, width = _bar_place(name, network, networks)
+        if role == WITH:
+            plots.bar(ax, x, values, index=networks.index(network), width=width, label=f"{network}, {role}")
+        else:
+            ax.plot(x, values.mean(), "ok" if role == WITHOUT else "xk", ms=4.5, label=role)
+    ax.axhline(_CHANCE, color="grey", lw=0.6, ls=":")
+
+
+def _draw_photo_loss(ax: Axes, choice: pd.DataFrame, networks: list[str]) -> None:
+    for (network, name), rows in split_by(photo_differences(choice), ["network", "tested_on"]):
+        x, width = _bar_place(name, network, networks)
+        plots.bar(ax, x, rows["difference"].to_numpy(float), index=networks.index(network), width=width)
+    ax.axhline(0, color="black", lw=0.6)
+    ax.set(title="Photographs minus novel classes, seed by seed", ylabel="Difference in accuracy")
+
+
 def choice_figure(choice: pd.DataFrame) -> Figure:
     """Draw the 5AFC accuracy on each test set, and how much is lost on photographs."""
-    test_sets, networks = present(choice, "test_set", list(TEST_SETS)), networks_in(choice)
+    test_sets = present(choice, "test_set", list(TEST_SETS))
+    networks = networks_in(choice)
     has_photos = "photos" in test_sets
-    figure, axes = plots.panels(len(test_sets) + has_photos, columns=1, height_in=2.2, sharex=True)
+    count = len(test_sets) + 1 if has_photos else len(test_sets)
+    figure, axes = plots.panels(count, columns=1, height_in=2.2, sharex=True)
     figure.set_figwidth(plots.WIDTH_IN)
     for ax, test_set in zip(axes, test_sets, strict=False):
-        own = choice[choice["test_set"] == test_set]
-        for (network, role, name), rows in own.groupby(["network", "role", "tested_on"]):
-            values = rows["accuracy"].to_numpy(float)
-            if role == PIXELS:
-                middle = TRANSFORMATIONS.index(name)
-                ax.plot([middle - 0.45, middle + 0.45], [values.mean()] * 2, color="black", lw=1, label=role)
-                continue
-            x, width = _bar_place(name, network, networks)
-            if role == WITH:
-                plots.bar(ax, x, values, index=networks.index(network), width=width, label=f"{network}, {role}")
-            else:
-                ax.plot(x, values.mean(), "ok" if role == WITHOUT else "xk", ms=4.5, label=role)
-        ax.axhline(_CHANCE, color="grey", lw=0.6, ls=":")
+        _draw_choices(ax, choice[choice["test_set"] == test_set], networks)
         ax.set(title=TEST_SETS[test_set], ylabel="5AFC accuracy", ylim=(0, 1.03))
     if has_photos:
-        for (network, name), rows in photo_differences(choice).groupby(["network", "tested_on"]):
-            x, width = _bar_place(name, network, networks)
-            plots.bar(axes[-1], x, rows["difference"].to_numpy(float), index=networks.index(network), width=width)
-        axes[-1].axhline(0, color="black", lw=0.6)
-        axes[-1].set(title="Photographs minus novel classes, seed by seed", ylabel="Difference in accuracy")
+        _draw_photo_loss(axes[-1], choice, networks)
     axes[-1].set_xticks(range(len(TRANSFORMATIONS)), TRANSFORMATIONS)
     plots.legend(figure)
     return figure
@@ -117,13 +141,15 @@ def cross_figure(choice: pd.DataFrame) -> Figure:
 
 def curves_figure(curves: pd.DataFrame, rows: Sequence[tuple[str, str]]) -> Figure:
     """Draw a row of curves for each pair of test set and measure."""
-    names, networks = [name for name in TRANSFORMATIONS if name not in MAP_AXES], networks_in(curves)
+    names = [name for name in TRANSFORMATIONS if name not in MAP_AXES]
+    networks = networks_in(curves)
     figure, axes = plots.panels(len(rows) * len(names), columns=len(names), height_in=2.1, sharex="col", sharey="row")
     for place, ax in enumerate(axes):
         row, column = divmod(place, len(names))
-        (test_set, measure), name = rows[row], names[column]
+        test_set, measure = rows[row]
+        name = names[column]
         own = curves[(curves["test_set"] == test_set) & (curves["tested_on"] == name)]
-        for (network, role), curve in own.groupby(["network", "role"]):
+        for (network, role), curve in split_by(own, ["network", "role"]):
             summary = curve.groupby("x")[measure].agg(["mean", "std"]).astype(float)
             mean, sd = summary["mean"], summary["std"].fillna(0)
             colour = "black" if role == PIXELS else plots.look(networks.index(network))["color"]
@@ -144,10 +170,12 @@ def curves_figure(curves: pd.DataFrame, rows: Sequence[tuple[str, str]]) -> Figu
 def maps_figure(curves: pd.DataFrame, name: str, rows: Sequence[tuple[str, str]]) -> Figure:
     """Draw a row of heat maps of the transformation `name` for each pair of network and measure."""
     figure, axes = plots.panels(len(rows) * len(ROLES), columns=len(ROLES), height_in=1.8, sharex=True, sharey=True)
-    curves, image = curves[curves["tested_on"] == name], None
+    curves = curves[curves["tested_on"] == name]
+    image = None
     for place, ax in enumerate(axes):
         row, column = divmod(place, len(ROLES))
-        (network, measure), role = rows[row], ROLES[column]
+        network, measure = rows[row]
+        role = ROLES[column]
         own = curves[(curves["role"] == role) & curves["network"].isin([network, "pixels"])]
         grid = own.pivot_table(measure, index="y", columns="x")
         if len(grid):
@@ -168,9 +196,10 @@ def maps_figure(curves: pd.DataFrame, name: str, rows: Sequence[tuple[str, str]]
 def sweep_figure(choice: pd.DataFrame) -> Figure:
     """Draw accuracy against the number of objects trained on."""
     figure, axes = plots.panels(len(TRANSFORMATIONS), columns=3, height_in=2.2, sharey=True)
-    networks, sizes = networks_in(choice), sorted(set(choice["objects_per_class"]) - {0})
+    networks = networks_in(choice)
+    sizes = sorted(set(choice["objects_per_class"]) - {0})
     for ax, name in zip(axes, TRANSFORMATIONS, strict=True):
-        for (network, role), rows in choice[choice["tested_on"] == name].groupby(["network", "role"]):
+        for (network, role), rows in split_by(choice[choice["tested_on"] == name], ["network", "role"]):
             style = {"color": "black"} if role == PIXELS else plots.look(networks.index(network))
             means = rows.groupby("objects_per_class")["accuracy"].mean()
             if role in (PIXELS, UNTRAINED):  # the same at every size

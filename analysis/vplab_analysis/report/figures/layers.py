@@ -10,30 +10,35 @@ from matplotlib.figure import Figure
 from vplab_analysis.groups import Grouping
 from vplab_analysis.report.figures import plots
 from vplab_analysis.report.figures.plots import Colours
+from vplab_analysis.report.frames import split
 from vplab_analysis.sample import by_group
 from vplab_analysis.statistics.effects import regression_band
 
 
 def _change_bars(ax: Axes, changes: pd.DataFrame, measure: str, colours: Colours) -> None:
     width = 0.85 / len(colours)
-    for layer, rows in changes.groupby("layer"):
-        for index, (name, values) in enumerate(by_group(rows, measure, colours).items()):
-            plots.bar(ax, layer + (index - (len(colours) - 1) / 2) * width, values, colours[name], width, name)
+    for layer in sorted(set(changes["layer"])):
+        groups = by_group(changes[changes["layer"] == layer], measure, colours)
+        for place, (name, values) in enumerate(groups.items()):
+            x = layer + (place - (len(colours) - 1) / 2) * width
+            plots.bar(ax, x, values, index=colours[name], width=width, label=name)
     ax.axhline(0, color="black", lw=0.6)
 
 
 def _effect_sizes(ax: Axes, effects: list[dict[str, Any]], colours: Colours) -> None:
     defined = pd.DataFrame([row for row in effects if np.isfinite(row.get("hedges_g", np.nan))])
-    for place, (varied, rows) in enumerate(defined.groupby("varied", sort=False) if len(defined) else ()):
-        errors = np.abs([rows["hedges_g"] - rows["g_low"], rows["g_high"] - rows["hedges_g"]])
-        ax.errorbar(rows["layer"] + 0.12 * place, rows["hedges_g"], errors, ls="", ms=4, **plots.look(colours[varied]))
     if defined.empty:
         ax.text(0.5, 0.7, "undefined", ha="center", transform=ax.transAxes)
+    else:
+        for place, (varied, rows) in enumerate(split(defined, "varied", sort=False)):
+            size = rows["hedges_g"]
+            errors = np.abs([size - rows["g_low"], rows["g_high"] - size])
+            ax.errorbar(rows["layer"] + 0.12 * place, size, errors, ls="", ms=4, **plots.look(colours[varied]))
     ax.axhline(0, color="black", lw=0.6)
     ax.set(title="Fixed minus varied training", xlabel="Layer", ylabel="Hedges’ g, 95% interval")
 
 
-def _scatter(ax: Axes, rows: pd.DataFrame, measure: str, si: str, grouping: Grouping) -> None:
+def _scatter(ax: Axes, rows: pd.DataFrame, *, measure: str, si: str, grouping: Grouping) -> None:
     for name, index in grouping.colours.items():
         own = rows[rows["group"] == name]
         ax.plot(own[measure], own[si], ls="", ms=3, mew=0, **plots.look(index))
@@ -57,20 +62,22 @@ def layers_figure(
     grouping: Grouping,
 ) -> Figure:
     """Draw a measure's change, the `effects` of variability on it, and its relation to the SI of a `test`."""
-    si, layers = f"si_{test}" if test else None, sorted(set(changes["layer"]))
-    figure = Figure(figsize=(plots.WIDTH_IN, 5.4 if si else 3.4), layout="constrained")
-    grid = figure.add_gridspec(1 + bool(si), 1, height_ratios=[3, 2][: 1 + bool(si)])
+    layers = sorted(set(changes["layer"]))
+    heights = [3, 2] if test else [3]
+    figure = Figure(figsize=(plots.WIDTH_IN, 5.4 if test else 3.4), layout="constrained")
+    grid = figure.add_gridspec(len(heights), 1, height_ratios=heights)
     above = grid[0].subgridspec(1, 2, width_ratios=[3, 2])
     bars, sizes = figure.add_subplot(above[0]), figure.add_subplot(above[1])
     _change_bars(bars, changes, measure, grouping.colours)
     bars.set(title=f"Change in {noun}", xlabel="Layer", xticks=layers)
     _effect_sizes(sizes, effects, grouping.colours)
     sizes.set(xticks=layers)
-    below = grid[-1].subgridspec(1, len(layers))
-    for index, (layer, rows) in enumerate(changes.groupby("layer") if si else ()):
-        ax = figure.add_subplot(below[index])
-        _scatter(ax, rows, measure, str(si), grouping)
-        ax.set(title=f"Layer {layer}", xlabel="Change", ylabel=f"SI ({test})" if index == 0 else "")
+    if test:
+        below = grid[1].subgridspec(1, len(layers))
+        for place, layer in enumerate(layers):
+            ax = figure.add_subplot(below[place])
+            _scatter(ax, changes[changes["layer"] == layer], measure=measure, si=f"si_{test}", grouping=grouping)
+            ax.set(title=f"Layer {layer}", xlabel="Change", ylabel=f"SI ({test})" if place == 0 else "")
     plots.legend(figure)
     return figure
 

@@ -10,9 +10,11 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from vplab_core.arrays import Array
 
-from vplab_analysis.findings import CurveFinding, Finding, Quantity, improvement_of
+from vplab_analysis.findings import CurveFinding, Finding, Quantity, Summary, improvement_of
 from vplab_analysis.report.figures import plots
 from vplab_analysis.report.figures.plots import Colours
+from vplab_analysis.report.frames import records, split, split_by
+from vplab_analysis.report.words.phrases import joined
 from vplab_analysis.statistics.curves import threshold_at
 
 
@@ -42,86 +44,6 @@ class Panel(NamedTuple):
         return any(len(set(count[count > 0])) > 1 for count in self.counts.values())
 
 
-def session_panel(rows: pd.DataFrame, column: str, stages: Mapping[str, bool], title: str, axis: str) -> Panel:
-    """Arrange one task's measures by the sessions of the stages that have it."""
-    days = rows.groupby("stage")["day"].max()
-    moments = [(stage, day) for stage in stages if stage in days for day in range(days[stage] + 1)]
-    labels, trained = [], 0
-    for stage, day in moments:
-        trained += stages[stage]
-        labels.append(str(trained) if stages[stage] else f"{stage} {day + 1}" if days[stage] else stage)
-    rows = rows.assign(moment=[moments.index(moment) for moment in zip(rows["stage"], rows["day"], strict=True)])
-    scores = {}
-    for group, own in rows.groupby("group"):
-        person = pd.factorize(own["participant"])[0]
-        scores[group] = np.full((person.max() + 1, len(moments)), np.nan)
-        scores[group][person, own["moment"]] = own[column]
-    scale = f"{rows['task'].iloc[0]} {column}" if "task" in rows else ""
-    return Panel(title, axis, column != "accuracy", labels, scores, "Training session" if trained else "", scale)
-
-
-def change_panel(finding: Finding, title: str, axis: str) -> Panel:
-    """Arrange a task's scores before and after, or without a pre-test, set it beside the trained task."""
-    columns = {"before": "before", "after": finding.stage}
-    if not finding.everyone.improvement.n:
-        columns = {"trained_before": "trained, first", "trained_after": "trained, last", "after": "this task"}
-    logarithmic, scores = finding.measure == "threshold", {}
-    for group, rows in finding.rows.groupby("group"):
-        values = rows[list(columns)].astype(float)
-        means = (np.log(values) if logarithmic else values).groupby(rows["participant"]).mean().to_numpy()
-        scores[group] = np.exp(means) if logarithmic else means
-    return Panel(title, axis, logarithmic, list(columns.values()), scores)
-
-
-def _draw_panel(ax: Axes, panel: Panel, colours: Colours) -> None:
-    """Draw each person faintly and each group's mean boldly. Where the sample shrinks, each moment has its n."""
-    x, groups = np.arange(len(panel.moments)), [name for name in colours if name in panel.scores]
-    counts = {name: panel.counts[name] for name in groups}
-    for name in groups:
-        scores, look, count = panel.scores[name], plots.look(colours[name]), counts[name]
-        sums = np.nansum(np.log(scores) if panel.logarithmic else scores, axis=0)
-        means = np.divide(sums, count, out=np.full(len(x), np.nan), where=count > 0)
-        means, whole = np.exp(means) if panel.logarithmic else means, count == count.max()
-        plots.faint_lines(ax, [np.column_stack([x, row])[np.isfinite(row)] for row in scores], look["color"])
-        if not whole[count > 0].all():
-            ax.plot(x[count > 0], means[count > 0], ls=":", lw=1.3, ms=4.5, mfc="white", zorder=3, **look)
-        ax.plot(x[whole], means[whole], lw=1.8, ms=4.5, label=name, zorder=4, **look)
-    labels = panel.moments
-    if panel.shrinks:
-        sizes = list(counts.values()) if len(groups) <= 4 and len(x) <= 6 else [np.sum(list(counts.values()), axis=0)]
-        labels = [f"{label}\n{'/'.join(str(count[i]) for count in sizes)}" for i, label in enumerate(labels)]
-        panel = panel._replace(along=f"{panel.along}, and n" if panel.along else "n")
-    plots.label_ticks(ax, labels)
-    ax.set(title=plots.wrap(panel.title, 36), ylabel=panel.axis, xlabel=panel.along, xlim=(-0.4, len(x) - 0.6))
-
-
-def _draw_estimates(ax: Axes, finding: Finding, quantity: Quantity, title: str, colours: Colours) -> None:
-    """Draw each group's estimate with its interval, beside each person's own value."""
-    summaries = [each for each in finding.groups if each.estimate(quantity).n]
-    limits, points = [0.0], []
-    for x, each in enumerate(summaries):
-        estimate, look = each.estimate(quantity), plots.look(colours[each.group])
-        rows = finding.rows[finding.rows["group"] == each.group]
-        own = rows.groupby("participant")[quantity.value].mean().dropna().to_numpy(float)
-        if quantity is Quantity.IMPROVEMENT:  # over the conditions, as the group's estimate has it
-            own = np.array([improvement_of(change, finding.measure) for change in estimate.values])
-        ax.plot(x - 0.15 + 0.2 * plots.spread(len(own)), own, ls="", ms=3, mew=0, alpha=0.5, **look)
-        ax.plot([x + 0.15] * 2, [estimate.low, estimate.high], color=look["color"], lw=1.6)
-        ax.plot(x + 0.15, estimate.value, ms=6, **look)
-        limits += [estimate.value, estimate.low, estimate.high]
-        points += list(own)
-    is_index = quantity is not Quantity.IMPROVEMENT
-    for y in (0, 1) if is_index else (0,):
-        ax.axhline(y, color="grey", lw=0.6, ls=":" if y else "-")
-    low, high = np.nanmin([*limits, -1]) - 0.5, np.nanmax([*limits, 2]) + 0.5
-    if beyond := sum(not low < point < high for point in points):  # a person's index can be anything
-        ax.set(ylim=(max(low, min(points) - 0.1), min(high, max(*points, 1) + 0.1)), xlabel=f"{beyond} off the scale")
-    plots.group_ticks(ax, {each.group if len(colours) > 1 else "": each.estimate(quantity).n for each in summaries})
-    ax.set_title(plots.wrap(title, 36))
-    if not is_index:
-        plots.percent_axis(ax)
-
-
 class Estimates(NamedTuple):
     """A panel of one quantity of a finding."""
 
@@ -130,75 +52,237 @@ class Estimates(NamedTuple):
     quantity: Quantity
 
 
-def panels_figure(panels: Sequence[Panel | Estimates], colours: Colours, columns: int = 3) -> Figure:
+class NoisePanel(NamedTuple):
+    """One task's thresholds against the external noise."""
+
+    title: str
+    axis: str
+    changes: pd.DataFrame
+    """Rows of the table of changes, with `noise_sd` and `criterion`."""
+
+
+class CurvesPanel(NamedTuple):
+    """One task's trial-by-trial curves."""
+
+    title: str
+    axis: str
+    finding: CurveFinding
+
+
+def session_panel(rows: pd.DataFrame, column: str, stages: Mapping[str, bool], *, title: str, axis: str) -> Panel:
+    """Arrange one task's measures by the sessions of the stages that have it. `stages` says which of them train."""
+    last_days = rows.groupby("stage")["day"].max()
+    moments = [(stage, day) for stage in stages if stage in last_days for day in range(last_days[stage] + 1)]
+    labels = []
+    training_sessions = 0
+    for stage, day in moments:
+        if stages[stage]:
+            training_sessions += 1
+            labels.append(str(training_sessions))
+        else:
+            labels.append(f"{stage} {day + 1}" if last_days[stage] else stage)
+    rows = rows.assign(moment=[moments.index(moment) for moment in zip(rows["stage"], rows["day"], strict=True)])
+    scores = {}
+    for group, own in split(rows, "group"):
+        person, people = pd.factorize(own["participant"])
+        scores[group] = np.full((len(people), len(moments)), np.nan)
+        scores[group][person, own["moment"]] = own[column]
+    return Panel(
+        title=title,
+        axis=axis,
+        logarithmic=column != "accuracy",
+        moments=labels,
+        scores=scores,
+        along="Training session" if training_sessions else "",
+        scale=f"{rows['task'].iloc[0]} {column}" if "task" in rows else "",
+    )
+
+
+def _means(table: pd.DataFrame, by: pd.Series, *, geometric: bool) -> pd.DataFrame:
+    values = table.astype(float)
+    if geometric:
+        logarithms = pd.DataFrame(np.log(values))
+        return pd.DataFrame(np.exp(logarithms.groupby(by).mean()))
+    return values.groupby(by).mean()
+
+
+def change_panel(finding: Finding, *, title: str, axis: str) -> Panel:
+    """Arrange a task's scores before and after, or without a pre-test, set it beside the trained task."""
+    columns = {"before": "before", "after": finding.stage}
+    if not finding.everyone.improvement.n:
+        columns = {"trained_before": "trained, first", "trained_after": "trained, last", "after": "this task"}
+    logarithmic = finding.measure == "threshold"
+    scores = {
+        group: _means(rows[list(columns)], by=rows["participant"], geometric=logarithmic).to_numpy()
+        for group, rows in split(finding.rows, "group")
+    }
+    return Panel(title=title, axis=axis, logarithmic=logarithmic, moments=list(columns.values()), scores=scores)
+
+
+def _draw_group(ax: Axes, panel: Panel, name: str, index: int) -> None:
+    """Draw each person faintly and the mean boldly. A mean over fewer of them has an open mark."""
+    x = np.arange(len(panel.moments))
+    scores = panel.scores[name]
+    count = panel.counts[name]
+    look = plots.look(index)
+    measured = count > 0
+    complete = count == count.max()
+    sums = np.nansum(np.log(scores) if panel.logarithmic else scores, axis=0)
+    means = np.divide(sums, count, out=np.full(len(x), np.nan), where=measured)
+    if panel.logarithmic:
+        means = np.exp(means)
+    plots.faint_lines(ax, [np.column_stack([x, row])[np.isfinite(row)] for row in scores], look["color"])
+    if not complete[measured].all():
+        ax.plot(x[measured], means[measured], ls=":", lw=1.3, ms=4.5, mfc="white", zorder=3, **look)
+    ax.plot(x[complete], means[complete], lw=1.8, ms=4.5, label=name, zorder=4, **look)
+
+
+def _draw_panel(ax: Axes, panel: Panel, colours: Colours) -> None:
+    """Draw each group. Where the sample shrinks, each moment has its n."""
+    groups = [name for name in colours if name in panel.scores]
+    for name in groups:
+        _draw_group(ax, panel, name, colours[name])
+    labels = panel.moments
+    along = panel.along
+    if panel.shrinks:
+        counts = np.array([panel.counts[name] for name in groups])
+        if len(groups) > 4 or len(labels) > 6:  # no room for each group's
+            counts = counts.sum(axis=0, keepdims=True)
+        labels = [f"{label}\n{'/'.join(map(str, sizes))}" for label, sizes in zip(labels, counts.T, strict=True)]
+        along = f"{along}, and n" if along else "n"
+    plots.label_ticks(ax, labels)
+    ax.set(title=plots.wrap(panel.title, 36), ylabel=panel.axis, xlabel=along, xlim=(-0.4, len(labels) - 0.6))
+
+
+def _scale_panel(ax: Axes, panel: Panel, among: Sequence[Panel]) -> None:
+    """Make the vertical axis hold the scores of all panels with this one's scale."""
+    alike = [other for other in among if other.scale == panel.scale] if panel.scale else [panel]
+    values = np.concatenate([scores[np.isfinite(scores)] for other in alike for scores in other.scores.values()])
+    if len(values):
+        ax.update_datalim([(0, values.min()), (0, values.max())])
+    if not panel.logarithmic:
+        plots.percent_axis(ax)
+    elif len(values):
+        plots.log_axis(ax, "y")
+
+
+def _own_values(finding: Finding, summary: Summary, quantity: Quantity) -> Array:
+    """Return each person's value, over the conditions as the group's estimate has it."""
+    if quantity is Quantity.IMPROVEMENT:
+        return np.array([improvement_of(change, finding.measure) for change in summary.improvement.values])
+    rows = finding.rows[finding.rows["group"] == summary.group]
+    return rows.groupby("participant")[quantity.value].mean().dropna().to_numpy(float)
+
+
+def _crop(ax: Axes, points: list[float], keep: list[float]) -> None:
+    """Leave out and count the points that lie far from −1 to 2 and from `keep`. A person's index can be anything."""
+    low = np.nanmin([*keep, -1]) - 0.5
+    high = np.nanmax([*keep, 2]) + 0.5
+    if beyond := [point for point in points if not low < point < high]:
+        ax.set_ylim(max(low, min(points) - 0.1), min(high, max(*points, 1) + 0.1))
+        ax.set_xlabel(f"{len(beyond)} off the scale")
+
+
+def _draw_estimates(ax: Axes, panel: Estimates, colours: Colours) -> None:
+    """Draw each group's estimate with its interval, beside each person's own value."""
+    title, finding, quantity = panel
+    summaries = [summary for summary in finding.groups if summary.estimate(quantity).n]
+    bounds: list[float] = []
+    points: list[float] = []
+    sizes = {}
+    for x, summary in enumerate(summaries):
+        estimate = summary.estimate(quantity)
+        look = plots.look(colours[summary.group])
+        own = _own_values(finding, summary, quantity)
+        ax.plot(x - 0.15 + 0.2 * plots.spread(len(own)), own, ls="", ms=3, mew=0, alpha=0.5, **look)
+        ax.plot([x + 0.15] * 2, [estimate.low, estimate.high], color=look["color"], lw=1.6)
+        ax.plot(x + 0.15, estimate.value, ms=6, **look)
+        bounds += [estimate.value, estimate.low, estimate.high]
+        points += list(own)
+        sizes[summary.group if len(colours) > 1 else ""] = estimate.n
+    plots.transfer_lines(ax, is_index=quantity is not Quantity.IMPROVEMENT)
+    _crop(ax, points, keep=bounds)
+    plots.group_ticks(ax, sizes)
+    ax.set_title(plots.wrap(title, 36))
+    if quantity is Quantity.IMPROVEMENT:
+        plots.percent_axis(ax)
+
+
+def panels_figure(panels: Sequence[Panel | Estimates], colours: Colours, *, columns: int = 3) -> Figure:
     """Draw scores and estimates, in their order."""
-    columns = 2 if len(panels) == 4 else 4 if len(panels) > 6 and columns > 2 else columns
-    figure, axes = plots.panels(len(panels), columns, 3.1 if len(panels) <= 4 else 2.5)
-    scored = [(ax, panel) for ax, panel in zip(axes, panels, strict=True) if isinstance(panel, Panel)]
-    for ax, panel in scored:
-        _draw_panel(ax, panel, colours)
-        alike = [other for _, other in scored if other is panel or (panel.scale and other.scale == panel.scale)]
-        values = np.concatenate([scores[np.isfinite(scores)] for other in alike for scores in other.scores.values()])
-        ax.update_datalim([(0, value) for value in (values.min(), values.max())] if len(values) else [])
-        if not panel.logarithmic:
-            plots.percent_axis(ax)
-        elif len(values):
-            plots.log_axis(ax, "y")
-    for ax, each in zip(axes, panels, strict=True):
-        if isinstance(each, Estimates):
-            _draw_estimates(ax, each.finding, each.quantity, each.title, colours)
+    if len(panels) == 4:
+        columns = 2
+    elif len(panels) > 6 and columns > 2:
+        columns = 4
+    figure, axes = plots.panels(len(panels), columns=columns, height_in=3.1 if len(panels) <= 4 else 2.5)
+    of_scores = [panel for panel in panels if isinstance(panel, Panel)]
+    for ax, panel in zip(axes, panels, strict=True):
+        if isinstance(panel, Panel):
+            _draw_panel(ax, panel, colours)
+            _scale_panel(ax, panel, among=of_scores)
+        else:
+            _draw_estimates(ax, panel, colours)
     if len(colours) > 1:
         plots.legend(figure)
     return figure
 
 
-def noise_figure(findings: Sequence[tuple[str, str, pd.DataFrame]], colours: Colours) -> Figure:
-    """Draw each (title, axis, changes with `noise_sd` and `criterion`) as thresholds against the noise."""
-    figure, axes = plots.panels(len(findings), 3)
-    for ax, (title, axis, rows) in zip(axes, findings, strict=True):
-        noises = sorted(set(rows["noise_sd"]))
-        criteria = sorted(set(rows["criterion"]))
-        for (name, criterion), own in rows.groupby(["group", "criterion"], sort=False):
-            means = np.exp(np.log(own[["before", "after"]].astype(float)).groupby(own["noise_sd"]).mean())
-            look = plots.look(colours[name]) | {"marker": plots.look(criteria.index(criterion))["marker"]}
-            for when, line, fill in (("before", "--", "white"), ("after", "-", look["color"])):
-                label = ", ".join(filter(None, [name if len(colours) > 1 else "", criterion, when]))
-                if means[when].notna().any():
-                    ax.plot(means.index, means[when], ms=5, label=label, ls=line, mfc=fill, **look)
-        ax.set_xscale("symlog", linthresh=min(filter(None, noises)), linscale=0.4)
-        ax.set_xticks(noises, [f"{noise:g}" for noise in noises])
-        ax.set_xticks([], minor=True)
-        ax.set(title=title, xlabel="External noise (SD)", ylabel=axis)
-        plots.log_axis(ax, "y")
-    plots.legend(figure, 2)
+def _draw_noise(ax: Axes, panel: NoisePanel, colours: Colours) -> None:
+    noises = sorted(set(panel.changes["noise_sd"]))
+    criteria = sorted(set(panel.changes["criterion"]))
+    for (group, criterion), rows in split_by(panel.changes, ["group", "criterion"], sort=False):
+        means = _means(rows[["before", "after"]], by=rows["noise_sd"], geometric=True)
+        colour = plots.look(colours[group])["color"]
+        marker = plots.look(criteria.index(criterion))["marker"]
+        for when, line, fill in (("before", "--", "white"), ("after", "-", colour)):
+            label = joined(group if len(colours) > 1 else "", criterion, when, by=", ")
+            if means[when].notna().any():
+                ax.plot(means.index, means[when], ms=5, label=label, ls=line, mfc=fill, color=colour, marker=marker)
+    ax.set_xscale("symlog", linthresh=min(noise for noise in noises if noise), linscale=0.4)
+    ax.set_xticks(noises, [f"{noise:g}" for noise in noises])
+    ax.set_xticks([], minor=True)
+    ax.set(title=panel.title, xlabel="External noise (SD)", ylabel=panel.axis)
+    plots.log_axis(ax, "y")
+
+
+def noise_figure(panels: Sequence[NoisePanel], colours: Colours) -> Figure:
+    """Draw thresholds against the noise, before and after training."""
+    figure, axes = plots.panels(len(panels), columns=3)
+    for ax, panel in zip(axes, panels, strict=True):
+        _draw_noise(ax, panel, colours)
+    plots.legend(figure, columns=2)
     return figure
 
 
-def curves_figure(findings: Sequence[tuple[str, str, CurveFinding]], colours: Colours) -> Figure:
-    """Draw each (title, axis, finding) as each person's fitted threshold against the trial."""
-    figure, axes = plots.panels(len(findings), 3)
-    for ax, (title, axis, finding) in zip(axes, findings, strict=True):
-        few = len(finding.rows) <= 6 and len(colours) == 1
-        for place, (name, rows) in enumerate(
-            finding.rows.groupby(["participant", "condition"] if few else "group", sort=False)
-        ):
-            lines = []
-            for row in rows.itertuples():
-                trials = 1 + (row.n_trials - 1) * np.linspace(0, 1, 40) ** 2
-                lines += [
-                    *zip(trials, threshold_at(trials, row.start, row.asymptote, row.half_time_trials), strict=True),
-                    (np.nan,) * 2,
-                ]
-            label = ", ".join(filter(None, name)) if few else name
-            colour = plots.look(place if few else colours[name])["color"]
-            ax.plot(
-                *np.array(lines).T,
-                color=colour,
-                lw=1.4 if few else 0.8,
-                label=label if few or len(colours) > 1 else None,
-            )
-        ax.set(title=title, xlabel="Trial", ylabel=axis)
-        (low, high), settled = ax.yaxis.get_data_interval(), finding.rows[["early", "late"]].to_numpy(float)
-        plots.log_axis(ax, "y", (max(low, settled.min() / 2), min(high, settled.max() * 3)))  # a start can be anywhere
-    plots.legend(figure, 4 if len(findings) > 1 else 2)
+def _fitted_lines(curves: pd.DataFrame) -> Array:
+    """Return rows of the table of learning curves as one broken line, as (2, points): trials and thresholds."""
+    points: list[tuple[float, float]] = []
+    for curve in records(curves):
+        trials = 1 + (curve["n_trials"] - 1) * np.linspace(0, 1, 40) ** 2  # closer where the curve is steep
+        thresholds = threshold_at(trials, curve["start"], curve["asymptote"], curve["half_time_trials"])
+        points += [*zip(trials, thresholds, strict=True), plots.GAP]
+    return np.array(points).T
+
+
+def _draw_curves(ax: Axes, panel: CurvesPanel, colours: Colours) -> None:
+    curves = panel.finding.rows
+    if len(curves) <= 6 and len(colours) == 1:  # few enough for each to have its own colour
+        for place, (names, rows) in enumerate(split_by(curves, ["participant", "condition"], sort=False)):
+            ax.plot(*_fitted_lines(rows), color=plots.look(place)["color"], lw=1.4, label=joined(*names, by=", "))
+    else:
+        for group, rows in split(curves, "group", sort=False):
+            label = group if len(colours) > 1 else None
+            ax.plot(*_fitted_lines(rows), color=plots.look(colours[group])["color"], lw=0.8, label=label)
+    ax.set(title=panel.title, xlabel="Trial", ylabel=panel.axis)
+    low, high = ax.yaxis.get_data_interval()
+    settled = curves[["early", "late"]].to_numpy(float)  # these bound the axis, for a start can be anywhere
+    plots.log_axis(ax, "y", limits=(max(low, settled.min() / 2), min(high, settled.max() * 3)))
+
+
+def curves_figure(panels: Sequence[CurvesPanel], colours: Colours) -> Figure:
+    """Draw each person's fitted threshold against the trial."""
+    figure, axes = plots.panels(len(panels), columns=3)
+    for ax, panel in zip(axes, panels, strict=True):
+        _draw_curves(ax, panel, colours)
+    plots.legend(figure, columns=4 if len(panels) > 1 else 2)
     return figure

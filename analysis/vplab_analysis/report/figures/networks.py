@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from vplab_core.arrays import Array
 
@@ -11,24 +12,31 @@ from vplab_analysis.report.figures.plots import Colours
 from vplab_analysis.statistics.rsa import distances_between
 
 
+def _draw_distances(ax: Axes, distances: pd.DataFrame, colours: Colours) -> None:
+    plots.mean_lines(ax, distances, x="distance_deg", y="si", colours=colours)
+    ax.set(title="The trained stimuli, moved", xlabel="Distance (°)", ylabel="Specificity Index", xscale="log")
+    steps = sorted(set(distances["distance_deg"]))
+    ax.set_xticks(steps, [f"{step:g}" for step in steps])
+    ax.set_xticks([], minor=True)
+
+
 def courses_figure(
-    batches: pd.DataFrame, checkpoints: pd.DataFrame, distances: pd.DataFrame, tests: Sequence[str], colours: Colours
+    *, batches: pd.DataFrame, checkpoints: pd.DataFrame, distances: pd.DataFrame, tests: Sequence[str], colours: Colours
 ) -> Figure:
     """Draw training, the first transfer test and the moved stimuli."""
-    figure, axes = plots.panels(1 + bool(tests) + bool(len(distances)), 3)
-    plots.mean_lines(axes[0], batches, "step", "accuracy", colours, points=False)
+    count = 1
+    if tests:
+        count += 1
+    if len(distances):
+        count += 1
+    figure, axes = plots.panels(count, columns=3)
+    plots.mean_lines(axes[0], batches, x="step", y="accuracy", colours=colours, points=False)
     axes[0].set(title="Training", xlabel="Step", ylabel="Accuracy")
     if tests:
-        plots.mean_lines(axes[1], checkpoints, "step", f"accuracy_{tests[0]}", colours)
+        plots.mean_lines(axes[1], checkpoints, x="step", y=f"accuracy_{tests[0]}", colours=colours)
         axes[1].set(title=f"Transfer: {tests[0]}", xlabel="Step", ylabel="Accuracy")
     if len(distances):
-        plots.mean_lines(axes[-1], distances, "distance_deg", "si", colours)
-        axes[-1].set(
-            title="The trained stimuli, moved", xlabel="Distance (°)", ylabel="Specificity Index", xscale="log"
-        )
-        steps = sorted(set(distances["distance_deg"]))
-        axes[-1].set_xticks(steps, [f"{step:g}" for step in steps])
-        axes[-1].set_xticks([], minor=True)
+        _draw_distances(axes[-1], distances, colours)
     plots.legend(figure)
     return figure
 
@@ -36,7 +44,7 @@ def courses_figure(
 def robustness_figure(table: pd.DataFrame, variants: Sequence[str]) -> Figure:
     """Draw the effect of variability in each variant."""
     place = {name: row for row, name in enumerate(variants)}
-    figure, axes = plots.panels(table["test"].nunique(), 3, 0.9 + 0.33 * len(variants), sharey=True)
+    figure, axes = plots.panels(table["test"].nunique(), columns=3, height_in=0.9 + 0.33 * len(variants), sharey=True)
     figure.set_figwidth(plots.WIDTH_IN)
     for ax, (test, own) in zip(axes, table.groupby("test", sort=False), strict=True):
         for index, (name, pair) in enumerate(own.groupby("groups", sort=False)):
@@ -51,7 +59,7 @@ def robustness_figure(table: pd.DataFrame, variants: Sequence[str]) -> Figure:
             ylim=(len(place) - 0.5, -0.5),
         )
         ax.set_yticks(range(len(place)), list(place), fontsize=8)
-    plots.legend(figure, 1)
+    plots.legend(figure, columns=1)
     return figure
 
 

@@ -15,6 +15,7 @@ import matplotlib.style
 import numpy as np
 import pandas as pd
 from matplotlib import font_manager, ticker
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -22,9 +23,13 @@ from matplotlib.textpath import text_to_path
 from vplab_core.arrays import Array
 from vplab_core.storage.files import replacing
 
+from vplab_analysis.report.frames import split
+
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999933", "#555555")
 _MARKERS = "os^vDPX"
 WIDTH_IN = 10
+GAP = (math.nan, math.nan)
+"""A point that breaks a line, so that many can be drawn as one."""
 Colours = Mapping[str, int]
 """Each group's index for `look`, in the order of the legend."""
 _SMALL_FONT = "VplabSans"
@@ -59,8 +64,9 @@ def _small_font() -> list[str]:
         )
         subsetter.populate(text=bytes(range(32, 256)).decode("cp1252", "ignore") + "−")
         subsetter.subset(font)
-        for name in font["name"].names:  # the family, its style, and two full names
-            name.string = {1: _SMALL_FONT, 2: "Regular", 4: _SMALL_FONT, 6: _SMALL_FONT}.get(name.nameID, name.string)
+        renamed = {1: _SMALL_FONT, 2: "Regular", 4: _SMALL_FONT, 6: _SMALL_FONT}  # family, style and two full names
+        for name in font["name"].names:
+            name.string = renamed.get(name.nameID, name.string)
         with replacing(path) as scratch:
             font.save(scratch)
     font_manager.fontManager.addfont(path)
@@ -85,7 +91,7 @@ def wrap(name: str, width: int = 11) -> str:
     return textwrap.fill(re.sub(r"[_-]+(?=[A-Za-z])", " ", name)[:80], width, break_long_words=width > 10)
 
 
-def panels(count: int, columns: int, height_in: float = 2.9, **options: Any) -> tuple[Figure, list[Axes]]:
+def panels(count: int, *, columns: int, height_in: float = 2.9, **options: Any) -> tuple[Figure, list[Axes]]:
     """Return a figure with `count` axes, at most `columns` in a row."""
     columns = max(min(count, columns), 1)
     rows = math.ceil(count / columns)
@@ -98,16 +104,18 @@ def panels(count: int, columns: int, height_in: float = 2.9, **options: Any) -> 
 
 def legend(figure: Figure, columns: int = 4) -> None:
     """Put each distinct label once below the figure."""
-    entries = {
-        label: handle for ax in figure.axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
+    entries: dict[str, Artist] = {}
+    for ax in figure.axes:
+        handles, labels = ax.get_legend_handles_labels()
+        entries.update(zip(labels, handles, strict=True))
     if entries:
-        columns = min(columns, int(figure.get_figwidth() / (max(map(_width_in, entries)) + 0.5)) or 1)
+        entry_in = max(map(_width_in, entries)) + 0.5
+        columns = min(columns, max(int(figure.get_figwidth() / entry_in), 1))
         figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
 
 
 def spread(count: int) -> Array:
-    """Return offsets from −0.5 to 0.5 that keep points apart."""
+    """Return offsets from −0.5 to 0.5 that keep points apart, by steps of the golden ratio."""
     return np.asarray((np.arange(count) * 0.618 + 0.5) % 1 - 0.5)
 
 
@@ -128,7 +136,8 @@ def _width_in(text: str) -> float:
 
 def _slot_in(ax: Axes, count: int) -> float:
     """Estimate the width that each of so many labels has."""
-    figure, spec = ax.figure, ax.get_subplotspec()
+    figure = ax.figure
+    spec = ax.get_subplotspec()
     assert isinstance(figure, Figure)
     assert spec is not None
     return float(figure.get_figwidth() / spec.get_gridspec().ncols - 0.8) / max(count, 1)
@@ -170,6 +179,7 @@ def log_axis(ax: Axes, which: Literal["x", "y"], limits: tuple[float, float] | N
     low, high = (limits or axis.get_data_interval()) * np.array([1 / 1.08, 1.08])
     widening = math.sqrt(max(_LEAST_RANGE * low / high, 1))
     ax.set(**{f"{which}lim": (low / widening, high * widening)})
+    # Take the finest ticks within a decade of which not too many fall on the axis.
     most = 7 if which == "y" else int(_slot_in(ax, 1) / 0.45)
     for subs in ((1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
         if len(subs) * math.log10(high / low * widening**2) <= most:
@@ -189,13 +199,20 @@ def _percent(share: float, position: int) -> str:
     return f"{100 * share:g}%".replace("-", "−")
 
 
-def bar(ax: Axes, x: float, values: Array, index: int, width: float = 0.7, label: str | None = None) -> None:
+def bar(ax: Axes, x: float, values: Array, *, index: int, width: float = 0.7, label: str | None = None) -> None:
     """Draw a mean with its standard error, and each value as a point."""
     if not len(values):
         return
     error = values.std(ddof=1) / math.sqrt(len(values)) if len(values) > 1 else None
     ax.bar(x, values.mean(), width, yerr=error, color=(look(index)["color"], 0.35), error_kw={"lw": 1.2, "zorder": 4})
     ax.plot(x + 0.7 * width * spread(len(values)), values, ls="", ms=3.5, mew=0, label=label, **look(index))
+
+
+def transfer_lines(ax: Axes, *, is_index: bool) -> None:
+    """Mark 0, and on an index's axis also 1."""
+    ax.axhline(0, color="grey", lw=0.6)
+    if is_index:
+        ax.axhline(1, color="grey", lw=0.6, ls=":")
 
 
 def numbered_cells(ax: Axes, matrix: Array, *, low: float, high: float, digits: int) -> None:
@@ -206,10 +223,10 @@ def numbered_cells(ax: Axes, matrix: Array, *, low: float, high: float, digits: 
         ax.text(column, row, f"{value:.{digits}f}", ha="center", va="center", fontsize=_SMALL_PT, color=colour)
 
 
-def group_bars(ax: Axes, samples: Mapping[str, Array], colours: Colours, published: Mapping[str, float]) -> None:
+def _group_bars(ax: Axes, samples: Mapping[str, Array], colours: Colours, published: Mapping[str, float]) -> None:
     """Draw a bar for each group, with its n, and the published mean where there is one."""
     for x, (name, values) in enumerate(samples.items()):
-        bar(ax, x, values, colours[name])
+        bar(ax, x, values, index=colours[name])
         if name in published:
             ax.plot(x + 0.42, published[name], "<", color="black", ms=6, label="the published mean")
     group_ticks(ax, {name: len(values) for name, values in samples.items()})
@@ -222,29 +239,31 @@ def index_figure(
     published: Mapping[str, Mapping[str, float]] | None = None,
 ) -> Figure:
     """Return a panel of group bars for each measure."""
-    figure, axes = panels(len(samples), 2 if len(colours) > 4 else 3, 3.2)
+    figure, axes = panels(len(samples), columns=2 if len(colours) > 4 else 3, height_in=3.2)
     for ax, (title, groups) in zip(axes, samples.items(), strict=True):
-        group_bars(ax, groups, colours, (published or {}).get(title, {}))
+        _group_bars(ax, groups, colours, (published or {}).get(title, {}))
         ax.set_title(title)
     legend(figure)
     return figure
 
 
-def mean_lines(ax: Axes, table: pd.DataFrame, x: str, y: str, colours: Colours, *, points: bool = True) -> None:
+def mean_lines(ax: Axes, table: pd.DataFrame, *, x: str, y: str, colours: Colours, points: bool = True) -> None:
     """Draw the mean of `y` against `x` for each group, with a band of one standard error."""
     for name, index in colours.items():
         summary = table[table["group"] == name].groupby(x)[y].agg(["mean", "sem"]).astype(float).dropna(subset="mean")
-        mean, error, style = summary["mean"], summary["sem"].fillna(0), look(index)
-        ax.plot(mean.index, mean, ms=4 * points, lw=1.3, label=name, **style)
+        mean, error = summary["mean"], summary["sem"].fillna(0)
+        style = look(index)
+        ax.plot(mean.index, mean, ms=4 if points else 0, lw=1.3, label=name, **style)
         ax.fill_between(mean.index.astype(float), mean - error, mean + error, color=style["color"], alpha=0.2, lw=0)
 
 
 def power_figure(power: pd.DataFrame, alpha: float, origin: str) -> Figure:
     """Return a panel for each measure, with each test's power and its interval against the group size."""
-    measures = power["test"].str.partition(": ")
-    figure, axes = panels(measures[0].nunique(), 2, 4.2, sharey=True)
-    for ax, (measure, rows) in zip(axes, power.groupby(measures[0], sort=False), strict=True):
-        for index, (name, line) in enumerate(rows.groupby(measures[2], sort=False)):
+    parts = power["test"].str.partition(": ")
+    measures = split(power.assign(measure=parts[0], test=parts[2]), "measure", sort=False)
+    figure, axes = panels(len(measures), columns=2, height_in=4.2, sharey=True)
+    for ax, (measure, rows) in zip(axes, measures, strict=True):
+        for index, (name, line) in enumerate(split(rows, "test", sort=False)):
             errors = np.abs([line["power"] - line["low"], line["high"] - line["power"]])
             ax.errorbar(line["per_group"], line["power"], errors, ms=4, lw=1.2, label=name, **look(index))
         ax.axhline(alpha, color="grey", lw=0.6, ls=":")

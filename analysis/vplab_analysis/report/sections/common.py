@@ -16,16 +16,17 @@ MOST_PANELS = 12
 def sizes(sample: Sample, people: Collection[str] | None = None) -> str:
     """Say how many people a figure shows: those included, or some of them."""
     shown = sample.included if people is None else sample.included[sample.included["participant"].isin(people)]
-    counts, text = shown["group"].value_counts(), f"n = {len(shown)}"
+    counts = shown["group"].value_counts()
+    text = f"n = {len(shown)}"
     if len(counts) > 1:
         each = [str(counts[name]) for name in sample.grouping.names if name in counts]
         text += f" ({each[0]} in each group)" if len(set(each)) == 1 else f" ({', '.join(each)} by group)"
     return f"{text}, of a study that is unfinished." if sample.unfinished else f"{text}."
 
 
-def left_out(count: int, most: int = MOST_PANELS) -> str:
+def left_out(count: int) -> str:
     """Say so if there was no room for every panel."""
-    return f"The first {most} of {count} panels are shown. " if count > most else ""
+    return f"The first {MOST_PANELS} of {count} panels are shown." if count > MOST_PANELS else ""
 
 
 def score_axis(sample: Sample, task: str, measure: str) -> str:

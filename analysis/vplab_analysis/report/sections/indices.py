@@ -14,13 +14,15 @@ from vplab_analysis.report.words.references import Work
 from vplab_analysis.sample import Sample, by_group
 
 
-def _name_lacking(section: Section, sample: Sample, column: str, what: str, why: str) -> None:
+def _name_lacking(section: Section, sample: Sample, column: str, *, what: str, why: str) -> None:
     if lacking := sample.those(sample.included[column].isna()):
         section.add("missing", f"No {what} for {listed(lacking)}: {why}.")
 
 
-def _index_tests(section: Section, sample: Sample, column: str, what: str) -> None:
-    samples, grouping, found = sample.values(column), sample.grouping, []
+def _index_tests(section: Section, sample: Sample, column: str, *, what: str) -> None:
+    samples = sample.values(column)
+    grouping = sample.grouping
+    found = []
     if len(grouping.names) > 1:
         with section.attempt(f"ANOVA of {what}"):
             found += tests.anova_tests(what, samples, grouping, art=True)
@@ -31,9 +33,11 @@ def _index_tests(section: Section, sample: Sample, column: str, what: str) -> No
 
 
 def _learning(section: Section, sample: Sample) -> None:
-    _name_lacking(section, sample, "li", "LI", "it takes two finished sessions, and a right answer in the first")
-    _index_tests(section, sample, "li", "LI")
-    checks, unwithdrawn = [], sample.everyone[sample.everyone["status"] != "withdrawn"]
+    why = "it takes two finished sessions, and a right answer in the first"
+    _name_lacking(section, sample, "li", what="LI", why=why)
+    _index_tests(section, sample, "li", what="LI")
+    checks = []
+    unwithdrawn = sample.everyone[sample.everyone["status"] != "withdrawn"]
     against_zero = partial(tests.each_against_zero, parametric=False, greater=True)
     if len(sample.grouping.names) > 1:
         checks += against_zero("LI", {"all included": sample.included["li"].dropna().to_numpy(float)})
@@ -48,10 +52,10 @@ def _learning(section: Section, sample: Sample) -> None:
 
 def _transfer(section: Section, sample: Sample, test: str) -> None:
     column = f"si_{test}"
-    _name_lacking(section, sample, column, "SI", "no gain, or the sessions are not there yet")
+    _name_lacking(section, sample, column, what="SI", why="no gain, or the sessions are not there yet")
     if sample.has(column):
-        _index_tests(section, sample, column, f"SI ({test})")
-    _index_tests(section, sample, f"loss_{test}", f"Accuracy lost at transfer ({test})")
+        _index_tests(section, sample, column, what=f"SI ({test})")
+    _index_tests(section, sample, f"loss_{test}", what=f"Accuracy lost at transfer ({test})")
     parts = {
         "gain": "gain (denominator)",
         f"loss_{test}": "loss (numerator)",
@@ -69,13 +73,23 @@ def _from_thresholds(section: Section, sample: Sample, columns: list[str], *, dr
     if columns and drawn:
         samples = {index_title(column): sample.values(f"{column}_threshold") for column in columns}
         caption = f"The indices from thresholds: our reconstruction of Figure S1 of {Work.MANENTI}. "
-        section.figure(
-            "thresholds", partial(plots.index_figure, samples, sample.grouping.colours), caption + sizes(sample)
-        )
+        draw = partial(plots.index_figure, samples, sample.grouping.colours)
+        section.figure("thresholds", draw, caption + sizes(sample))
     for column in columns:
         what = f"{index_title(column)}, from thresholds"
-        _name_lacking(section, sample, f"{column}_threshold", what, "a threshold is missing, or there is no gain")
-        _index_tests(section, sample, f"{column}_threshold", what)
+        why = "a threshold is missing, or there is no gain"
+        _name_lacking(section, sample, f"{column}_threshold", what=what, why=why)
+        _index_tests(section, sample, f"{column}_threshold", what=what)
+
+
+def _beside_published(section: Section, sample: Sample, columns: list[str], published: Published) -> None:
+    section.works.add(Work.MANENTI)
+    samples = {column: sample.values(column) for column in columns}
+    titled = {index_title(column): values for column, values in samples.items()}
+    means = {index_title(column): means for column, means in published.items()}
+    caption = f"As in Figure 2 of {Work.MANENTI}: means, standard errors and each person. {sizes(sample)}"
+    section.figure("indices", partial(plots.index_figure, titled, sample.grouping.colours, means), caption)
+    section.table(means_table(samples, published), "The mean of each person’s index, with its 95% interval")
 
 
 def add_indices(section: Section, sample: Sample, published: Published) -> None:
@@ -85,17 +99,9 @@ def add_indices(section: Section, sample: Sample, published: Published) -> None:
     published = shared_with(published, sample.grouping)
     taken = [test for test in sample.people.tests if sample.has(f"loss_{test}")]
     columns = [column for column in ("li", *(f"si_{test}" for test in taken)) if sample.has(column)]
-    samples = {column: sample.values(column) for column in columns}
     section.add("heading", "Each person’s indices")
     if published:
-        section.works.add(Work.MANENTI)
-        titled = {index_title(column): values for column, values in samples.items()}
-        means = {index_title(column): means for column, means in published.items()}
-        caption = f"As in Figure 2 of {Work.MANENTI}: means, standard errors and each person. "
-        section.figure(
-            "indices", partial(plots.index_figure, titled, sample.grouping.colours, means), caption + sizes(sample)
-        )
-        section.table(means_table(samples, published), "The mean of each person’s index, with its 95% interval")
+        _beside_published(section, sample, columns, published)
     if (sample.measures["measure"] == "threshold").any():
         section.add("caution", "The levels change, as with a staircase, so the indices from accuracy say little.")
     if outside := [name for name in sample.grouping.names if name not in sample.grouping.levels]:

@@ -12,6 +12,8 @@ from vplab_analysis.report.figures import invariance as figures
 from vplab_analysis.report.figures.invariance import PIXELS, UNTRAINED, WITH, WITHOUT, networks_in, present
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.sections.common import note_adoption
+from vplab_analysis.report.words.phrases import joined
+from vplab_analysis.report.words.prose import prose
 from vplab_analysis.report.words.references import Work
 
 _PUBLISHED = "published"
@@ -98,12 +100,9 @@ def _add_curves(section: Section, curves: pd.DataFrame) -> None:
     measures = list(figures.CURVE_TITLES)
     rows = [("novel", measure) for measure in measures]
     rows += [(test_set, "cosine_adjusted") for test_set in present(curves, "test_set", ["trained", "photos"])]
-    caption = (
-        "From the base view to each value of a transformation, as in Figures 5, B.9, B.10 and C.13. "
-        "Bands are the SD over seeds. Published: high after training with it, and falling steeply without."
-    )
-    section.figure("curves", partial(figures.curves_figure, curves, rows), caption)
-    novel, networks = curves[curves["test_set"] == "novel"], networks_in(curves)
+    section.figure("curves", partial(figures.curves_figure, curves, rows), prose("captions.invariance_curves"))
+    novel = curves[curves["test_set"] == "novel"]
+    networks = networks_in(curves)
     by_run = novel.groupby([*_KEYS, "tested_on", "seed"], as_index=False)[["cosine_adjusted"]].mean()
     caption = "Adjusted invariance × 100, averaged over each curve"
     section.table(_percent_table(by_run, "cosine_adjusted"), caption, folded=True)
@@ -120,7 +119,7 @@ def _add_curves(section: Section, curves: pd.DataFrame) -> None:
 
 def _add_sweep(section: Section, choice: pd.DataFrame) -> None:
     novel = choice[choice["test_set"] == "novel"]
-    if novel["objects_per_class"].nunique() > 2:
+    if novel["objects_per_class"].nunique() > 2:  # the untrained baselines have 0
         draw = partial(figures.sweep_figure, _with_roles(novel, main_size=None))
         section.figure("sweep", draw, "The number of objects trained on, as in Figure 6.")
     else:
@@ -128,6 +127,7 @@ def _add_sweep(section: Section, choice: pd.DataFrame) -> None:
 
 
 def _is_uncorrected(result: runs.Result) -> bool:
+    """Tell whether a run was meant to follow the authors' code, but had dropout and pooling."""
     claims_code = result.labels["network"] == "same-different" and result.settings["invariance"]["embedding"] == "code"
     return claims_code and not runs.CORRECTED_EMBEDDING.items() <= result.settings.items()
 
@@ -154,8 +154,10 @@ def _answer(main: pd.DataFrame, about: str) -> str:
 
 def invariance_section(results: Sequence[runs.Result]) -> tuple[Section, str]:
     """Return one variant's section, and its answer in a sentence."""
-    name, objects = results[0].labels["variant"], results[0].settings["objects"]
-    section, size = Section(name, f"CNN invariance: {name}", _label(results)), objects["main_size"]
+    name = results[0].labels["variant"]
+    objects = results[0].settings["objects"]
+    size = objects["main_size"]
+    section = Section(name, f"CNN invariance: {name}", label=_label(results))
     choice = runs.gather(results, "choice")
     main = _with_roles(choice, size)
     seeds = choice.loc[choice["network"] != "pixels", "seed"].nunique()
@@ -175,4 +177,4 @@ def invariance_section(results: Sequence[runs.Result]) -> tuple[Section, str]:
     _add_pairs(section, runs.gather(results, "same_different"), size)
     _add_curves(section, _with_roles(runs.gather(results, "curves"), size))
     _add_sweep(section, choice)
-    return section, _answer(main, about="; ".join(filter(None, [name, section.label])))
+    return section, _answer(main, about=joined(name, section.label, by="; "))

@@ -1,6 +1,6 @@
 """Methods paragraphs, written from the settings stored with the data and not from today's study.toml."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from vplab_core.errors import counted
 from vplab_core.provenance import versions
@@ -10,9 +10,10 @@ from vplab_course.procedures.quest import QuestPlus
 from vplab_course.procedures.staircase import DISCARD
 
 from vplab_analysis.report.page import Section
-from vplab_analysis.report.sections.networks import Variant
+from vplab_analysis.report.variant import Variant
 from vplab_analysis.report.words import procedure
-from vplab_analysis.report.words.phrases import LABELS, TITLES, noun_of, series, unit_of
+from vplab_analysis.report.words.phrases import TITLES, noun_of, series, unit_of
+from vplab_analysis.report.words.prose import prose
 from vplab_analysis.report.words.references import Work
 from vplab_analysis.report.words.task import either
 from vplab_analysis.sample import Sample
@@ -22,7 +23,8 @@ from vplab_analysis.statistics.curves import LAPSE, PERCENT_CORRECT
 
 
 def _participants(sample: Sample) -> str:
-    people, sizes = sample.included, sample.included["group"].value_counts()
+    people = sample.included
+    sizes = people["group"].value_counts()
     facts = []
     for column in ("sex", "handedness"):
         if len(counts := people[column].value_counts()):
@@ -36,70 +38,50 @@ def _participants(sample: Sample) -> str:
     if len(sizes) > 1:
         text += ": " + series(f"{sizes[name]} in {name}" for name in sample.grouping.names)
     statuses = sample.everyone.loc[~sample.everyone["included"], "status"].value_counts()
-    others = f" Not included: {series(f'{count} ({status})' for status, count in statuses.items())}."
-    return f"{text}.{others if len(statuses) else ''}"
+    if len(statuses):
+        text += ". Not included: " + series(f"{count} ({status})" for status, count in statuses.items())
+    return f"{text}."
 
 
-def _scoring(sample: Sample, section: Section, lapse: float) -> Iterator[str]:
-    measures, sessions = sample.measures, sample.sessions
+def _scoring(section: Section, sample: Sample) -> list[str]:
+    """Say how sessions were scored, and add the works that this cites."""
+    measures = sample.measures
     methods = set(measures.loc[measures["threshold"].notna(), "method"])
     by_accuracy = (measures["measure"] == "accuracy").any()
+    sentences = []
     if sample.included["sn"].gt(0).any() and (by_accuracy or Method.FIT in methods):
         section.works.add(Work.JONES)
-        yield (
-            f"Trials whose response time lay more than {either(each.outlier_threshold for each in sample.each)} Sn "
-            "from a person’s others were left "
-            f"out, after {Work.JONES}: {sessions['n_outliers'].sum():,} of {sessions['n_answered'].sum():,}."
-        )
+        threshold = either(each.outlier_threshold for each in sample.each)
+        dropped, answered = sample.sessions["n_outliers"].sum(), sample.sessions["n_answered"].sum()
+        sentences.append(prose("methods.outliers", threshold=threshold, dropped=dropped, answered=answered))
     if by_accuracy:
-        yield "Accuracy was the share of right answers among the answered trials that had one."
+        sentences.append("Accuracy was the share of right answers among the answered trials that had one.")
     if Method.REVERSALS in methods:
-        which = "that counted" if sample.setups else f"after the first {DISCARD}"
-        yield (
-            f"A staircase’s threshold was the geometric mean of its reversals {which}, "
-            "and a session’s that of its tracks’."
-        )
+        sentences.append(prose("methods.reversals", settings_known=bool(sample.setups), usual_discard=DISCARD))
     if Method.POSTERIOR in methods:
-        yield "A QUEST+ track’s threshold was the geometric mean of its posterior, and a session’s that of its tracks’."
+        sentences.append(prose("methods.posterior"))
     if Method.FIT in methods:
-        which = "Any other threshold" if methods - {Method.FIT} else "A threshold"
-        yield (
-            f"{which} was the α of a Weibull function, fitted by maximum likelihood with a lapse rate of {lapse:g}. It "
-            f"was not used if it lay outside the tested levels by more than a factor of {FAR_OUTSIDE}."
+        lapse = section.settings.lapse
+        sentences.append(
+            prose("methods.weibull_fit", only_method=len(methods) == 1, lapse=lapse, far_outside=FAR_OUTSIDE)
         )
+    return sentences
 
 
-def _statistics(sample: Sample, results: Section) -> Iterator[str]:
+def _statistics(sample: Sample, works: set[Work]) -> list[str]:
     changes = sample.changes
-    measures, kinds = set(changes["measure"]), set(changes["index_kind"].dropna())
-    if "threshold" in measures:
-        yield "A threshold’s improvement was 1 − after/before, and thresholds were averaged and tested as logarithms."
-    if "accuracy" in measures:
-        yield "The improvement in accuracy was after/before − 1."
-    if "transfer_index" in kinds:
-        yield "The transfer index was the improvement on an untrained task over that on the trained task."
-    if "si" in kinds:
-        yield "The Specificity Index (SI) was (last trained − transfer)/(last trained − first)."
-    if kinds:
-        yield "A group’s pooled index was computed from its means, with an interval by the delta method."
-    if len(changes) and len(sample.included) > 1:
-        yield "Intervals and tests against zero used Student’s t, two-sided."
-    if Work.JOHANSEN in results.works:
-        yield f"Groups were compared by Welch’s ANOVA, after {Work.JOHANSEN}, which does not assume equal variances."
-    if Work.WOBBROCK in results.works:
-        yield (
-            "Each person’s indices were also tested by permutation, "
-            f"and by the ANOVA of aligned ranks (ART) of {Work.WOBBROCK}."
-        )
-    if Work.HOLM in results.works:
-        yield f"Lists of like tests were adjusted after {Work.HOLM}."
-    if Work.COCHRANE in results.works:
-        yield (
-            f"Learning curves were fitted to single trials after {Work.COCHRANE}: "
-            f"the {PERCENT_CORRECT}% threshold of a "
-            f"Weibull function with a lapse rate of {LAPSE:g} moved exponentially from a start to an asymptote."
-        )
-    yield f"The analysis used vplab {versions().get('vplab')}."
+    indices = prose(
+        "methods.changes", measures=set(changes["measure"]), index_kinds=set(changes["index_kind"].dropna())
+    )
+    tests = prose(
+        "methods.statistics",
+        has_intervals=len(changes) > 0 and len(sample.included) > 1,
+        works=works,
+        percent_correct=PERCENT_CORRECT,
+        lapse=LAPSE,
+        version=versions().get("vplab"),
+    )
+    return [indices, tests]
 
 
 def _references(section: Section) -> None:
@@ -109,11 +91,14 @@ def _references(section: Section) -> None:
         section.add("text", entry)
 
 
-def people_methods(
-    sample: Sample, results: Section, shown_contrast: procedure.ShownContrast, *, lapse: float
-) -> Section:
+def people_methods(sample: Sample, results: Section, shown_contrast: procedure.ShownContrast) -> Section:
     """Return the methods of one source, whose `results` say which statistics were used."""
-    section = Section(f"{sample.source}-methods", f"{TITLES[sample.source]}: methods", LABELS.get(sample.source, ""))
+    section = Section(
+        key=f"{sample.source}-methods",
+        title=f"{TITLES[sample.source]}: methods",
+        label=results.label,
+        settings=results.settings,
+    )
     if sample.included.empty:
         return section
     section.works |= results.works
@@ -132,55 +117,44 @@ def people_methods(
         section.paragraph(_participants(sample))
         section.add("missing", "The procedure is not stored with these data. Describe it yourself.")
     section.add("heading", "Analysis")
-    section.paragraph(*_scoring(sample, section, lapse), *_statistics(sample, results))
+    section.paragraph(*_scoring(section, sample), *_statistics(sample, results.works))
     _references(section)
     return section
+
+
+def _varied(field: str, values: Iterable[float | str]) -> str:
+    shown = [value if isinstance(value, str) else f"{value:g}{unit_of(field)}" for value in values]
+    return f"{noun_of(field)} {series(shown, 'or')}"
 
 
 def _group(group: TiltGroup) -> str:
     low, high = min(group.offsets_deg), max(group.offsets_deg)
     offsets = f"±{low:g}°" if low == high else f"{len(group.offsets_deg)} offsets a side, from {low:g}° to {high:g}°"
-    varied = [
-        f"{noun_of(name)} {series((v if isinstance(v, str) else f'{v:g}{unit_of(name)}' for v in values), 'or')}"
-        for name, values in group.vary.items()
-    ]
-    return f"Group {group.name} trained at {offsets}{', with ' + series(varied) if varied else ''}."
+    text = f"Group {group.name} trained at {offsets}"
+    if group.vary:
+        text += ", with " + series(_varied(field, values) for field, values in group.vary.items())
+    return f"{text}."
 
 
 def _network(variant: Variant) -> str:
-    s = variant.settings
-    weights = "random weights" if s["weights"] == "random" else f"pretrained weights {s['weights']}"
-    frozen = f"{s['frozen_layers']} layers"
-    if isinstance(s["frozen_layers"], list):
-        frozen = series((f"layer {number}" for number in s["frozen_layers"]), "and")
-    loss = "the cross-entropy of a softmax" if s["second_softmax"] else "the cross-entropy"
-    sentences = [
-        f"After {Work.MANENTI}, two streams shared the convolutional layers of {s['backbone']} "
-        f"({weights}, {frozen} frozen) and one linear unit that started at zero.",
-        f"They were trained for {s['steps']} steps by stochastic gradient descent (rate {s['learning_rate']:g}, "
-        f"momentum {s['momentum']:g}, weight decay {s['weight_decay']:g}) on {loss}.",
-        f"Images had {s['canvas_px']} px at {s['pixels_per_degree']:g} px per degree, "
-        f"with ImageNet’s normalisation applied to values from 0 to {s['input_range']}.",
-    ]
-    if "target_gain" in s:
-        sentences.append(f"The contrast of all images but the reference was multiplied by {s['target_gain']:g}.")
-    sentences.append(f"Each accuracy rests on at least {s['evaluation_images']} fresh images.")
-    sentences += [_group(group) for group in variant.grouping.design.groups if isinstance(group, TiltGroup)]
-    torch = variant.results[0].versions.get("torch")
-    sentences.append(f"Networks were compared by t-tests, Type III ANOVA and Pearson correlations (torch {torch}).")
-    return " ".join(sentences)
+    frozen = variant.settings["frozen_layers"]
+    return prose(
+        "methods.two_streams",
+        settings=variant.settings,
+        frozen=series(f"layer {number}" for number in frozen) if isinstance(frozen, list) else f"{frozen} layers",
+        group_sentences=[_group(group) for group in variant.grouping.design.groups if isinstance(group, TiltGroup)],
+        torch_version=variant.results[0].versions.get("torch"),
+    )
 
 
 def _cnns(results: Sequence[runs.Result]) -> str:
-    s, trained = results[0].settings["invariance"], [r.details for r in results if "steps" in r.details]
-    networks = ", ".join(sorted({result.labels["network"] for result in results} - {"pixels"}))
-    return (
-        f"After {Work.BISCIONE}, networks ({networks}) were trained from scratch on {s['image_px']} px views by Adam "
-        f"(rate {s['learning_rate']:g}, batch {s['batch_size']}), until the loss’s moving average had not fallen by "
-        f"{s['min_fall']:g} in {s['patience']} steps ({sum(d['converged'] for d in trained)} of {len(trained)} runs) "
-        f"or else for {s['max_steps']} steps. Representations were taken from "
-        f"{s['layer'] or 'the last linear layer'}. Each accuracy rests on {s['trials']} trials, with tied choices "
-        f"sharing the credit, and each curve on up to {s['curve_objects']} objects."
+    trained = [result for result in results if "steps" in result.details]
+    return prose(
+        "methods.cnns",
+        settings=results[0].settings["invariance"],
+        networks=sorted({result.labels["network"] for result in results} - {"pixels"}),
+        converged=len([result for result in trained if result.details["converged"]]),
+        trained=len(trained),
     )
 
 

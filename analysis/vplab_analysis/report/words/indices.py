@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from vplab_analysis.groups import Grouping
-from vplab_analysis.report.words.phrases import number
+from vplab_analysis.report.words.phrases import number, with_interval
 from vplab_analysis.report.words.references import Work
-from vplab_analysis.report.words.results import with_interval
 from vplab_analysis.sample import ByGroup
 from vplab_analysis.statistics.estimates import of_mean
 
@@ -18,8 +17,11 @@ Published = Mapping[str, Mapping[str, float]]
 
 def shared_with(published: Published, grouping: Grouping) -> Published:
     """Keep the published means of the groups at hand. With none, the design is not theirs."""
-    kept = {column: {n: means[n] for n in grouping.names if n in means} for column, means in published.items()}
-    return {column: means for column, means in kept.items() if means}
+    shared = {}
+    for column, means in published.items():
+        if at_hand := {name: means[name] for name in grouping.names if name in means}:
+            shared[column] = at_hand
+    return shared
 
 
 def index_title(column: str) -> str:
@@ -33,13 +35,13 @@ def means_table(samples: Mapping[str, ByGroup], published: Published) -> pd.Data
         {
             "measure": index_title(column),
             "group": name,
-            "n": len(x),
-            "mean": with_interval(of_mean(x), number),
-            "SD": number(x.std(ddof=1)) if len(x) > 1 else "",
+            "n": len(values),
+            "mean": with_interval(of_mean(values), number),
+            "SD": number(values.std(ddof=1)) if len(values) > 1 else "",
             str(Work.MANENTI): number(published[column][name]) if name in published.get(column, {}) else "",
         }
         for column, groups in samples.items()
-        for name, x in groups.items()
+        for name, values in groups.items()
     )
 
 
@@ -47,10 +49,8 @@ def transfer_sentence(test: str, samples: ByGroup, grouping: Grouping) -> str:
     """Say in plain words how specific learning was."""
     pairs = [(a, b) for a, b in grouping.fixed_and_varied() if len(samples[a]) and len(samples[b])]
     if not pairs:
-        means = (f"{number(x.mean())} in {name}" for name, x in samples.items() if len(x))
+        means = (f"{number(values.mean())} in {name}" for name, values in samples.items() if len(values))
         return f"Mean SI in the {test} test was {', '.join(means)}."
-    fixed, varied = (np.mean([samples[name].mean() for name in set(side)]) for side in zip(*pairs, strict=True))
-    return (
-        f"In the {test} test, mean SI was {number(fixed)} after fixed training and {number(varied)} after "
-        "varied training."
-    )
+    fixed = number(np.mean([samples[name].mean() for name in {name for name, _ in pairs}]))
+    varied = number(np.mean([samples[name].mean() for name in {name for _, name in pairs}]))
+    return f"In the {test} test, mean SI was {fixed} after fixed training and {varied} after varied training."

@@ -1,13 +1,15 @@
 """Numbers, lists and names, as they stand in a sentence."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from vplab_course.forms.design import TRAINING
 
 from vplab_analysis.sample import Sample
+from vplab_analysis.statistics.estimates import Estimate
 
+Format = Callable[[float], str]
 TITLES = {"booth": "People", "imported": "Imported people", "rehearsal": "Rehearsals", "simulated": "Simulated people"}
 LABELS = {
     "rehearsal": "Rehearsal: not real data",
@@ -25,8 +27,9 @@ _NOUNS = {
 def network_label(settings: Mapping[str, Any]) -> str:
     """Say what a reader must know before trusting a network's results."""
     labels = ["Random weights: a control"] if settings["weights"] == "random" else []
-    if (name := settings["backbone"]) != "alexnet":
-        labels.append(f"{'ResNet-18' if name == 'resnet18' else name}: not the published network")
+    if settings["backbone"] != "alexnet":
+        name = "ResNet-18" if settings["backbone"] == "resnet18" else settings["backbone"]
+        labels.append(f"{name}: not the published network")
     return "; ".join(labels)
 
 
@@ -36,14 +39,17 @@ def number(value: float, digits: int = 2) -> str:
         return "undefined"
     if digits > 2 and 1e-12 < abs(value) < 10**-digits:
         return f"{value:.1e}"
-    return f"{round(value, digits) + 0:.{digits}f}"
+    return f"{round(value, digits) + 0:.{digits}f}"  # adding 0 turns −0.0 into 0.0
 
 
 def figure(value: float) -> str:
     """Format a level to three digits."""
     if not math.isfinite(value):
         return "undefined"
-    return number(value, max(2 - math.floor(math.log10(abs(value))), 0)) if abs(value) > 1e-12 else "0"
+    if abs(value) <= 1e-12:
+        return "0"
+    magnitude = math.floor(math.log10(abs(value)))
+    return number(value, digits=max(2 - magnitude, 0))
 
 
 def percent(share: float) -> str:
@@ -55,7 +61,9 @@ def p_number(p: float) -> str:
     """Format a p-value for a table."""
     if math.isnan(p):
         return ""
-    return "< 0.0001" if p < 1e-4 else f"{p:.{4 if p < 0.001 else 3}f}"
+    if p < 1e-4:
+        return "< 0.0001"
+    return f"{p:.4f}" if p < 0.001 else f"{p:.3f}"
 
 
 def p_value(p: float) -> str:
@@ -63,6 +71,31 @@ def p_value(p: float) -> str:
     if math.isnan(p):
         return "p undefined"
     return f"p {p_number(p)}" if p < 1e-4 else f"p = {p_number(p)}"
+
+
+def with_interval(estimate: Estimate, show: Format) -> str:
+    """Format an estimate for a table."""
+    if math.isnan(estimate.value):
+        return ""
+    if math.isnan(estimate.low):
+        return show(estimate.value)
+    return f"{show(estimate.value)} [{show(estimate.low)}, {show(estimate.high)}]"
+
+
+def in_brackets(estimate: Estimate, show: Format, *, tested: bool) -> str:
+    """Give an estimate's interval, its test if wanted, and its n, as they follow its value in a sentence."""
+    parts = []
+    if not math.isnan(estimate.low):
+        parts.append(f"95% CI {show(estimate.low)} to {show(estimate.high)}")
+    if tested and not math.isnan(estimate.p):
+        parts.append(f"t({estimate.n - 1}) = {number(estimate.t)}, {p_value(estimate.p)}")
+    parts.append(f"n = {estimate.n}")
+    return f"({'; '.join(parts)})"
+
+
+def joined(*parts: str, by: str = " ") -> str:
+    """Join the parts that are not empty."""
+    return by.join(part for part in parts if part)
 
 
 def series(items: Iterable[str], last: str = "and") -> str:
@@ -97,7 +130,7 @@ def level_axis(sample: Sample, task: str, what: str) -> str:
     if task not in sample.tasks:
         return what
     field = sample.tasks[task].level_field
-    return f"{what} ({', '.join(filter(None, [noun_of(field), unit_of(field).strip()]))})"
+    return f"{what} ({joined(noun_of(field), unit_of(field).strip(), by=', ')})"
 
 
 def task_title(task: str, condition: str = "") -> str:

@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 
 from vplab_analysis.groups import Grouping
+from vplab_analysis.report.frames import records
 from vplab_analysis.report.words.phrases import number, p_number, p_value
+from vplab_analysis.report.words.prose import prose
 from vplab_analysis.report.words.references import Work
 from vplab_analysis.sample import ByGroup
 from vplab_analysis.statistics import effects
@@ -35,38 +38,76 @@ class Test(NamedTuple):
         return f"{self.name}: {self.result}."
 
 
+class _Outcome(NamedTuple):
+    """What one method adds to a test of means."""
+
+    words: str
+    figures: dict[str, Any]
+    least_p: float = 0
+
+
+def _by_t_test(groups: list[Array], *, greater: bool) -> _Outcome:
+    sides = "one-sided" if greater else "two-sided"
+    other = groups[1] if len(groups) > 1 else None
+    found = effects.t_test(groups[0], other, "greater" if greater else "two-sided")
+    figures = {"method": f"{sides} t-test", "statistic": found.t, "df": found.df, "p": found.p}
+    return _Outcome(f"{sides} t({found.df}) = {number(found.t)}, {p_value(found.p)}", figures)
+
+
+def _by_permutation(groups: list[Array], *, greater: bool) -> _Outcome:
+    found = permutation_test(*groups)
+    sides = "one-sided" if greater else "two-sided"
+    method = f"{sides} {'exact' if found.exact else 'Monte Carlo'} permutation test"
+    p = found.p_greater if greater else found.p_two_sided
+    total = found.n_arrangements
+    # The mirror image of the observed arrangement is just as extreme, so then at least two always count.
+    has_mirror_image = not greater and found.exact and len(groups[0]) == len(groups[-1])
+    return _Outcome(
+        words=f"{method}, {p_value(p)} ({round(p * total):,}/{total:,})",
+        figures={"method": method, "p": p},
+        least_p=(2 if has_mirror_image else 1) / total,
+    )
+
+
 def mean_test(what: str, samples: ByGroup, *, parametric: bool, greater: bool = False) -> Test:
-    """Test one group's mean against 0, or two groups against each other."""
-    groups, names = list(samples.values()), " minus ".join(samples)
+    """Test one group's mean against 0, or two groups against each other, with Hedges' g.
+
+    Parameters
+    ----------
+    what
+        The name of the measure.
+    samples
+        One group's values or two groups', each (people,). The second is subtracted from the first.
+    parametric
+        Whether to use Student's t, or else a permutation test.
+    greater
+        Whether the test is one-sided, for a mean or a difference above 0.
+    """
+    groups = list(samples.values())
+    names = " minus ".join(samples)
+    name = f"{what}, {names}"
+    sizes = " and ".join(str(len(values)) for values in groups)
     figures: dict[str, Any] = {"measure": what, "groups": names, "n": sum(map(len, groups)), "p": math.nan}
-    sizes, sides = " and ".join(str(len(x)) for x in groups), "one-sided" if greater else "two-sided"
-    name, least_p = f"{what}, {names}", 0.0
     if min(map(len, groups)) < 2:
         return Test(name, f"not tested, for a test needs two values in a group (n = {sizes})", figures)
-    estimate = figures["estimate"] = groups[0].mean() - sum(x.mean() for x in groups[1:])
-    start = f"{'mean difference' if groups[1:] else 'mean'} {number(estimate, 3)} (n = {sizes})"
+    is_pair = len(groups) > 1
+    figures["estimate"] = groups[0].mean() - groups[1].mean() if is_pair else groups[0].mean()
+    start = f"{'mean difference' if is_pair else 'mean'} {number(figures['estimate'], digits=3)} (n = {sizes})"
     if parametric:
         try:
-            t = effects.t_test(groups[0], groups[1] if groups[1:] else None, "greater" if greater else "two-sided")
+            outcome = _by_t_test(groups, greater=greater)
         except UserError:
             return Test(name, f"{start}; the values do not vary, so the test is undefined", figures)
-        figures |= {"method": f"{sides} t-test", "statistic": t.t, "df": t.df, "p": t.p}
-        result = f"{sides} t({t.df}) = {number(t.t)}, {p_value(t.p)}"
     else:
-        found = permutation_test(*groups)
-        p, total = found.p_greater if greater else found.p_two_sided, found.n_arrangements
-        figures |= {"method": f"{sides} {'exact' if found.exact else 'Monte Carlo'} permutation test", "p": p}
-        result = f"{figures['method']}, {p_value(p)} ({round(p * total):,}/{total:,})"
-        has_mirror_image = not greater and found.exact and len({len(x) for x in groups}) == 1
-        least_p = (2 if has_mirror_image else 1) / total
-    g = effects.hedges_g(*groups)
-    size = "undefined" if math.isnan(g.g) else f"= {g.g:.2f}, 95% CI [{g.low:.2f}, {g.high:.2f}]"
-    figures |= {"hedges_g": g.g, "g_low": g.low, "g_high": g.high}
-    return Test(name, f"{start}, {result}, Hedges’ g {size}", figures, least_p=least_p)
+        outcome = _by_permutation(groups, greater=greater)
+    effect = effects.hedges_g(*groups)
+    size = "undefined" if math.isnan(effect.g) else f"= {effect.g:.2f}, 95% CI [{effect.low:.2f}, {effect.high:.2f}]"
+    figures |= outcome.figures | {"hedges_g": effect.g, "g_low": effect.low, "g_high": effect.high}
+    return Test(name, f"{start}, {outcome.words}, Hedges’ g {size}", figures, least_p=outcome.least_p)
 
 
 def family(tests: Iterable[Test]) -> list[Test]:
-    """Add Holm's adjustment over these tests."""
+    """Add the adjustment of Holm (1979) over those of these tests that have a p, if there are two or more."""
     tests = list(tests)
     p = np.array([test.figures["p"] for test in tests], dtype=float)
     if np.isfinite(p).sum() < 2:
@@ -92,16 +133,13 @@ def floor_remark(test: Test, alpha: float) -> str:
 def floor_caution(hopeless: Sequence[Test]) -> str:
     """Say that some tests have too few people to be significant."""
     test = hopeless[0]
-    after = " after Holm’s adjustment" if "p_holm" in test.figures else ""
-    return (
-        f"With so few people, some of these permutation tests cannot reach significance{after}, whatever the data. One "
-        f"with n = {test.figures['n']} cannot give a p below {p_number(test.least_p)}. Read the intervals instead."
-    )
+    adjusted = "p_holm" in test.figures
+    return prose("cautions.too_few_people", adjusted=adjusted, n=test.figures["n"], least_p=test.least_p)
 
 
 def each_against_zero(what: str, samples: ByGroup, *, parametric: bool, greater: bool = False) -> list[Test]:
     """Test every group against 0."""
-    return family(mean_test(what, {name: x}, parametric=parametric, greater=greater) for name, x in samples.items())
+    return family(mean_test(what, {name: samples[name]}, parametric=parametric, greater=greater) for name in samples)
 
 
 def each_pair(what: str, samples: ByGroup, pairs: Iterable[tuple[str, str]], *, parametric: bool) -> list[Test]:
@@ -109,14 +147,13 @@ def each_pair(what: str, samples: ByGroup, pairs: Iterable[tuple[str, str]], *, 
     return family(mean_test(what, {a: samples[a], b: samples[b]}, parametric=parametric) for a, b in pairs)
 
 
-def f_clause(row: Mapping[str, Any], scale: str) -> str:
-    """Format one row of an ANOVA. `scale` says what its effect size describes."""
+def f_clause(row: Mapping[str, Any], *, of_ranks: bool) -> str:
+    """Format one row of an ANOVA."""
     if math.isnan(row["F"]):
         return "undefined, for there is no error variance"
-    return (
-        f"F({row['df']}, {row['df_res']}) = {row['F']:.2f}, {p_value(row['p'])}, partial η²{scale} = "
-        f"{row['partial_eta_sq']:.2f}"
-    )
+    size = "partial η² of the ranks" if of_ranks else "partial η²"
+    statistic = f"F({row['df']}, {row['df_res']}) = {row['F']:.2f}"
+    return f"{statistic}, {p_value(row['p'])}, {size} = {row['partial_eta_sq']:.2f}"
 
 
 def anova_tests(what: str, samples: ByGroup, grouping: Grouping, *, art: bool) -> list[Test]:
@@ -124,17 +161,17 @@ def anova_tests(what: str, samples: ByGroup, grouping: Grouping, *, art: bool) -
     design = grouping.factorial({name: len(values) for name, values in samples.items()})
     y = np.concatenate([samples[name] for name in grouping.levels])
     tests = []
-    for row in design.table(y, art=art).to_dict("records"):
+    for row in records(design.table(y, art=art)):
         name = f"{what}, effect of {row['term'].replace(':', ' × ')}"
         figures = {"measure": what, "n": len(y), "method": "ART ANOVA" if art else "ANOVA", "statistic": row["F"]}
         figures |= {key: row[key] for key in ("term", "df", "df_res", "p", "partial_eta_sq")}
         if art:
-            plain = f_clause(design.test(row["term"], y), "")
-            result = f"ART ANOVA {f_clause(row, ' of the ranks')}; plain ANOVA {plain}"
+            plain = f_clause(design.test(row["term"], y), of_ranks=False)
+            result = f"ART ANOVA {f_clause(row, of_ranks=True)}; plain ANOVA {plain}"
             cautions = art_cautions(design, y)
-            tests.append(Test(name, result, figures, frozenset({Work.WOBBROCK}), cautions=cautions))
+            tests.append(Test(name, result, figures, works=frozenset({Work.WOBBROCK}), cautions=cautions))
         else:
-            tests.append(Test(name, f"ANOVA {f_clause(row, '')}", figures))
+            tests.append(Test(name, f"ANOVA {f_clause(row, of_ranks=False)}", figures))
     return tests
 
 
