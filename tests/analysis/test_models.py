@@ -3,9 +3,9 @@
 import json
 
 import numpy as np
+import pingouin
 import pytest
 from helpers import SEED, configure
-from scipy import stats
 from vplab_analysis.findings import Quantity
 from vplab_analysis.models import Question, contrasts
 from vplab_analysis.report.page import Section
@@ -18,11 +18,13 @@ def test_models_are_contrasted_on_transfer_alone_by_its_index():
     low, high, alike = (of_mean(rng.normal(mean, 0.1, 8)) for mean in (0.2, 0.8, 0.2))
     questions = [Question("a", True, Quantity.IMPROVEMENT), Question("b", False, Quantity.IMPROVEMENT)]
     index = Question("b", False, Quantity.TRANSFER_INDEX)
-    first = dict.fromkeys([*questions, index], {"x": low, "y": low})  # noqa: RUF024
-    second = dict.fromkeys([*questions, index], {"x": alike, "y": high})  # noqa: RUF024
+    first = {question: {"x": low, "y": low} for question in [*questions, index]}
+    second = {question: {"x": alike, "y": high} for question in [*questions, index]}
     clear, unclear = contrasts(first, second)
-    assert (clear.question, clear.group) == (index, "y")
-    assert clear.p_holm == pytest.approx(2 * stats.ttest_ind(low.values, high.values, equal_var=False).pvalue)
+    assert clear.question == index
+    assert clear.group == "y"
+    welch = pingouin.ttest(low.values, high.values, correction=True)["p_val"].item()
+    assert clear.p_holm == pytest.approx(2 * welch, rel=1e-6, abs=0)
     assert unclear.p_holm > 0.05
 
 
@@ -35,12 +37,18 @@ def test_the_report_sets_models_beside_people_and_labels_both(short):
     short.cohort(per_group=2)
     changes = short.simulate(observer="reweighting", runs=3, jobs=1)
     page = short.report().read_text("utf-8")
-    tables, name = short.tables(), changes["variant"].iloc[0]
-    assert set(tables["changes"]["source"]) == set(tables["measures"]["source"]) == {"simulated", "reweighting"}
+    tables = short.tables()
+    name = changes["variant"].iloc[0]
+    assert set(tables["changes"]["source"]) == {"simulated", "reweighting"}
+    assert set(tables["measures"]["source"]) == {"simulated", "reweighting"}
     assert set(tables["participants"]["source"]) == {"simulated"}
-    assert all(text in page for text in ("People against models", "not people", "do not follow from the stimulus"))
+    assert "People against models" in page
+    assert "not people" in page
+    assert "do not follow from the stimulus" in page
     files = json.loads((short.folder / "report/results.json").read_text("utf-8"))["files"]
-    assert {"figures/models_estimates.svg", f"figures/{name}_curves.svg", f"figures/{name}_transfer.svg"} <= set(files)
+    assert "figures/models_estimates.svg" in files
+    assert f"figures/{name}_curves.svg" in files
+    assert f"figures/{name}_transfer.svg" in files
     configure(short, stimulus={"contrast": 0.3})
     page = short.report().read_text("utf-8")
     assert "took another design" in page
@@ -55,5 +63,6 @@ def test_with_four_groups_the_distances_between_them_are_compared():
     section = Section("models", "")
     _rsa(section, "People", answers(0.1, 0.2, 0.5, 0.9), {"Model": answers(0.8, 0.6, 0.0, -0.8)})
     (test,) = section.tests
-    assert (test["estimate"], test["p"]) == pytest.approx((1, 1 / 24))
+    assert test["estimate"] == pytest.approx(1)
+    assert test["p"] == pytest.approx(1 / 24)
     assert "blind to direction" in test["sentence"]

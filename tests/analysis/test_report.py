@@ -1,13 +1,18 @@
+import ast
 import html
 import itertools
 import json
 import re
+from pathlib import Path
 
+import jinja2
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import SEED, SHORT, TINY_NETWORK, configure
 from playwright.sync_api import sync_playwright
+from vplab_analysis import report
+from vplab_analysis.report.words.prose import prose
 
 from vplab import Study
 from vplab.presets import PRESETS
@@ -24,9 +29,8 @@ def load(study, people):
         for number, (stage, right) in enumerate(zip(STAGES, counts, strict=False), 1)
         for trial in range(20)
     ]
-    pd.DataFrame(rows, columns=["subject", "group", "session", "stage", "level", "correct"]).to_csv(
-        study.folder / "t.csv"
-    )
+    table = pd.DataFrame(rows, columns=["subject", "group", "session", "stage", "level", "correct"])
+    table.to_csv(study.folder / "t.csv")
     study.import_trials(study.folder / "t.csv")
 
 
@@ -49,7 +53,7 @@ UNTIDY = {
     ),
     "an empty cell": ({f"p{n}": (GROUPS[n % 3], [10, 13 + n, 12]) for n in range(6)}, "has no data"),
     "unbalanced, half done": (
-        {f"p{n}": (GROUPS[n % 4], [10, 11 + n, 12][: 3 - (n > 6)]) for n in range(9)},
+        {f"p{n}": (GROUPS[n % 4], [10, 11 + n, 12] if n <= 6 else [10, 11 + n]) for n in range(9)},
         "No SI for p7, p8",
     ),
 }
@@ -66,7 +70,9 @@ def test_an_untidy_study_gets_what_it_supports_and_reasons_for_the_rest(study, c
 def test_an_empty_study_says_what_is_missing(study):
     study.enroll("p1")
     text = text_of(study)
-    assert all(words in text for words in ("no results yet", "vplab simulate", "no session: p1"))
+    assert "no results yet" in text
+    assert "vplab simulate" in text
+    assert "no session: p1" in text
 
 
 def test_planted_effects_are_recovered_and_sources_stay_apart(study):
@@ -77,23 +83,24 @@ def test_planted_effects_are_recovered_and_sources_stay_apart(study):
     study.enroll("r1")
     study.run("r1", headless=True)
     study.exclude("real2", reason="fell asleep")
-    text, people = text_of(study), study.tables()["participants"].query("source == 'simulated'")
+    text = text_of(study)
+    people = study.tables()["participants"].query("source == 'simulated'")
     means = people.groupby(people["group"].str.endswith("high-variability"))["si_frequency"].mean()
     assert list(means) == pytest.approx([1, 0], abs=0.25)
     tests = pd.DataFrame(json.loads((study.folder / "report/results.json").read_text())["tests"])
-    assert (
-        tests.query("section == 'simulated' and measure == 'SI (frequency)' and term == 'variability'")["p"].item()
-        < 0.01
-    )
+    effect = tests.query("section == 'simulated' and measure == 'SI (frequency)' and term == 'variability'")
+    assert effect["p"].item() < 0.01
     assert tests.query("section == 'imported' and measure == 'LI'")["n"].item() == 2
     assert tests.query("section == 'simulated'")["sentence"].str.startswith("[Simulated").all()
-    assert all(
-        "Simulated people" in path.read_text("utf-8") for path in study.folder.glob("report/figures/simulated*.svg")
-    )
-    assert all(
-        words in text
-        for words in ("fell asleep", "with the excluded people", "cannot fail", "Rehearsal", "16 trials each")
-    )
+    figures = list(study.folder.glob("report/figures/simulated*.svg"))
+    assert figures
+    for path in figures:
+        assert "Simulated people" in path.read_text("utf-8"), path.name
+    assert "fell asleep" in text
+    assert "with the excluded people" in text
+    assert "cannot fail" in text
+    assert "Rehearsal" in text
+    assert "16 trials each" in text
 
 
 @pytest.mark.parametrize(
@@ -123,10 +130,12 @@ def test_three_groups_that_vary_contrast_go_from_init_to_report(study, weights):
     )
     study.cohort(per_group=2, seed=SEED)
     study.simulate(weights=weights, jobs=1)
-    text, tables = text_of(study), study.tables()
-    assert all(
-        words in text for words in ("SI (faint), effect of group", "exact Mantel", "Random weights", "in each variant")
-    )
+    text = text_of(study)
+    assert "SI (faint), effect of group" in text
+    assert "exact Mantel" in text
+    assert "Random weights" in text
+    assert "in each variant" in text
+    tables = study.tables()
     assert np.isfinite(tables["participants"].query("included")[["si_faint", "si_turned"]]).all(axis=None)
     assert set(tables["layers"]["step"]) == {0, 6, 12}
 
@@ -136,7 +145,8 @@ def test_the_page_in_a_browser(study, program):
     hostile = '<img src=x onerror="document.title=1">$\\frac$'
     configure(study, name="<b>A & B</b>")
     load(study, {f"=cmd|{n}": (hostile if n % 2 else "=1+1", [10, 14 + n, 12]) for n in range(4)})
-    page_path, requests = study.report(), []
+    page_path = study.report()
+    requests = []
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page(
@@ -146,9 +156,9 @@ def test_the_page_in_a_browser(study, program):
         page.goto(page_path.as_uri())
         assert page.inner_text("h1") == "<b>A & B</b>"
         assert hostile in page.inner_text("body")
-        assert page.evaluate(
-            "document.images.length > 2 && [...document.images].every(image => image.naturalWidth > 0)"
-        )
+        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+        assert len(widths) > 2
+        assert min(widths) > 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 400
         on_screen = page.evaluate("document.querySelector('details:not([open])').offsetHeight")
         page.emulate_media(media="print")
@@ -191,13 +201,13 @@ def test_no_labels_touch_with_many_days_and_long_names(study, tmp_path):
             ("retention", "x"),
         ]
     ]
-    pd.DataFrame(rows, columns=["subject", "group", "session", "task", "threshold"]).to_csv(
-        tmp_path / "t.csv", index=False
-    )
+    table = pd.DataFrame(rows, columns=["subject", "group", "session", "task", "threshold"])
+    table.to_csv(tmp_path / "t.csv", index=False)
     study.import_trials(tmp_path / "t.csv")
     figures = study.figures()
     assert set(figures) == {"imported_curves", "imported_transfer"}
-    assert [overprinted(figure) for figure in figures.values()] == [[], []]
+    assert overprinted(figures["imported_curves"]) == []
+    assert overprinted(figures["imported_transfer"]) == []
     assert not (study.folder / "report").exists()
     assert "Manenti" not in text_of(study)
 
@@ -208,7 +218,8 @@ def test_an_unfinished_study_of_three(study):
         study.enroll(label, group=GROUPS[group])
         for _ in range(sessions):
             study.run(label, headless=True)
-    text, figures = text_of(study), study.figures()
+    text = text_of(study)
+    figures = study.figures()
     assert "unfinished: 3 have sessions left" in text
     assert text.count("of a study that is unfinished") >= len(figures) - 1
     assert "Figure 2 of Manenti" in text
@@ -217,14 +228,17 @@ def test_an_unfinished_study_of_three(study):
     assert [label.get_text() for label in ax.get_xticklabels()] == ["1\n1/2", "2\n1/2", "3\n0/1"]
     lines = (line for figure in figures.values() for ax in figure.axes for line in ax.lines)
     assert {line.get_color() for line in lines if line.get_label() == GROUPS[3]} == {"#CC79A7"}
-    assert {name: found for name, figure in figures.items() if (found := overprinted(figure))} == {}
+    for name, figure in figures.items():
+        assert overprinted(figure) == [], name
 
 
 def test_seven_a_group_cannot_be_significant_after_holm(study):
     load(study, {f"p{n}": (GROUPS[n % 4], [10, 14 + n % 5, 11 + n % 3]) for n in range(28)})
     study.report()
     cautions = json.loads((study.folder / "report/results.json").read_text())["cautions"]
-    assert any("after Holm’s adjustment" in text and "n = 7 cannot give a p below 0.062" in text for text in cautions)
+    (caution,) = [text for text in cautions if "cannot reach significance" in text]
+    assert "after Holm’s adjustment" in caution
+    assert "n = 7 cannot give a p below 0.062" in caution
 
 
 def test_methods_say_what_was_really_shown(study):
@@ -242,12 +256,16 @@ def test_methods_say_what_was_really_shown(study):
     assert "the stimulus (17 ms)" in text
     assert "orientation was 5°, on 4 trials" in text
     assert "contrast of 0.1." in text  # from grey level 20 to 22
-    assert not any(words in text for words in ("Manenti", "Welch", "Specificity", "Holm"))
+    assert "Manenti" not in text
+    assert "Welch" not in text
+    assert "Specificity" not in text
+    assert "Holm" not in text
     configure(study, stimulus={"contrast": 0.11})
     study.enroll("p2")
     study.run("p2", headless=True)
-    assert "contrast of 0.1." in text_of(study)
-    assert "had other settings than the rest" in text_of(study)
+    text = text_of(study)
+    assert "contrast of 0.1." in text
+    assert "had other settings than the rest" in text
 
 
 def test_a_long_form_report_has_its_figures_and_tells_counterbalanced_tasks_apart(tmp_path):
@@ -258,5 +276,31 @@ def test_a_long_form_report_has_its_figures_and_tells_counterbalanced_tasks_apar
     names = ("curves", "transfer", "noise", "trial_curves", "psychometric", "tracks", "response_times", "stimuli")
     figures = study.figures()
     assert list(figures) == [f"simulated_{name}" for name in names]
-    assert {name: found for name, figure in figures.items() if (found := overprinted(figure))} == {}
+    for name, figure in figures.items():
+        assert overprinted(figure) == [], name
     assert "For each person, this differed from the task “trained”" in text_of(study)
+
+
+def test_a_passage_is_one_line_of_plain_text():
+    assert prose("cautions.stand_in", test="<far  away>", distance_deg=2.0) == (
+        "“<far  away>” stands in for a test that lies off the canvas. "
+        "It is in the same direction, but only 2° from the centre."
+    )
+    with pytest.raises(jinja2.UndefinedError, match="test"):
+        prose("cautions.stand_in", distance_deg=2.0)
+
+
+def test_each_passage_is_given_the_values_that_it_takes():
+    """Some are printed only for rare data, and mypy cannot see into a template."""
+    folder = Path(report.__file__).parent
+    takes = {}
+    for path in folder.glob("templates/*.txt"):
+        for macro in jinja2.Environment().parse(path.read_text("utf-8")).find_all(jinja2.nodes.Macro):
+            takes[f"{path.stem}.{macro.name}"] = {argument.name for argument in macro.args}
+    nodes = [node for path in folder.rglob("*.py") for node in ast.walk(ast.parse(path.read_text("utf-8")))]
+    calls = [node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) == "prose"]
+    assert calls
+    for call in calls:
+        if isinstance(call.args[0], ast.Constant):
+            passage = call.args[0].value
+            assert {keyword.arg for keyword in call.keywords} == takes[passage], passage
