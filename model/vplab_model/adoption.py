@@ -16,10 +16,12 @@ from vplab_model.sweep import Job
 def _namesakes(job: Job) -> Iterator[Path]:
     """Yield the finished runs that have the job's place within another variant's folder."""
     variant = next(folder for folder in job.folder.parents if folder.name == job.labels["variant"])
-    if variant.parent.is_dir():
-        for other in sorted(variant.parent.iterdir()):
-            if (other / job.folder.relative_to(variant) / runs.RESULT).exists():
-                yield other / job.folder.relative_to(variant)
+    if not variant.parent.is_dir():
+        return
+    place = job.folder.relative_to(variant)
+    for other in sorted(variant.parent.iterdir()):
+        if (other / place / runs.RESULT).exists():
+            yield other / place
 
 
 def _is_same_run(job: Job, result: runs.Result) -> bool:
@@ -41,6 +43,7 @@ def _copy(source: Path, result: runs.Result, job: Job) -> None:
 
 
 def _adopt(job: Job) -> str | None:
+    """Copy the job's run from the first variant that has it, and name that variant."""
     for source in _namesakes(job):
         with suppress(Damaged):  # the report names it
             result = runs.read_result(source)
@@ -56,6 +59,6 @@ def adopt(jobs: Sequence[Job]) -> Counter[str]:
     for job in jobs:
         if any(_namesakes(job)):
             with suppress(UserError), locked(job.folder / LOCK, "busy"):  # another program may be running it
-                if not (job.folder / runs.RESULT).exists() and (variant := _adopt(job)):
+                if not job.is_done and (variant := _adopt(job)):
                     adopted[variant] += 1
     return adopted

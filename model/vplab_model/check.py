@@ -32,14 +32,16 @@ _OBJECTS = 4
 
 class _Trained(NamedTuple):
     values: Array
+    """What is compared between devices."""
     step_s: float
 
 
 def _two_stream(device: str, engine: str | None = None) -> _Trained:
     """Train from random weights, and return the readout."""
     group = TiltGroup(name="check", offsets_deg=(4, 8))
-    run = LearningRun(Canvas(Design(groups=(group,)), NetworkSettings()), group, Weights(None, "random"), engine)
-    learner = run.learner(0, torch.device(device))
+    canvas = Canvas(Design(groups=(group,)), NetworkSettings())
+    run = LearningRun(canvas, group, weights=Weights(path=None, identity="random"), engine=engine)
+    learner = run.learner(seed=0, device=torch.device(device))
     steps = learner.train(1 + _STEPS, np.random.default_rng(0))
     float(next(steps))  # the first step also compiles kernels, and reading a value waits for the device
     start = time.perf_counter()
@@ -50,15 +52,19 @@ def _two_stream(device: str, engine: str | None = None) -> _Trained:
 
 def _cnn(device: str) -> _Trained:
     """Train the small network on objects of noise, and return its losses."""
-    settings, rng = InvarianceSettings(mixed_precision=False), np.random.default_rng(0)
+    settings = InvarianceSettings(mixed_precision=False)
+    rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         files = tuple(Path(folder, str(number)) for number in range(_OBJECTS))
         for file in files:
             file.write_bytes(rng.bytes(settings.image_px**2) * len(VIEWPOINTS))
-        images = Images(ViewSet(files, tuple(file.name for file in files), settings.image_px), torch.device(device))
+        views = ViewSet(files, classes=tuple(file.name for file in files), side_px=settings.image_px)
+        images = Images(views, torch.device(device))
         torch.manual_seed(0)
-        trainer = Trainer(build_network("small", "rotation", images, settings), images, "rotation", settings)
-        losses, start = [trainer.step(0)], time.perf_counter()
+        network = build_network("small", images, settings, trained_on="rotation")
+        trainer = Trainer(network, images, "rotation", settings)
+        losses = [trainer.step(0)]  # the first step also compiles kernels
+        start = time.perf_counter()
         losses += [trainer.step(seed) for seed in range(1, 1 + _STEPS)]
         return _Trained(np.array(losses), (time.perf_counter() - start) / _STEPS)
 
@@ -66,9 +72,11 @@ def _cnn(device: str) -> _Trained:
 def _compare(name: str, train: Callable[[str], _Trained], device: str, reference: _Trained) -> CheckResult:
     check = f"{name} on {device}"
     try:
-        first, again = train(device), train(device)
+        first = train(device)
+        again = train(device)
     except RuntimeError as error:
-        return CheckResult(check, False, f"It fails: {error}. Update the driver and torch, or use --device cpu.")
+        detail = f"It fails: {error}. Update the driver and torch, or use --device cpu."
+        return CheckResult(check, ok=False, detail=detail)
     difference = np.abs(first.values - reference.values).max() / np.abs(reference.values).max()
     repeats = "the same" if np.array_equal(first.values, again.values) else "NOT the same to the last digit"
     detail = (
@@ -76,8 +84,9 @@ def _compare(name: str, train: Callable[[str], _Trained], device: str, reference
         f"torch on the CPU ({1000 * reference.step_s:.0f} ms a step). A second run is {repeats}."
     )
     if difference <= _TOLERANCE:
-        return CheckResult(check, True, detail)
-    return CheckResult(check, False, f"{detail} That is too much. Turn compute.tf32 off, or use --device cpu.")
+        return CheckResult(check, ok=True, detail=detail)
+    detail += " That is too much. Turn compute.tf32 off, or use --device cpu."
+    return CheckResult(check, ok=False, detail=detail)
 
 
 def check_compute(name: str, compute: ComputeSettings) -> Iterator[CheckResult]:
@@ -85,13 +94,14 @@ def check_compute(name: str, compute: ComputeSettings) -> Iterator[CheckResult]:
     try:
         devices = find_devices(name)
     except UserError as error:
-        yield CheckResult("device", False, str(error))
+        yield CheckResult("device", ok=False, detail=str(error))
         return
-    yield CheckResult("device", True, f"{'; '.join(map(describe, devices))}. torch {torch.__version__}.")
+    yield CheckResult("device", ok=True, detail=f"{'; '.join(map(describe, devices))}. torch {torch.__version__}.")
     if name == "auto" and (trouble := idle_card()):
-        yield CheckResult("NVIDIA card", False, trouble)
+        yield CheckResult("NVIDIA card", ok=False, detail=trouble)
     with reproducible(compute.threads, tf32=compute.tf32):
-        two_stream, cnn = _two_stream("cpu", engine="plain"), _cnn("cpu")
+        two_stream = _two_stream("cpu", engine="plain")
+        cnn = _cnn("cpu")
         for device in devices:
-            yield _compare("two-stream network", _two_stream, device, two_stream)
-            yield _compare("CNN", _cnn, device, cnn)
+            yield _compare("two-stream network", _two_stream, device, reference=two_stream)
+            yield _compare("CNN", _cnn, device, reference=cnn)

@@ -7,7 +7,7 @@ import subprocess
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from numpy.typing import NDArray
@@ -22,19 +22,24 @@ def check_device_name(name: str) -> None:
         raise UserError(f"There is no device '{name}'. Use auto, cpu, cuda, cuda:N or mps.")
 
 
+def _has_code_for(capability: tuple[int, int]) -> bool:
+    """Tell whether this build of torch has code for a card of this compute capability."""
+    builds = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    if not builds:  # it does not say, so the card is tried
+        return True
+    for kind, major, minor in builds:
+        # Compiled code runs on later cards of its generation, and portable code on any later one.
+        is_portable = kind == "compute"
+        if (int(major), int(minor)) <= capability and (is_portable or int(major) == capability[0]):
+            return True
+    return False
+
+
 def _cuda_cards() -> dict[str, bool]:
-    """Tell of each card that torch sees whether this build of torch has code for it."""
+    """Tell of each card that torch sees whether torch can use it."""
     with warnings.catch_warnings(action="ignore"):  # of an old card or driver, which `idle_card` explains
-        cards = {}
-        for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
-            capability = torch.cuda.get_device_capability(index)
-            builds = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
-            # Compiled code runs on later cards of its generation, and portable code on any later one.
-            cards[f"cuda:{index}"] = not builds or any(
-                (int(major), int(minor)) <= capability and (kind == "compute" or int(major) == capability[0])
-                for kind, major, minor in builds
-            )
-        return cards
+        count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+        return {f"cuda:{index}": _has_code_for(torch.cuda.get_device_capability(index)) for index in range(count)}
 
 
 def _listed_card() -> str | None:
@@ -51,9 +56,10 @@ def _listed_card() -> str | None:
 
 def idle_card() -> str | None:
     """If this machine has an NVIDIA card and torch can use none, say why, with the remedy."""
-    cards, build = _cuda_cards(), f"torch {torch.__version__}"
+    cards = _cuda_cards()
     if any(cards.values()):
         return None
+    build = f"torch {torch.__version__}"
     remedy = "Install torch and torchvision as pytorch.org says for"
     if cards:
         return f"{build} has no code for the {torch.cuda.get_device_name(0)}. {remedy} a CUDA version that has it."
@@ -61,10 +67,8 @@ def idle_card() -> str | None:
         return None
     if torch.version.cuda is None:
         return f"{build} is a build for CPUs, and cannot use the {name}. {remedy} CUDA."
-    return (
-        f"{build} cannot start CUDA {torch.version.cuda} on the {name}. Update the NVIDIA driver. Or: {remedy} an "
-        "older CUDA version."
-    )
+    trouble = f"{build} cannot start CUDA {torch.version.cuda} on the {name}."
+    return f"{trouble} Update the NVIDIA driver. Or: {remedy} an older CUDA version."
 
 
 def find_devices(name: str) -> list[str]:
@@ -73,44 +77,77 @@ def find_devices(name: str) -> list[str]:
     gpus = [card for card, usable in _cuda_cards().items() if usable]
     apple = ["mps"] if torch.backends.mps.is_available() else []
     present = [*gpus, *apple, "cpu"]
-    found = {"auto": gpus or apple or ["cpu"], "cuda": gpus}.get(name, [name] if name in present else [])
-    if not found:
-        lack = f"This machine has no device '{name}' that torch can use. It has: {', '.join(present)}."
-        raise UserError(f"{lack} {idle_card() or ''}".strip())
-    return found
+    if name == "auto":
+        return gpus or apple or ["cpu"]
+    if name == "cuda" and gpus:
+        return gpus
+    if name in present:
+        return [name]
+    lack = f"This machine has no device '{name}' that torch can use. It has: {', '.join(present)}."
+    raise UserError(f"{lack} {idle_card() or ''}".strip())
 
 
 def describe(device: str) -> str:
     """Name a device as its owner knows it."""
     if device.startswith("cuda"):
         return f"{device}, {torch.cuda.get_device_name(device)}"
-    return "mps, Apple's GPU" if device == "mps" else f"cpu, with {torch.backends.cpu.get_cpu_capability()}"
+    if device == "mps":
+        return "mps, Apple's GPU"
+    return f"cpu, with {torch.backends.cpu.get_cpu_capability()}"
+
+
+class _Rounding(NamedTuple):
+    """The settings of torch that change the last digits of a result."""
+
+    threads: int
+    matmul_tf32: bool
+    cudnn_tf32: bool
+    deterministic: bool
+    benchmark: bool
+
+    @classmethod
+    def current(cls) -> "_Rounding":
+        return cls(
+            threads=torch.get_num_threads(),
+            matmul_tf32=torch.backends.cuda.matmul.allow_tf32,
+            cudnn_tf32=torch.backends.cudnn.allow_tf32,
+            deterministic=torch.backends.cudnn.deterministic,
+            benchmark=torch.backends.cudnn.benchmark,
+        )
+
+    def apply(self) -> None:
+        torch.set_num_threads(self.threads)
+        torch.backends.cuda.matmul.allow_tf32 = self.matmul_tf32
+        torch.backends.cudnn.allow_tf32 = self.cudnn_tf32
+        torch.backends.cudnn.deterministic = self.deterministic
+        torch.backends.cudnn.benchmark = self.benchmark
 
 
 @contextmanager
 def reproducible(threads: int, *, tf32: bool) -> Iterator[None]:
     """Fix all that changes rounding, and afterwards give the caller's settings and random state back."""
-    matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    before = torch.get_num_threads(), matmul.allow_tf32, cudnn.allow_tf32, cudnn.deterministic, cudnn.benchmark
-    torch.set_num_threads(threads)
-    matmul.allow_tf32, cudnn.allow_tf32, cudnn.deterministic, cudnn.benchmark = tf32, tf32, True, False
+    before = _Rounding.current()
+    _Rounding(threads=threads, matmul_tf32=tf32, cudnn_tf32=tf32, deterministic=True, benchmark=False).apply()
     try:
         with torch.random.fork_rng(devices=[]), threadpool_limits(threads, "blas"):
             yield
     finally:
-        torch.set_num_threads(before[0])
-        matmul.allow_tf32, cudnn.allow_tf32, cudnn.deterministic, cudnn.benchmark = before[1:]
+        before.apply()
 
 
 def upload(values: NDArray[Any], device: torch.device) -> Tensor:
     """Copy an array to the device without waiting for the work that is queued there."""
     tensor = torch.from_numpy(values)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def has_bfloat16(device: torch.device) -> bool:
     """Tell whether the device has bfloat16 in hardware. Emulated, it is far slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    features: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # older releases cannot tell
-    return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+    if device.type != "cpu" or not hasattr(torch.cpu, "get_capabilities"):  # older releases cannot tell
+        return False
+    features = torch.cpu.get_capabilities()
+    return bool(features.get("avx512_bf16") or features.get("amx_bf16"))

@@ -20,7 +20,7 @@ from vplab_model.sweep import NUMPY, Context, Job, Measurements, execute
 
 Work = Callable[[], object]
 _ARRAY_SIZE = 1000  # Slurm's default MaxArraySize is 1001
-_WARNING_S = 90
+_WARNING_S = 90  # how long before its time is up a task is told so
 _SEQUEL = "waiting-job.txt"
 
 
@@ -34,16 +34,10 @@ class _Task(Checkpointable):
         self._work()
 
 
-def _submit(works: Sequence[Work], compute: ComputeSettings, logs: Path, **changes: object) -> Iterator[str]:
-    """Submit a task for each piece of work, and yield Slurm's names for them."""
-    if shutil.which("sbatch") is None or shutil.which("srun") is None:
-        raise UserError("--slurm needs sbatch and srun. Run this on the cluster's login node, or use --jobs.")
-    # submitit reads % in a folder's name as a placeholder, and so does sbatch.
-    if "%" in str(logs):
-        raise UserError(f"Slurm cannot write its logs to {logs}. Move the study to a path with no % in it.")
+def _options(compute: ComputeSettings) -> dict[str, object]:
+    """Return the settings as submitit's parameters. None leaves one to the cluster."""
     slurm = compute.slurm
-    executor = submitit.SlurmExecutor(folder=logs, max_num_timeout=slurm.requeues)
-    options = {
+    return {
         "job_name": "vplab",
         "partition": slurm.partition,
         "account": slurm.account,
@@ -51,12 +45,24 @@ def _submit(works: Sequence[Work], compute: ComputeSettings, logs: Path, **chang
         "signal_delay_s": min(_WARNING_S, 60 * slurm.time_min // 6),
         "mem": f"{slurm.memory_gb}G",
         "cpus_per_task": compute.threads,
-        "gres": "gpu:1" if slurm.gpus else None,
         "array_parallelism": slurm.array_limit,
         "setup": list(slurm.setup),
         "additional_parameters": {key.lstrip("-"): value for key, value in slurm.options.items() if value is not False},
     }
-    executor.update_parameters(**{key: value for key, value in (options | changes).items() if value is not None})
+
+
+def _submit(
+    works: Sequence[Work], compute: ComputeSettings, logs: Path, *, gpu: bool, dependency: str | None = None
+) -> Iterator[str]:
+    """Submit a task for each piece of work, and yield Slurm's names for them."""
+    if shutil.which("sbatch") is None or shutil.which("srun") is None:
+        raise UserError("--slurm needs sbatch and srun. Run this on the cluster's login node, or use --jobs.")
+    # submitit reads % in a folder's name as a placeholder, and so does sbatch.
+    if "%" in str(logs):
+        raise UserError(f"Slurm cannot write its logs to {logs}. Move the study to a path with no % in it.")
+    options = _options(compute) | {"gres": "gpu:1" if gpu else None, "dependency": dependency}
+    executor = submitit.SlurmExecutor(folder=logs, max_num_timeout=compute.slurm.requeues)
+    executor.update_parameters(**{key: value for key, value in options.items() if value is not None})
     for start in range(0, len(works), _ARRAY_SIZE):
         try:
             tasks = executor.submit_array([_Task(work) for work in works[start : start + _ARRAY_SIZE]])
@@ -82,9 +88,9 @@ def submit(jobs: Sequence[Job], device: str, compute: ComputeSettings, logs: Pat
     todo = [job for job, state in zip(jobs, states, strict=True) if state not in ("queued", "running")]
     if device == "auto" and compute.slurm.gpus:
         device = "cuda"  # a run that cannot use its GPU fails and says why, and does not hold it idle
-    changes = {"gres": None} if device == NUMPY else {}
+    gpu = compute.slurm.gpus > 0 and device != NUMPY
     works = [functools.partial(_execute, job, device, compute) for job in todo]
-    for name, job in zip(_submit(works, compute, logs, **changes), todo, strict=True):
+    for name, job in zip(_submit(works, compute, logs, gpu=gpu), todo, strict=True):
         runs.write_state(job.folder, runs.State(state="queued", slurm_job=name))
     return len(todo)
 
@@ -99,12 +105,15 @@ def _as_on_the_login_node(work: Work) -> None:
 
 def is_waiting(logs: Path) -> bool:
     """Tell whether Slurm still holds the last sequel that `submit_in_order` gave it."""
-    return (logs / _SEQUEL).exists() and (logs / _SEQUEL).read_text("utf-8") in (slurm_jobs() or ())
+    if not (logs / _SEQUEL).exists():
+        return False
+    sequel = (logs / _SEQUEL).read_text("utf-8")
+    return sequel in (slurm_jobs() or ())
 
 
 def submit_in_order(first: Sequence[Work], sequel: Work, compute: ComputeSettings, logs: Path) -> None:
     """Submit work that needs no GPU, and a sequel that starts once all of it has ended."""
-    arrays = sorted({name.partition("_")[0] for name in _submit(first, compute, logs, gres=None)})
+    arrays = sorted({name.partition("_")[0] for name in _submit(first, compute, logs, gpu=False)})
     work = functools.partial(_as_on_the_login_node, sequel)
-    (name,) = _submit([work], compute, logs, gres=None, dependency=f"afterany:{':'.join(arrays)}")
+    (name,) = _submit([work], compute, logs, gpu=False, dependency=f"afterany:{':'.join(arrays)}")
     write_atomic(logs / _SEQUEL, name)

@@ -35,7 +35,9 @@ def _in_use(folder: Path) -> bool:
 def held_outside_slurm(folder: Path) -> bool:
     """Tell whether a run's lock is held, and not by a job that Slurm can be asked about."""
     state = runs.read_state(folder)
-    return not (state and state.slurm_job) and _in_use(folder)
+    if state and state.slurm_job:
+        return False
+    return _in_use(folder)
 
 
 def busy_note(folder: Path) -> str:
@@ -48,19 +50,25 @@ def run_folders(root: Path) -> list[Path]:
     return sorted({path.parent for name in (runs.RESULT, runs.STATE) for path in root.rglob(name)})
 
 
+def _state_name(folder: Path, state: runs.State | None, held_by_slurm: set[str] | None) -> str:
+    if state is None:
+        return "done" if (folder / runs.RESULT).exists() else "interrupted"
+    if state.state == "failed":
+        return "failed"
+    if not state.slurm_job:
+        return "running" if _in_use(folder) else "interrupted"
+    if held_by_slurm is None or state.slurm_job in held_by_slurm:  # where Slurm cannot be asked, the record stands
+        return state.state
+    return "interrupted"
+
+
 def run_status(folders: Iterable[Path]) -> pd.DataFrame:
     """Return each run's `folder`, `state` and `error`. A run whose program is gone is `interrupted`."""
     states = {folder: runs.read_state(folder) for folder in folders}
-    held = slurm_jobs() if any(state and state.slurm_job for state in states.values()) else None
+    any_submitted = any(state and state.slurm_job for state in states.values())
+    held_by_slurm = slurm_jobs() if any_submitted else None
     rows = []
     for folder, state in states.items():
-        if state is None:
-            name = "done" if (folder / runs.RESULT).exists() else "interrupted"
-        elif state.state == "failed":
-            name = "failed"
-        elif state.slurm_job:
-            name = state.state if held is None or state.slurm_job in held else "interrupted"
-        else:
-            name = "running" if _in_use(folder) else "interrupted"
-        rows.append((folder, name, state.error if state else ""))
+        error = state.error if state else ""
+        rows.append((folder, _state_name(folder, state, held_by_slurm), error))
     return pd.DataFrame(rows, columns=["folder", "state", "error"])

@@ -34,7 +34,8 @@ class TrainedNetwork:
         `images` are grey levels from 0 to 255, as (images, rows, columns) or as one image. They are put in the middle
         of the grey canvas. A contrast c has the level 127 + 128 c.
         """
-        grey, side = np.array(images, dtype=np.float32, ndmin=3), self.module.side_px
+        grey = np.array(images, dtype=np.float32, ndmin=3)
+        side = self.module.side_px
         if grey.ndim != 3 or max(grey.shape[1:]) > side:
             raise UserError(f"The images are shaped {grey.shape}. Give (images, rows, columns), of up to {side} px.")
         rows, columns = (((side - size) // 2, (side + size) // 2) for size in grey.shape[1:])
@@ -46,7 +47,7 @@ def _untrained(work: object, seed: int) -> TwoStream:
     if isinstance(work, LearningRun):
         return work.learner(seed, torch.device("cpu")).network
     assert isinstance(work, CourseRun)
-    observer = work.theory.observer(views_of(work.theory, work.plan.course)[0], seed, "cpu")
+    observer = work.theory.observer(views_of(work.theory, work.plan.course).drawn, seed, "cpu")
     assert isinstance(observer, NetworkObserver)
     return observer.network
 
@@ -55,9 +56,9 @@ def _train(work: object, context: Context) -> TwoStream:
     if isinstance(work, LearningRun):
         return work.trained(context)
     assert isinstance(work, CourseRun)
-    observer = work.take(context)[0].observer
-    assert isinstance(observer, NetworkObserver)
-    return observer.network
+    prepared, _ = work.take(context)
+    assert isinstance(prepared.observer, NetworkObserver)
+    return prepared.observer.network
 
 
 def trained_network(job: Job, compute: ComputeSettings, say: Callable[[str], None]) -> TrainedNetwork:
@@ -65,7 +66,8 @@ def trained_network(job: Job, compute: ComputeSettings, say: Callable[[str], Non
     with ready_for(job, "cpu", compute), tempfile.TemporaryDirectory() as scratch:
         if not (job.folder / KEPT).exists():
             say(f"No weights are kept in {job.folder}, so the network is trained from its seed.")
-            return TrainedNetwork(_train(job.work, Context(Path(scratch), job.seed, "cpu", lambda done: None)))
+            context = Context(folder=Path(scratch), seed=job.seed, device="cpu", report=lambda done: None)
+            return TrainedNetwork(_train(job.work, context))
         network = _untrained(job.work, job.seed)
         try:
             network.load_state_dict(safetensors.torch.load_file(job.folder / KEPT))

@@ -14,6 +14,7 @@ from vplab_stimuli.transformations import draw_values, to_changes
 from vplab_model.devices import upload
 
 Indices = NDArray[np.int64]
+_SAMPLED_IMAGES = 512
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,17 @@ class Images:
     device: torch.device
 
     def at(self, objects: Indices, transformation: str, values: Array) -> Tensor:
-        """Return each object under its own parameters, with nearest-neighbour sampling and black fill."""
+        """Transform each object as Biscione and Bowers (2022) do, with nearest-neighbour sampling and black fill.
+
+        Parameters
+        ----------
+        objects
+            Indices into the set, shaped (images,).
+        transformation
+            One of `TRANSFORMATIONS`, or "none".
+        values
+            Each image's parameters, shaped (images, 2), in the units of `to_changes`.
+        """
         changes = to_changes(transformation, values, self.views.base_view)
         images = upload(self.views.read(objects, changes.view), self.device) / 255
         if (changes.matrix != np.eye(2, 3)).any():
@@ -32,24 +43,28 @@ class Images:
             grid = functional.affine_grid(matrix, list(images.shape), align_corners=False)
             images = functional.grid_sample(images, grid, mode="nearest", align_corners=False)
         if (changes.gain != 1).any():
-            gain, offset = (upload(v.astype(np.float32), self.device).view(-1, 1, 1, 1) for v in changes[2:])
+            gain = upload(changes.gain.astype(np.float32), self.device).view(-1, 1, 1, 1)
+            offset = upload(changes.offset.astype(np.float32), self.device).view(-1, 1, 1, 1)
             images = (gain * images + offset * images.mean((1, 2, 3), keepdim=True)).clamp_(0, 1)
         return images
 
     def drawn(self, objects: Indices, transformation: str, rng: np.random.Generator) -> Tensor:
         """Return each object under parameters drawn for it alone."""
-        return self.at(
-            objects, transformation, draw_values(transformation, len(objects), len(self.views.viewpoints), rng)
-        )
+        values = draw_values(transformation, len(objects), len(self.views.viewpoints), rng)
+        return self.at(objects, transformation, values)
 
     def pairs(self, count: int, rng: np.random.Generator) -> tuple[Indices, NDArray[np.bool_]]:
         """Draw pairs, shaped (count, 2), and tell which are of different objects. Every other one is."""
-        first, different = rng.integers(len(self.views), size=count), np.arange(count) % 2 == 1
-        second = (first + different * rng.integers(1, len(self.views), size=count)) % len(self.views)
+        n_objects = len(self.views)
+        first = rng.integers(n_objects, size=count)
+        another = (first + rng.integers(1, n_objects, size=count)) % n_objects
+        different = np.arange(count) % 2 == 1
+        second = np.where(different, another, first)
         return np.stack([first, second], 1), different
 
     def mean_and_sd(self, transformation: str) -> tuple[float, float]:
-        """Return the pixels' mean and SD, over a fixed sample of 512 transformed images."""
+        """Return the pixels' mean and SD, over a fixed sample of transformed images."""
         rng = np.random.default_rng(0)
-        sd, mean = torch.std_mean(self.drawn(rng.integers(len(self.views), size=512), transformation, rng))
+        objects = rng.integers(len(self.views), size=_SAMPLED_IMAGES)
+        sd, mean = torch.std_mean(self.drawn(objects, transformation, rng))
         return float(mean), float(sd)

@@ -6,9 +6,24 @@ from vplab_core.arrays import Array
 
 
 def adjusted_invariance(same: ArrayLike, different: ArrayLike) -> Array:
-    """Return (I − U)/(1 − U) from the mean cosine similarities of same (I) and different (U) objects.
+    """Return (I − U)/(1 − U), the adjusted invariance of Biscione and Bowers (2022).
 
-    It is 1 for full invariance, 0 where a change is as large as another object, and NaN where all is alike.
+    Parameters
+    ----------
+    same
+        I: the mean cosine similarity of an object's features before and after a change.
+    different
+        U: the same mean for pairs of different objects. It is broadcast against `same`.
+
+    Returns
+    -------
+    Array
+        1 for full invariance, 0 where a change is as large as another object, and NaN where all is alike.
+
+    Examples
+    --------
+    >>> adjusted_invariance(same=[1, 0.75, 0.5], different=0.5).tolist()
+    [1.0, 0.5, 0.0]
     """
     room = 1 - np.asarray(different, dtype=np.float64)
     return np.asarray((np.asarray(same) - np.asarray(different)) / np.where(room > 1e-12, room, np.nan))

@@ -27,11 +27,16 @@ class _MatrixPool(nn.Module):
         return weights.T @ maps @ weights
 
 
+def _block(inputs: int, outputs: int, *, stride: int) -> list[nn.Module]:
+    convolution = nn.Conv2d(inputs, outputs, kernel_size=3, stride=stride, padding=1, bias=False)
+    return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+
+
 def _small(outputs: int) -> nn.Module:
-    layers: list[nn.Module] = []
-    for index, (narrow, wide) in enumerate(itertools.pairwise((3, 16, 32, 64, 128))):
-        convolution = nn.Conv2d(narrow, wide, 3, stride=1 if index else 2, padding=1, bias=False)
-        layers += [*([nn.MaxPool2d(2)] if index else []), convolution, nn.BatchNorm2d(wide), nn.ReLU(inplace=True)]
+    """Return four blocks of convolutions and two dense layers, which a CPU can train."""
+    layers = _block(3, 16, stride=2)
+    for narrow, wide in itertools.pairwise((16, 32, 64, 128)):
+        layers += [nn.MaxPool2d(2), *_block(narrow, wide, stride=1)]
     head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, 256), nn.ReLU(), nn.Linear(256, outputs)
     return nn.Sequential(*layers, *head)
 
@@ -69,9 +74,20 @@ def _body(name: str, n_classes: int, settings: InvarianceSettings) -> nn.Module:
 
 
 class Network(nn.Module):
-    """Takes grey images in 0…1, shaped (images, 1, side, side), and returns logits or an embedding."""
+    """A network of Biscione and Bowers (2022), or raw pixels, which are their own output.
 
-    def __init__(self, name: str, n_classes: int, settings: InvarianceSettings, mean: float, sd: float) -> None:
+    It takes grey images in 0…1, shaped (images, 1, side, side). It returns logits, shaped (images, classes), or a
+    same/different network's embedding in 0…1, shaped (images, 512).
+
+    Parameters
+    ----------
+    name
+        One of `InvarianceSettings.networks`, or "pixels".
+    mean, sd
+        Of the pixels that it will be trained on. Its input is normalised with them.
+    """
+
+    def __init__(self, name: str, settings: InvarianceSettings, *, n_classes: int, mean: float, sd: float) -> None:
         super().__init__()
         if settings.image_px < _SMALLEST_PX.get(name, 0):
             raise UserError(f"{name} needs images of {_SMALLEST_PX[name]} px or more. Raise invariance.image_px.")
@@ -80,7 +96,13 @@ class Network(nn.Module):
         self._normalisation = None if name == PIXELS else (mean, sd)
         self._layer = None if name == PIXELS else settings.layer
         if self._layer:
-            choose(f"layer in {name} called", self._layer, filter(None, dict(self.body.named_modules())))
+            layers = [layer for layer, _ in self.body.named_modules() if layer]  # the body itself has no name
+            choose(f"layer in {name} called", self._layer, layers)
+
+    @property
+    def has_head(self) -> bool:
+        """Whether it answers "same" or "different" by itself."""
+        return self.head is not None
 
     def forward(self, images: Tensor) -> Tensor:
         """Return the last layer's output."""
@@ -88,15 +110,18 @@ class Network(nn.Module):
             mean, sd = self._normalisation
             images = ((images - mean) / sd).expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
         output: Tensor = self.body(images).float()
-        return output.sigmoid() if self.head else output
+        return output.sigmoid() if self.has_head else output
 
     def features(self, images: Tensor) -> Tensor:
         """Return what the measures compare, shaped (images, features)."""
         if not self._layer:
             return self.forward(images)
         seen: list[Tensor] = []
-        # The copy is needed because an in-place ReLU would overwrite the output.
-        with self.body.get_submodule(self._layer).register_forward_hook(lambda _m, _i, out: seen.append(out.clone())):
+
+        def keep(_module: nn.Module, _inputs: object, output: Tensor) -> None:
+            seen.append(output.clone())  # an in-place ReLU would overwrite the output itself
+
+        with self.body.get_submodule(self._layer).register_forward_hook(keep):
             self.forward(images)
         if not seen:
             raise UserError(f"The layer '{self._layer}' gives no output. Choose another for invariance.layer.")

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,22 +13,23 @@ from vplab_core.provenance import derive_seed
 from vplab_stimuli.objects.views import ViewSet
 from vplab_stimuli.transformations import TRANSFORMATIONS
 
-from vplab_model.invariance import measures
 from vplab_model.invariance.batches import Images
+from vplab_model.invariance.measures import choice_accuracy, invariance_curve, same_different_accuracy
 from vplab_model.invariance.networks import PIXELS, Network
 from vplab_model.invariance.settings import InvarianceSettings
-from vplab_model.invariance.training import CHECKPOINT, Trainer
+from vplab_model.invariance.training import CHECKPOINT, TRAINING_SHARE, Trainer
 from vplab_model.learning.weights import keep_weights
 from vplab_model.sweep import Context, Measurements
 
 UNTRAINED = "untrained"
 _EXAMPLES = 5
+_STEPS_PER_STORED_LOSS = 10
 
 
-def build_network(name: str, trained_on: str, training: Images, settings: InvarianceSettings) -> Network:
+def build_network(name: str, training: Images, settings: InvarianceSettings, *, trained_on: str) -> Network:
     """Return a new network on the images' device, normalised for what it will be trained on."""
-    statistics = training.mean_and_sd("none" if trained_on == UNTRAINED else trained_on)
-    network = Network(name, len(set(training.views.classes)), settings, *statistics)
+    mean, sd = training.mean_and_sd("none" if trained_on == UNTRAINED else trained_on)
+    network = Network(name, settings, n_classes=len(set(training.views.classes)), mean=mean, sd=sd)
     network.to(training.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     return network
 
@@ -37,7 +39,7 @@ def curves_of(trained_on: str) -> list[str]:
     return [trained_on] if trained_on in TRANSFORMATIONS else list(TRANSFORMATIONS)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class InvarianceRun:
     """The work of one run, as the sweep runner takes it."""
 
@@ -52,13 +54,14 @@ class InvarianceRun:
         """Train, then measure."""
         training = Images(self.training, torch.device(context.device))
         torch.manual_seed(context.seed)
-        network = build_network(self.network, self.trained_on, training, self.settings)
+        network = build_network(self.network, training, self.settings, trained_on=self.trained_on)
         details: dict[str, object] = {"training_objects": len(self.training)}
         tables = {}
         if self.trained_on != UNTRAINED:
             rule = Trainer(network, training, self.trained_on, self.settings).train(context)
-            details |= {"steps": len(rule.averages), "converged": rule.converged(self.settings)}
-            tables["loss"] = pd.DataFrame({"step": range(1, len(rule.averages) + 1), "loss": rule.averages})[::10]
+            details |= {"steps": rule.steps, "converged": rule.converged(self.settings)}
+            losses = pd.DataFrame({"step": range(1, rule.steps + 1), "loss": rule.averages})
+            tables["loss"] = losses[::_STEPS_PER_STORED_LOSS]
             if self.settings.keep_weights:
                 keep_weights(network, context.folder)
         if self.network == PIXELS:
@@ -70,24 +73,28 @@ class InvarianceRun:
         return Measurements(tables, details)
 
     def _measure(self, network: Network, training: Images, context: Context) -> dict[str, pd.DataFrame]:
+        """Test each set under each transformation, and return the tables of accuracies and of curves."""
         settings = self.settings
         choice, pairs, curves = [], [], []
-        cases = [(test_set, name) for test_set in self.tests for name in TRANSFORMATIONS]
-        for index, (test_set, name) in enumerate(cases):
-            images, labels = Images(self.tests[test_set], training.device), {"tested_on": name, "test_set": test_set}
-            # Every network of a repeat meets the same trials.
-            rngs = np.random.default_rng(derive_seed("test", self.repeat, test_set, name)).spawn(3)
-            accuracy = measures.choice_accuracy(network.features, images, name, settings.trials, rngs[0])
+        cases = list(itertools.product(self.tests, TRANSFORMATIONS))
+        for number, (test_set, tested_on) in enumerate(cases, 1):
+            images = Images(self.tests[test_set], training.device)
+            labels = {"tested_on": tested_on, "test_set": test_set}
+            seed = derive_seed("test", self.repeat, test_set, tested_on)  # a repeat's networks meet the same trials
+            choice_rng, curve_rng, pairs_rng = np.random.default_rng(seed).spawn(3)
+            accuracy = choice_accuracy(network.features, images, tested_on, count=settings.trials, rng=choice_rng)
             choice.append(labels | {"accuracy": accuracy})
-            if name in curves_of(self.trained_on):
-                curve = measures.invariance_curve(network.features, images, name, settings.curve_objects, rngs[1])
+            has_curve = tested_on in curves_of(self.trained_on)
+            if has_curve:
+                count = settings.curve_objects
+                curve = invariance_curve(network.features, images, tested_on, count=count, rng=curve_rng)
                 curves.append(curve.assign(**labels)[[*labels, *curve.columns]])
-                if network.head or self.network == PIXELS:
-                    accuracy = measures.same_different_accuracy(
-                        network, images, training, name, settings.trials, rngs[2]
-                    )
-                    pairs.append(labels | {"accuracy": accuracy})
-            context.report(0.7 + 0.3 * (index + 1) / len(cases))
+            if has_curve and (network.has_head or self.network == PIXELS):
+                accuracy = same_different_accuracy(
+                    network, images, tested_on, training=training, count=settings.trials, rng=pairs_rng
+                )
+                pairs.append(labels | {"accuracy": accuracy})
+            context.report(TRAINING_SHARE + (1 - TRAINING_SHARE) * number / len(cases))
         return {"choice": pd.DataFrame(choice), "same_different": pd.DataFrame(pairs), "curves": pd.concat(curves)}
 
 

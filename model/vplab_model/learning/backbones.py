@@ -55,14 +55,14 @@ class Backbone:
 
 
 def _divided(parts: list["nn.Module"], ends: tuple[int, ...]) -> list["nn.Module"]:
-    """Each layer ends with its ReLU, so a pooling belongs to the layer after it."""
+    """Group parts into layers that stop at `ends`. Each ends with its ReLU, so a pooling belongs to the next."""
     from torch import nn
 
     return [nn.Sequential(*parts[start:end]) for start, end in zip((0, *ends), ends, strict=False)]
 
 
 class AlexNet(Backbone):
-    """The first paper's: AlexNet's five convolutions, under the names that torchvision's weights have."""
+    """AlexNet's five convolutions, as in Manenti et al. (2023), under the names that torchvision's weights have."""
 
     has_fast_engine = True
     ends = (2, 5, 8, 10, 12)
@@ -80,7 +80,7 @@ class AlexNet(Backbone):
         return torch.nn.ModuleDict({"features": features})
 
     def layers(self, module: "nn.Module") -> list["nn.Module"]:
-        """Return the five."""
+        """Return the five convolutions, each with its ReLU and any pooling before it."""
         return _divided(list(module.get_submodule("features").children()), self.ends)
 
     def pool(self, module: "nn.Module") -> list["nn.Module"]:
@@ -111,11 +111,12 @@ class ResNet18(Backbone):
         import torch
         import torchvision
 
-        resnet, names = torchvision.models.resnet18(), ("conv1", "bn1", "relu", "maxpool", "layer1", "layer2", "layer3")
+        resnet = torchvision.models.resnet18()
+        names = ("conv1", "bn1", "relu", "maxpool", "layer1", "layer2", "layer3")
         return torch.nn.ModuleDict({name: getattr(resnet, name) for name in names})
 
     def layers(self, module: "nn.Module") -> list["nn.Module"]:
-        """Return the four."""
+        """Return the stem and the three stages."""
         return _divided(list(module.children()), self.ends)
 
     def download(self) -> Path:

@@ -30,7 +30,8 @@ def _placed(condition: Condition, x_deg: float, y_deg: float) -> Condition:
 
 def shifted(condition: Condition, distance_deg: float) -> Condition:
     """Return a condition moved down and to the left."""
-    (x, y), (right, up) = condition.position_deg, polar(distance_deg, _SHIFT_DIRECTION_DEG)
+    x, y = condition.position_deg
+    right, up = polar(distance_deg, _SHIFT_DIRECTION_DEG)
     return _placed(condition, x + right, y + up)
 
 
@@ -50,9 +51,11 @@ class Canvas:
     settings: NetworkSettings
 
     def _centre_px(self, condition: Condition) -> tuple[float, float]:
-        (x, y), (base_x, base_y) = condition.position_deg, self.design.stimulus.position_deg
-        # The authors' Gabor lies one pixel below and to the right of the true centre.
-        middle, scale = self.settings.side_px / 2 + 0.5, self.settings.pixels_per_degree
+        """Return the row and the column of a condition's centre."""
+        x, y = condition.position_deg
+        base_x, base_y = self.design.stimulus.position_deg
+        scale = self.settings.pixels_per_degree
+        middle = self.settings.side_px / 2 + 0.5  # the authors' Gabor lies a pixel below and right of the true centre
         return middle - (y - base_y) * scale, middle + (x - base_x) * scale
 
     def _sigma_px(self, condition: Condition) -> float:
@@ -63,7 +66,7 @@ class Canvas:
         rows, columns = [], []
         for condition in (*conditions, *map(self.reference, conditions)):
             peak = max(FULL_CONTRAST * condition.contrast, 1)
-            radius = self._sigma_px(condition) * math.sqrt(2 * math.log(2 * peak))
+            radius = self._sigma_px(condition) * math.sqrt(2 * math.log(2 * peak))  # where half a level is left
             row, column = self._centre_px(condition)
             rows += [math.ceil(row - radius), math.floor(row + radius) + 1]
             columns += [math.ceil(column - radius), math.floor(column + radius) + 1]
@@ -71,26 +74,27 @@ class Canvas:
 
     def fault(self, conditions: Sequence[Condition]) -> str | None:
         """Say why the conditions cannot be drawn, if they cannot."""
-        side, scale = self.settings.side_px, self.settings.pixels_per_degree
+        side = self.settings.side_px
         if any(start < 0 or stop > side for start, stop in self._box(conditions)):
             return f"the {side} px canvas would cut the Gabor (raise network.canvas_px, or move or shrink the Gabor)"
-        finest = max(self.design.reference_frequency_cpd, *(c.frequency_cpd for c in conditions))
-        if finest > scale / 2:
+        finest = max(self.design.reference_frequency_cpd, *(condition.frequency_cpd for condition in conditions))
+        if finest > self.settings.pixels_per_degree / 2:
             return f"{finest:g} cpd is finer than the pixels can show (raise network.pixels_per_degree)"
         return None
 
     def nearer(self, conditions: Sequence[Condition]) -> Nearer | None:
         """Return conditions that lie off the canvas at the farthest place on their way that fits, if one does."""
+        if not self.fault(conditions):
+            return None
         centre = np.array(self.design.stimulus.position_deg)
         moves = [condition.position_deg - centre for condition in conditions]
         farthest = max(math.hypot(*move) for move in moves)
-        if not self.fault(conditions):
-            return None
         for steps in range(int(farthest / _NEARER_STEP_DEG), 0, -1):
             distance = steps * _NEARER_STEP_DEG
-            near = [
-                _placed(c, *(centre + move * distance / farthest)) for c, move in zip(conditions, moves, strict=True)
-            ]
+            near = []
+            for condition, move in zip(conditions, moves, strict=True):
+                x_deg, y_deg = centre + move * distance / farthest
+                near.append(_placed(condition, x_deg, y_deg))
             if not self.fault(near):
                 return Nearer(near, distance)
         return None
@@ -111,13 +115,29 @@ class Canvas:
         return condition.model_copy(update={"contrast": self.settings.target_gain * condition.contrast})
 
     def draw(self, window: Region, condition: Condition, offsets_deg: ArrayLike, phases_deg: ArrayLike) -> Array:
-        """Return unrounded grey levels, shaped as the broadcast offsets and phases, then rows and columns."""
+        """Draw a condition's Gabor at any number of orientations and phases.
+
+        Parameters
+        ----------
+        window
+            The part of the canvas to draw, in pixels.
+        condition
+            Its size and place count relative to the base condition's.
+        offsets_deg, phases_deg
+            The tilts from the reference, and the carrier's phases. They are broadcast against each other.
+
+        Returns
+        -------
+        Array
+            Unrounded grey levels, 127 + 128 × contrast, shaped (*broadcast shape, rows, columns).
+        """
+        rows, columns = window
         row, column = self._centre_px(condition)
         scale = self.settings.pixels_per_degree
         orientation = self.settings.reference_deg + condition.reference_shift_deg + np.asarray(offsets_deg)
         return GREY + FULL_CONTRAST * condition.contrast * gabor(
-            (np.arange(*window[1]) - column) / scale,
-            (row - np.arange(*window[0])[:, None]) / scale,
+            (np.arange(*columns) - column) / scale,
+            (row - np.arange(*rows)[:, None]) / scale,
             orientation_deg=orientation[..., None, None],
             frequency_cpd=condition.frequency_cpd,
             phase_deg=np.asarray(phases_deg)[..., None, None],
@@ -132,30 +152,41 @@ def to_levels(grey: Array) -> NDArray[np.uint8]:
 
 
 class Batches:
-    """Batches with each offset once in each condition, followed by the distinct references."""
+    """Batches with each offset once in each condition, as in Manenti et al. (2023), then the distinct references.
+
+    Attributes
+    ----------
+    window
+        Where on the canvas the images lie.
+    n_targets
+        How many images come before the references.
+    reference_rows
+        The image that is each target's reference, shaped (targets,).
+    labels
+        0 where a target is counterclockwise of its reference, and 1 where it is clockwise. Shaped (targets,).
+    """
 
     def __init__(self, canvas: Canvas, conditions: Sequence[Condition], offsets_deg: Sequence[float]) -> None:
-        self._canvas, self._offsets = canvas, offsets_deg
+        self._canvas = canvas
+        self._offsets = offsets_deg
         self._conditions = [canvas.target(condition) for condition in conditions]
         self.window = canvas.window(conditions)
         references = list(dict.fromkeys(map(canvas.reference, conditions)))
         phase = canvas.settings.reference_phase_deg
-        self._references = np.stack([canvas.draw(self.window, reference, 0, phase) for reference in references])
+        drawn = [canvas.draw(self.window, reference, offsets_deg=0, phases_deg=phase) for reference in references]
+        self._references = np.stack(drawn)
         self.n_targets = len(conditions) * len(offsets_deg)
         own = [references.index(canvas.reference(condition)) for condition in conditions]
         self.reference_rows = self.n_targets + np.repeat(own, len(offsets_deg))
-        # Class 0, the target's own logit, stands for counterclockwise.
         self.labels = np.tile(np.less(offsets_deg, 0), len(conditions)).astype(np.int64)
 
     def draw(self, rng: np.random.Generator) -> NDArray[np.uint8]:
         """Return one batch with fresh phases, as (images, 1, rows, columns)."""
         parts = []
         for condition in self._conditions:
-            phases = rng.uniform(0, 360, len(self._offsets))
-            fixed = condition.phase_deg
-            parts.append(
-                self._canvas.draw(self.window, condition, self._offsets, phases if fixed == "random" else fixed)
-            )
+            random_phases = rng.uniform(0, 360, len(self._offsets))  # drawn even if unused: later draws depend on it
+            phases = random_phases if condition.phase_deg == "random" else condition.phase_deg
+            parts.append(self._canvas.draw(self.window, condition, self._offsets, phases))
         grey = np.concatenate([*parts, self._references])
         if noise_sd := self._canvas.settings.noise_sd:
             grey += rng.normal(0, noise_sd, grey.shape)

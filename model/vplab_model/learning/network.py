@@ -38,8 +38,27 @@ class Engine(Protocol):
         """Return each layer's responses, after its ReLU."""
 
 
+def wants_fast_engine(choice: str | None, device: torch.device) -> bool:
+    """Settle a choice of "fast" or "plain". With no choice, only a CPU takes the fast engine."""
+    if choice is None:
+        return device.type == "cpu"
+    return choice == "fast"
+
+
 class TwoStream(nn.Module):
-    """A backbone and one linear unit, shared by the target's stream and the reference's."""
+    """The network of Manenti et al. (2023): a backbone and one linear unit, which both streams share.
+
+    One stream takes the target and the other the reference. An `Engine` evaluates it.
+
+    Attributes
+    ----------
+    layers, pool
+        The layers that are probed, and what lies between the last of them and the readout.
+    readout
+        The linear unit's weights, shaped (1, channels, rows, columns). They start at zero.
+    mean, sd
+        What normalises an image, in grey levels, shaped (1, 3, 1, 1).
+    """
 
     mean: Tensor
     sd: Tensor
@@ -58,9 +77,8 @@ class TwoStream(nn.Module):
             with torch.no_grad():
                 output = self.pool(nn.Sequential(*self.layers)(torch.zeros(1, 3, self.side_px, self.side_px)))
         except RuntimeError as error:
-            raise UserError(
-                f"{settings.backbone} fails on an image of {self.side_px} px ({error}). Check network.canvas_px."
-            ) from error
+            failure = f"{settings.backbone} fails on an image of {self.side_px} px ({error})."
+            raise UserError(f"{failure} Check network.canvas_px.") from error
         self.readout = nn.Parameter(torch.zeros_like(output))
         per_level = 255 / settings.input_range
         self.register_buffer("mean", per_level * torch.tensor(_IMAGENET_MEAN).view(1, 3, 1, 1))

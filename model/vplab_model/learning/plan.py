@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from vplab_core.errors import UserError
 from vplab_core.provenance import derive_seed, fingerprint
@@ -18,6 +19,16 @@ from vplab_model.sweep import Job, OwnCode
 _NAMED = ("input_range", "second_softmax", "pixels_per_degree", "frozen_layers", "noise_sd", "target_gain", "steps")
 
 
+class _Variant(NamedTuple):
+    """One set of network settings, with its weights found."""
+
+    name: str
+    canvas: Canvas
+    weights: Weights
+    network: dict[str, Any]
+    """All that decides its networks, as each run stores it."""
+
+
 def plan_runs(
     root: Path,
     design: Design,
@@ -30,34 +41,50 @@ def plan_runs(
 ) -> list[Job]:
     """Return a job for each variant, group and run, below `root`. Weights are fetched and checked first."""
     jobs: dict[Path, Job] = {}
-    for variant in settings.variants():
-        weights = find_weights(variant.backbone, variant.weights, root.parent)
-        canvas = Canvas(design, variant)
-        network = variant.deciding() | {
-            **identity_of(variant, weights),
-            "checkpoints": variant.measured_steps,
-            "canvas_px": variant.side_px,
-        }
-        name = _variant_name(variant, weights, fingerprint([network, design.design_data(*design.main_groups)]))
-        notes = [f"{name}: RANDOM WEIGHTS, a control and not the paper's network."] if weights.random else []
-        work = {}
+    for variant_settings in settings.variants():
+        variant = _resolve(design, variant_settings, study_folder=root.parent)
+        notes = ["RANDOM WEIGHTS, a control and not the paper's network."] if variant.weights.random else []
+        works = []
         for group in groups:
-            notes += [f"{name}: {note}" for note in _check(canvas, group)]
-            obstacle = _fast_obstacle(canvas, group) if engine != "plain" else None
-            notes += [f"{name}: the plain engine takes over, because {obstacle}."] if obstacle else []
-            work[group.name] = LearningRun(canvas, group, weights, "plain" if obstacle else engine, keep_weights)
+            _check_training(variant.canvas, group)
+            notes += _notes_on_tests(variant.canvas, group)
+            group_engine = engine
+            if engine != "plain" and (obstacle := _fast_obstacle(variant.canvas, group)):
+                notes.append(f"the plain engine takes over, because {obstacle}.")
+                group_engine = "plain"
+            work = LearningRun(variant.canvas, group, variant.weights, engine=group_engine, keeps_weights=keep_weights)
+            works.append(work)
         for note in dict.fromkeys(notes):
-            say(note)
-        for run in range(1, variant.runs + 1):
-            for group in groups:
-                folder = root / name / group.name / f"run-{run:03d}"
-                labels = {"variant": name, "group": group.name, "run": run}
-                resolved = {"network": network, "design": design.design_data(group)}
-                seed = derive_seed(variant.seed, group.name, run)
-                jobs[folder] = Job(
-                    folder, labels, resolved, seed, work[group.name], OwnCode(root.parent, (variant.backbone,))
-                )
+            say(f"{variant.name}: {note}")
+        for run in range(1, variant_settings.runs + 1):
+            for work in works:
+                job = _job(root, variant, work, run)
+                jobs[job.folder] = job  # a variation that changes nothing adds no job
     return list(jobs.values())
+
+
+def _resolve(design: Design, settings: NetworkSettings, study_folder: Path) -> _Variant:
+    weights = find_weights(settings.backbone, settings.weights, study_folder)
+    network = settings.deciding() | {
+        **identity_of(settings, weights),
+        "checkpoints": settings.measured_steps,
+        "canvas_px": settings.side_px,
+    }
+    digest = fingerprint([network, design.design_data(*design.main_groups)])
+    return _Variant(_variant_name(settings, weights, digest), Canvas(design, settings), weights, network)
+
+
+def _job(root: Path, variant: _Variant, work: LearningRun, run: int) -> Job:
+    group = work.group
+    settings = variant.canvas.settings
+    return Job(
+        folder=root / variant.name / group.name / f"run-{run:03d}",
+        labels={"variant": variant.name, "group": group.name, "run": run},
+        settings={"network": variant.network, "design": variant.canvas.design.design_data(group)},
+        seed=derive_seed(settings.seed, group.name, run),
+        work=work,
+        own_code=OwnCode(root.parent, (settings.backbone,)),
+    )
 
 
 def identity_of(settings: NetworkSettings, weights: Weights) -> dict[str, str]:
@@ -69,10 +96,8 @@ def identity_of(settings: NetworkSettings, weights: Weights) -> dict[str, str]:
 
 def name_parts(settings: NetworkSettings, weights: Weights) -> list[str]:
     """Name a backbone and its weights, for a folder."""
-    return [
-        re.sub(r"\W", "-", settings.backbone, flags=re.ASCII)[-40:],
-        *(["random-weights"] if weights.random else []),
-    ]
+    backbone = re.sub(r"\W", "-", settings.backbone, flags=re.ASCII)[-40:]
+    return [backbone, "random-weights"] if weights.random else [backbone]
 
 
 def _variant_name(settings: NetworkSettings, weights: Weights, digest: str) -> str:
@@ -89,18 +114,26 @@ def _in_name(value: float | tuple[int, ...]) -> str:
     return "off" if value is False else f"{value:g}"
 
 
-def _check(canvas: Canvas, group: TiltGroup) -> list[str]:
-    """Refuse a group that cannot be trained or probed, and return a note on each test that cannot be drawn."""
-    design, settings = canvas.design, canvas.settings
-    trained = design.conditions(group)
-    probe = design.stimulus.model_copy(update={"frequency_cpd": max(settings.probe_frequencies_cpd)})
-    if fault := canvas.fault([*trained, probe]):
+def _check_training(canvas: Canvas, group: TiltGroup) -> None:
+    """Refuse a group that cannot be trained or probed."""
+    finest_cpd = max(canvas.settings.probe_frequencies_cpd)
+    probe = canvas.design.stimulus.model_copy(update={"frequency_cpd": finest_cpd})
+    if fault := canvas.fault([*canvas.design.conditions(group), probe]):
         raise UserError(f"Group '{group.name}' cannot be simulated: {fault}.")
+
+
+def _notes_on_tests(canvas: Canvas, group: TiltGroup) -> list[str]:
+    """Say which tests cannot be drawn, and which nearer ones stand in for them."""
+    design = canvas.design
+    trained = design.conditions(group)
     tests = {f"test '{test.name}'": design.conditions(group, test.name) for test in design.tests}
-    tests |= {f"the shift of {d:g}°": [shifted(c, d) for c in trained] for d in settings.distances_deg}
-    faults = {name: canvas.fault(conditions) for name, conditions in tests.items()}
-    reasons = dict.fromkeys(filter(None, faults.values()))
-    notes = [f"not measuring {', '.join(n for n, f in faults.items() if f == why)}: {why}." for why in reasons]
+    for distance in canvas.settings.distances_deg:
+        tests[f"the shift of {distance:g}°"] = [shifted(condition, distance) for condition in trained]
+    names_by_fault: dict[str, list[str]] = {}
+    for name, conditions in tests.items():
+        if fault := canvas.fault(conditions):
+            names_by_fault.setdefault(fault, []).append(name)
+    notes = [f"not measuring {', '.join(names)}: {fault}." for fault, names in names_by_fault.items()]
     for test in design.tests:
         if nearer := canvas.nearer(design.conditions(group, test.name)):
             place = f"{nearer.distance_deg:g}° from the centre"
@@ -109,6 +142,7 @@ def _check(canvas: Canvas, group: TiltGroup) -> list[str]:
 
 
 def _fast_obstacle(canvas: Canvas, group: TiltGroup) -> str | None:
+    """Say why the fast engine cannot train a group, if it cannot."""
     if not canvas.settings.architecture.has_fast_engine:
         return "the fast one knows only AlexNet"
     if canvas.settings.noise_sd:

@@ -17,7 +17,7 @@ from vplab_course.indices import learning_index, specificity_index
 from vplab_model.learning.backbones import BUILT_IN
 from vplab_model.learning.engines.fast import FastEngine
 from vplab_model.learning.images import Canvas, Nearer, shifted
-from vplab_model.learning.network import TwoStream
+from vplab_model.learning.network import TwoStream, wants_fast_engine
 from vplab_model.learning.training import Learner
 from vplab_model.learning.weights import Weights, keep_weights, load_backbone
 from vplab_model.sweep import Context, Measurements
@@ -36,15 +36,15 @@ class LearningRun:
     group: TiltGroup
     weights: Weights
     engine: str | None
-    """"fast" or "plain". None is the fast one on a CPU alone, and is settled where the run is done."""
+    """Either "fast" or "plain". None leaves the choice to the machine that does the run."""
     keeps_weights: bool = False
 
     def learner(self, seed: int, device: torch.device) -> Learner:
         """Build the network. Random weights depend on `seed` alone."""
         settings = self.canvas.settings
         backbone = load_backbone(settings.backbone, self.weights, seed)
-        fast = device.type == "cpu" if self.engine is None else self.engine == "fast"
-        return Learner(self.canvas, self.group, TwoStream(backbone, settings).to(device), fast=fast)
+        network = TwoStream(backbone, settings).to(device)
+        return Learner(self.canvas, self.group, network, fast=wants_fast_engine(self.engine, device))
 
     def trained(self, context: Context) -> TwoStream:
         """Train the run's network again, without measuring it."""
@@ -57,21 +57,23 @@ class LearningRun:
         """Train, and measure at step 0 and at each checkpoint."""
         settings = self.canvas.settings
         learner = self.learner(context.seed, torch.device(context.device))
-        batches: list[Tensor] = []
+        accuracies: list[Tensor] = []
         layers = _layer_rows(learner, 0, self._first_probe(learner))
         checkpoints = []
         for step, accuracy in enumerate(learner.train(settings.steps, np.random.default_rng(context.seed)), 1):
-            batches.append(accuracy)
+            accuracies.append(accuracy)
             if step in settings.measured_steps:
-                checkpoints.append(self._checkpoint(learner, step, baseline=float(batches[0]), seed=context.seed))
+                checkpoints.append(self._checkpoint(learner, step, baseline=float(accuracies[0]), seed=context.seed))
                 layers += _layer_rows(learner, step, learner.probe())
             context.report(step / settings.steps)
-        rng = np.random.default_rng(derive_seed(context.seed, "distances"))
+        distances = self._distances(
+            learner, baseline=float(accuracies[0]), trained=checkpoints[-1]["accuracy"], seed=context.seed
+        )
         tables = {
             "networks": pd.DataFrame(checkpoints),
             "layers": pd.DataFrame(layers),
-            "batches": pd.DataFrame({"step": range(settings.steps), "accuracy": torch.stack(batches).tolist()}),
-            "distances": pd.DataFrame(self._distances(learner, float(batches[0]), checkpoints[-1]["accuracy"], rng)),
+            "batches": pd.DataFrame({"step": range(settings.steps), "accuracy": torch.stack(accuracies).tolist()}),
+            "distances": pd.DataFrame(distances),
         }
         if self.keeps_weights:
             keep_weights(learner.network, context.folder)
@@ -98,6 +100,7 @@ class LearningRun:
         return {f"{name}_nearer": nearer for name, nearer in found.items() if nearer}
 
     def _checkpoint(self, learner: Learner, step: int, *, baseline: float, seed: int) -> dict[str, Any]:
+        """Return the accuracy and the learning index, and each test's accuracy and specificity index."""
         # Evaluation has its own generator, so that the choice of checkpoints does not change training.
         rng = np.random.default_rng(derive_seed(seed, "evaluation", step))
         accuracy = learner.accuracy(learner.conditions, rng)
@@ -115,9 +118,9 @@ class LearningRun:
             row[f"si_{name}"] = specificity_index(baseline, accuracy, transfer)
         return row
 
-    def _distances(
-        self, learner: Learner, baseline: float, trained: float, rng: np.random.Generator
-    ) -> Iterator[dict[str, float]]:
+    def _distances(self, learner: Learner, *, baseline: float, trained: float, seed: int) -> Iterator[dict[str, float]]:
+        """Yield the accuracy and the specificity at each distance from the trained place that fits the canvas."""
+        rng = np.random.default_rng(derive_seed(seed, "distances"))
         for distance in self.canvas.settings.distances_deg:
             conditions = [shifted(condition, distance) for condition in learner.conditions]
             if not self.canvas.fault(conditions):

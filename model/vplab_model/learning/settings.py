@@ -90,8 +90,10 @@ class NetworkSettings(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.backbone in BUILT_IN and max(self.frozen, default=0) > (count := len(BUILT_IN[self.backbone].ends)):
-            raise ValueError(f"frozen_layers is too high: {self.backbone} has {count} layers")
+        if self.backbone in BUILT_IN:
+            count = len(BUILT_IN[self.backbone].ends)
+            if max(self.frozen, default=0) > count:
+                raise ValueError(f"frozen_layers is too high: {self.backbone} has {count} layers")
         if len(set(self.probe_frequencies_cpd)) < len(self.probe_frequencies_cpd):
             raise ValueError("probe_frequencies_cpd has a value twice; give each once")
         try:
@@ -125,10 +127,13 @@ class NetworkSettings(Settings):
 
     def deciding(self) -> dict[str, Any]:
         """Return the settings that decide a run. Those that format 1 lacks count only away from their defaults."""
-        unused = {"target_gain"} if self.target_gain == 1 else set()
-        return self.model_dump(mode="json", exclude={"runs", "variations", *unused})
+        left_out = {"runs", "variations"}
+        if self.target_gain == 1:
+            left_out.add("target_gain")
+        return self.model_dump(mode="json", exclude=left_out)
 
     def variants(self) -> list[Self]:
         """Return these settings, then each variation of them."""
         base = self.model_copy(update={"variations": ()})
-        return [base, *(base.changed(f"variation {n}", **change) for n, change in enumerate(self.variations, 1))]
+        varied = [base.changed(f"variation {number}", **change) for number, change in enumerate(self.variations, 1)]
+        return [base, *varied]

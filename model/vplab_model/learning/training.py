@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 from vplab_core.system.memory import keep_freed_memory
@@ -13,7 +14,7 @@ from vplab_course.forms.design import Condition, TiltGroup
 from vplab_model.devices import upload
 from vplab_model.learning.engines.fast import FastEngine
 from vplab_model.learning.images import Batches, Canvas, to_levels
-from vplab_model.learning.network import Engine, PlainEngine, TwoStream
+from vplab_model.learning.network import Engine, Maps, PlainEngine, TwoStream
 from vplab_model.learning.probes import measure_layer
 
 _UPLOAD_BYTES = 4_000_000
@@ -24,7 +25,9 @@ class Learner:
     """A network in training. Nothing in `train` waits for the device."""
 
     def __init__(self, canvas: Canvas, group: TiltGroup, network: TwoStream, *, fast: bool) -> None:
-        self.canvas, self.group, self.settings = canvas, group, canvas.settings
+        self.canvas = canvas
+        self.group = group
+        self.settings = canvas.settings
         self.network = network.to(memory_format=torch.channels_last)
         self.device = network.readout.device
         self.engine: Engine = FastEngine(network) if fast else PlainEngine(network)
@@ -44,17 +47,22 @@ class Learner:
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield the logits (target, reference) and labels of `count` batches, of which `together` pass at once."""
         task = Batches(self.canvas, conditions, self.group.signed_offsets_deg)
-        labels, references = upload(task.labels, self.device), upload(task.reference_rows, self.device)
-        while count:
-            batches = [task.draw(rng)]
-            batches += [task.draw(rng) for _ in range(min(count, _UPLOAD_BYTES // batches[0].size) - 1)]
-            count -= len(batches)
-            for patches in upload(np.stack(batches), self.device).split(together):
-                for scores in self.engine.scores(patches.flatten(0, 1), task.window).view(len(patches), -1):
-                    yield torch.stack([scores[: task.n_targets], scores.index_select(0, references)], 1), labels
+        labels = upload(task.labels, self.device)
+        reference_rows = upload(task.reference_rows, self.device)
+        for batches in _draw_for_upload(task, count, rng):
+            for patches in torch.split(upload(batches, self.device), together):
+                scores_by_batch = self.engine.scores(patches.flatten(0, 1), task.window).view(len(patches), -1)
+                for scores in scores_by_batch:
+                    yield torch.stack([scores[: task.n_targets], scores.index_select(0, reference_rows)], 1), labels
 
     def train(self, steps: int, rng: np.random.Generator) -> Iterator[Tensor]:
-        """Take `steps` updates, and yield each batch's accuracy before its update."""
+        """Train by stochastic gradient descent on the cross-entropy, as in Manenti et al. (2023).
+
+        Yields
+        ------
+        Tensor
+            For each of `steps` batches, its accuracy before its update: a scalar in 0…1 that stays on the device.
+        """
         for logits, labels in self._answers(self.conditions, steps, rng):
             loss = functional.cross_entropy(logits.softmax(1) if self.settings.second_softmax else logits, labels)
             self._optimiser.zero_grad()
@@ -64,11 +72,12 @@ class Learner:
 
     @torch.no_grad()
     def accuracy(self, conditions: Sequence[Condition], rng: np.random.Generator) -> float:
-        """Return the accuracy on fresh phases."""
-        size = len(conditions) * len(self.group.signed_offsets_deg)
-        count = math.ceil(self.settings.evaluation_images / size)
-        answers = self._answers(conditions, count, rng, together=max(_EVALUATED_AT_ONCE // (size + 1), 1))
-        return float(sum(_credit(logits, labels) for logits, labels in answers)) / (count * size)
+        """Return the share of right answers to at least `evaluation_images` fresh images. A tie earns half."""
+        n_targets = len(conditions) * len(self.group.signed_offsets_deg)
+        n_batches = math.ceil(self.settings.evaluation_images / n_targets)
+        together = max(_EVALUATED_AT_ONCE // (n_targets + 1), 1)  # a batch also holds a reference
+        answers = self._answers(conditions, n_batches, rng, together=together)
+        return float(sum(_credit(logits, labels) for logits, labels in answers)) / (n_batches * n_targets)
 
     def weight_changes(self) -> list[float]:
         """Return ‖W − W₀‖ / ‖W‖ for each layer's kernels, without biases, as the authors' code measures it."""
@@ -80,17 +89,25 @@ class Learner:
 
     @torch.no_grad()
     def probe(self) -> list[dict[str, float]]:
-        """Measure each layer on all offsets at the probe frequencies, averaged over phases."""
-        settings, base = self.settings, self.canvas.target(self.canvas.design.stimulus)
-        conditions = [base.model_copy(update={"frequency_cpd": f}) for f in settings.probe_frequencies_cpd]
-        window, offsets = self.canvas.window(conditions), self.group.signed_offsets_deg
-        varying: list[Tensor] = []
+        """Measure each layer on all offsets at the probe frequencies, averaged over phases.
+
+        Returns
+        -------
+        list of dict
+            What `measure_layer` finds in each layer, from the first to the last.
+        """
+        settings = self.settings
+        base = self.canvas.target(self.canvas.design.stimulus)
+        conditions = [base.model_copy(update={"frequency_cpd": cpd}) for cpd in settings.probe_frequencies_cpd]
+        window = self.canvas.window(conditions)
+        offsets = self.group.signed_offsets_deg
+        totals: list[Tensor] = []
         for phase in np.arange(settings.probe_phases) * 360 / settings.probe_phases:
-            patches = to_levels(np.concatenate([self.canvas.draw(window, c, offsets, phase) for c in conditions]))
-            layers = self.engine.maps(upload(patches[:, None], self.device), window)
-            for maps in layers[len(varying) :]:
-                varying.append(torch.zeros(len(maps.shared), len(patches), maps.varying.shape[2], dtype=torch.float64))
-            for total, maps in zip(varying, layers, strict=True):
+            grey = np.concatenate([self.canvas.draw(window, condition, offsets, phase) for condition in conditions])
+            layers = self.engine.maps(upload(to_levels(grey)[:, None], self.device), window)
+            if not totals:
+                totals = [_zeros_for(maps) for maps in layers]
+            for total, maps in zip(totals, layers, strict=True):
                 total.index_add_(0, maps.channels.cpu(), maps.varying.transpose(0, 1).cpu().double().contiguous())
         # No measure depends on scale, so sums serve as means. Where no image differs, no phase does.
         return [
@@ -100,8 +117,24 @@ class Learner:
                 n_frequencies=len(conditions),
                 sioi_from=settings.sioi_from,
             )
-            for total, maps in zip(varying, layers, strict=True)
+            for total, maps in zip(totals, layers, strict=True)
         ]
+
+
+def _draw_for_upload(task: Batches, count: int, rng: np.random.Generator) -> Iterator[NDArray[np.uint8]]:
+    """Yield `count` batches in stacks that each go to the device in one copy."""
+    while count:
+        first = task.draw(rng)
+        in_stack = min(count, max(_UPLOAD_BYTES // first.size, 1))
+        rest = [task.draw(rng) for _ in range(in_stack - 1)]
+        yield np.stack([first, *rest])
+        count -= in_stack
+
+
+def _zeros_for(maps: Maps) -> Tensor:
+    """Return room to sum a layer's varying responses, shaped (all channels, images, positions)."""
+    n_images, _, n_positions = maps.varying.shape
+    return torch.zeros(len(maps.shared), n_images, n_positions, dtype=torch.float64)
 
 
 def _weights_of(layer: nn.Module) -> Tensor:
@@ -112,5 +145,7 @@ def _weights_of(layer: nn.Module) -> Tensor:
 
 def _credit(logits: Tensor, labels: Tensor) -> Tensor:
     """Count right answers. A tie is a guess and earns half; a logit that is not finite makes the count NaN."""
-    margin = (logits[:, 0] - logits[:, 1]) * (1 - 2 * labels)
-    return ((margin.sign() + 1) / 2 + 0 * margin).sum()
+    lead_of_first = logits[:, 0] - logits[:, 1]
+    margin = torch.where(labels == 0, lead_of_first, -lead_of_first)
+    credit = (margin.sign() + 1) / 2
+    return torch.where(margin.isfinite(), credit, torch.nan).sum()

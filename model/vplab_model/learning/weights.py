@@ -40,7 +40,7 @@ def find_weights(backbone: str, choice: str, folder: Path) -> Weights:
         choice = os.environ.get("VPLAB_ALEXNET_WEIGHTS") or choice
         folder = Path.cwd()
     if choice == "random":
-        return Weights(None, "random")
+        return Weights(path=None, identity="random")
     path = _download(backbone) if choice == "imagenet" else (folder / Path(choice).expanduser()).absolute()
     digest = hashlib.sha256()
     for _, values in sorted(_starting_weights(backbone, path).items()):
@@ -75,7 +75,8 @@ def load_backbone(backbone: str, weights: Weights, seed: int) -> nn.Module:
         module.load_state_dict(read_weights(backbone, weights.path))
     elif weights.random and backbone not in BUILT_IN:  # it may have loaded others
         for part in module.modules():
-            getattr(part, "reset_parameters", dict)()
+            if reset := getattr(part, "reset_parameters", None):
+                reset()
     return module
 
 
@@ -91,7 +92,7 @@ def read_weights(backbone: str, path: Path) -> dict[str, Tensor]:
     remedy = f"Give a .safetensors or .pth file with the state dict of {backbone}."
     try:
         with path.open("rb") as file:
-            is_safetensors = file.read(9)[8:] == b"{"
+            is_safetensors = file.read(9)[8:] == b"{"  # its JSON header follows eight bytes of length
         stored = safetensors.torch.load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
         stored = dict(stored)
     except Exception as error:  # the loaders raise many kinds for a broken file

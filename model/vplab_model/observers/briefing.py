@@ -111,18 +111,28 @@ class View:
         return self._draw([target, standard] if more else [standard, target], rng)
 
     def _pair(self, level: float, variant: int, seed: int) -> Frames:
-        """Draw both answers with the same random phase and noise, so that they differ in nothing else."""
+        """Draw "more" and "less" with the same random phase and noise, so that they differ in nothing else."""
         more, standard = self.task.pair(variant, level, more=True)
-        less = standard if self.task.trial.intervals == 2 else self.task.pair(variant, level, more=False)[0]
+        if self.task.trial.intervals == 2:
+            less = standard
+        else:
+            less, _ = self.task.pair(variant, level, more=False)
         return np.concatenate([self._draw([stimulus], np.random.default_rng(seed)) for stimulus in (more, less)])
 
     def briefing(self, rng: np.random.Generator) -> Briefing:
         """Draw the task's instructions."""
-        task, variants = self.task, range(len(self.task.variants))
+        task = self.task
+        variants = range(len(task.variants))
         level = task.practice_level or task.procedure.easy_level
         strengths = np.resize(_STRENGTHS, max(_EXAMPLES // len(variants), 2 * len(_STRENGTHS)))
-        examples = [[self._pair(level * share, v, int(rng.integers(2**62))) for share in strengths] for v in variants]
-        usual = [self._draw([task.pair(v, level, more=True)[1]] * _USUAL, rng) for v in variants]
+        examples = []
+        for variant in variants:
+            pairs = [self._pair(level * strength, variant, seed=int(rng.integers(2**62))) for strength in strengths]
+            examples.append(pairs)
+        usual = []
+        for variant in variants:
+            _, standard = task.pair(variant, level, more=True)
+            usual.append(self._draw([standard] * _USUAL, rng))
         return Briefing(
             judge=task.judge,
             place_deg=task.variants[0].position_deg,

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from vplab_core.provenance import derive_seed, timestamp, versions
@@ -42,7 +42,7 @@ class Theory(Protocol):
         """Store what an observer has learnt, if that is wanted."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Prepared:
     """An observer who has had every task's instructions."""
 
@@ -55,7 +55,15 @@ class Prepared:
     """Why a task is left out, by its name."""
 
 
-def views_of(theory: Theory, course: Course) -> tuple[list[View], dict[str, str]]:
+class Views(NamedTuple):
+    """A course's tasks, as a model is shown them."""
+
+    drawn: list[View]
+    unseen: dict[str, str]
+    """Why a task cannot be drawn, by its name."""
+
+
+def views_of(theory: Theory, course: Course) -> Views:
     """Return how each task is drawn for a model, and why any other cannot be."""
     views, unseen = [], {}
     for task in course.tasks:
@@ -63,15 +71,20 @@ def views_of(theory: Theory, course: Course) -> tuple[list[View], dict[str, str]
             views.append(View.of(task, theory.pixels_per_degree))
         except CannotSee as why:
             unseen[task.name] = str(why)
-    return views, unseen
+    return Views(views, unseen)
 
 
-def prepare(theory: Theory, course: Course, planted: Planted, seed: int, device: str) -> Prepared:
+def prepare(theory: Theory, course: Course, planted: Planted, *, seed: int, device: str) -> Prepared:
     """Brief and scale an untrained observer. A task's gain is that of its first condition, so the others are free."""
-    (views, unseen), skills, scalings = views_of(theory, course), {}, dict[str, Scaling]()
+    views, unseen = views_of(theory, course)
     observer = theory.observer(views, seed, device)
-    for view in (view for view in views if view.task.name not in unseen):
-        task, rng = view.task, np.random.default_rng(derive_seed(seed, "briefing"))  # alike for tasks that are alike
+    skills = {}
+    scalings: dict[str, Scaling] = {}
+    for view in views:
+        task = view.task
+        if task.name in unseen:  # another of its conditions cannot be seen
+            continue
+        rng = np.random.default_rng(derive_seed(seed, "briefing"))  # alike for tasks that are alike
         try:
             skill = observer.brief(view.briefing(rng))
             if task.name not in scalings:
@@ -79,8 +92,9 @@ def prepare(theory: Theory, course: Course, planted: Planted, seed: int, device:
         except CannotSee as why:
             unseen[task.name] = str(why)
             continue
-        skill.gain, skills[task.label] = scalings[task.name].gain, (skill, view)
-    return Prepared(observer, skills, scalings, unseen)
+        skill.gain = scalings[task.name].gain
+        skills[task.label] = (skill, view)
+    return Prepared(observer=observer, skills=skills, scalings=scalings, unseen=unseen)
 
 
 def _attempt(attempt: Attempt, skill: Skill, view: View, rng: np.random.Generator) -> AttemptRow:
@@ -91,15 +105,18 @@ def _attempt(attempt: Attempt, skill: Skill, view: View, rng: np.random.Generato
     return AttemptRow.of(attempt, said_more=said_more, outcome=outcome, feedback=feedback)
 
 
-def _sit(session: Session, prepared: Prepared, report: Callable[[], None]) -> None:
+def _sit(session: Session, prepared: Prepared, after_trial: Callable[[], None]) -> None:
+    """Take a whole session, and write its journal once it has ended."""
     state = session.replay()
     rng = np.random.default_rng(derive_seed(state.schedule.seed, "model"))
     entries: list[Event] = [Began(at=timestamp(), refresh_hz=_REFRESH_HZ, eye="both", versions=versions())]
     while state.queue:
         attempt = state.next_attempt(_REFRESH_HZ)
-        entries.append(row := _attempt(attempt, *prepared.skills[attempt.task.label], rng))
+        skill, view = prepared.skills[attempt.task.label]
+        row = _attempt(attempt, skill, view, rng)
+        entries.append(row)
         state.record(row.trial, row.outcome, attempt.level)
-        report()
+        after_trial()
     session.entries.extend([*entries, Finished(at=timestamp())])
     session.create(session.header, session.entries)
 
@@ -118,15 +135,22 @@ class CourseRun:
         """Take the course from its start. The records go into the context's folder."""
         for left in context.folder.glob("ses-*"):  # by a run that was killed
             shutil.rmtree(left)
-        person, plan = Person.create(context.folder, self.enrolled), self.plan
-        prepared = prepare(self.theory, plan.course, self.planted, context.seed, context.device)
+        person = Person.create(context.folder, self.enrolled)
+        prepared = prepare(self.theory, self.plan.course, self.planted, seed=context.seed, device=context.device)
+        plan = self.plan
         if prepared.unseen:
             plan = Plan(plan.course.without(prepared.unseen), None)
-        course, trials = plan.course, itertools.count(1)
-        total = sum(stage.most_sessions * course.main_trials(stage) for stage in course.taken)
+        course = plan.course
+        most_trials = sum(stage.most_sessions * course.main_trials(stage) for stage in course.taken)
+        trials = itertools.count(1)
+
+        def report_trial() -> None:
+            context.report(min(next(trials) / most_trials, 1))
+
         while course.taken and (name := next_session(person, course).stage):
-            session = create_session(person, plan, course.stage(name), self.theory.source, _REFRESH_HZ)
-            _sit(session, prepared, lambda: context.report(min(next(trials) / total, 1)))
+            stage = course.stage(name)
+            session = create_session(person, plan, stage, source=self.theory.source, refresh_hz=_REFRESH_HZ)
+            _sit(session, prepared, after_trial=report_trial)
             log_decisions(person)
         return prepared, person
 

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,15 +24,15 @@ from vplab_model.devices import upload
 from vplab_model.learning.engines.fast import FastEngine
 from vplab_model.learning.engines.still import StillEngine
 from vplab_model.learning.images import FULL_CONTRAST, GREY, Region
-from vplab_model.learning.network import Engine, PlainEngine, TwoStream
+from vplab_model.learning.network import Engine, PlainEngine, TwoStream, wants_fast_engine
 from vplab_model.learning.settings import NetworkSettings
 from vplab_model.learning.weights import Weights, keep_weights, load_backbone
 from vplab_model.observers.briefing import Briefing, CannotSee, Frames, Observer, View
 from vplab_model.observers.settings import NetworkObserverSettings
 
-_AT_ONCE = 48
-_REFERENCES = 4
-_FAINT = 1 / 4
+_AT_ONCE = 48  # images
+_REFERENCES = 4  # draws of the usual stimulus, and pairs of faint examples
+_FAINT = 1 / 4  # the strength of the examples on which the growth of the evidence is limited
 _RIDGE = 0.01  # of the examples' mean power
 _GRADIENT_SAMPLES = 4
 
@@ -66,15 +67,18 @@ class NetworkObserver:
     """One observer. Its layers serve all tasks, and it has a read-out for each judged field."""
 
     def __init__(self, theory: NetworkTheory, views: Sequence[View], seed: int, device: torch.device) -> None:
-        self.settings, self.device, self._scale = theory.settings, device, theory.pixels_per_degree
+        self.settings = theory.settings
+        self.device = device
+        self._pixels_per_degree = theory.pixels_per_degree
         places = np.array([view.task.variants[0].position_deg for view in views] or [(0, 0)])
-        self._middle = (places.min(0) + places.max(0)) / 2
-        span = self._scale * np.ptp(places, axis=0).max() + max((view.grid.shape[0] for view in views), default=0)
-        side_px = min(max(theory.network.side_px, math.ceil(span) + 2), limits.IMAGE_SIDE_PX)
+        self._middle_deg = (places.min(0) + places.max(0)) / 2
+        largest_frame_px = max((view.grid.shape[0] for view in views), default=0)
+        span_px = self._pixels_per_degree * np.ptp(places, axis=0).max() + largest_frame_px
+        side_px = min(max(theory.network.side_px, math.ceil(span_px) + 2), limits.IMAGE_SIDE_PX)
         settings = theory.network.model_copy(update={"canvas_px": side_px})
         self.network = TwoStream(load_backbone(settings.backbone, theory.weights, seed), settings)
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        fast = settings.architecture.has_fast_engine and (theory.engine or device.type) in ("fast", "cpu")
+        fast = settings.architecture.has_fast_engine and wants_fast_engine(theory.engine, device)
         self.engine: Engine = FastEngine(self.network) if fast else PlainEngine(self.network)
         self.layers = [parameter for parameter in self.network.layers.parameters() if parameter.requires_grad]
         self._readouts: dict[str, Tensor] = {}
@@ -88,16 +92,30 @@ class NetworkObserver:
             self._looking = StillEngine(self.network) if fast else PlainEngine(self.network)
         return self._looking
 
-    def step(self, loss: Tensor, signal: Tensor, readout: Tensor, *, rates: tuple[float, float], most: float) -> None:
-        """Step down a loss, at the read-out's and the layers' rates. `signal` grows by at most the share `most`."""
+    def step(
+        self, loss: Tensor, readout: Tensor, *, readout_rate: float, layer_rate: float, signal: Tensor, most: float
+    ) -> None:
+        """Take one step of gradient descent, shortened if it would strengthen a signal too fast.
+
+        Parameters
+        ----------
+        loss
+            A scalar that depends on `readout` and on the layers.
+        readout_rate, layer_rate
+            The rates of learning of the two.
+        signal, most
+            Another such scalar, and the share by which it may grow, to first order.
+        """
         parameters = [readout, *self.layers]
         by_readout, *by_layers = torch.autograd.grad(loss, parameters)
-        changes = [-rates[0] * by_readout, *(-rates[1] * gradient for gradient in by_layers)]
-        effects = zip(torch.autograd.grad(signal, parameters), changes, strict=True)
-        growth, allowed = float(sum((by * change).sum() for by, change in effects)), most * abs(float(signal.detach()))
+        changes = [-readout_rate * by_readout, *(-layer_rate * gradient for gradient in by_layers)]
+        slopes = torch.autograd.grad(signal, parameters)
+        growth = float(sum((slope * change).sum() for slope, change in zip(slopes, changes, strict=True)))
+        allowed = most * abs(float(signal.detach()))
+        shortening = allowed / growth if growth > allowed else 1
         with torch.no_grad():
             for parameter, change in zip(parameters, changes, strict=True):
-                parameter.add_(change, alpha=allowed / growth if growth > allowed else 1)
+                parameter.add_(change, alpha=shortening)
         self._looking = None
 
     def readout(self, judge: str) -> Tensor:
@@ -106,15 +124,17 @@ class NetworkObserver:
 
     def window(self, place_deg: Point, side: int) -> Region:
         """Return where on the canvas a task's frames lie."""
-        (x, y), canvas = self._scale * (place_deg - self._middle), self.network.side_px
-        top, left = round((canvas - side) / 2 - y), round((canvas - side) / 2 + x)
+        x, y = self._pixels_per_degree * (place_deg - self._middle_deg)
+        canvas = self.network.side_px
+        top = round((canvas - side) / 2 - y)
+        left = round((canvas - side) / 2 + x)
         if min(top, left) < 0 or max(top, left) + side > canvas:
             raise CannotSee(f"it does not fit a canvas of {canvas} px")
         return (top, top + side), (left, left + side)
 
-    def brief(self, briefing: Briefing) -> "_Skill":
+    def brief(self, briefing: Briefing) -> "NetworkSkill":
         """Take a task's instructions."""
-        return _Skill(self, briefing)
+        return NetworkSkill(self, briefing)
 
 
 def _blank_margin(briefing: Briefing) -> int:
@@ -125,26 +145,51 @@ def _blank_margin(briefing: Briefing) -> int:
     return int(min(drawn[0], len(peaks) - 1 - drawn[-1]))
 
 
-class _Skill:
+def _variants_in_turn(frames: Frames) -> Frames:
+    """Merge the axes of (variants, draws, ...), so that the first few frames cover the variants."""
+    by_draw = frames.swapaxes(0, 1)
+    return by_draw.reshape(-1, *by_draw.shape[2:])
+
+
+class _Trial(NamedTuple):
+    frames: Frames
+    more: bool
+    """Its answer: first the observer's own, and after feedback the right one."""
+
+
+class _UsualFeatures(NamedTuple):
+    """The mean features of the usual stimulus. They hold as long as the engine that gave them."""
+
+    engine: Engine | StillEngine
+    mean: Tensor
+
+
+class NetworkSkill:
+    """How the network does one task: it reads out the difference between its streams, and learns in batches."""
+
     def __init__(self, observer: NetworkObserver, briefing: Briefing) -> None:
-        side, margin = briefing.usual.shape[-1], _blank_margin(briefing)
-        self._observer, self._intervals, self._seen = observer, briefing.intervals, slice(margin, side - margin)
+        self.gain = 1.0
+        self.noise_sd = 1.0
+        self._observer = observer
+        self._intervals = briefing.intervals
+        side = briefing.usual.shape[-1]
+        margin = _blank_margin(briefing)
+        self._seen = slice(margin, side - margin)
         self._window = observer.window(briefing.place_deg, side - 2 * margin)
+        self._usual = _variants_in_turn(briefing.usual)[: max(_REFERENCES, len(briefing.usual))]
+        self._usual_features: _UsualFeatures | None = None
+        self._faint_examples = _variants_in_turn(briefing.examples[:, briefing.strengths == _FAINT])[:_REFERENCES]
         self._learnt = observer.readout(briefing.judge)
-        usual = briefing.usual.swapaxes(0, 1)
-        self._usual = usual.reshape(-1, *usual.shape[2:])[: max(_REFERENCES, len(briefing.usual))]
         self._first_readout = self._fit_readout(briefing)
-        faint = briefing.examples[:, briefing.strengths == _FAINT].swapaxes(0, 1)
-        self._faint_examples = faint.reshape(-1, *faint.shape[2:])[:_REFERENCES]
         self._leverage = self._measure_leverage(briefing)
-        self._reference: tuple[object, Tensor] | None = None
-        self._waiting: list[tuple[Frames, float]] = []
-        self._last = self._usual, False
         self._criterion = 0.0
-        self.gain, self.noise_sd = 1.0, 1.0
+        self._last: _Trial | None = None
+        self._waiting: list[_Trial] = []
 
     def _features(self, frames: Frames, engine: Engine | StillEngine | None = None) -> Tensor:
-        engine, frames = engine or self._observer.engine, frames[..., self._seen, self._seen]
+        """Return what the read-out reads in contrasts shaped (..., rows, columns), as (..., features)."""
+        engine = engine or self._observer.engine
+        frames = frames[..., self._seen, self._seen]
         grey = (GREY + FULL_CONTRAST * frames.reshape(-1, 1, *frames.shape[-2:])).clip(0, 255)
         parts = torch.split(upload(grey, self._observer.device), _AT_ONCE)
         features = torch.cat([engine.features(part, self._window) for part in parts])
@@ -186,43 +231,62 @@ class _Skill:
 
     @torch.no_grad()
     def evidence(self, trials: Frames) -> Array:
+        """Return the first read-out of each of (trials, intervals, rows, columns), with no gain or noise."""
         return (self._differences(trials) @ self._first_readout).cpu().double().numpy()
 
     def _readout(self) -> Tensor:
         return self.gain * self._first_readout + self._learnt.flatten()
 
+    def _mean_usual(self, engine: Engine | StillEngine) -> Tensor:
+        if self._usual_features is None or self._usual_features.engine is not engine:
+            self._usual_features = _UsualFeatures(engine, self._features(self._usual, engine).mean(0))
+        return self._usual_features.mean
+
     @torch.no_grad()
     def answer(self, frames: Frames, rng: np.random.Generator) -> bool:
+        """Tell whether the answer to contrasts shaped (intervals, rows, columns) is "more".
+
+        The evidence is the read-out of the streams' difference, less its running mean, plus noise of SD 1.
+        """
         engine = self._observer.looking
-        first, *second = self._features(frames, engine)
-        if not second:
-            if self._reference is None or self._reference[0] is not engine:
-                self._reference = engine, self._features(self._usual, engine).mean(0)
-            second = [self._reference[1]]
-        evidence = float((first - second[0]) @ self._readout()) - self._criterion
+        features = self._features(frames, engine)
+        second_stream = features[1] if len(features) > 1 else self._mean_usual(engine)
+        evidence = float((features[0] - second_stream) @ self._readout()) - self._criterion
         if not math.isfinite(evidence):
             raise UserError("The network diverged. Lower models.network.learning_rate.")
         self._criterion += self._observer.settings.averaging_rate * evidence
-        self._last = frames, evidence + rng.normal(0, self.noise_sd) > 0
-        return self._last[1]
+        self._last = _Trial(frames, more=evidence + rng.normal(0, self.noise_sd) > 0)
+        return self._last.more
 
     def learn(self, feedback: Feedback | None) -> None:
-        frames, said_more = self._last
-        if feedback is not None:
-            self._waiting.append((frames, float(said_more == (feedback == "right"))))
-        if len(self._waiting) >= self._observer.settings.batch_trials:
-            self._update()
-
-    def _update(self) -> None:
-        """Learn from the logistic loss of the trials that wait. The step is normalised by their features' power."""
-        observer, (trials, wanted) = self._observer, map(np.array, zip(*self._waiting, strict=True))
-        differences, self._waiting = self._differences(trials), []
-        evidence = differences @ self._readout() - self._criterion
-        loss = functional.binary_cross_entropy_with_logits(evidence, upload(wanted.astype(np.float32), observer.device))
-        if not (power := float(differences.detach().square().sum(1).mean())):
+        """Keep the last trial if it had feedback, and learn once a batch is full."""
+        if feedback is None or self._last is None:
             return
-        rate, share = observer.settings.learning_rate * len(trials) / power, observer.settings.readout_share
-        layer_rate = rate * (1 - share) / (self.gain**2 * self._leverage) if self._leverage else 0
-        more, less = (self._features(self._faint_examples) @ self._readout()).mean(0)
-        most = observer.settings.most_growth * len(trials)
-        observer.step(loss, more - less, self._learnt, rates=(rate * share, layer_rate), most=most)
+        frames, said_more = self._last
+        self._waiting.append(_Trial(frames, more=said_more if feedback == "right" else not said_more))
+        if len(self._waiting) >= self._observer.settings.batch_trials:
+            self._update(self._waiting)
+            self._waiting = []
+
+    def _update(self, trials: Sequence[_Trial]) -> None:
+        """Learn from the logistic loss of a batch. The step is normalised by the power of its features."""
+        observer = self._observer
+        settings = observer.settings
+        differences = self._differences(np.array([trial.frames for trial in trials]))
+        wanted = upload(np.array([trial.more for trial in trials], dtype=np.float32), observer.device)
+        evidence = differences @ self._readout() - self._criterion
+        loss = functional.binary_cross_entropy_with_logits(evidence, wanted)
+        power = float(differences.detach().square().sum(1).mean())
+        if power == 0:
+            return
+        rate = settings.learning_rate * len(trials) / power
+        layer_rate = rate * (1 - settings.readout_share) / (self.gain**2 * self._leverage) if self._leverage else 0
+        faint_more, faint_less = (self._features(self._faint_examples) @ self._readout()).mean(0)
+        observer.step(
+            loss,
+            self._learnt,
+            readout_rate=rate * settings.readout_share,
+            layer_rate=layer_rate,
+            signal=faint_more - faint_less,
+            most=settings.most_growth * len(trials),
+        )

@@ -1,5 +1,6 @@
 """From a design to a job for each model observer."""
 
+import itertools
 import random
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -32,31 +33,38 @@ def plan_observers(
 
     The rows of the counterbalancing are dealt out in turn.
     """
-    stimuli = [task.stimulus for example in design.examples for task in example.course.tasks]
-    resolved = {
-        **identity,
-        "seed": settings.seed,
-        "design": design_identity(design, planted),
-        "own_code": {each.kind: each.source_hash() for each in stimuli if isinstance(each, OwnStimulus)},
-    }
-    variant, jobs = "_".join([*name, fingerprint(resolved)[:6]]), []
-    own_code = OwnCode(root.parent, (*resolved["own_code"], identity.get("backbone", "")))
-    recipes = {g.name: resolved | {"design": design_identity(design, planted, only_group=g.name)} for g in groups}
-    for run in range(1, settings.runs + 1):
+    own_stimuli = _own_stimuli(design)
+    resolved = {**identity, "seed": settings.seed, "design": design_identity(design, planted), "own_code": own_stimuli}
+    variant = "_".join([*name, fingerprint(resolved)[:6]])
+    own_code = OwnCode(root.parent, (*own_stimuli, identity.get("backbone", "")))
+    own_designs = {group.name: design_identity(design, planted, only_group=group.name) for group in groups}
+    jobs = []
+    for run, group in itertools.product(range(1, settings.runs + 1), groups):
         row = design.rows[(run - 1) % len(design.rows)] if design.rows else {}
-        for group in groups:
-            seed = derive_seed(settings.seed, group.name, run)
-            reference_deg = draw_reference_deg(random.Random(seed))
-            enrolled = Enrolled(
-                id=f"{variant}_{group.name}_{run:03d}",
-                source=theory.source,
-                seed=seed,
-                reference_deg=reference_deg,
-                group=group.name,
-                counterbalance=row,
-            )
-            work = CourseRun(theory, enrolled, design.plan(group.name, row, reference_deg), planted)
-            labels = {"variant": variant, "source": theory.source, "group": group.name, "run": run}
-            folder = root / variant / group.name / f"run-{run:03d}"
-            jobs.append(Job(folder, labels, resolved, seed, work, own_code=own_code, recipe=recipes[group.name]))
+        seed = derive_seed(settings.seed, group.name, run)
+        reference_deg = draw_reference_deg(random.Random(seed))
+        enrolled = Enrolled(
+            id=f"{variant}_{group.name}_{run:03d}",
+            source=theory.source,
+            seed=seed,
+            reference_deg=reference_deg,
+            group=group.name,
+            counterbalance=row,
+        )
+        job = Job(
+            folder=root / variant / group.name / f"run-{run:03d}",
+            labels={"variant": variant, "source": theory.source, "group": group.name, "run": run},
+            settings=resolved,
+            seed=seed,
+            work=CourseRun(theory, enrolled, design.plan(group.name, row, reference_deg), planted),
+            own_code=own_code,
+            recipe=resolved | {"design": own_designs[group.name]},
+        )
+        jobs.append(job)
     return jobs
+
+
+def _own_stimuli(design: Form[Group]) -> dict[str, str]:
+    """Return the hash of the code of each stimulus that is a lab's own, by its import path."""
+    stimuli = [task.stimulus for example in design.examples for task in example.course.tasks]
+    return {stimulus.kind: stimulus.source_hash() for stimulus in stimuli if isinstance(stimulus, OwnStimulus)}

@@ -1,0 +1,73 @@
+"""What a job is, what its work is given, and what that work returns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+from vplab_core.errors import UserError
+from vplab_core.storage import runs
+
+NUMPY = "numpy"
+"""The device of work that needs no torch."""
+
+
+class Measurements(NamedTuple):
+    """What a job's work returns."""
+
+    tables: dict[str, pd.DataFrame]
+    details: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """What a job's work is given."""
+
+    folder: Path
+    seed: int
+    device: str
+    report: Callable[[float], None]
+    """Takes the share of the work that is done."""
+
+
+class OwnCode(NamedTuple):
+    """Where a job finds a lab's own classes."""
+
+    folder: Path = Path()
+    names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """One run. It can be pickled, and needs no internet."""
+
+    folder: Path
+    labels: dict[str, Any]
+    settings: dict[str, Any]
+    seed: int
+    work: Callable[[Context], Measurements]
+    own_code: OwnCode = field(default_factory=OwnCode)
+    recipe: dict[str, Any] | None = None
+    """All that decides this run, if `settings` holds more. With the seed, it tells the same run in another variant."""
+
+    @property
+    def name(self) -> str:
+        """The labels that tell this run from the others in its variant."""
+        return " ".join(str(value) for key, value in self.labels.items() if key != "variant")
+
+    @property
+    def is_done(self) -> bool:
+        """Whether its result is stored."""
+        return (self.folder / runs.RESULT).exists()
+
+
+def missing(jobs: Sequence[Job]) -> list[Job]:
+    """Return the jobs that have no result. A result with other settings is refused, never overwritten."""
+    todo = []
+    for job in jobs:
+        if not job.is_done:
+            todo.append(job)
+        elif runs.read_result(job.folder).settings != job.settings:
+            raise UserError(f"{job.folder} holds a run with other settings. Move it away, or rename the group.")
+    return todo

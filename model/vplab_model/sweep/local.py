@@ -1,0 +1,83 @@
+"""Sharing a sweep's jobs among this machine's cores or GPUs."""
+
+import functools
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import psutil
+from rich.console import Console
+from vplab_core.errors import UserError
+from vplab_core.storage import runs
+from vplab_core.system.workers import cores, pool
+
+from vplab_model.settings import ComputeSettings
+from vplab_model.sweep.execution import devices_called, execute
+from vplab_model.sweep.job import NUMPY, Job
+from vplab_model.sweep.progress import Bars, progress_bars
+
+_WORKER_BYTES = 1_500_000_000
+
+
+def count_workers(device: str, workers: int | None, compute: ComputeSettings) -> int:
+    """Return how many runs go at once: by default one for each GPU, or as many as the cores and memory hold."""
+    if workers is not None and workers < 1:
+        raise UserError(f"--jobs is {workers}. It must be at least 1.")
+    devices = devices_called(device)  # refuses a missing device, even if `workers` is given
+    if workers is not None:
+        return workers
+    if devices[0] not in ("cpu", NUMPY):
+        return len(devices)
+    by_cores = cores() // compute.threads
+    by_memory = int(psutil.virtual_memory().available) // _WORKER_BYTES
+    return max(min(by_cores, by_memory), 1)
+
+
+def run_here(jobs: Sequence[Job], device: str, workers: int, compute: ComputeSettings, console: Console) -> None:
+    """Do jobs on this machine, with a progress bar for the sweep and for each running job."""
+    devices = devices_called(device)
+    with progress_bars(len(jobs), console) as bars:
+        if workers > 1 and len(jobs) > 1:
+            slot_devices = [devices[slot % len(devices)] for slot in range(workers)]
+            _run_in_workers(jobs, slot_devices, compute, bars)
+        else:
+            for job in jobs:
+                execute(job, devices[0], compute, show=functools.partial(bars.update, job))
+                bars.finish(job)
+
+
+class _Started(NamedTuple):
+    slot: int
+    job: Job
+
+
+def _run_in_workers(jobs: Sequence[Job], slot_devices: list[str], compute: ComputeSettings, bars: Bars) -> None:
+    # A pool for each slot ties a worker to its device, and lets one die without breaking the others.
+    pools: dict[int, Executor] = {}
+    waiting = deque(jobs)
+    running: dict[Future[None], _Started] = {}
+    with ExitStack() as stack:
+        while waiting or running:
+            busy = {started.slot for started in running.values()}
+            for slot, device in enumerate(slot_devices):
+                if waiting and slot not in busy:
+                    if slot not in pools:
+                        pools[slot] = stack.enter_context(pool(1))
+                    job = waiting.popleft()
+                    running[pools[slot].submit(execute, job, device, compute)] = _Started(slot, job)
+            for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
+                slot, job = running.pop(future)
+                if error := future.exception():
+                    del pools[slot]
+                    _record_death(job, error)
+                bars.finish(job)
+            for started in running.values():
+                state = runs.read_state(started.job.folder)
+                bars.update(started.job, state.progress if state else 0)
+
+
+def _record_death(job: Job, error: BaseException) -> None:
+    reason = f"Its worker died ({type(error).__name__}). If memory ran out, lower --jobs."
+    runs.write_state(job.folder, runs.State(state="failed", error=reason, traceback=str(error)))
