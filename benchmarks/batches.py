@@ -2,11 +2,12 @@
 
     python benchmarks/batches.py [--device cpu]
 
-The views are noise at the paper's 128 px, for reading does not depend on what they show. Each size has a process
-of its own.
+The views are noise at the paper's 128 px, for reading does not depend on what they show.
+Each number of objects has a process of its own.
 """
 
 import argparse
+import functools
 import tempfile
 import time
 from pathlib import Path
@@ -20,8 +21,11 @@ from vplab_model.invariance.batches import Images
 from vplab_model.invariance.run import build_network
 from vplab_model.invariance.settings import InvarianceSettings
 from vplab_model.invariance.training import Trainer
-from vplab_stimuli.objects.views import ViewSet
+from vplab_stimuli.objects.views import VIEWPOINTS, ViewSet
 from vplab_stimuli.transformations import TRANSFORMATIONS
+
+SETTINGS = InvarianceSettings(image_px=128)
+OBJECT_BYTES = len(VIEWPOINTS) * SETTINGS.image_px**2
 
 
 def seconds(action, count):
@@ -32,23 +36,34 @@ def seconds(action, count):
     return (time.perf_counter() - start) / count
 
 
+def noise_objects(folder, n_objects, rng):
+    """Write objects of ten classes into a folder, all with the same views."""
+    views = rng.bytes(OBJECT_BYTES)
+    files = tuple(Path(folder, str(number)) for number in range(n_objects))
+    for file in files:
+        file.write_bytes(views)
+    classes = tuple(str(number % 10) for number in range(n_objects))
+    return ViewSet(files, classes=classes, side_px=SETTINGS.image_px)
+
+
+def get_batch(images, transformation, rng):
+    objects = rng.integers(len(images.views), size=SETTINGS.batch_size)
+    float(images.drawn(objects, transformation, rng).sum())  # reading a value waits for the device
+
+
 def measure(n_objects, device):
-    rng, settings = np.random.default_rng(0), InvarianceSettings(image_px=128)
+    rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder, reproducible(1, tf32=False):
-        files, views = tuple(Path(folder, str(number)) for number in range(n_objects)), rng.bytes(90 * 128**2)
-        for file in files:
-            file.write_bytes(views)
-        images = Images(ViewSet(files, tuple(str(n % 10) for n in range(n_objects)), 128), torch.device(device))
-        batches = {
-            name: seconds(lambda name=name: float(images.drawn(rng.integers(n_objects, size=64), name, rng).sum()), 200)
-            for name in TRANSFORMATIONS
-        }
+        images = Images(noise_objects(folder, n_objects, rng), torch.device(device))
+        batch_s = {name: seconds(functools.partial(get_batch, images, name, rng), 200) for name in TRANSFORMATIONS}
         memory = psutil.Process().memory_info().rss
-        trainer = Trainer(build_network("resnet18", "rotation", images, settings), images, "rotation", settings)
-        step, slowest = seconds(lambda: trainer.step(0), 3), max(batches, key=batches.get)
+        network = build_network("resnet18", images, SETTINGS, trained_on="rotation")
+        trainer = Trainer(network, images, "rotation", SETTINGS)
+        step_s = seconds(lambda: trainer.step(0), 3)
+    slowest = max(batch_s, key=batch_s.get)
     return (
-        f"{n_objects} objects ({n_objects * len(views) / 1e9:.1f} GB of views): slowest batch ({slowest}) "
-        f"{batches[slowest] * 1e3:.1f} ms, step {step * 1e3:.0f} ms, {batches[slowest] / step:.1%}; "
+        f"{n_objects} objects ({n_objects * OBJECT_BYTES / 1e9:.1f} GB of views): slowest batch ({slowest}) "
+        f"{batch_s[slowest] * 1e3:.1f} ms, step {step_s * 1e3:.0f} ms, {batch_s[slowest] / step_s:.1%}; "
         f"memory after the batches {memory / 1e9:.2f} GB"
     )
 

@@ -16,6 +16,7 @@ from vplab_core.storage.runs import read_runs
 from vplab import Study
 
 PRESETS = ("location", "double-training", "precision", "external-noise", "vernier", "paper")
+OBSERVERS = ("reweighting", "network")
 
 
 def print_conditions(changes):
@@ -26,15 +27,25 @@ def print_conditions(changes):
         print(means.to_string(float_format="{:.3g}".format))
 
 
-def play(folder, preset, observer, runs):
+def trials_per_second(folder, observer):
+    """Return the speed of an observer's finished runs in a study."""
+    trials = 0
+    seconds = 0
+    for run, result in read_runs(folder / "models").results.items():
+        if result.labels["source"] == observer:
+            seconds += result.seconds
+            for journal in run.glob("ses-*/journal.jsonl"):
+                trials += journal.read_text("utf-8").count('"attempt",')
+    return trials / seconds
+
+
+def play(folder, preset, *, observer, runs):
     study = Study(folder) if folder.exists() else Study.init(folder, preset=preset)
     start = time.perf_counter()
     changes = study.simulate(observer=observer, runs=runs)
     minutes = (time.perf_counter() - start) / 60
     print_conditions(changes)
-    done = {run: result for run, result in read_runs(folder / "models").results.items() if observer in run.parts[-3]}
-    trials = sum(path.read_text().count('"attempt",') for run in done for path in run.glob("ses-*/journal.jsonl"))
-    speed = trials / sum(result.seconds for result in done.values())
+    speed = trials_per_second(folder, observer)
     print(f"{preset}, {observer}: {speed:.0f} trials a second; this command took {minutes:.1f} min\n", flush=True)
 
 
@@ -42,12 +53,13 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", type=Path)
     parser.add_argument("presets", nargs="*", default=PRESETS)
-    parser.add_argument("--observer", choices=["reweighting", "network"])
+    parser.add_argument("--observer", choices=OBSERVERS)
     parser.add_argument("--runs", type=int, default=8)
     options = parser.parse_intermixed_args()
-    for observer in [options.observer] if options.observer else ["reweighting", "network"]:
+    observers = [options.observer] if options.observer else OBSERVERS
+    for observer in observers:
         for preset in options.presets:
-            play(options.folder / preset, preset, observer, options.runs)
+            play(options.folder / preset, preset, observer=observer, runs=options.runs)
 
 
 if __name__ == "__main__":

@@ -3,17 +3,21 @@
 torch's own fake tensors hold no values and cannot go backward without a driver, so they could run no study.
 """
 
-import functools
-
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-CUDA, CPU = torch.device("cuda:0"), torch.device("cpu")
-_ACROSS = {"copy_", "_has_compatible_shallow_copy_type", "__set__"}
+CUDA = torch.device("cuda:0")
+CPU = torch.device("cpu")
+_ACROSS = {"copy_", "_has_compatible_shallow_copy_type", "__set__"}  # these may mix devices
+
+
+def _answering(answer):
+    return lambda *arguments, **options: answer
 
 
 def install_cards(monkeypatch, count=1, capability=(8, 0), builds=("sm_75", "sm_80", "sm_90", "compute_90")):
+    """Make torch.cuda report `count` cards of one kind, and a build of torch with code for `builds`."""
     answers = {
         "is_available": count > 0,
         "device_count": count,
@@ -24,7 +28,7 @@ def install_cards(monkeypatch, count=1, capability=(8, 0), builds=("sm_75", "sm_
         "is_current_stream_capturing": False,
     }
     for name, answer in answers.items():
-        monkeypatch.setattr(torch.cuda, name, functools.partial(lambda answer, *_, **__: answer, answer))
+        monkeypatch.setattr(torch.cuda, name, _answering(answer))
     monkeypatch.setattr(torch.accelerator, "is_available", lambda: False)  # optimisers would ask it for a stream
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
 
@@ -56,15 +60,19 @@ class FakeCuda(TorchFunctionMode):
         given = (*places, options.pop("device", None))
         targets = [place for place in given if isinstance(place, str | torch.device | torch.Tensor)]
         to_card = _is_card(targets[0]) if targets else _on_card(tensor)
-        moved = tensor.to(*(CPU if isinstance(place, str | torch.device) else place for place in places), **options)
+        on_cpu = [CPU if isinstance(place, str | torch.device) else place for place in places]
+        moved = tensor.to(*on_cpu, **options)
         if to_card != _on_card(tensor):
             moved = moved.clone()
         return _put(moved) if to_card else moved
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
-        kwargs, name = dict(kwargs or {}), function.__name__
-        if name in ("to", "cpu"):
-            return self._move(*args, *([CPU] if name == "cpu" else []), **kwargs)
+        kwargs = dict(kwargs or {})
+        name = function.__name__
+        if name == "to":
+            return self._move(*args, **kwargs)
+        if name == "cpu":
+            return self._move(*args, CPU, **kwargs)
         if name == "pin_memory":
             return args[0]
         if name in ("device", "_parse_to"):

@@ -24,7 +24,8 @@ needs_gpu = pytest.mark.skipif(GPU == "cpu", reason="needs a GPU")
 
 def learner(device, **settings):
     design = Design(groups=TWO_GROUPS)
-    run = LearningRun(Canvas(design, NetworkSettings(**settings)), design.groups[1], Weights(None, "random"), "plain")
+    canvas = Canvas(design, NetworkSettings(**settings))
+    run = LearningRun(canvas, design.groups[1], weights=Weights(path=None, identity="random"), engine="plain")
     return run.learner(0, torch.device(device))
 
 
@@ -53,11 +54,17 @@ def test_choosing_devices(monkeypatch, gpus, apple, name, found):
 
 
 def test_tf32_is_off_in_a_run_and_the_callers_state_comes_back():
-    before = torch.backends.cudnn.allow_tf32, torch.get_num_threads(), torch.get_rng_state().tolist()
-    with reproducible(1, tf32=False):
+    tf32 = torch.backends.cudnn.allow_tf32
+    threads = torch.get_num_threads()
+    random_state = torch.get_rng_state()
+    with reproducible(threads + 1, tf32=False):
         torch.manual_seed(1)
-        assert not (torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32)  # noqa: PT018
-    assert (torch.backends.cudnn.allow_tf32, torch.get_num_threads(), torch.get_rng_state().tolist()) == before
+        assert torch.get_num_threads() == threads + 1
+        assert not torch.backends.cudnn.allow_tf32
+        assert not torch.backends.cuda.matmul.allow_tf32
+    assert torch.backends.cudnn.allow_tf32 == tf32
+    assert torch.get_num_threads() == threads
+    assert torch.get_rng_state().equal(random_state)
 
 
 @pytest.mark.parametrize("backbone", ["alexnet", "resnet18"])
@@ -134,7 +141,8 @@ def test_the_two_stream_study_on_a_fake_card_equals_the_cpus(study, card, option
     with card:
         study.simulate(**options)
     (result,) = read_runs(study.folder / "simulations").results.values()
-    assert (result.details["device"], result.details["engine"]) == ("cuda:0", options.get("engine", "plain"))
+    assert result.details["device"] == "cuda:0"
+    assert result.details["engine"] == options.get("engine", "plain")
     assert study.tables()["layers"].equals(on_cpu.tables()["layers"])
 
 

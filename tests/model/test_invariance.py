@@ -14,10 +14,11 @@ from vplab_analysis.report.figures.invariance import photo_differences
 from vplab_analysis.report.sections.invariance import invariance_section
 from vplab_core.provenance import derive_seed
 from vplab_core.storage import runs
-from vplab_model.invariance import measures
 from vplab_model.invariance.batches import Images
+from vplab_model.invariance.measures import choice_accuracy, invariance_curve, same_different_accuracy
 from vplab_model.invariance.networks import Network, _MatrixPool, _small
 from vplab_model.invariance.settings import InvarianceSettings, PaperNetwork
+from vplab_model.invariance.timing import NetworkCost
 from vplab_model.invariance.training import StoppingRule, Trainer
 from vplab_stimuli.objects.views import ViewSet
 from vplab_stimuli.transformations import TRANSFORMATIONS, curve_values
@@ -30,7 +31,16 @@ def images(tmp_path):
     """Eight objects of noise, each the same from every viewpoint."""
     for number, view in enumerate(np.random.default_rng(0).integers(1, 255, (8, 20, 20), np.uint8)):
         (tmp_path / str(number)).write_bytes(view.tobytes() * 90)
-    return Images(ViewSet(tuple(tmp_path / str(n) for n in range(8)), tuple("aabbccdd"), 20), torch.device("cpu"))
+    files = tuple(tmp_path / str(number) for number in range(8))
+    return Images(ViewSet(files, classes=tuple("aabbccdd"), side_px=20), torch.device("cpu"))
+
+
+def untrained(name, **settings):
+    return Network(name, InvarianceSettings(**settings), n_classes=10, mean=0, sd=1)
+
+
+def pixels(batch):
+    return batch.flatten(1)
 
 
 @pytest.fixture
@@ -43,59 +53,71 @@ def tiny(study):
     ("name", "value", "expected"),
     [
         ("rotation", (30, 0), lambda x: reference.rotate(x, 30)),
-        ("scale", (0.7, 0), lambda x: reference.affine(x, 0, [0, 0], 0.7, [0])),
-        ("translation", (0.25, 0.1), lambda x: reference.affine(x, 0, [5, -2], 1, [0])),
+        ("scale", (0.7, 0), lambda x: reference.affine(x, angle=0, translate=[0, 0], scale=0.7, shear=[0])),
+        ("translation", (0.25, 0.1), lambda x: reference.affine(x, angle=0, translate=[5, -2], scale=1, shear=[0])),
         ("brightness", (1.6, 0), lambda x: reference.adjust_brightness(x, 1.6)),
         ("contrast", (0.3, 0), lambda x: reference.adjust_contrast(x, 0.3)),
     ],
 )
 def test_transformations_equal_torchvisions(images, name, value, expected):
     objects = np.arange(2)
-    base, got = images.at(objects, "none", np.zeros((2, 2))), images.at(objects, name, np.array([value] * 2, float))
+    base = images.at(objects, "none", np.zeros((2, 2)))
+    got = images.at(objects, name, np.array([value] * 2, float))
     assert torch.isclose(got, expected(base), atol=1e-6).float().mean() > 0.99
 
 
-def test_a_constant_network_scores_at_chance_and_a_perfect_one_does_not(images):
-    rng = np.random.default_rng(0)
-    for constant in (torch.zeros, torch.ones):
-        assert measures.choice_accuracy(
-            lambda x, c=constant: c(len(x), 4), images, "rotation", 50, rng
-        ) == pytest.approx(0.2)
-    assert (
-        measures.choice_accuracy(lambda x: x.flatten(1), images, "viewpoint", 200, rng) == 1
-    )  # no distractor is the target
-    network = Network("small-same-different", 4, InvarianceSettings(), 0, 1).eval().requires_grad_(False)
-    network.head.weight.zero_()
-    assert measures.same_different_accuracy(network, images, images, "rotation", 50, rng) == 0.5
-    assert (
-        measures.same_different_accuracy(
-            Network("pixels", 4, InvarianceSettings(), 0, 1), images, images, "viewpoint", 50, rng
-        )
-        == 1
-    )
+@pytest.mark.parametrize("value", [0.0, 1.0])
+def test_a_constant_network_chooses_at_chance(images, value):
+    def constant(batch):
+        return torch.full((len(batch), 4), value)
+
+    assert choice_accuracy(constant, images, "rotation", count=50, rng=np.random.default_rng(0)) == pytest.approx(0.2)
+
+
+def test_a_perfect_network_always_chooses_right_for_no_distractor_is_the_target(images):
+    assert choice_accuracy(pixels, images, "viewpoint", count=200, rng=np.random.default_rng(0)) == 1
+
+
+def test_a_constant_head_tells_pairs_apart_at_chance_and_pixels_do_so_perfectly(images):
+    options = {"training": images, "count": 50, "rng": np.random.default_rng(0)}
+    constant = untrained("small-same-different").eval().requires_grad_(False)
+    constant.head.weight.zero_()
+    assert same_different_accuracy(constant, images, "rotation", **options) == 0.5
+    assert same_different_accuracy(untrained("pixels"), images, "viewpoint", **options) == 1
 
 
 @pytest.mark.parametrize("name", TRANSFORMATIONS)
 def test_every_curve_passes_through_the_identity(images, name):
-    curve = measures.invariance_curve(lambda x: x.flatten(1), images, name, 3, np.random.default_rng(0))
+    curve = invariance_curve(pixels, images, name, count=3, rng=np.random.default_rng(0))
     assert len(curve) == {"viewpoint": 90, "translation": 625, "rotation": 50, "scale": 50}.get(name, 20)
-    assert list(curve[["cosine_adjusted", "euclidean_adjusted"]].max()) == pytest.approx([1, 1], abs=1e-6)
+    assert curve["cosine_adjusted"].max() == pytest.approx(1, abs=1e-6)
+    assert curve["euclidean_adjusted"].max() == pytest.approx(1, abs=1e-6)
 
 
 def test_a_curve_equals_the_obvious_loop(images):
-    got = measures.invariance_curve(lambda x: x.flatten(1), images, "scale", 8, np.random.default_rng(0)).iloc[20]
+    def means_on_and_off_the_diagonal(matrix):
+        return matrix.trace() / 8, (matrix.sum() - matrix.trace()) / 56
+
+    got = invariance_curve(pixels, images, "scale", count=8, rng=np.random.default_rng(0)).iloc[20]
     values = np.tile(curve_values("scale", 90)[20], (8, 1))
-    base, moved = (images.at(np.arange(8), name, values).flatten(1).double() for name in ("none", "scale"))
+    base = pixels(images.at(np.arange(8), "none", values)).double()
+    moved = pixels(images.at(np.arange(8), "scale", values)).double()
     cosine = np.array([[float(torch.cosine_similarity(a, b, 0)) for b in moved] for a in base])
     distance = np.array([[float((a - b).norm()) for b in moved] for a in base])
-    (i, u), (near, far) = ((m.trace() / 8, (m.sum() - m.trace()) / 56) for m in (cosine, distance))
-    assert list(got[["cosine_adjusted", "euclidean_adjusted"]]) == pytest.approx([(i - u) / (1 - u), 1 - near / far])
+    same, different = means_on_and_off_the_diagonal(cosine)
+    near, far = means_on_and_off_the_diagonal(distance)
+    assert got["cosine_adjusted"] == pytest.approx((same - different) / (1 - different))
+    assert got["euclidean_adjusted"] == pytest.approx(1 - near / far)
 
 
 def test_the_stopping_rule():
-    rule, settings = StoppingRule(), InvarianceSettings(smoothing=1, patience=3)
-    stops = [rule.add(loss, settings) or rule.converged(settings) for loss in (1, 0.995, 0.98, 0.975, 0.972, 0.971)]
-    assert stops == [False] * 5 + [True]
+    rule = StoppingRule()
+    settings = InvarianceSettings(smoothing=1, patience=3)
+    for loss in (1, 0.995, 0.98, 0.975, 0.972):  # it last falls by 0.01 at the third
+        rule.add(loss, settings)
+        assert not rule.converged(settings), loss
+    rule.add(0.971, settings)
+    assert rule.converged(settings)
 
 
 @pytest.mark.parametrize(("side", "size"), [(4, 7), (3, 6), (9, 7)])
@@ -107,7 +129,7 @@ def test_the_pooling_that_replaces_torchs_equals_it(side, size):
 @pytest.mark.parametrize("name", get_args(PaperNetwork))
 def test_each_of_the_papers_networks_is_built_and_gives_its_output(name):
     with torch.device("meta"):
-        network = Network(name, 10, InvarianceSettings(image_px=128), 0, 1)
+        network = untrained(name, image_px=128)
     with FakeTensorMode(allow_non_fake_inputs=True):  # under which a tensor that it made on the CPU would raise
         output = network(torch.zeros(2, 1, 128, 128, device="meta"))
     assert output.shape == (2, 512 if name == "same-different" else 10)
@@ -115,8 +137,8 @@ def test_each_of_the_papers_networks_is_built_and_gives_its_output(name):
 
 def test_the_codes_same_different_network_has_neither_dropout_nor_pooling():
     with torch.device("meta"):
-        network = Network("same-different", 10, InvarianceSettings(image_px=128, embedding="code"), mean=0, sd=1)
-    assert not any(isinstance(part, torch.nn.Dropout | _MatrixPool) for part in network.modules())
+        network = untrained("same-different", image_px=128, embedding="code")
+    assert [part for part in network.modules() if isinstance(part, torch.nn.Dropout | _MatrixPool)] == []
     dense = [tuple(part.weight.shape) for part in network.modules() if isinstance(part, torch.nn.Linear)]
     assert dense == [(4096, 8192), (512, 4096), (1, 512)]
 
@@ -138,8 +160,12 @@ def by_variant(study):
 
 def test_the_desktop_preset_treats_the_same_different_network_apart_unless_told_otherwise():
     pairs, resnet = InvarianceSettings(preset="desktop").parts()
-    assert (resnet.networks, resnet.image_px, len(resnet.transformations)) == (("resnet18",), 128, 6)
-    assert (pairs.networks, pairs.image_px, pairs.transformations) == (("same-different",), 64, ("rotation",))
+    assert resnet.networks == ("resnet18",)
+    assert resnet.image_px == 128
+    assert len(resnet.transformations) == 6
+    assert pairs.networks == ("same-different",)
+    assert pairs.image_px == 64
+    assert pairs.transformations == ("rotation",)
     assert [part.image_px for part in InvarianceSettings(preset="desktop", image_px=32).parts()] == [32, 32]
 
 
@@ -152,15 +178,16 @@ def test_the_loss_on_photographs_is_taken_seed_by_seed():
 
 
 def test_another_layer_is_read_before_its_in_place_relu():
-    network = Network("small", 3, InvarianceSettings(layer="1"), 0, 1)
+    network = untrained("small", layer="1")
     assert network.features(torch.rand(2, 1, 32, 32)).min() < 0
     with pytest.raises(UserError, match="Did you mean 'layer3'"):
-        Network("resnet18", 3, InvarianceSettings(layer="layer_3"), 0, 1)
+        untrained("resnet18", layer="layer_3")
 
 
 def test_a_killed_run_resumes_from_its_checkpoint_to_the_same_result(tiny, monkeypatch):
     configure(tiny, invariance={"checkpoint_interval_s": 0})
-    step, taken = Trainer.step, []
+    step = Trainer.step
+    taken = []
 
     def counted(self, seed):
         taken.append(seed)
@@ -196,7 +223,10 @@ def test_the_report_has_the_papers_table_and_sweep(tiny):
     configure(tiny, invariance={"objects_per_class": [2, 1], "networks": ["small", "small-same-different"]})
     tiny.invariance(jobs=1)
     page = tiny.report().read_text("utf-8")
-    assert all(words in page for words in ("procedural", "as in Table 1", "as in Figure 6", "raw pixels"))
+    assert "procedural" in page
+    assert "as in Table 1" in page
+    assert "as in Figure 6" in page
+    assert "raw pixels" in page
 
 
 def test_broken_meshes_and_copies_are_named_and_skipped(tiny, tmp_path, cli):
@@ -208,13 +238,18 @@ def test_broken_meshes_and_copies_are_named_and_skipped(tiny, tmp_path, cli):
     shutil.copy(tmp_path / "meshes/a/0.stl", tmp_path / "meshes/d/copy.stl")
     configure(tiny, invariance={"test_objects_per_class": 9})
     code, out, _ = cli("invariance", tiny.folder, "--objects", tmp_path / "meshes", "--jobs", 1)
-    assert (code, "broken.obj" in out, "copy.stl: it is a copy" in out) == (0, True, True)
+    assert code == 0
+    assert "broken.obj" in out
+    assert "copy.stl: it is a copy" in out
     objects = json.loads(next(tiny.folder.rglob("result.json")).read_text())["settings"]["objects"]
     assert objects["counts"] == {"training 2": 4, "novel": 6}
 
 
 def test_the_paper_preset_counts_its_runs_before_it_starts(study, cli, monkeypatch):
-    monkeypatch.setattr("vplab_model.invariance.plan._time_network", lambda *arguments: (1.8, 0, 0))
+    cost = NetworkCost(step_s=1.8, image_s=0, weight_bytes=0)  # an hour for 2000 steps
+    monkeypatch.setattr("vplab_model.invariance.timing._time_network", lambda *arguments: cost)
     code, out, _ = cli("invariance", study.folder, "--preset", "paper", "--estimate")
-    assert (code, "840 training runs" in out, "about 840.0 hours" in out) == (0, True, True)
+    assert code == 0
+    assert "840 training runs" in out
+    assert "about 840.0 hours" in out
     assert not (study.folder / "cache").exists()

@@ -38,7 +38,8 @@ def test_the_network_is_torchvisions_alexnet_with_the_authors_loss(weights, tmp_
     plain.load_state_dict(safetensors.torch.load_file(weights))
     readout = torch.zeros(9216, dtype=torch.float64, requires_grad=True)
     optimiser = torch.optim.SGD([*plain.double().parameters(), readout], lr=1e-5, momentum=0.9, weight_decay=1e-4)
-    task, rng = Batches(canvas, learner.conditions, group.signed_offsets_deg), np.random.default_rng(0)
+    task = Batches(canvas, learner.conditions, group.signed_offsets_deg)
+    rng = np.random.default_rng(0)
     for _ in range(3):
         images = torch.full((5, 3, 224, 224), 127.0, dtype=torch.float64)
         images[..., slice(*task.window[0]), slice(*task.window[1])] = torch.from_numpy(task.draw(rng))
@@ -70,9 +71,10 @@ def authors(shared):
 @pytest.mark.parametrize("group", PAPER.groups, ids=lambda group: group.name)
 def test_at_half_contrast_each_group_learns_transfers_and_changes_as_the_authors_runs_do(weights, authors, group):
     """Among their runs, the SD is up to 0.03 for a mean of batches, 0.07 for transfer and 7% for weights."""
-    cell = group.factors["precision"], group.factors["variability"]
+    cell = (group.factors["precision"], group.factors["variability"])
     theirs, their_changes = (table.loc[cell] for table in authors)
-    learner, rng = learner_of(group, weights, target_gain=0.5), np.random.default_rng(SEED)
+    learner = learner_of(group, weights, target_gain=0.5)
+    rng = np.random.default_rng(SEED)
     curve = np.array([float(accuracy) for accuracy in learner.train(180, rng)])
     their_curve = theirs.groupby("step")["batch_accuracy"].mean().to_numpy()[:180]
     assert curve.reshape(3, 60).mean(1) == pytest.approx(their_curve.reshape(3, 60).mean(1), abs=0.1)
@@ -84,7 +86,8 @@ def test_at_half_contrast_each_group_learns_transfers_and_changes_as_the_authors
 def test_at_full_contrast_the_weights_first_move_faster_than_the_authors_and_variability_helps(weights, authors):
     specificity = []
     for group in PAPER.groups[2:]:
-        learner, rng = learner_of(group, weights), np.random.default_rng(SEED)
+        learner = learner_of(group, weights)
+        rng = np.random.default_rng(SEED)
         list(learner.train(10, rng))
         their_change = authors[1].loc[("low", group.factors["variability"], 10), 1]
         assert learner.weight_changes()[0] > 1.5 * their_change  # 2.4 and 3 times
@@ -97,32 +100,34 @@ def test_at_full_contrast_the_weights_first_move_faster_than_the_authors_and_var
 @pytest.mark.parametrize("sioi_from", ["channels", "maps"])
 def test_probes_equal_the_obvious_loops(sioi_from):
     rng = np.random.default_rng(0)
-    varying, shared = rng.random((12, 6, 5)), rng.random((6, 4))
-    varying[:, 0], shared[0], varying[:, 1], varying[:, 2], shared[2] = 0, 0, varying[0, 1], 3.3, 3.3
+    varying = rng.random((12, 6, 5))  # four orientations at each of three frequencies
+    shared = rng.random((6, 4))
+    varying[:, 0] = shared[0] = 0  # a silent channel
+    varying[:, 1] = varying[0, 1]  # one that answers every stimulus alike
+    varying[:, 2] = shared[2] = 3.3  # one whose map is flat
     maps = np.concatenate([varying, np.broadcast_to(shared, (12, 6, 4))], 2)
     flat = maps.reshape(12, -1)
-    r, unit = (
-        np.corrcoef(maps.mean(2) if sioi_from == "channels" else flat),
-        flat / np.linalg.norm(flat, axis=1)[:, None],
-    )
-    pairs = list(itertools.combinations(range(12), 2))
-    same, other = ([(a, b) for a, b in pairs if (a % 4 == b % 4) == wanted] for wanted in (True, False))
-    i, u = (np.mean([unit[a] @ unit[b] for a, b in chosen if a // 4 != b // 4]) for chosen in (same, other))
-    want = {
-        "sioi": np.mean([r[p] for p in same]) / np.mean([r[p] for p in other]),
-        "sf_channels": 3,
-        "invariance": (i - u) / (1 - u),
-    }
-    assert measure_layer(varying, shared, 3, sioi_from) == pytest.approx(want)
+    correlation = np.corrcoef(maps.mean(2) if sioi_from == "channels" else flat)
+    unit = flat / np.linalg.norm(flat, axis=1)[:, None]
+    same_r, other_r, same_cosines, other_cosines = [], [], [], []
+    for first, second in itertools.combinations(range(12), 2):
+        if first % 4 == second % 4:
+            same_r.append(correlation[first, second])
+            same_cosines.append(unit[first] @ unit[second])
+        else:
+            other_r.append(correlation[first, second])
+            if first // 4 != second // 4:
+                other_cosines.append(unit[first] @ unit[second])
+    same, other = np.mean(same_cosines), np.mean(other_cosines)
+    want = {"sioi": np.mean(same_r) / np.mean(other_r), "sf_channels": 3, "invariance": (same - other) / (1 - other)}
+    assert measure_layer(varying, shared, n_frequencies=3, sioi_from=sioi_from) == pytest.approx(want)
 
 
 def test_a_moved_stimulus_moves_by_its_degrees_and_one_that_would_be_cut_is_refused(tiny):
-    (top, bottom), (left, right) = Canvas(PAPER, NetworkSettings()).window(
-        PAPER.conditions(PAPER.groups[0], "location")
-    )
-    assert ((left + right - 1) / 2 - 112.5, (top + bottom - 1) / 2 - 112.5) == pytest.approx(
-        (-5.008 * 13.84, 6.229 * 13.84), abs=0.6
-    )
+    moved = PAPER.conditions(PAPER.groups[0], "location")
+    (top, bottom), (left, right) = Canvas(PAPER, NetworkSettings()).window(moved)
+    assert (left + right - 1) / 2 - 112.5 == pytest.approx(-5.008 * 13.84, abs=0.6)
+    assert (top + bottom - 1) / 2 - 112.5 == pytest.approx(6.229 * 13.84, abs=0.6)
     configure(tiny, groups=[{"name": "far", "offsets_deg": [1], "vary": {"direction_deg": [-20, -70]}}])
     with pytest.raises(UserError, match="would cut the Gabor"):
         tiny.simulate(weights="random")
@@ -132,7 +137,10 @@ def test_a_moved_stimulus_moves_by_its_degrees_and_one_that_would_be_cut_is_refu
 def test_the_plain_engine_takes_over_and_says_so(tiny, cli, change, why):
     configure(tiny, network=change)
     code, out, _ = cli("simulate", tiny.folder, "--weights", "random", "--jobs", 1, "--group", "fixed")
-    assert (code, "plain engine takes over" in out, why in out, "RANDOM WEIGHTS" in out) == (0, True, True, True)
+    assert code == 0
+    assert "plain engine takes over" in out
+    assert why in out
+    assert "RANDOM WEIGHTS" in out
 
 
 @pytest.mark.parametrize(("frozen", "still"), [(2, [1, 2]), ([4, 2], [2, 4])])
@@ -153,16 +161,24 @@ def test_the_same_frozen_layers_are_one_variant_and_a_missing_layer_is_refused(t
 def test_weight_change_is_that_of_the_kept_weights(tiny, weights):
     configure(tiny, network={"learning_rate": 1e-3})
     tiny.simulate(weights=weights, groups=["fixed"], keep_weights=True)
-    first, last = (safetensors.torch.load_file(path) for path in (weights, *tiny.folder.rglob("*.safetensors")))
-    kernels = [[values for values in state.values() if values.ndim == 4 and len(values) > 1] for state in (first, last)]
-    pairs = [(a, b) for a in kernels[0] for b in kernels[1] if a.shape == b.shape]
-    want = [np.linalg.norm((b - a).double()) / np.linalg.norm(b.double()) for a, b in pairs]
+    (kept,) = tiny.folder.rglob("*.safetensors")
+    first_kernels = kernels_by_shape(weights)
+    last_kernels = kernels_by_shape(kept)
+    want = []
+    for shape in [(64, 3, 11, 11), (192, 64, 5, 5), (384, 192, 3, 3), (256, 384, 3, 3), (256, 256, 3, 3)]:
+        want.append(np.linalg.norm(last_kernels[shape] - first_kernels[shape]) / np.linalg.norm(last_kernels[shape]))
     got = tiny.tables()["layers"].query("step == 3")["weight_change"]
-    assert sorted(got) == pytest.approx(sorted(want), rel=1e-3)
+    assert list(got) == pytest.approx(want, rel=1e-3)
+
+
+def kernels_by_shape(path):
+    """No two of AlexNet's kernels have the same shape, and the two files name them differently."""
+    return {tuple(values.shape): values.double().numpy() for values in safetensors.torch.load_file(path).values()}
 
 
 def test_a_test_off_the_canvas_is_replaced_by_the_farthest_one_on_its_way():
-    canvas, far = Canvas(PAPER, NetworkSettings(backbone="resnet18")), PAPER.conditions(PAPER.groups[0], "location")
+    canvas = Canvas(PAPER, NetworkSettings(backbone="resnet18"))
+    far = PAPER.conditions(PAPER.groups[0], "location")
     (near,), distance_deg = canvas.nearer(far)
     centre = np.array(PAPER.stimulus.position_deg)
     # 15 px of room lie between the Gabor and the edge, and the way is 6.2° down for each 8°.
@@ -174,7 +190,9 @@ def test_a_test_off_the_canvas_is_replaced_by_the_farthest_one_on_its_way():
 def test_a_failed_download_exits_2_and_says_how_to_name_a_file(tiny, cli, monkeypatch, tmp_path):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     code, _, err = cli("simulate", tiny.folder)
-    assert (code, "--weights FILE" in err, "VPLAB_ALEXNET_WEIGHTS" in err) == (2, True, True)
+    assert code == 2
+    assert "--weights FILE" in err
+    assert "VPLAB_ALEXNET_WEIGHTS" in err
 
 
 def test_weights_are_known_by_their_values_however_they_arrive(weights, tmp_path, monkeypatch):
@@ -184,10 +202,12 @@ def test_weights_are_known_by_their_values_however_they_arrive(weights, tmp_path
     downloaded = find_weights("alexnet", "imagenet", tmp_path)
     monkeypatch.setenv("VPLAB_ALEXNET_WEIGHTS", str(weights))
     named = find_weights("alexnet", "imagenet", tmp_path)
-    assert (downloaded.path.suffix, named.path, downloaded.identity) == (".pth", weights, named.identity)
+    assert downloaded.path.suffix == ".pth"
+    assert named.path == weights
+    assert downloaded.identity == named.identity
 
 
-class Booby:
+class CreatesAFileWhenUnpickled:
     def __init__(self, path):
         self.path = path
 
@@ -196,7 +216,7 @@ class Booby:
 
 
 def test_bad_weights_are_refused_and_never_run(tmp_path):
-    torch.save({"features.0.weight": Booby(tmp_path / "ran")}, tmp_path / "code.pth")
+    torch.save({"features.0.weight": CreatesAFileWhenUnpickled(tmp_path / "ran")}, tmp_path / "code.pth")
     torch.save({"features.0.weight": torch.ones(2)}, tmp_path / "shape.pth")
     for name in ("code.pth", "shape.pth", "absent.pth"):
         with pytest.raises(UserError, match=name):

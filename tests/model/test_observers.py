@@ -48,12 +48,12 @@ def accuracies(study):
 
 
 def test_a_channel_has_its_bandwidths_and_its_preferred_orientation():
-    channels, grid = Channels(400, 20, ReweightingSettings()), Grid.square(10, 20)
+    channels = Channels(side_px=400, pixels_per_degree=20, settings=ReweightingSettings())
+    grid = Grid.square(10, 20)
 
-    def energy(**changes):
-        frame = Gabor(**{"size_deg": 15, "orientation_deg": 30, "frequency_cpd": 2} | changes).draw(
-            grid, np.random.default_rng(0)
-        )
+    def energy(orientation_deg=30):
+        gabor = Gabor(size_deg=15, orientation_deg=orientation_deg, frequency_cpd=2)
+        frame = gabor.draw(grid, np.random.default_rng(0))
         responses = channels(frame.astype(np.float32))[0, :, 5]  # of the place's own bank, at 2 cpd
         return responses / responses.max()
 
@@ -68,9 +68,8 @@ def test_reweighting_starts_at_the_stated_threshold_learns_and_transfers_fully_t
     assert accuracies(lab).mean() == pytest.approx(1 - 0.5 / math.e, abs=0.035)  # the standard error is 0.007
     shutil.rmtree(lab.folder / "models")
     configure(lab, models={"reweighting": {"learning_rate": 0.02}})
-    configure(
-        lab, stages=[stage("training", "training", "tilt", tracks=5), stage("post", "test", "tilt", "twin", "far")]
-    )
+    stages = [stage("training", "training", "tilt", tracks=5), stage("post", "test", "tilt", "twin", "far")]
+    configure(lab, stages=stages)
     lab.simulate(observer="reweighting", runs=4, jobs=1)
     after = accuracies(lab)["post"]
     assert after["tilt"] > 0.92
@@ -84,7 +83,8 @@ def test_learning_needs_the_pixels(lab, weights, monkeypatch, observer):
     configure(lab, stages=stages, observer={"threshold": {"tilt": 12, "twin": 12}}, network={"weights": str(weights)})
     configure(lab, procedure={"levels": [4, 12], "repeats": 100}, tasks={"twin": TILT | {"procedure": {"levels": [8]}}})
     configure(lab, models={"reweighting": {"learning_rate": 0.05}, "network": {"most_growth": 0.005}})
-    shuffled, frames = copy_of(lab, "shuffled"), View.frames
+    shuffled = copy_of(lab, "shuffled")
+    frames = View.frames
     lab.simulate(observer=observer, runs=1, jobs=1)
 
     def of_another_trial(view, attempt, rng):

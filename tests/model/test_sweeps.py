@@ -15,10 +15,12 @@ from vplab_core.storage import runs
 from vplab_model.learning.training import Learner
 from vplab_model.settings import ComputeSettings
 from vplab_model.status import run_folders, run_status
-from vplab_model.sweep import Job, Measurements, run_here
+from vplab_model.sweep import NUMPY, Job, Measurements, run_here
 from vplab_stimuli.objects import procedural
 
 from vplab import UserError
+
+INTERRUPTIONS = [signal.SIGINT, signal.SIGKILL] if os.name == "posix" else [signal.SIGTERM]
 
 
 @pytest.fixture
@@ -59,7 +61,7 @@ def test_a_new_group_adopts_the_finished_runs_of_the_others(tiny, cli):
     assert "Adopted" not in cli("simulate", tiny.folder, "--jobs", 1, "--group", "fixed")[1]
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, getattr(signal, "SIGKILL", signal.SIGTERM)][os.name != "posix" :])
+@pytest.mark.parametrize("how", INTERRUPTIONS)
 def test_after_an_interruption_no_worker_is_left_and_only_the_rest_is_done(tiny, how):
     configure(tiny, network={"runs": 3, "steps": 20, "checkpoints": []})
     # Tests that were started in the background pass on an ignored Ctrl-C.
@@ -69,28 +71,33 @@ def test_after_an_interruption_no_worker_is_left_and_only_the_rest_is_done(tiny,
         workers = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(how)
         assert "Traceback" not in process.communicate()[0]
-    wait_for(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers))
+    wait_for(lambda: not any(worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE for worker in workers))
     done = {path: path.read_bytes() for path in tiny.folder.rglob("result.json")}
     assert len(done) < 6
     assert set(tiny.runs()["state"]) <= {"done", "interrupted"}
     assert len(tiny.simulate(jobs=1)) == 6
-    assert all(path.read_bytes() == content for path, content in done.items())
+    for path, content in done.items():
+        assert path.read_bytes() == content, path
 
 
 def test_a_diverged_run_is_reported_and_stops_no_other(tiny, cli):
     configure(tiny, network={"variations": [{"learning_rate": 1e30, "second_softmax": False}]})
     code, _, err = cli("simulate", tiny.folder, "--jobs", 1)
-    assert (code, "2 of 4 runs failed" in err, "diverged" in err) == (1, True, True)
+    assert code == 1
+    assert "2 of 4 runs failed" in err
+    assert "diverged" in err
     assert sorted(tiny.runs()["state"]) == ["done", "done", "failed", "failed"]
     assert "diverged" in cli("status", tiny.folder)[1]
 
 
 def test_a_worker_that_dies_fails_only_its_own_run(tmp_path):
     def work(context):
-        return os._exit(9) if context.seed == 0 else Measurements({}, {})
+        if context.seed == 0:
+            os._exit(9)
+        return Measurements(tables={}, details={})
 
-    jobs = [Job(tmp_path / str(seed), {"run": seed}, {}, seed, work) for seed in range(4)]
-    run_here(jobs, "cpu", 2, ComputeSettings(), Console(quiet=True))
+    jobs = [Job(folder=tmp_path / str(seed), labels={}, settings={}, seed=seed, work=work) for seed in range(4)]
+    run_here(jobs, NUMPY, workers=2, compute=ComputeSettings(), console=Console(quiet=True))
     assert list(run_status(job.folder for job in jobs)["state"]) == ["failed", "done", "done", "done"]
 
 
@@ -187,7 +194,13 @@ def test_a_task_whose_time_is_up_is_requeued_and_at_last_says_so(tiny, cluster, 
 
 def test_meshes_are_rendered_in_jobs_and_a_broken_one_holds_nothing_up(study, cluster, monkeypatch):
     build = procedural.build
-    monkeypatch.setattr(procedural, "build", lambda *key: 1 / 0 if key == ("table", 0) else build(*key))
+
+    def build_but_for_one(*key):
+        if key == ("table", 0):
+            raise ZeroDivisionError
+        return build(*key)
+
+    monkeypatch.setattr(procedural, "build", build_but_for_one)
     configure(study, invariance=TINY_CNN | {"test_objects_per_class": 2}, compute={"slurm": {"gpus": 1}})
     for _ in range(2):
         study.invariance(slurm=True)
@@ -204,16 +217,16 @@ def test_meshes_are_rendered_in_jobs_and_a_broken_one_holds_nothing_up(study, cl
     assert (cluster / "submitted").read_text().count("--gres=gpu:1") == 2
 
 
-@pytest.mark.parametrize("slurm_job", [None, "5"])
-def test_a_lock_that_outlives_its_program_is_broken_or_named(tiny, cluster, cli, monkeypatch, slurm_job):
+@pytest.mark.parametrize(("slurm_job", "is_broken"), [(None, False), ("5", True)])
+def test_a_lock_that_outlives_its_program_is_broken_or_named(tiny, cluster, cli, monkeypatch, slurm_job, is_broken):
     monkeypatch.setattr("filelock.FileLock", filelock.SoftFileLock)  # which it becomes where there is no flock
     tiny.simulate(slurm=True, groups=["fixed"])
     (folder,) = run_folders(tiny.folder / "simulations")
     runs.write_state(folder, runs.State(state="running", slurm_job=slurm_job))
     (folder / "run.lock").write_text("4321\nanother-node\n")
     out = cli("simulate", tiny.folder, "--group", "fixed")[1]
-    assert (folder / "result.json").exists() == bool(slurm_job)
-    assert ("run.lock. If none is running" in out) != bool(slurm_job)
+    assert (folder / "result.json").exists() == is_broken
+    assert ("run.lock. If none is running" in out) != is_broken
 
 
 def test_a_requeued_task_breaks_its_own_lock_but_no_living_jobs(tiny, cluster, monkeypatch):
