@@ -5,7 +5,9 @@ import doctest
 import numpy as np
 import pytest
 from helpers import TINY_NETWORK, TWO_GROUPS, beh, configure, person
+from vplab_model.invariance import indices
 from vplab_model.learning import backbones
+from vplab_participants import outliers
 
 import vplab.stimulus
 import vplab.study
@@ -26,7 +28,7 @@ class Shallow(vplab.Backbone):
 def test_the_docstrings_examples(short):
     short.enroll("p1")
     short.run("p1", headless=True)
-    for module in (vplab.study, vplab.stimulus, backbones):
+    for module in (vplab.study, vplab.stimulus, backbones, indices, outliers):
         result = doctest.testmod(module, globs={"study": Study(short.folder)})
         assert result.attempted
         assert not result.failed

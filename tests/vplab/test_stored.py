@@ -42,7 +42,8 @@ def test_its_runs_are_not_repeated(stored):
     stored.simulate()
     stored.invariance(jobs=1)
     assert snapshot(stored.folder / "simulations") == before[0]
-    assert snapshot(stored.folder / "invariance") == before[1]
+    assert before[1].items() <= snapshot(stored.folder / "invariance").items()  # it has one of its four runs
+    assert len(list((stored.folder / "invariance").iterdir())) == 1
 
 
 @pytest.mark.parametrize("stored", ["format-1"], indirect=True)

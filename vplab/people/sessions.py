@@ -8,7 +8,6 @@ import pandas as pd
 from rich.live import Live
 from rich.progress import track
 from rich.text import Text
-from vplab_analysis.report.words.phrases import unit_of
 from vplab_core.errors import UserError
 from vplab_core.storage.files import write_atomic
 from vplab_core.system import workers
@@ -29,6 +28,7 @@ from vplab_participants.journals import soundness
 from vplab_participants.journals.records import Person, Session
 from vplab_participants.progression import choose_plan, next_session
 from vplab_participants.scoring import track_thresholds
+from vplab_stimuli.units import unit_of
 
 from vplab.people.backups import after_change, update_backup
 from vplab.workspace import Workspace

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from vplab_core.arrays import Array
 from vplab_core.storage.files import natural_key
 from vplab_course.procedures.procedure import Adaptive
+from vplab_course.procedures.quest import QuestPlus
 from vplab_course.procedures.staircase import Staircase
 from vplab_course.task import Measure, Task
 from vplab_course.trial import Outcome
@@ -27,6 +28,8 @@ class Method(StrEnum):
 
     REVERSALS = "reversals"
     POSTERIOR = "posterior"
+    PROCEDURE = "procedure"
+    """The own rule of a procedure that is neither a staircase nor QUEST+."""
     FIT = "fit"
     REPORTED = "reported"
 
@@ -138,7 +141,9 @@ def _recognise(cells: Sequence[Cell]) -> Measuring:
 def _method_of(task: Task) -> Method:
     if isinstance(task.procedure, Staircase):
         return Method.REVERSALS
-    return Method.POSTERIOR if isinstance(task.procedure, Adaptive) else Method.FIT
+    if isinstance(task.procedure, QuestPlus):
+        return Method.POSTERIOR
+    return Method.PROCEDURE if isinstance(task.procedure, Adaptive) else Method.FIT
 
 
 def measuring(person: Person, cells: Sequence[Cell]) -> dict[Key, Measuring]:

@@ -82,7 +82,7 @@ def biases(cells: Sequence[Cell], lapse: float) -> Iterator[Row]:
 
 def example_tracks(cells: Sequence[Cell], measures: Sequence[Measured], roles: Mapping[Key, Role]) -> list[Tracks]:
     """Return the first and the last session of one adaptive task: a trained one, if there is any."""
-    adaptive = {(row.key, row.session): row for row in measures if row.method in (Method.REVERSALS, Method.POSTERIOR)}
+    adaptive = {(row.key, row.session): row for row in measures if row.method not in (Method.FIT, Method.REPORTED)}
     by_key = _by_key([cell for cell in cells if (cell.key, cell.score.session.number) in adaptive])
     if not by_key:
         return []

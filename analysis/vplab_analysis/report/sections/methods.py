@@ -8,11 +8,12 @@ from vplab_core.storage import runs
 from vplab_course.forms.design import TiltGroup
 from vplab_course.procedures.quest import QuestPlus
 from vplab_course.procedures.staircase import DISCARD
+from vplab_stimuli.units import unit_of
 
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.variant import Variant
 from vplab_analysis.report.words import procedure
-from vplab_analysis.report.words.phrases import TITLES, noun_of, series, unit_of
+from vplab_analysis.report.words.phrases import TITLES, noun_of, series
 from vplab_analysis.report.words.prose import prose
 from vplab_analysis.report.words.references import Work
 from vplab_analysis.report.words.task import either

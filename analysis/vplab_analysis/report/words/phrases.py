@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from vplab_course.forms.design import TRAINING
+from vplab_stimuli.units import UNITS, unit_of
 
 from vplab_analysis.sample import Sample
 from vplab_analysis.statistics.estimates import Estimate
@@ -15,7 +16,6 @@ LABELS = {
     "rehearsal": "Rehearsal: not real data",
     "simulated": "Simulated people: planted effects, not from the stimulus",
 }
-_UNITS = {"_deg_s": "°/s", "_deg": "°", "_cpd": " cpd", "_s": " s"}
 _NOUNS = {
     "frequency_cpd": "spatial frequency",
     "motion_deg": "direction of motion",
@@ -109,14 +109,9 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def unit_of(field: str) -> str:
-    """Return a field's unit, as it follows a number."""
-    return next((unit for end, unit in _UNITS.items() if field.endswith(end)), "")
-
-
 def noun_of(field: str) -> str:
     """Name a field in words."""
-    end = next((end for end in _UNITS if field.endswith(end)), "")
+    end = next((end for end in UNITS if field.endswith(end)), "")
     return _NOUNS.get(field, field.removesuffix(end).replace("_", " "))
 
 

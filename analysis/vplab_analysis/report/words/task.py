@@ -12,9 +12,10 @@ from vplab_course.trial import to_frames
 from vplab_stimuli.dots import Dots
 from vplab_stimuli.gabor import Gabor
 from vplab_stimuli.stimulus import TURNS_DEG, Stimulus
+from vplab_stimuli.units import unit_of
 from vplab_stimuli.vernier import Vernier
 
-from vplab_analysis.report.words.phrases import capital, noun_of, series, unit_of
+from vplab_analysis.report.words.phrases import capital, noun_of, series
 from vplab_analysis.report.words.prose import prose
 
 _MOST_VALUES = 6
@@ -82,7 +83,8 @@ def _stimulus(shown: Shown) -> str:
 def _features(shown: Shown) -> str:
     task = shown.task
     stimulus = task.stimulus
-    own = [key for key, value in (stimulus.model_extra or {}).items() if isinstance(value, int | float)]
+    values = stimulus.values()
+    own = [key for key in values if key not in Stimulus.model_fields and isinstance(values[key], int | float)]
     fields = [field for field in _FEATURES.get(type(stimulus), own) if field != task.adapt]
     parts = [f"a {noun_of(field)} of {shown.field(field)}" for field in fields]
     if task.adapt != "contrast":
