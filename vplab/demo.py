@@ -20,6 +20,7 @@ _DEMO: dict[str, Any] = {
     "network": {"runs": 2, "steps": 100, "checkpoints": [100]},
     "invariance": {"transformations": ["rotation"], "seeds": 1, "objects_per_class": [8], "test_objects_per_class": 6},
 }
+_PER_GROUP = 7  # as in the paper
 _NEXT_STEPS = {
     "Be the observer, for five minutes": "vplab init me --preset quick",
     "Start a study of your own": "vplab init mine --preset location",
@@ -91,8 +92,8 @@ def run_demo(folder: Path, console: Console) -> None:
     if space.settings.name != _DEMO["name"]:
         raise UserError(f"{folder} holds another study. Give the demo a folder of its own.")
     network = _choose_network(space)
-    space.say("Taking 28 simulated people through training and transfer.")
-    sessions.run_cohort(space, per_group=7, seed=0)
+    space.say(f"Taking {_PER_GROUP} simulated people a group through training and transfer.")
+    sessions.run_cohort(space, per_group=_PER_GROUP, seed=0)
     if network is not None:
         from vplab.modelling import sweeps
 

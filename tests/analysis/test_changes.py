@@ -96,7 +96,7 @@ def test_without_one_si_compares_like_conditions_of_equal_difficulty():
     assert "not as difficult" in harder.note
 
 
-LONG = [name for name, preset in PRESETS.items() if "stages" in preset]
+LONG = [name for name, preset in PRESETS.items() if "stages" in preset and name != "quick"]  # it has one session
 
 
 @pytest.mark.parametrize("preset", LONG)

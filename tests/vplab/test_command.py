@@ -93,6 +93,7 @@ def test_the_demo_falls_back_to_labelled_random_weights_and_ends_with_its_report
 
     small = {"groups": TWO_GROUPS, "network": TINY_NETWORK, "invariance": TINY_CNN, **SHORT}
     monkeypatch.setattr(demo, "_DEMO", {"name": "vplab demo", **small})
+    monkeypatch.setattr(demo, "_PER_GROUP", 2)
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     monkeypatch.setattr(torch.hub, "download_url_to_file", unreachable)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)

@@ -49,6 +49,8 @@ def parse(words):
 @pytest.fixture
 def run(cli, monkeypatch, request):
     def run(words):
+        if words[0] == "cohort":
+            words = [*words[:2], "--per-group", 2]
         if words[0] == "simulate" and "reweighting" not in words:
             monkeypatch.setenv("VPLAB_ALEXNET_WEIGHTS", str(request.getfixturevalue("weights")))
         code, _, err = cli(*words, *QUICKER.get(words[0], []))

@@ -29,7 +29,7 @@ def test_the_docstrings_examples(short):
     short.enroll("p1")
     short.run("p1", headless=True)
     for module in (vplab.study, vplab.stimulus, backbones, indices, outliers):
-        result = doctest.testmod(module, globs={"study": Study(short.folder)})
+        result = doctest.testmod(module, extraglobs={"study": Study(short.folder)})
         assert result.attempted
         assert not result.failed
 
