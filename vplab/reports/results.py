@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -69,8 +70,9 @@ def trials(space: Workspace, *, models: bool) -> pd.DataFrame:
 def contents(space: Workspace, helpers: Helpers = _ALONE) -> Contents:
     """Read and score all that a study holds."""
     status, scored, models = runs_status(space), people(space, helpers), model_variants(space, helpers)
-    counts = status[status["state"] != "done"].groupby(["variant", "state"]).size()
-    unfinished = [f"Not in these results: {count} runs of {name}, {state}." for (name, state), count in counts.items()]
+    left = status[status["state"] != "done"]
+    counts = Counter(zip(left["variant"], left["state"], strict=True))
+    unfinished = [f"Not in these results: {n} runs of {name}, {state}." for (name, state), n in sorted(counts.items())]
     simulations, cnns, observers = (runs.read_runs(space.folder / name) for name in RUN_FOLDERS)
     return Contents(
         name=space.settings.name,

@@ -100,7 +100,7 @@ def _figure_files(report: Report, helpers: Helpers) -> dict[str, dict[str, bytes
 def _page(report: Report, figures: dict[str, dict[str, bytes]], made: dict[str, object]) -> str:
     images = {name: base64.b64encode(files["svg"]).decode() for name, files in figures.items()}
     template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
-    return template.render(report=report, images=images, **made)
+    return str(template.render(report=report, images=images, **made))
 
 
 def write_report(folder: Path, report: Report, helpers: Helpers) -> list[str]:
