@@ -62,7 +62,7 @@ def _specificity_table(space: Workspace, tables: dict[str, pd.DataFrame]) -> pd.
         last = networks[networks["step"] == networks["step"].max()]
         for variant, rows in last.groupby("variant"):
             columns[str(variant).rpartition("_")[0]] = rows.groupby("group")["si_frequency"].mean()
-        columns["paper's AlexNet"] = published["networks"].get("si_frequency", {})
+        columns["paper's, 360 steps"] = published["networks"].get("si_frequency", {})
     groups = pd.Index([group.name for group in space.settings.groups], name="group")
     return pd.DataFrame(columns, index=groups).reset_index()
 
