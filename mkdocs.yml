@@ -1,7 +1,6 @@
 site_name: vplab
 site_description: Booth sessions, model observers and statistics for studies of visual perceptual learning
 strict: true # a broken link fails the build
-use_directory_urls: false
 exclude_docs: |
   *.py
   __pycache__/
@@ -13,7 +12,7 @@ theme:
   name: material
   font: false
   features: [navigation.sections, content.code.copy]
-plugins: [search, offline]
+plugins: [search]
 markdown_extensions:
   - pymdownx.superfences
   - pymdownx.tasklist

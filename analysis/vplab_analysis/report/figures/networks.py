@@ -69,7 +69,9 @@ def rsa_figure(
     """Draw r at each checkpoint, and at one `step` the groups' means and both matrices of their distances."""
     figure, (by_step, means, *matrices) = plots.panels(4, columns=2)
     by_step.plot(range(len(table)), table["r"], color="black", marker="o", ms=4, label="r, distinct pairs")
-    by_step.plot(range(len(table)), table["r_all_cells"], color="grey", ls="--", label="r, all cells (inflated)")
+    by_step.plot(
+        range(len(table)), table["r_all_cells"], color="grey", marker="x", ls="--", label="r, all cells (inflated)"
+    )
     by_step.set_xticks(range(len(table)), [str(step) for step in table["step"]])
     by_step.set(title=f"Transfer: {test}", xlabel="Step", ylabel="r between the groups’ distances", ylim=(-1.05, 1.05))
     numbers = [str(number) for number in range(1, len(colours) + 1)]
