@@ -96,10 +96,10 @@ def test_without_one_si_compares_like_conditions_of_equal_difficulty():
     assert "not as difficult" in harder.note
 
 
-LONG = [name for name, preset in PRESETS.items() if "stages" in preset and name != "quick"]  # it has one session
+LONG = [name for name, preset in PRESETS.items() if "stages" in preset]
 
 
-@pytest.mark.parametrize("preset", LONG)
+@pytest.mark.parametrize("preset", [name for name in LONG if name != "quick"])  # which plants no learning
 def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path, cli, preset):
     """People are alike, their psychometric function is steep and training is short, so that few are needed."""
     assert cli("init", tmp_path, "--preset", preset)[0] == 0
