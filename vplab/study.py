@@ -104,7 +104,8 @@ class Study:
         """Add a person, and return their status. `eligible` is normal vision and no neurological or mental disease."""
         space = self._open()
         details = _details(eligible, consent=consent, age=age, sex=sex, handedness=handedness, eye=eye)
-        person = space.register.enroll(participant, space.settings, space.settings.seed, details=details, group=group)
+        settings = space.settings
+        person = space.register.enroll(participant, settings, seed=settings.seed, details=details, group=group)
         space.say(f"Enrolled {person.id} in {person.group}.")
         after_change(space, [person.id])
         if person.id.isalpha():

@@ -165,6 +165,7 @@ class Register:
         self,
         label: str,
         design: Form[Group],
+        *,
         seed: int,
         details: Details,
         group: str | None,

@@ -12,6 +12,7 @@ from vplab_analysis.report.figures import plots
 from vplab_analysis.report.words import models as words
 from vplab_core.errors import UserError, choose
 from vplab_core.storage.files import replacing
+from vplab_core.storage.runs import read_runs
 from vplab_course.forms.form import design_identity
 from vplab_course.planted import PLANTED, Planted, PlantedAccuracy
 from vplab_participants.journals.entries import Model
@@ -27,7 +28,8 @@ _UNDER_A_CRITERION = (
 
 def _with_a_models_effects(space: Workspace, model: str, observer: Planted) -> tuple[Planted, dict[str, Answers]]:
     """Return people who transfer as a model predicts, and the predictions of every other."""
-    settings, variants = space.settings, results.model_variants(space)
+    settings = space.settings
+    variants = results.model_variants(space, read_runs(space.folder / "models"))
     today = design_identity(settings, settings.observer)
     current = [variant for variant in variants if variant.design == today and variant.answers]
     choose("model", model, [*get_args(Model), *(variant.name for variant in variants)])

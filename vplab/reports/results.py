@@ -44,11 +44,10 @@ def people(space: Workspace, helpers: Helpers = _ALONE) -> People:
         )
 
 
-def model_variants(space: Workspace, helpers: Helpers = _ALONE) -> list[ModelVariant]:
-    """Read and score the models that have taken a course."""
-    done = runs.read_runs(space.folder / "models").results
+def model_variants(space: Workspace, observers: runs.Runs, helpers: Helpers = _ALONE) -> list[ModelVariant]:
+    """Score the models that have taken a course."""
     with threadpool_limits(1):
-        return variants_of(done, space.settings, space.settings.analysis.lapse, helpers.map)
+        return variants_of(observers.results, space.settings, space.settings.analysis.lapse, helpers.map)
 
 
 def trials(space: Workspace, *, models: bool) -> pd.DataFrame:
@@ -69,11 +68,13 @@ def trials(space: Workspace, *, models: bool) -> pd.DataFrame:
 
 def contents(space: Workspace, helpers: Helpers = _ALONE) -> Contents:
     """Read and score all that a study holds."""
-    status, scored, models = runs_status(space), people(space, helpers), model_variants(space, helpers)
+    simulations, cnns, observers = (runs.read_runs(space.folder / name) for name in RUN_FOLDERS)
+    scored = people(space, helpers)
+    models = model_variants(space, observers, helpers)
+    status = runs_status(space)
     left = status[status["state"] != "done"]
     counts = Counter(zip(left["variant"], left["state"], strict=True))
     unfinished = [f"Not in these results: {n} runs of {name}, {state}." for (name, state), n in sorted(counts.items())]
-    simulations, cnns, observers = (runs.read_runs(space.folder / name) for name in RUN_FOLDERS)
     return Contents(
         name=space.settings.name,
         design=space.settings,

@@ -57,7 +57,7 @@ def _usual_viewpoints(objects: Collection[_Photos]) -> tuple[_Viewpoint, ...]:
 
 
 def cache_photos(
-    folder: Path, side_px: int, gain: float, cache: Path, trained: Collection[str], say: Callable[[str], None]
+    folder: Path, *, side_px: int, gain: float, cache: Path, trained: Collection[str], say: Callable[[str], None]
 ) -> ViewSet:
     """Prepare the photographs below `folder`, leaving out the classes that the networks are `trained` on."""
     found = _find(folder)
