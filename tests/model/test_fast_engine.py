@@ -6,10 +6,10 @@ import safetensors.torch
 import torch
 from vplab_course.forms.design import Design
 from vplab_model.learning.backbones import AlexNet
-from vplab_model.learning.engines import fast
-from vplab_model.learning.engines.convolution import Convolution
+from vplab_model.learning.engines.direct import Direct
 from vplab_model.learning.engines.fast import FastEngine
 from vplab_model.learning.engines.still import StillEngine
+from vplab_model.learning.engines.tiled import Tiled
 from vplab_model.learning.images import Batches, Canvas, shifted
 from vplab_model.learning.network import PlainEngine, TwoStream
 from vplab_model.learning.settings import NetworkSettings
@@ -68,29 +68,52 @@ def test_outputs_gradients_and_maps_equal_the_plain_engines(seed):
         torch.testing.assert_close(whole.sort().values, want.varying.sort().values, rtol=1e-10, atol=1e-10)
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_both_ways_to_convolve_equal_torchs(seed):
+    rng = np.random.default_rng(seed)
+    kernel = int(rng.choice([3, 5]))
+    height, width = rng.integers(kernel, 30, 2)
+    padding = rng.integers(0, kernel, 2).tolist()
+    values = rng.normal(size=(3, 48, height, width))
+    box = np.zeros((height, width))
+    box[rng.integers(height) :, rng.integers(width) :][:3, :3] = 1
+    values[:, 16:] *= box  # late channels get a window of their own
+    source = torch.tensor(values, requires_grad=True)
+    weight = torch.tensor(rng.normal(size=(4, 48, kernel, kernel)), requires_grad=True)
+    output = torch.nn.functional.conv2d(source, weight, padding=padding)
+    gradient = torch.from_numpy(rng.normal(size=output.shape))
+    wanted = [output, *torch.autograd.grad(output, [source, weight], gradient)]
+    with torch.no_grad():
+        for method in Direct(source, stride=1, padding=padding), Tiled(source, kernel=kernel, padding=padding):
+            for got, want in zip([method.output(weight), *method.gradients(weight, gradient)], wanted, strict=True):
+                torch.testing.assert_close(got, want, rtol=0, atol=1e-9)
+
+
 @pytest.mark.parametrize("distance_deg", [0, 4])
-def test_on_real_weights_and_gabors_where_channels_get_windows_of_their_own(weights, distance_deg, monkeypatch):
+def test_on_real_weights_and_a_batch_of_gabors_in_training_and_in_measuring(weights, distance_deg):
     network = real_network(weights).double()
     network.readout.data.normal_(generator=torch.Generator().manual_seed(0))
     design = ShortStudy.model_validate(PRESETS["paper"])
-    task = Batches(Canvas(design, NetworkSettings()), [shifted(design.stimulus, distance_deg)], offsets_deg=[-2, 1, 3])
-    patches, mix = torch.from_numpy(task.draw(np.random.default_rng(0))), torch.tensor([1, -2, 3, -1.5]).double()
-    pieces = []
-    monkeypatch.setattr(fast, "Convolution", lambda **plan: pieces.append(len(plan["pieces"])) or Convolution(**plan))
+    moved = shifted(design.stimulus, distance_deg)
+    task = Batches(Canvas(design, NetworkSettings()), [moved], offsets_deg=range(-3, 4))
+    rng = np.random.default_rng(0)
+    patches, mix = torch.from_numpy(task.draw(rng)), torch.from_numpy(rng.normal(size=8))
     found, wanted = (gradients(kind(network), patches, task.window, mix) for kind in (FastEngine, PlainEngine))
-    assert 2 in pieces
-    for got, want in zip(found, wanted, strict=True):
+    with torch.no_grad():
+        measured = FastEngine(network).scores(patches, task.window)
+    for got, want in zip([measured, *found], [wanted[0], *wanted], strict=True):
         assert (got - want).abs().max() <= 1e-11 * want.abs().max()
 
 
-def test_in_float32_where_a_batch_takes_another_way_through_the_cpus_kernels(weights):
+@pytest.mark.parametrize("training", [False, True])
+def test_in_float32_where_a_batch_takes_another_way_through_the_cpus_kernels(weights, training):
     network = real_network(weights)
     design = ShortStudy.model_validate(PRESETS["paper"])
     task = Batches(Canvas(design, NetworkSettings()), [design.stimulus], offsets_deg=range(1, 9))
     patches = torch.from_numpy(task.draw(np.random.default_rng(0)))
-    with torch.no_grad():
+    with torch.set_grad_enabled(training):
         got, want = (kind(network).features(patches, task.window) for kind in (FastEngine, PlainEngine))
-    assert (got - want).abs().max() <= 1e-4 * want.abs().max()  # rounding gives 1e-6
+    assert (got - want).abs().max() <= 1e-3 * want.abs().max()  # rounding gives up to 1e-5
 
 
 def test_training_steps_and_probes_agree_in_float64():

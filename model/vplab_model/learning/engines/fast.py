@@ -7,7 +7,8 @@
    and column are held.
 3. Most channels are zero for the whole batch. They are found anew in each pass, and left out of the next
    layer's input and of the backward pass. Those that respond only outside the window are held for the blank alone.
-4. Of the rest, half respond only near the Gabor. They are convolved over a smaller window of their own.
+4. Of the rest, half respond only near the Gabor. In measurements, they are convolved over a smaller window of their
+   own (`direct.py`). Training convolves by tiles instead, which saves more (`tiled.py`).
 """
 
 import functools
@@ -19,13 +20,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from vplab_model.learning.engines.convolution import Convolution, Piece, cheapest_pieces, select
+from vplab_model.learning.engines.convolution import Convolution, select
+from vplab_model.learning.engines.direct import CHANNEL_BLOCK
 from vplab_model.learning.images import GREY, Region, Span
 from vplab_model.learning.network import Maps, TwoStream
-
-# Channels are kept in multiples of this, a few silent ones with them: the CPU's kernels work on blocks of
-# channels anyway, and are compiled anew for each shape.
-_CHANNEL_BLOCK = 16
 
 
 @dataclass(frozen=True)
@@ -142,7 +140,7 @@ def _responding(blank: _Blank, difference: Tensor, window: Region) -> tuple[Tens
 
 def _whole_blocks(chosen: Tensor) -> int:
     """Count the chosen channels, and round up to one block or more."""
-    return _CHANNEL_BLOCK * max(math.ceil(int(chosen.sum()) / _CHANNEL_BLOCK), 1)
+    return CHANNEL_BLOCK * max(math.ceil(int(chosen.sum()) / CHANNEL_BLOCK), 1)
 
 
 def _convolve_and_rectify(below: _Response, layer: nn.Conv2d, weight: Tensor, candidates: Tensor | None) -> _Response:
@@ -153,14 +151,7 @@ def _convolve_and_rectify(below: _Response, layer: nn.Conv2d, weight: Tensor, ca
     # Zeros around the window are left to the convolution's own padding, which skips them.
     pads = [max(min(own[0] - a, b - own[1]), 0) for (a, b), own in zip(at.source, below.window, strict=True)]
     rows, columns = ((a + pad, b - pad) for (a, b), pad in zip(at.source, pads, strict=True))
-    beneath = below.beneath()
-    source = _widened(_add(below.inside, -beneath), below.window, (rows, columns))
-    pieces = [Piece(slice(0, source.shape[1]))]
-    if stride == 1:
-        with torch.no_grad():
-            highest = below.inside.permute(0, 2, 3, 1).amax(0).permute(2, 0, 1) + beneath[0]
-        live = _positive(_widened(highest, below.window, (rows, columns)))
-        pieces = cheapest_pieces(live, _CHANNEL_BLOCK, slack=[layer.kernel_size[0] - 1 - pad for pad in pads])
+    source = _widened(_add(below.inside, -below.beneath()), below.window, (rows, columns))
 
     def choose(blank: Tensor, difference: Tensor) -> tuple[Tensor, int]:
         own_bias = bias if candidates is None else bias[candidates]
@@ -171,7 +162,6 @@ def _convolve_and_rectify(below: _Response, layer: nn.Conv2d, weight: Tensor, ca
         blank_padding=[padding, padding],
         difference_padding=pads,
         inputs=below.channels,
-        pieces=pieces,
         candidates=candidates,
         choose=choose,
     )
