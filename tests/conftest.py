@@ -16,6 +16,10 @@ SHARED = Path(__file__).parents[2] / "shared" / "data"
 
 # Two tests run at once. Threads that wait for each other on busy cores would slow them tenfold.
 os.environ["OMP_NUM_THREADS"] = "1"
+# For the same reason a test takes one core, unless it asks for `two_cores`.
+os.environ["LOKY_MAX_CPU_COUNT"] = "1"
+# Container images often set this. Each process that a test starts would then compile vplab anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile(
     "quick",
@@ -66,6 +70,12 @@ def no_downloads(monkeypatch):
 @pytest.fixture(autouse=True)
 def fixed_study_seed(monkeypatch):
     monkeypatch.setattr("vplab.workspace.secrets.randbelow", lambda limit: SEED)
+
+
+@pytest.fixture
+def two_cores(monkeypatch):
+    """Cohorts and large reports share their work between processes."""
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "2")
 
 
 @pytest.fixture

@@ -82,8 +82,8 @@ class FakeCuda(TorchFunctionMode):
         tensors = _tensors(args, kwargs)
         if not any(map(_on_card, tensors)):
             return function(*args, **kwargs)
-        if name == "__get__" and function.__self__.__name__ in ("device", "is_cuda"):
-            return {"device": CUDA, "is_cuda": True}[function.__self__.__name__]
+        if name == "__get__" and function.__self__.__name__ in ("device", "is_cuda", "is_cpu"):
+            return {"device": CUDA, "is_cuda": True, "is_cpu": False}[function.__self__.__name__]
         if name in ("numpy", "__array__"):
             raise TypeError("can't convert cuda:0 device type tensor to numpy")
         if name == "__getitem__":  # the index may be on the CPU

@@ -75,7 +75,7 @@ def test_an_empty_study_says_what_is_missing(study):
     assert "no session: p1" in text
 
 
-def test_planted_effects_are_recovered_and_sources_stay_apart(study):
+def test_planted_effects_are_recovered_and_sources_stay_apart(study, two_cores):
     planted = {"baseline": 0.6, "gain": 0.35, "rate": 1, "transfer_fixed": 0, "transfer_varied": 1, "transfer_sd": 0}
     configure(study, schedule={"repeats": 8}, course={"max_sessions": 2}, observer=planted)
     study.cohort(per_group=3, seed=SEED)

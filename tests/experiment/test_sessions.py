@@ -132,7 +132,7 @@ def test_a_table_that_is_open_in_excel_stops_nothing_and_is_written_later(short,
     assert_whole(beh(short, "p1"), 2)
 
 
-def test_a_cohort_depends_on_its_seed_and_fills_the_place_of_one_who_is_excluded(short):
+def test_a_cohort_depends_on_its_seed_and_fills_the_place_of_one_who_is_excluded(short, two_cores):
     configure(short, course={"max_sessions": 2, "use_criterion": False})
     status = short.cohort(per_group=1, seed=SEED)
     assert list(status.query("note == 'complete'")["group"].value_counts()) == [1] * 4

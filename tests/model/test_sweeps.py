@@ -63,7 +63,7 @@ def test_a_new_group_adopts_the_finished_runs_of_the_others(tiny, cli):
 
 @pytest.mark.parametrize("how", INTERRUPTIONS)
 def test_after_an_interruption_no_worker_is_left_and_only_the_rest_is_done(tiny, how):
-    configure(tiny, network={"runs": 3, "steps": 20, "checkpoints": []})
+    configure(tiny, network={"runs": 3, "steps": 10, "checkpoints": []})
     # Tests that were started in the background pass on an ignored Ctrl-C.
     listen = (lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) if os.name == "posix" else None
     with start("simulate", tiny.folder, "--jobs", 2, preexec_fn=listen) as process:
