@@ -3,6 +3,10 @@
 torch's own fake tensors hold no values and cannot go backward without a driver, so they could run no study.
 """
 
+import math
+from contextlib import contextmanager
+from unittest import mock
+
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
@@ -31,6 +35,16 @@ def install_cards(monkeypatch, count=1, capability=(8, 0), builds=("sm_75", "sm_
         monkeypatch.setattr(torch.cuda, name, _answering(answer))
     monkeypatch.setattr(torch.accelerator, "is_available", lambda: False)  # optimisers would ask it for a stream
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+
+
+@contextmanager
+def convolving_as_on_a_card():
+    """Take the CPU's own convolutions from the fast engine, so that a run on the CPU rounds as one on the card does."""
+    with (
+        mock.patch("vplab_model.learning.engines.convolution._LEAST_FOR_TILES", math.inf),
+        mock.patch("vplab_model.learning.engines.direct._HAS_ONEDNN", new=False),
+    ):
+        yield
 
 
 def _on_card(tensor):

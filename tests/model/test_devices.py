@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from fake_cuda import CUDA, FakeCuda, install_cards
+from fake_cuda import CUDA, FakeCuda, convolving_as_on_a_card, install_cards
 from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, configure, copy_of
 from torch._subclasses import FakeTensorMode
 from vplab_core.storage.runs import read_runs
@@ -137,7 +137,8 @@ def card(monkeypatch):
 def test_the_two_stream_study_on_a_fake_card_equals_the_cpus(study, card, options):
     configure(study, groups=TWO_GROUPS[:1], network=TINY_NETWORK | {"weights": "random"})
     on_cpu = copy_of(study, "cpu")
-    on_cpu.simulate(device="cpu", **{"engine": "plain"} | options)
+    with convolving_as_on_a_card():
+        on_cpu.simulate(device="cpu", **{"engine": "plain"} | options)
     with card:
         study.simulate(**options)
     (result,) = read_runs(study.folder / "simulations").results.values()

@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from fake_cuda import FakeCuda, install_cards
+from fake_cuda import FakeCuda, convolving_as_on_a_card, install_cards
 from helpers import SEED, configure, copy_of, first_task
 from vplab_model.observers.briefing import View
 from vplab_model.observers.reweighting import Channels
@@ -157,7 +157,8 @@ def test_observers_are_counterbalanced_resumed_merged_and_checked(lab):
 def test_the_network_observer_on_a_fake_card_and_kept_for_a_notebook(lab, weights, monkeypatch):
     configure(lab, stages=[stage("training", "training", "tilt")], procedure={"repeats": 8})
     configure(lab, models={"network": {"batch_trials": 4}}, network={"weights": str(weights), "canvas_px": 80})
-    again = lab.network("all", observer="network").module
+    with convolving_as_on_a_card():
+        again = lab.network("all", observer="network").module
     install_cards(monkeypatch)
     with FakeCuda():
         lab.simulate(observer="network", runs=1, keep_weights=True, engine="fast")
