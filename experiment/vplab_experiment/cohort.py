@@ -79,8 +79,9 @@ class Cohort:
     planted: Planted
     refresh_hz: float
 
-    def complete(self, label: str, plan: Plan) -> list[str]:
+    def complete(self, due: tuple[str, Plan]) -> list[str]:
         """Run all of one person's remaining sessions, excluding them if that is advised. Return any warnings."""
+        label, plan = due
         warnings: list[str] = []
         operator = Operator(say=warnings.append)
         with self.register.holding(label) as person:

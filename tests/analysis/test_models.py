@@ -12,6 +12,8 @@ from vplab_analysis.report.page import Section
 from vplab_analysis.report.sections.models import _rsa
 from vplab_analysis.statistics.estimates import of_mean
 
+from vplab.presets import PRESETS
+
 
 def test_models_are_contrasted_on_transfer_alone_by_its_index():
     rng = np.random.default_rng(0)
@@ -29,6 +31,7 @@ def test_models_are_contrasted_on_transfer_alone_by_its_index():
 
 
 def test_the_report_sets_models_beside_people_and_labels_both(short):
+    configure(short, groups=PRESETS["paper"]["groups"][2:])
     configure(short, course={"use_criterion": False, "max_sessions": 2}, schedule={"repeats": 8})
     configure(
         short, tests=[{"name": "moved", "change": {"direction_deg": 20}}], observer={"gain": 0.5, "baseline": 0.6}

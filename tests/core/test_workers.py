@@ -1,5 +1,6 @@
 import os
 import time
+from unittest import mock
 
 import pytest
 from vplab_core.system import workers
@@ -22,7 +23,9 @@ def test_helpers_take_a_share_and_results_and_errors_keep_their_order(tmp_path):
 
     with workers.helpers(1) as helpers:
         helpers.load("json")
-        assert helpers.map(square, range(5)) == [0, 1, 4, 9, 16]
+        advance = mock.Mock()
+        assert helpers.map(square, range(5), advance=advance) == [0, 1, 4, 9, 16]
+        assert len(advance.call_args_list) == 5
         assert (tmp_path / "helped").exists()
         with pytest.raises(UserError, match="not -1"):
             helpers.map(square, [1, -1, -2])

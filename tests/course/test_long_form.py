@@ -69,6 +69,7 @@ def test_the_manuals_long_form_of_the_paper_gives_the_same_sessions(study, tmp_p
     manual = (Path(__file__).parents[2] / "docs/designs.md").read_text("utf-8")
     long = design(Study.init(tmp_path / "long"), **tomllib.loads(re.findall(r"```toml\n(.*?)```", manual, re.S)[-1]))
     for each in (study, long):
+        configure(each, observer={"rate": 1})  # who then reach the criterion in few sessions
         each.cohort(per_group=1)
     trials = study.trials()
     assert long.trials()[trials.columns].equals(trials)

@@ -1,12 +1,12 @@
 """Wiring for the booth: sessions, cohorts and calibration."""
 
 import math
-from concurrent.futures import as_completed
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 from rich.live import Live
-from rich.progress import track
+from rich.progress import Progress
 from rich.text import Text
 from vplab_core.errors import UserError
 from vplab_core.storage.files import write_atomic
@@ -110,15 +110,17 @@ def run_cohort(space: Workspace, *, per_group: int, seed: int) -> None:
     """Bring each group to `per_group` simulated people who have completed. Those excluded are replaced."""
     space.check_layout()
     cohort = Cohort(space.register, space.settings.observer, space.rig.screen.refresh_hz)
-    quiet = not space.console.is_terminal
+    progress = Progress(console=space.console, disable=not space.console.is_terminal)
     labels, rounds = [], 0
-    with workers.pool(workers.cores()) as pool:
+    with workers.helpers(workers.cores() - 1) as helpers, progress:
+        helpers.load(Cohort.__module__)
         for people in recruit(space.register, space.settings, per_group, seed):
-            jobs = [pool.submit(cohort.complete, person.id, _plan(space, person)) for person in people]
+            due = [(person.id, _plan(space, person)) for person in people]
+            bar = progress.add_task("Simulated people", total=len(due))
+            for warnings in helpers.map(cohort.complete, due, advance=partial(progress.advance, bar)):
+                space.say_all(warnings)
             labels += [person.id for person in people]
             rounds += 1
-            for job in track(as_completed(jobs), "Simulated people", len(jobs), console=space.console, disable=quiet):
-                space.say_all(job.result())
     if rounds == RECRUITING_ROUNDS:
         space.say("Stopped replacing people, for too few reach the criterion. See [observer] and the criterion.")
     space.say(PLANTED)

@@ -66,8 +66,10 @@ class Helpers:
         if self._executor:
             self._loaded = [self._executor.submit(_load, module) for _ in range(self._count)]
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Return the function of each item, in order."""
+    def map(
+        self, function: Callable[[Item], Result], items: Iterable[Item], *, advance: Callable[[], None] = lambda: None
+    ) -> list[Result]:
+        """Return the function of each item, in order. `advance` is called after each, for a progress bar."""
         waiting = deque(enumerate(items))
         results: list[Future[Result]] = [Future() for _ in waiting]
 
@@ -76,7 +78,9 @@ class Helpers:
                 while True:
                     index, item = waiting.popleft()
                     try:
-                        results[index].set_result(call(item))
+                        result = call(item)
+                        advance()
+                        results[index].set_result(result)
                     except Exception as error:  # noqa: BLE001  # it is raised below, in the order of the items
                         results[index].set_exception(error)
 
