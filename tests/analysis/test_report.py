@@ -9,7 +9,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SEED, SHORT, TINY_NETWORK, configure
+from helpers import FEW_SAMPLES, SEED, SHORT, TINY_NETWORK, configure
 from playwright.sync_api import sync_playwright
 from vplab_analysis import report
 from vplab_analysis.report.words.prose import prose
@@ -80,6 +80,7 @@ def test_planted_effects_are_recovered_and_sources_stay_apart(study, two_cores):
     configure(study, schedule={"repeats": 8}, course={"max_sessions": 2}, observer=planted)
     study.cohort(per_group=3, seed=SEED)
     load(study, {f"real{n}": (GROUPS[0], [10, 12 + n, 11]) for n in range(3)})
+    configure(study, "rig.toml", **FEW_SAMPLES)
     study.enroll("r1")
     study.run("r1", headless=True)
     study.exclude("real2", reason="fell asleep")
@@ -214,6 +215,7 @@ def test_no_labels_touch_with_many_days_and_long_names(study, tmp_path):
 
 def test_an_unfinished_study_of_three(study):
     configure(study, schedule={"repeats": 3}, course={"use_criterion": False, "max_sessions": 3})
+    configure(study, "rig.toml", **FEW_SAMPLES)
     for label, group, sessions in (("a", 1, 2), ("b", 3, 2), ("c", 3, 4)):
         study.enroll(label, group=GROUPS[group])
         for _ in range(sessions):

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from helpers import configure, design, first_task, settings_of
+from helpers import FEW_SAMPLES, configure, design, first_task, settings_of
 
 from vplab import Study, UserError
 
@@ -75,6 +75,7 @@ def test_the_manuals_long_form_of_the_paper_gives_the_same_sessions(study, tmp_p
     assert long.trials()[trials.columns].equals(trials)
     assert long.tables()["changes"].equals(study.tables()["changes"])
     for each in (study, long):
+        configure(each, "rig.toml", **FEW_SAMPLES)
         each.enroll("p1")
     attempts = study.run("p1", headless=True)
     attempts = attempts.drop(columns=attempts.filter(like="_onset").columns)  # the task's instructions take a second

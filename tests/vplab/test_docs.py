@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import matplotlib
 import pytest
 import typer
-from helpers import SHORT, TINY_CNN, TINY_NETWORK, configure
+from helpers import FEW_SAMPLES, SHORT, TINY_CNN, TINY_NETWORK, configure
 from pydantic import BaseModel
 from vplab_core.settings import nested_model
 from vplab_experiment.rig import RigSettings
@@ -57,7 +57,9 @@ def run(cli, monkeypatch, request):
         assert code == 0, (words, err)
         if words[0] == "init" and "format = 1" in Path(words[1], "study.toml").read_text("utf-8"):
             small = {"network": TINY_NETWORK, "invariance": TINY_CNN, "observer": {"gain": 0.3}, **SHORT}
-            configure(SimpleNamespace(folder=Path(words[1])), **small)
+            study = SimpleNamespace(folder=Path(words[1]))
+            configure(study, **small)
+            configure(study, "rig.toml", **FEW_SAMPLES)
 
     return run
 
