@@ -1,3 +1,4 @@
+import gc
 import io
 import os
 import shutil
@@ -30,6 +31,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the objects of torch and the other libraries, which stay to the end."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -76,6 +82,12 @@ def fixed_study_seed(monkeypatch):
 def two_cores(monkeypatch):
     """Cohorts and large reports share their work between processes."""
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "2")
+
+
+@pytest.fixture
+def svg_alone(monkeypatch):
+    """A report draws each figure once, without its PDF."""
+    monkeypatch.setattr("vplab_analysis.report.write._FORMATS", {"svg": "Date"})
 
 
 @pytest.fixture

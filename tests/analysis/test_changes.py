@@ -100,7 +100,7 @@ LONG = [name for name, preset in PRESETS.items() if "stages" in preset]
 
 
 @pytest.mark.parametrize("preset", [name for name in LONG if name != "quick"])  # which plants no learning
-def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path, cli, preset):
+def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path, cli, svg_alone, preset):
     """People are alike, their psychometric function is steep and training is short, so that few are needed."""
     assert cli("init", tmp_path, "--preset", preset)[0] == 0
     code, out, _ = cli("preview", tmp_path, "-o", tmp_path / "p.png")

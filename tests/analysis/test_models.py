@@ -30,7 +30,7 @@ def test_models_are_contrasted_on_transfer_alone_by_its_index():
     assert unclear.p_holm > 0.05
 
 
-def test_the_report_sets_models_beside_people_and_labels_both(short):
+def test_the_report_sets_models_beside_people_and_labels_both(short, svg_alone):
     configure(short, groups=PRESETS["paper"]["groups"][2:])
     configure(short, course={"use_criterion": False, "max_sessions": 2}, schedule={"repeats": 8})
     configure(

@@ -60,7 +60,7 @@ UNTIDY = {
 
 
 @pytest.mark.parametrize("case", UNTIDY)
-def test_an_untidy_study_gets_what_it_supports_and_reasons_for_the_rest(study, case):
+def test_an_untidy_study_gets_what_it_supports_and_reasons_for_the_rest(study, svg_alone, case):
     people, reason = UNTIDY[case]
     load(study, people)
     assert reason in text_of(study)
@@ -114,7 +114,7 @@ def test_pilots_and_the_control_group(tmp_path, preset, words):
     assert words in text_of(study)
 
 
-def test_three_groups_that_vary_contrast_go_from_init_to_report(study, weights):
+def test_three_groups_that_vary_contrast_go_from_init_to_report(study, weights, svg_alone):
     contrasts = {"fixed": [0.5], "narrow": [0.4, 0.6], "wide": [0.2, 0.9]}
     configure(
         study,
@@ -213,7 +213,7 @@ def test_no_labels_touch_with_many_days_and_long_names(study, tmp_path):
     assert "Manenti" not in text_of(study)
 
 
-def test_an_unfinished_study_of_three(study):
+def test_an_unfinished_study_of_three(study, svg_alone):
     configure(study, schedule={"repeats": 3}, course={"use_criterion": False, "max_sessions": 3})
     configure(study, "rig.toml", **FEW_SAMPLES)
     for label, group, sessions in (("a", 1, 2), ("b", 3, 2), ("c", 3, 4)):

@@ -4,6 +4,7 @@ import re
 import tomllib
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from helpers import FEW_SAMPLES, configure, design, first_task, settings_of
 
@@ -79,7 +80,8 @@ def test_the_manuals_long_form_of_the_paper_gives_the_same_sessions(study, tmp_p
         each.enroll("p1")
     attempts = study.run("p1", headless=True)
     attempts = attempts.drop(columns=attempts.filter(like="_onset").columns)  # the task's instructions take a second
-    assert long.run("p1", headless=True)[attempts.columns].equals(attempts)
+    # That second can also move one gaze sample across the end of an attempt.
+    pd.testing.assert_frame_equal(long.run("p1", headless=True)[attempts.columns], attempts, rtol=0, atol=0.002)
 
 
 def test_a_level_is_the_difference_or_the_adapted_value():

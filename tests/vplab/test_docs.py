@@ -65,7 +65,7 @@ def run(cli, monkeypatch, request):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_examples_run(page, run, tmp_path, monkeypatch):
+def test_a_pages_examples_run(page, run, svg_alone, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
     names = {}

@@ -24,6 +24,7 @@ from vplab_analysis.report.frames import records
 from vplab_analysis.report.page import Draw, Section
 
 _Writer = Callable[[Path], None]
+_FORMATS = {"svg": "Date", "pdf": "CreationDate"}  # each with its field for the date, which stays empty
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def _render(labelled: tuple[Draw, str]) -> dict[str, bytes]:
     files = {}
     with plots.styled():
         figure = _drawn(*labelled)
-        for suffix, undated in (("svg", "Date"), ("pdf", "CreationDate")):
+        for suffix, undated in _FORMATS.items():
             file = io.BytesIO()
             figure.savefig(file, format=suffix, metadata={undated: None})
             figure.set_layout_engine(None)  # laying it out once is enough
