@@ -126,7 +126,12 @@ def test_power_is_that_of_the_noncentral_t_where_only_the_days_differ(keyboard):
 
 
 def test_power_agrees_with_the_t_test_on_a_cohorts_own_measures(two_groups):
-    configure(two_groups, groups=[{"name": "a"}], observer={"improvement": 0.2, "day_sd": 0.05})
+    stages = [
+        {"name": "pre", "kind": "test", "tasks": ["tilt"], "tracks": 2},
+        {"name": "training", "kind": "training", "tasks": ["tilt"], "sessions": 2},
+        {"name": "post", "kind": "test", "tasks": ["tilt"], "tracks": 2},
+    ]
+    configure(two_groups, groups=[{"name": "a"}], stages=stages, observer={"improvement": 0.2, "day_sd": 0.05})
     two_groups.cohort(per_group=60, seed=SEED)
     rows = two_groups.tables()["changes"].query("task == 'tilt' and stage == 'post'").dropna(subset="improvement")
     spread = np.log(rows["before"] / rows["after"]).std()
