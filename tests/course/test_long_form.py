@@ -80,8 +80,10 @@ def test_the_manuals_long_form_of_the_paper_gives_the_same_sessions(study, tmp_p
         each.enroll("p1")
     attempts = study.run("p1", headless=True)
     attempts = attempts.drop(columns=attempts.filter(like="_onset").columns)  # the task's instructions take a second
+    in_long_form = long.run("p1", headless=True)[attempts.columns]
     # That second can also move one gaze sample across the end of an attempt.
-    pd.testing.assert_frame_equal(long.run("p1", headless=True)[attempts.columns], attempts, rtol=0, atol=0.002)
+    assert list(in_long_form.pop("gaze_missing")) == pytest.approx(list(attempts.pop("gaze_missing")), abs=0.002)
+    pd.testing.assert_frame_equal(in_long_form, attempts, check_exact=True)
 
 
 def test_a_level_is_the_difference_or_the_adapted_value():
