@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import ANSWERED, snapshot
+from helpers import ANSWERED, journal_path, snapshot
 from vplab_core.storage.tables import jsonable
 
 from vplab import Study, UserError
@@ -13,7 +13,7 @@ from vplab import Study, UserError
 STORED = Path(__file__).parents[1] / "stored"
 
 
-@pytest.fixture(params=[path.name for path in sorted(STORED.glob("format-*"))])
+@pytest.fixture(params=[path.name for path in sorted(STORED.glob("*format-*"))])
 def stored(request, tmp_path):
     return Study(shutil.copytree(STORED / request.param, tmp_path / "copy"))
 
@@ -27,6 +27,15 @@ def test_it_opens_whole_and_gives_the_same_numbers(stored):
     assert "Simulated people" in stored.report().read_text("utf-8")
 
 
+def test_opening_it_rewrites_nothing(stored):
+    before = snapshot(stored.folder)
+    assert "r1" in list(stored.status()["participant"])
+    assert len(stored.trials(models=True))
+    assert len(stored.tables()["measures"])
+    assert snapshot(stored.folder) == before
+
+
+@pytest.mark.parametrize("stored", ["format-1", "format-2"], indirect=True)
 def test_its_unfinished_session_goes_on(stored):
     answered = stored.run("r1", headless=True).query(
         "kind == 'main' and outcome in @ANSWERED", local_dict={"ANSWERED": ANSWERED}
@@ -34,6 +43,17 @@ def test_its_unfinished_session_goes_on(stored):
     assert sorted(answered["sitting"].unique()) == [1, 2]
     assert answered["trial"].is_unique
     assert len(answered) == 20
+
+
+@pytest.mark.parametrize("stored", ["bde308b-format-1", "bde308b-format-2"], indirect=True)
+def test_its_half_run_session_and_the_next_two_have_the_trials_that_the_release_gave(stored):
+    later = json.loads((stored.folder / "later.json").read_text("utf-8"))
+    journal = journal_path(stored, "r1").read_bytes()
+    for session in later["sessions"]:
+        attempts = stored.run("r1", headless=True).reindex(columns=later["columns"])
+        for got, want in zip(jsonable(attempts.to_numpy()), session, strict=True):
+            assert got == pytest.approx(want)
+    assert journal_path(stored, "r1").read_bytes().startswith(journal)
 
 
 @pytest.mark.parametrize("stored", ["format-1"], indirect=True)
@@ -44,6 +64,22 @@ def test_its_runs_are_not_repeated(stored):
     assert snapshot(stored.folder / "simulations") == before[0]
     assert before[1].items() <= snapshot(stored.folder / "invariance").items()  # it has one of its four runs
     assert len(list((stored.folder / "invariance").iterdir())) == 1
+
+
+@pytest.mark.parametrize(
+    ("stored", "options"),
+    [
+        ("bde308b-format-1", {}),
+        ("bde308b-format-1", {"observer": "reweighting"}),
+        ("bde308b-format-2", {"observer": "reweighting"}),
+        ("bde308b-format-2", {"observer": "network", "groups": ["trained"]}),
+    ],
+    indirect=["stored"],
+)
+def test_its_models_are_not_run_again(stored, options):
+    before = snapshot(stored.folder)
+    assert len(stored.simulate(jobs=1, **options))
+    assert snapshot(stored.folder) == before
 
 
 @pytest.mark.parametrize("stored", ["format-1"], indirect=True)
