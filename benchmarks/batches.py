@@ -16,11 +16,11 @@ import numpy as np
 import psutil
 import torch
 from vplab_core.system.workers import pool
-from vplab_model.devices import find_devices, reproducible
-from vplab_model.invariance.batches import Images
-from vplab_model.invariance.run import build_network
-from vplab_model.invariance.settings import InvarianceSettings
-from vplab_model.invariance.training import Trainer
+from vplab_model.networks.devices import find_devices, reproducible
+from vplab_model.replications.biscione.batches import Images
+from vplab_model.replications.biscione.run import build_network
+from vplab_model.replications.biscione.settings import InvarianceSettings
+from vplab_model.replications.biscione.training import Trainer
 from vplab_stimuli.objects.views import VIEWPOINTS, ViewSet
 from vplab_stimuli.transformations import TRANSFORMATIONS
 

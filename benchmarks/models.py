@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from vplab_core.storage.runs import read_runs
+from vplab_participants.runs import read_runs
 
 from vplab import Study
 

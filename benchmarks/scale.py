@@ -13,13 +13,13 @@ from report import measure
 from vplab import Study
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from helpers import SHORT, configure
+from helpers import SHORT, reshape
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
         study = Study.init(folder, output=io.StringIO())
-        configure(study, course={"use_criterion": False, "max_sessions": 3}, **SHORT)
+        reshape(study, sessions=3, **SHORT)
         for per_group in (13, 125):
             people = study.cohort(per_group=per_group)
             for command in ("status", "report"):

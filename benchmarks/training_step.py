@@ -16,11 +16,11 @@ import numpy as np
 import psutil
 import torch
 from torch.nn import functional
-from vplab_model.devices import find_devices, reproducible
-from vplab_model.learning.images import GREY, Batches, Canvas
-from vplab_model.learning.run import LearningRun
-from vplab_model.learning.settings import NetworkSettings
-from vplab_model.learning.weights import find_weights
+from vplab_model.networks.devices import find_devices, reproducible
+from vplab_model.networks.settings import NetworkSettings
+from vplab_model.networks.weights import find_weights
+from vplab_model.replications.manenti.images import GREY, Batches, Canvas
+from vplab_model.replications.manenti.run import LearningRun
 
 from vplab.presets import PRESETS
 from vplab.settings import ShortStudy

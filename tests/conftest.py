@@ -7,8 +7,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from helpers import SEED, SHORT, TWO_GROUPS, configure, lacking
+from helpers import SEED, SHORT, TWO_GROUPS, configure, lacking, reshape
 from hypothesis import HealthCheck, settings
+from vplab_analysis.report import plots
 
 from vplab import Study
 from vplab.cli import main
@@ -84,10 +85,17 @@ def two_cores(monkeypatch):
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "2")
 
 
-@pytest.fixture
-def svg_alone(monkeypatch):
-    """A report draws each figure once, without its PDF."""
-    monkeypatch.setattr("vplab_analysis.report.write._FORMATS", {"svg": "Date"})
+def _unsaved(labelled):
+    with plots.styled():
+        labelled[0]()
+    return {"svg": b"<svg/>", "pdf": b""}
+
+
+@pytest.fixture(autouse=True)
+def unsaved_figures(request, monkeypatch):
+    """A report makes each figure, but only a test marked `figures` waits for its layout and its files."""
+    if not request.node.get_closest_marker("figures") and "two_cores" not in request.fixturenames:
+        monkeypatch.setattr("vplab_analysis.report.write._render", _unsaved)
 
 
 @pytest.fixture
@@ -99,21 +107,21 @@ def study(tmp_path):
 @pytest.fixture
 def short(study):
     """The paper's study with 42 trials a session, in two blocks."""
-    configure(study, **SHORT)
+    reshape(study, **SHORT)
     return study
 
 
 @pytest.fixture
 def tiny(study):
     """The paper's course in two groups, with sessions of ten trials and two days of training."""
-    schedule = {"repeats": 2, "blocks": 1, "warmup_trials": 0}
-    configure(study, groups=TWO_GROUPS, schedule=schedule, course={"use_criterion": False, "max_sessions": 2})
+    configure(study, groups=TWO_GROUPS)
+    reshape(study, repeats=2, blocks=1, practice=0, sessions=2)
     return study
 
 
 @pytest.fixture
 def keyboard(tmp_path):
-    """The smallest study in the long form."""
+    """A staircase, answered by key."""
     return Study.init(tmp_path / "keyboard", preset="keyboard", output=io.StringIO())
 
 

@@ -41,8 +41,8 @@ def install_cards(monkeypatch, count=1, capability=(8, 0), builds=("sm_75", "sm_
 def convolving_as_on_a_card():
     """Take the CPU's own convolutions from the fast engine, so that a run on the CPU rounds as one on the card does."""
     with (
-        mock.patch("vplab_model.learning.engines.convolution._LEAST_FOR_TILES", math.inf),
-        mock.patch("vplab_model.learning.engines.direct._HAS_ONEDNN", new=False),
+        mock.patch("vplab_model.networks.engines.convolution._LEAST_FOR_TILES", math.inf),
+        mock.patch("vplab_model.networks.engines.direct._HAS_ONEDNN", new=False),
     ):
         yield
 

@@ -7,21 +7,24 @@ import shutil
 import subprocess
 import sys
 import time
+import tomllib
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import tomlkit
 from hypothesis import strategies as st
+from vplab_core.settings import validate
+from vplab_course.batches import in_batches
 from vplab_participants.register import Register
 
 from vplab import Study
 from vplab.presets import PRESETS
-from vplab.settings import study_settings
+from vplab.settings import StudySettings
 
 SEED = int(os.environ.get("VPLAB_TEST_SEED", 1))
 """Every test that trains or samples must pass with any value."""
-SHORT = {"schedule": {"repeats": 2, "blocks": 2, "warmup_trials": 2}}
+SHORT = {"repeats": 2, "blocks": 2, "practice": 2}
 FEW_SAMPLES = {"tracker": {"rate_hz": 250}}  # a rig on which a long rehearsal is quick
 ANSWERED = ["correct", "incorrect", "unscored"]
 TINY_NETWORK = {"runs": 1, "steps": 3, "canvas_px": 80, "evaluation_images": 4, "probe_phases": 1, "distances_deg": [1]}
@@ -36,10 +39,14 @@ TINY_CNN = {
     "batch_size": 8,
     "transformations": ["rotation"],
 }
-TWO_GROUPS = [
-    {"name": "fixed", "offsets_deg": [4, 8]},
-    {"name": "varied", "offsets_deg": [4, 8], "vary": {"frequency_cpd": [1.2, 2.4]}},
-]
+
+
+def group(name, tilts, frequencies=(1.7,), **keys):
+    """Return a group for the paper's study."""
+    return {"name": name, "values": {"tilts": list(tilts), "frequencies": list(frequencies)}, **keys}
+
+
+TWO_GROUPS = [group("fixed", [4, 8]), group("varied", [4, 8], [1.2, 2.4])]
 
 
 def configure(study, file="study.toml", **tables):
@@ -51,19 +58,65 @@ def configure(study, file="study.toml", **tables):
     path.write_text(tomlkit.dumps(document), "utf-8")
 
 
+def reshaped(document, *, tests=None, vary=None, repeats=None, blocks=None, practice=None, sessions=None, **criterion):
+    """Change the course of a design of the paper's shape.
+
+    `tests` has each test's changes to the stimulus, and `vary` what each group varies in training. `repeats` are the
+    trials at each signed tilt, and at none. `sessions` takes the place of the criterion, whose keys are the others.
+    """
+    training, *later = document["stages"]
+    trained = document["tasks"]["training"]
+    if tests is not None:
+        document["tasks"] = {"training": trained}
+        document["tasks"] |= {name: {"judge": "orientation_deg", "stimulus": change} for name, change in tests.items()}
+        shared = {"kind": "test", "blocks": training["blocks"], "performance": True}
+        later = [{"name": name, "tasks": [name], **shared} for name in tests]
+    if vary is not None:
+        trained.pop("vary", None)
+        trained["groups"] = {name: {"vary": varied} for name, varied in vary.items()}
+    if repeats is not None:
+        document["procedure"] |= {"repeats": 2 * repeats, "zero_trials": repeats}
+    if practice is not None:
+        trained["practice"] = practice
+    if sessions is not None:
+        training.pop("criterion", None)
+        training["sessions"] = sessions
+    if criterion:
+        training["criterion"] |= criterion
+    document["stages"] = [stage | ({"blocks": blocks} if blocks else {}) for stage in (training, *later)]
+    return document
+
+
+def reshape(study, **changes):
+    """Edit the course of a study of the paper's shape, as `reshaped` does."""
+    path = study.folder / "study.toml"
+    path.write_text(tomlkit.dumps(reshaped(tomllib.loads(path.read_text("utf-8")), **changes)), "utf-8")
+
+
 def design(study, **document):
     """Replace a study's design, keeping its seed."""
-    (study.folder / "study.toml").write_text(tomlkit.dumps({"seed": SEED} | document), "utf-8")
+    (study.folder / "study.toml").write_text(tomlkit.dumps({"format": 3, "seed": SEED} | document), "utf-8")
     return study
 
 
-def settings_of(preset, **changes):
+def preset(name):
+    """Return the values of a preset."""
+    return {key: value for key, value in tomllib.loads(PRESETS[name]).items() if key != "format"}
+
+
+def settings_of(name, /, **changes):
     """Return a preset's settings, with some of its top-level keys replaced."""
-    return study_settings(PRESETS[preset] | changes, preset)
+    return validate(StudySettings, preset(name) | changes, name)
 
 
-def first_task(preset, **changes):
-    return settings_of(preset, **changes).examples[0].course.tasks[0]
+def paper_course(group=0, **changes):
+    """Return what a network sees of the course of one of the paper's groups, or of changed ones."""
+    design = settings_of("paper", **changes)
+    return in_batches(design.course(design.groups[group].name, {}, design.network.reference_deg))
+
+
+def first_task(name, **changes):
+    return settings_of(name, **changes).examples[0].course.tasks[0]
 
 
 def start(*arguments, **options):

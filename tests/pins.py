@@ -15,7 +15,7 @@ from vplab_core.storage.tables import jsonable
 from vplab import Study
 
 STORED = Path(__file__).parent / "stored"
-_PASSING = ("at", "versions", "token", "enrolment", "crc")
+_PASSING = ("at", "versions", "token", "enrolment", "crc", "format")
 
 
 def _stored(folder):

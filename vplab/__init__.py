@@ -9,18 +9,16 @@ from typing import TYPE_CHECKING, Any
 from vplab_core.errors import UserError
 
 if TYPE_CHECKING:
-    from vplab_model.learning.backbones import Backbone
+    from vplab_model.networks.backbones import Backbone
     from vplab_stimuli.stimulus import Stimulus
 
-    from vplab.stimulus import render_stimulus
     from vplab.study import Study
 
-__all__ = ["Backbone", "Stimulus", "Study", "UserError", "render_stimulus"]
+__all__ = ["Backbone", "Stimulus", "Study", "UserError"]
 _HOMES = {
-    "Backbone": "vplab_model.learning.backbones",
+    "Backbone": "vplab_model.networks.backbones",
     "Stimulus": "vplab_stimuli.stimulus",
     "Study": "vplab.study",
-    "render_stimulus": "vplab.stimulus",
 }
 
 

@@ -6,13 +6,15 @@ from typing import Any
 
 import pandas as pd
 from rich.console import Console
+from vplab_analysis.measures.groups import Grouping
+from vplab_analysis.report.topics.published import published_means
 from vplab_core.errors import DownloadFailed, UserError, require_extra
 
-from vplab.modelling.launcher import Launcher
+from vplab.modelling import simulations
+from vplab.modelling.launcher import Launcher, Resources
 from vplab.people import sessions
 from vplab.printing import table_lines
 from vplab.reports import reporting
-from vplab.reports.published import published_means
 from vplab.workspace import Workspace, create_study
 
 _DEMO: dict[str, Any] = {
@@ -35,7 +37,7 @@ def _choose_network(space: Workspace) -> dict[str, str] | None:
     except UserError as error:
         space.say(f"The demo goes on without networks. {error}")
         return None
-    from vplab_model.learning.weights import find_weights
+    from vplab_model.networks.weights import find_weights
 
     fallbacks = {
         "alexnet": "Trying ResNet-18, which is NOT THE PAPER'S NETWORK.",
@@ -53,17 +55,17 @@ def _choose_network(space: Workspace) -> dict[str, str] | None:
 
 def _specificity_table(space: Workspace, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     people, networks = tables["participants"], tables["networks"]
-    published = published_means(space.settings)
+    grouping = Grouping.of(space.settings, (group.name for group in space.settings.groups), taken={})
     columns: dict[str, Any] = {
         "simulated people": people[people["included"]].groupby("group")["si_frequency"].mean(),
-        "paper's people": published["people"].get("si_frequency", {}),
+        "paper's people": published_means("people", grouping).get("si_frequency", {}),
     }
     if len(networks):
         last = networks[networks["step"] == networks["step"].max()]
         for variant, rows in last.groupby("variant"):
             columns[str(variant).rpartition("_")[0]] = rows.groupby("group")["si_frequency"].mean()
-        columns["paper's, 360 steps"] = published["networks"].get("si_frequency", {})
-    groups = pd.Index([group.name for group in space.settings.groups], name="group")
+        columns["paper's, 360 steps"] = published_means("networks", grouping).get("si_frequency", {})
+    groups = pd.Index(grouping.names, name="group")
     return pd.DataFrame(columns, index=groups).reset_index()
 
 
@@ -95,14 +97,13 @@ def run_demo(folder: Path, console: Console) -> None:
     space.say(f"Taking {_PER_GROUP} simulated people a group through training and transfer.")
     sessions.run_cohort(space, per_group=_PER_GROUP, seed=0)
     if network is not None:
-        from vplab.modelling import sweeps
+        from vplab.modelling import invariance
 
-        launcher = Launcher(space, device="auto", jobs=None, slurm=False)
         space.say("Training two-stream networks.")
-        sweeps.simulate(launcher, sweeps.plan_batches(space, space.settings.network.changed("The demo", **network)))
+        simulations.simulate(space, network)
         space.say("Training small CNNs, with and without rotation.")
         try:
-            sweeps.invariance(launcher, space.settings.invariance, estimate_only=False)
+            invariance.run(Launcher(space, Resources()), space.settings.invariance, estimate_only=False)
         except UserError as error:  # there is no ray caster for Linux on Arm
             space.say(f"The demo goes on without them. {error}")
     space.say("Writing the report.\n")

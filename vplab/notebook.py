@@ -1,30 +1,31 @@
-"""What a researcher may want in a notebook: gaze samples, a task's stimulus, and a trained network."""
+"""What a researcher may want in a notebook: gaze samples, and a task's stimulus."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pydantic import Field
 from vplab_core import limits
 from vplab_core.errors import UserError, choose, listed
-from vplab_core.settings import validate
+from vplab_core.settings import Settings, validate
 from vplab_core.storage.files import damaged
+from vplab_core.system.own_code import importing_from
+from vplab_course.stages import Course
 from vplab_course.task import Task
 from vplab_course.trial import to_frames
 from vplab_experiment.devices.booth import SAMPLE_FIELDS
+from vplab_experiment.screen.luminance import Palette
+from vplab_experiment.screen.pictures import Painter
+from vplab_model.replications.manenti.images import Canvas, Stimuli, to_levels
 from vplab_participants.journals.entries import AttemptRow
-from vplab_stimuli.stimulus import Grid
+from vplab_stimuli.gabor import Gabor
+from vplab_stimuli.stimulus import Grid, Stimulus
 
 from vplab.workspace import Workspace
-
-if TYPE_CHECKING:
-    from vplab_model.trained import TrainedNetwork
-
-    from vplab.modelling.simulations import Options
 
 _ATTEMPT_COLUMNS = ("sitting", "trial", "attempt", "outcome")
 
@@ -56,52 +57,68 @@ def gaze(space: Workspace, participant: str, number: int) -> pd.DataFrame:
     return table[[*_ATTEMPT_COLUMNS, "phase", *SAMPLE_FIELDS]]
 
 
-def stimulus(
-    space: Workspace,
-    name: str,
-    changes: Mapping[str, Any],
-    *,
-    group: str | None,
-    level: float | None,
-    more: bool,
-    pixels_per_degree: float | None,
-    seed: int,
-) -> NDArray[np.float32]:
+class Picture(Settings):
+    """Which picture of a task is wanted."""
+
+    level: float | None = None
+    """Unset, the easiest. 0 gives the base value."""
+    more: bool = True
+    """Whether the right answer is "more": counterclockwise, or the first interval."""
+    group: str | None = None
+    """Unset, the first that has the task."""
+    pixels_per_degree: float | None = Field(None, gt=0)
+    """Unset, the booth's."""
+    seed: int = 0
+    """For a random phase, noise and dots."""
+    shown_by: Literal["booth", "network"] | None = None
+    """Return whole grey levels in place of contrast: the booth's patch, or the two-stream network's whole canvas."""
+
+
+def _on_canvas(space: Workspace, course: Course, drawn: Stimulus, rng: np.random.Generator) -> NDArray[np.uint8]:
+    if not isinstance(drawn, Gabor) or drawn.noise_sd:
+        raise UserError("The two-stream networks are shown only Gabors without noise. Draw it for the booth instead.")
+    network = space.settings.network
+    with importing_from(space.folder, [network.backbone]):
+        side_px = network.side_px
+    canvas = Canvas((course.trained_tasks or course.tasks)[0], network.model_copy(update={"canvas_px": side_px}))
+    if fault := canvas.fault(Stimuli(targets=[drawn], references=[], offsets_deg=[])):
+        raise UserError(f"The stimulus cannot be drawn: {fault}.")
+    phase_deg = rng.uniform(0, 360) if drawn.phase_deg == "random" else drawn.phase_deg
+    return to_levels(canvas.draw(((0, side_px), (0, side_px)), drawn, offsets_deg=[0], phases_deg=phase_deg))
+
+
+def stimulus(space: Workspace, name: str | None, wanted: Picture, changes: Mapping[str, Any]) -> NDArray[Any]:
     """Draw the stimulus of a task's first condition, with changed settings."""
-    examples, screen = space.settings.examples, space.rig.screen
-    if group is not None:
-        examples = [example for example in examples if example.group == space.settings.group(group).name]
-    tasks: dict[str, Task] = {}
-    for example in examples:
-        for each in example.course.tasks:
-            tasks.setdefault(each.name, each)
-    task = tasks[choose("task", name, tasks)]
-    level = task.procedure.easy_level if level is None else level
+    settings, screen = space.settings, space.rig.screen
+    group = settings.group(wanted.group).name if wanted.group else None
+    found: dict[str, tuple[Course, Task]] = {}
+    for example in (example for example in settings.examples if group in (None, example.group)):
+        course = example.course
+        if wanted.shown_by == "network":
+            course = settings.course(example.group, example.row, settings.network.reference_deg)
+        for each in course.tasks:
+            found.setdefault(each.name, (course, each))
+    course, task = found[choose("task", name or next(iter(found)), found)]
+    level = task.procedure.easy_level if wanted.level is None else wanted.level
     typical = task.variants[0]
     base = validate(type(typical), typical.values() | dict(changes), "The stimulus")
     task = Task(**{key: getattr(task, key) for key in Task.model_fields} | {"stimulus": base, "vary": {}})
-    target = task.pair(0, level, more=more)[0]
+    target = task.pair(0, level, more=wanted.more)[0]
     drawn = validate(type(target), target.values(), "The stimulus at this level")
-    scale = screen.pixels_per_degree(drawn.eccentricity_deg) if pixels_per_degree is None else pixels_per_degree
-    if not 0 < scale < math.inf:
-        raise UserError(f"pixels_per_degree is {scale}. It must be above 0.")
+    rng = np.random.default_rng(wanted.seed)
+    if wanted.shown_by and wanted.pixels_per_degree:
+        raise UserError(f"The {wanted.shown_by} has its own pixels_per_degree. Leave that out.")
+    if wanted.shown_by == "network":
+        return _on_canvas(space, course, drawn, rng)
+    scale = wanted.pixels_per_degree or screen.pixels_per_degree(drawn.eccentricity_deg)
     if fault := drawn.too_fine(scale):
         raise UserError(f"{fault}, or raise pixels_per_degree.")
     frames = to_frames(task.stimulus_s(level), screen.refresh_hz)
     pixels = (frames if drawn.moves else 1) * (2 * drawn.reach_deg * scale) ** 2
     limits.check_count("Pixels of the stimulus", int(pixels), limits.TRIAL_PIXELS, "Lower pixels_per_degree.")
-    grid = Grid.square(drawn.reach_deg, scale, frames=frames, refresh_hz=screen.refresh_hz)
     with space.importing([task]):
-        return np.array(list(drawn.frames(grid, np.random.default_rng(seed))), dtype=np.float32)
-
-
-def network(space: Workspace, options: "Options", run: int) -> "TrainedNetwork":
-    """Return one run's network: as it was kept, or else trained again from its seed."""
-    from vplab_model.trained import trained_network
-
-    from vplab.modelling import simulations
-
-    if options.observer == "reweighting":
-        raise UserError("The reweighting model has no network. Use observer='network', or leave it out.")
-    job = next(job for job in simulations.plan(space, options) if job.labels["run"] == run)
-    return trained_network(job, space.settings.compute, space.say)
+        if wanted.shown_by == "booth":
+            painter = Painter(screen, Palette(space.rig.luminance), screen.refresh_hz)
+            return np.array(painter.picture(drawn, task.stimulus_s(level), rng).frames)
+        grid = Grid.square(drawn.reach_deg, scale, frames=frames, refresh_hz=screen.refresh_hz)
+        return np.array(list(drawn.frames(grid, rng)), dtype=np.float32)

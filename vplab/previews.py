@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pandas as pd
-from vplab_analysis.report.figures import plots
+from vplab_analysis.report import plots
 from vplab_core.errors import UserError
 from vplab_core.storage.files import replacing
 from vplab_experiment.preview import session_table, strips

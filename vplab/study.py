@@ -1,52 +1,49 @@
 """`Study`: from Python, everything that the commands do."""
 
-import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import pandas as pd
+from numpy.typing import NDArray
 from rich.console import Console
 from vplab_core.errors import UserError, require_extra
-from vplab_core.settings import validate
 from vplab_core.system.terminal import allow_any_text
+from vplab_experiment.request import Request
+from vplab_model.networks.settings import NetworkSettings
+from vplab_model.replications.biscione.settings import InvarianceSettings
+from vplab_participants.copies.merging import Choices
+from vplab_participants.importing.options import ImportOptions
 from vplab_participants.journals.entries import Details
 from vplab_participants.register import need_reason
 
+from vplab import notebook
+from vplab.modelling import simulations
+from vplab.modelling.launcher import Launcher, Resources
+from vplab.options import PathLike, absolute, takes
 from vplab.people import overview
 from vplab.people.backups import after_change
+from vplab.people.merge import merge
 from vplab.reports import reporting
-from vplab.workspace import Workspace, create_study
+from vplab.workspace import Workspace, create_study, upgrade_study
 
 if TYPE_CHECKING:
-    import numpy as np
     from matplotlib.figure import Figure
-    from numpy.typing import NDArray
     from vplab_model.trained import TrainedNetwork
 
-PathLike = str | os.PathLike[str]
-
-
-def _absolute(path: PathLike | None) -> str | None:
-    """A path in an argument starts at the working folder, and one in study.toml at the study's."""
-    return None if path is None else str(Path(path).expanduser().absolute())
-
-
-def _weights(weights: PathLike | None) -> str | None:
-    return str(weights) if weights in ("random", "imagenet") else _absolute(weights)
-
-
-def _names(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+_ID = Annotated[str, "The person's pseudonymous ID."]
+_Eligible = Annotated[bool | None, "Normal or corrected vision, and no neurological or psychiatric disease."]
+_DETAILS = ("consent", "age", "sex", "handedness", "eye")
+_OF_A_NETWORK = ("steps", "checkpoints", "seed", "weights", "backbone")
 
 
 class Study:
     """A study's folder. Every method reads the settings afresh.
 
     Most methods do what the command of the same name does, and `import_trials` is `vplab import`. `history` and `runs`
-    return parts of `vplab status`. `trials`, `gaze`, `stimulus`, `network`, `tables` and `figures` are for notebooks;
-    they have no command, and `vplab stimulus` is `render_stimulus`.
+    return parts of `vplab status`. `trials`, `gaze`, `network`, `tables` and `figures` are for notebooks, and have no
+    command.
 
     A mistake raises `UserError`. Messages go to `output`, or else to standard output. Where an argument stands for a
     setting of study.toml, None leaves the file's value in force.
@@ -54,7 +51,7 @@ class Study:
 
     def __init__(self, folder: PathLike, *, output: TextIO | None = None) -> None:
         allow_any_text(output or sys.stdout)
-        self._folder = Path(folder).expanduser().absolute()
+        self._folder = Path(absolute(folder))
         self._console = Console(file=output)
         self._open()
 
@@ -80,30 +77,31 @@ class Study:
         """Make a whole small study, ending in its report."""
         from vplab.demo import run_demo
 
-        run_demo(Path(folder).expanduser().absolute(), Console(file=output))
+        run_demo(Path(absolute(folder)), Console(file=output))
         return cls(folder, output=output)
 
-    def preview(self, output: PathLike | None = None) -> pd.DataFrame:
+    def upgrade(self) -> None:
+        """Write an older study.toml in today's format, and keep the old file. Nothing needs this to open a study."""
+        upgrade_study(self._open())
+
+    def preview(self, output: Annotated[PathLike | None, "In place of STUDY/preview.png."] = None) -> pd.DataFrame:
         """Draw each task's trial to `output`, or else the study's preview.png, and return each group's sessions."""
         from vplab import previews
 
         return previews.preview(self._open(), Path(output).expanduser() if output else self._folder / "preview.png")
 
+    @takes(Details, *_DETAILS)
     def enroll(
         self,
-        participant: str,
+        participant: _ID,
         *,
-        group: str | None = None,
-        eligible: bool | None = None,
-        consent: bool | None = None,
-        age: int | None = None,
-        sex: str | None = None,
-        handedness: str | None = None,
-        eye: str | None = None,
+        group: Annotated[str | None, "In place of balanced random assignment."] = None,
+        eligible: _Eligible = None,
+        **options: Any,
     ) -> pd.DataFrame:
-        """Add a person, and return their status. `eligible` is normal vision and no neurological or mental disease."""
+        """Add a person, and return their status."""
         space = self._open()
-        details = _details(eligible, consent=consent, age=age, sex=sex, handedness=handedness, eye=eye)
+        details = Details.among(options | {"normal_vision": eligible, "no_disease": eligible})
         settings = space.settings
         person = space.register.enroll(participant, settings, seed=settings.seed, details=details, group=group)
         space.say(f"Enrolled {person.id} in {person.group}.")
@@ -112,21 +110,18 @@ class Study:
             space.say("An ID is stored with the data, so it must be a code and not a name or initials.")
         return overview.people_status(space, person.id)
 
+    @takes(Details, *_DETAILS)
     def amend(
         self,
-        participant: str,
+        participant: _ID,
         *,
-        eligible: bool | None = None,
-        consent: bool | None = None,
-        age: int | None = None,
-        sex: str | None = None,
-        handedness: str | None = None,
-        eye: str | None = None,
-        group: str | None = None,
+        group: Annotated[str | None, "Another group before the first session, or a group's new name."] = None,
+        eligible: _Eligible = None,
+        **options: Any,
     ) -> None:
-        """Log further or corrected details of a person. After a session, `group` can only be their group's new name."""
+        """Log further or corrected details of a person."""
         space = self._open()
-        details = _details(eligible, consent=consent, age=age, sex=sex, handedness=handedness, eye=eye)
+        details = Details.among(options | {"normal_vision": eligible, "no_disease": eligible})
         person = space.register.amend(participant, details, group, space.settings)
         after_change(space, [person.id])
 
@@ -142,7 +137,14 @@ class Study:
         """Return the state of each network run: done, running, queued, failed, interrupted or set aside."""
         return overview.runs_status(self._open())
 
-    def exclude(self, participant: str, *, reason: str, session: int | None = None, undo: bool = False) -> None:
+    def exclude(
+        self,
+        participant: _ID,
+        *,
+        reason: Annotated[str, "It is logged, and shown in the report."],
+        session: Annotated[int | None, "Only this session, such as one run by mistake."] = None,
+        undo: Annotated[bool, "Take an exclusion back."] = False,
+    ) -> None:
         """Leave a person, or one session, out of the analyses, or `undo` that. The data is kept."""
         space = self._open()
         if undo:
@@ -151,10 +153,16 @@ class Study:
             person = space.register.exclude(participant, reason, session)
         after_change(space, [person.id])
 
-    def withdraw(self, participant: str, *, reason: str = "left the study", erase: bool = False) -> None:
-        """Log that a person left. `erase` deletes their data for good, here and in the backup, without asking.
+    def withdraw(
+        self,
+        participant: _ID,
+        *,
+        reason: Annotated[str, "It is logged."] = "left the study",
+        erase: Annotated[bool, "Delete their data for good, here and in the backup."] = False,
+    ) -> None:
+        """Log that a person left. Nothing is asked before an erasure.
 
-        If anything is left, it raises with the list. Mend the cause, and erase again.
+        If that leaves anything, it raises with the list. Mend the cause, and erase again.
         """
         space = self._open()
         if erase:
@@ -162,32 +170,22 @@ class Study:
         person, left = space.register.withdraw(participant, need_reason(reason), erase=erase)
         after_change(space, [person.id], left=left)
 
+    @takes(Choices)
     def merge(
-        self,
-        other: PathLike,
-        *,
-        rename: Mapping[str, str] | None = None,
-        keep: Sequence[str] = (),
-        skip: Sequence[str] = (),
-        dry_run: bool = False,
+        self, other: Annotated[PathLike, "Another copy of the study, or its backup."], **options: Any
     ) -> pd.DataFrame:
-        """Join another copy's people and runs into this study, all or nothing, and return a row for each change.
+        """Join another copy's people and runs into this study, all or nothing, and return a row for each change."""
+        return merge(self._open(), Path(absolute(other)), Choices.among(options))
 
-        `rename` gives people of the other copy new IDs. For those in `keep`, a session that has diverged counts as it
-        is here. `skip` leaves people out, and takes patterns such as `sim*`.
-        """
-        from vplab_participants.copies.merging import Choices
-
-        from vplab.people.merge import merge
-
-        choices = Choices(rename or {}, keep=_names(keep), skip=_names(skip))
-        return merge(self._open(), Path(other).expanduser().absolute(), choices, dry_run=dry_run)
-
-    def check(self, *, compute: bool = False, device: str = "auto") -> pd.DataFrame:
-        """Test the rig, and return each `check`, whether it is `ok`, and the `detail` of what to fix.
-
-        With `compute`, test instead that `device` trains networks as the CPU does, and time it.
-        """
+    @takes(Resources, "device")
+    def check(
+        self,
+        *,
+        compute: Annotated[bool, "Test instead that the device trains networks as the CPU does."] = False,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Test the rig, and return each `check`, whether it is `ok`, and the `detail` of what to fix."""
+        device = Resources.among(options).device
         if compute:
             require_extra("model")
             from vplab_model.check import check_compute
@@ -201,164 +199,73 @@ class Study:
         with space.importing(space.needs.tasks):
             return pd.DataFrame(check_rig(space.rig, space.needs, space.folder))
 
-    def calibrate(self, *, readings: PathLike | None = None, decimal: str | None = None) -> pd.DataFrame:
+    @takes(ImportOptions, "decimal")
+    def calibrate(
+        self,
+        *,
+        readings: Annotated[PathLike | None, "A table of level, grey, and red and green if used."] = None,
+        **options: Any,
+    ) -> pd.DataFrame:
         """Store photometer readings, typed or from a table, and return the pixel value for each luminance."""
         from vplab.people import sessions
 
-        return sessions.calibrate(self._open(), None if readings is None else Path(readings), decimal)
+        return sessions.calibrate(self._open(), None if readings is None else Path(readings), options.get("decimal"))
 
-    def run(
-        self,
-        participant: str,
-        *,
-        gaze: str | None = None,
-        headless: bool = False,
-        speed: float | None = None,
-        stage: str | None = None,
-        reason: str | None = None,
-        override: str | None = None,
-        rehearsal: bool = False,
-    ) -> pd.DataFrame:
+    @takes(Request)
+    def run(self, participant: _ID, **options: Any) -> pd.DataFrame:
         """Run a person's next session, or the rest of an unfinished one, and return its attempts."""
-        from vplab_experiment.run import Request
-
         from vplab.people import sessions
 
-        request = Request(
-            gaze=gaze or None,
-            headless=headless,
-            speed=speed,
-            stage=stage,
-            reason=reason,
-            override=override,
-            rehearsal=rehearsal,
-        )
-        return sessions.run_session(self._open(), participant, request)
+        return sessions.run_session(self._open(), participant, Request.among(options))
 
-    def fetch(self, participant: str) -> None:
+    def fetch(self, participant: _ID) -> None:
         """Fetch a person's EDFs that are still on the tracker, and update their backup."""
         from vplab.people import sessions
 
         sessions.fetch(self._open(), participant)
 
-    def cohort(self, *, per_group: int = 7, seed: int = 0) -> pd.DataFrame:
+    def cohort(
+        self, *, per_group: Annotated[int, "Fill each group up to this many."] = 7, seed: int = 0
+    ) -> pd.DataFrame:
         """Fill each group with simulated people, take them from start to finish, and return their status."""
         from vplab.people import sessions
 
         sessions.run_cohort(self._open(), per_group=per_group, seed=seed)
         return self.status().query("source == 'simulated'")
 
-    def import_trials(
-        self,
-        *files: PathLike,
-        columns: Mapping[str, str] | None = None,
-        where: Sequence[str] = (),
-        map: Sequence[str] = (),
-        participant: str | None = None,
-        time_unit: str | None = None,
-        decimal: str | None = None,
-        sheet: str | None = None,
-        join_files: bool = False,
-        trained: Sequence[str] = (),
-        level_scale: str | None = None,
-        measure: str | None = None,
-        wide: str | None = None,
-        replace: bool = False,
-    ) -> pd.DataFrame:
+    @takes(ImportOptions)
+    def import_trials(self, *files: Annotated[PathLike, "CSV, TSV, xlsx or .mat."], **options: Any) -> pd.DataFrame:
         """Import tables of trials or of thresholds, as `vplab import` does, and return a row for each session added."""
-        from vplab_participants.importing.options import ImportOptions
-
         from vplab.people import imports
 
-        options = ImportOptions(
-            columns=columns or {},
-            where=_names(where),
-            renames=_names(map),
-            participant=participant,
-            time_unit=time_unit,
-            decimal=decimal,
-            worksheet=sheet,
-            join_files=join_files,
-            trained=_names(trained),
-            level_scale=level_scale,
-            measure=measure,
-            wide=wide,
-            replace=replace,
-        )
-        return imports.import_trials(self._open(), [Path(file) for file in files], options)
+        return imports.import_trials(self._open(), [Path(file) for file in files], ImportOptions.among(options))
 
-    def simulate(
-        self,
-        *,
-        runs: int | None = None,
-        steps: int | None = None,
-        checkpoints: Sequence[int] | None = None,
-        groups: Sequence[str] = (),
-        seed: int | None = None,
-        weights: PathLike | None = None,
-        backbone: str | None = None,
-        engine: str | None = None,
-        device: str = "auto",
-        jobs: int | None = None,
-        slurm: bool = False,
-        observer: str | None = None,
-        keep_weights: bool = False,
-    ) -> pd.DataFrame:
+    @takes(Resources)
+    @takes(NetworkSettings, "runs", *_OF_A_NETWORK, overriding=True)
+    @takes(simulations.Simulation)
+    def simulate(self, **options: Any) -> pd.DataFrame:
         """Train the two-stream networks that are missing, and return a row for each run and checkpoint.
 
-        With `observer`, "reweighting" or "network", that model takes the people's course instead. Its rows of the table
-        of changes are returned. `keep_weights` stores each network that is trained, for `network()`.
+        With `observer`, that model takes the people's course instead, and its rows of `changes` are returned.
         """
-        from vplab.modelling import simulations
+        return simulations.simulate(self._open(), options)
 
-        options = simulations.Options(
-            observer=observer,
-            runs=runs,
-            steps=steps,
-            checkpoints=checkpoints,
-            groups=_names(groups),
-            seed=seed,
-            weights=_weights(weights),
-            backbone=backbone,
-            engine=engine,
-            keep_weights=keep_weights,
-        )
-        return simulations.simulate(self._open(), options, device=device, jobs=jobs, slurm=slurm)
-
+    @takes(Resources)
+    @takes(InvarianceSettings, "preset", "objects", "photos", "networks", "transformations", "seeds", overriding=True)
     def invariance(
         self,
         *,
-        preset: str | None = None,
-        objects: PathLike | None = None,
-        photos: PathLike | None = None,
-        networks: Sequence[str] = (),
-        transformations: Sequence[str] = (),
-        seeds: int | None = None,
-        steps: int | None = None,
-        estimate: bool = False,
-        device: str = "auto",
-        jobs: int | None = None,
-        slurm: bool = False,
+        steps: Annotated[int | None, "The most training steps. In place of study.toml's max_steps."] = None,
+        estimate: Annotated[bool, "Only measure what it would cost."] = False,
+        **options: Any,
     ) -> pd.DataFrame:
-        """Train the CNNs that are missing, and return their 5AFC accuracies. With `estimate`, only say the cost."""
+        """Train the CNNs that are missing, and return their 5AFC accuracies."""
         require_extra("model")
-        from vplab.modelling import sweeps
-        from vplab.modelling.launcher import Launcher
+        from vplab.modelling import invariance
 
         space = self._open()
-        settings = space.settings.invariance.changed(
-            "The options",
-            preset=preset,
-            objects=_absolute(objects),
-            photos=_absolute(photos),
-            networks=_names(networks) or None,
-            transformations=_names(transformations) or None,
-            seeds=seeds,
-            max_steps=steps,
-        )
-        return sweeps.invariance(
-            Launcher(space, device=device, jobs=jobs, slurm=slurm), settings, estimate_only=estimate
-        )
+        settings = invariance.overridden(space.settings.invariance, options | {"max_steps": steps})
+        return invariance.run(Launcher(space, Resources.among(options)), settings, estimate_only=estimate)
 
     def trials(self, *, models: bool = False) -> pd.DataFrame:
         """Return a row for each answered main trial, with its stimulus. `correct` is missing at a level of zero.
@@ -383,54 +290,21 @@ class Study:
         >>> bool(during["left_x_deg"].abs().median() < 1)
         True
         """
-        from vplab import notebook
-
         return notebook.gaze(self._open(), participant, session)
 
-    def stimulus(
-        self,
-        task: str,
-        *,
-        level: float | None = None,
-        more: bool = True,
-        group: str | None = None,
-        pixels_per_degree: float | None = None,
-        seed: int = 0,
-        **settings: Any,
-    ) -> "NDArray[np.float32]":
+    @takes(notebook.Picture)
+    def stimulus(self, task: str | None = None, **settings: Any) -> NDArray[Any]:
         """Return a task's stimulus as contrast, shaped (frames, rows, columns), with any of its `settings` changed.
-
-        It is that of a trial at `level`, or else at the easiest, whose answer is "more" or "less". A level of 0 gives
-        the base value. Unset, `pixels_per_degree` is the booth's.
 
         >>> study.stimulus("training", level=10, size_deg=3, frequency_cpd=1, pixels_per_degree=20).shape
         (1, 80, 80)
         """
-        from vplab import notebook
+        changes = {key: value for key, value in settings.items() if key not in notebook.Picture.model_fields}
+        return notebook.stimulus(self._open(), task, notebook.Picture.among(settings), changes)
 
-        return notebook.stimulus(
-            self._open(),
-            task,
-            settings,
-            group=group,
-            level=level,
-            more=more,
-            pixels_per_degree=pixels_per_degree,
-            seed=seed,
-        )
-
-    def network(
-        self,
-        group: str,
-        run: int = 1,
-        *,
-        observer: str | None = None,
-        steps: int | None = None,
-        checkpoints: Sequence[int] | None = None,
-        seed: int | None = None,
-        weights: PathLike | None = None,
-        backbone: str | None = None,
-    ) -> "TrainedNetwork":
+    @takes(NetworkSettings, *_OF_A_NETWORK, overriding=True)
+    @takes(simulations.Simulation, "observer")
+    def network(self, group: str, run: int = 1, **options: Any) -> "TrainedNetwork":
         """Return a network that `simulate` trains with these options: as it was kept, or trained again from its seed.
 
         Its `module` is a torch module. `activations(images)` takes grey levels, and returns each layer's array.
@@ -441,20 +315,7 @@ class Study:
         >>> [layer.shape[1] for layer in network.activations(image)]
         [64, 192, 384, 256, 256]
         """
-        from vplab import notebook
-        from vplab.modelling import simulations
-
-        options = simulations.Options(
-            observer=observer,
-            runs=run,
-            steps=steps,
-            checkpoints=checkpoints,
-            groups=[group],
-            seed=seed,
-            weights=_weights(weights),
-            backbone=backbone,
-        )
-        return notebook.network(self._open(), options, run)
+        return simulations.network(self._open(), group, run, options)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Return the report's tables by name, such as `measures` and `changes`, without writing anything."""
@@ -469,7 +330,7 @@ class Study:
         """Return the report's Matplotlib figures by the names of their files, without writing anything."""
         from vplab.reports import results
 
-        return results.figures(self._open())
+        return results.built(self._open()).figures()
 
     def report(self) -> Path:
         """Write the report, and return the path of its page."""
@@ -478,21 +339,14 @@ class Study:
     def power(
         self,
         *,
-        per_group: Sequence[int] = (5, 7, 10),
-        studies: int = 1000,
+        per_group: Annotated[Sequence[int], "The group sizes to try."] = (5, 7, 10),
+        studies: Annotated[int, "Simulated studies at each size."] = 1000,
         seed: int = 0,
-        pilot: PathLike | None = None,
-        model: str | None = None,
+        pilot: Annotated[PathLike | None, "Fit the simulated people to this study's real ones."] = None,
+        model: Annotated[str | None, "Plant the transfer that this model has predicted."] = None,
     ) -> pd.DataFrame:
-        """Return each planned test's power at each group size, with the people, hours and pay that it takes.
-
-        The effects are those of [observer] or of a `pilot` study, or have the transfer that a `model` has predicted.
-        """
+        """Return each planned test's power at each group size, with the people, hours and pay that it takes."""
         from vplab.reports.power import power
 
         earlier = None if pilot is None else Workspace.open(Path(pilot), self._console)
         return power(self._open(), per_group, studies=studies, seed=seed, pilot=earlier, model=model)
-
-
-def _details(eligible: bool | None, **others: object) -> Details:
-    return validate(Details, {"normal_vision": eligible, "no_disease": eligible, **others}, "The person's details")

@@ -11,18 +11,19 @@ from typing import Any
 import tomlkit
 from rich.console import Console
 from vplab_core.errors import UserError, choose
-from vplab_core.settings import read_settings, to_toml
+from vplab_core.settings import read_settings, read_toml, to_toml
 from vplab_core.storage import staging
-from vplab_core.storage.files import write_atomic
+from vplab_core.storage.files import FORMAT, checksum, copy_verified, write_atomic
 from vplab_core.system.own_code import importing_from
 from vplab_course.task import Task
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.layout import check_layout
 from vplab_participants.register import Register
+from vplab_participants.upgrade.study import upgraded_study
 
-from vplab import presets
-from vplab.settings import ShortStudy, StudySettings, read_study
+from vplab.presets import PRESETS
+from vplab.settings import StudySettings, read_study
 
 RUN_FOLDERS = ("simulations", "invariance", "models")
 _RIG_HEADING = "This booth. Enter the screen's measures, then run `vplab check`, which says what else is needed."
@@ -30,13 +31,26 @@ _RIG_HEADING = "This booth. Enter the screen's measures, then run `vplab check`,
 
 def create_study(folder: Path, preset: str, **changes: Any) -> None:
     """Write a preset as study.toml, with a name and a seed of its own, and a rig.toml unless there is one."""
-    document = tomlkit.parse(presets.FILES[choose("preset", preset, presets.FILES)].read_text("utf-8"))
+    document = tomlkit.parse(PRESETS[choose("preset", preset, PRESETS)])
     if (folder / "study.toml").exists():
         raise UserError(f"{folder} holds a study already. Choose another folder.")
     document.update({"name": folder.resolve().name[:200] or "vplab study", "seed": secrets.randbelow(10**9)} | changes)
     write_atomic(folder / "study.toml", tomlkit.dumps(document))
     if not (folder / "rig.toml").exists():
         write_atomic(folder / "rig.toml", to_toml(RigSettings(), _RIG_HEADING))
+
+
+def upgrade_study(space: "Workspace") -> None:
+    """Write study.toml in today's format, with the old file beside it."""
+    path = space.folder / "study.toml"
+    data, version = read_toml(path)
+    if version == FORMAT:
+        space.say(f"{path} has format {FORMAT} already.")
+        return
+    kept = path.with_name(f"study.format-{version}.{checksum(path)[:8]}.toml")
+    copy_verified(path, kept)
+    write_atomic(path, tomlkit.dumps({"format": FORMAT} | upgraded_study(data, version, path)))
+    space.say(f"{path} now has format {FORMAT}, and the same design. The old file, with its comments, is {kept.name}.")
 
 
 @dataclass(frozen=True)
@@ -72,14 +86,6 @@ class Workspace:
     def importing(self, tasks: Iterable[Task]) -> AbstractContextManager[None]:
         """Find the tasks' own stimuli beside study.toml."""
         return importing_from(self.folder, (task.stimulus.kind for task in tasks))
-
-    def short_form(self, command: str, instead: str) -> ShortStudy:
-        """Return the settings, for a command that takes the short form only."""
-        if not isinstance(self.settings, ShortStudy):
-            raise UserError(
-                f"{self.folder / 'study.toml'} is in the long form, and `{command}` takes the short. {instead}"
-            )
-        return self.settings
 
     @property
     def register(self) -> Register:

@@ -17,12 +17,12 @@ from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 from vplab_course.task import Measure
 
-from vplab_analysis.groups import Grouping
-from vplab_analysis.sample import Sample
-from vplab_analysis.scores.arranged import Scores, scores_of
-from vplab_analysis.scores.changes import Index, main_stage
-from vplab_analysis.statistics.anova import Factorial
-from vplab_analysis.statistics.estimates import Estimate, of_mean, of_means
+from vplab_analysis.measures.arranged import Scores, scores_of
+from vplab_analysis.measures.changes import Index, main_stage
+from vplab_analysis.measures.groups import Grouping
+from vplab_analysis.measures.sample import Sample
+from vplab_analysis.tests.anova import Factorial
+from vplab_analysis.tests.estimates import Estimate, of_mean, of_means
 
 EVERYONE = "everyone"
 _NO_ESTIMATE = Estimate(np.zeros(0))
@@ -112,8 +112,9 @@ def _natural(score: float, measure: Measure) -> float:
     return math.exp(score) if measure == "threshold" else score
 
 
-def _pooled_index(scores: Array, kind: Index, measure: Measure) -> Estimate:
-    """Estimate a group's index from its `Scores.indexed`."""
+def _pooled_index(everyone: Scores, kind: Index, measure: Measure) -> Estimate:
+    """Estimate a group's index."""
+    scores = _whole(everyone.for_si if kind == "si" else everyone.for_transfer_index)
 
     def transfer_index(means: Array) -> float:
         return improvement_of(means[1], measure) / improvement_of(means[0], measure)
@@ -158,18 +159,16 @@ def summarise(group: str, scores: Scores, measure: Measure) -> Summary:
         before=_natural(of_mean(paired[:, 0]).value, measure),
         score=of_mean(after).through(lambda score: _natural(score, measure)),
         improvement=mean_improvement(scores, measure),
-        pooled_index=_pooled_index(_whole(scores.indexed), kind, measure) if kind else _NO_ESTIMATE,
+        pooled_index=_pooled_index(scores, kind, measure) if kind else _NO_ESTIMATE,
         index_kind=kind,
     )
 
 
-def _summary(group: str, rows: pd.DataFrame, measure: Measure) -> Summary:
-    return summarise(group, scores_of(rows, measure), measure)
-
-
-def _summaries(rows: pd.DataFrame, measure: Measure, grouping: Grouping) -> list[Summary]:
-    present = [name for name in grouping.names if (rows["group"] == name).any()]
-    return [_summary(name, rows[rows["group"] == name], measure) for name in present]
+def summaries_of(scores: Scores, measure: Measure, grouping: Grouping) -> list[Summary]:
+    """Summarise each group that has anyone."""
+    return [
+        summarise(name, scores.of(scores.group == name), measure) for name in grouping.names if name in scores.group
+    ]
 
 
 def estimates_of(summaries: list[Summary], quantity: Quantity) -> dict[str, Estimate]:
@@ -232,18 +231,19 @@ def comparisons_of(summaries: list[Summary], grouping: Grouping, *, pairs: bool 
 
 def _finding(rows: pd.DataFrame, grouping: Grouping) -> Finding:
     task, stage, measure, trained = rows.iloc[0][["task", "stage", "measure", "trained"]]
+    scores = scores_of(rows, measure)
     conditions = {}
     if rows["condition"].nunique() > 1:
         for name, own in rows.groupby("condition", sort=False):
-            conditions[str(name)] = _summaries(own, measure, grouping)
+            conditions[str(name)] = summaries_of(scores_of(own, measure), measure, grouping)
     return Finding(
         task=task,
         stage=stage,
         measure=measure,
         trained=bool(trained),
         rows=rows,
-        everyone=_summary(EVERYONE, rows, measure),
-        groups=_summaries(rows, measure, grouping),
+        everyone=summarise(EVERYONE, scores, measure),
+        groups=summaries_of(scores, measure, grouping),
         conditions=conditions,
         comparisons=[],
     )
@@ -253,7 +253,7 @@ def _findings_of_stage(rows: pd.DataFrame, grouping: Grouping) -> list[Finding]:
     """Return one task's findings by one stage, trained and untrained. The first has the comparisons of both."""
     parts = [rows[rows["trained"]], rows[~rows["trained"]]]
     first, *others = (_finding(part, grouping) for part in parts if len(part))
-    summaries = _summaries(rows, first.measure, grouping) if others else first.groups
+    summaries = summaries_of(scores_of(rows, first.measure), first.measure, grouping) if others else first.groups
     return [replace(first, comparisons=list(comparisons_of(summaries, grouping))), *others]
 
 
@@ -278,37 +278,3 @@ def main_findings(findings: list[Finding], sample: Sample) -> list[Finding]:
     for finding in findings:
         stages.setdefault(_role(finding), []).append(finding.stage)
     return [finding for finding in findings if finding.stage == main_stage(stages[_role(finding)], training)]
-
-
-class CurveFinding(NamedTuple):
-    """The trial-by-trial curves of one task."""
-
-    task: str
-    rows: pd.DataFrame
-    """Of the table of learning curves."""
-    early: float
-    late: float
-    improvement: Estimate
-    """From the first fifth of the trials to the last."""
-    half_time_trials: float
-    """The median."""
-
-
-def curve_findings(sample: Sample) -> Iterator[CurveFinding]:
-    """Yield those of each task."""
-    for task, rows in sample.own(sample.people.learning_curves).groupby("task", sort=False):
-        found = _summary(EVERYONE, rows.assign(before=rows["early"], after=rows["late"], index_kind=None), "threshold")
-        yield CurveFinding(
-            task=str(task),
-            rows=rows,
-            early=found.before,
-            late=found.score.value,
-            improvement=found.improvement,
-            half_time_trials=float(rows["half_time_trials"].median()),
-        )
-
-
-def bias_findings(sample: Sample) -> dict[tuple[str, str], Estimate]:
-    """Return the mean point of subjective equality, by task and condition."""
-    cells = sample.own(sample.people.bias).groupby(["task", "condition"], sort=False)
-    return {(str(task), str(condition)): of_mean(rows["pse"].to_numpy(float)) for (task, condition), rows in cells}

@@ -7,25 +7,27 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from scipy import stats
 from vplab_core.errors import Damaged
-from vplab_core.storage.runs import Result
-from vplab_course.forms.form import Form
-from vplab_course.groups import Group
+from vplab_course.design import Design
 from vplab_course.stages import OUTLIER_THRESHOLD
+from vplab_participants.journals import soundness
 from vplab_participants.journals.records import Person
+from vplab_participants.runs import Result
 
 from vplab_analysis.findings import Quantity, estimates_of, findings_of, main_findings
-from vplab_analysis.sample import Sample
-from vplab_analysis.scores.people import gather_people
-from vplab_analysis.scores.person import Scored, score_person
-from vplab_analysis.statistics.effects import holm
-from vplab_analysis.statistics.estimates import Estimate
+from vplab_analysis.measures.people import gather_people
+from vplab_analysis.measures.person import Scored, score_person
+from vplab_analysis.measures.sample import Sample
+from vplab_analysis.tests.effects import holm
+from vplab_analysis.tests.estimates import Estimate
 
-Mapper = Callable[[Callable[[tuple[Path, int]], Scored | str], Iterable[tuple[Path, int]]], Iterable[Scored | str]]
-_DAMAGED = "{folder} has lost or damaged records. Delete that folder, and run `vplab simulate --observer` again."
+Found = TypeVar("Found")
+Mapper = Callable[
+    [Callable[[tuple[Path, Result]], Scored | str], Iterable[tuple[Path, Result]]], Iterable[Scored | str]
+]
 
 
 class Question(NamedTuple):
@@ -52,25 +54,14 @@ def answers_of(sample: Sample) -> Answers:
     return answers
 
 
-def read_observer(folder: Path, *, sessions: int) -> Person | str:
-    """Read an observer that has finished so many sessions, or say why it is set aside."""
+def study_observer(function: Callable[[Person], Found], run: tuple[Path, Result]) -> Found | str:
+    """Apply a function to the observer of a finished run, or say why they are set aside."""
+    folder, result = run
     with suppress(Damaged):
-        observer = Person.read(folder)
-        if len(observer.sessions) == sessions and all(session.finished for session in observer.sessions):
-            return observer
-    return _DAMAGED.format(folder=folder)
-
-
-def _score(run: tuple[Path, int], lapse: float) -> Scored | str:
-    """Score an observer, or say why it is set aside."""
-    folder, sessions = run
-    observer = read_observer(folder, sessions=sessions)
-    if isinstance(observer, str):
-        return observer
-    try:
-        return score_person(observer, OUTLIER_THRESHOLD, lapse)
-    except Damaged:
-        return _DAMAGED.format(folder=folder)
+        observer = soundness.check(Person.read(folder))
+        if len(observer.sessions) == result.details["sessions"] and all(each.finished for each in observer.sessions):
+            return function(observer)
+    return f"{folder} has lost or damaged records. Delete that folder, and run `vplab simulate --observer` again."
 
 
 @dataclass(frozen=True)
@@ -82,11 +73,11 @@ class ModelVariant:
     set_aside: list[str]
 
     @classmethod
-    def read(cls, done: Mapping[Path, Result], design: Form[Group], lapse: float, each: Mapper = map) -> "ModelVariant":
+    def read(cls, done: Mapping[Path, Result], design: Design, lapse: float, each: Mapper = map) -> "ModelVariant":
         """Score one variant's runs, given by their folders."""
         results = list(done.values())
-        runs = [(folder, int(result.details["sessions"])) for folder, result in done.items()]
-        found = list(each(functools.partial(_score, lapse=lapse), runs))
+        score = functools.partial(score_person, outlier_threshold=OUTLIER_THRESHOLD, lapse=lapse)
+        found = list(each(functools.partial(study_observer, score), done.items()))
         scored = [observer for observer in found if not isinstance(observer, str)]
         people = gather_people(scored, design, variant=results[0].labels["variant"])
         sample = Sample.of(people, results[0].labels["source"], design)
@@ -118,9 +109,7 @@ class ModelVariant:
         return answers_of(self.sample)
 
 
-def variants_of(
-    done: Mapping[Path, Result], design: Form[Group], lapse: float, each: Mapper = map
-) -> list[ModelVariant]:
+def variants_of(done: Mapping[Path, Result], design: Design, lapse: float, each: Mapper = map) -> list[ModelVariant]:
     """Sort runs into variants, with those of the most runs first."""
     by_name: dict[str, dict[Path, Result]] = {}
     for folder, result in done.items():

@@ -4,17 +4,27 @@ import re
 import textwrap
 import tomllib
 import typing
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 import tomlkit
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_core import ErrorDetails
 from tomlkit.items import Item, Table
 
 from vplab_core import limits
 from vplab_core.errors import UserError, suggest
-from vplab_core.storage.files import check_format, read_text
+from vplab_core.storage.files import FORMAT, check_format, read_text
 
 _COMMENT_WIDTH = 108
 
@@ -28,6 +38,8 @@ def _check_name(name: str) -> str:
 Name = Annotated[str, AfterValidator(_check_name)]
 Proportion = Annotated[float, Field(ge=0, le=1)]
 Text = Annotated[str, Field(max_length=4000)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+"""Any number of them. A lone one needs no list around it."""
 
 
 def _is_number(annotation: Any) -> bool:
@@ -56,6 +68,12 @@ class Settings(BaseModel):
         """Return a validated copy with `changes`, of which those that are None are ignored."""
         given = {key: value for key, value in changes.items() if value is not None}
         return validate(type(self), self.model_dump(exclude_unset=True) | given, place)
+
+    @classmethod
+    def among(cls, options: Mapping[str, Any]) -> Self:
+        """Build the settings from those of a command's options that are theirs, and are not None."""
+        own = {key: value for key, value in options.items() if key in cls.model_fields and value is not None}
+        return validate(cls, own, "The options")
 
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -120,8 +138,8 @@ def _explain(model: type[BaseModel], key: str, faults: list[ErrorDetails]) -> st
     return f"{key} = {textwrap.shorten(repr(fault['input']), 80)} is not allowed: {wanted}."
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    """Return the values of a TOML file, refusing one in a newer format."""
+def read_toml(path: Path) -> tuple[dict[str, Any], int]:
+    """Return the values of a TOML file and its format, refusing a newer one."""
     try:
         data = tomllib.loads(read_text(path, limits.SETTINGS_BYTES))
     except (ValueError, RecursionError) as error:
@@ -129,20 +147,22 @@ def read_toml(path: Path) -> dict[str, Any]:
             f"{path} is not valid TOML: {error}. Text goes in straight quotes, numbers take a decimal point, "
             "switches are true or false, and a Windows path goes in 'single quotes'."
         ) from None
-    check_format(path, data.pop("format", 1))
-    return data
+    version = data.pop("format", 1)
+    check_format(path, version)
+    return data, version
 
 
 def read_settings(model: type[Model], path: Path) -> Model:
     """Read and validate a TOML file."""
-    return validate(model, read_toml(path), path)
+    data, _ = read_toml(path)
+    return validate(model, data, path)
 
 
 def to_toml(settings: BaseModel, heading: str) -> str:
     """Write settings as TOML, each under its description."""
     document = tomlkit.document()
     _add_comment(document, heading)
-    document["format"] = 1
+    document["format"] = FORMAT
     document.add(tomlkit.nl())
     _add_settings(document, settings)
     return tomlkit.dumps(document)

@@ -92,7 +92,7 @@ class Part(NamedTuple):
     @classmethod
     def of(cls, slot: Slot) -> "Part":
         """Return the part that a slot is in."""
-        return cls(slot.block, slot.task if slot.kind == "warmup" else None)
+        return cls(slot.block, slot.task if slot.kind == "practice" else None)
 
 
 class SessionState:
@@ -140,7 +140,7 @@ class SessionState:
             delay_s=rng.uniform(*task.trial.delay_s),
             interval_s=rng.uniform(*task.trial.interval_s),
             red_left=slot.red_left if number == 1 else rng.random() < 0.5,
-            feedback=self.schedule.stage.feedback or slot.kind == "warmup",
+            feedback=self.schedule.stage.feedback or slot.kind == "practice",
             seed=rng.getrandbits(63),
         )
 
@@ -185,7 +185,7 @@ def example_attempt(task: Task, refresh_hz: float, seed: int = 0) -> Attempt:
     """Draw an easy attempt at a task, outside any session. Its right answer is "more"."""
     slot = Slot(
         trial=1,
-        kind="warmup",
+        kind="practice",
         block=PRACTICE_BLOCK,
         task=0,
         track=None,

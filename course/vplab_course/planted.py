@@ -3,13 +3,12 @@
 import functools
 import math
 import random
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 from vplab_core.arrays import Array
 from vplab_core.provenance import derive_seed
 from vplab_core.settings import Proportion, Settings
@@ -18,7 +17,7 @@ from vplab_course.attempts import Attempt
 from vplab_course.procedures.constant import Constant
 from vplab_course.procedures.procedure import Level, weibull
 from vplab_course.stages import Course, Stage
-from vplab_course.task import Task
+from vplab_course.task import Measure, Task
 
 PLANTED = (
     "Planted effects are set under [observer], and do not follow from the stimulus: a test that is identical to the "
@@ -27,6 +26,8 @@ PLANTED = (
 _REACTION_SPREAD = 0.2  # the SD of the logarithm
 _BLINKS_THAT_ABORT = 0.1  # about the share that touches the stimulus
 _LEAST_SHARE = 0.02  # of a threshold that learning leaves
+_KEYS_OF_ACCURACY = {"baseline", "baseline_sd", "gain", "gain_sd"}
+_KEYS_OF_THRESHOLDS = {"threshold", "threshold_sd_log10", "improvement", "improvement_sd"}
 
 
 class PlantedPerson(NamedTuple):
@@ -56,12 +57,34 @@ class PlantedPerson(NamedTuple):
 
 
 class Planted(Settings):
-    """What all simulated people have."""
+    """Simulated people, whose thresholds or whose accuracy are planted. Their effects prove nothing."""
 
+    threshold: dict[str, Level | Annotated[tuple[Level, ...], Field(min_length=1)]] = {}
+    """Each task's Weibull α before training, or a list with one for each condition. Unset, it suits the procedure.
+    The models start from it too."""
+    threshold_sd_log10: float = Field(0.1, ge=0, le=1)
+    """Its spread between people."""
+    improvement: float = Field(0.4, ge=-10, lt=1)
+    """The share by which a trained task's threshold has fallen in the last training session, and after it."""
+    improvement_sd: float = Field(0.05, ge=0, le=1)
+    """Its spread between people."""
+    baseline: float | None = Field(None, ge=0.5, lt=1)
+    """With constant stimuli, this plants accuracy in place of thresholds. It is the mean in the first session, and
+    each person's threshold is set to give their accuracy."""
+    baseline_sd: float = Field(0.04, ge=0, le=0.5)
+    """Its spread between people."""
+    gain: float = Field(0.13, ge=-0.5, le=0.5)
+    """With baseline, the mean accuracy that endless practice would add."""
+    gain_sd: float = Field(0.02, ge=0, le=0.5)
+    """Its spread between people."""
     rate: float = Field(0.6, gt=0, le=1)
     """The share of the remaining learning that each session brings."""
     transfer: dict[str, dict[str, float]] = {}
-    """The share of the learning that carries over, by group and test or task: { my-group = { my-test = 0.5 } }."""
+    """The share of the learning that carries over, by group and task: { my-group = { my-task = 0.5 } }."""
+    transfer_fixed: float = Field(0.0, ge=-10, le=10)
+    """Unless transfer says otherwise, the share that carries over after training on one stimulus. SI is 1 − this."""
+    transfer_varied: float = Field(0.0, ge=-10, le=10)
+    """The same, after training on a task that varies its stimulus."""
     transfer_sd: float = Field(0.1, ge=0, le=10)
     """The share's spread between people."""
     test_learning: Proportion = 0
@@ -73,7 +96,7 @@ class Planted(Settings):
     """The Weibull function's exponent."""
     lapse: float = Field(0.02, ge=0, le=0.2)
     """Errors at any level."""
-    reaction_s: float = Field(0.3, gt=0, le=10)
+    reaction_s: float = Field(0.5, gt=0, le=10)
     """The median reaction time."""
     break_rate: Proportion = 0.03
     """The share of tracked trials with a glance away from the fixation point."""
@@ -82,26 +105,92 @@ class Planted(Settings):
     late_rate: Proportion = 0.01
     """The share of all trials with no answer."""
 
-    usual_day_sd: ClassVar[float]
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        of_accuracy = sorted(self.model_fields_set & _KEYS_OF_ACCURACY)
+        of_thresholds = sorted(self.model_fields_set & _KEYS_OF_THRESHOLDS)
+        if of_accuracy and of_thresholds:
+            raise ValueError(f"{of_accuracy[0]} plants accuracy, and {of_thresholds[0]} thresholds; keep one kind")
+        if of_accuracy and self.baseline is None:
+            raise ValueError(f"{of_accuracy[0]} plants accuracy; give the first session's too, as baseline = 0.68")
+        return self
 
-    def plain(self) -> dict[str, Any]:
-        """Return the settings as JSON data, with the later ones only where they are used."""
-        unused = {name for name in ("test_learning", "day_sd") if not getattr(self, name)}
-        return self.model_dump(mode="json", exclude=unused)
+    @property
+    def measure(self) -> Measure:
+        """What is planted."""
+        return "threshold" if self.baseline is None else "accuracy"
+
+    @property
+    def usual_day_sd(self) -> float:
+        """The spread from day to day that `power` assumes."""
+        return 0.05 if self.measure == "threshold" else 0.02
+
+    def first_threshold(self, course: Course, task: Task) -> float:
+        """Return the typical Weibull α before training.
+
+        That is the one that gives the baseline, or the task's own, or that of the task that it is compared with, or
+        else one that suits its procedure.
+        """
+        if self.baseline is not None:
+            return self._threshold_for(self.baseline, task)
+        for name in (task.name, *course.comparisons(task)):
+            conditions = [other.condition for other in course.tasks if other.name == name]
+            planted = self.threshold.get(name)
+            if isinstance(planted, float):
+                return planted
+            if planted and task.condition in conditions:
+                return planted[conditions.index(task.condition)]
+        return task.procedure.typical_threshold
+
+    def threshold_of(self, learner: PlantedPerson, stage: Stage, task: Task) -> float:
+        """Return a person's Weibull α in their next session, in the level's unit. It is the same whenever it is asked.
+
+        It is ``first · (1 − share · improvement)``, or else the α that gives an accuracy of ``baseline + share · gain``
+        over the task's levels. The share is how much of the learning has reached this task. The day's luck is added.
+        """
+        rng = random.Random(learner.seed)
+        start, ability, transfer = (rng.gauss(0, 1) for _ in range(3))  # how this person differs, in SDs
+        share = self._with_tests(self._share(learner, stage, task, transfer), learner, stage, task)
+        today = self.day_sd * learner.day() if self.day_sd else 0
+        if self.baseline is not None:
+            gain = self.gain + ability * self.gain_sd
+            return self._threshold_for(self.baseline + start * self.baseline_sd + gain * share + today, task)
+        first = self.first_threshold(learner.course, task) * math.pow(10, start * self.threshold_sd_log10)
+        improvement = self.improvement + ability * self.improvement_sd
+        return first * max(1 - share * improvement, _LEAST_SHARE) * math.pow(10, today)
+
+    def _threshold_for(self, accuracy: float, task: Task) -> float:
+        assert isinstance(task.procedure, Constant)  # the design's check sees to it
+        accuracies, thresholds = _threshold_table(task.procedure.levels, slope=self.slope, lapse=self.lapse)
+        return float(np.interp(accuracy, accuracies, thresholds))
+
+    def _share(self, learner: PlantedPerson, stage: Stage, task: Task, own_transfer_sds: float) -> float:
+        """Return the share of the learning that a trained task has reached. Another gets the planted part of that."""
+        course = learner.course
+        if task.name in course.trained:
+            return self._learnt(learner, stage, task.name)
+        varied = any(len(other.variants) > 1 for other in course.trained_tasks)
+        usual = self.transfer_varied if varied else self.transfer_fixed
+        transfer = self.transfer.get(learner.group, {}).get(task.name, usual) + own_transfer_sds * self.transfer_sd
+        teachers = course.comparisons(task) or course.trained
+        return transfer * max((self._learnt(learner, stage, name) for name in teachers), default=0)
+
+    def _learnt(self, learner: PlantedPerson, stage: Stage, task: str) -> float:
+        """Return the share reached: none in the first training session. An improvement is whole in the last one."""
+        planned = sum(each.most_sessions for each in learner.course.stages if each.trains and task in each.tasks)
+        sessions = learner.practice(task)
+        if planned > 1 and not (stage.trains and task in stage.tasks):
+            sessions = max(sessions - 1, 0)  # as in the last training session
+        reached = 1 - (1 - self.rate) ** sessions
+        if self.measure == "accuracy":
+            return reached
+        return min(reached / (1 - (1 - self.rate) ** max(planned - 1, 1)), 1)
 
     def _with_tests(self, share: float, learner: PlantedPerson, stage: Stage, task: Task) -> float:
         """Add what tests have taught to the share of the learning that is reached."""
         if not self.test_learning or share >= 1:
             return share
         return 1 - (1 - share) * (1 - self.test_learning * self.rate) ** learner.test_practice(stage, task.name)
-
-    @abstractmethod
-    def first_threshold(self, course: Course, task: Task) -> float:
-        """Return the typical Weibull α before training."""
-
-    @abstractmethod
-    def threshold_of(self, learner: PlantedPerson, stage: Stage, task: Task) -> float:
-        """Return a person's Weibull α in their next session. It is the same whenever it is asked for."""
 
     def p_correct(self, level: Array | float, threshold: Array | float) -> Array:
         """Return the probability of a right answer."""
@@ -127,122 +216,12 @@ class Planted(Settings):
         return seconds
 
 
-class PlantedAccuracy(Planted):
-    """Simulated people whose accuracy with constant stimuli is planted. Their effects prove nothing."""
-
-    baseline: float = Field(0.68, ge=0.5, lt=1)
-    """Mean accuracy in the first session. Each person's threshold is set to give their accuracy."""
-    baseline_sd: float = Field(0.04, ge=0, le=0.5)
-    """Its spread between people."""
-    gain: float = Field(0.13, ge=-0.5, le=0.5)
-    """The mean accuracy that endless practice would add."""
-    gain_sd: float = Field(0.02, ge=0, le=0.5)
-    """Its spread between people."""
-    transfer_fixed: float = Field(0.3, ge=-10, le=10)
-    """Unless transfer says otherwise, the share that carries over after training on one stimulus. SI is 1 − this."""
-    transfer_varied: float = Field(0.9, ge=-10, le=10)
-    """The same, after training on several."""
-
-    usual_day_sd = 0.02
-
-    def _threshold_for(self, accuracy: float, task: Task) -> float:
-        assert isinstance(task.procedure, Constant)  # the design's check sees to it
-        accuracies, thresholds = _threshold_table(task.procedure.levels, slope=self.slope, lapse=self.lapse)
-        return float(np.interp(accuracy, accuracies, thresholds))
-
-    def first_threshold(self, course: Course, task: Task) -> float:
-        """Return the threshold that gives the baseline."""
-        return self._threshold_for(self.baseline, task)
-
-    def threshold_of(self, learner: PlantedPerson, stage: Stage, task: Task) -> float:
-        """Return the Weibull α, in the level's unit, that gives the planted accuracy over the task's levels.
-
-        That accuracy is ``baseline + gain · share · (1 − (1 − rate)^sessions)``, where the share is 1 for a trained
-        task and the planted transfer for any other. What tests teach, and the day's luck, come on top.
-        """
-        course = learner.course
-        rng = random.Random(learner.seed)
-        baseline = rng.gauss(self.baseline, self.baseline_sd)
-        gain = rng.gauss(self.gain, self.gain_sd)
-        share = 1.0
-        sessions = learner.practice(task.name)
-        if task.name not in course.trained:
-            varied = any(len(other.variants) > 1 for other in course.tasks if other.name in course.trained)
-            usual = self.transfer_varied if varied else self.transfer_fixed
-            share = self.transfer.get(learner.group, {}).get(task.name, usual) + rng.gauss(0, self.transfer_sd)
-            sessions = sum(earlier.trains for earlier in learner.past)
-        if not stage.trains:
-            sessions = max(sessions - 1, 0)  # a test has the gain that the last training session showed
-        reached = self._with_tests(share * (1 - (1 - self.rate) ** sessions), learner, stage, task)
-        today = self.day_sd * learner.day() if self.day_sd else 0
-        return self._threshold_for(baseline + gain * reached + today, task)
-
-
 @functools.cache
 def _threshold_table(levels: tuple[float, ...], *, slope: float, lapse: float) -> tuple[Array, Array]:
     """Return rising mean accuracies over the levels, and the thresholds that give them."""
     thresholds = np.geomspace(max(levels) * 100, min(levels) / 10, 2000)
     curves = weibull(np.array(levels), thresholds[:, None], slope=slope, lapse=lapse)
     return curves.mean(axis=1), thresholds
-
-
-class PlantedThreshold(Planted):
-    """Simulated people whose thresholds are planted. Their effects prove nothing."""
-
-    threshold: dict[str, Level | Annotated[tuple[Level, ...], Field(min_length=1)]] = {}
-    """Each task's Weibull α before training, or a list with one for each condition. Unset, it suits the procedure.
-    The models start from it too."""
-    threshold_sd_log10: float = Field(0.1, ge=0, le=1)
-    """Its spread between people."""
-    improvement: float = Field(0.4, ge=-10, lt=1)
-    """The share by which a trained task's threshold has fallen in the last training session, and after it."""
-    improvement_sd: float = Field(0.05, ge=0, le=1)
-    """Its spread between people."""
-    reaction_s: float = Field(0.5, gt=0, le=10)
-    """The median reaction time."""
-
-    usual_day_sd = 0.05
-
-    def threshold_of(self, learner: PlantedPerson, stage: Stage, task: Task) -> float:
-        """Return the Weibull α, in the level's unit: ``first · (1 − share · improvement)``, times the day's luck.
-
-        The share is how much of its learning a trained task has reached. For any other task, it is the planted
-        transfer times the share that the trained task has reached. What tests teach comes on top.
-        """
-        course = learner.course
-        rng = random.Random(learner.seed)
-        first = self.first_threshold(course, task) * math.pow(10, rng.gauss(0, self.threshold_sd_log10))
-        improvement = rng.gauss(self.improvement, self.improvement_sd)
-        if task.name in course.trained:
-            share = self._learnt(learner, stage, task.name)
-        else:
-            share = self.transfer.get(learner.group, {}).get(task.name, 0) + rng.gauss(0, self.transfer_sd)
-            teachers = course.comparisons(task) or course.trained
-            share *= max((self._learnt(learner, stage, name) for name in teachers), default=0)
-        today = math.pow(10, self.day_sd * learner.day()) if self.day_sd else 1
-        reached = self._with_tests(share, learner, stage, task)
-        return first * max(1 - reached * improvement, _LEAST_SHARE) * today
-
-    def first_threshold(self, course: Course, task: Task) -> float:
-        """Return the task's own, or that of the task that it is compared with, or one that suits its procedure."""
-        for name in (task.name, *course.comparisons(task)):
-            conditions = [other.condition for other in course.tasks if other.name == name]
-            planted = self.threshold.get(name)
-            if isinstance(planted, float):
-                return planted
-            if planted and task.condition in conditions:
-                return planted[conditions.index(task.condition)]
-        return task.procedure.typical_threshold
-
-    def _learnt(self, learner: PlantedPerson, stage: Stage, task: str) -> float:
-        """Return the share of the improvement reached: none in a task's first training session, and all in its last."""
-        planned = sum(each.most_sessions for each in learner.course.stages if each.trains and task in each.tasks)
-        sessions = learner.practice(task)
-        if planned == 1:
-            return min(sessions, 1)
-        if not (stage.trains and task in stage.tasks):
-            sessions = max(sessions - 1, 0)  # as in the last training session
-        return min((1 - (1 - self.rate) ** sessions) / (1 - (1 - self.rate) ** (planned - 1)), 1)
 
 
 class Reply(NamedTuple):

@@ -113,7 +113,7 @@ def _practice(task: Task, index: int, rng: random.Random) -> list[Slot]:
     return [
         Slot(
             trial=_UNNUMBERED,
-            kind="warmup",
+            kind="practice",
             block=PRACTICE_BLOCK,
             task=index,
             track=None,
@@ -147,7 +147,7 @@ def make_slots(stage: Stage, tasks: Sequence[Task], rng: random.Random) -> list[
     practice: dict[str, list[Slot]] = {}
     for name in stage.tasks:
         index = names.index(name)
-        if tasks[index].practice or stage.trains:  # format 1 draws for a training's practice, even an empty one
+        if tasks[index].practice or stage.trains:  # an empty practice in training draws too, and later draws follow
             practice[name] = _practice(tasks[index], index, rng)
     ordered: list[Slot] = []
     block = PRACTICE_BLOCK

@@ -1,5 +1,6 @@
 """Stages, and the course that they make up."""
 
+import itertools
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -12,6 +13,8 @@ from vplab_course.criterion import Criterion
 from vplab_course.task import Task
 
 OUTLIER_THRESHOLD = 8.5
+TRAINING = "training"
+"""The name of the stage and of the task, in imported trials that name none."""
 
 
 class StageSettings(Settings):
@@ -111,6 +114,19 @@ class Course(Settings):
     def trained(self) -> set[str]:
         """The names of the tasks that are met in a training stage."""
         return {name for stage in self.stages if stage.trains for name in stage.tasks}
+
+    @property
+    def trained_tasks(self) -> list[Task]:
+        """Each condition of those tasks."""
+        trained = self.trained
+        return [task for task in self.tasks if task.name in trained]
+
+    @property
+    def new_after_training(self) -> list[str]:
+        """The names of the untrained tasks that have no pre-test, and can be set against a trained one."""
+        pretests = itertools.takewhile(lambda stage: not stage.trains, self.stages)
+        met = {name for stage in pretests for name in stage.tasks}
+        return list(dict.fromkeys(task.name for task in self.tasks if task.name not in met and self.counterpart(task)))
 
     def comparisons(self, task: Task) -> list[str]:
         """Return the trained tasks that an untrained one could be measured against. A valid design has at most one."""

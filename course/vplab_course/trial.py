@@ -61,7 +61,7 @@ class Outcome(StrEnum):
 
 
 ANSWERED = frozenset({Outcome.CORRECT, Outcome.INCORRECT, Outcome.UNSCORED})
-TrialKind = Literal["warmup", "main"]
+TrialKind = Literal["practice", "main"]
 Side = Literal["left", "right"]
 Feedback = Literal["right", "wrong"]
 
@@ -105,39 +105,6 @@ def _check_key(key: str) -> str:
 Key = Annotated[str, AfterValidator(_check_key)]
 
 
-class TrialRules(Settings):
-    """What both forms of study.toml say alike about a trial."""
-
-    reference_s: Duration = 2.0
-    """How long the reference is shown, on a trial and as a reminder before and in the middle of each block."""
-    fixation_point_deg: Degrees = 0.31
-    """The fixation point's diameter."""
-    fixation_window_deg: Degrees = 4.5
-    """The diameter within which tracked gaze must stay, from acquired fixation to the go signal."""
-    acquire_s: Seconds = 0.1
-    """Gaze inside the window for this long counts as acquired fixation."""
-    blink_s: Seconds = 0.3
-    """The longest blink allowed. One that touches the stimulus always aborts the trial."""
-    blink_edge_s: Annotated[float, Field(ge=0, le=0.5)] = 0.2
-    """Stray gaze this near to a loss of gaze is the eyelid, and neither a fixation break nor an answer."""
-    target_eccentricity_deg: Degrees = 12.0
-    """The targets of an answer by gaze stand this far left and right."""
-    target_deg: Degrees = 1.0
-    """Their diameter."""
-    target_radius_deg: Degrees = 2.5
-    """Gaze within this distance of a target's centre is on it."""
-    dwell_s: Seconds = 0.05
-    """It must stay there this long."""
-    aborts_before_pause: int = Field(5, ge=1, le=100)
-    """After this many aborts in a row, the session waits for the operator."""
-
-    @model_validator(mode="after")
-    def _check_rules(self) -> Self:
-        if self.target_eccentricity_deg - self.target_radius_deg <= self.fixation_window_deg / 2:
-            raise ValueError("the targets' windows touch the fixation window; raise target_eccentricity_deg")
-        return self
-
-
 def _check_range(times: tuple[float, float]) -> tuple[float, float]:
     if times[0] > times[1]:
         raise ValueError("give the shorter time first")
@@ -147,7 +114,7 @@ def _check_range(times: tuple[float, float]) -> tuple[float, float]:
 TimeRange = Annotated[tuple[Seconds, Seconds], AfterValidator(_check_range)]
 
 
-class TrialSettings(TrialRules):
+class TrialSettings(Settings):
     """One trial. Durations are rounded to whole frames."""
 
     answer: Literal["keys", "gaze"] = "keys"
@@ -184,6 +151,28 @@ class TrialSettings(TrialRules):
     """The mark or the tone."""
     interval_s: TimeRange = (0.3, 0.3)
     """The range of the time between trials."""
+    reference_s: Duration = 2.0
+    """How long the reference is shown, on a trial and as a reminder before and in the middle of each block."""
+    fixation_point_deg: Degrees = 0.31
+    """The fixation point's diameter."""
+    fixation_window_deg: Degrees = 4.5
+    """The diameter within which tracked gaze must stay, from acquired fixation to the go signal."""
+    acquire_s: Seconds = 0.1
+    """Gaze inside the window for this long counts as acquired fixation."""
+    blink_s: Seconds = 0.3
+    """The longest blink allowed. One that touches the stimulus always aborts the trial."""
+    blink_edge_s: Annotated[float, Field(ge=0, le=0.5)] = 0.2
+    """Stray gaze this near to a loss of gaze is the eyelid, and neither a fixation break nor an answer."""
+    target_eccentricity_deg: Degrees = 12.0
+    """The targets of an answer by gaze stand this far left and right."""
+    target_deg: Degrees = 1.0
+    """Their diameter."""
+    target_radius_deg: Degrees = 2.5
+    """Gaze within this distance of a target's centre is on it."""
+    dwell_s: Seconds = 0.05
+    """It must stay there this long."""
+    aborts_before_pause: int = Field(5, ge=1, le=100)
+    """After this many aborts in a row, the session waits for the operator."""
 
     @model_validator(mode="before")
     @classmethod
@@ -194,6 +183,8 @@ class TrialSettings(TrialRules):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.target_eccentricity_deg - self.target_radius_deg <= self.fixation_window_deg / 2:
+            raise ValueError("the targets' windows touch the fixation window; raise target_eccentricity_deg")
         if self.answer == "gaze" and not self.tracked:
             raise ValueError('answer = "gaze" needs the tracker; set fixation = "tracked"')
         if self.answer == "keys" and self.placeholders_s:

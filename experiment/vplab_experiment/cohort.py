@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from vplab_core import limits
 from vplab_core.errors import UserError
-from vplab_course.forms.form import Form, Plan
-from vplab_course.groups import Group
+from vplab_course.design import Design
 from vplab_course.planted import Planted
-from vplab_course.stages import Stage
+from vplab_course.stages import Course, Stage
 from vplab_participants.journals.entries import Details, Excluded
 from vplab_participants.journals.records import Person
 from vplab_participants.progression import create_session, log_decisions, next_session
@@ -28,7 +27,7 @@ _GAZE_RATE_HZ = 25
 
 def _has_more(person: Person) -> bool:
     upcoming = next_session(person, None)
-    return person.plan is None or upcoming.stage is not None or upcoming.exclude
+    return person.course is None or upcoming.stage is not None or upcoming.exclude
 
 
 def _free_labels(register: Register) -> Iterator[str]:
@@ -48,7 +47,7 @@ def _vacancies(present: list[Person], groups: list[str], per_group: int) -> Iter
                 yield group
 
 
-def recruit(register: Register, design: Form[Group], per_group: int, seed: int) -> Iterator[list[Person]]:
+def recruit(register: Register, design: Design, per_group: int, seed: int) -> Iterator[list[Person]]:
     """Yield rounds of people to run, until each group has `per_group`. The next replaces those who were excluded."""
     if per_group < 1:
         raise UserError(f"--per-group is {per_group}. It must be at least 1.")
@@ -79,25 +78,25 @@ class Cohort:
     planted: Planted
     refresh_hz: float
 
-    def complete(self, due: tuple[str, Plan]) -> list[str]:
+    def complete(self, due: tuple[str, Course]) -> list[str]:
         """Run all of one person's remaining sessions, excluding them if that is advised. Return any warnings."""
-        label, plan = due
+        label, course = due
         warnings: list[str] = []
         operator = Operator(say=warnings.append)
         with self.register.holding(label) as person:
             log_decisions(person)
-            while (planned := next_session(person, plan.course)).stage is not None:
-                self._run_session(person, plan, plan.course.stage(planned.stage), operator)
+            while (planned := next_session(person, course)).stage is not None:
+                self._run_session(person, course, course.stage(planned.stage), operator)
             if planned.exclude:
                 person.add(Excluded(session=None, reason="did not learn"))
         return warnings
 
-    def _run_session(self, person: Person, plan: Plan, stage: Stage, operator: Operator) -> None:
-        observer = observer_of(person, plan.course, stage, self.planted)
+    def _run_session(self, person: Person, course: Course, stage: Stage, operator: Operator) -> None:
+        observer = observer_of(person, course, stage, self.planted)
         booth = virtual_booth(observer, refresh_hz=self.refresh_hz, gaze_rate_hz=_GAZE_RATE_HZ)
         session = person.unfinished
         if session is None:
-            session = create_session(person, plan, stage, source="simulated", refresh_hz=self.refresh_hz)
+            session = create_session(person, course, stage, source="simulated", refresh_hz=self.refresh_hz)
         recorder = Recorder(session, booth.clock, durable=False)
         words = Words(Instructions(), by_task={})
         sit(person, recorder, booth, words=words, operator=operator, gaze="simulated", observer=self.planted.plain())

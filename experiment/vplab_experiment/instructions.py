@@ -39,17 +39,17 @@ class Instructions(Settings):
     examples: Text = "Here is each answer, made easy to see.\n\nPress the space bar to go on."
     """Above a picture of each answer, after a task's instructions. "" leaves that screen out."""
     no_fixation: Text = "Look at the dot as soon as it appears."
-    """In the warm-up, after an attempt in which the gaze did not reach the fixation point."""
+    """In practice, after an attempt in which the gaze did not reach the fixation point."""
     fixation_break: Text = "Your eyes left the dot too early."
-    """In the warm-up, after a fixation break."""
+    """In practice, after a fixation break."""
     blink: Text = "You blinked. Try to blink between trials."
-    """In the warm-up, after a blink."""
+    """In practice, after a blink."""
     late: Text = "Too slow. Answer a little sooner."
-    """In the warm-up, after an attempt with no answer in time."""
+    """In practice, after an attempt with no answer in time."""
     dropped_frame: Text = "The screen stuttered. That was not your fault."
-    """In the warm-up, after a dropped frame."""
-    warmup_over: Text = "That was the warm-up.\n\nPress the space bar to start, or W to practise again."
-    """After the warm-up."""
+    """In practice, after a dropped frame."""
+    practice_over: Text = "That was the practice.\n\nPress the space bar to start, or W to practise again."
+    """After the practice."""
     reminder: Text = "This is your reference."
     """Above each reminder of the reference."""
     performance: Text = "{percent}% correct in this block so far.\n\nPress the space bar to go on."
@@ -62,7 +62,7 @@ class Instructions(Settings):
     """At the end."""
 
     def after(self, outcome: Outcome) -> str:
-        """Return what the warm-up says after an attempt that ended so, if anything."""
+        """Return what the practice says after an attempt that ended so, if anything."""
         texts = {
             Outcome.NO_FIXATION: self.no_fixation,
             Outcome.FIXATION_BREAK: self.fixation_break,
@@ -71,20 +71,6 @@ class Instructions(Settings):
             Outcome.DROPPED_FRAME: self.dropped_frame,
         }
         return texts.get(outcome, "")
-
-
-class PaperInstructions(Instructions):
-    """The words on the screen. Translate them freely; they may change while a study runs."""
-
-    welcome: Text = (
-        "You will see a striped reference pattern in the centre, and then a second pattern to the side.\n\n"
-        "Keep your eyes on the dot until the grey discs turn red and green.\n\n"
-        "If the second pattern was turned counterclockwise from the reference, look at RED.\n"
-        "If it was turned clockwise, look at GREEN.\n\n"
-        "Only the tilt matters. A high tone means right. Be as accurate as you can.\n\n"
-        "Press the space bar to begin."
-    )
-    """At the start of each sitting."""
 
 
 def _base_angle(task: Task) -> float | None:
@@ -141,12 +127,15 @@ def _worded(task: Task) -> str:
     seen = "You will see a pattern for a moment."
     if task.trial.intervals == 2:
         seen = "You will see two patterns, one after the other."
+    elif task.trial.reference == "every-trial":
+        seen = "You will see the reference, and then a second pattern for a moment."
     question = _question(task)
     if task.trial.answer == "gaze":
-        question += " Wait for the targets."
+        question += " Answer with your eyes, once there is a red and a green disc."
     elif task.trial.delayed:
         question += " Wait until the dot is gone."
-    return "\n\n".join([f"Keep your eyes on the dot. {seen}", question, _answers(task), _GO_ON])
+    go_on = f"A high tone means right. {_GO_ON}" if task.trial.feedback == "tone" else _GO_ON
+    return "\n\n".join([f"Keep your eyes on the dot. {seen}", question, _answers(task), go_on])
 
 
 def task_instructions(task: Task) -> str:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Circle
 from vplab_core import limits
 from vplab_course.attempts import Attempt, example_attempt
-from vplab_course.forms.form import Example
+from vplab_course.design import Example
 from vplab_course.planted import Planted
 from vplab_course.stages import StageSettings
 from vplab_course.task import Task

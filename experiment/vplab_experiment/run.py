@@ -9,16 +9,14 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
-from vplab_core.errors import UserError, choose
+from vplab_core.errors import UserError
 from vplab_core.provenance import timestamp, versions
-from vplab_course.forms.form import Plan
 from vplab_course.planted import Planted, PlantedObserver, PlantedPerson
 from vplab_course.stages import Course, Stage
 from vplab_participants import bids
 from vplab_participants.journals.entries import Began, Finished, Overruled, Source
 from vplab_participants.journals.records import Person, Session
 from vplab_participants.progression import create_session, log_decisions, next_session
-from vplab_participants.register import need_reason
 
 from vplab_experiment.check import check_settings
 from vplab_experiment.devices import eyelink
@@ -28,56 +26,12 @@ from vplab_experiment.devices.virtual import SimulatedGaze, SimulatedKeys, virtu
 from vplab_experiment.devices.window import MouseGaze
 from vplab_experiment.instructions import Instructions, task_instructions
 from vplab_experiment.needs import Needs
+from vplab_experiment.request import Request
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.layout import check_layout, try_own_code
 from vplab_experiment.trials.operator import Operator
 from vplab_experiment.trials.recorder import Recorder
 from vplab_experiment.trials.sitting import Sitting, Words
-
-
-@dataclass(frozen=True)
-class Request:
-    """How the operator wants the session run."""
-
-    gaze: str | None = None
-    """None is the EyeLink if the design tracks gaze."""
-    headless: bool = False
-    speed: float | None = None
-    stage: str | None = None
-    reason: str | None = None
-    override: str | None = None
-    """The reason for going ahead on a rig that fails its checks."""
-    rehearsal: bool = False
-
-    def __post_init__(self) -> None:
-        if self.gaze is not None:
-            choose("source of gaze", self.gaze, ("eyelink", "mouse", "simulated"))
-        if self.headless and self.gaze not in (None, "simulated"):
-            raise UserError(f"--headless has no window for --gaze {self.gaze}. Drop one of the two.")
-        if self.speed is not None and not (self.headless and self.speed > 0):
-            raise UserError("--speed takes a number above 0, and goes with --headless.")
-        if self.stage is not None:
-            need_reason(self.reason)
-        if self.override is not None and not self.override.strip():
-            raise UserError("--override is recorded, and takes the reason as its value.")
-
-    @property
-    def simulated(self) -> bool:
-        """Whether a simulated observer answers."""
-        return self.headless or self.gaze == "simulated"
-
-    @property
-    def source(self) -> Source:
-        """A session is real when a person answers on the device that the design names."""
-        return "rehearsal" if self.rehearsal or self.simulated or self.gaze == "mouse" else "booth"
-
-    def source_of_gaze(self, needs: Needs) -> str | None:
-        """Name where the gaze comes from, if there is any."""
-        if self.simulated:
-            return "simulated"
-        if not needs.tracker:
-            return None
-        return self.gaze or "eyelink"
 
 
 def _begins(person: Person, stage: Stage) -> bool:
@@ -202,9 +156,8 @@ class Runner:
     planted: Planted
     operator: Operator
 
-    def run(self, person: Person, plan: Plan, request: Request) -> Session:
+    def run(self, person: Person, course: Course, request: Request) -> Session:
         """Run a person's next session, or the rest of an unfinished one. The caller holds their lock."""
-        course = plan.course
         log_decisions(person)  # in case a crash came between a session and its decision
         stage = choose_stage(person, course, request, date.today())
         if request.gaze == "eyelink" and not Needs.of_courses([course]).tracker:
@@ -224,7 +177,7 @@ class Runner:
             session = person.unfinished
             if session is None:
                 session = create_session(
-                    person, plan, stage, source=request.source, refresh_hz=booth.display.refresh_hz
+                    person, course, stage, source=request.source, refresh_hz=booth.display.refresh_hz
                 )
             self._announce(person, session, request)
             notes = self._notes(hardware, request, words)

@@ -72,7 +72,7 @@ def measure_luminance(rig: RigSettings, needs: Needs) -> Readings:
 
 def _log(session: Session, entry: EdfFetched) -> None:
     with closing(journal.Appender(session.folder / JOURNAL)) as appender:
-        appender.append(formats.journal_line(entry.model_copy(update={"at": timestamp()}), session.header))
+        appender.append(formats.line_of(entry.model_copy(update={"at": timestamp()})))
 
 
 def fetch_files(person: Person, rig: RigSettings) -> tuple[int, list[str]]:

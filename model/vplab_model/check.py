@@ -11,18 +11,21 @@ import torch
 from vplab_core.arrays import Array
 from vplab_core.checks import CheckResult
 from vplab_core.errors import UserError
-from vplab_course.forms.design import Design, TiltGroup
+from vplab_course.procedures.constant import Constant
+from vplab_course.task import Task
+from vplab_course.trial import TrialSettings
+from vplab_stimuli.gabor import Gabor
 from vplab_stimuli.objects.views import VIEWPOINTS, ViewSet
 
-from vplab_model.devices import describe, find_devices, idle_card, reproducible
-from vplab_model.invariance.batches import Images
-from vplab_model.invariance.run import build_network
-from vplab_model.invariance.settings import InvarianceSettings
-from vplab_model.invariance.training import Trainer
-from vplab_model.learning.images import Canvas
-from vplab_model.learning.run import LearningRun
-from vplab_model.learning.settings import NetworkSettings
-from vplab_model.learning.weights import Weights
+from vplab_model.networks.devices import describe, find_devices, idle_card, reproducible
+from vplab_model.networks.settings import NetworkSettings
+from vplab_model.networks.weights import Weights
+from vplab_model.replications.biscione.batches import Images
+from vplab_model.replications.biscione.run import build_network
+from vplab_model.replications.biscione.settings import InvarianceSettings
+from vplab_model.replications.biscione.training import Trainer
+from vplab_model.replications.manenti.images import Canvas
+from vplab_model.replications.manenti.run import LearningRun
 from vplab_model.settings import ComputeSettings
 
 _STEPS = 3
@@ -38,9 +41,10 @@ class _Trained(NamedTuple):
 
 def _two_stream(device: str, engine: str | None = None) -> _Trained:
     """Train from random weights, and return the readout."""
-    group = TiltGroup(name="check", offsets_deg=(4, 8))
-    canvas = Canvas(Design(groups=(group,)), NetworkSettings())
-    run = LearningRun(canvas, group, weights=Weights(path=None, identity="random"), engine=engine)
+    stimulus = Gabor(carrier="monopolar", orientation_deg=30)
+    procedure = Constant(levels=(4, 8))
+    task = Task(name="check", judge="orientation_deg", stimulus=stimulus, trial=TrialSettings(), procedure=procedure)
+    run = LearningRun(Canvas(task, NetworkSettings()), {}, weights=Weights(path=None, identity="random"), engine=engine)
     learner = run.learner(seed=0, device=torch.device(device))
     steps = learner.train(1 + _STEPS, np.random.default_rng(0))
     float(next(steps))  # the first step also compiles kernels, and reading a value waits for the device

@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 from vplab_core.errors import UserError
 from vplab_core.storage.files import damaged
 
-from vplab_model.learning.network import PlainEngine, TwoStream
-from vplab_model.learning.run import LearningRun
-from vplab_model.learning.weights import KEPT
+from vplab_model.networks.network import PlainEngine, TwoStream
+from vplab_model.networks.weights import KEPT
 from vplab_model.observers.course import CourseRun, views_of
 from vplab_model.observers.network import NetworkObserver
+from vplab_model.replications.manenti.run import LearningRun
 from vplab_model.settings import ComputeSettings
 from vplab_model.sweep import Context, Job, ready_for
 
@@ -47,7 +47,7 @@ def _untrained(work: object, seed: int) -> TwoStream:
     if isinstance(work, LearningRun):
         return work.learner(seed, torch.device("cpu")).network
     assert isinstance(work, CourseRun)
-    observer = work.theory.observer(views_of(work.theory, work.plan.course).drawn, seed, "cpu")
+    observer = work.theory.observer(views_of(work.theory, work.course).drawn, seed, "cpu")
     assert isinstance(observer, NetworkObserver)
     return observer.network
 

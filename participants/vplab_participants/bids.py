@@ -13,21 +13,14 @@ from vplab_core.storage.files import write_atomic
 from vplab_core.storage.tables import write_table
 from vplab_course.groups import describe_row
 
-from vplab_participants.columns import (
-    COLUMNS,
-    IMPORT_COLUMNS,
-    LONG_COLUMNS,
-    Column,
-    columns_of,
-    stimulus_columns,
-    values_by_column,
-)
+from vplab_participants.columns import COLUMNS, REFERENCE_DEG, Column, columns_of, described_columns, values_by_column
 from vplab_participants.journals.entries import AttemptRow, Reported
-from vplab_participants.journals.formats import session_format
 from vplab_participants.journals.records import JOURNAL, Person, Session
+from vplab_participants.upgrade.records import FORMER_BIDS_TASK
 
-_TASK_LABELS = {1: "orientation", 2: "learning"}
-"""BIDS's name for a whole session, by the journal's format. The column `task` tells a session's tasks apart."""
+_TASK = "learning"
+"""BIDS's name for a whole session. The column `task` tells a session's tasks apart."""
+_OWN_TASKS = (_TASK, FORMER_BIDS_TASK)
 _OLDEST_AGE = 89  # BIDS caps ages, lest they identify someone
 _PERSON_COLUMNS = {
     "source": COLUMNS["source"],
@@ -35,7 +28,7 @@ _PERSON_COLUMNS = {
     "group": Column("The training group."),
     "status": Column("enrolled, excluded or withdrawn."),
     "reason": Column("Why they were excluded or withdrew."),
-    "reference_deg": COLUMNS["reference_deg"],
+    "reference_deg": REFERENCE_DEG,
     "eye": Column("Whose gaze is judged: both, left or right."),
     "age": Column("Age at enrolment. BIDS caps it at 89.", "year"),
     "sex": Column("female, male or other."),
@@ -101,11 +94,10 @@ def write_dataset(root: Path, name: str, people: Iterable[Person]) -> list[str]:
     texts = _missing_introductions(root, name)
     texts["participants.json"] = json.dumps(_describe(_PERSON_COLUMNS), indent=2)
     warnings = []
-    for version, label in _TASK_LABELS.items():
+    for label in _OWN_TASKS:
         sidecar = f"task-{label}_beh.json"
         if any(root.glob(f"sub-*/ses-*/beh/*_task-{label}_beh.tsv")):
-            columns = COLUMNS if version == 1 else stimulus_columns() | COLUMNS | LONG_COLUMNS | IMPORT_COLUMNS
-            texts[sidecar] = json.dumps({"TaskName": label, **_describe(columns)}, indent=2)
+            texts[sidecar] = json.dumps({"TaskName": label, **_describe(described_columns())}, indent=2)
         else:  # BIDS forbids a sidecar with no table
             warnings += _try_writing(root / sidecar, partial(Path.unlink, missing_ok=True))
     header = ["participant_id", *_PERSON_COLUMNS]
@@ -124,42 +116,42 @@ def _derived_from(session_folder: Path) -> Path:
     return session_folder.parents[2] / session_folder.parent.name / session_folder.name
 
 
-def derived_folder(session: Session) -> Path:
-    """Return the folder of a session's derived files."""
-    return _derived_from(session.folder)
-
-
-def table_path(session: Session) -> Path:
-    """Return the place of a session's table."""
-    label = _TASK_LABELS[session_format(session.header)]
-    return derived_folder(session) / "beh" / f"{session.folder.parent.name}_{session.folder.name}_task-{label}_beh.tsv"
+def _table_path(session_folder: Path, task: str = _TASK) -> Path:
+    name = f"{session_folder.parent.name}_{session_folder.name}_task-{task}_beh.tsv"
+    return _derived_from(session_folder) / "beh" / name
 
 
 def tables_of(folder: Path) -> list[Path]:
-    """Return the tables that were derived from the journal in a session's folder."""
-    return list(_derived_from(folder).glob("beh/*_beh.tsv"))
+    """Return the tables that were derived from the journal in a session's folder, and none of a lab's own."""
+    return [path for task in _OWN_TASKS if (path := _table_path(folder, task)).exists()]
 
 
 def derived_sessions(person: Person) -> set[int]:
     """Return the numbers of a person's sessions that have a table."""
     tables = (person.folder.parents[1] / person.folder.name).glob("ses-*/beh/*_beh.tsv")
-    numbers = [table.parents[1].name[len("ses-") :] for table in tables]
+    numbers = [table.parents[1].name[len("ses-") :] for table in tables if is_derived(table)]
     return {int(number) for number in numbers if number.isdecimal()}
 
 
 def is_derived(path: Path) -> bool:
     """Tell whether vplab writes a file of the dataset again and again. A lab's own files are all others."""
-    return path.name in ("participants.tsv", "participants.json") or path.name.endswith(("_beh.tsv", "_beh.json"))
+    return path.name in ("participants.tsv", "participants.json") or path.stem.endswith(
+        tuple(f"task-{task}_beh" for task in _OWN_TASKS)
+    )
 
 
 def is_stale(session: Session) -> bool:
-    """Tell whether a session's table lacks attempts. Lines are counted, for times do not survive a copy."""
+    """Tell whether a session's table lacks attempts or columns. Lines are counted, for times do not survive a copy."""
     journal = (session.folder / JOURNAL).read_bytes()
-    table = table_path(session)
+    table = _table_path(session.folder)
     n_rows = journal.count(b'{"event":"attempt"') + journal.count(b'{"event":"threshold"')
     if not n_rows:
         return False
-    return not table.exists() or table.read_bytes().count(b"\n") != n_rows + 1
+    if tables_of(session.folder) != [table]:
+        return True
+    content = table.read_bytes()
+    heading = "\t".join(columns_of(session.header)) + "\n"
+    return content.count(b"\n") != n_rows + 1 or not content.startswith(heading.encode())
 
 
 def derive_again(person: Person, changed: Sequence[Path] = ()) -> list[str]:
@@ -188,4 +180,9 @@ def write_session(session: Session) -> list[str]:
     """Write a session's table, and return any warnings."""
     if not (rows := trial_rows(session)):
         return []
-    return _try_writing(table_path(session), lambda path: write_table(path, columns_of(session.header), rows))
+
+    def replace_tables(path: Path) -> None:
+        write_table(path, columns_of(session.header), rows)
+        _table_path(session.folder, FORMER_BIDS_TASK).unlink(missing_ok=True)
+
+    return _try_writing(_table_path(session.folder), replace_tables)

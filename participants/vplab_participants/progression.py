@@ -8,9 +8,8 @@ from typing import NamedTuple
 from vplab_core.errors import UserError
 from vplab_core.provenance import derive_seed, timestamp, versions
 from vplab_course.criterion import Trained, decide
-from vplab_course.forms.form import Form, Plan
-from vplab_course.forms.protocol import expand
-from vplab_course.groups import Group, describe_row
+from vplab_course.design import Design
+from vplab_course.groups import describe_row
 from vplab_course.procedures.procedure import Adaptive, Procedure, pooled
 from vplab_course.schedule import Schedule, make_slots
 from vplab_course.stages import Course, Progress, Stage
@@ -43,10 +42,10 @@ def _decision(person: Person, course: Course, stage: Stage) -> Decided | None:
 
 def log_decisions(person: Person) -> None:
     """Log each decision that is not logged yet. The caller holds the person's lock."""
-    if (plan := person.plan) is None:
+    if (course := person.course) is None:
         return
-    for stage in plan.course.taken:
-        decision = _decision(person, plan.course, stage)
+    for stage in course.taken:
+        decision = _decision(person, course, stage)
         if decision and decision not in person.events(Decided):
             person.add(decision)
 
@@ -68,17 +67,17 @@ def next_session(person: Person, unbegun: Course | None) -> Next:
         return Next(None, "imported")
     if unfinished := person.unfinished:
         return Next(unfinished.stage, f"session {unfinished.number} is unfinished")
-    if (plan := person.plan) is None:
+    if (course := person.course) is None:
         return Next(unbegun.taken[0].name if unbegun else None, _FIRST_SESSION)
     finished = ((session.number, session.stage) for session in person.kept_sessions if session.finished)
-    progress = Progress.of(plan.course.taken, finished)
+    progress = Progress.of(course.taken, finished)
     why = _FIRST_SESSION
     for stage in progress.stages:
         done = len(progress.counted[stage.name])
         if not progress.left_behind(stage):
             if not done:
                 return Next(stage.name, why)
-            if going_on := _going_on(stage, done, _decision(person, plan.course, stage)):
+            if going_on := _going_on(stage, done, _decision(person, course, stage)):
                 return going_on
         if stage.trains or why == _FIRST_SESSION:
             why = f"{stage.name} is over"
@@ -98,7 +97,7 @@ def _going_on(stage: Stage, done: int, decision: Decided | None) -> Next | None:
     return Next(stage.name, f"day {len(decision.sessions) + 1}{li}{flag}")
 
 
-def choose_plan(person: Person, design: Form[Group], stage: str | None = None) -> tuple[Plan, bool]:
+def choose_course(person: Person, design: Design, stage: str | None = None) -> tuple[Course, bool]:
     """Return a person's course, and whether the design has changed since they began it. Only its words follow that.
 
     A `stage` that the design has gained since is added to their course.
@@ -107,11 +106,11 @@ def choose_plan(person: Person, design: Form[Group], stage: str | None = None) -
         raise UserError(f"'{person.id}' was imported, and cannot be run. Enroll another ID.")
     if person.erased:
         raise UserError(f"'{person.id}' is withdrawn, and has no more sessions.")
-    stored = person.plan
+    stored = person.course
     row = person.counterbalance
     _, reference_deg = person.draws
     try:
-        current = design.plan(str(person.group), row, reference_deg)
+        current = design.course(str(person.group), row, reference_deg)
     except UserError as error:
         if stored:
             return stored, True
@@ -120,25 +119,15 @@ def choose_plan(person: Person, design: Form[Group], stage: str | None = None) -
             f"{describe_row(row) or 'no counterbalancing'}: {error} If the group was renamed, "
             f"run `vplab amend STUDY {person.id} --group NAME`. Otherwise undo that change."
         ) from None
-    if stored is None or current.course.without_instructions() == stored.course.without_instructions():
+    if stored is None or current.without_instructions() == stored.without_instructions():
         return current, False
-    gained = {each.name for each in current.course.taken} - {each.name for each in stored.course.stages}
+    gained = {each.name for each in current.taken} - {each.name for each in stored.stages}
     if stage is not None and stage in gained:
-        return _with_stage(stored, current, name=stage, reference_deg=reference_deg), True
+        return _with_stage(stored, current, stage), True
     return stored, True
 
 
-def _with_stage(stored: Plan, current: Plan, *, name: str, reference_deg: float) -> Plan:
-    """Add a stage of today's design to a stored course, whose own settings all stay."""
-    if stored.short and current.short:
-        added = [test for test in current.short.design.tests if test.name == name]
-        design = stored.short.design.model_copy(update={"tests": (*stored.short.design.tests, *added)})
-        short = stored.short.model_copy(update={"design": design})
-        return Plan(expand(short, reference_deg), short)
-    return Plan(_course_with_stage(stored.course, current.course, name), None)
-
-
-def _course_with_stage(stored: Course, current: Course, name: str) -> Course:
+def _with_stage(stored: Course, current: Course, name: str) -> Course:
     """Insert a stage after the last of those that precede it today, with the tasks that the stored course lacks."""
     stage = current.stage(name)
     names = [each.name for each in current.stages]
@@ -175,12 +164,12 @@ def _procedure(person: Person, task: Task, refresh_hz: float) -> Procedure:
     return task.procedure.for_session(previous, shown=functools.partial(task.shown, refresh_hz=refresh_hz))
 
 
-def create_session(person: Person, plan: Plan, stage: Stage, source: Source, refresh_hz: float) -> Session:
+def create_session(person: Person, course: Course, stage: Stage, source: Source, refresh_hz: float) -> Session:
     """Save the schedule of a person's next session. The caller holds their lock."""
     number = max((session.number for session in person.sessions), default=0) + 1
     own_seed, reference_deg = person.draws
     seed = derive_seed(own_seed, number)
-    tasks = plan.course.tasks_of(stage)
+    tasks = course.tasks_of(stage)
     procedures = [_procedure(person, task, refresh_hz) for task in tasks]
     slots = make_slots(stage, tasks, random.Random(seed))
     header = RunHeader(
@@ -188,7 +177,7 @@ def create_session(person: Person, plan: Plan, stage: Stage, source: Source, ref
         at=timestamp(),
         versions=versions(),
         reference_deg=reference_deg,
-        plan=plan,
+        course=course,
         schedule=Schedule(stage=stage, tasks=tasks, procedures=procedures, seed=seed, slots=slots),
         enrolment=person.origin,
         group=person.group,

@@ -14,8 +14,8 @@ from vplab_core import limits
 from vplab_core.errors import Damaged, UserError, listed, suggest
 from vplab_core.provenance import derive_seed, timestamp
 from vplab_core.storage.files import cause_of, failure_of, locked, natural_key, patiently
-from vplab_course.forms.form import Form
-from vplab_course.groups import Group, Row, draw_reference_deg
+from vplab_course.design import Design
+from vplab_course.groups import Row, draw_reference_deg
 
 from vplab_participants import bids
 from vplab_participants.journals import soundness
@@ -164,7 +164,7 @@ class Register:
     def enroll(
         self,
         label: str,
-        design: Form[Group],
+        design: Design,
         *,
         seed: int,
         details: Details,
@@ -195,7 +195,7 @@ class Register:
                 assignment="named" if group else "random",
                 details=details,
             )
-            if design.rows:
+            if design.counterbalance:
                 rows = self._least_used_rows(design, assigned, source)
                 row = random.Random(derive_seed(seed, "counterbalance")).choice(rows)
                 enrolled = enrolled.model_copy(update={"counterbalance": row})
@@ -206,14 +206,14 @@ class Register:
         sources = (source,) if source else (None, "booth")
         return (person for person in self.people() if person.exit is None and person.source in sources)
 
-    def _smallest_groups(self, design: Form[Group]) -> list[str]:
+    def _smallest_groups(self, design: Design) -> list[str]:
         return _least_used([group.name for group in design.main_groups], [peer.group for peer in self._peers(None)])
 
-    def _least_used_rows(self, design: Form[Group], group: str, source: Source | None) -> list[Row]:
+    def _least_used_rows(self, design: Design, group: str, source: Source | None) -> list[Row]:
         used = [peer.counterbalance for peer in self._peers(source) if peer.group == group]
-        return _least_used(design.rows, used)
+        return _least_used(design.counterbalance, used)
 
-    def amend(self, label: str, details: Details, group: str | None, design: Form[Group]) -> Person:
+    def amend(self, label: str, details: Details, group: str | None, design: Design) -> Person:
         """Log further or corrected details, or another group."""
         given = details.model_dump(exclude_none=True)
         if not given and group is None:
@@ -227,20 +227,20 @@ class Register:
                 person.add(Amended(details=Details(**given)))
             return person
 
-    def _regrouped(self, person: Person, group: str, design: Form[Group]) -> Regrouped:
+    def _regrouped(self, person: Person, group: str, design: Design) -> Regrouped:
         if person.source == "imported":
             return Regrouped(group=group)
         group = design.group(group).name
         row = person.counterbalance
-        if plan := person.plan:
+        if course := person.course:
             _, reference_deg = person.draws
-            if not same_course(plan.course, design.plan(group, row, reference_deg).course):
+            if not same_course(course, design.course(group, row, reference_deg)):
                 raise UserError(
                     f"'{person.id}' has been run in '{person.group}', and '{group}' has another course. To start them "
                     f"afresh, first exclude each session: `vplab exclude STUDY {person.id} --session N --reason TEXT`."
                 )
             return Regrouped(group=group, counterbalance=row, renamed=True)
-        rows = self._least_used_rows(design, group, person.source) if design.rows else [{}]
+        rows = self._least_used_rows(design, group, person.source) if design.counterbalance else [{}]
         return Regrouped(group=group, counterbalance=row if row in rows else rows[0])
 
     def exclude(self, label: str, reason: str, session: int | None) -> Person:

@@ -48,7 +48,7 @@ def _judged_times(session: Session, rows: list[AttemptRow]) -> list[float | None
 
 def outlier_threshold_of(person: Person, for_imports: float) -> float:
     """Return the limit of the outlier rule: that of a person's stored course, for decisions and results alike."""
-    return person.plan.course.outlier_threshold if person.plan else for_imports
+    return person.course.outlier_threshold if person.course else for_imports
 
 
 def _score(session: Session, rows: list[AttemptRow], outlier: NDArray[np.bool_]) -> SessionScore:
@@ -108,9 +108,9 @@ def counted_scores(person: Person, scores: Sequence[SessionScore]) -> dict[str, 
 
 def training_accuracies(person: Person, scores: Sequence[SessionScore]) -> list[float]:
     """Return the accuracy of each session in the first training stage, if accuracy shows learning there."""
-    plan = person.plan
+    course = person.course
     training = [stage for stage in person.stages if stage.trains]
-    if not training or (plan and not plan.course.by_accuracy(training[0])):
+    if not training or (course and not course.by_accuracy(training[0])):
         return []
     return [score.tally().accuracy for score in counted_scores(person, scores)[training[0].name]]
 
@@ -118,7 +118,7 @@ def training_accuracies(person: Person, scores: Sequence[SessionScore]) -> list[
 def track_thresholds(session: Session) -> dict[tuple[str, str], list[Threshold]]:
     """Return the threshold of each adaptive track that is finished, by task and condition."""
     header = session.header
-    if not isinstance(header, RunHeader) or header.plan.course.by_accuracy(header.schedule.stage):
+    if not isinstance(header, RunHeader) or header.course.by_accuracy(header.schedule.stage):
         return {}
     found: dict[tuple[str, str], list[Threshold]] = {}
     for (index, _), track in session.replay().tracks.items():

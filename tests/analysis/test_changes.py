@@ -3,12 +3,13 @@
 import io
 import math
 
+import helpers
 import numpy as np
 import pytest
 from helpers import SEED, configure, settings_of
 from PIL import Image
-from vplab_analysis.scores.changes import changes_of, main_stage, roles_in
-from vplab_analysis.scores.measures import Measured
+from vplab_analysis.measures.changes import changes_of, main_stage, roles_in
+from vplab_analysis.measures.sessions import Measured
 
 from vplab import Study
 from vplab.presets import PRESETS
@@ -96,11 +97,11 @@ def test_without_one_si_compares_like_conditions_of_equal_difficulty():
     assert "not as difficult" in harder.note
 
 
-LONG = [name for name, preset in PRESETS.items() if "stages" in preset]
+ADAPTIVE = [name for name in PRESETS if "threshold" in helpers.preset(name)["observer"]]
 
 
-@pytest.mark.parametrize("preset", [name for name in LONG if name != "quick"])  # which plants no learning
-def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path, cli, svg_alone, preset):
+@pytest.mark.parametrize("preset", [name for name in ADAPTIVE if name != "quick"])  # which plants no learning
+def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path, cli, preset):
     """People are alike, their psychometric function is steep and training is short, so that few are needed."""
     assert cli("init", tmp_path, "--preset", preset)[0] == 0
     code, out, _ = cli("preview", tmp_path, "-o", tmp_path / "p.png")
@@ -109,10 +110,10 @@ def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path
     with Image.open(tmp_path / "p.png") as picture:
         assert picture.width > 600
     study = Study(tmp_path, output=io.StringIO())
-    planted = PRESETS[preset]["observer"]
+    planted = helpers.preset(preset)["observer"]
     stages = [
         stage | ({"sessions": 2} if stage["kind"] == "training" else {"tracks": 2 * stage.get("tracks", 1)})
-        for stage in PRESETS[preset]["stages"]
+        for stage in helpers.preset(preset)["stages"]
     ]
     alike = {"slope": 10, "lapse": 0, "threshold_sd_log10": 0, "improvement_sd": 0, "transfer_sd": 0}
     configure(study, stages=stages, observer=alike)
@@ -131,10 +132,10 @@ def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path
         assert np.log(rows["before"].mean() / np.mean(planted["threshold"][task])) == pytest.approx(0, abs=0.2)
 
 
-@pytest.mark.parametrize("preset", [name for name in PRESETS if name not in LONG])
-def test_a_short_preset_has_a_preview(tmp_path, preset):
+@pytest.mark.parametrize("preset", [name for name in PRESETS if name not in ADAPTIVE])
+def test_a_preset_of_the_papers_shape_has_a_preview(tmp_path, preset):
     sessions = Study.init(tmp_path, preset=preset, output=io.StringIO()).preview()
-    assert list(sessions["group"].unique()) == [group["name"] for group in PRESETS[preset]["groups"]]
+    assert list(sessions["group"].unique()) == [group["name"] for group in helpers.preset(preset)["groups"]]
     assert sessions["minutes"].min(skipna=False) >= 25
     assert sessions["minutes"].max() <= 80
 

@@ -12,16 +12,16 @@ from helpers import SEED
 from hypothesis import given
 from hypothesis import strategies as st
 from vplab_analysis.findings import summarise
-from vplab_analysis.scores.arranged import scores_of
-from vplab_analysis.statistics import effects
-from vplab_analysis.statistics.anova import Factorial
-from vplab_analysis.statistics.bias import fit_bias
-from vplab_analysis.statistics.curves import fit_curve
-from vplab_analysis.statistics.estimates import of_means
+from vplab_analysis.measures.arranged import scores_of
+from vplab_analysis.tests import effects
+from vplab_analysis.tests.anova import Factorial
+from vplab_analysis.tests.bias import fit_bias
+from vplab_analysis.tests.curves import fit_curve
+from vplab_analysis.tests.estimates import of_means
 
 
 def pooled_index(table, kind, measure):
-    table = table.assign(index_kind=kind, before=table.get("before", np.nan))
+    table = table.assign(group="", trained=False, index_kind=kind, before=table.get("before", np.nan))
     return summarise("", scores_of(table, measure), measure).pooled_index
 
 

@@ -5,14 +5,12 @@ import json
 import numpy as np
 import pingouin
 import pytest
-from helpers import SEED, configure
+from helpers import SEED, configure, preset, reshape
 from vplab_analysis.findings import Quantity
 from vplab_analysis.models import Question, contrasts
 from vplab_analysis.report.page import Section
-from vplab_analysis.report.sections.models import _rsa
-from vplab_analysis.statistics.estimates import of_mean
-
-from vplab.presets import PRESETS
+from vplab_analysis.report.topics.models import _rsa
+from vplab_analysis.tests.estimates import of_mean
 
 
 def test_models_are_contrasted_on_transfer_alone_by_its_index():
@@ -30,12 +28,11 @@ def test_models_are_contrasted_on_transfer_alone_by_its_index():
     assert unclear.p_holm > 0.05
 
 
-def test_the_report_sets_models_beside_people_and_labels_both(short, svg_alone):
-    configure(short, groups=PRESETS["paper"]["groups"][2:])
-    configure(short, course={"use_criterion": False, "max_sessions": 2}, schedule={"repeats": 8})
-    configure(
-        short, tests=[{"name": "moved", "change": {"direction_deg": 20}}], observer={"gain": 0.5, "baseline": 0.6}
-    )
+def test_the_report_sets_models_beside_people_and_labels_both(short):
+    configure(short, groups=preset("paper")["groups"][2:])
+    reshape(short, sessions=2, repeats=8)
+    configure(short, observer={"gain": 0.5, "baseline": 0.6})
+    reshape(short, tests={"moved": {"direction_deg": 20}})
     configure(short, models={"seed": SEED, "reweighting": {"learning_rate": 0.02}})
     short.cohort(per_group=2)
     changes = short.simulate(observer="reweighting", runs=3, jobs=1)

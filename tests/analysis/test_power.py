@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SEED, TWO_GROUPS, configure
+from helpers import SEED, TWO_GROUPS, configure, reshape
 from scipy import stats
 from vplab_analysis.power.people import Recruiter, TrackBank
 
@@ -34,13 +34,14 @@ def test_with_no_learning_only_selection_makes_li_significant(study):
     assert selected["power"].filter(regex="^li").min() == 1
     assert selected["power"].filter(regex="^second").max() < 0.12
     assert selected["people"].iloc[0] > 20  # replacements cost too
-    configure(study, course={"use_criterion": False})
+    reshape(study, sessions=5)
     unselected = study.power(per_group=[7], studies=200, seed=SEED).set_index("test")
     assert unselected["power"].filter(regex="^li").max() < 0.12  # the standard error is 0.015
 
 
 def test_power_rises_with_size_and_the_costs_add_up(study, cli):
-    configure(study, course={"use_criterion": False, "max_sessions": 2}, pay={"bonus": 0})
+    configure(study, pay={"bonus": 0})
+    reshape(study, sessions=2)
     code, out, _ = cli("power", study.folder, "--per-group", "3,9", "--studies", 60, "--seed", SEED, "--json")
     result = json.loads(out)
     small, large = (row for row in result["power"] if row["test"] == "si_frequency: variability")
@@ -80,8 +81,10 @@ def test_a_pilot_sets_the_simulated_people(study, tmp_path, shared, cli):
 
 
 def test_days_differ_unless_that_is_turned_off_and_it_costs_power(study, cli):
-    configure(study, groups=TWO_GROUPS, tests=[{"name": "moved", "change": {"direction_deg": 20}}])
-    configure(study, schedule={"repeats": 400}, observer={"transfer_fixed": 0.6, "transfer_varied": 0.9})
+    configure(study, groups=TWO_GROUPS)
+    reshape(study, tests={"moved": {"direction_deg": 20}})
+    configure(study, observer={"transfer_fixed": 0.6, "transfer_varied": 0.9})
+    reshape(study, repeats=400)
     assert "day_sd = 0.02 in accuracy" in cli("power", study.folder, "--per-group", 2, "--studies", 1)[1]
     usual = power_of(study, size=7).filter(regex="^si_").mean()
     configure(study, observer={"day_sd": 0})
@@ -101,7 +104,7 @@ def two_groups(keyboard):
     return keyboard
 
 
-def test_in_the_long_form_tests_hold_their_level(two_groups):
+def test_the_pooled_tests_hold_their_level(two_groups):
     configure(two_groups, observer={"improvement": 0.5})
     power = power_of(two_groups, studies=500)
     assert power["tilt: improvement"] > 0.98
@@ -158,13 +161,15 @@ def test_learning_during_a_test_makes_full_transfer_look_better_than_full(study)
     """Each session halves the way from 55% to 95%. Training ends at 75%, and a test that teaches shows 85%."""
     alike = {"transfer_sd": 0, "gain_sd": 0, "baseline_sd": 0}
     observer = {"baseline": 0.55, "gain": 0.4, "rate": 0.5, "transfer_fixed": 1, "test_learning": 1}
-    configure(study, groups=TWO_GROUPS[:1], tests=[{"name": "moved", "change": {"direction_deg": 20}}])
-    configure(study, observer=observer | alike, course={"use_criterion": False, "max_sessions": 2})
-    configure(study, schedule={"repeats": 400})
+    configure(study, groups=TWO_GROUPS[:1])
+    reshape(study, tests={"moved": {"direction_deg": 20}})
+    configure(study, observer=observer | alike)
+    reshape(study, sessions=2)
+    reshape(study, repeats=400)
     settings = read_study(study.folder / "study.toml")
     recruiter = Recruiter(settings.examples, settings.observer, TrackBank(settings.observer, SEED))
     people = recruiter.recruit(4000, np.random.default_rng(SEED))
-    accuracy = np.mean([[session.accuracy for session in person.measures] for person in people], axis=0)
+    accuracy = np.mean([[*person.training, person.changes[-1].after] for person in people], axis=0)
     assert accuracy == pytest.approx([0.55, 0.75, 0.85], abs=1e-3)  # the standard error is 0.0002
 
 

@@ -1,23 +1,17 @@
-import ast
 import html
 import itertools
 import json
 import re
-from pathlib import Path
 
-import jinja2
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import FEW_SAMPLES, SEED, SHORT, TINY_NETWORK, configure
+from helpers import FEW_SAMPLES, SEED, SHORT, TINY_NETWORK, configure, group, preset, reshape
 from playwright.sync_api import sync_playwright
-from vplab_analysis import report
-from vplab_analysis.report.words.prose import prose
 
 from vplab import Study
-from vplab.presets import PRESETS
 
-GROUPS = [group["name"] for group in PRESETS["paper"]["groups"]]
+GROUPS = [group["name"] for group in preset("paper")["groups"]]
 STAGES = ("training", "training", "frequency")
 
 
@@ -60,7 +54,7 @@ UNTIDY = {
 
 
 @pytest.mark.parametrize("case", UNTIDY)
-def test_an_untidy_study_gets_what_it_supports_and_reasons_for_the_rest(study, svg_alone, case):
+def test_an_untidy_study_gets_what_it_supports_and_reasons_for_the_rest(study, case):
     people, reason = UNTIDY[case]
     load(study, people)
     assert reason in text_of(study)
@@ -77,7 +71,8 @@ def test_an_empty_study_says_what_is_missing(study):
 
 def test_planted_effects_are_recovered_and_sources_stay_apart(study, two_cores):
     planted = {"baseline": 0.6, "gain": 0.35, "rate": 1, "transfer_fixed": 0, "transfer_varied": 1, "transfer_sd": 0}
-    configure(study, schedule={"repeats": 8}, course={"max_sessions": 2}, observer=planted)
+    configure(study, observer=planted)
+    reshape(study, repeats=8, max_sessions=2)
     study.cohort(per_group=3, seed=SEED)
     load(study, {f"real{n}": (GROUPS[0], [10, 12 + n, 11]) for n in range(3)})
     configure(study, "rig.toml", **FEW_SAMPLES)
@@ -109,26 +104,23 @@ def test_planted_effects_are_recovered_and_sources_stay_apart(study, two_cores):
 )
 def test_pilots_and_the_control_group(tmp_path, preset, words):
     study = Study.init(tmp_path, preset=preset)
-    configure(study, schedule={"repeats": 4}, tests=[], observer={"gain": 0.3})
+    configure(study, observer={"gain": 0.3})
+    reshape(study, repeats=4, tests={})
     study.cohort(per_group=2, seed=SEED)
     assert words in text_of(study)
 
 
-def test_three_groups_that_vary_contrast_go_from_init_to_report(study, weights, svg_alone):
+def test_three_groups_that_vary_contrast_go_from_init_to_report(study, weights):
     contrasts = {"fixed": [0.5], "narrow": [0.4, 0.6], "wide": [0.2, 0.9]}
     configure(
         study,
-        groups=[
-            {"name": name, "offsets_deg": [4, 8], "vary": {"contrast": values}} for name, values in contrasts.items()
-        ],
-        tests=[
-            {"name": "faint", "change": {"contrast": 0.1}},
-            {"name": "turned", "change": {"reference_shift_deg": 20}},
-        ],
+        groups=[group(name, [4, 8]) for name in contrasts],
         network=TINY_NETWORK
         | {"runs": 2, "steps": 12, "checkpoints": [6], "variations": [{"weights": "random", "runs": 1}]},
         observer={"baseline": 0.6, "gain": 0.35},
     )
+    reshape(study, tests={"faint": {"contrast": 0.1}, "turned": {"reference_shift_deg": 20}})
+    reshape(study, vary={name: {"contrast": values} for name, values in contrasts.items()})
     study.cohort(per_group=2, seed=SEED)
     study.simulate(weights=weights, jobs=1)
     text = text_of(study)
@@ -141,6 +133,7 @@ def test_three_groups_that_vary_contrast_go_from_init_to_report(study, weights, 
     assert set(tables["layers"]["step"]) == {0, 6, 12}
 
 
+@pytest.mark.figures
 def test_the_page_in_a_browser(study, program):
     chromium = program("chromium")
     hostile = '<img src=x onerror="document.title=1">$\\frac$'
@@ -205,6 +198,7 @@ def test_no_labels_touch_with_many_days_and_long_names(study, tmp_path):
     table = pd.DataFrame(rows, columns=["subject", "group", "session", "task", "threshold"])
     table.to_csv(tmp_path / "t.csv", index=False)
     study.import_trials(tmp_path / "t.csv")
+    configure(study, analysis={"tests": "pooled"})
     figures = study.figures()
     assert set(figures) == {"imported_curves", "imported_transfer"}
     assert overprinted(figures["imported_curves"]) == []
@@ -213,11 +207,11 @@ def test_no_labels_touch_with_many_days_and_long_names(study, tmp_path):
     assert "Manenti" not in text_of(study)
 
 
-def test_an_unfinished_study_of_three(study, svg_alone):
-    configure(study, schedule={"repeats": 3}, course={"use_criterion": False, "max_sessions": 3})
+def test_an_unfinished_study_of_three(study):
+    reshape(study, repeats=3, sessions=3)
     configure(study, "rig.toml", **FEW_SAMPLES)
-    for label, group, sessions in (("a", 1, 2), ("b", 3, 2), ("c", 3, 4)):
-        study.enroll(label, group=GROUPS[group])
+    for label, number, sessions in (("a", 1, 2), ("b", 3, 2), ("c", 3, 4)):
+        study.enroll(label, group=GROUPS[number])
         for _ in range(sessions):
             study.run(label, headless=True)
     text = text_of(study)
@@ -244,7 +238,8 @@ def test_seven_a_group_cannot_be_significant_after_holm(study):
 
 
 def test_methods_say_what_was_really_shown(study):
-    configure(study, groups=[{"name": "one", "offsets_deg": [5]}], tests=[], trial={"stimulus_s": 0.024}, **SHORT)
+    configure(study, groups=[group("one", [5])], trial={"stimulus_s": 0.024})
+    reshape(study, tests={}, **SHORT)
     configure(study, stimulus={"contrast": 0.1})
     configure(
         study,
@@ -270,39 +265,24 @@ def test_methods_say_what_was_really_shown(study):
     assert "had other settings than the rest" in text
 
 
-def test_a_long_form_report_has_its_figures_and_tells_counterbalanced_tasks_apart(tmp_path):
+def test_a_report_on_thresholds_has_its_figures_and_tells_counterbalanced_tasks_apart(tmp_path):
     study = Study.init(tmp_path, preset="precision")
-    stages = [stage | {"tracks": 1, "blocks": 1, "sessions": 2} for stage in PRESETS["precision"]["stages"]]
+    stages = [stage | {"tracks": 1, "blocks": 1, "sessions": 2} for stage in preset("precision")["stages"]]
     configure(study, stages=stages)
     study.cohort(per_group=2, seed=SEED)
-    names = ("curves", "transfer", "noise", "trial_curves", "psychometric", "tracks", "response_times", "stimuli")
+    names = (
+        "curves",
+        "transfer",
+        "noise",
+        "trial_curves",
+        "indices",
+        "psychometric",
+        "tracks",
+        "response_times",
+        "stimuli",
+    )
     figures = study.figures()
     assert list(figures) == [f"simulated_{name}" for name in names]
     for name, figure in figures.items():
         assert overprinted(figure) == [], name
     assert "For each person, this differed from the task “trained”" in text_of(study)
-
-
-def test_a_passage_is_one_line_of_plain_text():
-    assert prose("cautions.stand_in", test="<far  away>", distance_deg=2.0) == (
-        "“<far  away>” stands in for a test that lies off the canvas. "
-        "It is in the same direction, but only 2° from the centre."
-    )
-    with pytest.raises(jinja2.UndefinedError, match="test"):
-        prose("cautions.stand_in", distance_deg=2.0)
-
-
-def test_each_passage_is_given_the_values_that_it_takes():
-    """Some are printed only for rare data, and mypy cannot see into a template."""
-    folder = Path(report.__file__).parent
-    takes = {}
-    for path in folder.glob("templates/*.txt"):
-        for macro in jinja2.Environment().parse(path.read_text("utf-8")).find_all(jinja2.nodes.Macro):
-            takes[f"{path.stem}.{macro.name}"] = {argument.name for argument in macro.args}
-    nodes = [node for path in folder.rglob("*.py") for node in ast.walk(ast.parse(path.read_text("utf-8")))]
-    calls = [node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) == "prose"]
-    assert calls
-    for call in calls:
-        if isinstance(call.args[0], ast.Constant):
-            passage = call.args[0].value
-            assert {keyword.arg for keyword in call.keywords} == takes[passage], passage

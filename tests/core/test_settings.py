@@ -1,11 +1,11 @@
 import pytest
-from helpers import configure, edits, mutate
+from helpers import configure, edits, group, mutate
 from hypothesis import given
 from vplab_core.settings import Settings, read_settings, to_toml, toml_value
 from vplab_experiment.rig import RigSettings
 
 from vplab import UserError
-from vplab.presets import FILES
+from vplab.presets import PRESETS
 from vplab.settings import read_study
 
 
@@ -16,17 +16,17 @@ from vplab.settings import read_study
         ({"stimulus": {"contrast": 50}}, r"stimulus.contrast = 50 is not allowed"),
         ({"stimulus": {"contrast": True}}, r"stimulus.contrast"),
         ({"trial": {"delay_s": [3, 1]}}, "shorter time first"),
-        ({"groups": [{"name": "a", "offsets_deg": [1], "vary": {"contrst": [0.1]}}]}, "Did you mean 'contrast'"),
-        ({"groups": [{"name": "../a", "offsets_deg": [1]}]}, r"groups\[1\].name"),
-        ({"groups": [{"name": f"g{n}", "offsets_deg": [1]} for n in range(65)]}, "at most 64"),
-        ({"tests": [{"name": "Training", "change": {"contrast": 0.1}}]}, "differ"),
-        ({"schedule": {"repeats": 5000}}, "limit of 20,000"),
+        ({"tasks": {"training": {"judge": "orientation_deg", "vary": {"contrst": [0.1]}}}}, "Did you mean 'contrast'"),
+        ({"groups": [group("../a", [1])]}, r"groups\[1\].name"),
+        ({"groups": [group(f"g{n}", [1]) for n in range(65)]}, "at most 64"),
+        ({"tasks": {"Training": {"judge": "orientation_deg"}}}, "differ"),
+        ({"procedure": {"repeats": 5000}}, "limit of 20,000"),
         ({"network": {"variations": [{"input_rang": 1}]}}, "Did you mean 'input_range'"),
         ({"observer": {"transfer": {"nobody": {}}}}, "nobody"),
-        ({"tests": [{"name": "t", "change": {"offsets_deg": [5]}}]}, "'offsets_deg' belongs to a group.*long form"),
-        ({"stimulus": {"noise_sd": 0.1}}, "mixes the two forms.*stimulus.noise_sd of the long"),
-        ({"trial": {"answer": "keys"}}, "mixes the two forms.*trial.answer of the long"),
-        ({"format": 3}, "Upgrade vplab"),
+        ({"groups": [{"name": "a"}]}, r'"\$frequencies", and nothing gives frequencies a value.*each group\'s values'),
+        ({"counterbalance": [{"tilts": [1]}]}, "tilts is in counterbalance, and in the values of"),
+        ({"observer": {"improvement": 0.3}}, "baseline plants accuracy, and improvement thresholds"),
+        ({"format": 4}, "Upgrade vplab"),
     ],
 )
 def test_a_bad_setting_is_refused_by_name(study, change, message):
@@ -46,7 +46,7 @@ def test_settings_as_notepad_saves_them(study, encoding):
 @pytest.mark.parametrize("name", ["paper", "precision", "rig"])
 @given(edits())
 def test_damaged_settings_load_or_are_refused_by_file_name(tmp_path, name, changes):
-    text = to_toml(RigSettings(), "") if name == "rig" else FILES[name].read_text("utf-8")
+    text = to_toml(RigSettings(), "") if name == "rig" else PRESETS[name]
     lines = [line.partition("  # ")[0] for line in text.splitlines() if not line.startswith("#")]
     (path := tmp_path / "s.toml").write_bytes(mutate("\n".join(lines).encode(), changes))
     try:
@@ -81,7 +81,7 @@ class Room(Settings):
 
 ROOM = """\
 # A room.
-format = 1
+format = 3
 
 # In the drawer.
 spares = [{watts = 40.0}]

@@ -10,7 +10,7 @@ from unittest import mock
 
 import pytest
 from fakes import FrameDisplay
-from helpers import ANSWERED, SEED, beh, configure, first_task, journal_path, person, wait_for
+from helpers import ANSWERED, SEED, beh, configure, first_task, journal_path, person, reshape, wait_for
 from vplab_course.attempts import example_attempt
 from vplab_course.trial import Phase
 from vplab_experiment.devices.hardware import Hardware
@@ -140,7 +140,7 @@ def test_only_the_words_follow_a_later_edit(keyboard):
 
 
 def test_a_test_run_before_training_does_not_end_the_training(short):
-    configure(short, course={"use_criterion": False, "max_sessions": 2})
+    reshape(short, sessions=2)
     run(short, headless=True, stage="frequency", reason="a slip")
     assert [run(short)["stage"][0] for _ in range(4)] == ["training", "training", "frequency", "location"]
     tables = short.tables()

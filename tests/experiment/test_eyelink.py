@@ -9,7 +9,7 @@ import sys
 import pylink
 import pytest
 from fakes import FakeEye, FakeLink, FakeSample, FrameDisplay, Host
-from helpers import ANSWERED, configure, person
+from helpers import ANSWERED, configure, person, reshape
 from vplab_experiment.check import check_gaze
 from vplab_experiment.devices import eyelink, hardware
 from vplab_experiment.devices.hardware import Hardware
@@ -38,7 +38,8 @@ def test_the_fake_has_pylinks_signatures(fake, real):
 @pytest.fixture
 def booth(short, monkeypatch):
     """Return a function that puts a new display and Host PC into the booth."""
-    configure(short, schedule={"repeats": 1}, trial=QUICK | {"interval_s": [0, 0]})
+    configure(short, trial=QUICK | {"interval_s": [0, 0]})
+    reshape(short, repeats=1)
     short.enroll("p1", eligible=True, consent=True)
     monkeypatch.setattr(Hardware, "speaker", lambda *arguments: Silence())
     monkeypatch.setattr(eyelink, "draw_in", lambda window, link: None)
@@ -166,10 +167,10 @@ def test_the_operators_keys(short, booth, key, calibrations, pauses):
         assert short.run("p1", override="x")["outcome"].isin(ANSWERED).sum() == 23
 
 
-def test_the_warm_up_can_be_repeated(short, booth):
+def test_the_practice_can_be_repeated(short, booth):
     again = [["w"]]
-    booth(press=lambda scene: again.pop() if "warm-up" in scene.text and again else [])
-    assert list(short.run("p1", override="x")["kind"]).count("warmup") == 4
+    booth(press=lambda scene: again.pop() if "was the practice" in scene.text and again else [])
+    assert list(short.run("p1", override="x")["kind"]).count("practice") == 4
 
 
 def test_only_a_frame_dropped_in_the_stimulus_aborts_and_repeated_aborts_pause(short, booth):
@@ -210,7 +211,7 @@ def test_only_the_operator_ends_a_pause_and_p_pauses_a_text(short, booth):
     def press(scene):
         if scene.text.startswith("Paused"):
             return volunteer.pop() if volunteer else ["p"]
-        return operator.pop() if "warm-up" in scene.text and operator else []
+        return operator.pop() if "was the practice" in scene.text and operator else []
 
     host = booth(press=press)
     short.run("p1", override="x")

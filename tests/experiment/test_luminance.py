@@ -5,7 +5,7 @@ from hypothesis import given
 from vplab_experiment.check import judge_timing
 from vplab_experiment.screen.luminance import LEVELS
 
-from vplab import UserError, render_stimulus
+from vplab import UserError
 
 PEAKS = {"grey": 130, "red": 28, "green": 90}
 
@@ -30,7 +30,7 @@ def test_readings_give_the_papers_luminances_on_that_monitor(study, tmp_path):
     )
     assert "# The grey background." in (study.folder / "rig.toml").read_text("utf-8")
     light = monitor(
-        "grey", render_stimulus("booth", orientation_deg=0, frequency_cpd=0.5, phase_deg=90, study=study.folder)
+        "grey", study.stimulus(shown_by="booth", level=0, orientation_deg=0, frequency_cpd=0.5, phase_deg=90)
     )
     assert light.min() == pytest.approx(39.5, rel=0.012)
     assert light.max() == pytest.approx(59.25, rel=0.012)

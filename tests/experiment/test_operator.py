@@ -41,7 +41,7 @@ def test_the_operator_sees_accuracy_aborts_and_the_time_left(short, panels):
     short.enroll("p1")
     table = Study(short.folder, output=output).run("p1", headless=True)
     assert len(panels) == len(table)
-    assert panels[0]["Now"].startswith("warm-up;")
+    assert panels[0]["Now"].startswith("practice;")
     assert panels[-1]["Now"] == "block 2 of 2; 0 trials and about 0 min left"
     scored = table.query("kind == 'main' and outcome in ('correct', 'incorrect')")
     right = scored["outcome"] == "correct"
@@ -122,7 +122,7 @@ def test_an_abort_says_why_in_the_warm_up_alone_and_examples_follow_the_instruct
         return ["f"] if scene.picture and len(frames) not in (1, 7) else []
 
     table, scenes = sit_down(keyboard, monkeypatch, press=lambda scene: [], answer=answer)
-    assert list(table.query("outcome == 'late'")["kind"]) == ["warmup", "main"]
+    assert list(table.query("outcome == 'late'")["kind"]) == ["practice", "main"]
     assert sum(scene.text.startswith("Too slow") for scene in scenes) == 1
     assert [scene.examples for scene in scenes[:4]] == [False, False, True, False]
 

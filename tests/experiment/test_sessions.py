@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from helpers import ANSWERED, SEED, TWO_GROUPS, beh, configure, copy_of, journal_path, person, start, wait_for
+from helpers import ANSWERED, SEED, TWO_GROUPS, beh, configure, copy_of, journal_path, person, reshape, start, wait_for
 from vplab_experiment.devices.virtual import Silence
 from vplab_participants import bids
 from vplab_participants.journals import entries, journal
@@ -51,7 +51,8 @@ def test_killed_at_20_random_moments_a_session_ends_whole(study, killed):
 
 
 def test_the_rules_of_a_trial_hold_in_every_row(short):
-    configure(short, schedule={"repeats": 5}, observer={"break_rate": 0.15, "late_rate": 0.1, "baseline": 0.8})
+    configure(short, observer={"break_rate": 0.15, "late_rate": 0.1, "baseline": 0.8})
+    reshape(short, repeats=5)
     short.enroll("p1")
     short.run("p1", headless=True)
     table = beh(short, "p1")
@@ -133,7 +134,7 @@ def test_a_table_that_is_open_in_excel_stops_nothing_and_is_written_later(short,
 
 
 def test_a_cohort_depends_on_its_seed_and_fills_the_place_of_one_who_is_excluded(short, two_cores):
-    configure(short, course={"max_sessions": 2, "use_criterion": False})
+    reshape(short, sessions=2)
     status = short.cohort(per_group=1, seed=SEED)
     assert list(status.query("note == 'complete'")["group"].value_counts()) == [1] * 4
     assert short.cohort(per_group=1, seed=SEED).equals(status)
@@ -146,7 +147,8 @@ def test_a_cohort_depends_on_its_seed_and_fills_the_place_of_one_who_is_excluded
 
 
 def test_simulated_people_who_do_not_learn_are_excluded_and_replaced_for_ten_rounds(short):
-    configure(short, groups=TWO_GROUPS[:1], course={"max_sessions": 2, "min_li": 1}, observer={"baseline": 0.9})
+    configure(short, groups=TWO_GROUPS[:1], observer={"baseline": 0.9})
+    reshape(short, max_sessions=2, min_li=1)
     assert list(short.cohort(per_group=1, seed=SEED)["note"]) == ["excluded: did not learn"] * 10
 
 

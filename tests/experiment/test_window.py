@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ANSWERED, beh, configure, person, start, wait_for
+from helpers import ANSWERED, beh, configure, group, person, reshape, start, wait_for
 from vplab_experiment.screen.luminance import LEVELS
 
 WIDTH, HEIGHT = 1280, 720
@@ -70,10 +70,11 @@ def booth(study):
     configure(
         study,
         seed=1,
-        groups=[{"name": "g", "offsets_deg": [20], "vary": {"frequency_cpd": [2]}}],
-        schedule={"repeats": 2, "blocks": 2, "warmup_trials": 1, "zero_offset": False},
+        groups=[group("g", [20], [2])],
         trial=timing | {"response_s": 5, "feedback_s": 0.3, "interval_s": [0.6, 0.6]},
     )
+    reshape(study, repeats=2, blocks=2, practice=1)
+    configure(study, procedure={"zero_trials": 0})
     study.enroll("p1")
     return study
 
@@ -182,8 +183,8 @@ def test_a_whole_session_played_from_the_screen(desktop, booth, tmp_path):
 
 def test_escape_quits_and_a_simulated_observer_finishes_in_the_window(desktop, booth):
     brief = dict.fromkeys(["reference_s", "fixation_s", "placeholders_s", "stimulus_s", "feedback_s"], 0.1)
-    schedule = {"repeats": 1, "blocks": 1, "warmup_trials": 0}
-    configure(booth, schedule=schedule, trial=brief | {"interval_s": [0.1, 0.1]})
+    reshape(booth, repeats=1, blocks=1, practice=0)
+    configure(booth, procedure={"zero_trials": 1}, trial=brief | {"interval_s": [0.1, 0.1]})
     with start("run", booth.folder, "p1", "--gaze", "mouse", env=desktop.environment) as process:
         wait_for(lambda: person(booth, "p1").sessions and person(booth, "p1").sessions[0].entries)
         desktop.look(0)
@@ -332,7 +333,9 @@ import sys
 import numpy as np
 from unittest import mock
 from vplab.presets import PRESETS
-from vplab.settings import study_settings
+from vplab.presets import PRESETS
+from vplab.settings import StudySettings
+import tomllib
 from vplab_experiment.devices import eyelink
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
@@ -342,7 +345,8 @@ def centre():
     screen = np.fromfile(sys.argv[1], np.uint8)[-1280 * 720 * 4:].reshape(720, 1280, 4)
     return screen[350:370, 630:650, 2::-1].astype(int)
 
-needs = Needs.of_courses([study_settings(PRESETS["paper"], "").examples[0].course])
+paper = {key: value for key, value in tomllib.loads(PRESETS["paper"]).items() if key != "format"}
+needs = Needs.of_courses([StudySettings(**paper).examples[0].course])
 window = Window(RigSettings(), needs.tasks[0].trial, paced=True)
 with mock.patch("pylink.openGraphicsEx") as opened, mock.patch("pylink.closeGraphics"):
     eyelink.draw_in(window, mock.Mock())

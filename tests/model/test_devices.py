@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 import torch
 from fake_cuda import CUDA, FakeCuda, convolving_as_on_a_card, install_cards
-from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, configure, copy_of
+from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, configure, copy_of, paper_course
 from torch._subclasses import FakeTensorMode
-from vplab_core.storage.runs import read_runs
-from vplab_course.forms.design import Design
-from vplab_model.devices import find_devices, reproducible
-from vplab_model.learning.images import Canvas
-from vplab_model.learning.run import LearningRun
-from vplab_model.learning.settings import NetworkSettings
-from vplab_model.learning.weights import Weights
+from vplab_model.networks.devices import find_devices, reproducible
+from vplab_model.networks.settings import NetworkSettings
+from vplab_model.networks.weights import Weights
+from vplab_model.replications.manenti.images import Canvas
+from vplab_model.replications.manenti.run import LearningRun
+from vplab_participants.runs import read_runs
 
 from vplab import UserError
 
@@ -23,9 +22,8 @@ needs_gpu = pytest.mark.skipif(GPU == "cpu", reason="needs a GPU")
 
 
 def learner(device, **settings):
-    design = Design(groups=TWO_GROUPS)
-    canvas = Canvas(design, NetworkSettings(**settings))
-    run = LearningRun(canvas, design.groups[1], weights=Weights(path=None, identity="random"), engine="plain")
+    canvas = Canvas(paper_course(1, groups=TWO_GROUPS).tasks[0], NetworkSettings(**settings))
+    run = LearningRun(canvas, {}, weights=Weights(path=None, identity="random"), engine="plain")
     return run.learner(0, torch.device(device))
 
 
@@ -87,9 +85,9 @@ def test_a_card_that_torch_cannot_use_is_named_with_the_remedy(study, cli, monke
     install_cards(monkeypatch, **cards)
     monkeypatch.setattr(torch.version, "cuda", cuda)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "" if hidden else "0")
-    monkeypatch.setattr("vplab_model.devices.shutil", mock.Mock())
+    monkeypatch.setattr("vplab_model.networks.devices.shutil", mock.Mock())
     listing = mock.Mock(SubprocessError=subprocess.SubprocessError, **{"run.return_value.stdout": "RTX 4090\n"})
-    monkeypatch.setattr("vplab_model.devices.subprocess", listing)
+    monkeypatch.setattr("vplab_model.networks.devices.subprocess", listing)
     assert find_devices("auto") == ["cpu"]
     out = cli("simulate", study.folder, "--group", "unknown")[1]
     assert ("USING THE CPU" in out) == (says is not None)
@@ -151,7 +149,10 @@ def test_the_invariance_study_runs_and_resumes_on_a_fake_card(study, card):
     settings = {"networks": ["small", "small-same-different"], "checkpoint_interval_s": 0, "keep_weights": True}
     configure(study, invariance=TINY_CNN | settings | {"transformations": ["contrast"], "max_steps": 2})
     with card:
-        with mock.patch("vplab_model.invariance.run.keep_weights", side_effect=OSError), pytest.raises(UserError):
+        with (
+            mock.patch("vplab_model.replications.biscione.run.keep_weights", side_effect=OSError),
+            pytest.raises(UserError),
+        ):
             study.invariance()
         assert len(list(study.folder.rglob("checkpoint.pt"))) == 4
         study.invariance()
@@ -164,7 +165,9 @@ def test_check_compute_compares_a_card_with_the_cpu_and_notices_wrong_arithmetic
     def wrong_on_the_card(logits, labels):
         return torch.nn.functional.cross_entropy(logits, labels) * (1.2 if logits.is_cuda else 1)
 
-    monkeypatch.setattr("vplab_model.learning.training.functional", mock.Mock(cross_entropy=wrong_on_the_card))
+    monkeypatch.setattr(
+        "vplab_model.replications.manenti.training.functional", mock.Mock(cross_entropy=wrong_on_the_card)
+    )
     with card:
         findings = study.check(compute=True).set_index("check")
     assert dict(findings["ok"]) == {"device": True, "two-stream network on cuda:0": False, "CNN on cuda:0": True}

@@ -4,19 +4,16 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from vplab_course.forms.design import Design
-from vplab_model.learning.backbones import AlexNet
-from vplab_model.learning.engines.direct import Direct
-from vplab_model.learning.engines.fast import FastEngine
-from vplab_model.learning.engines.still import StillEngine
-from vplab_model.learning.engines.tiled import Tiled
-from vplab_model.learning.images import Batches, Canvas, shifted
-from vplab_model.learning.network import PlainEngine, TwoStream
-from vplab_model.learning.settings import NetworkSettings
-from vplab_model.learning.training import Learner
-
-from vplab.presets import PRESETS
-from vplab.settings import ShortStudy
+from helpers import group, paper_course
+from vplab_model.networks.backbones import AlexNet
+from vplab_model.networks.engines.direct import Direct
+from vplab_model.networks.engines.fast import FastEngine
+from vplab_model.networks.engines.still import StillEngine
+from vplab_model.networks.engines.tiled import Tiled
+from vplab_model.networks.network import PlainEngine, TwoStream
+from vplab_model.networks.settings import NetworkSettings
+from vplab_model.replications.manenti.images import Batches, Canvas, Stimuli
+from vplab_model.replications.manenti.training import Learner
 
 
 def random_network(seed, **settings):
@@ -93,9 +90,9 @@ def test_both_ways_to_convolve_equal_torchs(seed):
 def test_on_real_weights_and_a_batch_of_gabors_in_training_and_in_measuring(weights, distance_deg):
     network = real_network(weights).double()
     network.readout.data.normal_(generator=torch.Generator().manual_seed(0))
-    design = ShortStudy.model_validate(PRESETS["paper"])
-    moved = shifted(design.stimulus, distance_deg)
-    task = Batches(Canvas(design, NetworkSettings()), [moved], offsets_deg=range(-3, 4))
+    trained = paper_course().tasks[0]
+    moved = Stimuli.of(trained).shifted(distance_deg)._replace(offsets_deg=range(-3, 4))
+    task = Batches(Canvas(trained, NetworkSettings()), moved)
     rng = np.random.default_rng(0)
     patches, mix = torch.from_numpy(task.draw(rng)), torch.from_numpy(rng.normal(size=8))
     found, wanted = (gradients(kind(network), patches, task.window, mix) for kind in (FastEngine, PlainEngine))
@@ -108,8 +105,8 @@ def test_on_real_weights_and_a_batch_of_gabors_in_training_and_in_measuring(weig
 @pytest.mark.parametrize("training", [False, True])
 def test_in_float32_where_a_batch_takes_another_way_through_the_cpus_kernels(weights, training):
     network = real_network(weights)
-    design = ShortStudy.model_validate(PRESETS["paper"])
-    task = Batches(Canvas(design, NetworkSettings()), [design.stimulus], offsets_deg=range(1, 9))
+    trained = paper_course().tasks[0]
+    task = Batches(Canvas(trained, NetworkSettings()), Stimuli.of(trained)._replace(offsets_deg=range(1, 9)))
     patches = torch.from_numpy(task.draw(np.random.default_rng(0)))
     with torch.set_grad_enabled(training):
         got, want = (kind(network).features(patches, task.window) for kind in (FastEngine, PlainEngine))
@@ -117,12 +114,11 @@ def test_in_float32_where_a_batch_takes_another_way_through_the_cpus_kernels(wei
 
 
 def test_training_steps_and_probes_agree_in_float64():
-    group = PRESETS["paper"]["groups"][1] | {"offsets_deg": [1, 3]}
-    design = Design(groups=[group])
-    canvas = Canvas(design, NetworkSettings(probe_phases=2))
+    trained = paper_course(groups=[group("g", [1, 3], [0.53, 1.7, 2.76])]).tasks[0]
+    canvas = Canvas(trained, NetworkSettings(probe_phases=2))
     network = random_network(0)
     network.readout.data.zero_()
-    learners = [Learner(canvas, design.groups[0], copy.deepcopy(network), fast=choice) for choice in (True, False)]
+    learners = [Learner(canvas, copy.deepcopy(network), fast=choice) for choice in (True, False)]
     curves = [[float(a) for a in learner.train(3, np.random.default_rng(0))] for learner in learners]
     assert curves[0] == curves[1]
     assert curves[0][0] == 0.5

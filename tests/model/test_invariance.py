@@ -10,16 +10,16 @@ import trimesh
 from helpers import SEED, TINY_CNN, configure
 from torch._subclasses import FakeTensorMode
 from torchvision.transforms import functional as reference
-from vplab_analysis.report.figures.invariance import photo_differences
-from vplab_analysis.report.sections.invariance import invariance_section
+from vplab_analysis.report.topics.invariance.figures import photo_differences
+from vplab_analysis.report.topics.invariance.section import invariance_section
 from vplab_core.provenance import derive_seed
-from vplab_core.storage import runs
-from vplab_model.invariance.batches import Images
-from vplab_model.invariance.measures import choice_accuracy, invariance_curve, same_different_accuracy
-from vplab_model.invariance.networks import Network, _MatrixPool, _small
-from vplab_model.invariance.settings import InvarianceSettings, PaperNetwork
-from vplab_model.invariance.timing import NetworkCost
-from vplab_model.invariance.training import StoppingRule, Trainer
+from vplab_model.replications.biscione.batches import Images
+from vplab_model.replications.biscione.measures import choice_accuracy, invariance_curve, same_different_accuracy
+from vplab_model.replications.biscione.networks import Network, _MatrixPool, _small
+from vplab_model.replications.biscione.settings import InvarianceSettings, PaperNetwork
+from vplab_model.replications.biscione.timing import NetworkCost
+from vplab_model.replications.biscione.training import StoppingRule, Trainer
+from vplab_participants import runs
 from vplab_stimuli.objects.views import ViewSet
 from vplab_stimuli.transformations import TRANSFORMATIONS, curve_values
 
@@ -144,10 +144,12 @@ def test_the_codes_same_different_network_has_neither_dropout_nor_pooling():
 
 
 def test_only_the_uncorrected_same_different_runs_are_repeated_and_they_are_labelled(tiny, monkeypatch, cli):
-    monkeypatch.setattr("vplab_model.invariance.networks._coded_embedding", lambda side_px: _small(512))  # for speed
+    monkeypatch.setattr(
+        "vplab_model.replications.biscione.networks._coded_embedding", lambda side_px: _small(512)
+    )  # for speed
     configure(tiny, invariance={"networks": ["small", "same-different"], "embedding": "code"})
     with monkeypatch.context() as as_released:
-        as_released.setattr("vplab_core.storage.runs.CORRECTED_EMBEDDING", {})
+        as_released.setattr("vplab_participants.runs.CORRECTED_EMBEDDING", {})
         tiny.invariance(jobs=1)
     assert "4 of 7 runs are done already" in cli("invariance", tiny.folder, "--jobs", 1)[1]
     labels = [invariance_section(results)[0].label for results in by_variant(tiny)]
@@ -209,7 +211,7 @@ def test_a_killed_run_resumes_from_its_checkpoint_to_the_same_result(tiny, monke
 
 def test_training_with_rotation_gives_invariance_on_novel_classes(tiny, monkeypatch):
     """Over five seeds the gain was 0.32 (SD 0.05), and the accuracy on pairs 0.86 (SD 0.03)."""
-    monkeypatch.setattr("vplab_model.invariance.plan.derive_seed", lambda *parts: derive_seed(SEED, *parts))
+    monkeypatch.setattr("vplab_model.replications.biscione.plan.derive_seed", lambda *parts: derive_seed(SEED, *parts))
     settings = {"max_steps": 150, "batch_size": 32, "objects_per_class": [4], "test_objects_per_class": 2}
     configure(tiny, invariance=settings | {"trials": 300, "networks": ["small", "small-same-different"]})
     novel = "test_set == 'novel' and tested_on == 'rotation'"
@@ -247,7 +249,7 @@ def test_broken_meshes_and_copies_are_named_and_skipped(tiny, tmp_path, cli):
 
 def test_the_paper_preset_counts_its_runs_before_it_starts(study, cli, monkeypatch):
     cost = NetworkCost(step_s=1.8, image_s=0, weight_bytes=0)  # an hour for 2000 steps
-    monkeypatch.setattr("vplab_model.invariance.timing._time_network", lambda *arguments: cost)
+    monkeypatch.setattr("vplab_model.replications.biscione.timing._time_network", lambda *arguments: cost)
     code, out, _ = cli("invariance", study.folder, "--preset", "paper", "--estimate")
     assert code == 0
     assert "840 training runs" in out

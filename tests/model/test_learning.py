@@ -6,18 +6,16 @@ import pytest
 import safetensors.torch
 import torch
 import torchvision
-from helpers import SEED, TINY_NETWORK, TWO_GROUPS, configure, lacking
-from vplab_model.learning.images import Batches, Canvas
-from vplab_model.learning.probes import measure_layer
-from vplab_model.learning.run import LearningRun
-from vplab_model.learning.settings import NetworkSettings
-from vplab_model.learning.weights import find_weights
+from helpers import SEED, TINY_NETWORK, TWO_GROUPS, configure, group, lacking, paper_course, reshape, settings_of
+from vplab_model.networks.settings import NetworkSettings
+from vplab_model.networks.weights import find_weights
+from vplab_model.replications.manenti.images import Batches, Canvas, Stimuli
+from vplab_model.replications.manenti.probes import measure_layer
+from vplab_model.replications.manenti.run import LearningRun
 
 from vplab import UserError
-from vplab.presets import PRESETS
-from vplab.settings import ShortStudy
 
-PAPER = ShortStudy.model_validate(PRESETS["paper"])
+PAPER = settings_of("paper")
 CPU = torch.device("cpu")
 
 
@@ -27,10 +25,8 @@ def tiny(study):
     return study
 
 
-def test_the_network_is_torchvisions_alexnet_with_the_authors_loss(weights, tmp_path):
-    group = PAPER.groups[0].model_copy(update={"offsets_deg": (1.0, 2.0)})
-    canvas = Canvas(PAPER, NetworkSettings())
-    learner = LearningRun(canvas, group, find_weights("alexnet", str(weights), tmp_path), "fast").learner(0, CPU)
+def test_the_network_is_torchvisions_alexnet_with_the_authors_loss(weights):
+    learner = learner_of(paper_course(groups=[group("g", [1, 2])]), weights)
     learner.network.double()
     list(learner.train(3, np.random.default_rng(0)))
 
@@ -38,7 +34,7 @@ def test_the_network_is_torchvisions_alexnet_with_the_authors_loss(weights, tmp_
     plain.load_state_dict(safetensors.torch.load_file(weights))
     readout = torch.zeros(9216, dtype=torch.float64, requires_grad=True)
     optimiser = torch.optim.SGD([*plain.double().parameters(), readout], lr=1e-5, momentum=0.9, weight_decay=1e-4)
-    task = Batches(canvas, learner.conditions, group.signed_offsets_deg)
+    task = Batches(learner.canvas, learner.stimuli)
     rng = np.random.default_rng(0)
     for _ in range(3):
         images = torch.full((5, 3, 224, 224), 127.0, dtype=torch.float64)
@@ -53,9 +49,9 @@ def test_the_network_is_torchvisions_alexnet_with_the_authors_loss(weights, tmp_
     )
 
 
-def learner_of(group, weights, **settings):
-    canvas = Canvas(PAPER, NetworkSettings(**settings))
-    return LearningRun(canvas, group, find_weights("alexnet", str(weights), weights.parent), "fast").learner(SEED, CPU)
+def learner_of(course, weights, **settings):
+    canvas = Canvas(course.tasks[0], NetworkSettings(**settings))
+    return LearningRun(canvas, {}, find_weights("alexnet", str(weights), weights.parent), "fast").learner(SEED, CPU)
 
 
 @pytest.fixture(scope="module")
@@ -68,31 +64,33 @@ def authors(shared):
     return accuracies.set_index(factors).sort_index(), means
 
 
-@pytest.mark.parametrize("group", PAPER.groups, ids=lambda group: group.name)
-def test_at_half_contrast_each_group_learns_transfers_and_changes_as_the_authors_runs_do(weights, authors, group):
+@pytest.mark.parametrize("number", [0, 3])  # each level of both factors; benchmarks/authors.py has all four
+def test_at_half_contrast_a_group_learns_transfers_and_changes_as_the_authors_runs_do(weights, authors, number):
     """Among their runs, the SD is up to 0.03 for a mean of batches, 0.07 for transfer and 7% for weights."""
-    cell = (group.factors["precision"], group.factors["variability"])
+    factors, course = PAPER.groups[number].factors, paper_course(number)
+    cell = (factors["precision"], factors["variability"])
     theirs, their_changes = (table.loc[cell] for table in authors)
-    learner = learner_of(group, weights, target_gain=0.5)
+    learner = learner_of(course, weights, target_gain=0.5)
     rng = np.random.default_rng(SEED)
     curve = np.array([float(accuracy) for accuracy in learner.train(180, rng)])
     their_curve = theirs.groupby("step")["batch_accuracy"].mean().to_numpy()[:180]
     assert curve.reshape(3, 60).mean(1) == pytest.approx(their_curve.reshape(3, 60).mean(1), abs=0.1)
     assert learner.weight_changes() == pytest.approx(list(their_changes.loc[180]), rel=0.25)
-    transfer = learner.accuracy(PAPER.conditions(group, "frequency"), rng)
+    transfer = learner.accuracy(Stimuli.of(course.tasks[1]), rng)
     assert transfer == pytest.approx(theirs["accuracy_transfer"].mean(), abs=0.22)
 
 
 def test_at_full_contrast_the_weights_first_move_faster_than_the_authors_and_variability_helps(weights, authors):
     specificity = []
-    for group in PAPER.groups[2:]:
-        learner = learner_of(group, weights)
+    for number in (2, 3):
+        course = paper_course(number)
+        learner = learner_of(course, weights)
         rng = np.random.default_rng(SEED)
         list(learner.train(10, rng))
-        their_change = authors[1].loc[("low", group.factors["variability"], 10), 1]
+        their_change = authors[1].loc[("low", PAPER.groups[number].factors["variability"], 10), 1]
         assert learner.weight_changes()[0] > 1.5 * their_change  # 2.4 and 3 times
         list(learner.train(30, rng))
-        trained, transfer = (learner.accuracy(PAPER.conditions(group, s), rng) for s in ("training", "frequency"))
+        trained, transfer = (learner.accuracy(Stimuli.of(task), rng) for task in course.tasks[:2])
         specificity.append((trained - transfer) / (trained - 0.5))
     assert specificity[0] - specificity[1] > 0.3
 
@@ -124,11 +122,12 @@ def test_probes_equal_the_obvious_loops(sioi_from):
 
 
 def test_a_moved_stimulus_moves_by_its_degrees_and_one_that_would_be_cut_is_refused(tiny):
-    moved = PAPER.conditions(PAPER.groups[0], "location")
-    (top, bottom), (left, right) = Canvas(PAPER, NetworkSettings()).window(moved)
+    trained, _, moved = paper_course().tasks
+    (top, bottom), (left, right) = Canvas(trained, NetworkSettings()).window(Stimuli.of(moved))
     assert (left + right - 1) / 2 - 112.5 == pytest.approx(-5.008 * 13.84, abs=0.6)
     assert (top + bottom - 1) / 2 - 112.5 == pytest.approx(6.229 * 13.84, abs=0.6)
-    configure(tiny, groups=[{"name": "far", "offsets_deg": [1], "vary": {"direction_deg": [-20, -70]}}])
+    configure(tiny, groups=[group("far", [1])])
+    reshape(tiny, vary={"far": {"direction_deg": [-20, -70]}})
     with pytest.raises(UserError, match="would cut the Gabor"):
         tiny.simulate(weights="random")
 
@@ -177,14 +176,14 @@ def kernels_by_shape(path):
 
 
 def test_a_test_off_the_canvas_is_replaced_by_the_farthest_one_on_its_way():
-    canvas = Canvas(PAPER, NetworkSettings(backbone="resnet18"))
-    far = PAPER.conditions(PAPER.groups[0], "location")
-    (near,), distance_deg = canvas.nearer(far)
-    centre = np.array(PAPER.stimulus.position_deg)
+    trained, _, location = paper_course().tasks
+    far = Stimuli.of(location)
+    near, distance_deg = Canvas(trained, NetworkSettings(backbone="resnet18")).nearer(far)
+    centre = np.array(trained.stimulus.position_deg)
     # 15 px of room lie between the Gabor and the edge, and the way is 6.2° down for each 8°.
     assert distance_deg == 1.25
-    assert near.position_deg - centre == pytest.approx((far[0].position_deg - centre) * 1.25 / 7.99, abs=0.01)
-    assert Canvas(PAPER, NetworkSettings()).nearer(far) is None
+    assert near.places_deg - centre == pytest.approx((far.places_deg - centre) * 1.25 / 7.99, abs=0.01)
+    assert Canvas(trained, NetworkSettings()).nearer(far) is None
 
 
 def test_a_failed_download_exits_2_and_says_how_to_name_a_file(tiny, cli, monkeypatch, tmp_path):

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 from fake_cuda import FakeCuda, convolving_as_on_a_card, install_cards
-from helpers import SEED, configure, copy_of, first_task
+from helpers import SEED, configure, copy_of, first_task, group, reshape
 from vplab_model.observers.briefing import View
 from vplab_model.observers.reweighting import Channels
 from vplab_model.observers.settings import ReweightingSettings
@@ -100,8 +100,9 @@ def test_learning_needs_the_pixels(lab, weights, monkeypatch, observer):
 
 
 def test_the_reweighting_model_learns_in_the_papers_design_and_needs_no_torch(study):
-    configure(study, groups=[{"name": "g", "offsets_deg": [1, 2, 3]}], tests=[], models={"seed": SEED})
-    configure(study, course={"use_criterion": False, "max_sessions": 3})
+    configure(study, groups=[group("g", [1, 2, 3])], models={"seed": SEED})
+    reshape(study, tests={})
+    reshape(study, sessions=3)
     script = "import sys, vplab.cli\ntry: vplab.cli.main()\nfinally: assert 'torch' not in sys.modules"
     command = [sys.executable, "-c", script, "simulate", study.folder, "--observer", "reweighting", "--runs", "3"]
     subprocess.run([*command, "--jobs", "1"], check=True)
@@ -178,7 +179,7 @@ def test_the_examples_of_a_briefing_differ_in_the_judged_field_alone():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"observer": "reweigthing"}, "Did you mean 'reweighting'"),
+        ({"observer": "reweigthing"}, "should be 'reweighting' or 'network'"),
         ({"observer": "network", "steps": 3}, "Drop --steps"),
         ({"observer": "reweighting", "device": "cuda"}, "on the CPU"),
         ({"observer": "reweighting", "weights": "random"}, "are for networks"),

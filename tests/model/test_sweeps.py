@@ -6,16 +6,16 @@ import filelock
 import psutil
 import pytest
 from fake_cuda import FakeCuda, install_cards
-from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, configure, snapshot, start, wait_for
+from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, configure, group, reshape, snapshot, start, wait_for
 from rich.console import Console
 from submitit.core.job_environment import SignalHandler
 from submitit.core.utils import DelayedSubmission, JobPaths
 from submitit.slurm.slurm import SlurmJobEnvironment
-from vplab_core.storage import runs
-from vplab_model.learning.training import Learner
+from vplab_model.replications.manenti.training import Learner
 from vplab_model.settings import ComputeSettings
-from vplab_model.status import run_folders, run_status
 from vplab_model.sweep import NUMPY, Job, Measurements, run_here
+from vplab_model.sweep.status import run_folders, run_status
+from vplab_participants import runs
 from vplab_stimuli.objects import procedural
 
 from vplab import UserError
@@ -25,7 +25,8 @@ INTERRUPTIONS = [signal.SIGINT, signal.SIGKILL] if os.name == "posix" else [sign
 
 @pytest.fixture
 def tiny(study, weights):
-    configure(study, groups=TWO_GROUPS, tests=[], network=TINY_NETWORK | {"weights": str(weights)})
+    configure(study, groups=TWO_GROUPS, network=TINY_NETWORK | {"weights": str(weights)})
+    reshape(study, tests={})
     return study
 
 
@@ -43,11 +44,11 @@ def test_results_depend_on_the_seed_alone_and_more_runs_are_added(tiny):
     assert tiny.tables()["layers"]["variant"].nunique() == 2
 
 
-def test_a_new_group_adopts_the_finished_runs_of_the_others(tiny, cli):
+def test_when_a_group_changes_the_finished_runs_of_the_others_are_adopted(tiny, cli):
     before = tiny.simulate(jobs=1, keep_weights=True)
     stored = snapshot(tiny.folder / "simulations")
-    changed = TWO_GROUPS[1] | {"offsets_deg": [5]}
-    configure(tiny, groups=[TWO_GROUPS[0], changed, {"name": "new", "offsets_deg": [2]}])
+    changed = group("varied", [5], [1.2, 2.4])
+    configure(tiny, groups=[TWO_GROUPS[0], changed, group("new", [2])])
     out = cli("simulate", tiny.folder, "--jobs", 1)[1]
     assert f"Adopted 1 finished run from {before['variant'][0]}" in out
     assert "1 of 3 runs are done already" in out

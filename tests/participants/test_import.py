@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 from helpers import beh, edits, mutate, snapshot
 from hypothesis import given
-from vplab_participants.journals import journal
+from vplab_core.storage import staging
 
 from vplab import UserError
 
@@ -48,7 +50,9 @@ def test_real_files_give_their_expected_values(shared, study, cli, name):
         got = people.loc[str(want["subject"])]
         assert got["sn"] == pytest.approx(want["sn_jones"], rel=1e-9)
         li = float("nan") if want["li_after_sn"] is None else want["li_after_sn"]
-        assert got["li"] == pytest.approx(li, rel=1e-9, nan_ok=True)
+        assert got["accuracy_last"] / got["accuracy_first"] - 1 == pytest.approx(li, rel=1e-9, nan_ok=True)
+        # A staircase holds accuracy steady, so its LI is that of the thresholds.
+        assert got["li"] == pytest.approx(got["li_threshold"] if "staircase" in name else li, rel=1e-9, nan_ok=True)
     assert people["note"].str.contains("staircase").any() == ("staircase" in name)
 
 
@@ -110,17 +114,41 @@ def test_what_is_ambiguous_is_refused_and_changes_nothing(study, load, text, mes
     assert snapshot(study.folder) == before
 
 
+KILLED = """
+import os, sys, vplab
+replace, count = os.replace, [0]
+def dying(*paths):
+    count[0] += 1
+    if count[0] == int(sys.argv[3]):
+        os._exit(9)
+    replace(*paths)
+os.replace = dying
+vplab.Study(sys.argv[1]).import_trials(sys.argv[2])
+"""
+
+
+@pytest.mark.parametrize(("files_moved", "sessions"), [(4, 0), (9, 4)])
+def test_an_import_that_is_killed_leaves_none_of_it_or_all(study, tmp_path, files_moved, sessions):
+    """Six files are staged, the seventh commits them, and then they are moved."""
+    (tmp_path / "t.csv").write_text("subject,day,correct\na,1,1\na,2,0\nb,1,0\nb,2,1\n")
+    command = [sys.executable, "-c", KILLED, study.folder, tmp_path / "t.csv", str(files_moved)]
+    assert subprocess.run(command).returncode == 9
+    assert len(study.tables()["sessions"]) == sessions
+    assert len(study.status()) == sessions / 2
+    assert not (study.folder / ".staged").exists()
+
+
 def test_a_write_that_fails_half_way_is_undone(study, load, monkeypatch):
     study.enroll("p1")
     before = snapshot(study.folder)
-    create = journal.create
+    write = staging.Changes.write
 
-    def failing(path, *arguments):
+    def failing(changes, path, content):
         if "sub-NA" in str(path):
             raise OSError("disk full")
-        create(path, *arguments)
+        write(changes, path, content)
 
-    monkeypatch.setattr(journal, "create", failing)
+    monkeypatch.setattr(staging.Changes, "write", failing)
     with pytest.raises(OSError, match="disk full"):
         load(CLEAN)
     assert snapshot(study.folder) == before

@@ -1,7 +1,6 @@
 """Thresholds, staircases, tasks and stages, in the layouts that labs have."""
 
 import io
-import json
 
 import hdf5storage
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 import pytest
 import scipy.io
 from helpers import SEED, beh, journal_path, snapshot
-from vplab_participants.journals import journal
+from vplab_core.storage import staging
 
 from vplab import Study, UserError
 
@@ -249,15 +248,15 @@ def test_replace_corrects_a_file_keeps_the_old_one_and_is_all_or_nothing(study, 
     with pytest.raises(UserError, match="--replace"):
         load(right)
     before = snapshot(study.folder)
-    create = journal.create
+    write = staging.Changes.write
 
-    def failing(path, *arguments):
+    def failing(changes, path, content):
         if "ses-" in str(path):
             raise RuntimeError("unforeseen")
-        create(path, *arguments)
+        write(changes, path, content)
 
     with monkeypatch.context() as patch:
-        patch.setattr(journal, "create", failing)
+        patch.setattr(staging.Changes, "write", failing)
         with pytest.raises(RuntimeError, match="unforeseen"):
             load(right, replace=True)
     assert snapshot(study.folder) == before
@@ -283,10 +282,3 @@ def test_replace_never_gives_an_excluded_sessions_number_to_another(study, load)
     with pytest.raises(UserError, match="session 1 of 'p' is excluded"):
         load(text, replace=True)
     assert snapshot(study.folder) == before
-
-
-def test_format_2_is_written_only_where_format_1_would_lose_something(study, load):
-    load("subject,correct\na,1\n")
-    load("subject,task,correct\nb,x,1\n")
-    first_lines = [journal_path(study, label).read_bytes().splitlines()[0] for label in "ab"]
-    assert [json.loads(line)["format"] for line in first_lines] == [1, 2]

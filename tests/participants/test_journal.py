@@ -14,7 +14,7 @@ ENTRIES = [{"event": "attempt", "trial": number, "text": "grün\n"} for number i
 
 @pytest.fixture
 def path(tmp_path):
-    journal.create(tmp_path / "j.jsonl", 1, {"stage": "training"}, ENTRIES)
+    (tmp_path / "j.jsonl").write_bytes(journal.to_bytes({"stage": "training"}, ENTRIES))
     return tmp_path / "j.jsonl"
 
 
@@ -49,7 +49,7 @@ def test_line_ends_changed_by_a_copy_do_no_harm(path):
 @given(edits())
 def test_damage_never_yields_a_wrong_entry(tmp_path, changes):
     path = tmp_path / "j.jsonl"
-    journal.create(path, 1, {"stage": "training"}, ENTRIES)
+    path.write_bytes(journal.to_bytes({"stage": "training"}, ENTRIES))
     path.write_bytes(mutate(path.read_bytes(), changes))
     try:
         entries = journal.read_rest(path)

@@ -7,7 +7,7 @@ import sysconfig
 from collections import Counter
 
 import pytest
-from helpers import SHORT, beh, configure, lacking, person, snapshot
+from helpers import beh, configure, lacking, person, reshape, snapshot
 from scipy import stats
 from vplab_course.criterion import Criterion, Tally, Trained, decide
 from vplab_participants.journals import entries
@@ -79,10 +79,10 @@ def test_the_bonus_is_for_a_relative_gain():
 
 
 def test_a_person_keeps_their_design_and_their_decisions(short):
-    configure(short, course={"min_li": -1, "stability_alpha": 0})
+    reshape(short, min_li=-1, stability_alpha=0)
     short.enroll("p1")
     short.run("p1", headless=True)
-    configure(short, schedule={"repeats": 3}, course={"min_li": 1})
+    reshape(short, repeats=3, min_li=1)
     stages = [short.run("p1", headless=True)["stage"][0] for _ in range(3)]
     assert stages == ["training", "frequency", "location"]
     assert beh(short, "p1", 4).query("kind == 'main'")["trial"].nunique() == 42
@@ -146,7 +146,7 @@ def test_the_dataset_passes_the_bids_validator(tmp_path, preset):
     if validator is None:
         lacking("needs the program bids-validator-deno")
     short = Study.init(tmp_path / "study", preset=preset)
-    configure(short, **SHORT if preset == "paper" else {"procedure": {"trials": 2}})
+    configure(short, procedure={"repeats": 4, "zero_trials": 2} if preset == "paper" else {"trials": 2})
     short.enroll("p1", age=95, sex="female", handedness="left", eligible=True, consent=True)
     short.enroll("waiting1")
     short.run("p1", headless=True)
@@ -155,8 +155,8 @@ def test_the_dataset_passes_the_bids_validator(tmp_path, preset):
     short.import_trials(tmp_path / "t.csv")
     done = subprocess.run([validator, short.folder / "participants", "--json"], capture_output=True, text=True)
     assert [issue for issue in json.loads(done.stdout)["issues"]["issues"] if issue["severity"] == "error"] == []
-    label = "orientation" if preset == "paper" else "learning"
-    sidecar = json.loads((short.folder / f"participants/task-{label}_beh.json").read_text())
+    sidecar = json.loads((short.folder / "participants/task-learning_beh.json").read_text())
+    assert ("frequency_cpd" in beh(short, "p1")) == (preset == "paper")
     for column in beh(short, "p1"):
         assert sidecar[column]["Description"], column
         if column.endswith(("_deg", "_s", "_onset", "_time", "_cpd")):

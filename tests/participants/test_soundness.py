@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import TWO_GROUPS, beh, configure, copy_of, journal_path, person, snapshot
+from helpers import TWO_GROUPS, beh, configure, copy_of, journal_path, person, reshape, snapshot
 
 from vplab import Study, UserError
 
@@ -138,13 +138,16 @@ def test_results_follow_what_was_run_and_say_where_the_file_has_changed(two):
 
     before = results()
     tables = two.tables()
-    groups = [TWO_GROUPS[0] | {"vary": {"contrast": [0.2, 0.4]}}, TWO_GROUPS[1] | {"vary": {}}]
-    configure(two, groups=groups, course={"outlier_threshold": 1})
+    configure(two, outlier_threshold=1)
+    reshape(two, vary={"fixed": {"contrast": [0.2, 0.4]}})
     after = results()
     assert after["summary"] == before["summary"]
     assert after["tests"] == before["tests"]
     assert two.tables()["sessions"].equals(tables["sessions"])
-    assert "since p1 began, in course.outlier_threshold, groups.vary.contrast." in "\n".join(after["cautions"])
+    assert (
+        "since p1 began, in tasks.training.vary.frequency_cpd, tasks.training.vary.contrast, outlier_th"
+        in "\n".join(after["cautions"])
+    )
 
 
 def test_a_mistyped_exclusion_of_an_earlier_session_is_undone(two):
@@ -158,7 +161,6 @@ def test_a_group_is_amended_before_the_first_session_and_afterwards_only_renamed
     two.enroll("p3", group="fixed")
     assert cli("amend", two.folder, "p3", "--group", "varied")[0] == 0
     assert two.run("p3", headless=True)["frequency_cpd"].nunique() == 2
-    assert json.loads((folder(two, "p3") / "log.jsonl").read_text().splitlines()[0])["format"] == 2
     assert "regrouped" in set(two.history("p3")["event"])
     before = snapshot(two.folder)
     with pytest.raises(UserError, match="has another course"):
@@ -175,16 +177,18 @@ def test_a_group_is_amended_before_the_first_session_and_afterwards_only_renamed
     assert set(two.tables()["sessions"].query("participant in ['p1', 'p4']")["group"]) == {"steady"}
 
 
-def test_a_test_that_is_added_later_runs_on_a_persons_stored_stimulus(two):
-    configure(two, tests=[{"name": "faint", "change": {"contrast": 0.2}}], stimulus={"size_deg": 2})
+def test_a_test_that_is_added_later_runs_as_it_is_written_and_changes_no_other(two):
+    configure(two, stimulus={"size_deg": 2})
+    reshape(two, tests={"faint": {"contrast": 0.2}})
     rows = two.run("p1", headless=True, stage="faint", reason="added")
     assert set(rows["contrast"]) == {0.2}
-    assert set(rows["size_deg"]) == {3.1}
-    assert two.run("p1", headless=True)["stage"][0] == "location"
+    assert set(rows["size_deg"]) == {2}
+    later = two.run("p1", headless=True)
+    assert (later["stage"][0], later["size_deg"][0]) == ("location", 3.1)
     assert two.tables()["participants"]["accuracy_faint"].notna().tolist() == [True, False]
 
 
-def test_a_stage_that_is_added_later_in_the_long_form(keyboard):
+def test_a_stage_that_is_added_later_with_a_task_of_its_own(keyboard):
     stages = [{"name": "day", "kind": "training", "tasks": ["tilt"]}]
     configure(keyboard, procedure={"trials": 4}, stages=stages)
     keyboard.enroll("p1")

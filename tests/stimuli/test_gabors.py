@@ -4,20 +4,13 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import settings_of
+from helpers import group, preset, reshaped, settings_of
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from vplab_course.forms.design import Design
 from vplab_course.groups import draw_reference_deg
 from vplab_course.schedule import make_slots
 from vplab_stimuli.geometry import Screen, polar
-
-from vplab import render_stimulus
-from vplab.presets import PRESETS
-from vplab.settings import ShortStudy
-
-PAPER = ShortStudy.model_validate(PRESETS["paper"])
 
 
 def test_the_network_stimulus_is_the_authors(shared, cli, tmp_path):
@@ -28,8 +21,10 @@ def test_the_network_stimulus_is_the_authors(shared, cli, tmp_path):
 
 
 @pytest.mark.parametrize("orientation", [0, 30, 120])
-def test_the_booth_gabor_has_its_orientation_and_frequency_in_its_spectrum(orientation):
-    image = render_stimulus("booth", orientation_deg=orientation, frequency_cpd=2).astype(float)
+def test_the_booth_gabor_has_its_orientation_and_frequency_in_its_spectrum(study, orientation):
+    image = study.stimulus(shown_by="booth", level=0, orientation_deg=orientation, frequency_cpd=2, phase_deg=0)[
+        0
+    ].astype(float)
     power = np.abs(np.fft.fft2(image[::-1] - image[0, 0], (1024, 1024)))  # flipped, so that y is up
     scale = 65 * 1920 / 52.1 * math.pi / 180 / math.cos(math.radians(12.4)) ** 1.5
     fx, fy = np.meshgrid(*[np.fft.fftfreq(1024) * scale] * 2)
@@ -45,7 +40,7 @@ def test_degrees_follow_the_tangent_and_come_back(eccentricity, direction):
     assert Screen().to_deg(pixels) == pytest.approx(polar(eccentricity, direction), abs=1e-9)
 
 
-def training_slots(seed, **changes):
+def training_slots(seed, /, **changes):
     course = settings_of("paper", **changes).examples[-1].course
     return make_slots(course.stages[0], course.tasks_of(course.stages[0]), random.Random(seed))
 
@@ -67,8 +62,8 @@ def test_the_papers_session():
 
 @given(st.integers(1, 9), st.integers(1, 7), st.integers(1, 5), st.integers())
 def test_any_schedule_is_as_even_as_it_can_be(repeats, n_variants, blocks, seed):
-    group = {"name": "g", "offsets_deg": [1, 2], "vary": {"frequency_cpd": list(range(1, n_variants + 1))}}
-    trials = training_slots(seed, groups=[group], schedule={"repeats": repeats, "blocks": blocks, "warmup_trials": 0})
+    document = reshaped(preset("paper"), repeats=repeats, blocks=blocks, practice=0)
+    trials = training_slots(seed, **document | {"groups": [group("g", [1, 2], range(1, n_variants + 1))]})
     assert Counter(map(offset, trials)) == dict.fromkeys([-2, -1, 0, 1, 2], repeats)
     for chosen in (trials, [trial for trial in trials if offset(trial) == 1]):
         assert np.ptp(np.bincount([trial.variant for trial in chosen], minlength=n_variants)) <= 1
@@ -82,13 +77,23 @@ def test_references_avoid_meridians_and_diagonals():
 
 
 def test_the_location_test_is_8_degrees_away_at_the_new_frequency():
-    (moved,) = PAPER.conditions(PAPER.groups[1], "location")
+    trained, _, location = settings_of("paper").examples[1].course.tasks
+    (moved,) = location.variants
     assert moved.frequency_cpd == 0.96
-    assert math.dist(moved.position_deg, PAPER.stimulus.position_deg) == pytest.approx(8, abs=0.02)
+    assert math.dist(moved.position_deg, trained.stimulus.position_deg) == pytest.approx(8, abs=0.02)
 
 
-def test_a_test_keeps_the_variation_that_it_does_not_change():
-    group = {"name": "g", "offsets_deg": [1], "vary": {"contrast": [0.2, 0.4], "size_deg": [2, 3]}}
-    design = Design(groups=[group], tests=[{"name": "t", "change": {"size_deg": 1}}])
-    assert len(design.conditions(design.groups[0])) == 4
-    assert [(c.contrast, c.size_deg) for c in design.conditions(design.groups[0], "t")] == [(0.2, 1), (0.4, 1)]
+@pytest.mark.parametrize(
+    ("name", "options", "moves"),
+    [
+        ("motion", ["--task", "opposite", "--set", "dots=20", "--set", "size_deg=2"], True),
+        ("vernier", ["--task", "offset-turned", "--level", 0.1], False),
+        ("precision", ["--group", "fine-fine", "--set", "carrier=half-wave"], False),
+    ],
+)
+def test_the_command_draws_any_task(cli, tmp_path, name, options, moves):
+    cli("init", tmp_path, "--preset", name)
+    assert cli("stimulus", "--study", tmp_path, *options, "-o", tmp_path / "s.png")[0] == 0
+    with Image.open(tmp_path / "s.png") as image:
+        assert image.n_frames == (48 if moves else 1)  # 0.4 s at 120 Hz
+        assert np.ptp(np.asarray(image)) > 30

@@ -4,7 +4,7 @@ import doctest
 
 import numpy as np
 import pytest
-from helpers import SEED, settings_of
+from helpers import SEED, preset, settings_of
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.luminance import Palette
@@ -35,8 +35,8 @@ def test_a_dithered_gabor_has_its_contrast(contrast):
 
 
 def test_the_check_refuses_an_undithered_contrast_that_draws_nothing():
-    def faults(preset):
-        examples = settings_of(preset, stimulus={"contrast": 0.005}).examples
+    def faults(name):
+        examples = settings_of(name, stimulus=preset(name)["stimulus"] | {"contrast": 0.005}).examples
         return " ".join(PALETTE.faults(Needs.of_courses(example.course for example in examples)))
 
     assert "contrast = 0.005 spans 0 steps of grey" in faults("paper")

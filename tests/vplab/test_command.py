@@ -7,7 +7,7 @@ import sys
 import huggingface_hub
 import pandas as pd
 import pytest
-from helpers import SHORT, TINY_CNN, TINY_NETWORK, TWO_GROUPS, start
+from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, start
 
 from vplab import Study, demo
 from vplab.presets import PRESETS
@@ -91,7 +91,8 @@ def test_the_demo_falls_back_to_labelled_random_weights_and_ends_with_its_report
     def unreachable(*arguments, **options):
         raise OSError("no route")
 
-    small = {"groups": TWO_GROUPS, "network": TINY_NETWORK, "invariance": TINY_CNN, **SHORT}
+    small = {"groups": TWO_GROUPS, "network": TINY_NETWORK, "invariance": TINY_CNN}
+    small["procedure"] = {"kind": "constant", "levels": "$tilts", "repeats": 4}
     monkeypatch.setattr(demo, "_DEMO", {"name": "vplab demo", **small})
     monkeypatch.setattr(demo, "_PER_GROUP", 2)
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))

@@ -23,7 +23,7 @@ from vplab_experiment.rig import RigSettings
 import vplab
 from vplab.cli.common import app
 from vplab.presets import PRESETS
-from vplab.settings import LongStudy, ShortStudy
+from vplab.settings import StudySettings
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -65,7 +65,7 @@ def run(cli, monkeypatch, request):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_examples_run(page, run, svg_alone, tmp_path, monkeypatch):
+def test_a_pages_examples_run(page, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
     names = {}
@@ -105,7 +105,7 @@ def settings_in(model):
 
 def test_the_reference_has_every_setting():
     listed = set(re.findall(r"^\| `(\w+)` \|", text_of("docs/settings.md"), re.M))
-    wanted = {name for model in (ShortStudy, LongStudy, RigSettings) for name in settings_in(model)}
+    wanted = {name for model in (StudySettings, RigSettings) for name in settings_in(model)}
     assert wanted - listed - {"stimulus", "trial", "procedure"} == set(), "run python docs/generate.py"
 
 

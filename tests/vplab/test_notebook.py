@@ -4,12 +4,11 @@ import doctest
 
 import numpy as np
 import pytest
-from helpers import TINY_NETWORK, TWO_GROUPS, beh, configure, person
-from vplab_model.invariance import indices
-from vplab_model.learning import backbones
+from helpers import TINY_NETWORK, TWO_GROUPS, beh, configure, person, reshape
+from vplab_model.networks import backbones
+from vplab_model.replications.biscione import indices
 from vplab_participants import outliers
 
-import vplab.stimulus
 import vplab.study
 from vplab import Study, UserError
 
@@ -28,7 +27,7 @@ class Shallow(vplab.Backbone):
 def test_the_docstrings_examples(short):
     short.enroll("p1")
     short.run("p1", headless=True)
-    for module in (vplab.study, vplab.stimulus, backbones, indices, outliers):
+    for module in (vplab.study, backbones, indices, outliers):
         result = doctest.testmod(module, extraglobs={"study": Study(short.folder)})
         assert result.attempted
         assert not result.failed
@@ -70,7 +69,8 @@ def test_any_tasks_stimulus_with_any_setting(keyboard, tmp_path):
 def test_a_labs_own_backbone_is_trained_labelled_and_kept(study):
     (study.folder / "mylab.py").write_text(SHALLOW)
     network = {key: value for key, value in TINY_NETWORK.items() if key != "canvas_px"}
-    configure(study, groups=TWO_GROUPS, tests=[], network=network | {"backbone": "mylab:Shallow"})
+    configure(study, groups=TWO_GROUPS, network=network | {"backbone": "mylab:Shallow"})
+    reshape(study, tests={})
     again = study.network("varied")
     study.simulate(jobs=2, keep_weights=True)
     image = np.random.default_rng(0).integers(256, size=(9, 9))

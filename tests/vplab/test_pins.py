@@ -1,6 +1,7 @@
 """The draws of the release of format 1. Enrolled people and finished runs depend on them."""
 
 import json
+import re
 
 import pins
 import pytest
@@ -17,25 +18,50 @@ def roughly(value):
     return pytest.approx(value, abs=0.002) if isinstance(value, float) else value
 
 
+def as_format_1(line):
+    """Put a line's draws where format 1 had them."""
+    if line.get("kind") == "practice":
+        line["kind"] = "warmup"
+    if line.get("event") == "attempt":
+        onsets = {f"{phase}_onset": time for phase, time in line.get("onsets", {}).items()}
+        line = line.get("stimulus", {}) | onsets | line
+    if "course" in line:
+        slots = [dict(zip(line["schedule_columns"], row, strict=True)) for row in line["schedule"]]
+        for slot in slots:
+            slot["kind"] = slot["kind"].replace("practice", "warmup")
+            slot["offset"] = slot["level"] if slot["more"] else -slot["level"]
+        order = ("trial", "kind", "block", "offset", "variant", "red_left", "praised")
+        line["schedule"] = [[slot[key] for key in order] for slot in slots]
+    return line
+
+
+def draws_of(line):
+    """Leave out the format's number, and the copies of the settings."""
+    settings = ("format", "protocol", "conditions", "schedule_columns", "instructions", "observer")
+    return {key: value for key, value in line.items() if key not in settings}
+
+
 def test_a_resumed_session_and_the_next_two_line_by_line(tmp_path):
     for name, lines in pins.sessions(tmp_path).items():
-        for got, want in zip(lines, PINNED["sessions"][name], strict=True):
-            if "instructions" in want:  # there may be further texts
-                got["instructions"] = {key: got["instructions"][key] for key in want["instructions"]}
-            assert got == roughly(want), name
+        for got, want in zip(map(as_format_1, lines), map(draws_of, PINNED["sessions"][name]), strict=True):
+            assert {key: got[key] for key in want} == roughly(want), name
 
 
 def test_an_enrolments_draws(tmp_path):
-    assert pins.enrolments(tmp_path) == PINNED["enrolments"]
+    assert pins.enrolments(tmp_path) == {label: draws_of(line) for label, line in PINNED["enrolments"].items()}
 
 
 def test_a_cohort_of_the_papers_study(tmp_path):
     assert pins.cohort(tmp_path) == PINNED["cohort"]
 
 
-def test_two_stream_runs_keep_their_names_seeds_and_first_steps(tmp_path):
+def test_two_stream_runs_keep_their_seeds_and_first_steps(tmp_path):
+    """A new variant's hash is not the release's. `test_stored.py` shows that a stored one keeps its name."""
     got, want = pins.two_stream(tmp_path), PINNED["two_stream"]
-    assert got["seeds"] == want["seeds"]
+    unhashed = [
+        {re.sub("_[0-9a-f]{6}/", "/", name): seed for name, seed in each["seeds"].items()} for each in (got, want)
+    ]
+    assert unhashed[0] == unhashed[1]
     assert got["layers"] == pytest.approx(want["layers"], abs=1e-5)  # instruction sets differ by 1e-7
     assert got["accuracy"] == pytest.approx(want["accuracy"], abs=0.011)  # two images of 200
 

@@ -1,6 +1,7 @@
 """Studies that released versions wrote. Never write these again: add a folder for each new format."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -11,17 +12,23 @@ from vplab_core.storage.tables import jsonable
 from vplab import Study, UserError
 
 STORED = Path(__file__).parents[1] / "stored"
+NOTE_ON_LI = re.compile("(; )?LI and SI need two finished sessions of one trained task")
+NEWLY_GIVEN = {"accuracy_first", "accuracy_second", "accuracy_last", "gain", "li", "li_threshold"}
 
 
-@pytest.fixture(params=[path.name for path in sorted(STORED.glob("*format-*"))])
+@pytest.fixture(params=[path.name for path in sorted(STORED.glob("*format-?"))])
 def stored(request, tmp_path):
-    return Study(shutil.copytree(STORED / request.param, tmp_path / "copy"))
+    return Study(shutil.copytree(STORED / request.param, tmp_path / request.param))
 
 
 def test_it_opens_whole_and_gives_the_same_numbers(stored):
     tables = stored.tables()
     for name, rows in json.loads((stored.folder / "expected.json").read_text("utf-8")).items():
         for got, want in zip(jsonable(tables[name]), rows, strict=True):
+            if name == "participants" and "note" in want:  # LI is given for more designs, and has its notes there
+                got["note"], want["note"] = (NOTE_ON_LI.sub("", row["note"] or "").strip("; ") for row in (got, want))
+                if "format-2" in stored.folder.name:
+                    want = {key: value for key, value in want.items() if key not in NEWLY_GIVEN}
             for key, value in want.items():
                 assert got[key] == (pytest.approx(value, rel=1e-9) if isinstance(value, float) else value), (name, key)
     assert "Simulated people" in stored.report().read_text("utf-8")

@@ -7,7 +7,7 @@ from vplab_core.errors import RunsFailed, UserError
 from vplab_core.system.terminal import allow_any_text
 
 # Importing these adds their commands, in this order.
-from vplab.cli import people, booth, networks, results, stats  # noqa: F401  # isort: skip
+from vplab.cli import commands, stats  # noqa: F401
 from vplab.cli.common import app
 
 

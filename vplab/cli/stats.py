@@ -9,7 +9,7 @@ import typer
 from vplab_core.errors import UserError
 
 import vplab
-from vplab.cli.common import AsJson, Decimal, LevelScale, Worksheet, app, show_result
+from vplab.cli.common import AsJson, app, show_result
 from vplab.printing import printable
 
 if TYPE_CHECKING:
@@ -21,6 +21,11 @@ commands = typer.Typer(
 app.add_typer(commands, name="stats")
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, xlsx or .mat.")]
+Decimal = Annotated[str | None, typer.Option(metavar="point|comma", help="The decimal mark, where it is ambiguous.")]
+Worksheet = Annotated[str | None, typer.Option(metavar="NAME", help="An xlsx's worksheet, or a .mat's variable.")]
+LevelScale = Annotated[
+    str | None, typer.Option(metavar="linear|log10|db", help="The levels' scale. Results are linear.")
+]
 Value = Annotated[str, typer.Option(metavar="COLUMN", help="The numbers.")]
 Group = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="Compare its two groups: the first by name minus the second.")
@@ -62,7 +67,7 @@ class _Table:
 
     def for_formula(self, text: str) -> "pd.DataFrame":
         """Read the columns that a formula names."""
-        from vplab_analysis.statistics.formula import parse_formula
+        from vplab_analysis.tests.formula import parse_formula
 
         formula = parse_formula(text)
         labels = [*formula.factors, formula.subject]
@@ -70,7 +75,7 @@ class _Table:
 
 
 def _effect(data: "pd.DataFrame", value: str, *, group: str | None, paired: str | None) -> dict[str, Any]:
-    from vplab_analysis.statistics.samples import samples_of
+    from vplab_analysis.tests.samples import samples_of
 
     g = vplab.stats.hedges_g(data, value, group=group, paired=paired)
     effect: dict[str, Any] = {"hedges_g": g.g, "hedges_g_exact": g.g_exact, "g_low": g.low, "g_high": g.high}

@@ -5,33 +5,43 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vplab_core.errors import RunsFailed, UserError, counted, require_extra
-from vplab_core.storage import runs
+from vplab_core.settings import Settings
 from vplab_model import sweep
-from vplab_model.adoption import adopt
-from vplab_model.status import busy_note, held_outside_slurm, run_status
+from vplab_model.sweep.adoption import adopt
+from vplab_model.sweep.status import busy_note, held_outside_slurm, run_status
+from vplab_participants import runs
 
 from vplab.workspace import Workspace
 
 
+class Resources(Settings):
+    """The options that say where jobs are done."""
+
+    device: str = "auto"
+    """auto, cpu, cuda, cuda:N or mps."""
+    jobs: int | None = None
+    """Runs at once. Unset, one for each core or GPU."""
+    slurm: bool = False
+    """Submit a job array, as set in [compute.slurm]."""
+
+
 @dataclass(frozen=True)
 class Launcher:
-    """A study, with the options that say where its jobs are done."""
+    """A study, and where its jobs are done."""
 
     space: Workspace
-    device: str
-    jobs: int | None
-    slurm: bool
+    on: Resources
 
     def __post_init__(self) -> None:
-        if self.slurm and self.jobs is not None:
+        if self.on.slurm and self.on.jobs is not None:
             raise UserError("--jobs is for one machine. With --slurm, set compute.slurm.array_limit in study.toml.")
-        if self.slurm or self.device != sweep.NUMPY:
+        if self.on.slurm or self.on.device != sweep.NUMPY:
             require_extra("model")
-        if self.device != sweep.NUMPY:
-            from vplab_model.devices import check_device_name, idle_card
+        if self.on.device != sweep.NUMPY:
+            from vplab_model.networks.devices import check_device_name, idle_card
 
-            check_device_name(self.device)
-            if self.device == "auto" and not self.slurm and (trouble := idle_card()):
+            check_device_name(self.on.device)
+            if self.on.device == "auto" and not self.on.slurm and (trouble := idle_card()):
                 self.space.say(f"USING THE CPU. {trouble}")
         _ = self.at_once  # refuses a missing device before any work is done
 
@@ -39,7 +49,9 @@ class Launcher:
     def at_once(self) -> int:
         """How many runs go at the same time."""
         compute = self.space.settings.compute
-        return compute.slurm.array_limit if self.slurm else sweep.count_workers(self.device, self.jobs, compute)
+        return (
+            compute.slurm.array_limit if self.on.slurm else sweep.count_workers(self.on.device, self.on.jobs, compute)
+        )
 
     @property
     def logs(self) -> Path:
@@ -53,19 +65,19 @@ class Launcher:
             space.say(f"Adopted {counted(count, 'finished run')} from {variant}: the settings and seeds are the same.")
         todo = sweep.missing(jobs)
         space.say(f"{len(jobs) - len(todo)} of {len(jobs)} runs are done already.")
-        if todo and self.slurm:
-            from vplab_model import slurm
+        if todo and self.on.slurm:
+            from vplab_model.sweep import slurm
 
-            count = slurm.submit(todo, self.device, compute, self.logs)
+            count = slurm.submit(todo, self.on.device, compute, self.logs)
             space.say(f"Submitted {count} runs. Follow them with `vplab status`; the logs are in {self.logs}.")
         elif todo:
-            sweep.run_here(todo, self.device, workers=self.at_once, compute=compute, console=space.console)
+            sweep.run_here(todo, self.on.device, workers=self.at_once, compute=compute, console=space.console)
         status = run_status(job.folder for job in jobs)
         unfinished = status[status["state"].isin(["running", "queued", "interrupted"])]
-        if not self.slurm and len(unfinished):
+        if not self.on.slurm and len(unfinished):
             space.say(f"{len(unfinished)} runs are left to another program.")
         space.say_all(busy_note(folder) for folder in unfinished["folder"] if held_outside_slurm(folder))
-        if not self.slurm and len(failed := status[status["state"] == "failed"]):
+        if not self.on.slurm and len(failed := status[status["state"] == "failed"]):
             remedy = "The others are stored, and the same command tries these again."
             reasons = [f"{row.folder}: {row.error}" for row in failed.itertuples()]
             raise RunsFailed("\n".join([f"{len(failed)} of {len(jobs)} runs failed. {remedy}", *reasons]))

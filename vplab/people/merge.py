@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 from vplab_core.errors import UserError, counted
-from vplab_core.storage import runs, staging
-from vplab_participants import bids
+from vplab_core.storage import staging
+from vplab_participants import bids, runs
 from vplab_participants.copies.merging import Arrival, Choices, plan_people
 from vplab_participants.journals.records import LOG
 from vplab_participants.register import Register
@@ -62,7 +62,7 @@ def _stage(changes: staging.Changes, register: Register, arrival: Arrival) -> No
             changes.remove(table)
 
 
-def merge(space: Workspace, other: Path, choices: Choices, *, dry_run: bool) -> pd.DataFrame:
+def merge(space: Workspace, other: Path, choices: Choices) -> pd.DataFrame:
     """Plan, show, and then write all or nothing. The other copy is only read."""
     if not (other / "study.toml").exists():
         raise UserError(f"{other} has no study.toml. Name the other copy's own folder; a backup's is vplab-study-….")
@@ -75,7 +75,7 @@ def merge(space: Workspace, other: Path, choices: Choices, *, dry_run: bool) -> 
     rows = [(arrival.label, _describe(arrival)) for arrival in arrivals]
     rows += [(path.as_posix(), "is a new run") for path in results]
     space.say_all(f"{name} {change}." for name, change in rows)
-    if dry_run or not rows:
+    if choices.dry_run or not rows:
         space.say("Nothing was written." if rows else "This study already holds all that the other does.")
         return pd.DataFrame(rows, columns=["what", "change"])
     with ExitStack() as locks:

@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-from vplab_core.storage import runs
 from vplab_course.groups import describe_row
 from vplab_course.indices import learning_index
 from vplab_course.stages import Course
 from vplab_experiment.devices import edfs
-from vplab_model.status import run_folders, run_status
-from vplab_participants.journals.formats import log_line
+from vplab_model.sweep.status import run_folders, run_status
+from vplab_participants import runs
+from vplab_participants.journals.formats import line_of
 from vplab_participants.journals.records import Person
 from vplab_participants.progression import next_session
 from vplab_participants.register import SetAside
@@ -99,7 +99,7 @@ def history(space: Workspace, label: str) -> pd.DataFrame:
     person = space.register.person(label)
     readable = replace(person, sessions=person.readable_sessions)
     scores = {score.session.number: score for score in score_sessions(readable, space.settings.outlier_threshold)[0]}
-    rows = [(entry.get("at") or "", entry["event"], _details_of(entry)) for entry in map(log_line, person.log)]
+    rows = [(entry.get("at") or "", entry["event"], _details_of(entry)) for entry in map(line_of, person.log)]
     for session in person.readable_sessions:
         parts = [session.stage]
         if score := scores.get(session.number):

@@ -12,21 +12,21 @@ from vplab_core.errors import UserError
 from vplab_core.storage.files import write_atomic
 from vplab_core.system import workers
 from vplab_core.system.terminal import someone_can_type
-from vplab_course.forms.form import Plan
 from vplab_course.planted import PLANTED
 from vplab_course.procedures.procedure import pooled
 from vplab_course.stages import Course
 from vplab_experiment import service
 from vplab_experiment.cohort import RECRUITING_ROUNDS, Cohort, recruit
 from vplab_experiment.devices import edfs
-from vplab_experiment.run import Request, Runner, follows_at_once
+from vplab_experiment.request import Request
+from vplab_experiment.run import Runner, follows_at_once
 from vplab_experiment.screen import luminance
 from vplab_experiment.trials.operator import Operator, summary
 from vplab_participants import bids
 from vplab_participants.columns import columns_of
 from vplab_participants.journals import soundness
 from vplab_participants.journals.records import Person, Session
-from vplab_participants.progression import choose_plan, next_session
+from vplab_participants.progression import choose_course, next_session
 from vplab_participants.scoring import track_thresholds
 from vplab_stimuli.units import unit_of
 
@@ -34,11 +34,11 @@ from vplab.people.backups import after_change, update_backup
 from vplab.workspace import Workspace
 
 
-def _plan(space: Workspace, person: Person, stage: str | None = None) -> Plan:
-    plan, outdated = choose_plan(soundness.check(person), space.settings, stage)
+def _course(space: Workspace, person: Person, stage: str | None = None) -> Course:
+    course, outdated = choose_course(soundness.check(person), space.settings, stage)
     if outdated:
         space.say(f"study.toml has changed since {person.id} began. They keep the settings of their first session.")
-    return plan
+    return course
 
 
 def _say_thresholds(space: Workspace, session: Session, course: Course) -> None:
@@ -64,14 +64,14 @@ def _sum_up(space: Workspace, person: Person, session: Session, course: Course) 
         space.say(f"{len(left)} EDFs are still on the tracker. Run `vplab fetch STUDY {person.id}`.")
 
 
-def _run_one(space: Workspace, person: Person, plan: Plan, request: Request) -> Session:
+def _run_one(space: Workspace, person: Person, course: Course, request: Request) -> Session:
     with Live(console=space.console, auto_refresh=False, transient=True) as panel:
         operator = Operator(space.say)
         if space.console.is_terminal:
             operator = Operator(space.say, progress=lambda text: panel.update(Text(text), refresh=True))
         runner = Runner(space.folder, space.rig, space.settings.instructions, space.settings.observer, operator)
         try:
-            session = runner.run(person, plan, request)
+            session = runner.run(person, course, request)
         finally:
             panel.stop()
             space.say("")
@@ -80,18 +80,18 @@ def _run_one(space: Workspace, person: Person, plan: Plan, request: Request) -> 
             space.write_index()
             if person.sessions:
                 update_backup(space, [person])
-    _sum_up(space, person, session, plan.course)
+    _sum_up(space, person, session, course)
     return session
 
 
 def run_session(space: Workspace, label: str, request: Request) -> pd.DataFrame:
     """Run a person's next session and those that are chained to it, and return their attempts."""
     with space.register.holding(label) as person:
-        plan = _plan(space, person, request.stage)
-        with space.importing(plan.course.tasks):
-            done = [_run_one(space, person, plan, request)]
-            while done[-1].finished and request.stage is None and follows_at_once(person, plan.course):
-                done.append(_run_one(space, person, plan, request))
+        course = _course(space, person, request.stage)
+        with space.importing(course.tasks):
+            done = [_run_one(space, person, course, request)]
+            while done[-1].finished and request.stage is None and follows_at_once(person, course):
+                done.append(_run_one(space, person, course, request))
     rows = [row for session in done for row in bids.trial_rows(session)]
     return pd.DataFrame(rows, columns=columns_of(done[0].header))
 
@@ -115,7 +115,7 @@ def run_cohort(space: Workspace, *, per_group: int, seed: int) -> None:
     with workers.helpers(workers.cores() - 1) as helpers, progress:
         helpers.load(Cohort.__module__)
         for people in recruit(space.register, space.settings, per_group, seed):
-            due = [(person.id, _plan(space, person)) for person in people]
+            due = [(person.id, _course(space, person)) for person in people]
             bar = progress.add_task("Simulated people", total=len(due))
             for warnings in helpers.map(cohort.complete, due, advance=partial(progress.advance, bar)):
                 space.say_all(warnings)

@@ -1,11 +1,14 @@
-"""Ready-made studies: the commented TOML files in this folder."""
+"""Ready-made studies: the commented TOML files in this folder. A line `#include NAME` stands for a file in `parts`."""
 
-import tomllib
+import re
 from pathlib import Path
-from typing import Any
 
-FILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
-PRESETS: dict[str, dict[str, Any]] = {
-    name: {key: value for key, value in tomllib.loads(path.read_text("utf-8")).items() if key != "format"}
-    for name, path in FILES.items()
-}
+_FOLDER = Path(__file__).parent
+
+
+def _text(path: Path) -> str:
+    return re.sub(r"(?m)^#include (.+)\n", lambda line: _text(_FOLDER / "parts" / line[1]), path.read_text("utf-8"))
+
+
+PRESETS = {path.stem: _text(path) for path in sorted(_FOLDER.glob("*.toml"))}
+"""Each one's study.toml."""

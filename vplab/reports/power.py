@@ -8,14 +8,13 @@ from threadpoolctl import threadpool_limits
 from vplab_analysis.models import Answers
 from vplab_analysis.power.analysis import PowerAnalysis
 from vplab_analysis.power.effects import as_in_pilot, as_predicted
-from vplab_analysis.report.figures import plots
-from vplab_analysis.report.words import models as words
+from vplab_analysis.report import plots
+from vplab_analysis.report.topics import models as words
 from vplab_core.errors import UserError, choose
 from vplab_core.storage.files import replacing
-from vplab_core.storage.runs import read_runs
-from vplab_course.forms.form import design_identity
-from vplab_course.planted import PLANTED, Planted, PlantedAccuracy
+from vplab_course.planted import PLANTED, Planted
 from vplab_participants.journals.entries import Model
+from vplab_participants.runs import read_runs
 
 from vplab.reports import results
 from vplab.workspace import Workspace
@@ -30,7 +29,7 @@ def _with_a_models_effects(space: Workspace, model: str, observer: Planted) -> t
     """Return people who transfer as a model predicts, and the predictions of every other."""
     settings = space.settings
     variants = results.model_variants(space, read_runs(space.folder / "models"))
-    today = design_identity(settings, settings.observer)
+    today = settings.identity()
     current = [variant for variant in variants if variant.design == today and variant.answers]
     choose("model", model, [*get_args(Model), *(variant.name for variant in variants)])
     named = [variant for variant in current if model in (variant.name, variant.sample.source)]
@@ -60,7 +59,7 @@ def power(
     if model:
         observer, rivals = _with_a_models_effects(space, model, observer)
     with threadpool_limits(1):
-        analysis = PowerAnalysis(settings, observer, settings.pay, settings.analysis.alpha, rivals)
+        analysis = PowerAnalysis(settings, observer, settings.pay, settings.analysis, rivals)
         table, costs = analysis.run(sizes, studies, seed)
     plot = space.folder / "report" / "power.svg"
     origin = "not from the stimulus"
@@ -71,7 +70,7 @@ def power(
     with plots.styled(), replacing(plot) as scratch:
         plots.power_figure(table, settings.analysis.alpha, origin).savefig(scratch)
     space.say(f"Power from {studies:,} studies of SIMULATED people. The plot: {plot}")
-    unit = "in accuracy" if isinstance(observer, PlantedAccuracy) else "in a threshold's log10"
+    unit = "in accuracy" if observer.measure == "accuracy" else "in a threshold's log10"
     space.say(f"They vary from day to day, with observer.day_sd = {observer.day_sd:g} {unit}.")
     if not (pilot or model):
         space.say(PLANTED)

@@ -11,16 +11,15 @@ from vplab_core import limits
 from vplab_core.errors import UserError
 from vplab_core.provenance import derive_seed
 from vplab_core.system.memory import collector_paused
-from vplab_course.forms.form import Form
-from vplab_course.forms.short import ShortForm
-from vplab_course.groups import Group
+from vplab_course.design import Design
 from vplab_course.planted import Planted
 from vplab_participants.pay import PaySettings
 
-from vplab_analysis.groups import Grouping
+from vplab_analysis.measures.groups import Grouping
 from vplab_analysis.models import Answers
 from vplab_analysis.power.people import Recruit, Recruiter, TrackBank
-from vplab_analysis.power.tests import PapersTests, PValues, ReportsTests, Study, run_until
+from vplab_analysis.power.tests import PooledTests, PValues, Study, papers_p_values, run_until
+from vplab_analysis.settings import AnalysisSettings
 
 _PEOPLE_AT_ONCE = 2000
 
@@ -50,9 +49,13 @@ class _Totals:
 
 
 def _power_table(totals: Mapping[int, _Totals], studies: int) -> pd.DataFrame:
+    names = dict.fromkeys(name for total in reversed(list(totals.values())) for name in total.significant)
+    if not names:
+        raise UserError("No task is met in two sessions, so there is no change to test. Add a session or a stage.")
     rows = []
     for size, total in totals.items():
-        for name, count in total.significant.items():
+        for name in names:  # also those that cannot be run with so few
+            count = total.significant[name]
             low, high = stats.binomtest(count, studies).proportion_ci(method="wilson")
             rows.append({"test": name, "per_group": size, "power": count / studies, "low": low, "high": high})
     return pd.DataFrame(rows)
@@ -71,35 +74,30 @@ def _cost_table(totals: Mapping[int, _Totals], studies: int, hourly: float) -> p
 class PowerAnalysis:
     """A study's design, its simulated people, and what they cost."""
 
-    design: Form[Group]
+    design: Design
     observer: Planted
     pay: PaySettings
-    alpha: float
+    settings: AnalysisSettings
     rivals: Mapping[str, Answers] = field(default_factory=dict)
     """Other predictions, by the models' names, to be told apart from the planted ones."""
 
     def _p_values(self, studies: Sequence[Study], sizes: Sequence[int]) -> Iterator[tuple[int, PValues]]:
-        """Yield a size with some of its tests: the paper's for the short form, and else the report's."""
-        grouping = Grouping(self.design, list(studies[0]))
-        tests: PapersTests | ReportsTests
-        if isinstance(self.design, ShortForm):
-            tests = PapersTests(studies, self.design, grouping)
-        else:
-            tests = ReportsTests(studies, grouping)
+        """Yield a size with some of its tests."""
+        grouping = Grouping.of(self.design, studies[0], taken={})
+        pooled = PooledTests(studies, grouping) if self.settings.tests == "pooled" or self.rivals else None
         for size in sizes:
-            yield size, tests.p_values(size)
-        if self.rivals:
-            reports = tests if isinstance(tests, ReportsTests) else ReportsTests(studies, grouping)
-            for size in sizes:
-                yield size, reports.against(size, self.rivals)
+            if pooled and self.settings.tests == "pooled":
+                yield size, pooled.p_values(size)
+            else:
+                yield size, papers_p_values(studies, size, grouping)
+            if pooled and self.rivals:
+                yield size, pooled.against(size, self.rivals)
 
     def _check(self, sizes: Sequence[int], studies: int) -> None:
         if not sizes or min(sizes) < 2 or studies < 1:
             raise UserError("Power needs groups of 2 or more, and at least one simulated study.")
         people = max(sizes) * len(self.design.groups)
         limits.check_count("People in a study", people, limits.PEOPLE, "Lower --per-group.")
-        if isinstance(self.design, ShortForm) and self.design.course.max_sessions < 2:
-            raise UserError("This study has one session, so it has no LI or SI to test. Raise course.max_sessions.")
 
     def _batches(self, size: int, studies: int, seed: int) -> Iterator[list[Study]]:
         """Simulate the studies a few at a time, so that memory does not grow. Each has a seed of its own."""
@@ -141,7 +139,7 @@ class PowerAnalysis:
         totals = {size: _Totals() for size in sizes}
         for batch in self._batches(sizes[-1], studies, seed):
             for size, p_values in self._p_values(batch, sizes):
-                totals[size].add_tests(p_values, self.alpha)
+                totals[size].add_tests(p_values, self.settings.alpha)
             groups = [people for study in batch for people in study.values()]
             for size in sizes:
                 totals[size].add_costs([person for people in groups for person in run_until(people, size)], self.pay)

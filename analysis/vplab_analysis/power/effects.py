@@ -6,16 +6,13 @@ from typing import NamedTuple
 
 import pandas as pd
 from vplab_core.errors import UserError
-from vplab_course.forms.form import Form
-from vplab_course.groups import Group
-from vplab_course.planted import Planted, PlantedAccuracy
-from vplab_course.task import Measure
+from vplab_course.design import Design
+from vplab_course.planted import Planted
 
 from vplab_analysis.findings import mean_improvement, summarise
-from vplab_analysis.sample import Sample
-from vplab_analysis.scores.arranged import scores_of
-from vplab_analysis.scores.changes import main_stage
-from vplab_analysis.scores.people import People
+from vplab_analysis.measures.arranged import scores_of
+from vplab_analysis.measures.people import People
+from vplab_analysis.measures.sample import Sample
 
 _FEWEST = 3
 _THE_REST = "All else is as in [observer] of study.toml."
@@ -30,12 +27,7 @@ class _Tables(NamedTuple):
     """One of each person, task and condition: that by the main stage."""
 
 
-def _by_main_stage(changes: pd.DataFrame, training: Collection[str]) -> pd.DataFrame:
-    stages = changes.groupby(["participant", "task", "condition"])["stage"]
-    return changes[changes["stage"] == stages.transform(lambda own: main_stage(list(own), training))]
-
-
-def _of_accuracy(measures: pd.DataFrame, trained: pd.DataFrame, observer: PlantedAccuracy) -> dict[str, float]:
+def _of_accuracy(measures: pd.DataFrame, trained: pd.DataFrame, observer: Planted) -> dict[str, float]:
     """Estimate the baseline and the gain, as proportions correct.
 
     Their spreads are corrected for binomial noise and for the days' own. The gain that was seen is only the share of
@@ -69,21 +61,17 @@ def _tables(people: People, observer: Planted, *, sources: Collection[str], name
     measures = people.measures[people.measures["counted"].astype(bool) & people.measures["participant"].isin(kept)]
     if (count := measures["participant"].nunique()) < _FEWEST:
         raise UserError(f"{name} has {count} with a finished session, and needs {_FEWEST}. Add more.")
-    measure = _measure(observer)
+    measure = observer.measure
     if not (measures["measure"] == measure).any():
         other = "baseline" if measure == "threshold" else "threshold"
         raise UserError(f"{name} was not measured by {measure}, which [observer] plants. Set observer.{other}.")
     changes = people.changes[people.changes["participant"].isin(kept) & (people.changes["measure"] == measure)]
-    return _Tables(measures.assign(trains=measures["stage"].isin(training)), _by_main_stage(changes, training))
+    return _Tables(measures.assign(trains=measures["stage"].isin(training)), changes[changes["main"].astype(bool)])
 
 
-def _measure(observer: Planted) -> Measure:
-    return "accuracy" if isinstance(observer, PlantedAccuracy) else "threshold"
-
-
-def _with_transfer(changes: pd.DataFrame, design: Form[Group], observer: Planted) -> tuple[Planted, list[str]]:
+def _with_transfer(changes: pd.DataFrame, design: Design, observer: Planted) -> tuple[Planted, list[str]]:
     """Plant the transfer of each group and task that the design has too, and say what it is."""
-    measure = _measure(observer)
+    measure = observer.measure
     designed = {(example.group, task.name) for example in design.examples for task in example.course.tasks}
     transfer = {group: dict(shares) for group, shares in observer.transfer.items()}
     notes = []
@@ -99,11 +87,11 @@ def _with_transfer(changes: pd.DataFrame, design: Form[Group], observer: Planted
     return observer.changed("The estimates of transfer", transfer=transfer), notes
 
 
-def as_in_pilot(pilot: People, design: Form[Group], observer: Planted) -> tuple[Planted, list[str]]:
+def as_in_pilot(pilot: People, design: Design, observer: Planted) -> tuple[Planted, list[str]]:
     """Plant the learning and the transfer of a pilot's real people, and say what was taken from them."""
     measures, changes = _tables(pilot, observer, sources=("booth", "imported"), name="The pilot")
     trained = changes[changes["trained"].astype(bool)]
-    if isinstance(observer, PlantedAccuracy):
+    if observer.measure == "accuracy":
         found = _of_accuracy(measures[measures["n_scored"] > 0], trained, observer)
     else:
         found = _of_thresholds(trained)
@@ -112,7 +100,7 @@ def as_in_pilot(pilot: People, design: Form[Group], observer: Planted) -> tuple[
     return observer, [f"From the pilot's {measures['participant'].nunique()} people: {values}.", *notes, _THE_REST]
 
 
-def as_predicted(model: Sample, design: Form[Group], observer: Planted) -> tuple[Planted, list[str]]:
+def as_predicted(model: Sample, design: Design, observer: Planted) -> tuple[Planted, list[str]]:
     """Plant a model's transfer, and say what it is. Its improvement rests on a learning rate, and is not taken."""
     changes = _tables(model.people, observer, sources=(model.source,), name="The model").changes
     observer, notes = _with_transfer(changes, design, observer)

@@ -10,13 +10,14 @@ from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 from vplab_core.provenance import derive_seed
 from vplab_course.criterion import Tally, Then, Trained, decide
-from vplab_course.forms.form import Example
+from vplab_course.design import Example
 from vplab_course.planted import Planted, PlantedPerson
 from vplab_course.procedures.procedure import Adaptive, pooled
-from vplab_course.stages import Course, Stage
+from vplab_course.stages import Stage
 from vplab_course.task import Task
 
-from vplab_analysis.scores.measures import Measured
+from vplab_analysis.measures.changes import Change, changes_of, roles_in
+from vplab_analysis.measures.sessions import Measured
 
 _MOST_RECRUITS = 200  # for each place
 _GRID_LOG10 = 0.1
@@ -27,8 +28,8 @@ _TRACKS = 400  # at each threshold of the grid
 class Recruit:
     """One simulated person's results."""
 
-    course: Course
-    measures: list[Measured] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    """Of one who completed."""
     training: list[float] = field(default_factory=list)
     """The accuracy of each training session in which accuracy shows learning."""
     hours: float = 0.0
@@ -42,6 +43,7 @@ class Recruiter:
         self._examples = examples
         self._planted = planted
         self._tracks = tracks
+        self._roles = [roles_in(example.course) for example in examples]
         self._hours = [
             {stage.name: planted.session_seconds(example.course, stage) / 3600 for stage in example.course.taken}
             for example in examples
@@ -82,14 +84,15 @@ class Recruiter:
         course = example.course
         past: list[Stage] = []  # the learner sees it grow
         learner = PlantedPerson(course, example.group, seed=int(rng.integers(2**62)), past=past)
-        person = Recruit(course)
+        person = Recruit()
+        measures = []
         for stage in course.taken:
             tasks = course.tasks_of(stage)
             sessions: list[Trained] = []
             then: Then = "training"
             for _ in range(stage.most_sessions):
                 rows = [self._measure(learner, stage, task, rng) for task in tasks]
-                person.measures += rows
+                measures += rows
                 person.hours += self._hours[place][stage.name]
                 past.append(stage)
                 if stage.trains and course.by_accuracy(stage):
@@ -101,6 +104,7 @@ class Recruiter:
             if then == "exclude":
                 return person
         person.completed = True
+        person.changes = changes_of(course.stages, self._roles[place], measures)
         return person
 
     def recruit(self, size: int, rng: np.random.Generator) -> list[Recruit]:

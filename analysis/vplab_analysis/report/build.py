@@ -1,31 +1,33 @@
 """Puts the report together from whatever a study holds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
 import pandas as pd
 from vplab_core.errors import listed
-from vplab_core.storage import runs
-from vplab_course.forms.design import Design
-from vplab_course.forms.form import Form
-from vplab_course.groups import Group, Groups
+from vplab_course.batches import suits_batches
+from vplab_course.design import Design
+from vplab_participants import runs
 from vplab_participants.journals.entries import Source
 
+from vplab_analysis.measures.people import People
+from vplab_analysis.measures.sample import Sample
 from vplab_analysis.models import ModelVariant
 from vplab_analysis.report.page import Section
-from vplab_analysis.report.sections import checks, invariance, layers, methods, models, networks, people, similarity
-from vplab_analysis.report.variant import Variant, by_variant
-from vplab_analysis.report.words.indices import Published, shared_with
-from vplab_analysis.report.words.procedure import ShownContrast
-from vplab_analysis.report.words.references import Work
+from vplab_analysis.report.references import Work
+from vplab_analysis.report.topics import checks, models, similarity
+from vplab_analysis.report.topics.invariance.section import invariance_section
+from vplab_analysis.report.topics.learning.section import results_section
+from vplab_analysis.report.topics.methods import section as methods
+from vplab_analysis.report.topics.methods.course import ShownContrast
+from vplab_analysis.report.topics.networks.behaviour import behaviour_section
+from vplab_analysis.report.topics.networks.layers import add_layers
+from vplab_analysis.report.topics.networks.robustness import robustness_section
+from vplab_analysis.report.topics.networks.variant import Variant
 from vplab_analysis.report.write import Report
-from vplab_analysis.sample import Sample
-from vplab_analysis.scores.people import People
 from vplab_analysis.settings import AnalysisSettings
 
-PublishedFor = Callable[[Groups[Group]], Mapping[str, Published]]
-"""Given a design, returns the published means of `people` and `networks` that it shares."""
 _FULL_VARIANTS = 3
 _PEOPLE_TABLES = ("participants", "sessions", "aborts", "measures", "changes", "learning_curves", "bias")
 _OBSERVER_TABLES = ("measures", "changes", "learning_curves", "bias")
@@ -38,13 +40,11 @@ class Contents:
     """What a study holds."""
 
     name: str
-    design: Form[Group]
+    design: Design
     people: People
     simulations: Sequence[runs.Result]
     cnns: Sequence[runs.Result]
     models: Sequence[ModelVariant]
-    design_identity: str
-    """The hash that a model has if it took today's design."""
     unfinished: Sequence[str]
     """A sentence on each kind of run that has no result."""
     set_aside: Sequence[str]
@@ -77,7 +77,7 @@ def _gaps(contents: Contents, samples: Sequence[Sample]) -> Section:
     if waiting := list(table.loc[table["source"].isna() & ~table["participant"].isin(unsound), "participant"]):
         section.add("missing", f"Enrolled, with no session: {', '.join(waiting)}.")
     only_imports = {sample.source for sample in samples} == {"imported"}
-    could_simulate = isinstance(contents.design, Design) and not only_imports
+    could_simulate = not only_imports and suits_batches(contents.design.examples[0].course)
     if not contents.simulations and could_simulate:
         section.add("missing", "No two-stream networks, and so no comparison with people: use `vplab simulate`.")
     if not contents.models and not only_imports:
@@ -104,33 +104,29 @@ class _Draft:
 
 
 def _add_models(draft: _Draft, contents: Contents, samples: Sequence[Sample], settings: AnalysisSettings) -> None:
-    current = [model for model in contents.models if model.design == contents.design_identity]
+    today = contents.design.identity() if contents.models else ""
+    current = [model for model in contents.models if model.design == today]
     section, answers = models.comparison_section(samples, current, settings)
     draft.add(section, *answers)
     for model in contents.models:
-        draft.add(models.model_section(model, settings, current=model.design == contents.design_identity))
+        draft.add(models.model_section(model, settings, current=model.design == today))
 
 
-def _add_two_streams(
-    draft: _Draft, variants: Sequence[Variant], samples: Sequence[Sample], *, layer_step: int, published: PublishedFor
-) -> None:
+def _add_two_streams(draft: _Draft, variants: Sequence[Variant], samples: Sequence[Sample], *, layer_step: int) -> None:
     full = variants if len(variants) <= _FULL_VARIANTS else variants[:1]
     for variant in full:
-        means = published(variant.grouping.design)["networks"]
-        section, answer = networks.behaviour_section(variant, means, brief=False)
-        layers.add_layers(section, variant, layer_step)
+        section, answer = behaviour_section(variant, brief=False)
+        add_layers(section, variant, layer_step)
         draft.add(section, answer)
     if len(variants) > 1:
-        draft.add(networks.robustness_section(variants))
+        draft.add(robustness_section(variants))
     for variant in variants[len(full) :]:
-        means = published(variant.grouping.design)["networks"]
-        section, _ = networks.behaviour_section(variant, means, brief=True)
+        section, _ = behaviour_section(variant, brief=True)
         draft.add(section)
     for sample in samples:
         if sample.has("li"):
-            cites = bool(shared_with(published(sample.grouping.design)["people"], sample.grouping))
             for variant in full:
-                draft.add(similarity.comparison_section(sample, variant, cites=cites))
+                draft.add(similarity.comparison_section(sample, variant))
 
 
 def _summary(contents: Contents, answers: list[str]) -> list[str]:
@@ -140,28 +136,22 @@ def _summary(contents: Contents, answers: list[str]) -> list[str]:
     return [*summary, *contents.unfinished]
 
 
-def build_report(
-    contents: Contents,
-    settings: AnalysisSettings,
-    *,
-    published: PublishedFor,
-    shown_contrast: ShownContrast,
-) -> Report:
+def build_report(contents: Contents, settings: AnalysisSettings, shown_contrast: ShownContrast) -> Report:
     """Compute and word the report. Sources and variants are never pooled."""
     present = set(contents.people.participants["source"])
     samples = [Sample.of(contents.people, source, contents.design) for source in get_args(Source) if source in present]
     draft = _Draft()
     for sample in samples:
-        section, answer = people.results_section(sample, settings, published(sample.grouping.design)["people"])
+        section, answer = results_section(sample, settings)
         draft.add(section, answer)
         draft.appendices.append(checks.checks_section(sample, settings, cites=Work.MANENTI in section.works))
         draft.appendices.append(methods.people_methods(sample, section, shown_contrast))
     _add_models(draft, contents, samples, settings)
     variants = Variant.all_of(contents.simulations, contents.design)
-    _add_two_streams(draft, variants, samples, layer_step=settings.layer_step, published=published)
-    cnns = by_variant(contents.cnns)
+    _add_two_streams(draft, variants, samples, layer_step=settings.layer_step)
+    cnns = runs.by_variant(contents.cnns)
     for results in cnns.values():
-        draft.add(*invariance.invariance_section(results))
+        draft.add(*invariance_section(results))
     draft.appendices.append(methods.network_methods(variants, cnns))
     sections = [_set_aside(contents), *draft.results, *draft.appendices, _gaps(contents, samples)]
     return Report(

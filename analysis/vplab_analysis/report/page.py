@@ -10,9 +10,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from vplab_core.errors import UserError
 
-from vplab_analysis.report.words.phrases import joined
-from vplab_analysis.report.words.references import Work
-from vplab_analysis.report.words.tests import Test, floor_remark
+from vplab_analysis.report.phrases import joined
+from vplab_analysis.report.references import Work
+from vplab_analysis.report.significance import Test, floor_remark
 from vplab_analysis.settings import AnalysisSettings
 
 Kind = Literal["heading", "text", "paragraph", "caution", "missing", "table", "figure", "fold"]

@@ -14,12 +14,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 from vplab_core.errors import UserError
 from vplab_core.provenance import timestamp, versions
-from vplab_core.storage.files import failure_of, read_record, write_atomic
+from vplab_core.storage.files import FORMAT, failure_of, read_record, write_atomic
 from vplab_core.storage.tables import jsonable, write_table
 from vplab_core.system.memory import collector_paused
 from vplab_core.system.workers import Helpers
 
-from vplab_analysis.report.figures import plots
+from vplab_analysis.report import plots
 from vplab_analysis.report.frames import records
 from vplab_analysis.report.page import Draw, Section
 
@@ -117,7 +117,7 @@ def write_report(folder: Path, report: Report, helpers: Helpers) -> list[str]:
     undeleted = [path.relative_to(folder).as_posix() for path in _stale(folder, list(writers))]
     made: dict[str, object] = {"written": timestamp(), "versions": versions()}
     results = {
-        "format": 1,
+        "format": FORMAT,
         **made,
         "summary": report.summary,
         "tests": tests,

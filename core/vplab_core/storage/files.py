@@ -21,8 +21,9 @@ import filelock
 from vplab_core import limits
 from vplab_core.errors import Damaged, UserError
 
-NEWEST_FORMAT = 2
-"""A file is written in the oldest format that holds it. A new one takes a study in `tests/stored`."""
+FORMAT = 3
+"""That of every file that is written. A new one takes a study in `tests/stored`."""
+
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _DOS_END_OF_FILE = "\x1a"
 
@@ -128,7 +129,7 @@ def copy_verified(source: Path, path: Path) -> None:
 
 def write_record(path: Path, record: Mapping[str, Any], *, sync: bool = True) -> None:
     """Store a JSON object with its format."""
-    write_atomic(path, json.dumps({"format": 1, **record}, allow_nan=False) + "\n", sync=sync)
+    write_atomic(path, json.dumps({"format": FORMAT, **record}, allow_nan=False) + "\n", sync=sync)
 
 
 def read_record(path: Path) -> dict[str, Any]:
@@ -148,9 +149,9 @@ def check_format(path: Path, version: object) -> None:
     """Refuse a file that a newer vplab wrote."""
     if not isinstance(version, int) or version < 1:
         raise damaged(path, f"its format is {version!r}, where a whole number such as 1 belongs")
-    if version > NEWEST_FORMAT:
+    if version > FORMAT:
         raise UserError(
-            f"{path} has format {version}, and this vplab knows formats up to {NEWEST_FORMAT}. "
+            f"{path} has format {version}, and this vplab knows formats up to {FORMAT}. "
             "Upgrade vplab. The file was not changed."
         )
 

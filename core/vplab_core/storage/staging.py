@@ -42,7 +42,7 @@ class Changes:
 
 
 def _lock(root: Path, *, wait_s: float = 0) -> AbstractContextManager[None]:
-    busy = f"Another vplab program is merging into {root}. Let it finish."
+    busy = f"Another vplab program is merging or importing into {root}. Let it finish."
     return locked(root / f"{_FOLDER}.lock", busy, wait_s=wait_s)
 
 

@@ -182,7 +182,7 @@ class Palette:
             if steps < _FEWEST_STEPS:
                 faults.append(
                     f"contrast = {contrast:g} spans {steps} steps of grey, too few to show it. "
-                    "Raise it, or use the long form of study.toml with stimulus.dither = true."
+                    "Raise it, or set stimulus.dither = true."
                 )
         return faults
 

@@ -100,7 +100,7 @@ def progress(
     state: SessionState, row: AttemptRow, samples: Sequence[GazeSample] | None, *, trial_s: float, dropped_frames: int
 ) -> str:
     """Describe a session after an attempt. `trial_s` is the time that a trial takes, with its aborts."""
-    where = "warm-up" if row.block == PRACTICE_BLOCK else f"block {row.block} of {state.schedule.slots[-1].block}"
+    where = "practice" if row.block == PRACTICE_BLOCK else f"block {row.block} of {state.schedule.slots[-1].block}"
     left = f"{counted(len(state.queue), 'trial')} and about {math.ceil(len(state.queue) * trial_s / 60)} min left"
     lines = {
         "Now": f"{where}; {left}",
@@ -114,7 +114,7 @@ def progress(
 
 
 def summary(session: Session) -> str:
-    """Sum up all of a session so far, without its warm-up's answers."""
+    """Sum up all of a session so far, without its practice's answers."""
     state = session.replay()
     blocks = {slot.block for slot in state.schedule.slots} - {PRACTICE_BLOCK}
     return f"Correct: {_accuracy(state, blocks)}. Aborts: {_aborts(state)}. Time: {session.seconds / 60:.0f} min."

@@ -56,7 +56,7 @@ class Recorder:
     def log(self, entry: Event) -> None:
         """Append an entry, with the sitting and the time."""
         entry = entry.model_copy(update={"sitting": self._sitting, "time_s": round(self._clock.now(), 3)})
-        self._insist(lambda: self._journal.append(formats.journal_line(entry, self.session.header)))
+        self._insist(lambda: self._journal.append(formats.line_of(entry)))
         self.session.entries.append(entry)
         advance(self.state, entry)
 

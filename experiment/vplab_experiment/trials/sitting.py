@@ -214,7 +214,7 @@ class Sitting:
             return
         block = self._part.block
         if block == PRACTICE_BLOCK:
-            if self._wait(self._texts.warmup_over, other_keys={"w"}) == "w":
+            if self._wait(self._texts.practice_over, other_keys={"w"}) == "w":
                 self._recorder.log(PracticeRepeated())
             self._tracking.close_file()
         else:

@@ -10,7 +10,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from vplab_core.provenance import derive_seed, timestamp, versions
 from vplab_course.attempts import Attempt
-from vplab_course.forms.form import Plan
 from vplab_course.planted import Planted
 from vplab_course.stages import Course
 from vplab_participants.journals.entries import AttemptRow, Began, Enrolled, Event, Finished, Model
@@ -127,7 +126,7 @@ class CourseRun:
 
     theory: Theory
     enrolled: Enrolled
-    plan: Plan
+    course: Course
     planted: Planted
     """For the first thresholds alone."""
 
@@ -136,11 +135,8 @@ class CourseRun:
         for left in context.folder.glob("ses-*"):  # by a run that was killed
             shutil.rmtree(left)
         person = Person.create(context.folder, self.enrolled)
-        prepared = prepare(self.theory, self.plan.course, self.planted, seed=context.seed, device=context.device)
-        plan = self.plan
-        if prepared.unseen:
-            plan = Plan(plan.course.without(prepared.unseen), None)
-        course = plan.course
+        prepared = prepare(self.theory, self.course, self.planted, seed=context.seed, device=context.device)
+        course = self.course.without(prepared.unseen)
         most_trials = sum(stage.most_sessions * course.main_trials(stage) for stage in course.taken)
         trials = itertools.count(1)
 
@@ -149,7 +145,7 @@ class CourseRun:
 
         while course.taken and (name := next_session(person, course).stage):
             stage = course.stage(name)
-            session = create_session(person, plan, stage, source=self.theory.source, refresh_hz=_REFRESH_HZ)
+            session = create_session(person, course, stage, source=self.theory.source, refresh_hz=_REFRESH_HZ)
             _sit(session, prepared, after_trial=report_trial)
             log_decisions(person)
         return prepared, person

@@ -20,13 +20,13 @@ from vplab_course.trial import Feedback
 from vplab_participants.journals.entries import Model
 from vplab_stimuli.geometry import Point
 
-from vplab_model.devices import upload
-from vplab_model.learning.engines.fast import FastEngine
-from vplab_model.learning.engines.still import StillEngine
-from vplab_model.learning.images import FULL_CONTRAST, GREY, Region
-from vplab_model.learning.network import Engine, PlainEngine, TwoStream, wants_fast_engine
-from vplab_model.learning.settings import NetworkSettings
-from vplab_model.learning.weights import Weights, keep_weights, load_backbone
+from vplab_model.networks.devices import upload
+from vplab_model.networks.engines.fast import FastEngine
+from vplab_model.networks.engines.still import StillEngine
+from vplab_model.networks.network import Engine, PlainEngine, TwoStream, wants_fast_engine
+from vplab_model.networks.pixels import FULL_CONTRAST, GREY, Region
+from vplab_model.networks.settings import NetworkSettings
+from vplab_model.networks.weights import Weights, keep_weights, load_backbone
 from vplab_model.observers.briefing import Briefing, CannotSee, Frames, Observer, View
 from vplab_model.observers.settings import NetworkObserverSettings
 

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from vplab_core.provenance import derive_seed, fingerprint
-from vplab_course.forms.form import Form, design_identity
+from vplab_course.design import Design
 from vplab_course.groups import Group, draw_reference_deg
-from vplab_course.planted import Planted
 from vplab_participants.journals.entries import Enrolled
 from vplab_stimuli.own import OwnStimulus
 
@@ -20,8 +19,7 @@ from vplab_model.sweep import Job, OwnCode
 
 def plan_observers(
     root: Path,
-    design: Form[Group],
-    planted: Planted,
+    design: Design,
     groups: Sequence[Group],
     *,
     theory: Theory,
@@ -34,13 +32,13 @@ def plan_observers(
     The rows of the counterbalancing are dealt out in turn.
     """
     own_stimuli = _own_stimuli(design)
-    resolved = {**identity, "seed": settings.seed, "design": design_identity(design, planted), "own_code": own_stimuli}
+    resolved = {**identity, "seed": settings.seed, "design": design.identity(), "own_code": own_stimuli}
     variant = "_".join([*name, fingerprint(resolved)[:6]])
     own_code = OwnCode(root.parent, (*own_stimuli, identity.get("backbone", "")))
-    own_designs = {group.name: design_identity(design, planted, only_group=group.name) for group in groups}
+    own_designs = {group.name: design.identity(only_group=group.name) for group in groups}
     jobs = []
     for run, group in itertools.product(range(1, settings.runs + 1), groups):
-        row = design.rows[(run - 1) % len(design.rows)] if design.rows else {}
+        row = design.row_in_turn(run)
         seed = derive_seed(settings.seed, group.name, run)
         reference_deg = draw_reference_deg(random.Random(seed))
         enrolled = Enrolled(
@@ -56,7 +54,7 @@ def plan_observers(
             labels={"variant": variant, "source": theory.source, "group": group.name, "run": run},
             settings=resolved,
             seed=seed,
-            work=CourseRun(theory, enrolled, design.plan(group.name, row, reference_deg), planted),
+            work=CourseRun(theory, enrolled, design.course(group.name, row, reference_deg), design.observer),
             own_code=own_code,
             recipe=resolved | {"design": own_designs[group.name]},
         )
@@ -64,7 +62,7 @@ def plan_observers(
     return jobs
 
 
-def _own_stimuli(design: Form[Group]) -> dict[str, str]:
+def _own_stimuli(design: Design) -> dict[str, str]:
     """Return the hash of the code of each stimulus that is a lab's own, by its import path."""
     stimuli = [task.stimulus for example in design.examples for task in example.course.tasks]
     return {stimulus.kind: stimulus.source_hash() for stimulus in stimuli if isinstance(stimulus, OwnStimulus)}

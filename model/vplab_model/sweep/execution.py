@@ -12,13 +12,13 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 from vplab_core.errors import UserError
 from vplab_core.provenance import versions
-from vplab_core.storage import runs
 from vplab_core.storage.files import locked
 from vplab_core.system.own_code import importing_from
+from vplab_participants import runs
 
 from vplab_model.settings import ComputeSettings
-from vplab_model.status import LOCK, run_status
 from vplab_model.sweep.job import NUMPY, Context, Job
+from vplab_model.sweep.status import LOCK, run_status
 
 _REPORT_INTERVAL_S = 1
 
@@ -27,7 +27,7 @@ def devices_called(name: str) -> list[str]:
     """Return the devices that `name` stands for, without importing torch for work that needs none."""
     if name == NUMPY:
         return [NUMPY]
-    from vplab_model.devices import find_devices
+    from vplab_model.networks.devices import find_devices
 
     return find_devices(name)
 
@@ -40,7 +40,7 @@ def ready_for(job: Job, device: str, compute: ComputeSettings) -> Iterator[str]:
             with threadpool_limits(1):
                 yield device
             return
-        from vplab_model.devices import reproducible
+        from vplab_model.networks.devices import reproducible
 
         with reproducible(compute.threads, tf32=compute.tf32):
             yield devices_called(device)[0]

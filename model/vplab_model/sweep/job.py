@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 from vplab_core.errors import UserError
-from vplab_core.storage import runs
+from vplab_participants import runs
 
 NUMPY = "numpy"
 """The device of work that needs no torch."""

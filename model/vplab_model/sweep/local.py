@@ -10,8 +10,8 @@ from typing import NamedTuple
 import psutil
 from rich.console import Console
 from vplab_core.errors import UserError
-from vplab_core.storage import runs
 from vplab_core.system.workers import cores, pool
+from vplab_participants import runs
 
 from vplab_model.settings import ComputeSettings
 from vplab_model.sweep.execution import devices_called, execute

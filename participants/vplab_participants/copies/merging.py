@@ -3,12 +3,12 @@
 import fnmatch
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from vplab_core import limits
 from vplab_core.errors import Damaged, UserError, choose
+from vplab_core.settings import Settings, Texts
 
 from vplab_participants.copies.joining import Conflict, Diverged, Join, plan_join
 from vplab_participants.journals import soundness
@@ -16,14 +16,17 @@ from vplab_participants.journals.records import JOURNAL, LOG, Person
 from vplab_participants.register import Register, check_id
 
 
-class Choices(NamedTuple):
+class Choices(Settings):
     """How conflicts are settled, by the IDs in the other copy."""
 
-    rename: Mapping[str, str]
-    keep: Sequence[str]
-    """Those whose diverged sessions count as they are in this study."""
-    skip: Sequence[str]
-    """Patterns."""
+    rename: dict[str, str] = {}
+    """A new ID for a person of the other copy, as OLD=NEW."""
+    keep: Texts = ()
+    """A person whose session, if it has diverged, counts as it is in this study."""
+    skip: Texts = ()
+    """A person of the other copy to leave out. Takes patterns, such as sim*."""
+    dry_run: bool = False
+    """Only show what would change."""
 
 
 class Arrival(NamedTuple):

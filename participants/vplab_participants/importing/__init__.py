@@ -2,5 +2,5 @@
 
 1. Reading: `rows` turns each file into rows, with the help of `layouts`, `roles`, `values` and `stages`.
 2. Planning: `plan` divides the rows into `sessions`, which `matching` compares with the stored and `ordering` numbers.
-3. Writing: `writing` stores the plan, or undoes all of it.
+3. Writing: `writing` stores all of the plan, or none.
 """

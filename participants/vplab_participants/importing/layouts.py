@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 from vplab_core import limits
-from vplab_core.errors import UserError, choose, listed
+from vplab_core.errors import UserError, listed
 from vplab_core.spreadsheets.names import SUMMARY_WORDS, plain_name
 from vplab_core.spreadsheets.sheets import Sheet
 from vplab_core.storage.files import read_text
@@ -19,7 +19,6 @@ from vplab_participants.importing.stages import STAGE_WORD
 ROW_NUMBER = "(the row's number)"
 """The column that is added where nothing else tells the rows of a wide table apart."""
 _THRESHOLD_COLUMN = "(their values)"
-_WIDE_ROLES = ("session", "participant", "task", "condition")
 _SESSION = re.compile(
     rf"(?<![a-z])(?:{STAGE_WORD}|(?:day|session|sess|ses|training|train|tag|d|s|t)[ _.-]?[0-9]+)(?![a-z0-9])|^[0-9]+$"
 )
@@ -122,8 +121,6 @@ def to_long(
     sheet: Sheet, roles: Mapping[str, str], columns: list[str], role: str | None
 ) -> tuple[Sheet, dict[str, str]]:
     """Give each threshold of a wide table its own row, which keeps its line. Return the new roles too."""
-    if role:
-        choose("role for --wide", role, _WIDE_ROLES)
     labels = _column_labels(columns, role)
     if clashes := [each for each in labels.columns if each in roles]:
         raise UserError(

@@ -3,36 +3,45 @@
 import dataclasses
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from typing import Literal
 
 import pandas as pd
 from vplab_core.errors import UserError
+from vplab_core.settings import Settings, Texts
 from vplab_core.spreadsheets.sheets import Sheet
+from vplab_course.task import Measure
 
 
-@dataclass(frozen=True)
-class ImportOptions:
+class ImportOptions(Settings):
     """What the user has said about their files."""
 
-    columns: Mapping[str, str] = field(default_factory=dict)
-    """A column's name by role. An empty name means that no column plays the role."""
-    where: Sequence[str] = ()
-    """`NAME=VALUE` or `NAME!=VALUE`. The value `*` is any filled cell, and no value is an empty one."""
-    renames: Sequence[str] = ()
-    """`OLD=NEW` for responses and answers, or `ROLE:OLD=NEW` for one role."""
+    columns: dict[str, str] = {}
+    """ROLE=NAME, or ROLE= if no column plays it. Roles: participant, session, group, stage, task, condition,
+    threshold, level, correct, response, answer, response_time, onset, track, trial."""
+    where: Texts = ()
+    """Keep the rows with NAME=VALUE. Also NAME!=VALUE, NAME=* for filled and NAME= for empty."""
+    map: Texts = ()
+    """Rename responses and answers, as OLD=NEW. ROLE:OLD=NEW renames one role's values."""
     participant: str | None = None
-    """The ID for files with no such column. `{file}` in it stands for a file's name."""
+    """The ID for files with no such column. {file} in it stands for a file's name."""
     time_unit: str | None = None
+    """The unit of response times: s or ms."""
     decimal: str | None = None
-    worksheet: str | None = None
+    """The decimal mark, where it is ambiguous: point or comma."""
+    sheet: str | None = None
+    """The worksheet of an xlsx, or the variable of a .mat."""
     join_files: bool = False
-    trained: Sequence[str] = ()
+    """A session may be spread over several files."""
+    trained: Texts = ()
+    """The task that was trained."""
     level_scale: str | None = None
-    measure: str | None = None
-    """`threshold` or `accuracy`. Unset, the first where the levels follow the answers."""
-    wide: str | None = None
-    """The role that the names of a wide table's columns play."""
+    """The scale of the levels: linear, log10 or db. Results are linear."""
+    measure: Measure | None = None
+    """Unset, threshold if the levels follow the answers."""
+    wide: Literal["session", "participant", "task", "condition"] | None = None
+    """What a table's columns of thresholds stand for."""
     replace: bool = False
+    """Correct stored sessions. The old ones are kept."""
 
 
 def split_pair(text: str, option: str) -> tuple[str, str]:
@@ -82,8 +91,8 @@ def _refuse_practice(sheet: Sheet) -> None:
                 f"(nothing after the sign), or import only them with --where '{column}=*'."
             )
     for column in sheet.matches("kind"):
-        is_warmup = comparable_cells(sheet.text(column)) == "warmup"
-        sheet.refuse(column, is_warmup, f"is no main trial. Add --where {column}=main.")
+        is_practice = comparable_cells(sheet.text(column)).isin(["practice", "warmup"])
+        sheet.refuse(column, is_practice, f"is no main trial. Add --where {column}=main.")
 
 
 def select_rows(sheet: Sheet, where: Sequence[str]) -> Sheet:

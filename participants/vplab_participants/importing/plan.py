@@ -11,8 +11,7 @@ import pandas as pd
 from vplab_core import limits
 from vplab_core.errors import UserError, choose, listed
 from vplab_core.spreadsheets.names import same_number
-from vplab_course.forms.form import Form
-from vplab_course.groups import Group
+from vplab_course.design import Design
 
 from vplab_participants.importing import matching, ordering
 from vplab_participants.importing.options import ImportOptions
@@ -91,7 +90,7 @@ class Planner:
 
     files: dict[str, FileRows]
     options: ImportOptions
-    design: Form[Group]
+    design: Design
     present: Sequence[Person]
     taken: Sequence[str]
     """Every ID, also those whose logs cannot be read."""

@@ -10,9 +10,8 @@ import pandas as pd
 from vplab_core.errors import UserError, listed
 from vplab_core.spreadsheets.names import same_number
 from vplab_core.spreadsheets.sheets import Sheet, read_sheet
-from vplab_course.forms.design import TRAINING
-from vplab_course.forms.form import Form
-from vplab_course.groups import Group
+from vplab_course.design import Design
+from vplab_course.stages import TRAINING
 
 from vplab_participants.importing import layouts
 from vplab_participants.importing import roles as naming
@@ -191,10 +190,10 @@ def _name_pooled(reading: Reading) -> None:
         reading.notes.append(f"Rows are pooled over the columns with no role: {listed(others)}.")
 
 
-def read_rows(path: Path, options: ImportOptions, design: Form[Group], *, alone: bool) -> FileRows:
+def read_rows(path: Path, options: ImportOptions, design: Design, *, alone: bool) -> FileRows:
     """Read a file. `alone` says that it is the only one, and so may stand for a person."""
     everything = layouts.staircase_log(path) or read_sheet(
-        path, naming.expected_names(options.columns), decimal=options.decimal, worksheet=options.worksheet
+        path, naming.expected_names(options.columns), decimal=options.decimal, worksheet=options.sheet
     )
     sheet = select_rows(everything, options.where)
     if sheet.cells.empty:
@@ -203,7 +202,7 @@ def read_rows(path: Path, options: ImportOptions, design: Form[Group], *, alone:
     reading = Reading(sheet, roles, options)
     reading.notes.append("Columns: " + ", ".join(f"{role} = {name}" for role, name in roles.items()) + ".")
     _unlist(reading)
-    reading.sheet = rename_values(reading.sheet, roles, options.renames, naming.ROLES)
+    reading.sheet = rename_values(reading.sheet, roles, options.map, naming.ROLES)
     if "threshold" not in roles:
         _keep_trials(reading, len(everything.cells))
     _keep_placed(reading)

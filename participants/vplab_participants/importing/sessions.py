@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 from vplab_core import limits
 from vplab_core.errors import UserError
-from vplab_core.provenance import fingerprint, timestamp, versions
+from vplab_core.provenance import timestamp, versions
 from vplab_course.trial import Outcome
 
 from vplab_participants.importing.options import ImportOptions
@@ -135,27 +135,19 @@ def _in_order(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 
 def _session(label: str, rows: pd.DataFrame, files: Sequence[FileRows], options: ImportOptions) -> Imported:
     stage: ImportedStage = rows["stage"].iloc[0]
-    entries = _entries(rows)
     header = ImportHeader(
         stage=stage.name,
+        place=stage.place,
         source_session=label,
         files=[Path(file).name for file in rows["file"].unique()],
-        digest="",
         at=timestamp(),
         versions=versions(),
         cautions=list(dict.fromkeys(caution for file in files for caution in file.cautions)),
+        trained=sorted(options.trained),
+        measure=options.measure,
+        conditions_are_noise=any(file.conditions_are_noise for file in files),
     )
-    session = Imported(header, entries, place=place_of(rows), from_column=rows["session"].iloc[0] != "")
-    header.digest = fingerprint(sorted(f"{stage.name} {value}" for value in session.values))
-    is_one_task = (rows["task"] == stage.name).all() and (rows["condition"] == "").all()
-    fits_format_1 = is_one_task and session.trials and stage.place == header.place
-    if options.trained or options.measure or not fits_format_1:
-        header.format = 2
-        header.given_place = stage.place
-        header.trained = sorted(options.trained)
-        header.measure = options.measure  # type: ignore[assignment]  # `import_files` has checked it
-        header.conditions_are_noise = any(file.conditions_are_noise for file in files)
-    return session
+    return Imported(header, _entries(rows), place=place_of(rows), from_column=rows["session"].iloc[0] != "")
 
 
 def _session_keys(rows: pd.DataFrame, who: str) -> pd.Series:

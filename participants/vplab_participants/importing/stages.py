@@ -3,9 +3,8 @@
 import re
 from typing import NamedTuple
 
-from vplab_course.forms.design import TRAINING
-from vplab_course.forms.form import Form
-from vplab_course.groups import Group
+from vplab_course.design import Design
+from vplab_course.stages import TRAINING
 
 from vplab_participants.journals.entries import Place
 
@@ -38,7 +37,7 @@ class ImportedStage(NamedTuple):
 class Stages:
     """The stages of a design, with training and the usual words for tests before and after it."""
 
-    def __init__(self, design: Form[Group]) -> None:
+    def __init__(self, design: Design) -> None:
         courses = [example.course for example in design.examples]
         trained = {name for course in courses for name in course.trained}
         self._task = trained.pop() if len(trained) == 1 else TRAINING

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import pandas as pd
 from vplab_core import limits
-from vplab_core.errors import UserError, choose
-from vplab_course.forms.form import Form
-from vplab_course.groups import Group
-from vplab_course.task import Measure
+from vplab_core.errors import UserError
+from vplab_course.design import Design
 
 from vplab_participants.importing.options import ImportOptions
 from vplab_participants.importing.plan import Addition, ImportPlan, Planner
@@ -43,9 +41,7 @@ class _AddedSession(NamedTuple):
     n_thresholds: int
 
 
-def import_files(
-    register: Register, paths: Sequence[Path], options: ImportOptions, design: Form[Group]
-) -> ImportResult:
+def import_files(register: Register, paths: Sequence[Path], options: ImportOptions, design: Design) -> ImportResult:
     """Import tables of trials or of thresholds. If anything is refused or fails, the study stays as it was."""
     files = _read_files(paths, options, design)
 
@@ -68,12 +64,10 @@ def import_files(
     )
 
 
-def _read_files(paths: Sequence[Path], options: ImportOptions, design: Form[Group]) -> dict[str, FileRows]:
+def _read_files(paths: Sequence[Path], options: ImportOptions, design: Design) -> dict[str, FileRows]:
     """Read each file once, however often it is named."""
     if not paths:
         raise UserError("Name at least one file to import.")
-    if options.measure:
-        choose("measure", options.measure, get_args(Measure))
     distinct = {path.resolve(): path for path in paths}
     files = {}
     n_rows = 0

@@ -7,10 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from vplab_core.settings import Settings
 from vplab_course.attempts import Attempt
 from vplab_course.criterion import Then, Trained
-from vplab_course.forms.design import TRAINING
-from vplab_course.forms.form import Plan
 from vplab_course.groups import Row
 from vplab_course.schedule import Schedule
+from vplab_course.stages import Course
 from vplab_course.task import Measure
 from vplab_course.trial import Feedback, Outcome, Phase, Side, TrialKind
 
@@ -31,10 +30,13 @@ class Details(Settings):
     normal_vision: bool | None = None
     no_disease: bool | None = None
     consent: bool | None = None
+    """Written informed consent was given."""
     age: int | None = Field(None, ge=1, le=120)
+    """In years."""
     sex: Literal["female", "male", "other"] | None = None
     handedness: Literal["left", "right", "ambidextrous"] | None = None
     eye: Eye | None = None
+    """Whose gaze is judged."""
 
     @property
     def unmet(self) -> list[str]:
@@ -164,7 +166,7 @@ class RunHeader:
     at: str
     versions: dict[str, str]
     reference_deg: float
-    plan: Plan
+    course: Course
     schedule: Schedule
     enrolment: str | None = None
     """The origin of the person whose it is."""
@@ -181,29 +183,20 @@ class ImportHeader(BaseModel):
 
     source: Literal["imported"] = "imported"
     stage: str
+    place: Place
     source_session: str
     files: list[str]
-    digest: str
-    """Of the sorted trials. A vplab that knows only format 1 tells a repeated import by it."""
     at: str
     versions: dict[str, str]
     enrolment: str | None = None
     cautions: list[str] = []
-    format: int = 1
-    """1 holds trials of one task, which has the stage's name. The fields below need 2."""
-    given_place: Place | None = None
     trained: list[str] = []
     """The tasks that the user named as trained."""
     measure: Measure | None = None
     """If the user chose it."""
     conditions_are_noise: bool = False
-
-    @property
-    def place(self) -> Place:
-        """Where it stands in its course."""
-        if self.given_place:
-            return self.given_place
-        return "training" if self.stage == TRAINING else "test"
+    only_first_counts: bool = False
+    """Whether a test's later sessions are left out. Otherwise they are pooled."""
 
 
 Header = RunHeader | ImportHeader
@@ -329,7 +322,7 @@ class Reminded(Event):
 class PracticeRepeated(Event):
     """The practice that has just ended comes again."""
 
-    event: Literal["warmup_repeated"] = "warmup_repeated"
+    event: Literal["practice_repeated"] = "practice_repeated"
 
 
 class Quit(Event):

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 from vplab_core import limits
-from vplab_core.storage.files import check_format, damaged, flush_to_disk, write_atomic
+from vplab_core.storage.files import FORMAT, check_format, damaged, flush_to_disk, write_atomic
 
 Line = dict[str, Any]
 """One line as JSON data. `formats` turns it into a typed record."""
@@ -37,14 +37,9 @@ def _decode(line: bytes) -> Line | None:
     return entry
 
 
-def to_bytes(version: int, first: Line, rest: Iterable[Line]) -> bytes:
+def to_bytes(first: Line, rest: Iterable[Line]) -> bytes:
     """Return the content of a journal."""
-    return b"".join(map(_encode, [{"format": version, **first}, *rest]))
-
-
-def create(path: Path, version: int, first: Line, rest: Iterable[Line] = ()) -> None:
-    """Write a new journal in one step."""
-    write_atomic(path, to_bytes(version, first, rest))
+    return b"".join(map(_encode, [{"format": FORMAT, **first}, *rest]))
 
 
 def read_first(path: Path) -> Line:

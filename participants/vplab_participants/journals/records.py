@@ -14,10 +14,8 @@ from vplab_core.errors import Damaged
 from vplab_core.provenance import fingerprint, timestamp
 from vplab_core.storage.files import write_atomic
 from vplab_course.attempts import SessionState
-from vplab_course.forms.design import TRAINING
-from vplab_course.forms.form import Plan
 from vplab_course.groups import Row
-from vplab_course.stages import Stage
+from vplab_course.stages import TRAINING, Course, Stage
 
 from vplab_participants.journals import formats, journal
 from vplab_participants.journals.entries import (
@@ -56,6 +54,11 @@ def advance(state: SessionState, entry: Event) -> None:
         state.repeat_practice()
 
 
+def new_token() -> str:
+    """Draw what tells an enrolment from every other."""
+    return secrets.token_hex(8)
+
+
 def data_files(folder: Path) -> list[Path]:
     """Return every file of the person in this folder but their log, with the derived ones."""
     derived = folder.parents[1] / folder.name
@@ -68,8 +71,7 @@ def _imported_stages(headers: Sequence[ImportHeader]) -> list[Stage]:
     by_place: dict[Place, dict[str, Stage]] = {place: {} for place in get_args(Place)}
     session_counts = Counter(header.stage for header in headers)
     for header in headers:
-        # In format 1, only a test's first session counts.
-        count = session_counts[header.stage] if header.format > 1 else 1
+        count = 1 if header.only_first_counts else session_counts[header.stage]
         kind: Literal["training", "test"] = "training" if header.place == "training" else "test"
         stage = Stage(name=header.stage, kind=kind, tasks=(header.stage,), sessions=min(count, _MOST_STAGE_SESSIONS))
         by_place[header.place][header.stage] = stage
@@ -93,8 +95,7 @@ class Session:
 
     def create(self, header: Header, entries: Iterable[Event] = ()) -> None:
         """Write the journal in one step."""
-        lines = (formats.journal_line(entry, header) for entry in entries)
-        journal.create(self.folder / JOURNAL, formats.session_format(header), formats.header_line(header), lines)
+        write_atomic(self.folder / JOURNAL, formats.journal_bytes(header, entries))
 
     @functools.cached_property
     def header(self) -> Header:
@@ -107,7 +108,7 @@ class Session:
         """Attempts and events, in order."""
         header = self.header
         with formats.reading(self.folder / JOURNAL):
-            return [formats.journal_entry(line, header) for line in journal.read_rest(self.folder / JOURNAL)]
+            return formats.entries_of(journal.read_rest(self.folder / JOURNAL), header)
 
     def events(self, kind: type[Kind]) -> list[Kind]:
         """Return the entries of one kind."""
@@ -156,9 +157,8 @@ class Person:
     @classmethod
     def create(cls, folder: Path, enrolled: Enrolled, *later: LogEntry) -> "Person":
         """Write the log in one step."""
-        enrolled = enrolled.model_copy(update={"token": enrolled.token or secrets.token_hex(8)})
-        log = [enrolled, *later]
-        journal.create(folder / LOG, formats.log_format(log), formats.log_line(enrolled), map(formats.log_line, later))
+        enrolled = enrolled.model_copy(update={"token": enrolled.token or new_token()})
+        write_atomic(folder / LOG, formats.log_bytes([enrolled, *later]))
         return cls.read(folder)
 
     @staticmethod
@@ -304,11 +304,11 @@ class Person:
         return None
 
     @property
-    def plan(self) -> Plan | None:
+    def course(self) -> Course | None:
         """The course of their first session, with any test that was added for them later."""
         kept = self.kept_sessions
         header = kept[-1].header if kept else None
-        return header.plan if isinstance(header, RunHeader) else None
+        return header.course if isinstance(header, RunHeader) else None
 
     @property
     def stages(self) -> list[Stage]:
@@ -318,8 +318,8 @@ class Person:
     @property
     def all_stages(self) -> list[Stage]:
         """The stages of their course, with those that they skip."""
-        if plan := self.plan:
-            return list(plan.course.stages)
+        if course := self.course:
+            return list(course.stages)
         return _imported_stages(self.imports)
 
     @property
@@ -350,9 +350,6 @@ class Person:
     def add(self, entry: LogEntry) -> None:
         """Append an event to the log, with the time. The caller holds the person's lock."""
         entry = entry.model_copy(update={"at": timestamp()})
-        if formats.log_format([*self.log, entry]) > formats.log_format(self.log):
-            write_atomic(self.folder / LOG, formats.log_bytes([*self.log, entry]))
-        else:
-            with closing(journal.Appender(self.folder / LOG)) as log:
-                log.append(formats.log_line(entry))
+        with closing(journal.Appender(self.folder / LOG)) as log:
+            log.append(formats.line_of(entry))
         self.log.append(entry)

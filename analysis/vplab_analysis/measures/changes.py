@@ -1,0 +1,213 @@
+"""The table of changes: one observer's improvement and transfer, from their measures."""
+
+import math
+from collections.abc import Container, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from vplab_course.criterion import Tally
+from vplab_course.indices import learning_index, specificity_index, transfer_index
+from vplab_course.procedures.procedure import pooled
+from vplab_course.stages import Course, Stage
+from vplab_course.task import Measure
+from vplab_participants.journals.entries import ImportHeader
+
+from vplab_analysis.measures.cells import Key
+from vplab_analysis.measures.sessions import Measured
+
+Index = Literal["transfer_index", "si"]
+INDEX_NAMES = {"transfer_index": "transfer index", "si": "SI"}
+
+
+class Change(NamedTuple):
+    """One task and condition, in a stage after its baseline."""
+
+    task: str
+    condition: str
+    stage: str
+    trained: bool
+    measure: Measure
+    before: float
+    after: float
+    improvement: float
+    transfer_index: float = math.nan
+    si: float = math.nan
+    compared_with: str | None = None
+    note: str = ""
+    """Why an untrained task has no index."""
+    index_kind: Index | None = None
+    """Which index the design gives it. A person with no gain has none, and still counts in the group's."""
+    trained_before: float = math.nan
+    trained_after: float = math.nan
+    has_baseline: bool = True
+    main: bool = False
+    """Whether this is the stage that answers for the task."""
+    session: int = 0
+    """The last one behind `after`."""
+    n_before: int = 0
+    """The scored trials behind `before`."""
+    n_after: int = 0
+
+
+class Role(NamedTuple):
+    """The part that a task and condition plays for one observer."""
+
+    trained: bool
+    against: Key | None = None
+    """The trained task that an index compares with."""
+    as_difficult: bool = True
+
+
+def roles_in(course: Course) -> dict[Key, Role]:
+    """Return the roles in a course."""
+    roles = {}
+    for task in course.tasks:
+        role = Role(trained=task.name in course.trained)
+        if other := course.counterpart(task):
+            against = Key(other.name, other.condition)
+            role = Role(trained=False, against=against, as_difficult=task.difficulty == other.difficulty)
+        roles[Key(task.name, task.condition)] = role
+    return roles
+
+
+def imported_roles(headers: Sequence[ImportHeader], measures: Sequence[Measured]) -> dict[Key, Role]:
+    """Return the roles in an import. A task is trained if it is named so, or if the stages leave no doubt."""
+    places = {header.stage: header.place for header in headers}
+    in_training = {row.task for row in measures if places[row.stage] == "training"}
+    before_tests = in_training or {row.task for row in measures if places[row.stage] == "pretest"}
+    trained = {name for header in headers for name in header.trained}
+    if not trained and (len(before_tests) == 1 or (in_training and len(set(places.values())) > 1)):
+        trained = before_tests
+    keys = dict.fromkeys(row.key for row in measures)
+    roles = {}
+    for key in keys:
+        if key.task in trained:
+            roles[key] = Role(trained=True)
+        else:
+            alike = [other for other in keys if other.task in trained and other.condition in (key.condition, "")]
+            roles[key] = Role(trained=False, against=alike[0] if len(alike) == 1 else None)
+    return roles
+
+
+def main_stage(stages: Sequence[str], training: Container[str]) -> str:
+    """Pick the stage that answers for a task: the first test after training, or else the last training stage.
+
+    Parameters
+    ----------
+    stages
+        Those in which the task has a change, in the order of the course. A pre-test has none.
+    training
+        The names of the stages that train.
+    """
+    return next((stage for stage in stages if stage not in training), stages[-1])
+
+
+def _value(sessions: Sequence[Measured]) -> float:
+    """Pool some sessions: thresholds by their geometric mean, and accuracy over all their trials."""
+    if sessions[0].measure == "threshold":
+        return pooled(row.usable_threshold for row in sessions)
+    return Tally(sum(row.n_correct for row in sessions), sum(row.n_scored for row in sessions)).accuracy
+
+
+def _change(role: Role, *, baseline: Sequence[Measured], sessions: Sequence[Measured]) -> Change:
+    last = sessions[-1]
+    before, after = _value(baseline) if baseline else math.nan, _value(sessions)
+    return Change(
+        task=last.task,
+        condition=last.condition,
+        stage=last.stage,
+        trained=role.trained,
+        measure=last.measure,
+        before=before,
+        after=after,
+        improvement=learning_index(before, after, thresholds=last.measure == "threshold"),
+        has_baseline=bool(baseline),
+        session=last.session,
+        n_before=sum(row.n_scored for row in baseline),
+        n_after=sum(row.n_scored for row in sessions),
+    )
+
+
+def _too_late_for_baseline(session: Measured, trained: Sequence[Measured]) -> bool:
+    """Tell whether a session comes no sooner than the last of several with the trained task."""
+    return len(trained) > 1 and session.session >= trained[-1].session
+
+
+def _steps(stages: Sequence[Stage], role: Role, *, own: list[Measured], trained: list[Measured]) -> list[Change]:
+    """Compare each stage of one task with its baseline: the last pre-test, or else the first training session.
+
+    `own` has the task's sessions, and `trained` those of the trained task that it is compared with, if there is one.
+    """
+    first_training = next((index for index, stage in enumerate(stages) if stage.trains), None)
+    baseline: list[Measured] = []
+    changes: dict[str, Change] = {}
+    for index, stage in enumerate(stages):
+        if not (sessions := [row for row in own if row.stage == stage.name]):
+            continue
+        is_pretest = not baseline if first_training is None else index < first_training
+        if is_pretest:
+            baseline = sessions
+            continue
+        if not baseline and stage.trains and not _too_late_for_baseline(sessions[0], trained):
+            baseline = [sessions.pop(0)]
+        if sessions:
+            changes[stage.name] = _change(role, baseline=baseline, sessions=sessions[-1:] if stage.trains else sessions)
+    if changes:
+        main = main_stage(list(changes), training={stage.name for stage in stages if stage.trains})
+        changes[main] = changes[main]._replace(main=True)
+    return list(changes.values())
+
+
+def _with_index(change: Change, role: Role, anchor: Change | None) -> Change:
+    """Add an untrained task's index. `anchor` is the trained task's change by the same stage."""
+    if role.against is None:
+        return change._replace(note="no trained task to compare with")
+    change = change._replace(compared_with=role.against.task)
+    if anchor is None or math.isnan(anchor.improvement):
+        return change._replace(note="the trained task's change is not measured")
+    if anchor.measure != change.measure:
+        return change._replace(note="the trained task has another measure")
+    change = change._replace(trained_before=anchor.before, trained_after=anchor.after)
+    if change.has_baseline:
+        value = transfer_index(change.improvement, anchor.improvement)
+        change = change._replace(index_kind="transfer_index", transfer_index=value)
+    elif role.as_difficult:
+        value = specificity_index(anchor.before, anchor.after, change.after, thresholds=change.measure == "threshold")
+        change = change._replace(index_kind="si", si=value)
+    else:
+        return change._replace(note="not as difficult as the trained task, so compare the groups on it")
+    if not math.isnan(value):
+        return change
+    missing = math.isnan(change.improvement if change.has_baseline else change.after)
+    return change._replace(note="a threshold is missing" if missing else "no gain on the trained task")
+
+
+def changes_of(stages: Sequence[Stage], roles: Mapping[Key, Role], measures: Sequence[Measured]) -> list[Change]:
+    """Work out one observer's improvement on each task and condition, and an untrained one's transfer.
+
+    Parameters
+    ----------
+    stages
+        In the order of the course, with those that the observer skips.
+
+    Returns
+    -------
+    list of Change
+        `before` and `after` are thresholds in the level's unit, or proportions correct. An improvement is a share of
+        `before`. An untrained task has a transfer index if it has a baseline, and else SI (Manenti et al., 2023).
+    """
+    order = [stage.name for stage in stages]
+    counted = {key: [row for row in measures if row.counted and row.key == key] for key in roles}
+    steps = {}
+    for key, role in roles.items():
+        trained = counted[role.against] if role.against else []
+        steps[key] = _steps(stages, role, own=counted[key], trained=trained)
+    changes = []
+    for key, role in roles.items():
+        if role.trained:
+            changes += steps[key]
+            continue
+        anchors = steps[role.against] if role.against else []
+        for step in steps[key]:
+            so_far = [anchor for anchor in anchors if order.index(anchor.stage) <= order.index(step.stage)]
+            changes.append(_with_index(step, role, anchor=so_far[-1] if so_far else None))
+    return changes

@@ -1,0 +1,114 @@
+"""What is kept of one person's trials: their learning curves, their bias, and counts and tracks for the figures."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from vplab_core.arrays import Array
+from vplab_course.stages import Stage
+from vplab_participants.journals.entries import RunHeader
+
+from vplab_analysis.measures.cells import Cell, Key, Method
+from vplab_analysis.measures.changes import Role
+from vplab_analysis.measures.sessions import Measured
+from vplab_analysis.measures.staircases import Run
+from vplab_analysis.tests.bias import Bias, fit_bias
+from vplab_analysis.tests.curves import Curve, fit_curve
+
+_MOST_LEVELS = 41
+_BIN_LOG10 = 0.05
+
+
+class Tracks(NamedTuple):
+    """One session's tracks of one task and condition."""
+
+    key: Key
+    session: int
+    runs: list[Run]
+    threshold: float
+
+
+class Counts(NamedTuple):
+    """One task and condition, by level."""
+
+    key: Key
+    when: Literal["first", "last", "all"]
+    """The right answers of the first or the last session. Or the answer "more" in all of them, by signed level."""
+    level: Array
+    hits: Array
+    trials: Array
+
+
+def _by_key(cells: Sequence[Cell]) -> dict[Key, list[Cell]]:
+    """Sort the cells that count, and have levels, by task and condition."""
+    by_key: dict[Key, list[Cell]] = {}
+    for cell in cells:
+        if cell.counted and cell.with_level.any():
+            by_key.setdefault(cell.key, []).append(cell)
+    return by_key
+
+
+def learning_curves(
+    cells: Sequence[Cell], roles: Mapping[Key, Role], stages: Sequence[Stage]
+) -> Iterator[tuple[Key, Curve]]:
+    """Fit each trained task and condition. Its answered trials are counted through all its training sessions."""
+    training = {stage.name for stage in stages if stage.trains}
+    for key, own in _by_key([cell for cell in cells if cell.score.session.stage in training]).items():
+        if roles[key].trained or not any(role.trained for role in roles.values()):
+            level = np.concatenate([cell.score.level[cell.among] for cell in own])
+            correct = np.concatenate([cell.score.correct[cell.among] for cell in own])
+            used = level > 0
+            if curve := fit_curve(np.flatnonzero(used).astype(float) + 1, level[used], correct[used]):
+                yield key, curve
+
+
+def count_by_level(level: Array, hits: Array, trials: Array | None = None) -> tuple[Array, Array, Array]:
+    """Return the distinct levels, with their hits and their trials. Many levels are first rounded to 1 dB."""
+    if len(np.unique(level)) > _MOST_LEVELS:
+        size = np.log10(np.abs(level), out=np.zeros(len(level)), where=level != 0)
+        level = np.sign(level) * 10 ** ((size / _BIN_LOG10).round() * _BIN_LOG10)
+    levels, index = np.unique(level, return_inverse=True)
+    return levels, np.bincount(index, hits).astype(float), np.bincount(index, trials).astype(float)
+
+
+def psychometric_counts(cells: Sequence[Cell]) -> Iterator[Counts]:
+    """Yield those of each task and condition: first and last, and signed if its levels have both signs."""
+    for key, own in _by_key(cells).items():
+        for place, cell in enumerate([own[0], own[-1]][: len(own)]):
+            used = cell.with_level & cell.score.scored
+            counts = count_by_level(cell.score.level[used], cell.score.correct[used].astype(float))
+            yield Counts(key, "last" if place else "first", *counts)
+        signed, more = map(np.concatenate, zip(*(cell.signed() for cell in own), strict=True))
+        if (signed < 0).any() and (signed > 0).any():
+            yield Counts(key, "all", *count_by_level(signed, more.astype(float)))
+
+
+def biases(counts: Sequence[Counts], lapse: float) -> dict[Key, Bias]:
+    """Fit the signed counts."""
+    signed = [each for each in counts if each.when == "all"]
+    return {each.key: fit_bias(each.level, n_more=each.hits, n_total=each.trials, lapse=lapse) for each in signed}
+
+
+def accuracy_by_variant(cell: Cell) -> dict[str, float]:
+    """Return a session's accuracy with each of the stimuli that a task of fixed levels mixes, if there are several."""
+    task, score, header = cell.task, cell.score, cell.score.session.header
+    if not (task and isinstance(header, RunHeader) and task.measure == "accuracy" and len(task.variants) > 1):
+        return {}
+    varied = [name for name in task.stimulus.values() if len(task.vary.get(name, ())) > 1]
+    shown = np.array([header.schedule.slots[row.trial - 1].variant for row in score.rows])
+    labels = (", ".join(f"{name} {variant.values()[name]}" for name in varied) for variant in task.variants)
+    return {label: score.tally(cell.among & (shown == number)).accuracy for number, label in enumerate(labels)}
+
+
+def example_tracks(cells: Sequence[Cell], measures: Sequence[Measured], roles: Mapping[Key, Role]) -> list[Tracks]:
+    """Return the first and the last session of one adaptive task: a trained one, if there is any."""
+    adaptive = {(row.key, row.session): row for row in measures if row.method not in (Method.FIT, Method.REPORTED)}
+    by_key = _by_key([cell for cell in cells if (cell.key, cell.score.session.number) in adaptive])
+    if not by_key:
+        return []
+    key = max(by_key, key=lambda key: roles[key].trained)
+    ends = {cell.score.session.number: cell for cell in (by_key[key][0], by_key[key][-1])}
+    return [
+        Tracks(key, session=number, runs=cell.staircases(), threshold=adaptive[key, number].threshold)
+        for number, cell in ends.items()
+    ]

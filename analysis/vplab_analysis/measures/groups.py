@@ -1,0 +1,101 @@
+"""The comparisons that a design calls for. The report and the power analysis both follow them."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from vplab_core.errors import UserError
+from vplab_course.design import Design
+from vplab_course.stages import Course
+
+from vplab_analysis.tests.anova import Factorial
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The groups at hand, in the design's order, and then any that the design lacks."""
+
+    names: list[str]
+    order: list[str]
+    """Every group of the study, so that each keeps its place whichever are at hand."""
+    levels: dict[str, dict[str, str]]
+    """The factor levels of each group that enters the ANOVA. Groups without factors are the levels of one."""
+    courses: Mapping[str, Course]
+    """A course of each group that has one."""
+
+    @classmethod
+    def of(cls, design: Design, present: Iterable[str], taken: Mapping[str, Course]) -> "Grouping":
+        """Arrange the groups that are `present`, of which some have `taken` a course that is on record.
+
+        A group's factors, and whether it is a control, only arrange the analysis, so they are today's.
+        """
+        at_hand = set(present)
+        designed = [group.name for group in design.groups]
+        known = [name for name in designed if name in at_hand]
+        others = sorted(at_hand - set(designed))
+        levels = {group.name: group.factors or {"group": group.name} for group in design.main_groups}
+        levels = {name: factors for name, factors in levels.items() if name in at_hand}
+        if not levels:
+            levels = {name: {"group": name} for name in others}
+        elif not design.main_groups[0].factors:  # one that has left study.toml is still a level of its own
+            levels |= {name: {"group": name} for name in others if name in taken}
+        courses = {example.group: example.course for example in design.examples} | dict(taken)
+        # With none of the design's own at hand, the others may as well have the first colours.
+        return cls(known + others, order=designed + others if known else others, levels=levels, courses=courses)
+
+    def as_one_factor(self) -> "Grouping":
+        """Return the groups of the ANOVA as the levels of one factor."""
+        return replace(self, names=list(self.levels), levels={name: {"group": name} for name in self.levels})
+
+    def place(self, name: str) -> int:
+        """Return a group's place in the study, which sets its colour."""
+        return self.order.index(name) if name in self.order else len(self.order)
+
+    @property
+    def colours(self) -> dict[str, int]:
+        """The place of each group at hand."""
+        return {name: self.place(name) for name in self.names}
+
+    def factorial(self, sizes: Mapping[str, int]) -> Factorial:
+        """Return the design for values that run through the groups of `levels`, with these numbers in each."""
+        levels = {name: factors for name, factors in self.levels.items() if sizes[name]}
+        if len({tuple(sorted(factors.items())) for factors in levels.values()}) < 2:
+            raise UserError("An ANOVA needs data from two groups or more that differ in a factor.")
+        counts = [sizes[name] for name in levels]
+        columns = {factor: [row[factor] for row in levels.values()] for factor in next(iter(levels.values()))}
+        return Factorial({name: np.repeat(column, counts) for name, column in columns.items() if len(set(column)) > 1})
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """The pairs of groups that differ in at most one factor."""
+        levels = self.levels
+        pairs = []
+        for first, second in itertools.combinations(levels, 2):
+            differing = [factor for factor, level in levels[first].items() if level != levels[second][factor]]
+            if len(differing) <= 1:
+                pairs.append((first, second))
+        return pairs
+
+    @property
+    def control_pairs(self) -> list[tuple[str, str]]:
+        """Each group of the ANOVA with each one outside it."""
+        return [(name, other) for other in self.names if other not in self.levels for name in self.levels]
+
+    @property
+    def varied(self) -> dict[str, bool]:
+        """Whether a group's training mixes several stimuli, for those that train."""
+        trained = {name: course.trained_tasks for name, course in self.courses.items()}
+        return {name: any(len(task.variants) > 1 for task in tasks) for name, tasks in trained.items() if tasks}
+
+    def fixed_and_varied(self, *, control: bool = False) -> list[tuple[str, str]]:
+        """Pair each group that trains on one stimulus with those that train on several, at the same difficulty."""
+        varied = self.varied
+        names = [name for name in self.names if name in varied]
+        difficulty = {name: [task.difficulty for task in self.courses[name].trained_tasks] for name in names}
+        return [
+            (one, other)
+            for one, other in itertools.permutations(names, 2)
+            if varied[other] and not varied[one]
+            if (other not in self.levels) == control and difficulty[one] == difficulty[other]
+        ]

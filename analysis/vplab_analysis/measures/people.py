@@ -1,0 +1,160 @@
+"""The tables of everyone."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+import pandas as pd
+from vplab_core.provenance import derive_seed
+from vplab_course.design import Design
+from vplab_participants.register import SetAside
+
+from vplab_analysis.measures.cells import Key
+from vplab_analysis.measures.changes import Change, changes_of
+from vplab_analysis.measures.indices import Indices, indices_of, si_interval
+from vplab_analysis.measures.person import Scored, SessionRow, Standing
+from vplab_analysis.measures.sessions import Measured
+from vplab_analysis.tests.bias import Bias
+from vplab_analysis.tests.curves import Curve
+
+_WHO = ("participant", "source", "group")
+_OBSERVER = ("participant", "source", "variant", "group")
+_OF_LEARNING = ("accuracy_first", "accuracy_second", "accuracy_last", "gain", "li", "li_threshold")
+_OF_A_TEST = ("accuracy_{}", "loss_{}", "si_{}", "si_{}_low", "si_{}_high", "si_{}_threshold", "days_to_{}")
+
+
+@dataclass(frozen=True)
+class People:
+    """Everything that the report needs of the participants."""
+
+    each: list[Scored]
+    set_aside: list[SetAside]
+    participants: pd.DataFrame
+    sessions: pd.DataFrame
+    measures: pd.DataFrame
+    changes: pd.DataFrame
+    learning_curves: pd.DataFrame
+    bias: pd.DataFrame
+    aborts: pd.DataFrame
+    """Counts by person and outcome."""
+    conditions: pd.DataFrame
+    """Accuracy in the first session, by person and varied stimulus, where there were several."""
+    tests: list[str]
+    """The tasks that have an SI in `participants`."""
+
+
+def _on_one_measure(people: Sequence[Scored]) -> list[Scored]:
+    """Measure an imported task by its threshold in everyone, if a staircase was recognised in at least half."""
+    votes = Counter[tuple[str, str]]()
+    for each in people:
+        if each.measure_is_open:
+            votes.update({(row.task, row.measure) for row in each.measures})
+    adaptive = {task for task, _ in votes if votes[task, "threshold"] >= votes[task, "accuracy"]}
+    settled = []
+    for each in people:
+        if each.measure_is_open and each.psychometric:  # which shows that they have levels
+            rows = [row._replace(measure="threshold") if row.task in adaptive else row for row in each.measures]
+            each = replace(each, measures=rows)
+        settled.append(each)
+    return settled
+
+
+def _days_between(days: Mapping[int, date | None], earlier: int, later: int) -> float:
+    """Count the days between two sessions, by their numbers. It is NaN unless the dates run in order."""
+    start, end = days[earlier], days[later]
+    between = [day for number, day in days.items() if day and earlier <= number <= later]
+    return (end - start).days if start and end and between == sorted(between) else math.nan
+
+
+def _accuracies(each: Scored) -> list[float]:
+    """Return the accuracy of each session of the trained task, if there is only one such task."""
+    rows = [row for row in each.measures if row.counted and each.roles[row.key].trained and row.n_scored]
+    if len({row.task for row in rows}) > 1:
+        return []
+    sessions = [[row for row in rows if row.session == number] for number in sorted({row.session for row in rows})]
+    return [sum(row.n_correct for row in own) / sum(row.n_scored for row in own) for own in sessions]
+
+
+def _index_columns(each: Scored, indices: Indices) -> dict[str, float]:
+    """Return a person's columns of `_OF_LEARNING` and `_OF_A_TEST`. A gain and a loss are in the measure's unit."""
+    as_thresholds = [row._replace(measure="threshold") for row in each.measures]
+    of_thresholds = indices_of(changes_of(each.stages, each.roles, as_thresholds))
+    accuracies = _accuracies(each)
+    columns = dict(zip(("accuracy_first", "accuracy_second"), accuracies, strict=False))
+    columns |= {"li": indices.li, "li_threshold": of_thresholds.li}
+    if len(accuracies) > 1:
+        columns["accuracy_last"] = accuracies[-1]
+    if learning := indices.learning:
+        rise = learning.after - learning.before
+        columns["gain"] = rise if learning.measure == "accuracy" else -rise
+    for task, test in indices.transfer.items():
+        loss = test.trained_after - test.after
+        low = high = days = math.nan
+        if learning:
+            low, high = si_interval(learning, test, seed=derive_seed(each.participant, task))
+            days = _days_between(each.days, learning.session, test.session)
+        accuracy, loss = (test.after, loss) if test.measure == "accuracy" else (math.nan, -loss)
+        values = accuracy, loss, test.si, low, high, of_thresholds.si(task), days
+        columns |= {name.format(task): value for name, value in zip(_OF_A_TEST, values, strict=True)}
+    return columns
+
+
+def _participant_row(each: Scored, indices: Indices) -> dict[str, object]:
+    notes = [each.standing.note]
+    if indices.learning is None and each.standing.included:
+        notes.append("LI and SI need two finished sessions of one trained task")
+    elif indices.transfer and indices.li <= 0:
+        notes.append("no gain, so SI is undefined")
+    if each.measure_is_open and each.psychometric and indices.learning and indices.learning.measure == "threshold":
+        notes.append("the levels change, as with a staircase, so LI and SI are from thresholds")
+    standing = each.standing._replace(note="; ".join(filter(None, notes)))
+    return standing._asdict() | _index_columns(each, indices)
+
+
+def gather_people(found: Sequence[Scored | SetAside], design: Design, variant: str | None = None) -> People:
+    """Put everyone's rows into tables. Model observers have a `variant`."""
+    people = _on_one_measure([each for each in found if isinstance(each, Scored)])
+    set_aside = [each for each in found if isinstance(each, SetAside)]
+    changes = {each.participant: changes_of(each.stages, each.roles, each.measures) for each in people}
+    indices = {participant: indices_of(own) for participant, own in changes.items()}
+    designed = [task for example in design.examples for task in example.course.new_after_training]
+    tests = list(dict.fromkeys([*designed, *(task for own in indices.values() for task in own.transfer)]))
+
+    def rows_of(own: Callable[[Scored], Iterable[Mapping[str, object]]]) -> list[dict[str, object]]:
+        rows: list[dict[str, object]] = []
+        for each in people:
+            who = {"participant": each.participant, "source": each.source, "variant": variant, "group": each.group}
+            rows += [{**who, "included": each.standing.included, **row} for row in own(each)]
+        return rows
+
+    def table(own: Callable[[Scored], Iterable[Mapping[str, object]]], *columns: str) -> pd.DataFrame:
+        return pd.DataFrame(rows_of(own), columns=list(columns))
+
+    def by_key(records: Mapping[Key, Curve | Bias]) -> list[dict[str, object]]:
+        return [key._asdict() | record._asdict() for key, record in records.items()]
+
+    participants = rows_of(lambda each: [_participant_row(each, indices[each.participant])])
+    participants += [each.row | {"included": False} for each in set_aside]
+    columns = [*_WHO, *Standing._fields, *_OF_LEARNING, *(name.format(test) for test in tests for name in _OF_A_TEST)]
+    return People(
+        each=people,
+        set_aside=set_aside,
+        participants=pd.DataFrame(participants, columns=list(dict.fromkeys(columns))).astype({"included": bool}),
+        sessions=table(lambda each: map(SessionRow._asdict, each.sessions), *_WHO, *SessionRow._fields),
+        measures=table(lambda each: map(Measured._asdict, each.measures), *_OBSERVER, *Measured._fields, "included"),
+        changes=table(
+            lambda each: map(Change._asdict, changes[each.participant]), *_OBSERVER, *Change._fields, "included"
+        ),
+        learning_curves=table(lambda each: by_key(each.curves), *_OBSERVER, *Key._fields, *Curve._fields, "included"),
+        bias=table(lambda each: by_key(each.biases), *_OBSERVER, *Key._fields, *Bias._fields, "included"),
+        aborts=table(
+            lambda each: ({"outcome": why, "count": n} for why, n in each.aborts.items()), *_WHO, "outcome", "count"
+        ),
+        conditions=table(
+            lambda each: ({"condition": label, "accuracy": share} for label, share in each.conditions.items()),
+            *(*_WHO, "condition", "accuracy"),
+        ),
+        tests=tests,
+    )

@@ -1,0 +1,276 @@
+"""All that the tables and the report need of one person. Their trials are not kept, so memory does not grow."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+from vplab_core.system.memory import collector_paused
+from vplab_course.groups import Row, describe_row
+from vplab_course.stages import Course, Stage
+from vplab_course.trial import ANSWERED
+from vplab_participants.journals.entries import AttemptRow, Began, Calibrated, Overruled, Source
+from vplab_participants.journals.records import Person
+from vplab_participants.progression import next_session
+from vplab_participants.scoring import SessionScore, counted_scores, outlier_threshold_of, score_sessions
+
+from vplab_analysis.measures import details
+from vplab_analysis.measures.cells import Key, cells_of
+from vplab_analysis.measures.changes import Role, imported_roles, roles_in
+from vplab_analysis.measures.details import Counts, Tracks
+from vplab_analysis.measures.sessions import Measured, measure_person
+from vplab_analysis.tests.bias import Bias
+from vplab_analysis.tests.curves import Curve
+
+QUARTERS = [f"accuracy_quarter_{n}" for n in range(1, 5)]
+
+
+class Setup(NamedTuple):
+    """What one person was really run with."""
+
+    participant: str
+    group: str | None
+    course: Course
+    sittings: list[Began]
+    row: Row
+    reference_deg: float
+    sessions: dict[str, int]
+    """How many they have begun, by stage."""
+    clipped: float
+    """The largest share of a stimulus that the screen could not show."""
+    clocks: set[str]
+    """What timed their keys."""
+
+    @property
+    def counterbalance(self) -> str:
+        """Their row, as text."""
+        return describe_row(self.row)
+
+
+class Standing(NamedTuple):
+    """A person's columns in the table of participants, but for their indices."""
+
+    included: bool
+    status: str
+    reason: str | None
+    note: str
+    training_sessions: int
+    sn: float
+    age: int | None
+    sex: str | None
+    handedness: str | None
+    source_id: str | None
+    has_sessions_left: bool
+    in_training: bool
+    exclusion_advised: bool
+
+
+class SessionRow(NamedTuple):
+    """A row of the table of sessions."""
+
+    session: int
+    stage: str
+    finished: bool
+    n_trials: int
+    n_answered: int
+    n_outliers: int
+    n_scored: int
+    n_correct: int
+    accuracy: float
+    threshold: float
+    threshold_note: str
+    accuracy_quarter_1: float
+    accuracy_quarter_2: float
+    accuracy_quarter_3: float
+    accuracy_quarter_4: float
+    n_aborted: int
+    dropped_frames: int
+    zero_counterclockwise: float
+    gaze_error_deg: float
+    gaze_missing: float
+    validation_error_deg: float
+    sittings: int
+    rig_override: str
+    calibrated: bool | None
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One person."""
+
+    participant: str
+    source: Source | None
+    group: str | None
+    standing: Standing
+    sessions: list[SessionRow]
+    days: dict[int, date | None]
+    measures: list[Measured]
+    measure_is_open: bool
+    """Whether their measure was recognised, and neither designed nor chosen."""
+    stages: list[Stage]
+    roles: dict[Key, Role]
+    aborts: dict[str, int]
+    conditions: dict[str, float]
+    """Accuracy in the first session, by varied stimulus."""
+    curves: dict[Key, Curve]
+    psychometric: list[Counts]
+    biases: dict[Key, Bias]
+    tracks: list[Tracks]
+    setup: Setup | None
+    cautions: list[str]
+    """Those of their imports, and of their sessions' dates."""
+    outlier_threshold: float
+
+
+def _mean(values: Iterable[float | None]) -> float:
+    present = [value for value in values if value is not None]
+    return sum(present) / len(present) if present else math.nan
+
+
+def _main_attempts(score: SessionScore) -> list[AttemptRow]:
+    return [row for row in score.session.events(AttemptRow) if row.kind == "main"]
+
+
+def _share_counterclockwise(answered: Sequence[AttemptRow]) -> float:
+    """Return the share of the answer "counterclockwise" where there was no tilt."""
+    at_zero = [row.response for row in answered if row.level == 0]
+    return _mean(answer == "counterclockwise" for answer in at_zero if answer and answer.endswith("clockwise"))
+
+
+def _session_row(score: SessionScore, measures: Sequence[Measured]) -> SessionRow:
+    session = score.session
+    imported = session.header.source == "imported"
+    answered = score.rows
+    attempts = _main_attempts(score)
+    tally = score.tally()
+    quarter = 4 * np.arange(len(answered)) // max(len(answered), 1)
+    own = [row for row in measures if row.session == session.number]
+    sittings = session.events(Began)
+    errors = [entry.error_deg for entry in session.events(Calibrated) if entry.error_deg is not None]
+    screens = [sitting.calibrated for sitting in sittings if sitting.calibrated is not None]
+    gaze = [math.hypot(row.gaze_x_deg, row.gaze_y_deg or 0) for row in answered if row.gaze_x_deg is not None]
+    return SessionRow(
+        session=session.number,
+        stage=session.stage,
+        finished=session.finished,
+        n_trials=len(attempts if imported else answered),
+        n_answered=len(answered),
+        n_outliers=int(score.outlier.sum()),
+        n_scored=tally.total,
+        n_correct=tally.correct,
+        accuracy=tally.accuracy,
+        threshold=own[0].threshold if len(own) == 1 else math.nan,
+        threshold_note=own[0].note if len(own) == 1 else "see measures",
+        **{name: score.tally(quarter == n).accuracy for n, name in enumerate(QUARTERS)},
+        n_aborted=len(attempts) - len(answered),
+        dropped_frames=sum(row.dropped_frames or 0 for row in attempts),
+        zero_counterclockwise=math.nan if imported else _share_counterclockwise(answered),
+        gaze_error_deg=_mean(gaze),
+        gaze_missing=_mean(row.gaze_missing for row in attempts),
+        validation_error_deg=max(errors, default=math.nan),
+        sittings=len(sittings),
+        rig_override="; ".join(sitting.override for sitting in sittings if sitting.override),
+        calibrated=all(screens) if screens else None,
+    )
+
+
+def _unused_sessions(measures: Sequence[Measured]) -> list[str]:
+    unused = {row.session: row.finished for row in measures if not row.counted}
+    return [f"session {number} is {'not used' if finished else 'unfinished'}" for number, finished in unused.items()]
+
+
+def _logged(person: Person) -> Iterator[str]:
+    for entry in person.exclusions.values():
+        if entry.session:
+            yield f"session {entry.session} was excluded ({entry.reason})"
+    for overruled in person.events(Overruled):
+        yield f"the progression was overruled ({overruled.reason})"
+
+
+def _standing(person: Person, scores: list[SessionScore], *, sn: float, measures: list[Measured]) -> Standing:
+    counted = counted_scores(person, scores)
+    upcoming = next_session(person, None)
+    notes = ["Sn is 0, so no trial was dropped as an outlier"] if sn == 0 else []
+    in_training = any(stage.trains and stage.name == upcoming.stage and counted[stage.name] for stage in person.stages)
+    if in_training:
+        notes.append("still in training")
+    if upcoming.exclude:
+        notes.append(upcoming.why)
+    has_data = any(counted.values())
+    return Standing(
+        included=person.exit is None and has_data,
+        status=person.status if person.exit or has_data else "no finished session",
+        reason=person.exit.reason if person.exit else None,
+        note="; ".join([*_unused_sessions(measures), *notes, *_logged(person)]),
+        training_sessions=sum(len(counted[stage.name]) for stage in person.stages if stage.trains),
+        sn=sn,
+        **person.details.model_dump(include={"age", "sex", "handedness"}),
+        source_id=person.enrolment.source_id,
+        has_sessions_left=upcoming.stage is not None,
+        in_training=in_training,
+        exclusion_advised=upcoming.exclude,
+    )
+
+
+def _out_of_order(person: Person) -> Iterator[str]:
+    for earlier, later in itertools.pairwise(person.kept_sessions):
+        if earlier.day and later.day and later.day < earlier.day:
+            yield (
+                f"Session {later.number} of {person.id} is dated before session {earlier.number}, "
+                "as when a clock is set back. Their numbers give the order, and no days are counted between them."
+            )
+
+
+def _setup(person: Person, scores: Sequence[SessionScore]) -> Setup | None:
+    sittings = [sitting for score in scores for sitting in score.session.events(Began)]
+    if person.course is None or not sittings or person.exit:
+        return None
+    return Setup(
+        participant=person.id,
+        group=person.group,
+        course=person.course,
+        sittings=sittings,
+        row=person.counterbalance,
+        reference_deg=person.draws[1],
+        sessions=Counter(score.session.stage for score in scores),
+        clipped=max((row.clipped or 0 for score in scores for row in score.rows), default=0),
+        clocks={row.response_clock for score in scores for row in score.rows if row.response_clock},
+    )
+
+
+@collector_paused()
+def score_person(person: Person, outlier_threshold: float, lapse: float) -> Scored:
+    """Read and score one person's sessions."""
+    scores, sn = score_sessions(person, outlier_threshold)
+    course = person.course
+    imports = person.imports
+    cells = cells_of(person, scores)
+    measures = measure_person(person, cells, lapse)
+    roles = roles_in(course) if course else imported_roles(imports, measures)
+    outcomes = Counter(row.outcome for score in scores for row in _main_attempts(score))
+    counts = list(details.psychometric_counts(cells))
+    return Scored(
+        participant=person.id,
+        source=person.source,
+        group=person.group,
+        standing=_standing(person, scores, sn=sn, measures=measures),
+        sessions=[_session_row(score, measures) for score in scores],
+        days={session.number: session.day for session in person.kept_sessions},
+        measures=measures,
+        measure_is_open=course is None and not any(header.measure for header in imports),
+        stages=person.all_stages,
+        roles=roles,
+        aborts={outcome.value: count for outcome, count in outcomes.items() if outcome not in ANSWERED},
+        conditions=details.accuracy_by_variant(cells[0]) if cells and cells[0].score.session.finished else {},
+        curves=dict(details.learning_curves(cells, roles, person.stages)),
+        psychometric=counts,
+        biases=details.biases(counts, lapse),
+        tracks=details.example_tracks(cells, measures, roles),
+        setup=_setup(person, scores),
+        cautions=[caution for header in imports for caution in header.cautions] + list(_out_of_order(person)),
+        outlier_threshold=outlier_threshold_of(person, outlier_threshold),
+    )

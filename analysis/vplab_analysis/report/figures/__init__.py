@@ -1,1 +1,0 @@
-"""Drawing. Each function takes results, and returns a figure."""

@@ -1,0 +1,212 @@
+"""How people changed: session by session, and before against after. Several topics draw these panels."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+from vplab_core.arrays import Array
+
+from vplab_analysis.findings import Finding, Quantity, Summary, improvement_of
+from vplab_analysis.report import plots
+from vplab_analysis.report.frames import split
+from vplab_analysis.report.plots import Colours
+
+LINES = "Faint lines are individuals, and bold ones the groups’ means (geometric, for thresholds)."
+ESTIMATES = "Small marks are individuals, and large ones the groups’ estimates with their 95% intervals."
+
+
+class Panel(NamedTuple):
+    """People's scores at some moments."""
+
+    title: str
+    axis: str
+    logarithmic: bool
+    moments: list[str]
+    """Their labels."""
+    scores: dict[str, Array]
+    """By group, as (people, moments)."""
+    along: str = ""
+    """What the moments are."""
+    scale: str = ""
+    """Panels that name the same one share their vertical axis."""
+
+    @property
+    def counts(self) -> dict[str, NDArray[np.int64]]:
+        """Each group's n at each moment."""
+        return {name: np.isfinite(scores).sum(axis=0) for name, scores in self.scores.items()}
+
+    @property
+    def shrinks(self) -> bool:
+        """Whether a group's n changes."""
+        return any(len(set(count[count > 0])) > 1 for count in self.counts.values())
+
+
+class Estimates(NamedTuple):
+    """A panel of one quantity of a finding."""
+
+    title: str
+    finding: Finding
+    quantity: Quantity
+
+
+def session_panel(rows: pd.DataFrame, column: str, stages: Mapping[str, bool], *, title: str, axis: str) -> Panel:
+    """Arrange one task's measures by the sessions of the stages that have it. `stages` says which of them train."""
+    last_days = rows.groupby("stage")["day"].max()
+    moments = [(stage, day) for stage in stages if stage in last_days for day in range(last_days[stage] + 1)]
+    labels = []
+    training_sessions = 0
+    for stage, day in moments:
+        if stages[stage]:
+            training_sessions += 1
+            labels.append(str(training_sessions))
+        else:
+            labels.append(f"{stage} {day + 1}" if last_days[stage] else stage)
+    rows = rows.assign(moment=[moments.index(moment) for moment in zip(rows["stage"], rows["day"], strict=True)])
+    scores = {}
+    for group, own in split(rows, "group"):
+        person, people = pd.factorize(own["participant"])
+        scores[group] = np.full((len(people), len(moments)), np.nan)
+        scores[group][person, own["moment"]] = own[column]
+    return Panel(
+        title=title,
+        axis=axis,
+        logarithmic=column != "accuracy",
+        moments=labels,
+        scores=scores,
+        along="Training session" if training_sessions else "",
+        scale=f"{rows['task'].iloc[0]} {column}" if "task" in rows else "",
+    )
+
+
+def means_by(table: pd.DataFrame, by: pd.Series, *, geometric: bool) -> pd.DataFrame:
+    """Average each column within the values of `by`."""
+    values = table.astype(float)
+    if geometric:
+        logarithms = pd.DataFrame(np.log(values))
+        return pd.DataFrame(np.exp(logarithms.groupby(by).mean()))
+    return values.groupby(by).mean()
+
+
+def change_panel(finding: Finding, *, title: str, axis: str) -> Panel:
+    """Arrange a task's scores before and after, or without a pre-test, set it beside the trained task."""
+    columns = {"before": "before", "after": finding.stage}
+    if not finding.everyone.improvement.n:
+        columns = {"trained_before": "trained, first", "trained_after": "trained, last", "after": "this task"}
+    logarithmic = finding.measure == "threshold"
+    scores = {
+        group: means_by(rows[list(columns)], by=rows["participant"], geometric=logarithmic).to_numpy()
+        for group, rows in split(finding.rows, "group")
+    }
+    return Panel(title=title, axis=axis, logarithmic=logarithmic, moments=list(columns.values()), scores=scores)
+
+
+def _draw_group(ax: Axes, panel: Panel, name: str, index: int) -> None:
+    """Draw each person faintly and the mean boldly. A mean over fewer of them has an open mark."""
+    x = np.arange(len(panel.moments))
+    scores = panel.scores[name]
+    count = panel.counts[name]
+    look = plots.look(index)
+    measured = count > 0
+    complete = count == count.max()
+    sums = np.nansum(np.log(scores) if panel.logarithmic else scores, axis=0)
+    means = np.divide(sums, count, out=np.full(len(x), np.nan), where=measured)
+    if panel.logarithmic:
+        means = np.exp(means)
+    plots.faint_lines(ax, [np.column_stack([x, row])[np.isfinite(row)] for row in scores], look["color"])
+    if not complete[measured].all():
+        ax.plot(x[measured], means[measured], ls=":", lw=1.3, ms=4.5, mfc="white", zorder=3, **look)
+    ax.plot(x[complete], means[complete], lw=1.8, ms=4.5, label=name, zorder=4, **look)
+
+
+def _draw_panel(ax: Axes, panel: Panel, colours: Colours) -> None:
+    """Draw each group. Where the sample shrinks, each moment has its n."""
+    groups = [name for name in colours if name in panel.scores]
+    for name in groups:
+        _draw_group(ax, panel, name, colours[name])
+    labels = panel.moments
+    along = panel.along
+    if panel.shrinks:
+        counts = np.array([panel.counts[name] for name in groups])
+        if len(groups) > 4 or len(labels) > 6:  # no room for each group's
+            counts = counts.sum(axis=0, keepdims=True)
+        labels = [f"{label}\n{'/'.join(map(str, sizes))}" for label, sizes in zip(labels, counts.T, strict=True)]
+        along = f"{along}, and n" if along else "n"
+    plots.label_ticks(ax, labels)
+    ax.set(title=plots.wrap(panel.title, 36), ylabel=panel.axis, xlabel=along, xlim=(-0.4, len(labels) - 0.6))
+
+
+def _scale_panel(ax: Axes, panel: Panel, among: Sequence[Panel]) -> None:
+    """Make the vertical axis hold the scores of all panels with this one's scale."""
+    alike = [other for other in among if other.scale == panel.scale] if panel.scale else [panel]
+    values = np.concatenate([scores[np.isfinite(scores)] for other in alike for scores in other.scores.values()])
+    if len(values):
+        ax.update_datalim([(0, values.min()), (0, values.max())])
+    if not panel.logarithmic:
+        plots.percent_axis(ax)
+    elif len(values):
+        plots.log_axis(ax, "y")
+
+
+def _own_values(finding: Finding, summary: Summary, quantity: Quantity) -> Array:
+    """Return each person's value, over the conditions as the group's estimate has it."""
+    if quantity is Quantity.IMPROVEMENT:
+        return np.array([improvement_of(change, finding.measure) for change in summary.improvement.values])
+    rows = finding.rows[finding.rows["group"] == summary.group]
+    return rows.groupby("participant")[quantity.value].mean().dropna().to_numpy(float)
+
+
+def _crop(ax: Axes, points: list[float], keep: list[float]) -> None:
+    """Leave out and count the points that lie far from −1 to 2 and from `keep`. A person's index can be anything."""
+    low = np.nanmin([*keep, -1]) - 0.5
+    high = np.nanmax([*keep, 2]) + 0.5
+    if beyond := [point for point in points if not low < point < high]:
+        ax.set_ylim(max(low, min(points) - 0.1), min(high, max(*points, 1) + 0.1))
+        ax.set_xlabel(f"{len(beyond)} off the scale")
+
+
+def _draw_estimates(ax: Axes, panel: Estimates, colours: Colours) -> None:
+    """Draw each group's estimate with its interval, beside each person's own value."""
+    title, finding, quantity = panel
+    summaries = [summary for summary in finding.groups if summary.estimate(quantity).n]
+    bounds: list[float] = []
+    points: list[float] = []
+    sizes = {}
+    for x, summary in enumerate(summaries):
+        estimate = summary.estimate(quantity)
+        look = plots.look(colours[summary.group])
+        own = _own_values(finding, summary, quantity)
+        ax.plot(x - 0.15 + 0.2 * plots.spread(len(own)), own, ls="", ms=3, mew=0, alpha=0.5, **look)
+        ax.plot([x + 0.15] * 2, [estimate.low, estimate.high], color=look["color"], lw=1.6)
+        ax.plot(x + 0.15, estimate.value, ms=6, **look)
+        bounds += [estimate.value, estimate.low, estimate.high]
+        points += list(own)
+        sizes[summary.group if len(colours) > 1 else ""] = estimate.n
+    plots.transfer_lines(ax, is_index=quantity is not Quantity.IMPROVEMENT)
+    _crop(ax, points, keep=bounds)
+    plots.group_ticks(ax, sizes)
+    ax.set_title(plots.wrap(title, 36))
+    if quantity is Quantity.IMPROVEMENT:
+        plots.percent_axis(ax)
+
+
+def panels_figure(panels: Sequence[Panel | Estimates], colours: Colours, *, columns: int = 3) -> Figure:
+    """Draw scores and estimates, in their order."""
+    if len(panels) == 4:
+        columns = 2
+    elif len(panels) > 6 and columns > 2:
+        columns = 4
+    figure, axes = plots.panels(len(panels), columns=columns, height_in=3.1 if len(panels) <= 4 else 2.5)
+    of_scores = [panel for panel in panels if isinstance(panel, Panel)]
+    for ax, panel in zip(axes, panels, strict=True):
+        if isinstance(panel, Panel):
+            _draw_panel(ax, panel, colours)
+            _scale_panel(ax, panel, among=of_scores)
+        else:
+            _draw_estimates(ax, panel, colours)
+    if len(colours) > 1:
+        plots.legend(figure)
+    return figure

@@ -1,0 +1,137 @@
+"""Numbers, lists and names, as they stand in a sentence."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from vplab_course.stages import TRAINING
+from vplab_stimuli.units import UNITS, unit_of
+
+from vplab_analysis.measures.sample import Sample
+from vplab_analysis.tests.estimates import Estimate
+
+Format = Callable[[float], str]
+TITLES = {"booth": "People", "imported": "Imported people", "rehearsal": "Rehearsals", "simulated": "Simulated people"}
+LABELS = {
+    "rehearsal": "Rehearsal: not real data",
+    "simulated": "Simulated people: planted effects, not from the stimulus",
+}
+_NOUNS = {
+    "frequency_cpd": "spatial frequency",
+    "motion_deg": "direction of motion",
+    "stimulus_s": "duration",
+    "noise_sd": "noise SD",
+}
+
+
+def network_label(settings: Mapping[str, Any]) -> str:
+    """Say what a reader must know before trusting a network's results."""
+    labels = ["Random weights: a control"] if settings["weights"] == "random" else []
+    if settings["backbone"] != "alexnet":
+        name = "ResNet-18" if settings["backbone"] == "resnet18" else settings["backbone"]
+        labels.append(f"{name}: not the published network")
+    return "; ".join(labels)
+
+
+def number(value: float, digits: int = 2) -> str:
+    """Format a figure. One that is wanted to three digits or more never shows as zero unless it is."""
+    if not math.isfinite(value):
+        return "undefined"
+    if digits > 2 and 1e-12 < abs(value) < 10**-digits:
+        return f"{value:.1e}"
+    return f"{round(value, digits) + 0:.{digits}f}"  # adding 0 turns −0.0 into 0.0
+
+
+def figure(value: float) -> str:
+    """Format a level to three digits."""
+    if not math.isfinite(value):
+        return "undefined"
+    if abs(value) <= 1e-12:
+        return "0"
+    magnitude = math.floor(math.log10(abs(value)))
+    return number(value, digits=max(2 - magnitude, 0))
+
+
+def percent(share: float) -> str:
+    """Format a share."""
+    return f"{number(100 * share, 1)}%" if math.isfinite(share) else "undefined"
+
+
+def p_number(p: float) -> str:
+    """Format a p-value for a table."""
+    if math.isnan(p):
+        return ""
+    if p < 1e-4:
+        return "< 0.0001"
+    return f"{p:.4f}" if p < 0.001 else f"{p:.3f}"
+
+
+def p_value(p: float) -> str:
+    """Format a p-value for a sentence."""
+    if math.isnan(p):
+        return "p undefined"
+    return f"p {p_number(p)}" if p < 1e-4 else f"p = {p_number(p)}"
+
+
+def with_interval(estimate: Estimate, show: Format) -> str:
+    """Format an estimate for a table."""
+    if math.isnan(estimate.value):
+        return ""
+    if math.isnan(estimate.low):
+        return show(estimate.value)
+    return f"{show(estimate.value)} [{show(estimate.low)}, {show(estimate.high)}]"
+
+
+def in_brackets(estimate: Estimate, show: Format, *, tested: bool) -> str:
+    """Give an estimate's interval, its test if wanted, and its n, as they follow its value in a sentence."""
+    parts = []
+    if not math.isnan(estimate.low):
+        parts.append(f"95% CI {show(estimate.low)} to {show(estimate.high)}")
+    if tested and not math.isnan(estimate.p):
+        parts.append(f"t({estimate.n - 1}) = {number(estimate.t)}, {p_value(estimate.p)}")
+    parts.append(f"n = {estimate.n}")
+    return f"({'; '.join(parts)})"
+
+
+def joined(*parts: str, by: str = " ") -> str:
+    """Join the parts that are not empty."""
+    return by.join(part for part in parts if part)
+
+
+def series(items: Iterable[str], last: str = "and") -> str:
+    """Join items as "a, b and c"."""
+    *most, final = list(items) or [""]
+    return f"{', '.join(most)} {last} {final}" if most else final
+
+
+def capital(text: str) -> str:
+    """Begin a sentence, leaving the rest as it is."""
+    return text[:1].upper() + text[1:]
+
+
+def noun_of(field: str) -> str:
+    """Name a field in words."""
+    end = next((end for end in UNITS if field.endswith(end)), "")
+    return _NOUNS.get(field, field.removesuffix(end).replace("_", " "))
+
+
+def level_unit(sample: Sample, task: str) -> str:
+    """Return the unit of a task's levels. That of an import is unknown."""
+    return unit_of(sample.tasks[task].level_field) if task in sample.tasks else ""
+
+
+def level_axis(sample: Sample, task: str, what: str) -> str:
+    """Label an axis of a task's levels or thresholds."""
+    if task not in sample.tasks:
+        return what
+    field = sample.tasks[task].level_field
+    return f"{what} ({joined(noun_of(field), unit_of(field).strip(), by=', ')})"
+
+
+def task_title(task: str, condition: str = "") -> str:
+    """Name a task and its condition, in a figure or a table."""
+    name = "trained task" if task == TRAINING else task
+    if not condition:
+        return name
+    condition = f"condition {condition}" if condition.replace(".", "", 1).isdecimal() else condition
+    return condition if task == TRAINING else f"{name}, {condition}"

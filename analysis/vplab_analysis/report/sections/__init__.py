@@ -1,1 +1,0 @@
-"""Which results, words and figures make up each part of the page."""

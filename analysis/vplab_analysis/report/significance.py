@@ -1,0 +1,189 @@
+"""Each test as a row of figures, with its words."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from vplab_core.arrays import Array
+from vplab_core.errors import UserError
+
+from vplab_analysis.measures.groups import Grouping
+from vplab_analysis.measures.sample import ByGroup
+from vplab_analysis.report.frames import records
+from vplab_analysis.report.phrases import number, p_number, p_value
+from vplab_analysis.report.references import Work
+from vplab_analysis.tests import effects
+from vplab_analysis.tests.cautions import art_cautions
+from vplab_analysis.tests.permutation import permutation_test
+
+
+class Test(NamedTuple):
+    """One test."""
+
+    name: str
+    result: str
+    figures: dict[str, Any]
+    """Its row of the table of tests, with at least `measure` and `p`."""
+    works: frozenset[Work] = frozenset()
+    least_p: float = 0
+    """The smallest that it could have given, after any adjustment."""
+    cautions: Sequence[str] = ()
+
+    @property
+    def sentence(self) -> str:
+        """It is ready to paste."""
+        return f"{self.name}: {self.result}."
+
+
+class _Outcome(NamedTuple):
+    """What one method adds to a test of means."""
+
+    words: str
+    figures: dict[str, Any]
+    least_p: float = 0
+
+
+def _by_t_test(groups: list[Array], *, greater: bool) -> _Outcome:
+    sides = "one-sided" if greater else "two-sided"
+    other = groups[1] if len(groups) > 1 else None
+    found = effects.t_test(groups[0], other, "greater" if greater else "two-sided")
+    figures = {"method": f"{sides} t-test", "statistic": found.t, "df": found.df, "p": found.p}
+    return _Outcome(f"{sides} t({found.df}) = {number(found.t)}, {p_value(found.p)}", figures)
+
+
+def _by_permutation(groups: list[Array], *, greater: bool) -> _Outcome:
+    found = permutation_test(*groups)
+    sides = "one-sided" if greater else "two-sided"
+    method = f"{sides} {'exact' if found.exact else 'Monte Carlo'} permutation test"
+    p = found.p_greater if greater else found.p_two_sided
+    total = found.n_arrangements
+    # The mirror image of the observed arrangement is just as extreme, so then at least two always count.
+    has_mirror_image = not greater and found.exact and len(groups[0]) == len(groups[-1])
+    return _Outcome(
+        words=f"{method}, {p_value(p)} ({round(p * total):,}/{total:,})",
+        figures={"method": method, "p": p},
+        least_p=(2 if has_mirror_image else 1) / total,
+    )
+
+
+def mean_test(what: str, samples: ByGroup, *, parametric: bool, greater: bool = False) -> Test:
+    """Test one group's mean against 0, or two groups against each other, with Hedges' g.
+
+    Parameters
+    ----------
+    what
+        The name of the measure.
+    samples
+        One group's values or two groups', each (people,). The second is subtracted from the first.
+    parametric
+        Whether to use Student's t, or else a permutation test.
+    greater
+        Whether the test is one-sided, for a mean or a difference above 0.
+    """
+    groups = list(samples.values())
+    names = " minus ".join(samples)
+    name = f"{what}, {names}"
+    sizes = " and ".join(str(len(values)) for values in groups)
+    figures: dict[str, Any] = {"measure": what, "groups": names, "n": sum(map(len, groups)), "p": math.nan}
+    if min(map(len, groups)) < 2:
+        return Test(name, f"not tested, for a test needs two values in a group (n = {sizes})", figures)
+    is_pair = len(groups) > 1
+    figures["estimate"] = groups[0].mean() - groups[1].mean() if is_pair else groups[0].mean()
+    start = f"{'mean difference' if is_pair else 'mean'} {number(figures['estimate'], digits=3)} (n = {sizes})"
+    if parametric:
+        try:
+            outcome = _by_t_test(groups, greater=greater)
+        except UserError:
+            return Test(name, f"{start}; the values do not vary, so the test is undefined", figures)
+    else:
+        outcome = _by_permutation(groups, greater=greater)
+    effect = effects.hedges_g(*groups)
+    size = "undefined" if math.isnan(effect.g) else f"= {effect.g:.2f}, 95% CI [{effect.low:.2f}, {effect.high:.2f}]"
+    figures |= outcome.figures | {"hedges_g": effect.g, "g_low": effect.low, "g_high": effect.high}
+    return Test(name, f"{start}, {outcome.words}, Hedges’ g {size}", figures, least_p=outcome.least_p)
+
+
+def family(tests: Iterable[Test]) -> list[Test]:
+    """Add the adjustment of Holm (1979) over those of these tests that have a p, if there are two or more."""
+    tests = list(tests)
+    p = np.array([test.figures["p"] for test in tests], dtype=float)
+    if np.isfinite(p).sum() < 2:
+        return tests
+    floors = effects.holm([math.nan if math.isnan(own) else test.least_p for test, own in zip(tests, p, strict=True)])
+    for index, adjusted in enumerate(effects.holm(list(p))):
+        if not math.isnan(adjusted):
+            test = tests[index]
+            tests[index] = test._replace(
+                result=f"{test.result}, Holm-adjusted {p_value(adjusted)}",
+                figures=test.figures | {"p_holm": adjusted},
+                works=test.works | {Work.HOLM},
+                least_p=floors[index],
+            )
+    return tests
+
+
+def floor_remark(test: Test, alpha: float) -> str:
+    """Say so, after a test's result, if it has too few people to be significant."""
+    return f". With so few people it cannot go below {p_number(test.least_p)}" if test.least_p > alpha else ""
+
+
+def floor_caution(hopeless: Sequence[Test]) -> str:
+    """Say that some tests have too few people to be significant."""
+    test = hopeless[0]
+    adjusted = " after Holm’s adjustment" if "p_holm" in test.figures else ""
+    return (
+        f"With so few people, some of these permutation tests cannot reach significance{adjusted}, whatever the data. "
+        f"One with n = {test.figures['n']} cannot give a p below {p_number(test.least_p)}. Read the intervals instead."
+    )
+
+
+def each_against_zero(what: str, samples: ByGroup, *, parametric: bool, greater: bool = False) -> list[Test]:
+    """Test every group against 0."""
+    return family(mean_test(what, {name: samples[name]}, parametric=parametric, greater=greater) for name in samples)
+
+
+def each_pair(what: str, samples: ByGroup, pairs: Iterable[tuple[str, str]], *, parametric: bool) -> list[Test]:
+    """Test pairs of groups."""
+    return family(mean_test(what, {a: samples[a], b: samples[b]}, parametric=parametric) for a, b in pairs)
+
+
+def f_clause(row: Mapping[str, Any], *, of_ranks: bool) -> str:
+    """Format one row of an ANOVA."""
+    if math.isnan(row["F"]):
+        return "undefined, for there is no error variance"
+    size = "partial η² of the ranks" if of_ranks else "partial η²"
+    statistic = f"F({row['df']}, {row['df_res']}) = {row['F']:.2f}"
+    return f"{statistic}, {p_value(row['p'])}, {size} = {row['partial_eta_sq']:.2f}"
+
+
+def anova_tests(what: str, samples: ByGroup, grouping: Grouping, *, art: bool) -> list[Test]:
+    """Test each term of the design. With `art`, the plain ANOVA stands beside that of the aligned ranks."""
+    design = grouping.factorial({name: len(values) for name, values in samples.items()})
+    y = np.concatenate([samples[name] for name in grouping.levels])
+    tests = []
+    for row in records(design.table(y, art=art)):
+        name = f"{what}, effect of {row['term'].replace(':', ' × ')}"
+        figures = {"measure": what, "n": len(y), "method": "ART ANOVA" if art else "ANOVA", "statistic": row["F"]}
+        figures |= {key: row[key] for key in ("term", "df", "df_res", "p", "partial_eta_sq")}
+        if art:
+            plain = f_clause(design.test(row["term"], y), of_ranks=False)
+            result = f"ART ANOVA {f_clause(row, of_ranks=True)}; plain ANOVA {plain}"
+            cautions = art_cautions(design, y)
+            tests.append(Test(name, result, figures, works=frozenset({Work.WOBBROCK}), cautions=cautions))
+        else:
+            tests.append(Test(name, f"ANOVA {f_clause(row, of_ranks=False)}", figures))
+    return tests
+
+
+def correlation_test(what: str, x: pd.Series, y: pd.Series) -> Test:
+    """Correlate the pairs that are defined."""
+    both = x.notna() & y.notna()
+    figures = {"measure": what, "n": int(both.sum()), "method": "Pearson correlation", "p": math.nan}
+    try:
+        found = effects.correlation(x[both].to_numpy(float), y[both].to_numpy(float))
+    except UserError as error:
+        return Test(what, f"undefined. {str(error).removesuffix('.')}", figures)
+    result = f"r({found.n - 2}) = {found.r:.2f}, {p_value(found.p)}, R² = {found.r**2:.2f}"
+    return Test(what, result, figures | {"estimate": found.r, "p": found.p})

@@ -1,0 +1,1 @@
+"""Learning and transfer: the results of the people from one source."""

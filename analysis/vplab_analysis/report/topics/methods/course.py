@@ -1,0 +1,221 @@
+"""The procedure of any design, from what is stored with the sessions: what was really shown, and really done."""
+
+import itertools
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from vplab_core.errors import counted, listed
+from vplab_core.storage.files import natural_key
+from vplab_course.procedures.staircase import Staircase
+from vplab_course.stages import TRAINING, Stage
+from vplab_course.task import Task
+from vplab_stimuli.stimulus import Stimulus
+
+from vplab_analysis.measures.person import Setup
+from vplab_analysis.report.phrases import capital, joined, percent, series
+from vplab_analysis.report.topics.methods.task import ASPECTS, Shown, either
+
+ShownContrast = Callable[[dict[str, Any], Stimulus], float]
+"""Given a stored rig, returns the contrast that its screen gave a stimulus."""
+
+
+def _any_of(words: Iterable[str]) -> str:
+    return series(dict.fromkeys(words), "or")
+
+
+def _uncapitalised(sentence: str) -> str:
+    return sentence if sentence.startswith("QUEST") else sentence[0].lower() + sentence[1:]
+
+
+def _by_groups(sentences: dict[str, str]) -> str:
+    """Join the sentences of groups, naming the groups only where they differ."""
+    groups: dict[str, list[str]] = {}
+    for group, sentence in sentences.items():
+        groups.setdefault(sentence, []).append(group)
+    if len(groups) == 1:
+        return next(iter(groups))
+    return " ".join(f"In {series(names)}, {_uncapitalised(sentence)}" for sentence, names in groups.items() if sentence)
+
+
+def _taken(setup: Setup) -> list[Stage]:
+    return [stage for stage in setup.course.taken if stage.name in setup.sessions]
+
+
+def _shown(name: str, setups: Sequence[Setup], shown_contrast: ShownContrast) -> Shown:
+    shown = Shown(tasks=[], rates=set(), contrasts=set(), drawn=set())
+    for setup in setups:
+        rigs = {json.dumps(sitting.rig): sitting.rig for sitting in setup.sittings}.values()
+        shown.rates.update(sitting.refresh_hz for sitting in setup.sittings)
+        for task in setup.course.tasks:
+            if task.name != name:
+                continue
+            shown.tasks.append(task)
+            for rig, variant in itertools.product(rigs, task.variants):
+                shown.contrasts.add(shown_contrast(rig, variant) if rig else variant.contrast)
+            shown.drawn.add(task.stimulus.values().get("orientation_deg") == setup.reference_deg)
+    return shown
+
+
+class _Said(NamedTuple):
+    """One aspect of one task."""
+
+    by_group: dict[str, str]
+    by_row: dict[tuple[str, str], str]
+    """By group and row of the counterbalancing."""
+
+
+def _describe(name: str, setups: Sequence[Setup], shown_contrast: ShownContrast) -> list[_Said]:
+    groups: dict[str, list[Setup]] = {}
+    rows: dict[tuple[str, str], list[Setup]] = {}
+    for setup in setups:
+        if any(name in stage.tasks for stage in _taken(setup)):
+            groups.setdefault(str(setup.group), []).append(setup)
+            rows.setdefault((str(setup.group), setup.counterbalance), []).append(setup)
+    by_group = {key: _shown(name, own, shown_contrast) for key, own in groups.items()}
+    by_row = {key: _shown(name, own, shown_contrast) for key, own in rows.items()}
+    return [
+        _Said(
+            by_group={key: aspect(shown) for key, shown in by_group.items()},
+            by_row={key: aspect(shown) for key, shown in by_row.items()},
+        )
+        for aspect in ASPECTS
+    ]
+
+
+def _differences(said: Sequence[_Said], first: Sequence[_Said], first_title: str) -> Iterator[str]:
+    """Yield the sentences in which a task differs from the first."""
+    for own, other, otherwise in zip(said, first, ASPECTS.values(), strict=True):
+        same_in_each_row = own.by_row.items() <= other.by_row.items()
+        same_for_everyone = len({*own.by_row.values(), *other.by_row.values()}) == 1
+        if same_in_each_row or same_for_everyone:
+            continue
+        yield _by_groups(own.by_group) or otherwise
+        if own.by_group.items() <= other.by_group.items():  # only the counterbalancing tells the tasks apart
+            yield f"For each person, this differed from {first_title}."
+
+
+def task_paragraphs(setups: Sequence[Setup], shown_contrast: ShownContrast) -> Iterator[str]:
+    """Describe the first task in full, and each other by how it differs."""
+    names = list(dict.fromkeys(name for setup in setups for stage in _taken(setup) for name in stage.tasks))
+    titles = ["the trained task" if name == TRAINING else f"the task “{name}”" for name in names]
+    first = _describe(names[0], setups, shown_contrast)
+    opening = f"{capital(titles[0])} was as follows. " if len(names) > 1 else ""
+    yield opening + joined(*(_by_groups(said.by_group) for said in first))
+    for name, title in zip(names[1:], titles[1:], strict=True):
+        differences = joined(*_differences(_describe(name, setups, shown_contrast), first, titles[0]))
+        opening = f"{capital(title)} was like {titles[0]}"
+        yield f"{opening}, but for this. {differences}" if differences else f"{opening}."
+
+
+def _tracks(stage: Stage, tasks: Sequence[Task]) -> str:
+    text = counted(stage.tracks, "track")
+    if any(task.condition for task in tasks):
+        text += " of each condition"
+    elif len(stage.tasks) > 1:
+        text += " each"
+    return f"{text}, {stage.mix}" if len(tasks) * stage.tracks > 1 else text
+
+
+def _stage(stage: Stage, setups: Sequence[Setup]) -> str:
+    counts = sorted({setup.sessions[stage.name] for setup in setups})
+    sessions = counted(counts[0], "session") if len(counts) == 1 else f"{counts[0]} to {counts[-1]} sessions"
+    courses = [setup.course for setup in setups]
+    tasks = courses[0].tasks_of(courses[0].stage(stage.name))
+    trials = either(course.main_trials(course.stage(stage.name)) for course in courses)
+    if any(isinstance(task.procedure, Staircase) and task.procedure.reversals for task in tasks):
+        trials = f"up to {trials}"
+    text = f"The stage “{stage.name}” had {sessions} of {trials} trials"
+    if stage.tasks != (stage.name,):
+        names = _any_of(series(course.stage(stage.name).tasks) for course in courses)
+        text += f" on {names} ({_tracks(stage, tasks)})"
+    if stage.blocks > 1:
+        text += f", in {stage.blocks} blocks"
+        if stage.mix == "blocked" and len(tasks) * stage.tracks > 1:
+            text += " a track"
+    marks = _any_of("a tone" if task.trial.feedback == "tone" else "a tick or a cross" for task in tasks)
+    text += f", with {marks} as feedback." if stage.feedback else ", without feedback."
+    if stage.criterion:
+        text += (
+            f" It went on until accuracy had risen by {percent(stage.criterion.min_li)} of its first value and was "
+            f"stable, for at most {stage.criterion.max_sessions} sessions."
+        )
+    if stage.after_days:
+        text += f" It was planned for {counted(stage.after_days, 'day')} after the session before."
+    return text
+
+
+def _stage_sentences(name: str, setups: Sequence[Setup]) -> Iterator[str]:
+    """Describe a stage, if anyone took it: for each group where they differ, and with those that skip it."""
+    takers = [setup for setup in setups if name in setup.sessions]
+    if not takers:
+        return
+    groups: dict[str, list[Setup]] = {}
+    for setup in takers:
+        groups.setdefault(str(setup.group), []).append(setup)
+    stages = {group: own[0].course.stage(name) for group, own in groups.items()}
+    if len(set(stages.values())) == 1:
+        yield _stage(stages[str(takers[0].group)], takers)
+    else:
+        yield _by_groups({group: _stage(stages[group], own) for group, own in groups.items()})
+    skipping = [setup for setup in setups if all(stage.name != name for stage in setup.course.taken)]
+    if skipping:
+        yield f"The group {series(dict.fromkeys(str(setup.group) for setup in skipping))} skipped it."
+
+
+def course_paragraph(setups: Sequence[Setup]) -> str:
+    """Describe the stages that anyone took, and the counterbalancing."""
+    sentences: list[str] = []
+    for name in dict.fromkeys(stage.name for setup in setups for stage in setup.course.stages):
+        sentences += _stage_sentences(name, setups)
+    assignments = len({setup.counterbalance for setup in setups})
+    if assignments > 1:
+        sentences.append(f"People were counterbalanced over {assignments} assignments.")
+    return " ".join(sentences)
+
+
+def _apparatus(rig: dict[str, Any], *, tracked: bool) -> str:
+    screen, luminance = rig["screen"], rig["luminance"]
+    calibration = "was not calibrated, so contrasts are nominal"
+    if luminance["grey"]:
+        calibration = f"was linearised with a photometer, and the background was {luminance['background']:g} cd/m²"
+    tracker = f" An EyeLink sampled gaze at {rig['tracker']['rate_hz']} Hz." if tracked else ""
+    return (
+        f"Stimuli were shown with PsychoPy on a screen {screen['width_cm']:g} cm wide ({screen['width_px']} × "
+        f"{screen['height_px']} px, {screen['refresh_hz']:g} Hz), viewed from {screen['distance_cm']:g} cm. "
+        f"Its luminance {calibration}.{tracker}"
+    )
+
+
+def apparatus_sentences(setups: Sequence[Setup]) -> Iterator[str]:
+    """Describe each screen and tracker that was used, and what timed the keys."""
+    sittings = [sitting for setup in setups for sitting in setup.sittings]
+    real = [sitting for sitting in sittings if sitting.rig and sitting.observer is None]
+    yield from dict.fromkeys(_apparatus(sitting.rig or {}, tracked=sitting.gaze == "eyelink") for sitting in real)
+    if not real:
+        yield f"The sessions ran on a virtual screen at {either((sitting.refresh_hz for sitting in sittings), ' Hz')}."
+    clocks = {"key-queue": "by the operating system", "window": "to the nearest frame"}
+    if used := [words for clock, words in clocks.items() if any(clock in setup.clocks for setup in setups)]:
+        yield f"Key presses were timed {series(used, 'or')}."
+    if clipped := max(setup.clipped for setup in setups):
+        yield f"Up to {percent(clipped)} of a stimulus’s pixels lay beyond the screen’s range, and were clipped."
+
+
+def _design_of(setup: Setup) -> str:
+    """Identify a person's course, but for its words and for the orientation that was drawn for them."""
+    return json.dumps(setup.course.without_instructions().plain()).replace(f'_deg": {setup.reference_deg},', "")
+
+
+def mixed_settings(setups: Sequence[Setup]) -> str:
+    """Return a caution that names those who lack the commonest settings of their group and row."""
+    alike: dict[tuple[str | None, str], dict[str, list[str]]] = {}
+    for setup in setups:
+        by_settings = alike.setdefault((setup.group, setup.counterbalance), {})
+        by_settings.setdefault(_design_of(setup), []).append(setup.participant)
+    odd = [name for each in alike.values() for rarer in sorted(each.values(), key=len)[:-1] for name in rarer]
+    if not odd:
+        return ""
+    return (
+        f"{listed(sorted(odd, key=natural_key))} had other settings than the rest, and all are analysed together. "
+        "Check that this is what you want, and correct the text below."
+    )

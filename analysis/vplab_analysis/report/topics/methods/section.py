@@ -1,0 +1,206 @@
+"""Methods paragraphs, written from the settings stored with the data and not from today's study.toml."""
+
+from collections.abc import Iterable, Sequence
+
+from vplab_core.errors import counted
+from vplab_core.provenance import versions
+from vplab_course.procedures.quest import QuestPlus
+from vplab_course.procedures.staircase import DISCARD
+from vplab_course.task import Task
+from vplab_participants import runs
+from vplab_stimuli.own import Setting
+from vplab_stimuli.units import unit_of
+
+from vplab_analysis.measures.cells import Method
+from vplab_analysis.measures.sample import Sample
+from vplab_analysis.measures.sessions import FAR_OUTSIDE
+from vplab_analysis.report.page import Section
+from vplab_analysis.report.phrases import TITLES, joined, noun_of, series
+from vplab_analysis.report.references import Work
+from vplab_analysis.report.topics.methods import course as procedure
+from vplab_analysis.report.topics.methods.task import either
+from vplab_analysis.report.topics.networks.variant import Variant
+from vplab_analysis.tests.curves import LAPSE, PERCENT_CORRECT
+
+_OF_TRACKS = "and a session’s that of its tracks’."
+_DEFINITIONS = {
+    "threshold": "A threshold’s improvement was 1 − after/before, "
+    "and thresholds were averaged and tested as logarithms.",
+    "accuracy": "The improvement in accuracy was after/before − 1.",
+    "transfer_index": "The transfer index was the improvement on an untrained task over that on the trained task.",
+    "si": "The Specificity Index (SI) was (last trained − transfer)/(last trained − first).",
+}
+_USES = {
+    Work.JOHANSEN: f"Groups were compared by Welch’s ANOVA, after {Work.JOHANSEN}, "
+    "which does not assume equal variances.",
+    Work.WOBBROCK: "Each person’s indices were also tested by permutation, and by the ANOVA of aligned ranks (ART) of "
+    f"{Work.WOBBROCK}.",
+    Work.HOLM: f"Lists of like tests were adjusted after {Work.HOLM}.",
+    Work.COCHRANE: f"Learning curves were fitted to single trials after {Work.COCHRANE}: the {PERCENT_CORRECT}% "
+    f"threshold of a Weibull function with a lapse rate of {LAPSE:g} moved exponentially from a start to an asymptote.",
+}
+
+
+def _participants(sample: Sample) -> str:
+    people = sample.included
+    sizes = people["group"].value_counts()
+    facts = []
+    for column in ("sex", "handedness"):
+        if len(counts := people[column].value_counts()):
+            facts.append(f"{column}: " + ", ".join(f"{count} {name}" for name, count in counts.items()))
+    if len(ages := people["age"].dropna().astype(float)):
+        spread = f", SD {ages.std():.1f}" if len(ages) > 1 else ""
+        facts.append(f"mean age {ages.mean():.1f} years{spread}, known for {len(ages)}")
+    text = f"The analysis included {counted(len(people), 'person', 'people')}"
+    if facts:
+        text += f" ({'; '.join(facts)})"
+    if len(sizes) > 1:
+        text += ": " + series(f"{sizes[name]} in {name}" for name in sample.grouping.names)
+    statuses = sample.everyone.loc[~sample.everyone["included"], "status"].value_counts()
+    if len(statuses):
+        text += ". Not included: " + series(f"{count} ({status})" for status, count in statuses.items())
+    return f"{text}."
+
+
+def _scoring(section: Section, sample: Sample) -> list[str]:
+    """Say how sessions were scored, and add the works that this cites."""
+    measures = sample.measures
+    methods = set(measures.loc[measures["threshold"].notna(), "method"])
+    by_accuracy = (measures["measure"] == "accuracy").any()
+    sentences = []
+    if sample.included["sn"].gt(0).any() and (by_accuracy or Method.FIT in methods):
+        section.works.add(Work.JONES)
+        threshold = either(each.outlier_threshold for each in sample.each)
+        dropped, answered = sample.sessions["n_outliers"].sum(), sample.sessions["n_answered"].sum()
+        sentences.append(
+            f"Trials whose response time lay more than {threshold} Sn from a person’s others were left out, "
+            f"after {Work.JONES}: {dropped:,} of {answered:,}."
+        )
+    if by_accuracy:
+        sentences.append("Accuracy was the share of right answers among the answered trials that had one.")
+    if Method.REVERSALS in methods:
+        which = "that counted" if sample.setups else f"after the first {DISCARD}"
+        sentences.append(f"A staircase’s threshold was the geometric mean of its reversals {which}, {_OF_TRACKS}")
+    if Method.POSTERIOR in methods:
+        sentences.append(f"A QUEST+ track’s threshold was the geometric mean of its posterior, {_OF_TRACKS}")
+    if Method.FIT in methods:
+        sentences.append(
+            f"{'A' if len(methods) == 1 else 'Any other'} threshold was the α of a Weibull function, fitted by maximum "
+            f"likelihood with a lapse rate of {section.settings.lapse:g}. It was not used if it lay outside the tested "
+            f"levels by more than a factor of {FAR_OUTSIDE}."
+        )
+    return sentences
+
+
+def _statistics(sample: Sample, works: set[Work]) -> list[str]:
+    changes = sample.changes
+    kinds = set(changes["index_kind"].dropna())
+    used = {*changes["measure"], *kinds}
+    sentences = [sentence for name, sentence in _DEFINITIONS.items() if name in used]
+    if kinds:
+        sentences.append("A group’s pooled index was computed from its means, with an interval by the delta method.")
+    if len(changes) and len(sample.included) > 1:
+        sentences.append("Intervals and tests against zero used Student’s t, two-sided.")
+    sentences += [sentence for work, sentence in _USES.items() if work in works]
+    return [*sentences, f"The analysis used vplab {versions().get('vplab')}."]
+
+
+def _references(section: Section) -> None:
+    if section.works:
+        section.add("heading", "References")
+    for entry in sorted(work.entry for work in section.works):
+        section.add("text", entry)
+
+
+def people_methods(sample: Sample, results: Section, shown_contrast: procedure.ShownContrast) -> Section:
+    """Return the methods of one source, whose `results` say which statistics were used."""
+    section = Section(
+        key=f"{sample.source}-methods",
+        title=f"{TITLES[sample.source]}: methods",
+        label=results.label,
+        settings=results.settings,
+    )
+    if sample.included.empty:
+        return section
+    section.works |= results.works
+    setups = sorted(sample.setups, key=lambda setup: sample.grouping.place(str(setup.group)))
+    section.add("heading", "Participants and procedure")
+    if setups:
+        if caution := procedure.mixed_settings(setups):
+            section.add("caution", caution)
+        origin = f"The design followed {Work.MANENTI}." if Work.MANENTI in results.works else ""
+        section.paragraph(origin, _participants(sample), *procedure.apparatus_sentences(setups))
+        for text in (*procedure.task_paragraphs(setups, shown_contrast), procedure.course_paragraph(setups)):
+            section.paragraph(text)
+        if any(isinstance(task.procedure, QuestPlus) for task in sample.tasks.values()):
+            section.works.add(Work.WATSON)
+    else:
+        section.paragraph(_participants(sample))
+        section.add("missing", "The procedure is not stored with these data. Describe it yourself.")
+    section.add("heading", "Analysis")
+    section.paragraph(*_scoring(section, sample), *_statistics(sample, results.works))
+    _references(section)
+    return section
+
+
+def _varied(field: str, values: Iterable[Setting]) -> str:
+    shown = [f"{value:g}{unit_of(field)}" if isinstance(value, int | float) else str(value) for value in values]
+    return f"{noun_of(field)} {series(shown, 'or')}"
+
+
+def _group(name: str, trained: Task) -> str:
+    low, high = trained.procedure.extremes
+    count = len(trained.procedure.counts())
+    offsets = f"±{low:g}°" if low == high else f"{count} offsets a side, from {low:g}° to {high:g}°"
+    varied = series(_varied(field, values) for field, values in trained.vary.items())
+    return f"Group {name} trained at {offsets}" + (f", with {varied}." if varied else ".")
+
+
+def _network(variant: Variant) -> str:
+    values, grouping = variant.settings, variant.grouping
+    weights = "random weights" if values["weights"] == "random" else f"pretrained weights {values['weights']}"
+    frozen = values["frozen_layers"]
+    frozen = series(f"layer {number}" for number in frozen) if isinstance(frozen, list) else f"{frozen} layers"
+    gain = values.get("target_gain")
+    return joined(
+        f"After {Work.MANENTI}, two streams shared the convolutional layers of {values['backbone']} ({weights}, "
+        f"{frozen} frozen) and one linear unit that started at zero. They were trained for {values['steps']} steps by "
+        f"stochastic gradient descent (rate {values['learning_rate']:g}, momentum {values['momentum']:g}, weight decay "
+        f"{values['weight_decay']:g}) on the cross-entropy{' of a softmax' if values['second_softmax'] else ''}. "
+        f"Images had {values['canvas_px']} px at {values['pixels_per_degree']:g} px per degree, with ImageNet’s "
+        f"normalisation applied to values from 0 to {values['input_range']}.",
+        f"The contrast of all images but the reference was multiplied by {gain:g}." if gain else "",
+        f"Each accuracy rests on at least {values['evaluation_images']} fresh images.",
+        *(_group(name, grouping.courses[name].tasks[0]) for name in grouping.names),
+        "Networks were compared by t-tests, Type III ANOVA and Pearson correlations "
+        f"(torch {variant.results[0].versions.get('torch')}).",
+    )
+
+
+def _cnns(results: Sequence[runs.Result]) -> str:
+    values = results[0].settings["invariance"]
+    networks = ", ".join(sorted({result.labels["network"] for result in results} - {"pixels"}))
+    converged = [result.details["converged"] for result in results if "steps" in result.details]
+    return (
+        f"After {Work.BISCIONE}, networks ({networks}) were trained from scratch on {values['image_px']} px views by "
+        f"Adam (rate {values['learning_rate']:g}, batch {values['batch_size']}), until the loss’s moving average had "
+        f"not fallen by {values['min_fall']:g} in {values['patience']} steps ({sum(converged)} of {len(converged)} "
+        f"runs) or else for {values['max_steps']} steps. Representations were taken from "
+        f"{values['layer'] or 'the last linear layer'}. Each accuracy rests on {values['trials']} trials, with tied "
+        f"choices sharing the credit, and each curve on up to {values['curve_objects']} objects."
+    )
+
+
+def network_methods(variants: Sequence[Variant], cnns: dict[str, list[runs.Result]]) -> Section:
+    """Return the methods of both network studies."""
+    section = Section("methods", "Networks: methods")
+    for variant in variants:
+        section.add("heading", variant.name)
+        section.paragraph(_network(variant))
+        section.works.add(Work.MANENTI)
+    for name, results in cnns.items():
+        section.add("heading", name)
+        section.paragraph(_cnns(results))
+        section.works.add(Work.BISCIONE)
+    _references(section)
+    return section

@@ -1,0 +1,276 @@
+"""The models that took the people's course: each by itself, and all beside the people."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from vplab_core.errors import counted, listed
+
+from vplab_analysis.findings import Quantity, findings_of, main_findings
+from vplab_analysis.measures.changes import INDEX_NAMES
+from vplab_analysis.measures.sample import Sample
+from vplab_analysis.models import Answers, Contrast, ModelVariant, Question, answers_of, contrasts, transfer_questions
+from vplab_analysis.report import plots
+from vplab_analysis.report.page import Section
+from vplab_analysis.report.phrases import (
+    LABELS,
+    TITLES,
+    Format,
+    capital,
+    joined,
+    network_label,
+    number,
+    p_value,
+    percent,
+    series,
+    task_title,
+    with_interval,
+)
+from vplab_analysis.report.topics import noise
+from vplab_analysis.report.topics.common import MOST_PANELS, left_out, note_adoption
+from vplab_analysis.report.topics.learning import section as people
+from vplab_analysis.report.topics.learning import tables
+from vplab_analysis.report.topics.learning.words import index_meanings
+from vplab_analysis.report.topics.similarity import mantel_test
+from vplab_analysis.settings import AnalysisSettings
+from vplab_analysis.tests.estimates import Estimate
+
+_MOST_CONTRASTS = 4
+_LOOKS = ("black", "o"), ("#D55E00", "s"), ("#56B4E9", "^"), ("#999933", "D"), ("#882255", "v"), ("#777777", "P")
+_METHODS = {
+    "reweighting": "The model followed Petrov, Dosher and Lu (2005) and Dosher, Jeter, Liu and Lu (2013), with vplab’s "
+    "own values: fixed channels for orientation and frequency, in a bank for each place and a shared one, and a "
+    "Hebbian read-out.",
+    "network": "The model was a two-stream convolutional network with decision noise, whose layers and read-out were "
+    "updated from the feedback as the trials came.",
+}
+
+
+def title(variant: ModelVariant, among: Sequence[ModelVariant] = ()) -> str:
+    """Name a model: by its kind, unless there are several of that."""
+    source = variant.sample.source
+    if sum(other.sample.source == source for other in among) > 1:
+        return variant.name
+    return "the reweighting model" if source == "reweighting" else "the network observer"
+
+
+def label(variant: ModelVariant) -> str:
+    """Say what a reader must know before trusting its results."""
+    network = network_label(variant.results[0].settings) if variant.sample.source == "network" else ""
+    return joined("Model observers: not people", network, by="; ")
+
+
+def question_title(question: Question) -> str:
+    """Name a question."""
+    what = INDEX_NAMES.get(question.quantity, "improvement")
+    if question.quantity is Quantity.IMPROVEMENT and not question.trained:
+        return f"{task_title(question.task)}, untrained: {what}"
+    return f"{task_title(question.task)}: {what}"
+
+
+def format_of(question: Question) -> Format:
+    """Return how a question's figures are written."""
+    return percent if question.quantity is Quantity.IMPROVEMENT else number
+
+
+def limits(variant: ModelVariant) -> Iterator[str]:
+    """Say what the model could not do."""
+    for task, why in variant.unseen.items():
+        count = sum(task in result.details["unseen"] for result in variant.results)
+        yield f"It cannot see the task “{task}”, for {why}. That is left out, for {counted(count, 'observer')}."
+    if tasks := variant.above_stated:
+        yield f"On {listed(tasks)}, the stimulus’s own randomness keeps it above the stated first threshold."
+    adaptive = variant.sample.measures.query("measure == 'threshold'")
+    missing = adaptive[adaptive["threshold"].isna()]
+    if len(missing):
+        yield (
+            f"{len(missing)} of {len(adaptive)} thresholds are missing, in {listed(missing['task'].unique())}, as when "
+            "a track ends at its min or max. The estimates leave those observers out."
+        )
+    if stopped := len(variant.sample.those(variant.sample.included["exclusion_advised"])):
+        yield f"The criterion was not reached by {counted(stopped, 'observer')}, who took no later test."
+
+
+def predictions(variant: ModelVariant) -> Iterator[str]:
+    """Yield a heading, a line for each question, and the limits."""
+    yield f"{variant.name} [{label(variant)}], {counted(len(variant.results), 'observer')}, with 95% intervals:"
+    several = len(variant.sample.grouping.names) > 1
+    for question, groups in variant.answers.items():
+        estimates = []
+        for group, estimate in groups.items():
+            text = with_interval(estimate, format_of(question))
+            estimates.append(f"{text} in {group}" if several else text)
+        yield f"  {question_title(question)} {series(estimates)}"
+    yield from limits(variant)
+
+
+def _contrast(contrast: Contrast, *, name_group: bool) -> str:
+    show = format_of(contrast.question)
+    where = f" in {contrast.group}" if name_group else ""
+    values = f"{show(contrast.first.value)} against {show(contrast.second.value)}"
+    return f"“{question_title(contrast.question)}”{where} ({values}, {p_value(contrast.p_holm)})"
+
+
+def disagreement(both: str, contrasts: Sequence[Contrast], *, alpha: float, name_groups: bool) -> str:
+    """Say where two models, which `both` names, predict different transfer."""
+    if not contrasts:
+        return f"{capital(both)} have no measure of transfer in common that has an interval."
+    clear = [contrast for contrast in contrasts if contrast.p_holm <= alpha]
+    if not clear:
+        return (
+            f"{capital(both)} do not differ reliably in transfer ({counted(len(contrasts), 'comparison')}). "
+            "With this many observers, this design does not tell them apart."
+        )
+    examples = [_contrast(contrast, name_group=name_groups) for contrast in clear[:_MOST_CONTRASTS]]
+    return (
+        f"{capital(both)} disagree on {len(clear)} of {counted(len(contrasts), 'measure')} of transfer, by Welch’s "
+        f"test with Holm’s correction: {'most clearly ' if len(clear) > len(examples) else ''}on {series(examples)}. "
+        "`vplab power --model` says how many people would tell them apart."
+    )
+
+
+class SourcesPanel(NamedTuple):
+    """One measure, in people and in each model."""
+
+    title: str
+    is_share: bool
+    estimates: Mapping[str, Mapping[str, Estimate]]
+    """By source, and then by group."""
+
+
+def _draw_panel(ax: Axes, panel: SourcesPanel, sources: Mapping[str, int], groups: Sequence[str]) -> None:
+    shown = [group for group in groups if any(group in own for own in panel.estimates.values())]
+    for place, (source, index) in enumerate(sources.items()):
+        colour, marker = _LOOKS[index % len(_LOOKS)]
+        shift = 0.6 * ((place + 0.5) / len(sources) - 0.5)
+        for group, estimate in panel.estimates.get(source, {}).items():
+            x = shown.index(group) + shift
+            ax.plot([x, x], [estimate.low, estimate.high], color=colour, lw=1.5)
+            ax.plot(x, estimate.value, marker, color=colour, ms=6, label=source)
+    plots.transfer_lines(ax, is_index=not panel.is_share)
+    plots.label_ticks(ax, [plots.wrap(group, 16) if len(groups) > 1 else "" for group in shown])
+    ax.set(title=plots.wrap(panel.title, 40), xlim=(-0.55, len(shown) - 0.45))
+    if panel.is_share:
+        plots.percent_axis(ax)
+
+
+def comparison_figure(panels: Sequence[SourcesPanel], sources: Mapping[str, int], groups: Sequence[str]) -> Figure:
+    """Draw each source's estimate and interval within each group. `sources` gives each its look."""
+    columns = 2 if len(groups) > 2 or len(panels) == 4 else 3
+    figure, axes = plots.panels(len(panels), columns=columns, height_in=2.7)
+    for ax, panel in zip(axes, panels, strict=True):
+        _draw_panel(ax, panel, sources, groups)
+    plots.legend(figure)
+    return figure
+
+
+def model_section(variant: ModelVariant, settings: AnalysisSettings, *, current: bool) -> Section:
+    """Return one model's results, in the figures that people's have."""
+    section = Section(variant.name, f"Model: {variant.name}", label=label(variant), settings=settings)
+    sample = variant.sample
+    if not current:
+        section.add("caution", "It took another design than today’s study.toml, so it is not compared with others.")
+    for sentence in limits(variant):
+        section.add("caution", sentence)
+    note_adoption(section, variant.results)
+    if sample.included.empty:
+        section.add("missing", "No observer has a result.")
+        return section
+    section.paragraph(
+        _METHODS[sample.source],
+        f"{counted(len(sample.included), 'observer')} took the same sessions as people, from examples of each answer, "
+        "the frames and the feedback. One gain for each task set the first threshold.",
+    )
+    findings = findings_of(sample)
+    main = main_findings(findings, sample)
+    people.draw_learning(section, sample, [finding for finding in main if finding.trained])
+    if untrained := [finding for finding in main if not finding.trained]:
+        people.draw_transfer(section, sample, untrained)
+    noise.add_noise(section, sample, main)
+    section.table(tables.estimates_table(findings, sample), "Estimates, with 95% intervals")
+    section.table(tables.anova_table(findings), "The groups compared, by Welch’s ANOVA", folded=True)
+    section.table(tables.estimates_table(findings, sample, by_condition=True), "Each condition", folded=True)
+    return section
+
+
+def _side_by_side(
+    section: Section, sources: Mapping[str, Answers], looks: Mapping[str, int], groups: list[str]
+) -> None:
+    questions = list(dict.fromkeys(question for answers in sources.values() for question in answers))
+    panels = []
+    rows = []
+    for question in questions:
+        estimates = {name: answers[question] for name, answers in sources.items() if question in answers}
+        heading = capital(question_title(question))
+        panels.append(SourcesPanel(heading, is_share=question.quantity is Quantity.IMPROVEMENT, estimates=estimates))
+        for group in groups:
+            cells = {
+                name: f"{with_interval(own[group], format_of(question))}, n = {own[group].n}"
+                for name, own in estimates.items()
+                if group in own
+            }
+            if cells:
+                rows.append({"measure": heading, "group": group if len(groups) > 1 else "", **cells})
+    meanings = index_meanings([question.quantity for question in questions])
+    caption = joined("Estimates with their 95% intervals. The table has each n.", *meanings, left_out(len(panels)))
+    section.figure("estimates", partial(comparison_figure, panels[:MOST_PANELS], looks, groups), caption)
+    section.table(pd.DataFrame(rows, columns=["measure", "group", *sources]), "Estimates, with 95% intervals")
+
+
+def _rsa(section: Section, name: str, of_people: Answers, models: Mapping[str, Answers]) -> None:
+    tests = []
+    for model, predicted in models.items():
+        for question in transfer_questions([of_people, predicted]):
+            groups = [group for group in of_people[question] if group in predicted[question]]
+            if len(groups) >= 4:  # with three, the smallest p is 1/6
+                what = f"RSA of {name.lower()} and {model.lower()} ({question_title(question)})"
+                ours, theirs = (
+                    np.array([each[question][group].value for group in groups]) for each in (of_people, predicted)
+                )
+                with section.attempt(what):
+                    tests.append(mantel_test(what, ours, {"model": theirs}).test)
+    section.report(tests, "Do the distances between the groups’ transfer agree?")
+
+
+def _label(samples: Sequence[Sample], variants: Sequence[ModelVariant]) -> str:
+    """Join the labels of all models and people, with each warning once."""
+    labels = [*map(label, variants), *(LABELS.get(sample.source, "") for sample in samples)]
+    warnings = [warning for label in labels for warning in label.split("; ")]
+    return joined(*dict.fromkeys(warnings), by="; ")
+
+
+def comparison_section(
+    samples: Sequence[Sample], variants: Sequence[ModelVariant], settings: AnalysisSettings
+) -> tuple[Section, list[str]]:
+    """Set the models beside the people and each other. Return the section, and what its summary says."""
+    if not variants:
+        return Section("models", ""), []
+    of_people = {TITLES[sample.source]: answers for sample in samples if (answers := answers_of(sample))}
+    heading = "People against models" if of_people else "What the models predict"
+    section = Section("models", heading, label=_label(samples, variants), settings=settings)
+    summary = ["\n".join(predictions(variant)) for variant in variants]
+    answering = [variant for variant in variants if variant.answers]
+    if not answering:
+        return section, summary
+    models = {capital(title(each, variants).removeprefix("the ")): each.answers for each in answering}
+    everyone = [*samples, *(variant.sample for variant in variants)]
+    groups = list(dict.fromkeys(name for sample in everyone for name in sample.grouping.names))
+    # People take the first look and then count back, so a model keeps its own whichever people there are.
+    looks = {name: -place for place, name in enumerate(of_people)}
+    looks |= {name: place for place, name in enumerate(models, 1)}
+    _side_by_side(section, of_people | models, looks, groups)
+    section.add("text", "How much a model improves rests on its learning rate, which is a setting. Compare transfer.")
+    for one, other in itertools.combinations(answering, 2):
+        both = f"{title(one, variants)} and {title(other, variants)}"
+        found = contrasts(one.answers, other.answers)
+        verdict = disagreement(both, found, alpha=settings.alpha, name_groups=len(groups) > 1)
+        section.paragraph(verdict)
+        summary.append(verdict)
+    for name, answers in of_people.items():
+        _rsa(section, name, answers, models)
+    return section, summary

@@ -1,0 +1,79 @@
+"""The effect of variability under each variant's settings."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from vplab_core.arrays import Array
+
+from vplab_analysis.report import plots
+from vplab_analysis.report.page import Section
+from vplab_analysis.report.topics.networks.variant import Variant
+
+
+def _figure(table: pd.DataFrame, variants: Sequence[str]) -> Figure:
+    """Draw the effect of variability in each variant."""
+    place = {name: row for row, name in enumerate(variants)}
+    figure, axes = plots.panels(table["test"].nunique(), columns=3, height_in=0.9 + 0.33 * len(variants), sharey=True)
+    figure.set_figwidth(plots.WIDTH_IN)
+    for ax, (test, own) in zip(axes, table.groupby("test", sort=False), strict=True):
+        for index, (name, pair) in enumerate(own.groupby("groups", sort=False)):
+            y = pair["variant"].map(place) + 0.2 * index - 0.1
+            ax.errorbar(
+                pair["SI difference"], y, xerr=pair["SE"].fillna(0), ls="", ms=5, label=name, **plots.look(index)
+            )
+        ax.axvline(0, color="black", lw=0.6)
+        ax.set(
+            title=f"Transfer: {test}",
+            xlabel="SI after fixed minus after varied training",
+            ylim=(len(place) - 0.5, -0.5),
+        )
+        ax.set_yticks(range(len(place)), list(place), fontsize=8)
+    plots.legend(figure, columns=1)
+    return figure
+
+
+def _difference(first: Array, second: Array) -> tuple[float, float]:
+    """Return the difference between two groups' means and its unpooled standard error, or NaN with too few runs."""
+    fewest = min(len(first), len(second))
+    difference = first.mean() - second.mean() if fewest > 0 else np.nan
+    error = np.sqrt(first.var(ddof=1) / len(first) + second.var(ddof=1) / len(second)) if fewest > 1 else np.nan
+    return difference, error
+
+
+def _variability_effects(variant: Variant) -> list[dict[str, object]]:
+    li = variant.values("li")
+    rows: list[dict[str, object]] = []
+    for test in variant.tests:
+        si = variant.values(f"si_{test}")
+        for fixed, varied in variant.grouping.fixed_and_varied():
+            difference, error = _difference(si[fixed], si[varied])
+            rows.append(
+                {
+                    "variant": variant.name,
+                    "test": test,
+                    "groups": f"{fixed} minus {varied}",
+                    "SI difference": difference,
+                    "SE": error,
+                    "LI fixed": li[fixed].mean(),
+                    "LI varied": li[varied].mean(),
+                }
+            )
+    return rows
+
+
+def robustness_section(variants: Sequence[Variant]) -> Section:
+    """Show the effect of variability under each variant's settings."""
+    section = Section("robustness", "Networks: the effect of variability in each variant")
+    table = pd.DataFrame([row for variant in variants for row in _variability_effects(variant)])
+    if table.empty:
+        section.add("missing", "No variant has both a fixed and a varied group, and a transfer test.")
+        return section
+    draw = partial(_figure, table, [variant.name for variant in variants])
+    caption = "Right of zero, varied training transferred better. Bars are standard errors"
+    section.figure("effects", draw, f"{caption}; no mark means that SI is undefined.")
+    section.add("caution", "Where LI is near 0 the networks hardly learnt, and SI is a ratio of noise.")
+    section.table(table, "The effect, and how much was learnt", folded=True)
+    return section

@@ -1,0 +1,72 @@
+"""The runs of the two-stream network, sorted into variants."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from vplab_course.design import Design
+from vplab_course.stages import Course
+from vplab_participants import runs
+
+from vplab_analysis.measures.groups import Grouping
+from vplab_analysis.measures.sample import ByGroup, by_group
+from vplab_analysis.report.phrases import network_label
+
+
+def _grouping(results: Sequence[runs.Result], design: Design) -> Grouping:
+    """Return the groups as they were simulated."""
+    courses = {result.labels["group"]: result.settings["course"] for result in reversed(results)}
+    return Grouping.of(design, courses, taken={name: Course.model_validate(data) for name, data in courses.items()})
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The runs that share their settings and weights."""
+
+    name: str
+    results: list[runs.Result]
+    table: pd.DataFrame
+    """A row for each run and checkpoint."""
+    grouping: Grouping
+
+    @classmethod
+    def all_of(cls, results: Sequence[runs.Result], design: Design) -> list["Variant"]:
+        """Sort runs into variants: those with the most runs first, and among them the least changed."""
+        variants = [
+            cls(name=name, results=own, table=runs.gather(own, "networks"), grouping=_grouping(own, design))
+            for name, own in runs.by_variant(results).items()
+        ]
+        return sorted(variants, key=lambda variant: (-len(variant.results), variant.name.count("_"), variant.name))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The network's settings."""
+        return dict(self.results[0].settings["network"])
+
+    @property
+    def label(self) -> str:
+        """What a reader must know before trusting these results."""
+        return network_label(self.settings)
+
+    @property
+    def tests(self) -> list[str]:
+        """The transfer tests that were measured."""
+        columns = [column for column in self.table.columns if column.startswith("accuracy_")]
+        return [column.removeprefix("accuracy_") for column in columns if self.table[column].notna().any()]
+
+    @property
+    def checkpoints(self) -> list[int]:
+        """The steps at which the networks were tested."""
+        return sorted(set(self.table["step"]))
+
+    def count_measured(self, column: str) -> int:
+        """Count the runs that took the test behind an index."""
+        accuracy = "accuracy" if column == "li" else f"accuracy_{column.removeprefix('si_')}"
+        return sum(map(len, self.values(accuracy).values()))
+
+    def values(self, column: str, step: int | None = None) -> ByGroup:
+        """Return a column's defined values by group, at a checkpoint or the last one."""
+        if step is None:
+            step = self.settings["steps"]
+        return by_group(self.table[self.table["step"] == step], column, self.grouping.names)

@@ -1,1 +1,0 @@
-"""Wording. Each function takes results, and returns text or a table."""

@@ -1,0 +1,262 @@
+"""The design in study.toml: groups, tasks and stages. It gives each person their course."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, Self
+
+from pydantic import Field, model_validator
+from vplab_core import limits
+from vplab_core.errors import UserError, choose, suggest
+from vplab_core.provenance import fingerprint
+from vplab_core.settings import Name
+
+from vplab_course.conditions import Table, TaskTables, check_defaults, conditions_of, filled
+from vplab_course.groups import Group, Row, check_distinct
+from vplab_course.planted import Planted
+from vplab_course.stages import OUTLIER_THRESHOLD, Course, Stage, StageSettings
+from vplab_course.task import Task
+
+REFERENCE = "reference"
+""""$reference" is the orientation that is drawn for each person."""
+_EXAMPLE_REFERENCE_DEG = 20.0
+
+
+class StageEntry(StageSettings):
+    """A stage as it is written."""
+
+    tasks: tuple[str, ...] | dict[str, tuple[str, ...]]
+    """The names of its tasks, or a list for each group: { a = ["tilt"], b = [] }. An empty list skips the stage."""
+
+
+class Example(NamedTuple):
+    """The course of some person in a group."""
+
+    group: str
+    row: Row
+    course: Course
+
+
+@contextmanager
+def _under(place: str) -> Iterator[None]:
+    """Say where in the file a mistake is."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError("\n".join(f"{place}: {line}" for line in str(error).splitlines())) from None
+
+
+def _check_known(name: str, known: list[str], *, key: str, what: str) -> None:
+    if name not in known:
+        raise UserError(f"{key} names '{name}', and there is no such {what}. {suggest(name, known)}")
+
+
+class Design(TaskTables):
+    """A study's design."""
+
+    groups: tuple[Group, ...] = Field((Group(name="all"),), min_length=1, max_length=limits.GROUPS)
+    """The groups. Unset, there is one, called "all"."""
+    counterbalance: tuple[Row, ...] = Field((), max_length=limits.COUNTERBALANCE_ROWS)
+    """Rows of named values. A person gets their group's least-used row, and "$name" stands for its value."""
+    outlier_threshold: float = Field(OUTLIER_THRESHOLD, gt=0)
+    """Trials with constant stimuli whose reaction time lies further out than this, in Sn, are dropped."""
+    tasks: dict[Name, Table] = Field(min_length=1, max_length=limits.TASKS)
+    """The tasks, by name."""
+    stages: tuple[StageEntry, ...] = Field(min_length=1, max_length=limits.STAGES)
+    """The stages, in order."""
+    observer: Planted = Planted()
+    """Simulated people, for `cohort`, `power` and rehearsals. Their effects are planted here."""
+
+    @model_validator(mode="after")
+    def _check_study(self) -> Self:
+        check_distinct("groups", [group.name for group in self.groups])
+        check_distinct("stages", [stage.name for stage in self.stages])
+        check_distinct("tasks", list(self.tasks))
+        try:
+            check_defaults(self)
+            self._check_groups()
+            self._check_rows()
+            self._check_group_names()
+            self._check_planted_names()
+            self._check_size()
+            for example in self.examples:
+                self._check_course(example.group, example.course)
+            self._check_unused_tasks()
+        except UserError as error:
+            raise ValueError(str(error).rstrip(".")) from None
+        return self
+
+    @property
+    def main_groups(self) -> list[Group]:
+        """The groups that are not controls."""
+        return [group for group in self.groups if not group.control]
+
+    def chosen(self, names: Iterable[str]) -> list[Group]:
+        """Return each named group once or, if none is named, those that are not controls."""
+        return [self.group(name) for name in dict.fromkeys(names)] or self.main_groups
+
+    def group(self, name: str) -> Group:
+        """Return the group called `name`."""
+        by_name = {group.name: group for group in self.groups}
+        return by_name[choose("group", name, by_name)]
+
+    def row_in_turn(self, number: int) -> Row:
+        """Return the row of the counterbalancing that a model's run gets. Runs are numbered from 1."""
+        return self.counterbalance[(number - 1) % len(self.counterbalance)] if self.counterbalance else {}
+
+    def course(self, group: str, row: Row, reference_deg: float) -> Course:
+        """Return the course of a person, from what their enrolment gave them."""
+        names: Row = {REFERENCE: reference_deg, **self.group(group).values, **row}
+        stages = tuple(self._stage(entry, group, names) for entry in self.stages)
+        used = dict.fromkeys(name for stage in stages for name in stage.tasks)
+        tasks = tuple(task for name in used for task in self._conditions(name, group, names))
+        return Course(stages=stages, tasks=tasks, outlier_threshold=self.outlier_threshold)
+
+    @functools.cached_property
+    def examples(self) -> list[Example]:
+        """A course for each group and each row of the counterbalancing."""
+        return [
+            Example(group.name, row, self.course(group.name, row, _EXAMPLE_REFERENCE_DEG))
+            for group in self.groups
+            for row in self.counterbalance or ({},)
+        ]
+
+    def identity(self, *, only_group: str | None = None) -> str:
+        """Return a hash of all that a model meets here, or in one group: the courses, and the first thresholds.
+
+        Settings at their defaults are left out, so that a new one changes no hash.
+        """
+        met = []
+        for group, _, course in self.examples:
+            if only_group not in (None, group):
+                continue
+            tasks = [
+                (task.stimulus.kind, task.procedure.kind, f"{self.observer.first_threshold(course, task):.6g}")
+                for task in course.tasks
+            ]
+            met.append([group, course.without_instructions().model_dump(mode="json", exclude_defaults=True), tasks])
+        return fingerprint(met)
+
+    def _stage(self, entry: StageEntry, group: str, names: Row) -> Stage:
+        with _under(f"stage '{entry.name}'"):
+            written = entry.tasks[group] if isinstance(entry.tasks, dict) else entry.tasks
+            tasks = filled(written, names, "tasks")
+            for name in tasks:
+                _check_known(str(name), list(self.tasks), key="tasks", what="task")
+                if tasks.count(name) > 1:
+                    raise UserError(f"tasks has '{name}' twice. Give it once, and raise tracks.")
+        return Stage.model_validate(entry.model_dump() | {"tasks": tasks})
+
+    def _conditions(self, name: str, group: str, names: Row) -> list[Task]:
+        written = self.tasks[name]
+        changes = written.get("groups", {}).get(group, {})
+        with _under(f"tasks.{name}, for group '{group}'" if changes else f"tasks.{name}"):
+            conditions = list(conditions_of(name, defaults=self, written=written, by_group=changes, names=names))
+            if (other := conditions[0].compare_with) is not None:
+                _check_known(other, list(self.tasks), key="compare_with", what="task")
+        return conditions
+
+    def _any_names(self, group: str) -> Row:
+        """Return a value for each "$name", for the checks in which any person of a group will do."""
+        return {REFERENCE: 0.0, **self.group(group).values, **self.row_in_turn(1)}
+
+    def _check_groups(self) -> None:
+        main = self.main_groups
+        if not main:
+            raise UserError("every group is a control; set control = false for at least one")
+        for group in main:
+            if group.factors.keys() != main[0].factors.keys():
+                raise UserError(f"groups '{main[0].name}' and '{group.name}' must name the same factors")
+        for group in self.groups:
+            if twice := group.values.keys() & self.row_in_turn(1).keys():
+                raise UserError(f"{min(twice)} is in counterbalance, and in the values of '{group.name}'. Rename one.")
+
+    def _check_rows(self) -> None:
+        for number, row in enumerate(self.counterbalance, 1):
+            if row.keys() != self.counterbalance[0].keys() or self.counterbalance.count(row) > 1:
+                raise UserError(f"counterbalance[{number}]: give each row the same names, and no row twice.")
+
+    def _check_group_names(self) -> None:
+        groups = [group.name for group in self.groups]
+        for name, written in self.tasks.items():
+            changes = written.get("groups", {})
+            if not (isinstance(changes, dict) and all(isinstance(table, dict) for table in changes.values())):
+                raise UserError(f"tasks.{name}.groups holds a table for a group. Write [tasks.{name}.groups.GROUP].")
+            for group in changes:
+                _check_known(group, groups, key=f"tasks.{name}.groups", what="group")
+        for stage in self.stages:
+            if isinstance(stage.tasks, dict):
+                for group in stage.tasks:
+                    _check_known(group, groups, key=f"stage '{stage.name}': tasks", what="group")
+                for group in groups:
+                    if group not in stage.tasks:
+                        raise UserError(
+                            f"stage '{stage.name}': tasks lacks '{group}'. Add it; {group} = [] skips the stage."
+                        )
+
+    def _check_planted_names(self) -> None:
+        groups = [group.name for group in self.groups]
+        for group, shares in self.observer.transfer.items():
+            _check_known(group, groups, key="observer.transfer", what="group")
+            for task in shares:
+                _check_known(task, list(self.tasks), key=f"observer.transfer.{group}", what="task")
+        for task in self.observer.threshold:
+            _check_known(task, list(self.tasks), key="observer.threshold", what="task")
+
+    def _check_size(self) -> None:
+        """Refuse a design that is too large to check, as soon as that shows."""
+        count = 0
+        for group in self.groups:
+            names = self._any_names(group.name)
+            used = {name for entry in self.stages for name in self._stage(entry, group.name, names).tasks}
+            for name in self.tasks:
+                if name not in used:
+                    continue
+                stimuli = sum(len(task.variants) for task in self._conditions(name, group.name, names))
+                count += stimuli * max(len(self.counterbalance), 1)
+                what = "Stimuli, over all groups, rows of counterbalance, tasks, split and vary"
+                limits.check_count(what, count, limits.DESIGN_STIMULI, "Use fewer values.")
+
+    def _check_course(self, group: str, course: Course) -> None:
+        if not course.taken:
+            raise UserError(f"stages: group '{group}' has no task in any of them. Give it one.")
+        sessions = sum(stage.most_sessions for stage in course.taken)
+        limits.check_count(f"stages, sessions of group '{group}'", sessions, limits.PERSON_SESSIONS, "Use fewer.")
+        for stage in course.taken:
+            with _under(f"stage '{stage.name}'"):
+                _check_stage(course, stage)
+        for task in course.tasks:
+            if len(others := course.comparisons(task)) > 1:
+                raise UserError(
+                    f"tasks.{task.name}: group '{group}' trains on {' and '.join(others)}, which both judge "
+                    f'{task.judge}. Say which to measure transfer against, as compare_with = "{others[0]}".'
+                )
+            self._check_planted(course, task)
+
+    def _check_planted(self, course: Course, task: Task) -> None:
+        if self.observer.measure == "accuracy" and task.measure != "accuracy":
+            raise UserError(
+                f"observer: baseline and gain plant accuracy, which the procedure of '{task.name}' holds steady. "
+                "Use threshold and improvement."
+            )
+        planted = self.observer.threshold.get(task.name)
+        count = sum(other.name == task.name for other in course.tasks)
+        if isinstance(planted, tuple) and len(planted) != count:
+            raise UserError(f"observer.threshold.{task.name} needs one number, or one for each of {count} conditions.")
+
+    def _check_unused_tasks(self) -> None:
+        used = {task.name for example in self.examples for task in example.course.tasks}
+        for name, written in self.tasks.items():
+            if name not in used:
+                group = next(iter(written.get("groups", {})), self.groups[0].name)
+                self._conditions(name, group, self._any_names(group))
+
+
+def _check_stage(course: Course, stage: Stage) -> None:
+    total = course.main_trials(stage)
+    lengths = [task.procedure.length for task in course.tasks_of(stage)]
+    limits.check_count("trials in a session", total, limits.SESSION_TRIALS, "Lower tracks, trials or repeats.")
+    if stage.blocks > (total if stage.mix == "interleaved" else min(lengths)):
+        raise UserError(f"blocks = {stage.blocks} would leave a block empty. Lower it.")
+    if stage.criterion and not course.by_accuracy(stage):
+        raise UserError("the criterion goes by accuracy, which an adaptive procedure holds steady. Use sessions.")

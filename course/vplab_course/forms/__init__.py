@@ -1,1 +1,0 @@
-"""The two ways to write a study down. Both end in a `Course`."""

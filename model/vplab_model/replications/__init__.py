@@ -1,0 +1,1 @@
+"""The network studies of the two papers."""

@@ -1,0 +1,64 @@
+"""Taking over finished runs from another variant, as when a new group has changed the variant's name."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from vplab_core.errors import Damaged, UserError
+from vplab_core.storage.files import copy_verified, locked
+from vplab_participants import runs
+
+from vplab_model.sweep import Job
+from vplab_model.sweep.status import LOCK
+
+
+def _namesakes(job: Job) -> Iterator[Path]:
+    """Yield the finished runs that have the job's place within another variant's folder."""
+    variant = next(folder for folder in job.folder.parents if folder.name == job.labels["variant"])
+    if not variant.parent.is_dir():
+        return
+    place = job.folder.relative_to(variant)
+    for other in sorted(variant.parent.iterdir()):
+        if (other / place / runs.RESULT).exists():
+            yield other / place
+
+
+def _is_same_run(job: Job, result: runs.Result) -> bool:
+    same_labels = result.labels | {"variant": job.labels["variant"]} == job.labels
+    same_recipe = result.details.get("recipe", result.settings) == (job.recipe or job.settings)
+    return same_labels and same_recipe and result.seed == job.seed
+
+
+def _copy(source: Path, result: runs.Result, job: Job) -> None:
+    for path in runs.files_of(source):
+        if path.name != runs.RESULT:
+            copy_verified(path, job.folder / path.relative_to(source))
+    details = {"adopted_from": result.labels["variant"]} | result.details
+    if job.recipe:
+        details["recipe"] = job.recipe
+    # The result comes last, because it marks the run as done.
+    changes = {"labels": job.labels, "settings": job.settings, "details": details}
+    runs.write_result(job.folder, result.model_copy(update=changes))
+
+
+def _adopt(job: Job) -> str | None:
+    """Copy the job's run from the first variant that has it, and name that variant."""
+    for source in _namesakes(job):
+        with suppress(Damaged):  # the report names it
+            result = runs.read_result(source)
+            if _is_same_run(job, result):
+                _copy(source, result, job)
+                return str(result.labels["variant"])
+    return None
+
+
+def adopt(jobs: Sequence[Job]) -> Counter[str]:
+    """Copy each missing run that another variant has finished with the same recipe and seed. Count them by variant."""
+    adopted = Counter[str]()
+    for job in jobs:
+        if any(_namesakes(job)):
+            with suppress(UserError), locked(job.folder / LOCK, "busy"):  # another program may be running it
+                if not job.is_done and (variant := _adopt(job)):
+                    adopted[variant] += 1
+    return adopted

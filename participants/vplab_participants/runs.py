@@ -1,0 +1,148 @@
+"""The format of a network's run: a folder that the model package writes and the analysis package reads.
+
+`result.json` is written once, whole, so its presence means that the run is done. Until then `state.json`
+says whether it is queued, running or failed.
+"""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+from vplab_core.errors import Damaged, UserError
+from vplab_core.settings import validate
+from vplab_core.storage.files import damaged, read_record, write_record
+
+from vplab_participants.upgrade.records import upgraded_run_settings
+
+RESULT = "result.json"
+STATE = "state.json"
+CORRECTED_EMBEDDING = {"embedding_revision": 2}
+"""Among the settings of a same/different network that is built as its authors' code builds it. A run with
+`embedding = "code"` that lacks this had dropout and a pooling, which theirs has not."""
+
+
+class Result(BaseModel):
+    """What a finished run stores."""
+
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="null")
+
+    labels: dict[str, Any]
+    """The columns that identify this run in every table."""
+    settings: dict[str, Any]
+    seed: int
+    tables: dict[str, dict[str, list[Any]]]
+    """Each table of measurements, by column."""
+    details: dict[str, Any]
+    """How it ran: engine, device, steps, pictures."""
+    versions: dict[str, str]
+    seconds: float
+
+    @property
+    def identity(self) -> str:
+        """What no two runs share."""
+        return repr(sorted(self.labels.items()))
+
+
+class State(BaseModel):
+    """Where an unfinished run stands."""
+
+    state: Literal["queued", "running", "failed"]
+    progress: float = 0
+    slurm_job: str | None = None
+    error: str = ""
+    traceback: str = ""
+
+
+def read_result(folder: Path) -> Result:
+    """Read a finished run."""
+    record = read_record(folder / RESULT)
+    try:
+        result = Result.model_validate(record)
+        return result.model_copy(update={"settings": upgraded_run_settings(result.settings)})
+    except (LookupError, TypeError, ValueError, UserError):
+        raise damaged(folder / RESULT, "it is not the record of a run") from None
+
+
+class Runs(NamedTuple):
+    """The finished runs below a folder, by their own folders."""
+
+    results: dict[Path, Result]
+    set_aside: dict[Path, str]
+    """Why a run does not count."""
+
+
+def read_runs(root: Path) -> Runs:
+    """Read every finished run, but for those that are damaged and for copies of another."""
+    read: dict[Path, Result] = {}
+    set_aside: dict[Path, str] = {}
+    for folder in sorted(path.parent for path in root.rglob(RESULT)):
+        try:
+            read[folder] = read_result(folder)
+        except Damaged as error:
+            set_aside[folder] = f"{error} Or delete it, and run it again."
+
+    def originals_first(folder: Path) -> tuple[bool, int]:
+        """The original is the one in its variant's folder, with the shortest name."""
+        misplaced = folder.relative_to(root).parts[:1] != (read[folder].labels.get("variant"),)
+        return misplaced, len(str(folder))
+
+    originals: dict[str, Path] = {}
+    for folder in sorted(read, key=originals_first):
+        original = originals.setdefault(read[folder].identity, folder)
+        if original != folder:
+            set_aside[folder] = f"{folder} is a copy of {original}. Move it out of the study."
+    return Runs({folder: result for folder, result in read.items() if folder not in set_aside}, set_aside)
+
+
+def by_variant(results: Iterable[Result]) -> dict[str, list[Result]]:
+    """Sort runs by the name of their variant."""
+    variants: dict[str, list[Result]] = {}
+    for result in results:
+        variants.setdefault(result.labels["variant"], []).append(result)
+    return variants
+
+
+def files_of(folder: Path) -> list[Path]:
+    """Return what a finished run has stored: its result, and any journals and weights."""
+    return [folder / RESULT, *sorted(folder.rglob("*.jsonl")), *folder.glob("*.safetensors")]
+
+
+def write_result(folder: Path, result: Result) -> None:
+    """Store a finished run."""
+    write_record(folder / RESULT, result.model_dump(mode="json"))
+    (folder / STATE).unlink(missing_ok=True)
+
+
+def write_state(folder: Path, state: State) -> None:
+    """Store where a run stands."""
+    with suppress(PermissionError):  # on Windows, while another program is reading it
+        write_record(folder / STATE, state.model_dump(), sync=False)
+
+
+def read_state(folder: Path) -> State | None:
+    """Return where a run stands, or None if it is done or was never started."""
+    try:
+        if (folder / RESULT).exists():
+            return None
+        return validate(State, read_record(folder / STATE), folder / STATE)
+    except (UserError, OSError):  # a worker may be replacing or removing it, and it holds no measurement
+        return None
+
+
+def _with_nan(values: list[Any]) -> list[Any]:
+    """Restore the NaNs, which JSON holds as null."""
+    return [math.nan if value is None else value for value in values]
+
+
+def gather(results: Iterable[Result], table: str) -> pd.DataFrame:
+    """Join one table of many runs, each row under its run's labels."""
+    frames = []
+    for result in results:
+        if columns := result.tables.get(table):
+            filled = {name: _with_nan(values) for name, values in columns.items()}
+            frames.append(pd.DataFrame(result.labels | filled))
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()

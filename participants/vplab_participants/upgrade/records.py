@@ -1,0 +1,111 @@
+"""Journals, runs and BIDS tables of formats 1 and 2. A log has not changed.
+
+Format 1 has a design in the short form, signed offsets in place of levels, and one task a session. Both call practice
+a warm-up. A session that goes on gains lines of today's format, so each line is told by what it holds.
+"""
+
+import functools
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from vplab_course.batches import in_batches
+from vplab_course.design import Design
+from vplab_course.stages import TRAINING, Course
+from vplab_course.task import Task
+from vplab_course.trial import Phase, to_frames
+
+from vplab_participants.journals.entries import Header, RunHeader
+from vplab_participants.journals.journal import Line
+from vplab_participants.upgrade.study import design_of_short_form
+
+FORMER_BIDS_TASK = "orientation"
+"""The label of the tables that were derived from format 1. Each is replaced when its session's is next written."""
+
+_KINDS = {"warmup": "practice"}
+_ONSETS = {f"{phase}_onset": phase for phase in Phase}
+_DRAWN = ("offset_deg", "reference_deg", "phase_deg", "reference_phase_deg")
+
+
+@functools.lru_cache(maxsize=64)
+def _design(short_form: str) -> Design:
+    return Design.model_validate(design_of_short_form(json.loads(short_form), "The stored design"))
+
+
+def _course(short_form: dict[str, Any], reference_deg: float) -> Course:
+    """Return the course of a stored design's only group. It is compared with no other, so it is no control."""
+    (group,) = short_form["groups"]
+    design = _design(json.dumps(short_form | {"groups": [group | {"control": False}]}))
+    return design.course(group["name"], {}, reference_deg)
+
+
+def _track(kind: str) -> int | None:
+    return 1 if kind == "main" else None
+
+
+def upgraded_header(line: Line) -> Line:
+    """Return a journal's first line."""
+    if line["source"] == "imported" and "place" not in line:
+        line["place"] = line.get("given_place") or ("training" if line["stage"] == TRAINING else "test")
+        line["only_first_counts"] = line["format"] == 1
+    elif "protocol" in line:
+        protocol = line["protocol"]
+        course = line["course"] = _course(protocol | protocol["design"], line["reference_deg"])
+        line["group"] = protocol["design"]["groups"][0]["name"]
+        line["procedures"] = [task.procedure.plain() for task in course.tasks_of(course.stage(line["stage"]))]
+        line["schedule"] = [
+            (trial, _KINDS.get(kind, kind), block, 0, _track(kind), variant, abs(offset), offset > 0, red_left, praised)
+            for trial, kind, block, offset, variant, red_left, praised in line["schedule"]
+        ]
+    elif line["format"] == 2:  # of a session that vplab ran
+        line["schedule"] = [(trial, _KINDS.get(kind, kind), *rest) for trial, kind, *rest in line["schedule"]]
+    return line
+
+
+def _attempt(line: Line, task: Task, stimulus: dict[str, Any], refresh_hz: float) -> Line:
+    """Return what format 1 leaves unsaid of an attempt."""
+    offset_deg = line["offset_deg"]
+    tilted = {"orientation_deg": round(stimulus["orientation_deg"] + offset_deg, 12)}
+    tone = line.get("tone")
+    return {
+        "level": abs(offset_deg),
+        "level_asked": abs(offset_deg),
+        "answer": task.answer(more=offset_deg > 0) if offset_deg else None,
+        "stimulus": stimulus | tilted | {key: line[key] for key in _DRAWN},
+        "stimulus_s": round(to_frames(task.trial.stimulus_s, refresh_hz) / refresh_hz, 5),
+        "feedback": tone and ("wrong" if tone == "low" else "right"),
+        "onsets": {phase: line[key] for key, phase in _ONSETS.items() if key in line},
+    }
+
+
+def upgraded_entries(lines: Iterable[Line], header: Header) -> Iterator[Line]:
+    """Yield a journal's later lines."""
+    schedule = header.schedule if isinstance(header, RunHeader) else None
+    stimuli = [variant.values() for variant in schedule.tasks[0].variants] if schedule else []
+    refresh_hz = 0.0
+    for line in lines:
+        if line["event"] == "attempt":
+            if "task" not in line:
+                line |= {"task": header.stage, "track": line.get("track", _track(line["kind"]))}
+                if schedule:
+                    variant = schedule.slots[line["trial"] - 1].variant
+                    line |= _attempt(line, schedule.tasks[0], stimuli[variant], refresh_hz)
+            line["kind"] = _KINDS.get(line["kind"], line["kind"])
+        elif line["event"] == "sitting":
+            refresh_hz = line["refresh_hz"]
+            if line.get("rig"):
+                line.setdefault("calibrated", bool(line["rig"]["luminance"]["grey"]))
+        elif line["event"] == "warmup_repeated":
+            line["event"] = "practice_repeated"
+        yield line
+
+
+def upgraded_run_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings of a finished run. A two-stream run had the short form's design in place of a course."""
+    if not isinstance(settings.get("design"), dict):
+        return settings
+    # A network has no sessions, and the shortest ones suit any number of offsets.
+    course = _course(
+        settings["design"] | {"schedule": {"repeats": 1, "blocks": 1}}, settings["network"]["reference_deg"]
+    )
+    return {"network": settings["network"], "course": in_batches(course).plain()}

@@ -1,0 +1,245 @@
+"""The commands on a study. Each asks what must be asked, calls the method of `Study` of its name, and prints."""
+
+import tempfile
+import tomllib
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from vplab_core.errors import UserError
+from vplab_core.system.terminal import expand_patterns, someone_can_type
+
+import vplab
+from vplab.cli.common import AsJson, app, command, show, show_result
+from vplab.presets import PRESETS
+
+if TYPE_CHECKING:
+    from vplab import Study
+
+_MOST_SESSIONS_SHOWN = 60
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")],
+    preset: Annotated[str, typer.Option(metavar="NAME", help=f"One of: {', '.join(PRESETS)}.")] = "paper",
+) -> None:
+    """Start a study, with a commented study.toml and rig.toml."""
+    vplab.Study.init(folder, preset=preset)
+    print(f"Started {folder}. Its design is in study.toml, and the booth's settings are in rig.toml.")
+
+
+@command
+def upgrade(study: "Study") -> None:
+    """Write an older study.toml in today's format."""
+    study.upgrade()
+
+
+@command
+def preview(study: "Study", **options: Any) -> None:
+    """Draw each task's trial, and list each group's sessions with their minutes."""
+    show(study.preview(**options), digits=1)
+    print("Trials and minutes are those of one session. Set-up and breaks come on top.")
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    """Read KEY=VALUE. What is no value of TOML's is text."""
+    key, _, value = text.partition("=")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), value.strip()
+
+
+@app.command()
+def stimulus(
+    study: Annotated[Path | None, typer.Option(metavar="DIR", help="Unset, the paper's study.")] = None,
+    task: Annotated[str | None, typer.Option(metavar="NAME", help="Unset, the study's first.")] = None,
+    group: Annotated[str | None, typer.Option(metavar="NAME", help="Unset, the first that has the task.")] = None,
+    level: Annotated[
+        float | None, typer.Option(metavar="X", help="Unset, the easiest, or 0 with --orientation.")
+    ] = None,
+    shown_by: Annotated[str, typer.Option("--for", metavar="booth|network", help="Whose grey levels.")] = "booth",
+    orientation: Annotated[float | None, typer.Option(metavar="DEG", help="Counterclockwise from vertical.")] = None,
+    frequency: Annotated[float | None, typer.Option(metavar="CPD")] = None,
+    phase: Annotated[float | None, typer.Option(metavar="DEG")] = None,
+    changes: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any key of [stimulus].")
+    ] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.png")] = Path("stimulus.png"),
+) -> None:
+    """Save a task's stimulus as an image, with a frame for each refresh if it moves."""
+    from PIL import Image
+
+    if output.suffix.lower() not in (".png", ".tif", ".tiff"):
+        raise UserError(f"{output} must end in .png or .tiff, which keep every grey level.")
+    named = {"orientation_deg": orientation, "frequency_cpd": frequency, "phase_deg": phase}
+    settings = {key: value for key, value in named.items() if value is not None} | dict(map(_setting, changes or ()))
+    if level is None and orientation is not None:
+        level = 0
+    with tempfile.TemporaryDirectory() as scratch:
+        source = vplab.Study(study) if study else vplab.Study.init(scratch)
+        frames = source.stimulus(task, **{"level": level, "group": group, "shown_by": shown_by} | settings)
+    first, *later = map(Image.fromarray, frames)
+    first.save(output, save_all=bool(later), append_images=later)
+    print(f"Saved {output}.")
+
+
+@command
+def enroll(study: "Study", participant: str, eligible: bool | None = None, **options: Any) -> None:
+    """Add a person, and assign them to a group."""
+    if eligible is None and someone_can_type():
+        question = "Normal or corrected vision, and no neurological or psychiatric disease?"
+        eligible = typer.confirm(question, default=None)
+    if "consent" not in options and eligible and someone_can_type():
+        options["consent"] = typer.confirm("Written informed consent?", default=None)
+    study.enroll(participant, eligible=eligible, **options)
+    if not (eligible and options.get("consent")):
+        amend = f"vplab amend STUDY {participant} --eligible --consent"
+        print(f"Before a real session, record eligibility and consent: {amend}")
+
+
+@command
+def amend(study: "Study", **options: Any) -> None:
+    """Log further or corrected details of a person."""
+    study.amend(**options)
+    print("Logged.")
+
+
+@command
+def status(study: "Study", participant: str | None = None) -> None:
+    """Show where each person and each sweep stands, or one person's history."""
+    people = study.status(participant)
+    show(people.drop(columns="status"), digits=2)
+    if participant:
+        print()
+        show(study.history(participant))
+        return
+    if people.empty:
+        print("Nobody is enrolled.")
+    else:
+        print()
+        people = people.fillna({"source": "no session yet", "group": "no group"})
+        people.loc[people["status"] == "set aside", "source"] = "unknown"
+        show(people.groupby(["source", "group", "status"]).size().unstack(fill_value=0).reset_index())
+    if len(runs := study.runs()):
+        print()
+        show(runs.groupby(["study", "variant", "state"]).size().unstack(fill_value=0).reset_index())
+        show(runs.loc[runs["state"].isin(["failed", "set aside"]), ["variant", "run", "error"]])
+
+
+@command
+def exclude(study: "Study", **options: Any) -> None:
+    """Leave a person, or one session, out of the analyses. The data is kept."""
+    study.exclude(**options)
+    print("The exclusion is undone." if options.get("undo") else "Excluded. The data is kept.")
+
+
+@command
+def withdraw(
+    study: "Study", *, yes: Annotated[bool, typer.Option("--yes", help="Erase without asking.")] = False, **options: Any
+) -> None:
+    """Log that a person has left the study."""
+    if options.get("erase") and not yes:
+        if not someone_can_type():
+            raise UserError("Erasing cannot be undone, and there is no terminal to ask in. Add --yes.")
+        typer.confirm(f"Delete all data of {options['participant']} for good?", abort=True)
+    study.withdraw(**options)
+    if options.get("erase"):
+        print("Erased. Delete any copies of the study, and the EDFs on the tracker, yourself.")
+    else:
+        print("Withdrawn. The data is kept.")
+
+
+@command
+def merge(study: "Study", **options: Any) -> None:
+    """Join another copy's people and runs into this study, all or nothing. OTHER is only read."""
+    study.merge(**options)
+
+
+@command
+def import_trials(study: "Study", files: list[Path], **options: Any) -> None:
+    """Import other programs' tables of trials or of thresholds."""
+    added = study.import_trials(*expand_patterns(files), **options)
+    unused = [name for name in ("n_trials", "n_unanswered", "n_thresholds") if not added[name].any()]
+    show(added.drop(columns=unused).head(_MOST_SESSIONS_SHOWN))
+    if len(added) > _MOST_SESSIONS_SHOWN:
+        print(f"... and {len(added) - _MOST_SESSIONS_SHOWN} more sessions.")
+
+
+@command
+def check(study: "Study", **options: Any) -> None:
+    """Is this rig ready? Exits 1 if it is not."""
+    findings = study.check(**options)
+    show(findings.assign(ok=findings["ok"].map({True: "ok", False: "FAILED"})))
+    if not findings["ok"].all():
+        raise typer.Exit(1)
+
+
+@command
+def calibrate(study: "Study", **options: Any) -> None:
+    """Put photometer readings into rig.toml."""
+    show(study.calibrate(**options), digits=2)
+
+
+@command
+def run(study: "Study", **options: Any) -> None:
+    """Run a person's next session, or the rest of an unfinished one."""
+    study.run(**options)
+
+
+@command
+def fetch(study: "Study", participant: str) -> None:
+    """Fetch EDFs that are still on the tracker, and update the backup."""
+    study.fetch(participant)
+
+
+@command
+def cohort(study: "Study", **options: Any) -> None:
+    """Take simulated people from start to finish."""
+    people = study.cohort(**options)
+    print(f"The study has {len(people)} simulated people, with {people['sessions'].sum()} sessions.")
+
+
+@command
+def simulate(study: "Study", **options: Any) -> None:
+    """Train the first paper's networks, or let a model take the course. Only what is missing is done."""
+    table = study.simulate(**options)
+    if table.empty or "observer" in options:
+        return
+    last = table[table["step"] == table.groupby("variant")["step"].transform("max")]
+    columns = ["accuracy", "li", *table.filter(regex="^si_").columns]
+    show(last.groupby(["variant", "group"], sort=False)[columns].mean().reset_index(), digits=2)
+
+
+@command
+def invariance(study: "Study", **options: Any) -> None:
+    """Train CNNs on transformed objects, and test them on novel ones."""
+    table = study.invariance(**options)
+    if table.empty:
+        return
+    for variant, novel in table[table["test_set"] == "novel"].groupby("variant", sort=False):
+        print(f"5AFC accuracy on novel classes, {variant}:")
+        rows = ["network", "objects_per_class", "trained_on"]
+        show(novel.pivot_table("accuracy", index=rows, columns="tested_on", sort=False).reset_index(), digits=2)
+
+
+@app.command()
+def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("vplab-demo")) -> None:
+    """Make a whole small study, ending in its report."""
+    vplab.Study.demo(folder)
+
+
+@command
+def report(study: "Study") -> None:
+    """Report whatever the study holds so far."""
+    study.report()
+
+
+@command
+def power(study: "Study", *, as_json: AsJson = False, **options: Any) -> None:
+    """Estimate each planned test's power, and the study's cost."""
+    table = study.power(**options)
+    costs = table[["per_group", "people", "booth_hours", "pay", "currency"]].drop_duplicates().round(1)
+    powers = table[["test", "per_group", "power", "low", "high"]]
+    show_result({"source": "simulated", "power": powers, "costs": costs}, as_json=as_json)
