@@ -12,13 +12,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 STUDY = """
-[[groups]]
-name = "only"
-offsets_deg = [5]
-[schedule]
-repeats = 1
-blocks = 1
-warmup_trials = 0
+format = 3
+stages = [{ name = "training", kind = "training", tasks = ["tilt"] }]
+[tasks.tilt]
+judge = "orientation_deg"
+trial = { answer = "gaze", feedback = "tone", reference = "every-trial" }
+procedure = { kind = "constant", levels = [5], repeats = 2 }
 [network]
 evaluation_images = 2
 probe_phases = 1

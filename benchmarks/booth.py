@@ -17,13 +17,13 @@ from pathlib import Path
 import numpy as np
 from vplab_course.attempts import example_attempt
 from vplab_course.trial import Phase
+from vplab_experiment.booth.engine import AttemptRun
 from vplab_experiment.devices.booth import Booth
 from vplab_experiment.devices.eyelink import EyeLink
 from vplab_experiment.devices.keyboard import Keyboard, KeyQueue
 from vplab_experiment.devices.virtual import Silence
 from vplab_experiment.devices.window import Window
 from vplab_experiment.rig import RigSettings
-from vplab_experiment.trials.engine import AttemptRun
 
 from vplab import Study
 

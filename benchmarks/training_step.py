@@ -9,6 +9,7 @@ are made beforehand; ours are made inside the timed step. The two take turns, so
 import argparse
 import copy
 import statistics
+import tempfile
 import time
 from pathlib import Path
 
@@ -22,15 +23,15 @@ from vplab_model.networks.weights import find_weights
 from vplab_model.replications.manenti.images import GREY, Batches, Canvas
 from vplab_model.replications.manenti.run import LearningRun
 
-from vplab.presets import PRESETS
-from vplab.settings import ShortStudy
+from vplab import Study
+from vplab.settings import read_study
 
 
 def authors_steps(learner, rng):
     network = copy.deepcopy(learner.network).to(memory_format=torch.contiguous_format)
     stream = torch.nn.Sequential(*network.layers, network.pool)
     optimiser = torch.optim.SGD(network.parameters(), lr=1e-5, momentum=0.9, weight_decay=1e-4)
-    task = Batches(learner.canvas, learner.conditions, learner.group.signed_offsets_deg)
+    task = Batches(learner.canvas, learner.stimuli)
     (top, bottom), (left, right) = task.window
     grey = functional.pad(torch.from_numpy(task.draw(rng)), (left, 224 - right, top, 224 - bottom), value=GREY)
     images = (grey.to(learner.device) - network.mean) / network.sd
@@ -57,12 +58,14 @@ def main():
     parser.add_argument("--weights", default="imagenet")
     options = parser.parse_args()
     device = torch.device(find_devices(options.device)[0])
-    design = ShortStudy.model_validate(PRESETS["paper"])
+    with tempfile.TemporaryDirectory() as folder:
+        design = read_study(Study.init(folder).folder / "study.toml")
     weights = find_weights("alexnet", options.weights, Path.cwd())
     rng, totals = np.random.default_rng(0), np.zeros(2)
     with reproducible(options.threads, tf32=False):
         for group in design.groups[:2]:
-            learner = LearningRun(Canvas(design, NetworkSettings()), group, weights, engine=None).learner(0, device)
+            trained = design.course(group.name, {}, design.network.reference_deg).tasks[0]
+            learner = LearningRun(Canvas(trained, NetworkSettings()), {}, weights, engine=None).learner(0, device)
             ours, theirs = learner.train(360, rng), authors_steps(learner, rng)
             next(theirs)
             rounds = [(seconds_per_step(ours, 72), seconds_per_step(theirs, 1)) for _ in range(5)]

@@ -11,10 +11,8 @@ import typing
 from pathlib import Path
 
 from vplab_core.settings import nested_model, toml_value
-from vplab_course.forms.long import LongForm, StageEntry
-from vplab_course.forms.short import ShortForm
-from vplab_course.forms.tasks import TaskEntry, TaskTables
-from vplab_course.planted import PlantedThreshold
+from vplab_course.conditions import TaskEntry, TaskTables
+from vplab_course.design import StageEntry
 from vplab_course.procedures import PROCEDURES
 from vplab_course.trial import TrialSettings
 from vplab_experiment.rig import RigSettings
@@ -22,7 +20,7 @@ from vplab_stimuli.kinds import STIMULI
 from vplab_stimuli.stimulus import Stimulus
 
 import vplab
-from vplab.settings import CommonSettings
+from vplab.settings import StudySettings
 
 BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤", "max_length": "length ≤"}
 API_START = """# Python API
@@ -83,9 +81,10 @@ def tables(model, heading="Top level", text="", prefix="", without=()):
     return lines
 
 
-def long_form():
-    apart = {*TaskTables.model_fields, "tasks", "stages", "observer"}
-    lines = tables(LongForm, without=apart)
+def study_toml():
+    apart = {*TaskTables.model_fields, "tasks", "stages"}
+    others = {name for name, field in StudySettings.model_fields.items() if nested_model(field.annotation)} - {"groups"}
+    lines = tables(StudySettings, without=apart | others)
     lines += tables(TaskEntry, "`[tasks.NAME]`", "A task. Its tables override the defaults of the same name.")
     lines += tables(StageEntry, "`[[stages]]`", "The stages, in order.", "stages.")
     lines += tables(Stimulus, "`[stimulus]`", "Every kind has these.")
@@ -94,24 +93,24 @@ def long_form():
     lines += tables(TrialSettings, "`[trial]`", TrialSettings.__doc__)
     for kind, model in PROCEDURES.items():
         lines += tables(model, f'`[procedure]`, `kind = "{kind}"`', model.__doc__, without=["kind"])
-    text = f"{PlantedThreshold.__doc__} With constant stimuli, the short form's keys may plant accuracy instead."
-    return lines + tables(PlantedThreshold, "`[observer]`", text)
+    return lines + tables(StudySettings, without=StudySettings.model_fields.keys() - (others - apart))[2:]
 
 
 def settings_page():
     start = """# Settings
 
 Generated from the code by `python docs/generate.py`. A setting that is left out has its default. An unknown or
-impossible one is refused by name. `study.toml` is in the [short form](#studytoml-short-form) or the
-[long form](#studytoml-long-form), and [some settings](#studytoml-either-form) belong to both.
+impossible one is refused by name.
 """
-    parts = {
-        "study.toml: either form": tables(CommonSettings),
-        "study.toml: short form": tables(ShortForm),
-        "study.toml: long form": long_form(),
-        "rig.toml": tables(RigSettings),
-    }
+    parts = {"study.toml": study_toml(), "rig.toml": tables(RigSettings)}
     return "\n".join([start, *(line for title, lines in parts.items() for line in (f"## {title}", "", *lines))])
+
+
+def arguments(item):
+    """List the arguments that have a help text."""
+    parameters = inspect.signature(item).parameters.values() if inspect.isfunction(item) else ()
+    helps = {each.name: " ".join(getattr(each.annotation, "__metadata__", ())).strip() for each in parameters}
+    return "\n".join(f"- `{name}`: {text}" for name, text in helps.items() if text)
 
 
 def entry(name, item):
@@ -125,7 +124,8 @@ def entry(name, item):
         signature = inspect.signature(item)
         parameters = [p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"]
         call = f"{name}{signature.replace(parameters=parameters, return_annotation=signature.empty)}"
-    text = re.sub(r"(?ms)^>>>.*", r"```pycon\n\g<0>\n```", inspect.getdoc(item))
+    about, sign, example = inspect.getdoc(item).partition(">>>")
+    text = "\n\n".join(filter(None, [about.strip(), arguments(item), sign and f"```pycon\n>>>{example}\n```"]))
     return [f"- `{call}`", "", re.sub(r"(?m)^(?=.)", "    ", text), ""]
 
 

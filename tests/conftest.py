@@ -7,9 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from helpers import SEED, SHORT, TWO_GROUPS, configure, lacking, reshape
+from helpers import FEW_SAMPLES, SEED, SHORT, TWO_GROUPS, configure, lacking, reshape
 from hypothesis import HealthCheck, settings
 from vplab_analysis.report import plots
+from vplab_core.system.memory import keep_freed_memory
 
 from vplab import Study
 from vplab.cli import main
@@ -37,6 +38,7 @@ settings.load_profile("quick")
 def pytest_collection_finish():
     """Spare the garbage collector the objects of torch and the other libraries, which stay to the end."""
     gc.freeze()
+    keep_freed_memory()
 
 
 @pytest.fixture(scope="session")
@@ -79,6 +81,12 @@ def fixed_study_seed(monkeypatch):
     monkeypatch.setattr("vplab.workspace.secrets.randbelow", lambda limit: SEED)
 
 
+@pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(monkeypatch):
+    """Only a power cut could tell the difference. The tests of what is synced put their own in its place."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+
 @pytest.fixture
 def two_cores(monkeypatch):
     """Cohorts and large reports share their work between processes."""
@@ -116,6 +124,7 @@ def tiny(study):
     """The paper's course in two groups, with sessions of ten trials and two days of training."""
     configure(study, groups=TWO_GROUPS)
     reshape(study, repeats=2, blocks=1, practice=0, sessions=2)
+    configure(study, "rig.toml", **FEW_SAMPLES)
     return study
 
 

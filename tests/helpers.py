@@ -54,7 +54,7 @@ def configure(study, file="study.toml", **tables):
     path = study.folder / file
     document = tomlkit.parse(path.read_text("utf-8")).unwrap()
     for name, values in tables.items():
-        document[name] = document.get(name, {}) | values if isinstance(values, dict) else values
+        document[name] = (document.get(name) or {}) | values if isinstance(values, dict) else values
     path.write_text(tomlkit.dumps(document), "utf-8")
 
 

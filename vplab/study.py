@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rich.console import Console
 from vplab_core.errors import UserError, require_extra
 from vplab_core.system.terminal import allow_any_text
-from vplab_experiment.request import Request
+from vplab_experiment.booth.request import Request
 from vplab_model.networks.settings import NetworkSettings
 from vplab_model.replications.biscione.settings import InvarianceSettings
 from vplab_participants.copies.merging import Choices
@@ -193,7 +193,7 @@ class Study:
             return pd.DataFrame(list(check_compute(device, self._open().settings.compute)))
         if device != "auto":
             raise UserError("--device goes with --compute.")
-        from vplab_experiment.service import check_rig
+        from vplab_experiment.booth.service import check_rig
 
         space = self._open()
         with space.importing(space.needs.tasks):

@@ -119,7 +119,8 @@ def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path
     configure(study, stages=stages, observer=alike)
     study.cohort(per_group=3, seed=SEED)
     assert "On the trained task" in study.report().read_text("utf-8")
-    table = study.tables()["changes"]
+    tables = study.tables()
+    table = tables["changes"]
     trained = table[table["trained"]]
     assert trained["improvement"].mean() == pytest.approx(planted["improvement"], abs=0.08)
     for (group, task), rows in table[~table["trained"]].groupby(["group", "task"]):
@@ -128,6 +129,8 @@ def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path
             assert rows["si"].mean() == pytest.approx(1 - share, abs=0.2), (group, task)
         elif rows["transfer_index"].notna().any():
             assert rows["transfer_index"].mean() == pytest.approx(share, abs=0.4), (group, task)
+    people = tables["participants"]
+    assert people.loc[people["training_sessions"] > 0, "li"].mean() == pytest.approx(planted["improvement"], abs=0.1)
     for task, rows in trained.groupby("task"):
         assert np.log(rows["before"].mean() / np.mean(planted["threshold"][task])) == pytest.approx(0, abs=0.2)
 
@@ -157,3 +160,13 @@ def test_measures_and_trials_agree_with_the_attempts_and_the_previews_minutes(ke
     accuracy = trials[~trials["outlier"]].groupby("task")["correct"].mean()
     assert measures["accuracy"].to_dict() == pytest.approx(accuracy.to_dict())
     assert keyboard.preview()["minutes"].item() == pytest.approx(attempts["interval_onset"].max() / 60, rel=0.12)
+
+
+def test_li_and_si_of_thresholds_are_those_of_the_mean_conditions(keyboard, tmp_path):
+    """The geometric means are 4 at first, 2 at last, and 3 in the new task."""
+    rows = ["p,1,training,a,1,2", "p,1,training,a,2,8", "p,2,training,a,1,1", "p,2,training,a,2,4"]
+    rows += ["p,3,post,b,1,1", "p,3,post,b,2,9"]
+    (tmp_path / "t.csv").write_text("\n".join(["subject,day,stage,task,condition,threshold", *rows]))
+    keyboard.import_trials(tmp_path / "t.csv")
+    (person,) = keyboard.tables()["participants"].to_dict("records")
+    assert [person[name] for name in ("li", "gain", "loss_b", "si_b")] == pytest.approx([0.5, 2, 1, 0.5])

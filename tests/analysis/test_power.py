@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SEED, TWO_GROUPS, configure, reshape
+from helpers import SEED, TWO_GROUPS, configure, design, reshape
 from scipy import stats
 from vplab_analysis.power.people import Recruiter, TrackBank
 
@@ -200,3 +200,40 @@ def test_a_pilots_thresholds_set_the_improvement_and_the_transfer(two_groups, tm
     out = cli("power", two_groups.folder, "--pilot", pilot.folder, "--per-group", 3, "--studies", 2)[1]
     assert "improvement = 0.250" in out
     assert "Transfer of a to other: 0.50" in out
+
+
+def switching(study, pretest, **more):
+    """Each person trains on one of two tasks, and is then tested on the other alone."""
+    tasks = {"left": {"judge": "orientation_deg"}, "right": {"judge": "orientation_deg"}}
+    stages = [
+        {"name": "pre", "kind": "test", "tasks": ["left", "right"] if pretest else []},
+        {"name": "training", "kind": "training", "tasks": ["$own"], "sessions": 3},
+        {"name": "post", "kind": "test", "tasks": ["$other"]},
+    ]
+    return design(
+        study,
+        groups=[{"name": "a"}, {"name": "b"}],
+        counterbalance=[{"own": "left", "other": "right"}, {"own": "right", "other": "left"}],
+        procedure={"kind": "constant", "levels": [2, 4], "repeats": 400},
+        tasks=tasks,
+        stages=stages,
+        observer={"baseline": 0.6, "gain": 0.3, "day_sd": 0, "transfer": {"a": {"left": 0.9, "right": 0.9}}},
+        **more,
+    )
+
+
+@pytest.mark.parametrize(("pretest", "index"), [(True, "transfer index"), (False, "SI")])
+def test_a_task_that_only_some_of_a_group_train_has_the_reports_tests_at_each_stage(study, pretest, index):
+    """The groups learn alike, and transfer 90% and 0% of it."""
+    power = power_of(switching(study, pretest), size=12, studies=60)
+    assert power[f"left (post): {index} by group"] > 0.9
+    assert power["left (training): improvement"] > 0.9
+    assert power["left (training): improvement by group"] < 0.25
+
+
+def test_the_papers_tests_can_be_chosen_for_any_design(study):
+    power = power_of(switching(study, pretest=False, analysis={"tests": "paper"}), size=12, studies=20)
+    assert power["li: a > 0"] == 1
+    assert power["si_left: a vs b"] > 0.8
+    study.cohort(per_group=4, seed=SEED)
+    assert "SI (left), a minus b" in study.report().read_text("utf-8")

@@ -10,7 +10,7 @@ import pylink
 import pytest
 from fakes import FakeEye, FakeLink, FakeSample, FrameDisplay, Host
 from helpers import ANSWERED, configure, person, reshape
-from vplab_experiment.check import check_gaze
+from vplab_experiment.booth.check import check_gaze
 from vplab_experiment.devices import eyelink, hardware
 from vplab_experiment.devices.hardware import Hardware
 from vplab_experiment.devices.virtual import Silence

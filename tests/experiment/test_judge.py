@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from vplab_course.attempts import example_attempt
 from vplab_course.trial import Phase, TrialSettings
+from vplab_experiment.booth.judge import Judge
 from vplab_experiment.devices.eyelink import EyeLink
 from vplab_experiment.rig import RigSettings
-from vplab_experiment.trials.judge import Judge
 from vplab_stimuli.geometry import Screen
 
 NAN = math.nan

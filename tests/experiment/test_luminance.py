@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from helpers import edits, mutate
 from hypothesis import given
-from vplab_experiment.check import judge_timing
+from vplab_experiment.booth.check import judge_timing
 from vplab_experiment.screen.luminance import LEVELS
 
 from vplab import UserError

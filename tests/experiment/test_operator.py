@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from fakes import FrameDisplay
 from helpers import ANSWERED, configure, first_task
+from vplab_experiment.booth.operator import Operator
 from vplab_experiment.devices.hardware import Hardware
 from vplab_experiment.devices.keyboard import Keyboard
 from vplab_experiment.devices.virtual import SimulatedGaze
@@ -15,7 +16,6 @@ from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.examples import examples
 from vplab_experiment.screen.luminance import Palette
 from vplab_experiment.screen.pictures import Painter
-from vplab_experiment.trials.operator import Operator
 
 from vplab import Study, UserError
 from vplab.presets import PRESETS
@@ -96,7 +96,7 @@ def test_the_operator_sees_where_each_eye_was(short, panels, monkeypatch):
         return [(sample[0], -1.5, 0.5, math.nan, math.nan, *sample[5:]) for sample in read(self)]
 
     monkeypatch.setattr(SimulatedGaze, "read", astray)
-    monkeypatch.setattr("vplab_experiment.trials.sitting._HOPELESS_ABORTS", 1)
+    monkeypatch.setattr("vplab_experiment.booth.sitting._HOPELESS_ABORTS", 1)
     short.enroll("p1")
     with pytest.raises(UserError, match="aborted"):
         short.run("p1", headless=True)

@@ -6,7 +6,20 @@ import time
 
 import numpy as np
 import pytest
-from helpers import ANSWERED, SEED, TWO_GROUPS, beh, configure, copy_of, journal_path, person, reshape, start, wait_for
+from helpers import (
+    ANSWERED,
+    FEW_SAMPLES,
+    SEED,
+    TWO_GROUPS,
+    beh,
+    configure,
+    copy_of,
+    journal_path,
+    person,
+    reshape,
+    start,
+    wait_for,
+)
 from vplab_experiment.devices.virtual import Silence
 from vplab_participants import bids
 from vplab_participants.journals import entries, journal
@@ -29,6 +42,7 @@ def assert_whole(table, repeats):
 
 
 def test_killed_at_20_random_moments_a_session_ends_whole(study, killed):
+    configure(study, "rig.toml", **FEW_SAMPLES)
     study.enroll("p1")
     path = journal_path(study, "p1")
     rng = random.Random(0)

@@ -247,7 +247,7 @@ import numpy as np
 sys.path.insert(0, sys.argv[2])
 from helpers import first_task
 from psychopy import visual
-from vplab_experiment.check import check_size
+from vplab_experiment.booth.check import check_size
 from vplab_course.attempts import example_attempt
 from vplab_course.trial import Phase, Scene
 from vplab_experiment.devices.window import Window

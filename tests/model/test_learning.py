@@ -6,9 +6,21 @@ import pytest
 import safetensors.torch
 import torch
 import torchvision
-from helpers import SEED, TINY_NETWORK, TWO_GROUPS, configure, group, lacking, paper_course, reshape, settings_of
+from helpers import (
+    SEED,
+    TINY_NETWORK,
+    TWO_GROUPS,
+    configure,
+    design,
+    group,
+    lacking,
+    paper_course,
+    reshape,
+    settings_of,
+)
 from vplab_model.networks.settings import NetworkSettings
 from vplab_model.networks.weights import find_weights
+from vplab_model.replications.manenti import images
 from vplab_model.replications.manenti.images import Batches, Canvas, Stimuli
 from vplab_model.replications.manenti.probes import measure_layer
 from vplab_model.replications.manenti.run import LearningRun
@@ -37,10 +49,10 @@ def test_the_network_is_torchvisions_alexnet_with_the_authors_loss(weights):
     task = Batches(learner.canvas, learner.stimuli)
     rng = np.random.default_rng(0)
     for _ in range(3):
-        images = torch.full((5, 3, 224, 224), 127.0, dtype=torch.float64)
-        images[..., slice(*task.window[0]), slice(*task.window[1])] = torch.from_numpy(task.draw(rng))
-        images = torchvision.transforms.functional.normalize(images, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
-        logits = torch.stack([plain["features"](x).flatten(1) @ readout for x in (images[:4], images[[4] * 4])], 1)
+        batch = torch.full((5, 3, 224, 224), 127.0, dtype=torch.float64)
+        batch[..., slice(*task.window[0]), slice(*task.window[1])] = torch.from_numpy(task.draw(rng))
+        batch = torchvision.transforms.functional.normalize(batch, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+        logits = torch.stack([plain["features"](x).flatten(1) @ readout for x in (batch[:4], batch[[4] * 4])], 1)
         optimiser.zero_grad()
         torch.nn.functional.cross_entropy(logits.softmax(1), torch.tensor([1, 1, 0, 0])).backward()
         optimiser.step()
@@ -64,7 +76,7 @@ def authors(shared):
     return accuracies.set_index(factors).sort_index(), means
 
 
-@pytest.mark.parametrize("number", [0, 3])  # each level of both factors; benchmarks/authors.py has all four
+@pytest.mark.parametrize("number", [0, 2])  # benchmarks/authors.py has the varied groups too, which take twice as long
 def test_at_half_contrast_a_group_learns_transfers_and_changes_as_the_authors_runs_do(weights, authors, number):
     """Among their runs, the SD is up to 0.03 for a mean of batches, 0.07 for transfer and 7% for weights."""
     factors, course = PAPER.groups[number].factors, paper_course(number)
@@ -234,3 +246,56 @@ def test_resnet_from_the_hub_learns_and_is_probed_by_stage(tiny):
     assert table["si_location"].isna().all()  # 8° does not fit the small canvas
     assert table["si_location_nearer"].notna().iloc[-1]
     assert set(tiny.tables()["layers"]["layer"]) == {1, 2, 3, 4}
+
+
+TILT = {"judge": "orientation_deg"}
+OWN_DESIGN = {
+    "stimulus": {"orientation_deg": 40, "frequency_cpd": 1.5, "eccentricity_deg": 6, "direction_deg": 90},
+    "procedure": {"kind": "constant", "levels": [9, 3]},
+    "tasks": {
+        "near": TILT | {"vary": {"contrast": [0.3, 0.6]}},
+        "higher": TILT | {"stimulus": {"eccentricity_deg": 7}, "procedure": {"levels": [5]}},
+    },
+    "stages": [
+        {"name": "pre", "kind": "test", "tasks": ["higher"]},
+        {"name": "learn", "kind": "training", "tasks": ["near"]},
+        {"name": "post", "kind": "test", "tasks": ["higher"]},
+    ],
+    "network": TINY_NETWORK | {"weights": "random"},
+}
+
+
+def test_the_networks_are_shown_a_labs_own_tasks(study, monkeypatch):
+    drawn = set()
+    real = images.gabor
+
+    def recording(x_deg, y_deg, **gabor):
+        middle_deg = round(float(np.mean(y_deg)))  # of the window, from the Gabor's centre
+        drawn.add((tuple(gabor["orientation_deg"].ravel()), gabor["frequency_cpd"], gabor["carrier"], middle_deg))
+        return real(x_deg, y_deg, **gabor)
+
+    monkeypatch.setattr(images, "gabor", recording)
+    table = design(study, **OWN_DESIGN).simulate(jobs=1)
+    assert {((31, 37, 43, 49), 1.5, "bipolar", 0), ((35, 45), 1.5, "bipolar", 0), ((40,), 1.5, "bipolar", 0)} <= drawn
+    assert table["accuracy_higher"].notna().all()
+    assert "Group all trained at 2 offsets a side, from 3° to 9°, with contrast 0.3 or 0.6" in study.report().read_text(
+        "utf-8"
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [
+        ({"judge": "contrast"}, "'near' judges the contrast of a gabor stimulus"),
+        ({"procedure": {"kind": "staircase", "start": 9}}, "'near' has no fixed tilts"),
+        ({"trial": {"intervals": 2}}, "'near' has two intervals"),
+        ({"split": {"stimulus": {"size_deg": [2, 3]}}}, "'near' is split into conditions"),
+        ({"stimulus": {"noise_sd": 0.1}}, "'near' has external noise"),
+    ],
+)
+def test_a_design_beyond_the_networks_is_refused_with_the_reason(study, change, why):
+    near = TILT | {"procedure": {"levels": [0.1]}} | change
+    design(study, **OWN_DESIGN | {"tasks": {"near": near, "higher": TILT}})
+    with pytest.raises(UserError, match=f"cannot take group 'all': its task {why}.*--observer network"):
+        study.simulate()
+    assert not (study.folder / "simulations").exists()

@@ -213,3 +213,18 @@ def test_a_new_group_adopts_the_observers_of_the_others(keyboard, cli):
     assert "Adopted 1 finished run" in out
     assert "1 of 2 runs are done already" in out
     assert len(keyboard.tables()["changes"]) == 3 * len(first)
+
+
+def test_the_trials_leave_out_and_name_the_observers_that_the_report_sets_aside(keyboard, capsys):
+    configure(keyboard, procedure={"trials": 4}, stages=[stage("day", "training", "tilt")])
+    keyboard.simulate(observer="reweighting", runs=3, jobs=1)
+    sound, foreign, unreadable = sorted(keyboard.folder.glob("models/*/all/run-*"))
+    shutil.copyfile(sound / "ses-01/journal.jsonl", foreign / "ses-01/journal.jsonl")
+    (unreadable / "result.json").write_text("{")
+    study = Study(keyboard.folder)
+    people = set(study.trials(models=True)["participant"])
+    said = capsys.readouterr().out
+    assert len(people) == 1
+    assert people == set(study.tables()["measures"]["participant"])
+    assert "run-002" in said
+    assert "run-003" in said

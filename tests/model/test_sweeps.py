@@ -62,12 +62,26 @@ def test_when_a_group_changes_the_finished_runs_of_the_others_are_adopted(tiny, 
     assert "Adopted" not in cli("simulate", tiny.folder, "--jobs", 1, "--group", "fixed")[1]
 
 
+def test_a_new_group_joins_the_stored_variant_and_other_timing_changes_nothing(tiny):
+    configure(tiny, groups=TWO_GROUPS[:1])
+    (variant,) = set(tiny.simulate(jobs=1)["variant"])
+    stored = snapshot(tiny.folder / "simulations")
+    configure(tiny, groups=TWO_GROUPS, trial={"stimulus_s": 0.1}, procedure={"repeats": 6})
+    assert tiny.simulate(jobs=1)[["variant", "group"]].drop_duplicates().to_numpy().tolist() == [
+        [variant, "fixed"],
+        [variant, "varied"],
+    ]
+    assert stored.items() <= snapshot(tiny.folder / "simulations").items()
+
+
 @pytest.mark.parametrize("how", INTERRUPTIONS)
 def test_after_an_interruption_no_worker_is_left_and_only_the_rest_is_done(tiny, how):
-    configure(tiny, network={"runs": 3, "steps": 10, "checkpoints": []})
+    configure(tiny, models={"runs": 3})
+    reshape(tiny, repeats=20, sessions=2)
+    observer = "reweighting"  # whose workers need not load torch
     # Tests that were started in the background pass on an ignored Ctrl-C.
     listen = (lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) if os.name == "posix" else None
-    with start("simulate", tiny.folder, "--jobs", 2, preexec_fn=listen) as process:
+    with start("simulate", tiny.folder, "--observer", observer, "--jobs", 2, preexec_fn=listen) as process:
         wait_for(lambda: list(tiny.folder.rglob("result.json")))
         workers = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(how)
@@ -76,7 +90,7 @@ def test_after_an_interruption_no_worker_is_left_and_only_the_rest_is_done(tiny,
     done = {path: path.read_bytes() for path in tiny.folder.rglob("result.json")}
     assert len(done) < 6
     assert set(tiny.runs()["state"]) <= {"done", "interrupted"}
-    assert len(tiny.simulate(jobs=1)) == 6
+    assert len(tiny.simulate(observer=observer, jobs=1)) == 6
     for path, content in done.items():
         assert path.read_bytes() == content, path
 

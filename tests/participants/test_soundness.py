@@ -12,13 +12,22 @@ from helpers import TWO_GROUPS, beh, configure, copy_of, journal_path, person, r
 from vplab import Study, UserError
 
 
+@pytest.fixture(scope="session")
+def first_two(tmp_path_factory):
+    return tmp_path_factory.mktemp("two") / "participants"
+
+
 @pytest.fixture
-def two(tiny):
-    """Two people who have had three sessions."""
+def two(tiny, first_two):
+    """Two people who have had three sessions. They are run once, and then copied."""
+    if first_two.exists():
+        shutil.copytree(first_two, tiny.folder / "participants")
+        return tiny
     for label, group in (("p1", "fixed"), ("p2", "varied")):
         tiny.enroll(label, group=group)
         for _ in range(3):
             tiny.run(label, headless=True)
+    shutil.copytree(tiny.folder / "participants", first_two)
     return tiny
 
 
@@ -121,7 +130,7 @@ def test_a_clock_set_back_counts_no_days_and_a_cut_table_is_derived_again(tiny, 
     tiny.enroll("p1")
     for day in (10, 12, 11):
         stamp = datetime.datetime(2025, 1, day, tzinfo=datetime.UTC).isoformat()
-        monkeypatch.setattr("vplab_experiment.run.timestamp", lambda stamp=stamp: stamp)
+        monkeypatch.setattr("vplab_experiment.booth.run.timestamp", lambda stamp=stamp: stamp)
         tiny.run("p1", headless=True)
     whole = beh(tiny, "p1")
     (table,) = tiny.folder.glob("participants/sub-p1/ses-01/beh/*")

@@ -10,6 +10,7 @@ import pytest
 from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, start
 
 from vplab import Study, demo
+from vplab.cli.building import Commands
 from vplab.presets import PRESETS
 from vplab.printing import table_lines
 
@@ -109,3 +110,17 @@ def test_the_demo_falls_back_to_labelled_random_weights_and_ends_with_its_report
     assert out.splitlines()[-1] == f"Report: {tmp_path / 'demo/report/index.html'}"
     assert "Random weights: a control" in (tmp_path / "demo/report/index.html").read_text("utf-8")
     assert set(Study(tmp_path / "demo", output=io.StringIO()).runs()["state"]) == {"done"}
+
+
+def test_a_method_refuses_a_keyword_that_it_does_not_take(study):
+    with pytest.raises(TypeError, match="hedless"):
+        study.run("p1", hedless=True)
+    with pytest.raises(TypeError, match="momentum"):
+        study.simulate(momentum=0)
+
+
+def test_every_command_has_a_help_with_its_options(cli):
+    for name in Commands.handlers:
+        code, out, _ = cli(name, "--help")
+        assert (code, "STUDY" in out) == (0, True), name
+    assert "Networks trained in each group" in " ".join(cli("simulate", "--help")[1].split())

@@ -2,7 +2,7 @@
 
 `sh` and `python` blocks are run. `console` blocks need hardware, a cluster or an hour, so their commands are only
 parsed. A block that starts with a file's path is saved as that file if it is whole, and else merged into it. A `csv`
-block is saved as trials.csv.
+block is saved as trials.csv. On every page, the commands, flags and names in the running text must exist.
 """
 
 import inspect
@@ -15,8 +15,9 @@ from types import SimpleNamespace
 import matplotlib
 import pytest
 import typer
-from helpers import FEW_SAMPLES, SHORT, TINY_CNN, TINY_NETWORK, configure
+from helpers import FEW_SAMPLES, TINY_CNN, TINY_NETWORK, configure
 from pydantic import BaseModel
+from vplab_core import limits
 from vplab_core.settings import nested_model
 from vplab_experiment.rig import RigSettings
 
@@ -27,6 +28,9 @@ from vplab.settings import StudySettings
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"```(\w+)\n(.*?)```", re.S)
+EXAMPLES = re.compile(r"```python|```(sh|console)\n[^`]*^vplab ", re.M)
+NOT_OURS = set()
 QUICKER = {"power": ["--studies", 5], "simulate": ["--jobs", 1], "invariance": ["--jobs", 1]}
 
 
@@ -39,11 +43,17 @@ def commands(block):
     return [words[1:] for words in lines if words[:1] == ["vplab"]]
 
 
-def parse(words):
+def command_of(words):
+    """Return the command that some words name, and the rest of them."""
     command = typer.main.get_command(app)
-    while hasattr(command, "commands"):
-        command = command.commands[words.pop(0)]
-    command.make_context("vplab", words)
+    while words and hasattr(command, "commands"):
+        _, command, words = command.resolve_command(command.context_class(command), words)
+    return command, words
+
+
+def parse(words):
+    command, arguments = command_of(words)
+    command.make_context("vplab", arguments)
 
 
 @pytest.fixture
@@ -55,8 +65,9 @@ def run(cli, monkeypatch, request):
             monkeypatch.setenv("VPLAB_ALEXNET_WEIGHTS", str(request.getfixturevalue("weights")))
         code, _, err = cli(*words, *QUICKER.get(words[0], []))
         assert code == 0, (words, err)
-        if words[0] == "init" and "format = 1" in Path(words[1], "study.toml").read_text("utf-8"):
-            small = {"network": TINY_NETWORK, "invariance": TINY_CNN, "observer": {"gain": 0.3}, **SHORT}
+        if words[0] == "init" and "$tilts" in Path(words[1], "study.toml").read_text("utf-8"):
+            small = {"network": TINY_NETWORK, "invariance": TINY_CNN, "observer": {"gain": 0.3}}
+            small["procedure"] = {"repeats": 4, "zero_trials": 2}
             study = SimpleNamespace(folder=Path(words[1]))
             configure(study, **small)
             configure(study, "rig.toml", **FEW_SAMPLES)
@@ -64,14 +75,14 @@ def run(cli, monkeypatch, request):
     return run
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLES.search(text_of(page))], ids=lambda page: page.name)
 def test_a_pages_examples_run(page, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
     names = {}
-    for kind, block in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.S):
+    for kind, block in BLOCK.findall(text_of(page)):
         path = Path(block.splitlines()[0].removeprefix("# "))
-        if path.suffix == ".py" or "\nformat = 2\n" in block:
+        if path.suffix == ".py" or "\nformat = 3\n" in block:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(block, "utf-8")
         elif kind == "python":
@@ -79,13 +90,51 @@ def test_a_pages_examples_run(page, run, tmp_path, monkeypatch):
         elif kind == "csv":
             Path("trials.csv").write_text(block, "utf-8")
         elif kind == "toml":
-            configure(SimpleNamespace(folder=path.parent), path.name, **tomllib.loads(block))
+            tables = tomllib.loads(block)
+            study = SimpleNamespace(folder=path.parent)
+            configure(study, path.name, **{name: [] for name in tables.keys() & {"tasks"}})  # they replace the old ones
+            configure(study, path.name, **tables)
         elif kind == "console":
             for words in commands(block):
                 parse(words)
         elif kind == "sh":
             for words in commands(block):
                 run(words)
+
+
+@pytest.fixture(scope="module")
+def vocabulary():
+    """Every word of the source, and the name of each of its files."""
+    folders = [ROOT / "vplab", *ROOT.glob("*/vplab_*"), ROOT / "tests", ROOT / "benchmarks", ROOT / ".ci"]
+    paths = [path for folder in folders for path in folder.rglob("*") if path.suffix in (".py", ".toml", "")]
+    paths = [path for path in [*paths, ROOT / "pyproject.toml"] if "stored" not in path.parts[-3:-1]]
+    sources = [path for path in paths if path.is_file() and "tests" not in path.relative_to(ROOT).parts[:1]]
+    return set(re.findall(r"\w+", " ".join([*(path.stem for path in paths), *map(text_of, sources)])))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_commands_flags_and_names_in_a_pages_text_exist(page, vocabulary):
+    spans = re.findall(r"`([^`\n]+)`", BLOCK.sub("", text_of(page)))
+    assert spans
+    for words in (span.split() for span in spans if span.startswith("vplab ")):
+        command, rest = command_of([word for word in words[1:] if word != "--help"])
+        flags = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
+        assert {word for word in rest if word.startswith("--")} <= flags, words
+    names = {name for span in spans if re.fullmatch(r"[\[\]a-z_.0-9]+", span) for name in re.findall(r"[a-z]\w+", span)}
+    own_examples = set(re.findall(r"\w+", " ".join(block for _, block in BLOCK.findall(text_of(page)))))
+    assert names - vocabulary - own_examples - NOT_OURS == set()
+
+
+def test_the_index_leads_to_every_page():
+    linked = set(re.findall(r"\]\((\S+?\.md)", text_of("docs/index.md")))
+    assert linked == {page.name for page in ROOT.glob("docs/*.md")} - {"index.md"}
+
+
+def test_the_stated_limits_are_the_real_ones():
+    stated = text_of("docs/formats.md").partition("## Limits")[2]
+    for name, value in vars(limits).items():
+        if name.isupper() and not name.endswith("_BYTES"):
+            assert re.search(rf"(?<![\d,]){value:,}(?!,?\d)", stated), name
 
 
 @pytest.mark.parametrize("link", re.findall(r"\]\((?!http)([^)#]+)", text_of("README.md")))

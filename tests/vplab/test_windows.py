@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 from helpers import lacking, person, settings_of
 from vplab_core.errors import UserError, require_extra
-from vplab_experiment.check import check_settings
+from vplab_experiment.booth.check import check_settings
 from vplab_experiment.devices.sound import Loudspeaker
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings, SoundSettings

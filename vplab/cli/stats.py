@@ -1,6 +1,7 @@
 """`vplab stats`: the report's statistics on any table."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -20,9 +21,6 @@ commands = typer.Typer(
 )
 app.add_typer(commands, name="stats")
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, xlsx or .mat.")]
-Decimal = Annotated[str | None, typer.Option(metavar="point|comma", help="The decimal mark, where it is ambiguous.")]
-Worksheet = Annotated[str | None, typer.Option(metavar="NAME", help="An xlsx's worksheet, or a .mat's variable.")]
 LevelScale = Annotated[
     str | None, typer.Option(metavar="linear|log10|db", help="The levels' scale. Results are linear.")
 ]
@@ -38,11 +36,12 @@ Formula = Annotated[str, typer.Option(help='Such as "y ~ a * b", with "+ Error(i
 
 @dataclass(frozen=True)
 class _Table:
-    """A user's file, with the options that say how to read it."""
+    """A user's file, with the options that all these commands have."""
 
-    file: Path
-    decimal: str | None
-    worksheet: str | None
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, xlsx or .mat.")]
+    decimal: Annotated[str | None, typer.Option(metavar="point|comma", help="Where the mark is ambiguous.")] = None
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="A worksheet, or a .mat's variable.")] = None
+    as_json: AsJson = False
 
     def read(
         self,
@@ -57,7 +56,7 @@ class _Table:
         from vplab_core.spreadsheets.sheets import read_sheet
 
         names = [name for name in labels if name]
-        sheet = read_sheet(self.file, [*numbers, *names], decimal=self.decimal, worksheet=self.worksheet)
+        sheet = read_sheet(self.file, [*numbers, *names], decimal=self.decimal, worksheet=self.sheet)
         columns: dict[Any, Any] = {name: sheet.numbers(name, required=not gaps) for name in numbers}
         columns |= {name: sheet.numbers(name) for name in optional if sheet.matches(name)}
         columns |= {name: sheet.categories(name) for name in names}
@@ -99,138 +98,139 @@ def _show(result: dict[str, Any], as_json: bool) -> None:
         print(f"Caution: {printable(caution)}")
 
 
-@commands.command()
+def _command(statistic: Callable[..., dict[str, Any]]) -> None:
+    """Add a command that takes a `_Table`'s options beside its own, and prints its result."""
+    shared = inspect.signature(_Table).parameters
+    _, *own = inspect.signature(statistic).parameters.values()
+
+    def run(**options: Any) -> None:
+        table = _Table(**{name: options.pop(name) for name in shared})
+        _show(statistic(table, **options), table.as_json)
+
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    commands.command(statistic.__name__, help=statistic.__doc__)(run)
+
+
+@_command
 def art(
-    file: File,
+    table: _Table,
     formula: Formula,
     contrasts: Annotated[
         str | None, typer.Option(metavar="TERM", help="Also compare this term's levels, by ART-C.")
     ] = None,
-    decimal: Decimal = None,
-    sheet: Worksheet = None,
-    as_json: AsJson = False,
-) -> None:
+) -> dict[str, Any]:
     """ANOVA of aligned ranks, with the plain ANOVA beside it."""
-    data = _Table(file, decimal, sheet).for_formula(formula)
+    data = table.for_formula(formula)
     result = {"anova": vplab.stats.art_anova(data, formula), "plain_anova": vplab.stats.anova(data, formula)}
     if contrasts:
         result["contrasts"] = vplab.stats.art_contrasts(data, formula, contrasts)
-    _show(result, as_json)
+    return result
 
 
-@commands.command()
+@_command
 def anova(
-    file: File, formula: Formula, decimal: Decimal = None, sheet: Worksheet = None, as_json: AsJson = False
-) -> None:
+    table: _Table,
+    formula: Formula,
+) -> dict[str, Any]:
     """Plain Type III ANOVA."""
-    data = _Table(file, decimal, sheet).for_formula(formula)
-    _show({"anova": vplab.stats.anova(data, formula)}, as_json)
+    data = table.for_formula(formula)
+    return {"anova": vplab.stats.anova(data, formula)}
 
 
-@commands.command()
+@_command
 def permutation(
-    file: File,
+    table: _Table,
     value: Value,
     group: Group = None,
     paired: Paired = None,
-    decimal: Decimal = None,
-    sheet: Worksheet = None,
-    as_json: AsJson = False,
-) -> None:
+) -> dict[str, Any]:
     """Permutation test of a mean against 0, or between two groups, with Hedges' g."""
-    data = _Table(file, decimal, sheet).read(numbers=[value], labels=[group, paired], gaps=paired is not None)
+    data = table.read(numbers=[value], labels=[group, paired], gaps=paired is not None)
     test = vplab.stats.permutation_test(data, value, group=group, paired=paired)
-    _show(asdict(test) | _effect(data, value, group=group, paired=paired), as_json)
+    return asdict(test) | _effect(data, value, group=group, paired=paired)
 
 
-@commands.command()
+@_command
 def ttest(
-    file: File,
+    table: _Table,
     value: Value,
     group: Group = None,
     paired: Paired = None,
     alternative: Annotated[str, typer.Option(metavar="two-sided|greater|less")] = "two-sided",
-    decimal: Decimal = None,
-    sheet: Worksheet = None,
-    as_json: AsJson = False,
-) -> None:
+) -> dict[str, Any]:
     """Student's t-test against 0, or between two groups, with Hedges' g."""
-    data = _Table(file, decimal, sheet).read(numbers=[value], labels=[group, paired], gaps=paired is not None)
+    data = table.read(numbers=[value], labels=[group, paired], gaps=paired is not None)
     test = vplab.stats.t_test(data, value, group=group, paired=paired, alternative=alternative)
-    _show(asdict(test) | _effect(data, value, group=group, paired=paired), as_json)
+    return asdict(test) | _effect(data, value, group=group, paired=paired)
 
 
-@commands.command()
+@_command
 def correlation(
-    file: File, x: Value, y: Value, decimal: Decimal = None, sheet: Worksheet = None, as_json: AsJson = False
-) -> None:
+    table: _Table,
+    x: Value,
+    y: Value,
+) -> dict[str, Any]:
     """Pearson's correlation."""
-    data = _Table(file, decimal, sheet).read(numbers=[x, y])
-    _show(asdict(vplab.stats.correlation(data, x, y)), as_json)
+    data = table.read(numbers=[x, y])
+    return asdict(vplab.stats.correlation(data, x, y))
 
 
-@commands.command()
+@_command
 def outliers(
-    file: File,
+    table: _Table,
     value: Value,
     threshold: Annotated[float, typer.Option(help="In units of Sn.")] = 8.5,
-    decimal: Decimal = None,
-    sheet: Worksheet = None,
-    as_json: AsJson = False,
-) -> None:
+) -> dict[str, Any]:
     """Outliers by Jones' Sn rule. Rows of data are counted from 0."""
-    data = _Table(file, decimal, sheet).read(numbers=[value], gaps=True)
+    data = table.read(numbers=[value], gaps=True)
     found = vplab.stats.outliers(data, value, threshold=threshold)
     cautions = []
     if not found.sn > 0:
         cautions.append("Sn is 0 or undefined, so the rule does not apply and nothing is marked.")
     result: dict[str, Any] = {"sn": found.sn, "outlier_rows": found.mask.nonzero()[0].tolist()}
-    if as_json:
+    if table.as_json:
         result["warning"] = "".join(cautions)
-    _show(result | {"cautions": cautions}, as_json)
+    return result | {"cautions": cautions}
 
 
-@commands.command()
+@_command
 def indices(
-    file: File,
+    table: _Table,
     thresholds: Annotated[
         bool, typer.Option("--thresholds", help="The scores are thresholds, not accuracies.")
     ] = False,
-    decimal: Decimal = None,
-    sheet: Worksheet = None,
-    as_json: AsJson = False,
-) -> None:
+) -> dict[str, Any]:
     """LI and SI from the columns first, last and transfer."""
-    data = _Table(file, decimal, sheet).read(numbers=["first", "last"], optional=["transfer"])
-    _show({"indices": vplab.stats.indices(data, thresholds=thresholds)}, as_json)
+    data = table.read(numbers=["first", "last"], optional=["transfer"])
+    return {"indices": vplab.stats.indices(data, thresholds=thresholds)}
 
 
-@commands.command()
+@_command
 def weibull(
-    file: File,
+    table: _Table,
     lapse: Annotated[str, typer.Option(metavar="RATE|free", help="free fits it, up to 0.06.")] = "0.02",
     level_scale: LevelScale = None,
-    decimal: Decimal = None,
-    sheet: Worksheet = None,
-    as_json: AsJson = False,
-) -> None:
+) -> dict[str, Any]:
     """Weibull fit of the columns level, n_correct and n_total."""
     try:
         rate = None if lapse == "free" else float(lapse)
     except ValueError:
         raise UserError(f"--lapse '{lapse}' is not understood. Give a proportion such as 0.02, or free.") from None
-    data = _Table(file, decimal, sheet).read(numbers=["level", "n_correct", "n_total"])
-    _show(asdict(vplab.stats.fit_weibull(data, lapse=rate, level_scale=level_scale or "linear")), as_json)
+    data = table.read(numbers=["level", "n_correct", "n_total"])
+    return asdict(vplab.stats.fit_weibull(data, lapse=rate, level_scale=level_scale or "linear"))
 
 
-@commands.command()
-def rsa(file: File, decimal: Decimal = None, sheet: Worksheet = None, as_json: AsJson = False) -> None:
+@_command
+def rsa(
+    table: _Table,
+) -> dict[str, Any]:
     """Compare the columns human and network, a row for each group; at each step, if there is that column."""
-    table = vplab.stats.rsa(_Table(file, decimal, sheet).read(numbers=["human", "network"], optional=["step"]))
-    if table["r"].isna().all():
-        raise UserError(f"{file}: the groups are all equally far apart on one side, so r is undefined.")
-    best = table.dropna(axis=1, how="all").to_dict("records")[int(table["r"].idxmax())]
-    result = {str(name): value for name, value in (best | table.attrs).items()}
-    if len(table) > 1:
-        result["steps"] = table
-    _show(result, as_json)
+    steps = vplab.stats.rsa(table.read(numbers=["human", "network"], optional=["step"]))
+    if steps["r"].isna().all():
+        raise UserError(f"{table.file}: the groups are all equally far apart on one side, so r is undefined.")
+    best = steps.dropna(axis=1, how="all").to_dict("records")[int(steps["r"].idxmax())]
+    result = {str(name): value for name, value in (best | steps.attrs).items()}
+    if len(steps) > 1:
+        result["steps"] = steps
+    return result

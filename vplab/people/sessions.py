@@ -15,13 +15,13 @@ from vplab_core.system.terminal import someone_can_type
 from vplab_course.planted import PLANTED
 from vplab_course.procedures.procedure import pooled
 from vplab_course.stages import Course
-from vplab_experiment import service
-from vplab_experiment.cohort import RECRUITING_ROUNDS, Cohort, recruit
+from vplab_experiment.booth import service
+from vplab_experiment.booth.cohort import RECRUITING_ROUNDS, Cohort, recruit
+from vplab_experiment.booth.operator import Operator, summary
+from vplab_experiment.booth.request import Request
+from vplab_experiment.booth.run import Runner, follows_at_once
 from vplab_experiment.devices import edfs
-from vplab_experiment.request import Request
-from vplab_experiment.run import Runner, follows_at_once
 from vplab_experiment.screen import luminance
-from vplab_experiment.trials.operator import Operator, summary
 from vplab_participants import bids
 from vplab_participants.columns import columns_of
 from vplab_participants.journals import soundness

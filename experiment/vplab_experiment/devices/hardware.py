@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from vplab_core.checks import CheckResult
 from vplab_core.errors import UserError, require_extra
 
-from vplab_experiment.check import check_gaze, check_size, judge_timing, measure_flips
+from vplab_experiment.booth.check import check_gaze, check_size, judge_timing, measure_flips
 from vplab_experiment.devices import eyelink
 from vplab_experiment.devices.booth import AnswerKeys, Speaker, TrackerError
 from vplab_experiment.devices.keyboard import KeyQueue

@@ -9,8 +9,8 @@ from vplab_course.attempts import Attempt
 from vplab_course.trial import INTERVALS, Feedback, Outcome, Phase, Scene, Step, to_frames
 from vplab_participants.journals.entries import AttemptRow, Tone
 
+from vplab_experiment.booth.judge import HELD, Judge
 from vplab_experiment.devices.booth import AnswerKeys, Booth, Gaze, GazeSample, Press, TrackerError
-from vplab_experiment.trials.judge import HELD, Judge
 
 _LINK_DELAY_S = 0.1  # samples arrive a little after their time
 _EXACT = frozenset(phase for interval in INTERVALS for phase in interval)

@@ -13,7 +13,7 @@ from vplab_participants.journals import formats, journal
 from vplab_participants.journals.entries import EdfFetched, Tone
 from vplab_participants.journals.records import JOURNAL, Person, Session
 
-from vplab_experiment.check import check_settings
+from vplab_experiment.booth.check import check_settings
 from vplab_experiment.devices import edfs, eyelink
 from vplab_experiment.devices.hardware import Hardware
 from vplab_experiment.devices.virtual import VirtualDisplay

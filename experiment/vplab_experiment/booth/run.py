@@ -18,7 +18,11 @@ from vplab_participants.journals.entries import Began, Finished, Overruled, Sour
 from vplab_participants.journals.records import Person, Session
 from vplab_participants.progression import create_session, log_decisions, next_session
 
-from vplab_experiment.check import check_settings
+from vplab_experiment.booth.check import check_settings
+from vplab_experiment.booth.operator import Operator
+from vplab_experiment.booth.recorder import Recorder
+from vplab_experiment.booth.request import Request
+from vplab_experiment.booth.sitting import Sitting, Words
 from vplab_experiment.devices import eyelink
 from vplab_experiment.devices.booth import Booth
 from vplab_experiment.devices.hardware import Hardware
@@ -26,12 +30,8 @@ from vplab_experiment.devices.virtual import SimulatedGaze, SimulatedKeys, virtu
 from vplab_experiment.devices.window import MouseGaze
 from vplab_experiment.instructions import Instructions, task_instructions
 from vplab_experiment.needs import Needs
-from vplab_experiment.request import Request
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.layout import check_layout, try_own_code
-from vplab_experiment.trials.operator import Operator
-from vplab_experiment.trials.recorder import Recorder
-from vplab_experiment.trials.sitting import Sitting, Words
 
 
 def _begins(person: Person, stage: Stage) -> bool:

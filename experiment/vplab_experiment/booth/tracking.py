@@ -5,10 +5,10 @@ from enum import Enum, auto
 
 from vplab_participants.journals.entries import Calibrated, EdfOpened
 
+from vplab_experiment.booth.operator import Operator
+from vplab_experiment.booth.recorder import Recorder
 from vplab_experiment.devices import edfs
 from vplab_experiment.devices.booth import Booth, TrackerError
-from vplab_experiment.trials.operator import Operator
-from vplab_experiment.trials.recorder import Recorder
 
 
 class _Aim(Enum):

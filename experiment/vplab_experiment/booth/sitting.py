@@ -12,12 +12,12 @@ from vplab_course.task import Task
 from vplab_course.trial import ANSWERED, Outcome, Scene, to_frames
 from vplab_participants.journals.entries import AttemptRow, Paused, PracticeRepeated, Quit, Reminded
 
+from vplab_experiment.booth.engine import AttemptRun
+from vplab_experiment.booth.operator import Operator, OperatorKeys, progress
+from vplab_experiment.booth.recorder import Recorder
+from vplab_experiment.booth.tracking import TrackerRoutine
 from vplab_experiment.devices.booth import ENDLESS_FRAMES, Booth, GazeSample, TrackerError
 from vplab_experiment.instructions import Instructions
-from vplab_experiment.trials.engine import AttemptRun
-from vplab_experiment.trials.operator import Operator, OperatorKeys, progress
-from vplab_experiment.trials.recorder import Recorder
-from vplab_experiment.trials.tracking import TrackerRoutine
 
 _HOPELESS_ABORTS = 200
 _READING_S = 1

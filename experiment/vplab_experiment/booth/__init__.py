@@ -1,0 +1,1 @@
+"""The booth: a session, from its checks to its last trial."""

@@ -1,1 +1,0 @@
-"""The logic of a sitting and of its trials, on any devices."""
