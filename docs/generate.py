@@ -100,7 +100,8 @@ def settings_page():
     start = """# Settings
 
 Generated from the code by `python docs/generate.py`. A setting that is left out has its default. An unknown or
-impossible one is refused by name.
+impossible one is refused by name. A path starts at the study's folder, but one given as a flag or an argument starts
+at the working folder.
 """
     parts = {"study.toml": study_toml(), "rig.toml": tables(RigSettings)}
     return "\n".join([start, *(line for title, lines in parts.items() for line in (f"## {title}", "", *lines))])

@@ -30,7 +30,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"```(\w+)\n(.*?)```", re.S)
 EXAMPLES = re.compile(r"```python|```(sh|console)\n[^`]*^vplab ", re.M)
-NOT_OURS = set()
+MADE_UP_OF_PARTS = {"day1", "trained_post", "stimulus_onset", "location_nearer", "alexnet_3fa2c1"}
 QUICKER = {"power": ["--studies", 5], "simulate": ["--jobs", 1], "invariance": ["--jobs", 1]}
 
 
@@ -120,9 +120,10 @@ def test_the_commands_flags_and_names_in_a_pages_text_exist(page, vocabulary):
         command, rest = command_of([word for word in words[1:] if word != "--help"])
         flags = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
         assert {word for word in rest if word.startswith("--")} <= flags, words
-    names = {name for span in spans if re.fullmatch(r"[\[\]a-z_.0-9]+", span) for name in re.findall(r"[a-z]\w+", span)}
+    dotted = " ".join(span for span in spans if re.fullmatch(r"[\[\]a-z_.0-9]+", span))
+    names = set(re.findall(r"\b[a-z]\w*[a-z0-9]\b", dotted))
     own_examples = set(re.findall(r"\w+", " ".join(block for _, block in BLOCK.findall(text_of(page)))))
-    assert names - vocabulary - own_examples - NOT_OURS == set()
+    assert names - vocabulary - own_examples - MADE_UP_OF_PARTS == set()
 
 
 def test_the_index_leads_to_every_page():

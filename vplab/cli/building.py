@@ -95,7 +95,8 @@ def _function_for(method: Callable[..., Any], handler: Handler) -> Handler:
     own = [each for each in inspect.signature(handler).parameters.values() if each.kind is each.KEYWORD_ONLY]
     readers = {each.name: reader for each in parameters if (reader := _as_typed(each.annotation)[2])}
 
-    def run(folder: Path, **typed: Any) -> None:
+    def run(**typed: Any) -> None:
+        folder = typed.pop("folder")
         given = {name: value for name, value in typed.items() if value is not None}
         given |= {name: read(given[name], _flags(name)[0]) for name, read in readers.items() if name in given}
         handler(vplab.Study(folder, output=sys.stderr if given.get("as_json") else None), **given)
@@ -127,6 +128,7 @@ class Commands(TyperGroup):
         name, chosen, rest = super().resolve_command(ctx, args)
         if handler := self.handlers.get(str(name)):
             alone = typer.Typer(add_completion=False, rich_markup_mode=None)
-            alone.command(name, help=handler.__doc__)(_function_for(getattr(vplab.Study, handler.__name__), handler))
+            function = _function_for(getattr(vplab.Study, handler.__name__), handler)
+            alone.command(name, help=handler.__doc__)(function)
             chosen = typer.main.get_command(alone)
         return name, chosen, rest

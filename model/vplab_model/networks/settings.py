@@ -29,8 +29,8 @@ class NetworkSettings(Settings):
     """"alexnet" is the paper's. "resnet18" is that network's stem and first three stages. Or a lab's own
     `vplab.Backbone`, as "module:Class"."""
     weights: str = Field("imagenet", min_length=1)
-    """"imagenet", "random", or a .safetensors or .pth file, relative to the study's folder. For a lab's own
-    backbone, "imagenet" stands for the weights that its class gives it."""
+    """"imagenet", "random", or a .safetensors or .pth file. For a lab's own backbone, "imagenet" stands for the
+    weights that its class gives it."""
     frozen_layers: Annotated[int, Field(ge=0, le=1000)] | tuple[Annotated[int, Field(ge=1, le=1000)], ...] = 0
     """The layers that do not learn: a list such as [2, 4], or a number, which stands for so many from the first."""
     learning_rate: float = Field(1e-5, gt=0)

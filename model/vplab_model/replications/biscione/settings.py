@@ -70,9 +70,9 @@ class InvarianceSettings(Settings):
     transformations: tuple[Transformation, ...] = Field(TRANSFORMATIONS, min_length=1)
     """Those to train with. A network is also trained with none, and all are tested on all six."""
     objects: str | None = None
-    """A folder of meshes, relative to the study's folder. Unset, built-in procedural objects serve."""
+    """A folder of meshes. Unset, built-in procedural objects serve."""
     photos: str | None = None
-    """The folder of ETH-80, likewise."""
+    """The folder of ETH-80."""
     training_classes: tuple[str, ...] = ()
     """Empty, they are the paper's for ShapeNet, those of a split.csv, or else every other class."""
     novel_classes: tuple[str, ...] = ()
