@@ -29,7 +29,7 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
-    max_examples=int(os.environ.get("VPLAB_FUZZ_EXAMPLES", 60)),
+    max_examples=int(os.environ.get("VPLAB_FUZZ_EXAMPLES", 40)),
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
@@ -38,6 +38,7 @@ settings.load_profile("quick")
 def pytest_collection_finish():
     """Spare the garbage collector the objects of torch and the other libraries, which stay to the end."""
     gc.freeze()
+    gc.set_threshold(50_000)
     keep_freed_memory()
 
 

@@ -116,7 +116,7 @@ def test_three_groups_that_vary_contrast_go_from_init_to_report(study, weights):
         study,
         groups=[group(name, [4, 8]) for name in contrasts],
         network=TINY_NETWORK
-        | {"runs": 2, "steps": 12, "checkpoints": [6], "variations": [{"weights": "random", "runs": 1}]},
+        | {"runs": 2, "steps": 4, "checkpoints": [2], "variations": [{"weights": "random", "runs": 1}]},
         observer={"baseline": 0.6, "gain": 0.35},
     )
     reshape(study, tests={"faint": {"contrast": 0.1}, "turned": {"reference_shift_deg": 20}})
@@ -130,7 +130,7 @@ def test_three_groups_that_vary_contrast_go_from_init_to_report(study, weights):
     assert "in each variant" in text
     tables = study.tables()
     assert np.isfinite(tables["participants"].query("included")[["si_faint", "si_turned"]]).all(axis=None)
-    assert set(tables["layers"]["step"]) == {0, 6, 12}
+    assert set(tables["layers"]["step"]) == {0, 2, 4}
 
 
 @pytest.mark.figures

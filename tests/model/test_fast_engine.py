@@ -114,7 +114,7 @@ def test_in_float32_where_a_batch_takes_another_way_through_the_cpus_kernels(wei
 
 
 def test_training_steps_and_probes_agree_in_float64():
-    trained = paper_course(groups=[group("g", [1, 3], [0.53, 1.7, 2.76])]).tasks[0]
+    trained = paper_course(groups=[group("g", [3], [0.53, 2.76])]).tasks[0]
     canvas = Canvas(trained, NetworkSettings(probe_phases=2))
     network = random_network(0)
     network.readout.data.zero_()

@@ -76,10 +76,12 @@ def authors(shared):
     return accuracies.set_index(factors).sort_index(), means
 
 
-@pytest.mark.parametrize("number", [0, 2])  # benchmarks/authors.py has the varied groups too, which take twice as long
-def test_at_half_contrast_a_group_learns_transfers_and_changes_as_the_authors_runs_do(weights, authors, number):
-    """Among their runs, the SD is up to 0.03 for a mean of batches, 0.07 for transfer and 7% for weights."""
-    factors, course = PAPER.groups[number].factors, paper_course(number)
+def test_at_half_contrast_a_group_learns_transfers_and_changes_as_the_authors_runs_do(weights, authors):
+    """Among their runs, the SD is up to 0.03 for a mean of batches, 0.07 for transfer and 7% for weights.
+
+    benchmarks/authors.py compares all four groups.
+    """
+    factors, course = PAPER.groups[0].factors, paper_course(0)
     cell = (factors["precision"], factors["variability"])
     theirs, their_changes = (table.loc[cell] for table in authors)
     learner = learner_of(course, weights, target_gain=0.5)

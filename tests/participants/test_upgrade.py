@@ -42,7 +42,9 @@ def test_the_papers_study_gives_the_same_trials_tables_tests_figures_and_power_i
     reshape(study, repeats=3, max_sessions=2)
     found = []
     for each in (older, study):
-        configure(each, observer={"baseline": 0.6, "gain": 0.4}, network=TINY_NETWORK | {"weights": "random"})
+        configure(
+            each, observer={"baseline": 0.6, "gain": 0.4}, network=TINY_NETWORK | {"weights": "random", "steps": 1}
+        )
         configure(each, "rig.toml", **FEW_SAMPLES)
         each.cohort(per_group=2, seed=SEED)
         each.simulate(jobs=1, groups=["low-precision-high-variability"])

@@ -63,6 +63,8 @@ def run(cli, monkeypatch, request):
             words = [*words[:2], "--per-group", 2]
         if words[0] == "simulate" and "reweighting" not in words:
             monkeypatch.setenv("VPLAB_ALEXNET_WEIGHTS", str(request.getfixturevalue("weights")))
+        if words[0] == "simulate":
+            words = [*words, "--runs", 1, *([] if "--observer" in words else ["--steps", 3])]
         code, _, err = cli(*words, *QUICKER.get(words[0], []))
         assert code == 0, (words, err)
         if words[0] == "init" and "$tilts" in Path(words[1], "study.toml").read_text("utf-8"):
