@@ -235,5 +235,6 @@ def test_the_papers_tests_can_be_chosen_for_any_design(study):
     power = power_of(switching(study, pretest=False, analysis={"tests": "paper"}), size=12, studies=20)
     assert power["li: a > 0"] == 1
     assert power["si_left: a vs b"] > 0.8
+    configure(study, procedure={"repeats": 60})
     study.cohort(per_group=4, seed=SEED)
     assert "SI (left), a minus b" in study.report().read_text("utf-8")

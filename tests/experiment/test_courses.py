@@ -1,4 +1,4 @@
-"""Sessions of designs in the long form, on the virtual rig and on a frame-by-frame display."""
+"""Sessions of many designs, on the virtual rig and on a frame-by-frame display."""
 
 import hashlib
 import json

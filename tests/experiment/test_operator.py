@@ -116,7 +116,7 @@ def sit_down(study, monkeypatch, *, press, answer):
 def test_an_abort_says_why_in_the_warm_up_alone_and_examples_follow_the_instructions(keyboard, monkeypatch):
     frames = []
 
-    def answer(scene):  # the first attempt is missed, and so is the first after the warm-up
+    def answer(scene):  # the first attempt is missed, and so is the first after the practice
         if scene.picture and (not frames or frames[-1] is not scene):
             frames.append(scene)
         return ["f"] if scene.picture and len(frames) not in (1, 7) else []

@@ -52,7 +52,7 @@ def test_its_unfinished_session_goes_on(stored):
     assert len(answered) == 20
 
 
-@pytest.mark.parametrize("stored", ["bde308b-format-1", "bde308b-format-2"], indirect=True)
+@pytest.mark.parametrize("stored", ["bde308b-format-1", "bde308b-format-2", "format-3"], indirect=True)
 def test_its_half_run_session_and_the_next_two_have_the_trials_that_the_release_gave(stored):
     later = json.loads((stored.folder / "later.json").read_text("utf-8"))
     journal = journal_path(stored, "r1").read_bytes()
@@ -80,6 +80,8 @@ def test_its_runs_are_not_repeated(stored):
         ("bde308b-format-1", {"observer": "reweighting"}),
         ("bde308b-format-2", {"observer": "reweighting"}),
         ("bde308b-format-2", {"observer": "network", "groups": ["trained"]}),
+        ("format-3", {}),
+        ("format-3", {"observer": "reweighting"}),
     ],
     indirect=["stored"],
 )
