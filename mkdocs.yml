@@ -31,6 +31,7 @@ nav:
       - power.md
       - booth.md
       - data.md
+      - import.md
       - analyse.md
       - notebook.md
       - simulate.md

@@ -15,7 +15,7 @@ from vplab_model.networks.settings import NetworkSettings
 from vplab_model.replications.biscione.settings import InvarianceSettings
 from vplab_participants.copies.merging import Choices
 from vplab_participants.importing.options import ImportOptions
-from vplab_participants.journals.entries import Details
+from vplab_participants.journals.log import Details
 from vplab_participants.register import need_reason
 
 from vplab import notebook

@@ -6,7 +6,8 @@ from vplab_course.attempts import example_attempt
 from vplab_course.trial import ANSWERED, Outcome, Phase
 from vplab_stimuli.kinds import STIMULI
 
-from vplab_participants.journals.entries import AttemptRow, Header, RunHeader
+from vplab_participants.journals.entries import AttemptRow
+from vplab_participants.journals.headers import Header, RunHeader
 
 
 class Column(NamedTuple):

@@ -15,7 +15,9 @@ from vplab_course.schedule import Schedule, make_slots
 from vplab_course.stages import Course, Progress, Stage
 from vplab_course.task import Task
 
-from vplab_participants.journals.entries import Decided, RunHeader, Source
+from vplab_participants.journals.entries import Source
+from vplab_participants.journals.headers import RunHeader
+from vplab_participants.journals.log import Decided
 from vplab_participants.journals.records import Person, Session
 from vplab_participants.scoring import score_sessions, track_thresholds
 

@@ -19,7 +19,8 @@ from vplab_course.groups import Row, draw_reference_deg
 
 from vplab_participants import bids
 from vplab_participants.journals import soundness
-from vplab_participants.journals.entries import (
+from vplab_participants.journals.entries import Source
+from vplab_participants.journals.log import (
     CRITERIA,
     Amended,
     Details,
@@ -27,7 +28,6 @@ from vplab_participants.journals.entries import (
     Excluded,
     Regrouped,
     Restored,
-    Source,
     Withdrawn,
 )
 from vplab_participants.journals.records import LOG, Person, data_files

@@ -12,7 +12,8 @@ from vplab_course.procedures.procedure import Threshold
 from vplab_course.stages import Progress
 from vplab_course.trial import ANSWERED, Outcome
 
-from vplab_participants.journals.entries import AttemptRow, Reported, RunHeader
+from vplab_participants.journals.entries import AttemptRow, Reported
+from vplab_participants.journals.headers import RunHeader
 from vplab_participants.journals.records import Person, Session
 from vplab_participants.outliers import sn_outliers
 

@@ -10,7 +10,7 @@ import pytest
 from helpers import beh, configure, lacking, person, reshape, snapshot
 from scipy import stats
 from vplab_course.criterion import Criterion, Tally, Trained, decide
-from vplab_participants.journals import entries
+from vplab_participants.journals.log import Decided
 from vplab_participants.pay import PaySettings
 
 from vplab import Study, UserError
@@ -86,7 +86,7 @@ def test_a_person_keeps_their_design_and_their_decisions(short):
     stages = [short.run("p1", headless=True)["stage"][0] for _ in range(3)]
     assert stages == ["training", "frequency", "location"]
     assert beh(short, "p1", 4).query("kind == 'main'")["trial"].nunique() == 42
-    assert [entry.then for entry in person(short, "p1").events(entries.Decided)] == ["training", "transfer"]
+    assert [entry.then for entry in person(short, "p1").events(Decided)] == ["training", "transfer"]
     with pytest.raises(UserError, match="complete"):
         short.run("p1", headless=True)
     with pytest.raises(UserError, match="--reason"):

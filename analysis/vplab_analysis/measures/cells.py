@@ -15,7 +15,8 @@ from vplab_course.procedures.quest import QuestPlus
 from vplab_course.procedures.staircase import Staircase
 from vplab_course.task import Measure, Task
 from vplab_course.trial import Outcome
-from vplab_participants.journals.entries import Reported, RunHeader
+from vplab_participants.journals.entries import Reported
+from vplab_participants.journals.headers import RunHeader
 from vplab_participants.journals.records import Person
 from vplab_participants.scoring import SessionScore, counted_scores
 

@@ -9,7 +9,7 @@ from vplab_course.indices import learning_index, specificity_index, transfer_ind
 from vplab_course.procedures.procedure import pooled
 from vplab_course.stages import Course, Stage
 from vplab_course.task import Measure
-from vplab_participants.journals.entries import ImportHeader
+from vplab_participants.journals.headers import ImportHeader
 
 from vplab_analysis.measures.cells import Key
 from vplab_analysis.measures.sessions import Measured

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from vplab_core.arrays import Array
 from vplab_course.stages import Stage
-from vplab_participants.journals.entries import RunHeader
+from vplab_participants.journals.headers import RunHeader
 
 from vplab_analysis.measures.cells import Cell, Key, Method
 from vplab_analysis.measures.changes import Role

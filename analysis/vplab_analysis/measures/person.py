@@ -13,7 +13,8 @@ from vplab_core.system.memory import collector_paused
 from vplab_course.groups import Row, describe_row
 from vplab_course.stages import Course, Stage
 from vplab_course.trial import ANSWERED
-from vplab_participants.journals.entries import AttemptRow, Began, Calibrated, Overruled, Source
+from vplab_participants.journals.entries import AttemptRow, Began, Calibrated, Source
+from vplab_participants.journals.log import Overruled
 from vplab_participants.journals.records import Person
 from vplab_participants.progression import next_session
 from vplab_participants.scoring import SessionScore, counted_scores, outlier_threshold_of, score_sessions

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from vplab_course.procedures.procedure import Adaptive, Threshold, pooled, weibull_percent
 from vplab_course.task import Measure
-from vplab_participants.journals.entries import ImportHeader
+from vplab_participants.journals.headers import ImportHeader
 from vplab_participants.journals.records import Person
 from vplab_participants.scoring import track_thresholds
 

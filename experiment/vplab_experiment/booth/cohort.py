@@ -9,7 +9,7 @@ from vplab_core.errors import UserError
 from vplab_course.design import Design
 from vplab_course.planted import Planted
 from vplab_course.stages import Course, Stage
-from vplab_participants.journals.entries import Details, Excluded
+from vplab_participants.journals.log import Details, Excluded
 from vplab_participants.journals.records import Person
 from vplab_participants.progression import create_session, log_decisions, next_session
 from vplab_participants.register import Register

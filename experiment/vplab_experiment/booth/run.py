@@ -14,7 +14,8 @@ from vplab_core.provenance import timestamp, versions
 from vplab_course.planted import Planted, PlantedObserver, PlantedPerson
 from vplab_course.stages import Course, Stage
 from vplab_participants import bids
-from vplab_participants.journals.entries import Began, Finished, Overruled, Source
+from vplab_participants.journals.entries import Began, Finished, Source
+from vplab_participants.journals.log import Overruled
 from vplab_participants.journals.records import Person, Session
 from vplab_participants.progression import create_session, log_decisions, next_session
 

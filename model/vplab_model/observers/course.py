@@ -12,7 +12,8 @@ from vplab_core.provenance import derive_seed, timestamp, versions
 from vplab_course.attempts import Attempt
 from vplab_course.planted import Planted
 from vplab_course.stages import Course
-from vplab_participants.journals.entries import AttemptRow, Began, Enrolled, Event, Finished, Model
+from vplab_participants.journals.entries import AttemptRow, Began, Event, Finished, Model
+from vplab_participants.journals.log import Enrolled
 from vplab_participants.journals.records import Person, Session
 from vplab_participants.progression import create_session, log_decisions, next_session
 

@@ -9,7 +9,7 @@ from typing import Any
 from vplab_core.provenance import derive_seed, fingerprint
 from vplab_course.design import Design
 from vplab_course.groups import Group, draw_reference_deg
-from vplab_participants.journals.entries import Enrolled
+from vplab_participants.journals.log import Enrolled
 from vplab_stimuli.own import OwnStimulus
 
 from vplab_model.observers.course import CourseRun, Theory

@@ -9,7 +9,7 @@ from vplab_core.errors import Damaged, UserError
 from vplab_core.storage.files import checksum
 
 from vplab_participants.journals import formats, journal, soundness
-from vplab_participants.journals.entries import Enrolled
+from vplab_participants.journals.log import Enrolled
 from vplab_participants.journals.records import JOURNAL, LOG, Person, data_files
 
 

@@ -14,7 +14,8 @@ from vplab_course.trial import Outcome
 from vplab_participants.importing.options import ImportOptions
 from vplab_participants.importing.rows import FileRows
 from vplab_participants.importing.stages import ImportedStage
-from vplab_participants.journals.entries import AttemptRow, Event, ImportHeader, Reported
+from vplab_participants.journals.entries import AttemptRow, Event, Reported
+from vplab_participants.journals.headers import ImportHeader
 from vplab_participants.journals.records import Session
 
 _TELLING_CHANGES = 10  # so many turns between right and wrong do not come in the same places by chance

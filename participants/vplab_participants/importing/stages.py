@@ -6,7 +6,7 @@ from typing import NamedTuple
 from vplab_course.design import Design
 from vplab_course.stages import TRAINING
 
-from vplab_participants.journals.entries import Place
+from vplab_participants.journals.headers import Place
 
 # Stages of a lower rank are run first. The design's own later tests follow all these, in their order.
 _PRETEST_RANK = 0

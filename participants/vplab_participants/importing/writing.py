@@ -9,7 +9,8 @@ from vplab_core.storage import staging
 from vplab_participants import bids
 from vplab_participants.importing.plan import Addition
 from vplab_participants.journals import formats
-from vplab_participants.journals.entries import Enrolled, Finished, ImportedSessions, Regrouped
+from vplab_participants.journals.entries import Finished
+from vplab_participants.journals.log import Enrolled, ImportedSessions, Regrouped
 from vplab_participants.journals.records import JOURNAL, LOG, Person, Session, new_token
 from vplab_participants.register import Register
 

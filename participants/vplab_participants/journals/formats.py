@@ -12,18 +12,10 @@ from vplab_course.procedures import procedure_class
 from vplab_course.schedule import Schedule, Slot
 from vplab_course.stages import Course
 
-from vplab_participants.journals.entries import (
-    Details,
-    Enrolled,
-    Event,
-    Header,
-    ImportHeader,
-    JournalEntry,
-    LogEntry,
-    Record,
-    RunHeader,
-)
+from vplab_participants.journals.entries import Event, JournalEntry, Record
+from vplab_participants.journals.headers import Header, ImportHeader, RunHeader
 from vplab_participants.journals.journal import Line, to_bytes
+from vplab_participants.journals.log import Details, Enrolled, LogEntry
 from vplab_participants.upgrade.records import upgraded_entries, upgraded_header
 
 

@@ -18,25 +18,16 @@ from vplab_course.groups import Row
 from vplab_course.stages import TRAINING, Course, Stage
 
 from vplab_participants.journals import formats, journal
-from vplab_participants.journals.entries import (
+from vplab_participants.journals.entries import AttemptRow, Began, Event, Finished, PracticeRepeated, Record, Source
+from vplab_participants.journals.headers import Header, ImportHeader, Place, RunHeader
+from vplab_participants.journals.log import (
     Amended,
-    AttemptRow,
-    Began,
     Details,
     Enrolled,
-    Event,
     Excluded,
-    Finished,
-    Header,
-    ImportHeader,
     LogEntry,
-    Place,
-    PracticeRepeated,
-    Record,
     Regrouped,
     Restored,
-    RunHeader,
-    Source,
     Withdrawn,
 )
 

@@ -8,7 +8,8 @@ from vplab_core.provenance import derive_seed
 
 from vplab_participants import bids
 from vplab_participants.journals import journal
-from vplab_participants.journals.entries import Decided, ImportedSessions, RunHeader
+from vplab_participants.journals.headers import RunHeader
+from vplab_participants.journals.log import Decided, ImportedSessions
 from vplab_participants.journals.records import JOURNAL, LOG, Person, Session
 
 _RESTORE = "Restore it with `vplab merge STUDY BACKUP`"

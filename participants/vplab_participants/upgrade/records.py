@@ -15,7 +15,7 @@ from vplab_course.stages import TRAINING, Course
 from vplab_course.task import Task
 from vplab_course.trial import Phase, to_frames
 
-from vplab_participants.journals.entries import Header, RunHeader
+from vplab_participants.journals.headers import Header, RunHeader
 from vplab_participants.journals.journal import Line
 from vplab_participants.upgrade.study import design_of_short_form
 

@@ -1,0 +1,62 @@
+"""The first line of a session's journal. `formats` reads and writes it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+from vplab_course.schedule import Schedule
+from vplab_course.stages import Course
+from vplab_course.task import Measure
+
+from vplab_participants.journals.entries import Source
+
+Place = Literal["pretest", "training", "test"]
+"""Where an imported session stands in its course."""
+
+
+@dataclass(frozen=True)
+class RunHeader:
+    """The first line of a session that vplab ran: all that was fixed before its first trial."""
+
+    source: Source
+    at: str
+    versions: dict[str, str]
+    reference_deg: float
+    course: Course
+    schedule: Schedule
+    enrolment: str | None = None
+    """The origin of the person whose it is."""
+    group: str | None = None
+
+    @property
+    def stage(self) -> str:
+        """The stage's name."""
+        return self.schedule.stage.name
+
+
+class ImportHeader(BaseModel):
+    """The first line of an imported session."""
+
+    source: Literal["imported"] = "imported"
+    stage: str
+    place: Place
+    source_session: str
+    files: list[str]
+    at: str
+    versions: dict[str, str]
+    enrolment: str | None = None
+    cautions: list[str] = []
+    trained: list[str] = []
+    """The tasks that the user named as trained."""
+    measure: Measure | None = None
+    """If the user chose it."""
+    choices: dict[str, int] = {}
+    """The number of answers to choose from, by task."""
+    yes_no: list[str] = []
+    """The tasks that ask whether a signal was there."""
+    conditions_are_noise: bool = False
+    only_first_counts: bool = False
+    """Whether a test's later sessions are left out. Otherwise they are pooled."""
+
+
+Header = RunHeader | ImportHeader
