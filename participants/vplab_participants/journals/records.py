@@ -222,6 +222,10 @@ class Person:
             [enrolment.id, enrolment.at, enrolment.seed, enrolment.source_id, enrolment.group]
         )
 
+    def was_imported_as(self, source_id: str) -> bool:
+        """Tell whether this was their ID in the files that were imported. An erased person is still recognised."""
+        return source_id == self.enrolment.source_id
+
     def entries_by_order(self) -> dict[tuple[int, str], LogEntry]:
         """Return the log's later entries, by keys that are the same in every copy and that sort them.
 
