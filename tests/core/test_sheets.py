@@ -50,6 +50,17 @@ def test_a_workbook_with_several_sheets_needs_one_named(tmp_path):
     assert list(sheet.numbers("x")) == [1.125, 2]
 
 
+def test_the_decimal_mark_concerns_only_a_workbooks_text(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["x", "y"], [2.469, 2.5], ["2,5", "1,234"], [1e-5, 3]]:
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    for decimal in (None, "comma"):
+        assert list(read_sheet(tmp_path / "t.xlsx", ["x"], decimal=decimal).numbers("x")) == [2.469, 2.5, 1e-5]
+    with pytest.raises(UserError, match=r"line 3.*--decimal"):
+        read_sheet(tmp_path / "t.xlsx", ["x"]).numbers("y")
+
+
 def test_one_column_of_decimal_commas(tmp_path):
     assert list(read(tmp_path, "x\n0,5\n12,25\n").numbers("x")) == [0.5, 12.25]
 

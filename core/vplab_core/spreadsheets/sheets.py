@@ -6,8 +6,8 @@ import itertools
 import statistics
 import warnings
 import zipfile
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ import pandas as pd
 
 from vplab_core import limits
 from vplab_core.errors import UserError, choose, suggest
-from vplab_core.spreadsheets.matlab import matlab_rows
+from vplab_core.spreadsheets.matlab import matlab_table
 from vplab_core.spreadsheets.names import MISSING_WORDS, SUMMARY_WORDS, plain_name, same_number
 from vplab_core.storage.files import read_text
 
@@ -45,6 +45,10 @@ class Sheet:
     cells: pd.DataFrame
     decimal: str | None
     semicolons: bool
+    number_cells: Set[tuple[int, str]] = frozenset()
+    """The line and the text of each fraction that was stored as a number. No decimal mark concerns these."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """What the file holds beside the table, by name, with a sentence that says why it is no column."""
 
     def matches(self, name: str) -> list[str]:
         """Return the columns called `name`: the exact one, or else those that differ in case or punctuation."""
@@ -55,6 +59,8 @@ class Sheet:
     def column(self, name: str) -> str:
         """Return the one column called `name`."""
         found = self.matches(name)
+        if not found and name in self.left_out:
+            raise UserError(f"{self.path}: {self.left_out[name]} Correct the file, or do without that column.")
         if not found:
             raise UserError(f"{self.path} has no column '{name}'. {suggest(name, self.cells.columns)}")
         if len(found) > 1:
@@ -93,13 +99,16 @@ class Sheet:
 
     def numbers_or_nan(self, name: str) -> pd.Series:
         """Return a column as floats, with NaN for all that is no finite number."""
-        text = self.text(name).str.replace("\u2212", "-").mask(self.blank(name), "nan")
+        cells = self.text(name)
+        is_number = np.array([cell in self.number_cells for cell in cells.items()], dtype=bool)
+        text = cells.str.replace("\u2212", "-").mask(self.blank(name) | is_number, "nan")
         # Spaces and apostrophes can only group thousands. A point or a comma does if the other is the decimal mark.
         text = text.str.replace(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?:\D|$))", "", regex=True)
         decimal = self.decimal or self._decimal_mark(name, text)
         thousands = "," if decimal == "." else "."
         grouped = text.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}(?:\{thousands}\d{{3}})+(?:\{decimal}\d*)?")
         text = text.mask(grouped, text.str.replace(thousands, "")).str.replace(decimal, ".")
+        text = text.mask(is_number, cells)
         valid = text.str.fullmatch(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
         values = pd.Series([float(cell) for cell in text.where(valid, "nan")], index=text.index, dtype=float)
         return values.where(values.abs() < 1e100)
@@ -131,11 +140,13 @@ def read_sheet(
     mark = _DECIMAL_MARKS[choose("decimal mark", decimal, _DECIMAL_MARKS)] if decimal else None
     names = {plain_name(name) for name in expected}
     if path.suffix.lower() == ".mat":
-        header, *body = matlab_rows(path, worksheet)
+        (header, *body), left_out = matlab_table(path, worksheet, names)
         rows = (_Row(line, cells) for line, cells in enumerate(body, 1))
-        return Sheet(path, _body(path, _Row(0, header), rows), decimal=".", semicolons=False)
+        return Sheet(path, _body(path, _Row(0, header), rows), decimal=".", semicolons=False, left_out=left_out)
     if zipfile.is_zipfile(path):
-        return Sheet(path, _frame(path, _workbook_rows(path, worksheet), names), decimal=mark, semicolons=False)
+        numbers: set[tuple[int, str]] = set()
+        frame = _frame(path, _workbook_rows(path, worksheet, numbers), names)
+        return Sheet(path, frame, decimal=mark, semicolons=False, number_cells=numbers)
     text = read_text(path, limits.TABLE_BYTES)
     limits.check_count(f"{path}, lines", text.count("\n"), limits.TABLE_ROWS, "Split the file.")
     delimiter = _delimiter(text[:500_000], names)
@@ -187,7 +198,8 @@ def _text_rows(path: Path, text: str, delimiter: str) -> Iterator[_Row]:
         raise UserError(f"{path}, line {line + 1}: {error}. Correct that line.") from None
 
 
-def _workbook_rows(path: Path, worksheet: str | None) -> Iterator[_Row]:
+def _workbook_rows(path: Path, worksheet: str | None, numbers: set[tuple[int, str]]) -> Iterator[_Row]:
+    """Yield a worksheet's rows as text, and add to `numbers` the cells that hold fractions."""
     import openpyxl
 
     try:
@@ -206,6 +218,7 @@ def _workbook_rows(path: Path, worksheet: str | None) -> Iterator[_Row]:
             sheet.reset_dimensions()  # programs often store a wrong extent, which would cut rows off
             for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
                 limits.check_count(f"{path}, rows", line, limits.TABLE_ROWS, "Split the file.")
+                numbers.update((line, str(value)) for value in values if isinstance(value, float))
                 yield _Row(line, ["" if value is None else str(value) for value in values])
     except UserError:
         raise
