@@ -12,6 +12,7 @@ from vplab_course.procedures.procedure import Threshold
 from vplab_course.stages import Progress
 from vplab_course.trial import ANSWERED, Outcome
 
+from vplab_participants.answers import answering, scored_attempts
 from vplab_participants.journals.entries import AttemptRow, Reported
 from vplab_participants.journals.headers import RunHeader
 from vplab_participants.journals.records import Person, Session
@@ -84,8 +85,9 @@ def score_sessions(person: Person, for_imports: float) -> tuple[list[SessionScor
         The Sn of the pooled reaction times, in seconds. NaN if there are fewer than two.
     """
     threshold = outlier_threshold_of(person, for_imports)
+    tasks = answering(person)
     answered = {
-        session: [row for row in session.events(AttemptRow) if row.kind == "main" and row.outcome in ANSWERED]
+        session: [row for row in scored_attempts(session, tasks) if row.kind == "main" and row.outcome in ANSWERED]
         for session in person.kept_sessions
     }
     times = [time for session, rows in answered.items() for time in _judged_times(session, rows)]

@@ -164,6 +164,40 @@ def test_ids_that_bids_cannot_tell_apart_stay_different_people(study, load):
     }
 
 
+def test_ids_in_other_scripts_are_spelt_in_latin_letters(load):
+    added = load("\n".join(["subj_idx,correct", "张伟,1", "Иванов,1", "章伟,0", "Σοφία,0"]))
+    assert list(added["participant"]) == ["ZhangWei", "Ivanov", "ZhangWeix2", "Sofia"]
+
+
+def test_someone_who_was_stored_under_another_label_is_still_matched(load, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("vplab_participants.importing.plan.anyascii", lambda text: "")
+        load("\n".join(["subject,day,correct", "张伟,1,1", "Иванов,1,0"]))
+    added = load("\n".join(["subject,day,correct", "Иванов,2,1", "张伟,1,1", "张伟,2,0"]))
+    assert list(added["participant"]) == ["px2", "p"]
+
+
+def test_an_erased_person_does_not_come_back_with_or_without_their_zeros(study, load):
+    load(CLEAN)
+    study.withdraw("007", erase=True)
+    assert load(CLEAN).empty
+    assert load("subject,correct\n007,1\n").empty
+    with pytest.raises(UserError, match="'7' beside '007'"):
+        load("subject,correct\n7,1\n")
+
+
+@pytest.mark.parametrize(
+    ("header", "answered", "timeout"),
+    [("response,answer", "f,f", ",f"), ("response,answer", "f,f", "-1,f"), ("correct", "1", "false")],
+)
+def test_a_time_of_minus_one_with_no_answer_is_a_timeout(study, load, header, answered, timeout):
+    load(f"subject,rt,{header}\np,500,{answered}\n" + f"p,-1,{timeout}\n" * 2)
+    trials = beh(study, "p")
+    assert list(trials["outcome"]) == ["correct", "no_response", "no_response"]
+    assert list(trials["response_time"].isna()) == [False, True, True]
+    assert "early" not in (study.folder / "participants/sourcedata/sub-p/ses-01/journal.jsonl").read_text("utf-8")
+
+
 @pytest.mark.parametrize(
     "names", [["day2", "day10", "day11"], ["x_2022_Mar_07_1237", "x_2022_Apr_01_0900", "x_2022_Dec_01_0900"]]
 )

@@ -89,6 +89,45 @@ def test_matlab_files(study, tmp_path, version):
         study.import_trials(two)
 
 
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ({"flips": np.arange(50.0), "gaze": np.arange(50.0)}, "t.mat: 'flips' has 50 values for 4 trials"),
+        ({"rt": np.ones(3)}, "Caution: t.mat: 'rt' has 3 values for 4 trials"),
+        ({"notes": np.array([0xDD000000, 2, 1, 1, 1, 1], np.uint32)}, "'data.notes' is a Matlab table"),
+    ],
+)
+def test_what_is_no_column_of_a_struct_is_named(study, tmp_path, other, message):
+    scipy.io.savemat(tmp_path / "t.mat", {"data": {"level": [1.0, 2, 3, 4], "correct": [0, 1, 1, 1], **other}})
+    with pytest.raises(UserError, match=r"left out\. Correct the file"):
+        study.import_trials(tmp_path / "t.mat", columns={"response_time": next(iter(other))})
+    assert message in said(study, tmp_path / "t.mat")
+    assert list(beh(study, "t")["level"]) == [1, 2, 3, 4]
+
+
+def test_a_struct_beside_a_matlab_table(shared, study):
+    assert study.import_trials(shared / "../cases/struct_beside_table.mat")["n_trials"].item() == 60
+
+
+def test_number_cells_of_a_wide_workbook_stay_numbers(study, tmp_path):
+    pd.DataFrame({"subject": ["a", "b"], "day1": [2.469, "2,5"], "day2": [1.235, 987]}).to_excel(tmp_path / "t.xlsx")
+    study.import_trials(tmp_path / "t.xlsx", decimal="comma")
+    assert thresholds(study) == pytest.approx(np.array([[2.469, 1.235], [2.5, 987]]))
+
+
+def test_sessions_whose_labels_give_no_order_follow_the_rows(study, load, tmp_path):
+    rows = ["D1Pre,8,9", "D1B1,7,8", "D1Post,6,7", "D2Pre,5,6"]
+    options = {"wide": "participant", "columns": {"session": "Time"}}
+    with pytest.raises(UserError, match="is not clear"):
+        load("\n".join(["Time,a,b", *sorted(rows)]), **options)
+    with pytest.raises(UserError, match="is not clear"):
+        load("subject,session,correct\na,warm,1\na,cold,1\na,warm,0\na,hot,1\n")
+    load("\n".join(["Time,a,b", *rows[:3]]), **options)
+    (tmp_path / "t.csv").write_text("\n".join(["Time,a,b", *rows]))
+    assert "order of the rows: d1pre, d1b1, d1post, d2pre" in said(study, tmp_path / "t.csv", **options)
+    assert thresholds(study) == pytest.approx(np.array([[8, 7, 6, 5], [9, 8, 7, 6]]))
+
+
 @pytest.mark.filterwarnings("ignore")  # PsychoPy's
 @pytest.mark.parametrize("form", ["wide.csv", "log.tsv", "log.csv", "book.xlsx"])
 @pytest.mark.usefixtures("psychopy")

@@ -12,8 +12,8 @@ SUMMARY_WORDS = frozenset(
 """They label a row that sums up the others. "SD" is left out, for it may be someone's initials."""
 ID_NAMES = (
     "participant", "participantid", "subject", "subjectid", "subj", "subjid", "sub", "sid", "pid", "observer",
-    "pseudonym", "subjectnr", "vp", "subid", "subno", "subnum", "subjectnumber", "subjectcode", "participantnumber",
-    "participantcode", "ppt", "person", "proband", "id",
+    "pseudonym", "subjectnr", "vp", "subid", "subjidx", "subno", "subnum", "subjectnumber", "subjectcode",
+    "participantnumber", "participantcode", "ppt", "person", "proband", "id",
 )  # fmt: skip
 """Of the column that tells people apart, with the likeliest first."""
 

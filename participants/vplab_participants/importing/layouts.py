@@ -24,7 +24,6 @@ _SESSION = re.compile(
 )
 _THRESHOLD = re.compile(r"(?<![a-z])(?:thresholds?|thresh|thr|jnd)(?![a-z])|\(.*\)")
 _LOG_VALUE = re.compile(r'[^\s,;"]+')
-_NAMES_A_SCALE = re.compile(r"log|(?<![a-z])db(?![a-z])")
 
 
 def staircase_log(path: Path) -> Sheet | None:
@@ -46,11 +45,6 @@ def staircase_log(path: Path) -> Sheet | None:
         raise UserError(f"{path} is a staircase's log with no intensities and responses. Check the file.")
     cells = pd.DataFrame(rows, columns=["track", "intensity", "correct"], index=range(1, len(rows) + 1), dtype=object)
     return Sheet(path, cells, decimal=".", semicolons=False)
-
-
-def names_a_scale(column: str) -> bool:
-    """Tell whether a column's name says that it holds logarithms."""
-    return bool(_NAMES_A_SCALE.search(column.casefold()))
 
 
 def _matching_columns(sheet: Sheet, free: list[str], pattern: str) -> list[str]:
@@ -128,11 +122,10 @@ def to_long(
             "Say what those columns stand for: --wide session, participant, task or condition."
         )
     added = {each: f"(the columns' names, as {each})" for each in labels.columns}
-    decimal_mark = "," if sheet.decimal == "," else "."
     parts = []
     for column, its_labels in zip(columns, labels.to_dict("records"), strict=True):
         label_cells = {name: its_labels[each] for each, name in added.items()}
-        thresholds = sheet.numbers(column).map(repr).str.replace(".", decimal_mark)
+        thresholds = sheet.numbers(column).map(repr)
         parts.append(sheet.cells.drop(columns=columns).assign(**label_cells, **{_THRESHOLD_COLUMN: thresholds}))
     cells = pd.concat(parts).astype(object)
     role_of_rows = "session" if role == "participant" else "participant"
@@ -141,4 +134,9 @@ def to_long(
         added[role_of_rows] = ROW_NUMBER
         row_numbers = [str(number) for number in range(1, len(sheet.cells) + 1)]
         cells[ROW_NUMBER] = row_numbers * len(columns)
-    return dataclasses.replace(sheet, cells=cells), {**roles, **added, "threshold": _THRESHOLD_COLUMN}
+    numbers = sheet.number_cells | set(zip(cells.index, cells[_THRESHOLD_COLUMN], strict=True))
+    return dataclasses.replace(sheet, cells=cells, number_cells=numbers), {
+        **roles,
+        **added,
+        "threshold": _THRESHOLD_COLUMN,
+    }

@@ -6,7 +6,9 @@ from vplab_core.errors import UserError, listed
 
 from vplab_participants.importing.sessions import Imported
 
-_READ_DIFFERENTLY = "Some sessions are stored with other roles, stages or tasks. To read them anew, add --replace."
+_READ_DIFFERENTLY = (
+    "Some sessions are stored with other roles, stages, tasks or choices. To read them anew, add --replace."
+)
 
 
 def _counterpart(session: Imported, stored: Sequence[Imported]) -> Imported | None:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 import pandas as pd
+from pydantic import field_validator
 from vplab_core.errors import UserError
 from vplab_core.settings import Settings, Texts
 from vplab_core.spreadsheets.sheets import Sheet
@@ -36,12 +37,23 @@ class ImportOptions(Settings):
     """The task that was trained."""
     level_scale: str | None = None
     """The scale of the levels: linear, log10 or db. Results are linear."""
+    higher_is_harder: bool = False
+    """Higher levels are harder, and higher thresholds better. Results are their reciprocals."""
+    choices: Texts = ()
+    """The number of answers to choose from, as N or TASK=N. Unset, it is counted from the answers."""
+    yes_no: bool = False
+    """The question was whether a signal was there, although the answers do not show it."""
     measure: Measure | None = None
     """Unset, threshold if the levels follow the answers."""
     wide: Literal["session", "participant", "task", "condition"] | None = None
     """What a table's columns of thresholds stand for."""
     replace: bool = False
     """Correct stored sessions. The old ones are kept."""
+
+    @field_validator("choices", mode="before")
+    @classmethod
+    def _take_a_number(cls, value: object) -> object:
+        return (str(value),) if isinstance(value, int) else value
 
 
 def split_pair(text: str, option: str) -> tuple[str, str]:

@@ -1,6 +1,7 @@
 """The order in which a person's sessions were run, from their labels and stages, and the numbers that follow."""
 
 import calendar
+import itertools
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -78,13 +79,16 @@ def _order_by_label(labels: Sequence[str]) -> list[int] | None:
     return sorted(range(len(labels)), key=lambda index: natural_key(labels[index]))
 
 
+def _rank(session: Imported, stages: Stages) -> int:
+    stage = stages.by_name(session.header.stage)
+    return stage.rank if stage else TRAINING_RANK
+
+
 def _order_by_stage(sessions: Sequence[Imported], stages: Stages) -> list[int] | None:
     """Order sessions by their stages, and within each by their labels."""
     by_stage: dict[tuple[int, str], list[int]] = {}
     for index, session in enumerate(sessions):
-        stage = stages.by_name(session.header.stage)
-        rank = stage.rank if stage else TRAINING_RANK
-        by_stage.setdefault((rank, session.header.stage), []).append(index)
+        by_stage.setdefault((_rank(session, stages), session.header.stage), []).append(index)
     order = []
     for _, indices in sorted(by_stage.items()):
         within = _order_by_label([sessions[index].label for index in indices])
@@ -105,6 +109,26 @@ def _order(sessions: Sequence[Imported], stages: Stages) -> list[int] | None:
     return order
 
 
+def _order_by_rows(sessions: Sequence[Imported], found: Sequence[Imported], stages: Stages) -> list[int] | None:
+    """Order sessions as they are `found` in their file, or return None if its rows may not be in the order of time.
+
+    That is so if they are mixed, if they are sorted by their labels, or if those are dates that can be read two ways.
+    """
+    labels = [session.label for session in found]
+    follow_each_other = all(
+        one.span.stop <= other.span.start
+        and one.header.files == other.header.files
+        and _rank(one, stages) <= _rank(other, stages)
+        for one, other in itertools.pairwise(found)
+    )
+    sortings = [sorted(labels), sorted(labels, key=natural_key)]
+    are_sorted = labels in sortings or labels[::-1] in sortings
+    has_all = all(session.label in labels for session in sessions)
+    if not follow_each_other or not has_all or are_sorted or _orders_by_date(labels):
+        return None
+    return sorted(range(len(sessions)), key=lambda index: labels.index(sessions[index].label))
+
+
 def without_empty_end(sessions: list[Imported], stages: Stages) -> list[Imported]:
     """Drop the last sessions if they have no threshold. An empty first one stays, to show a missing start."""
     order = _order(sessions, stages) or list(range(len(sessions)))
@@ -122,16 +146,24 @@ def _labels_can_be_numbers(new: Sequence[Imported], kept: Sequence[Imported]) ->
 
 
 def _as_run(
-    new: Sequence[Imported], kept: Sequence[Imported], stages: Stages, *, who: str, notes: list[str]
+    new: Sequence[Imported],
+    kept: Sequence[Imported],
+    stages: Stages,
+    *,
+    found: Sequence[Imported],
+    who: str,
+    notes: list[str],
 ) -> list[Imported]:
     """Sort new sessions, which must all follow the kept. All results depend on it, so a doubtful order is refused."""
     both = [*kept, *new]
     labels = listed(session.label for session in both)
     subject = f"{new[0].place}: the order of the sessions of {who} ({labels})"
     order = _order(both, stages)
-    if order is None:
-        if new[0].from_column:
+    if order is None and new[0].from_column:
+        if (order := _order_by_rows(both, found, stages)) is None:
             raise UserError(f"{subject} is not clear. Number each as it was run, with --map session:LABEL=NUMBER.")
+        notes.append(f"The sessions are taken in the order of the rows: {listed(each.label for each in found)}.")
+    if order is None:
         notes.append(f"The names do not settle the order of the files of {who}, so it is as given: {labels}.")
         return list(new)
     if any(index >= len(kept) for index in order[: len(kept)]):
@@ -144,14 +176,20 @@ def _as_run(
 
 
 def numbered(
-    new: Sequence[Imported], kept: Sequence[Imported], stages: Stages, *, who: str, notes: list[str]
+    new: Sequence[Imported],
+    kept: Sequence[Imported],
+    stages: Stages,
+    *,
+    found: Sequence[Imported],
+    who: str,
+    notes: list[str],
 ) -> list[Imported]:
-    """Give the new sessions their numbers, and return them in that order."""
+    """Give the new sessions their numbers, and return them in that order. `found` has all that the files hold."""
     if _labels_can_be_numbers(new, kept):
         for session in new:
             session.number = int(session.label)
         return sorted(new, key=lambda session: session.number)
-    ordered = _as_run(new, kept, stages, who=who, notes=notes)
+    ordered = _as_run(new, kept, stages, found=found, who=who, notes=notes)
     last_number = max((session.number for session in kept), default=0)
     for number, session in enumerate(ordered, last_number + 1):
         session.number = number

@@ -2,25 +2,29 @@
 
 import functools
 import re
-import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pandas as pd
+from anyascii import anyascii
 from vplab_core import limits
-from vplab_core.errors import UserError, choose, listed
+from vplab_core.errors import Damaged, UserError, choose, listed
 from vplab_core.spreadsheets.names import same_number
 from vplab_course.design import Design
 
-from vplab_participants.importing import matching, ordering
+from vplab_participants import answers
+from vplab_participants.importing import levels, matching, ordering, questions
 from vplab_participants.importing.options import ImportOptions
 from vplab_participants.importing.rows import FileRows
 from vplab_participants.importing.sessions import Imported, divide, place_of
 from vplab_participants.importing.stages import Stages
+from vplab_participants.journals.headers import ImportHeader
 from vplab_participants.journals.records import Person
 
 _LABEL_LETTERS = 28  # an ID has up to 32, and a suffix such as x2 may follow
+_MOST_PADDED_DIGITS = 6
 
 
 @dataclass
@@ -52,9 +56,14 @@ def _one_spelling(cells: pd.Series, preferred: Sequence[str]) -> pd.Series:
 
 
 def _bids_label(source_id: str) -> str:
-    """Keep only the letters and digits of an ID, as BIDS demands."""
-    unaccented = unicodedata.normalize("NFKD", source_id.removeprefix("sub-"))
-    return re.sub(r"[^A-Za-z0-9]", "", unaccented)[:_LABEL_LETTERS] or "p"
+    """Spell an ID in Latin letters and digits, as BIDS demands."""
+    return re.sub(r"[^A-Za-z0-9]", "", anyascii(source_id.removeprefix("sub-")))[:_LABEL_LETTERS] or "p"
+
+
+def _with_any_zeros(names: Sequence[str]) -> set[str]:
+    """Return each way to write the IDs that are numbers, with and without leading zeros."""
+    numbers = [name.lstrip("0") for name in names if name.isdecimal()]
+    return {number.zfill(digits) for number in numbers for digits in range(1, _MOST_PADDED_DIGITS + 1)}
 
 
 def _refuse_twins(rows: pd.DataFrame, known: list[str], arrivals: list[str]) -> None:
@@ -84,6 +93,17 @@ def _refuse_moving_an_exclusion(addition: Addition, place: str) -> None:
         )
 
 
+def _refuse_mixed_directions(sessions: Sequence[Imported], place: str, who: str) -> None:
+    """One person's levels cannot be compared if only some are reciprocals."""
+    turned = {task for session in sessions for task in session.header.reciprocal}
+    for session in sessions:
+        if mixed := sorted(turned & session.tasks - set(session.header.reciprocal)):
+            raise UserError(
+                f"{place}: only some sessions of {who} would have the reciprocals of the levels of '{mixed[0]}'. "
+                "Import them all together with --replace, and with --higher-is-harder if that is so."
+            )
+
+
 @dataclass(kw_only=True)
 class Planner:
     """Plans the import of some files into a study that holds the `present` people."""
@@ -104,34 +124,69 @@ class Planner:
         """Work out each person's part, refusing whatever is ambiguous."""
         rows = self._all_rows()
         self._check_tasks(rows)
-        known = {str(person.enrolment.source_id): person for person in self.present if person.source == "imported"}
-        arrivals = [name for name in rows["participant"].unique() if name not in known]
+        imported = [person for person in self.present if person.source == "imported"]
+        known = {str(person.enrolment.source_id): person for person in imported if not person.erased}
+        strangers = [name for name in rows["participant"].unique() if name not in known]
+        erased = self._erased_among({*strangers, *_with_any_zeros(strangers)})
+        arrivals = [name for name in strangers if name not in erased]
         n_people = len(self.present) + len(arrivals)
         limits.check_count("People", n_people, limits.PEOPLE, "Check --column participant=NAME.")
-        _refuse_twins(rows, list(known), arrivals)
+        _refuse_twins(rows, [*known, *erased], arrivals)
+        for name in sorted(set(strangers) & set(erased)):
+            self.notes.append(f"'{name}' withdrew and was erased, so their trials are not imported.")
+        rows = rows[rows["participant"].isin([*known, *arrivals])]
+        if rows.empty:
+            return ImportPlan([], self.notes)
+        found = self._sessions(rows)
         taken = {label.casefold() for label in self.taken}
         unreadable = taken - {person.id.casefold() for person in self.present}
         additions = []
         for key, own_rows in rows.groupby("participant", sort=False):
             source_id = str(key)
             earlier = known.get(source_id)
-            if earlier and earlier.erased:
-                self.notes.append(f"'{source_id}' withdrew and was erased, so their trials are not imported.")
-                continue
-            if not earlier and _bids_label(source_id).casefold() in unreadable:
-                raise UserError(f"The log of '{source_id}' cannot be read. Mend that first: `vplab status` says how.")
+            # An ID in another script may be stored under any label.
+            could_be_theirs = _bids_label(source_id).casefold() in unreadable or not source_id.isascii()
+            if unreadable and could_be_theirs and not earlier:
+                raise UserError(
+                    f"A log that may be that of '{source_id}' cannot be read. Mend that first: `vplab status` says how."
+                )
             label = earlier.id if earlier else self._claim_label(source_id, taken)
             addition = Addition(source_id=source_id, label=label, group=self._group(own_rows, earlier), known=earlier)
-            self._add_sessions(addition, own_rows)
+            self._add_sessions(addition, found[source_id], place_of(own_rows))
             additions.append(addition)
         if self.options.replace:
             self._name_leftovers(additions, list(known.values()))
         return ImportPlan(additions, self.notes)
 
+    def _erased_among(self, names: set[str]) -> list[str]:
+        """Return the IDs in the files that were those of people who have been erased."""
+        erased = [person for person in self.present if person.erased]
+        return sorted(name for name in names if any(person.was_imported_as(name) for person in erased))
+
+    def _stored_headers(self) -> list[ImportHeader]:
+        headers = []
+        for person in self.present:
+            with suppress(Damaged):
+                headers += person.imports if person.source == "imported" else []
+        return headers
+
+    def _sessions(self, rows: pd.DataFrame) -> dict[str, list[Imported]]:
+        """Return each person's sessions. What a task's levels and answers mean is judged from everyone's trials."""
+        headers = self._stored_headers()
+        reciprocal = set() if self.options.replace else {task for header in headers for task in header.reciprocal}
+        rows = levels.checked(rows, self.files, self.options, held=reciprocal, notes=self.notes)
+        found = {
+            str(name): ordering.without_empty_end(list(divide(own, self.files, self.options, self.notes)), self._stages)
+            for name, own in rows.groupby("participant", sort=False)
+        }
+        everyones = [session for sessions in found.values() for session in sessions]
+        self.notes += questions.settle(everyones, self.options, held=answers.stated(headers))
+        return found
+
     def _all_rows(self) -> pd.DataFrame:
         """Join the files' rows, with one spelling for each group, task and condition."""
         rows = pd.concat([file.rows for file in self.files.values()], ignore_index=True)
-        rows = rows.reindex(columns=list(dict.fromkeys([*rows.columns, "outcome", "threshold"])))
+        rows = rows.reindex(columns=list(dict.fromkeys([*rows.columns, "outcome", "level", "threshold"])))
         groups = [group.name for group in self.design.groups]
         rows["group"] = _one_spelling(rows["group"], preferred=groups)
         if unknown := sorted(set(rows["group"]) - {"", *groups}):
@@ -178,12 +233,13 @@ class Planner:
             )
         return str(groups.pop())
 
-    def _add_sessions(self, addition: Addition, rows: pd.DataFrame) -> None:
+    def _add_sessions(self, addition: Addition, found: Sequence[Imported], place: str) -> None:
         """Fill in which of a person's sessions are new, with their numbers, and which stored ones they replace."""
         who = f"'{addition.source_id}'"
-        stored = [Imported.stored(session) for session in addition.known.sessions] if addition.known else []
-        found = list(divide(rows, self.files, self.options, self.notes))
-        found = ordering.without_empty_end(found, self._stages)
+        stored = []
+        if addition.known:
+            tasks = answers.answering(addition.known)
+            stored = [Imported.stored(session, tasks) for session in addition.known.sessions]
         if self.options.replace and not matching.all_held(found, stored):
             addition.replaced = matching.to_replace(found, stored)
         freed = {session.number for session in addition.replaced}
@@ -195,8 +251,9 @@ class Planner:
             for session in addition.new:
                 session.number = old_numbers[session.label]
         elif addition.new:
-            addition.new = ordering.numbered(addition.new, kept, self._stages, who=who, notes=self.notes)
-        _refuse_moving_an_exclusion(addition, place_of(rows))
+            addition.new = ordering.numbered(addition.new, kept, self._stages, found=found, who=who, notes=self.notes)
+        _refuse_mixed_directions([*kept, *addition.new], place, who)
+        _refuse_moving_an_exclusion(addition, place)
 
     def _name_leftovers(self, additions: Sequence[Addition], known: Sequence[Person]) -> None:
         """Name what came from a file of the same name, and has nothing in its place."""
@@ -208,10 +265,10 @@ class Planner:
         unchanged = {addition.label for addition in additions if not addition.new}
         left = []
         for person in known:
-            for session in map(Imported.stored, person.kept_sessions):
-                is_from_such_a_file = not file_names.isdisjoint(session.header.files)
-                if is_from_such_a_file and person.id not in unchanged and (person.id, session.number) not in replaced:
-                    left.append(f"session {session.number} of {person.id}")
+            for stored, header in zip(person.kept_sessions, person.imports, strict=True):
+                is_from_such_a_file = not file_names.isdisjoint(header.files)
+                if is_from_such_a_file and person.id not in unchanged and (person.id, stored.number) not in replaced:
+                    left.append(f"session {stored.number} of {person.id}")
         if left:
             self.notes.append(
                 f"Still stored from a file of the same name: {listed(left)}. Use `vplab exclude` if wrong."

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 from vplab_core.errors import UserError, listed
-from vplab_core.spreadsheets.names import same_number
+from vplab_core.spreadsheets.names import plain_name, same_number
 from vplab_core.spreadsheets.sheets import Sheet, read_sheet
 from vplab_course.design import Design
 from vplab_course.stages import TRAINING
@@ -17,7 +17,7 @@ from vplab_participants.importing import layouts
 from vplab_participants.importing import roles as naming
 from vplab_participants.importing.options import ImportOptions, rename_values, select_rows, whole
 from vplab_participants.importing.stages import Stages
-from vplab_participants.importing.values import Reading, threshold_values, trial_values
+from vplab_participants.importing.values import Reading, require_scale, threshold_values, trial_values
 
 _OF_A_TRIAL = ("correct", "response", "answer", "level", "response_time")
 _LONGEST_LABEL = 200
@@ -33,6 +33,7 @@ class FileRows(NamedTuple):
     notes: list[str]
     cautions: list[str]
     conditions_are_noise: bool
+    level_column: str | None
 
 
 def _holds_thresholds(sheet: Sheet, roles: Mapping[str, str], given: Mapping[str, str]) -> bool:
@@ -59,19 +60,15 @@ def _with_roles(sheet: Sheet, options: ImportOptions) -> tuple[Sheet, dict[str, 
                 f"{sheet.path}: no column says whether a trial was right. Name it with --column correct=NAME, or give "
                 "--column response=NAME and --column answer=NAME. For thresholds, give --column threshold=NAME, or "
                 f"--wide ROLE if they fill several columns. The columns are: {listed(sheet.cells.columns, most=60)}."
+                + "".join(f" {sentence}" for sentence in sheet.left_out.values())
             )
-        _require_scale(sheet, columns, options)
+        require_scale(sheet, columns, options)
         sheet, roles = layouts.to_long(sheet, roles, columns, options.wide)
     elif _holds_thresholds(sheet, roles, given):
-        _require_scale(sheet, [roles["threshold"]], options)
+        require_scale(sheet, [roles["threshold"]], options)
     else:
         return sheet, {role: name for role, name in roles.items() if role != "threshold"}
     return sheet, {role: name for role, name in roles.items() if role not in (*_OF_A_TRIAL, "onset", "trial")}
-
-
-def _require_scale(sheet: Sheet, columns: list[str], options: ImportOptions) -> None:
-    if options.level_scale is None and (found := list(filter(layouts.names_a_scale, columns))):
-        raise UserError(f"{sheet.path}: '{found[0]}' may hold logarithms. Add --level-scale log10, db or linear.")
 
 
 def _unlist(reading: Reading) -> None:
@@ -192,8 +189,9 @@ def _name_pooled(reading: Reading) -> None:
 
 def read_rows(path: Path, options: ImportOptions, design: Design, *, alone: bool) -> FileRows:
     """Read a file. `alone` says that it is the only one, and so may stand for a person."""
+    names = naming.expected_names(options.columns)
     everything = layouts.staircase_log(path) or read_sheet(
-        path, naming.expected_names(options.columns), decimal=options.decimal, worksheet=options.sheet
+        path, names, decimal=options.decimal, worksheet=options.sheet
     )
     sheet = select_rows(everything, options.where)
     if sheet.cells.empty:
@@ -201,6 +199,9 @@ def read_rows(path: Path, options: ImportOptions, design: Design, *, alone: bool
     sheet, roles = _with_roles(sheet, options)
     reading = Reading(sheet, roles, options)
     reading.notes.append("Columns: " + ", ".join(f"{role} = {name}" for role, name in roles.items()) + ".")
+    for name, sentence in sheet.left_out.items():
+        could_have_a_role = plain_name(name) in names
+        (reading.cautions if could_have_a_role else reading.notes).append(f"{path.name}: {sentence}")
     _unlist(reading)
     reading.sheet = rename_values(reading.sheet, roles, options.map, naming.ROLES)
     if "threshold" not in roles:
@@ -213,4 +214,10 @@ def read_rows(path: Path, options: ImportOptions, design: Design, *, alone: bool
     rows["trial"] = reading.sheet.numbers_or_nan(roles["trial"]) if "trial" in roles else float("nan")
     _name_pooled(reading)
     is_noise = "noise" in roles.get("condition", "").casefold()
-    return FileRows(rows.reset_index(drop=True), reading.notes, reading.cautions, is_noise)
+    return FileRows(
+        rows.reset_index(drop=True),
+        notes=reading.notes,
+        cautions=reading.cautions,
+        conditions_are_noise=is_noise,
+        level_column=roles.get("level"),
+    )

@@ -1,7 +1,7 @@
 """Dividing one person's rows into sessions."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from vplab_core.errors import UserError
 from vplab_core.provenance import timestamp, versions
 from vplab_course.trial import Outcome
 
+from vplab_participants.answers import Answering, scored_attempts
 from vplab_participants.importing.options import ImportOptions
 from vplab_participants.importing.rows import FileRows
 from vplab_participants.importing.stages import ImportedStage
@@ -31,6 +32,11 @@ def _rounded(value: float | None) -> str:
     return "nan" if value is None else f"{value:.6g}"
 
 
+def _time(row: AttemptRow) -> float | None:
+    """Return the response time, unless it is negative, as a stored timeout's may be."""
+    return None if (row.response_time or 0) < 0 else row.response_time
+
+
 @dataclass
 class Imported:
     """A session that is stored, or is about to be."""
@@ -43,12 +49,14 @@ class Imported:
     """Where a new one begins in its file."""
     from_column: bool = True
     """Whether its label is a value in the file, and not the file's name."""
+    span: range = range(0)
+    """From a new one's first row to its last, among all that are imported."""
 
     @classmethod
-    def stored(cls, session: Session) -> "Imported":
-        """Read a session that was imported earlier."""
+    def stored(cls, session: Session, tasks: Mapping[str, Answering]) -> "Imported":
+        """Read a session that was imported earlier, whose `tasks` were answered in these ways."""
         assert isinstance(session.header, ImportHeader)
-        return cls(session.header, [*session.events(AttemptRow), *session.events(Reported)], session.number)
+        return cls(session.header, [*scored_attempts(session, tasks), *session.events(Reported)], session.number)
 
     @property
     def label(self) -> str:
@@ -61,6 +69,11 @@ class Imported:
         return [entry for entry in self.entries if isinstance(entry, AttemptRow)]
 
     @property
+    def tasks(self) -> set[str]:
+        """The tasks of its trials or thresholds."""
+        return {entry.task for entry in self.entries if isinstance(entry, AttemptRow | Reported)}
+
+    @property
     def n_unanswered(self) -> int:
         """The number of trials with no answer."""
         return sum(row.outcome is Outcome.NO_RESPONSE for row in self.trials)
@@ -69,7 +82,7 @@ class Imported:
     def values(self) -> list[str]:
         """Its data in order, whatever the file's format and last digits."""
         if trials := self.trials:
-            return [f"{row.outcome} {_rounded(row.level)} {_rounded(row.response_time)}" for row in trials]
+            return [f"{row.outcome} {_rounded(row.level)} {_rounded(_time(row))}" for row in trials]
         return [_rounded(entry.threshold) for entry in self.entries if isinstance(entry, Reported)]
 
     @property
@@ -80,7 +93,7 @@ class Imported:
     @property
     def has_times(self) -> bool:
         """Whether any trial has a response time."""
-        return any(row.response_time is not None for row in self.trials)
+        return any(_time(row) is not None for row in self.trials)
 
     def same_data(self, other: "Imported") -> bool:
         """Tell whether two have the same rows. Only equal times can show that for rows in another order."""
@@ -102,7 +115,8 @@ class Imported:
 def _reading(session: Imported) -> dict[str, object]:
     """Return what depends on the roles that a session's columns were given."""
     return {
-        "header": session.header.model_dump(include={"stage", "trained", "measure"}),
+        "header": session.header.model_dump(include={"stage", "trained", "measure", "yes_no", "reciprocal"}),
+        "choices": {row.task: session.header.choices.get(row.task, 2) for row in session.trials},
         "cells": sorted(str(entry.model_dump(include={"task", "condition"})) for entry in session.entries),
         "tracks": len({getattr(entry, "track", None) for entry in session.entries}),
     }
@@ -118,7 +132,7 @@ def _entries(rows: pd.DataFrame) -> list[Event]:
         return [Reported.model_validate(row) for row in values[["task", "condition", "threshold"]].to_dict("records")]
     if is_threshold.any():
         raise UserError(f"{place_of(rows)}: one session has both trials and thresholds. Import only one of them.")
-    columns = ["task", "condition", "track", "outcome", "response", "level", "response_time"]
+    columns = ["task", "condition", "track", "outcome", "response", "answer", "level", "response_time"]
     return [
         AttemptRow.model_validate({"trial": number, "attempt": 1, "kind": "main", "block": 1, **row})
         for number, row in enumerate(values[columns].to_dict("records"), 1)
@@ -146,9 +160,16 @@ def _session(label: str, rows: pd.DataFrame, files: Sequence[FileRows], options:
         cautions=list(dict.fromkeys(caution for file in files for caution in file.cautions)),
         trained=sorted(options.trained),
         measure=options.measure,
+        reciprocal=sorted(set(rows["task"][rows["reciprocal"]])),
         conditions_are_noise=any(file.conditions_are_noise for file in files),
     )
-    return Imported(header, _entries(rows), place=place_of(rows), from_column=rows["session"].iloc[0] != "")
+    return Imported(
+        header,
+        _entries(rows),
+        place=place_of(rows),
+        from_column=rows["session"].iloc[0] != "",
+        span=range(rows.index.min(), rows.index.max() + 1),
+    )
 
 
 def _session_keys(rows: pd.DataFrame, who: str) -> pd.Series:

@@ -1,14 +1,14 @@
 """Reading the values of a file's trials or thresholds, and what to do about a few odd ones."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from vplab_core.errors import UserError, choose, listed
 from vplab_core.spreadsheets.sheets import Sheet
-from vplab_course.levels import sign_cautions, to_linear
+from vplab_course.levels import to_linear
 from vplab_course.trial import Outcome
 
 from vplab_participants.importing.options import ImportOptions, comparable_cells
@@ -19,9 +19,10 @@ _OUTCOMES = {**dict.fromkeys(_RIGHT, "correct"), **dict.fromkeys(_WRONG, "incorr
 # A median response time between these two could be in either unit.
 _SURELY_SECONDS = 15
 _SURELY_MILLISECONDS = 60
-_FEW = 0.05
+FEW = 0.05
 """The share of a column's cells that may be odd."""
 _UNANSWERED = "count as unanswered"
+_NAMES_A_SCALE = re.compile(r"log|(?<![a-z])db(?![a-z])", re.IGNORECASE)
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Reading:
     cautions: list[str] = field(default_factory=list)
     """What may mislead. They are stored with the sessions, and the report repeats them."""
 
-    def odd(self, role: str, faulty: pd.Series, *, problem: str, remedy: str, fate: str, share: float = _FEW) -> None:
+    def odd(self, role: str, faulty: pd.Series, *, problem: str, remedy: str, fate: str, share: float = FEW) -> None:
         """Name a few odd cells of a role, and what becomes of their rows. More than a few are refused."""
         if faulty.mean() > share:
             self.sheet.refuse(self.roles[role], faulty, f"{problem}. {remedy}")
@@ -58,6 +59,12 @@ class Reading:
     def linear(self, values: pd.Series) -> pd.Series:
         """Convert levels or thresholds from the scale that the user has named."""
         return pd.Series(to_linear(values.to_numpy(float), self.options.level_scale or "linear"), values.index)
+
+
+def require_scale(sheet: Sheet, columns: Sequence[str], options: ImportOptions) -> None:
+    """Refuse levels or thresholds whose column's name says that they are logarithms, unless the scale is given."""
+    if options.level_scale is None and (found := [name for name in columns if _NAMES_A_SCALE.search(name)]):
+        raise UserError(f"{sheet.path}: '{found[0]}' may hold logarithms. Add --level-scale log10, db or linear.")
 
 
 def _outcomes_as_marked(reading: Reading, unanswered: pd.Series) -> pd.Series:
@@ -97,11 +104,24 @@ def _outcomes_by_comparison(reading: Reading, unanswered: pd.Series) -> pd.Serie
     return outcomes.astype(object).mask(unanswered | odd | unknown, Outcome.NO_RESPONSE.value)
 
 
-def _outcomes(reading: Reading) -> pd.Series:
+def _cells(reading: Reading, role: str) -> pd.Series:
+    """Return a role's cells, which are empty where a value is missing or no column plays the role."""
+    if name := reading.roles.get(role):
+        return reading.sheet.text(name).mask(reading.sheet.blank(name), "")
+    return pd.Series("", reading.sheet.cells.index, dtype=object)
+
+
+def _timeouts(reading: Reading) -> pd.Series:
+    """Tell which trials have a time of −1 and no answer. Some programs write −1 for the response too."""
+    has_no_time = comparable_cells(_cells(reading, "response_time")) == "-1"
+    has_no_response = comparable_cells(_cells(reading, "response")).isin(["", "-1"])
+    return has_no_time & has_no_response & ~comparable_cells(_cells(reading, "correct")).isin(_RIGHT)
+
+
+def _outcomes(reading: Reading, timeouts: pd.Series) -> pd.Series:
+    unanswered = timeouts
     if "response" in reading.roles:
-        unanswered = reading.sheet.blank(reading.roles["response"])
-    else:
-        unanswered = pd.Series(False, reading.sheet.cells.index)
+        unanswered = timeouts | reading.sheet.blank(reading.roles["response"])
     if reading.roles.get("correct"):
         return _outcomes_as_marked(reading, unanswered)
     return _outcomes_by_comparison(reading, unanswered)
@@ -116,10 +136,8 @@ def _levels(reading: Reading) -> pd.Series | float:
     if "level" not in reading.options.columns and not reading.sheet.text(name).str.contains(r"\d").any():
         reading.notes.append(f"'{name}' holds words, so there are no thresholds.")
         return np.nan
-    levels = reading.linear(reading.numbers("level", fate="have no level"))
-    if reading.options.level_scale is None:
-        reading.cautions += sign_cautions(levels.to_numpy(), name)
-    return levels
+    require_scale(reading.sheet, [name], reading.options)
+    return reading.linear(reading.numbers("level", fate="have no level"))
 
 
 def _time_unit(reading: Reading, times: pd.Series) -> str:
@@ -137,12 +155,14 @@ def _time_unit(reading: Reading, times: pd.Series) -> str:
     return "s"
 
 
-def _times(reading: Reading) -> pd.Series | float:
+def _times(reading: Reading, timeouts: pd.Series) -> pd.Series | float:
     """Return the response times in seconds, or NaN if the file has none."""
     if "response_time" not in reading.roles:
         reading.notes.append("No column gives the response time, so no trial is dropped as an outlier.")
         return np.nan
-    times = reading.numbers("response_time", fate="have no time")
+    times = reading.numbers("response_time", fate="have no time").mask(timeouts)
+    if timeouts.any():
+        reading.notes.append("A time of −1 with no answer is a timeout.")
     if "onset" in reading.roles:
         times = times - reading.numbers("onset", fate="have no time")
     reading.odd(
@@ -161,20 +181,14 @@ def _times(reading: Reading) -> pd.Series | float:
 
 
 def trial_values(reading: Reading) -> pd.DataFrame:
-    """Return each trial's `outcome`, `response`, `level` and `response_time`."""
-    sheet = reading.sheet
-    response = reading.roles.get("response")
-    trials = pd.DataFrame({"outcome": _outcomes(reading)})
-    trials["response"] = sheet.text(response).mask(sheet.blank(response), "") if response else ""
+    """Return each trial's `outcome`, `response`, `answer`, `level` and `response_time`."""
+    timeouts = _timeouts(reading)
+    trials = pd.DataFrame({"outcome": _outcomes(reading, timeouts)})
+    trials["response"] = _cells(reading, "response").mask(timeouts, "")
+    trials["answer"] = _cells(reading, "answer").where(lambda cells: cells != "")
     trials["level"] = _levels(reading)
-    trials["response_time"] = _times(reading)
+    trials["response_time"] = _times(reading, timeouts)
     trials.loc[trials["response_time"] < 0, "outcome"] = Outcome.NO_RESPONSE.value
-    zero = (trials["level"] == 0) & (trials["outcome"] != Outcome.NO_RESPONSE)
-    if zero.any():
-        trials.loc[zero, "outcome"] = Outcome.UNSCORED.value
-        reading.notes.append(
-            "Trials at level 0 have no right answer and are unscored. To score them, add --column level="
-        )
     return trials
 
 
@@ -188,5 +202,6 @@ def threshold_values(reading: Reading) -> pd.DataFrame:
     reading.odd("threshold", faulty, problem="is not above 0", remedy=remedy, fate="have no threshold")
     if missing := int(reading.sheet.blank(reading.roles["threshold"]).sum()):
         reading.notes.append(f"{reading.sheet.path.name}: {missing} of {len(thresholds)} thresholds are missing.")
-    reading.notes.append("The values are taken as thresholds: lower is better.")
+    better = "higher" if reading.options.higher_is_harder else "lower"
+    reading.notes.append(f"The values are taken as thresholds: {better} is better.")
     return pd.DataFrame({"threshold": thresholds.mask(faulty)})

@@ -51,9 +51,11 @@ class ImportHeader(BaseModel):
     measure: Measure | None = None
     """If the user chose it."""
     choices: dict[str, int] = {}
-    """The number of answers to choose from, by task."""
+    """The number of answers to choose from, by task. A task is left out if nothing showed it."""
     yes_no: list[str] = []
     """The tasks that ask whether a signal was there."""
+    reciprocal: list[str] = []
+    """The tasks in which the file's higher values were harder. Their levels and thresholds are 1 / those values."""
     conditions_are_noise: bool = False
     only_first_counts: bool = False
     """Whether a test's later sessions are left out. Otherwise they are pooled."""

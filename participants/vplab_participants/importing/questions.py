@@ -1,0 +1,131 @@
+"""What each task of an import asked: which of several choices, or whether a signal was there."""
+
+from collections.abc import Mapping, Sequence
+
+from vplab_core.errors import UserError, choose
+from vplab_course.trial import ANSWERED, Outcome
+
+from vplab_participants import answers
+from vplab_participants.answers import Answering, Trials
+from vplab_participants.importing.options import ImportOptions
+from vplab_participants.importing.sessions import Imported
+from vplab_participants.importing.values import FEW
+
+_YES_NO = Answering(yes_no=True)
+_TRIALS_PER_ANSWER = 20  # in so many, every one of the choices is given
+
+
+def _given_choices(texts: Sequence[str], tasks: Sequence[str]) -> dict[str, int]:
+    """Read `--choices`, which is N for all tasks or TASK=N for one."""
+    for_all: dict[str, int] = {}
+    for_one = {}
+    for text in texts:
+        task, _, number = (part.strip() for part in text.rpartition("="))
+        if not number.isdecimal() or int(number) < 2:
+            raise UserError(f"--choices '{text}' is not understood. Give a whole number from 2, or TASK=NUMBER.")
+        if task:
+            for_one[choose("task with trials called", task, tasks)] = int(number)
+        else:
+            for_all = dict.fromkeys(tasks, int(number))
+    return for_all | for_one
+
+
+def _described(how: Answering) -> str:
+    return "the answers yes and no" if how.yes_no else f"{how.choices} choices"
+
+
+def _share_at_zero(sessions: Sequence[Trials]) -> float:
+    levels = [row.level for trials in sessions for row in trials if row.outcome in ANSWERED]
+    return levels.count(0) / max(len(levels), 1)
+
+
+def _refuse_doubt(sessions: Sequence[Trials], subject: str) -> None:
+    """Refuse trials that would be scored in one way as a yes-or-no task, and in another as a choice."""
+    remedy = "If the question was whether a signal was there, add --yes-no. Otherwise add --choices with their number."
+    if answers.in_yes_no_words(sessions):
+        raise UserError(f"{subject} is answered yes or no, but has levels where no is right too. {remedy}")
+    if _share_at_zero(sessions) > FEW:
+        raise UserError(f"{subject} has trials at level 0, and its answers do not show what was asked. {remedy}")
+
+
+def _refuse_unequal_choices(sessions: Sequence[Trials], choices: int, subject: str) -> None:
+    for count in answers.answer_counts(sessions):
+        if 1 < count.n_answers < choices and count.n_trials >= _TRIALS_PER_ANSWER * choices:
+            raise UserError(
+                f"{subject} has {choices} different answers in one session or condition, and {count.n_answers} in "
+                "another. If those are different tasks, add --column task=NAME. Otherwise add --choices with their "
+                "number."
+            )
+
+
+def _answering(
+    sessions: Sequence[Trials], *, choices: int | None, yes_no: bool, held: Answering | None, subject: str
+) -> Answering | None:
+    """Return how one task was answered: as the user says, as its trials show, or as the study holds it already."""
+    shown = answers.shown_by(sessions)
+    could_be_yes_no = answers.in_yes_no_words(sessions) or _share_at_zero(sessions) > 0
+    if yes_no and (shown.yes_no if shown else could_be_yes_no):
+        return _YES_NO
+    if choices and shown != _YES_NO:
+        return Answering(choices=choices)
+    if shown and held and shown != held:
+        option = "--yes-no" if shown.yes_no else "--choices with the right number"
+        raise UserError(
+            f"{subject} shows {_described(shown)}, but the study holds it with {_described(held)}. "
+            f"Add {option}, or import another task into a study of its own."
+        )
+    if shown and not shown.yes_no:
+        _refuse_unequal_choices(sessions, shown.choices, subject)
+    if not shown and not held:
+        _refuse_doubt(sessions, subject)
+    return shown or held
+
+
+def _note(task: str, how: Answering | None, sessions: Sequence[Trials]) -> str:
+    if how == _YES_NO:
+        return f"'{task}' is a yes-or-no task. Its trials without a signal are scored, and have the level 0."
+    if how:
+        note = f"'{task}' has {how.choices} choices, so chance is {100 / how.choices:.3g}%."
+    else:
+        note = f"The answers of '{task}' do not show how many choices it has, so 2 are assumed, and chance is 50%."
+    unscored = " Its trials at level 0 have no right answer, and are unscored." if _share_at_zero(sessions) else ""
+    return f"{note} For another number, add --choices N.{unscored}"
+
+
+def _score(session: Imported, tasks: Mapping[str, Answering | None]) -> None:
+    """Score a session's trials at level 0, and state in its header how its tasks were answered."""
+    rows = session.trials
+    own = {task: how for task in dict.fromkeys(row.task for row in rows) if (how := tasks[task])}
+    yes_no = sorted(task for task, how in own.items() if how.yes_no)
+    for task in yes_no:
+        rows = answers.with_absent_scored(rows, task)
+    session.entries = [
+        row.model_copy(update={"outcome": Outcome.UNSCORED})
+        if row.level == 0 and row.outcome in ANSWERED and row.task not in yes_no
+        else row
+        for row in rows
+    ]
+    choices = {task: how.choices for task, how in own.items()}
+    session.header = session.header.model_copy(update={"choices": choices, "yes_no": yes_no})
+
+
+def settle(sessions: Sequence[Imported], options: ImportOptions, held: Mapping[str, Answering]) -> list[str]:
+    """Decide for each task from everyone's sessions, score them accordingly, and return what to tell the user."""
+    sessions = [session for session in sessions if session.trials]
+    tasks = answers.by_task(session.trials for session in sessions)
+    given = _given_choices(options.choices, list(tasks))
+    found = {}
+    for task, trials in tasks.items():
+        place = next(session.place for session in sessions if any(row.task == task for row in session.trials))
+        subject = f"{place}: the task '{task}'"
+        found[task] = _answering(
+            trials, choices=given.get(task), yes_no=options.yes_no, held=held.get(task), subject=subject
+        )
+    if options.yes_no and sessions and _YES_NO not in found.values():
+        raise UserError(
+            f"{sessions[0].place}: nothing shows which trials had no signal, as --yes-no needs. Give them the level 0, "
+            "or name the responses with --map OLD=yes and --map OLD=no."
+        )
+    for session in sessions:
+        _score(session, found)
+    return [_note(task, how, tasks[task]) for task, how in found.items()]
