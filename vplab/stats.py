@@ -76,7 +76,7 @@ def indices(data: pd.DataFrame, *, thresholds: bool = False) -> pd.DataFrame:
     table = data.assign(li=[learning_index(*row, thresholds=thresholds) for row in zip(first, last, strict=True)])
     if "transfer" in data:
         rows = zip(first, last, values.numbers(data, "transfer", gaps=True).tolist(), strict=True)
-        table["si"] = [specificity_index(*row, thresholds=thresholds) for row in rows]
+        table["si"] = [specificity_index(*row) for row in rows]
     return _with_cautions(table, _cautions.summary_cautions(data))
 
 
@@ -147,6 +147,8 @@ def correlation(data: pd.DataFrame, x: str, y: str) -> Correlation:
 
 def anova(data: pd.DataFrame, formula: str) -> pd.DataFrame:
     """Return the plain Type III ANOVA of `y ~ a * b`, with `+ Error(id)` or `+ Error(id/b)` for repeated measures.
+
+    With repeated measures, `p` has Greenhouse and Geisser's correction by `epsilon`, and `p_uncorrected` has not.
 
     Here the mean square is 13.5 between the groups, and 1 within them.
 

@@ -2,14 +2,12 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from scipy import stats
 from vplab_core.errors import Damaged
 from vplab_course.design import Design
 from vplab_course.stages import OUTLIER_THRESHOLD
@@ -17,12 +15,12 @@ from vplab_participants.journals import soundness
 from vplab_participants.journals.records import Person
 from vplab_participants.runs import Result
 
-from vplab_analysis.findings import Quantity, estimates_of, findings_of, main_findings
 from vplab_analysis.measures.people import gather_people
 from vplab_analysis.measures.person import Scored, score_person
 from vplab_analysis.measures.sample import Sample
+from vplab_analysis.summaries import Quantity
 from vplab_analysis.tests.effects import holm
-from vplab_analysis.tests.estimates import Estimate
+from vplab_analysis.tests.estimates import Estimate, Mean
 
 Found = TypeVar("Found")
 Mapper = Callable[
@@ -38,7 +36,15 @@ class Question(NamedTuple):
     quantity: Quantity
 
 
-Answers = dict[Question, dict[str, Estimate]]
+class Answer(NamedTuple):
+    """One group's."""
+
+    estimate: Estimate
+    mean: Mean
+    """On the scale that is tested."""
+
+
+Answers = dict[Question, dict[str, Answer]]
 """By group."""
 
 
@@ -47,9 +53,10 @@ def answers_of(sample: Sample) -> Answers:
     if sample.included.empty:
         return {}
     answers: Answers = {}
-    for finding in main_findings(findings_of(sample), sample):
+    for finding in (finding for finding in sample.findings if finding.main):
         for quantity in (Quantity.IMPROVEMENT, Quantity.TRANSFER_INDEX, Quantity.SI):
-            if found := estimates_of(finding.groups, quantity):
+            having = [each for each in finding.groups if each.estimate(quantity).n]
+            if found := {each.group: Answer(each.estimate(quantity), each.means[quantity]) for each in having}:
                 answers[Question(finding.task, finding.trained, quantity)] = found
     return answers
 
@@ -80,7 +87,7 @@ class ModelVariant:
         found = list(each(functools.partial(study_observer, score), done.items()))
         scored = [observer for observer in found if not isinstance(observer, str)]
         people = gather_people(scored, design, variant=results[0].labels["variant"])
-        sample = Sample.of(people, results[0].labels["source"], design)
+        sample = Sample(results[0].labels["source"], version=1, people=people, design=design)
         return cls(results, sample, [why for why in found if isinstance(why, str)])
 
     @property
@@ -142,9 +149,9 @@ def contrasts(first: Answers, second: Answers) -> list[Contrast]:
     for question in transfer_questions([first, second]):
         for group, one in first[question].items():
             other = second[question].get(group)
-            if other and not math.isnan(one.p) and not math.isnan(other.p):
-                p = float(stats.ttest_ind(one.values, other.values, equal_var=False).pvalue)
-                found.append(Contrast(question, group, first=one, second=other, p_holm=p))  # adjusted below
+            if other and one.mean.has_error and other.mean.has_error:
+                p = (one.mean - other.mean.of_other_people()).estimate().p
+                found.append(Contrast(question, group, one.estimate, other.estimate, p_holm=p))  # adjusted below
     found.sort(key=lambda contrast: contrast.p_holm)
     adjusted = holm([contrast.p_holm for contrast in found])
     return [contrast._replace(p_holm=float(p)) for contrast, p in zip(found, adjusted, strict=True)]

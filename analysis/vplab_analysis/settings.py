@@ -1,9 +1,36 @@
 """Settings of the report."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
-from vplab_core.settings import Settings
+from pydantic import Field, model_validator
+from vplab_core.settings import Name, Settings
+
+
+class Primary(Settings):
+    """The contrast that a study stands on. A task's name by itself is short for { task = NAME }."""
+
+    task: Name | None = None
+    """Unset, the trained task."""
+    quantity: Literal["improvement", "index", "score"] | None = None
+    """What is tested. "index" is the transfer index, or without a pre-test SI. Unset, it is the task's own change, or
+    between groups the index if there is one."""
+    group: Name | None = None
+    """Test this group against 0. Unset, a trained task's groups are averaged."""
+    between: str | None = None
+    """Or compare the groups: by "group", by a factor, or by an interaction such as "precision:variability"."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _by_name(cls, given: Any) -> Any:
+        return {"task": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.group and self.between:
+            raise ValueError("it tests one group or compares them; remove group or between")
+        if self.quantity == "score" and not self.between:
+            raise ValueError('a score can only be compared; add between = "group"')
+        return self
 
 
 class AnalysisSettings(Settings):
@@ -11,8 +38,10 @@ class AnalysisSettings(Settings):
 
     tests: Literal["pooled", "paper"] = "pooled"
     """"pooled" tests each group's improvement and pooled index, and compares groups by Welch's ANOVA. "paper" adds the
-    tests of Manenti et al. to the report, which are then those of `power`: each person's LI and SI, by permutation and
-    by the ANOVA of aligned ranks (ART)."""
+    tests of Manenti et al. to the report and to `power`: each person's LI and SI, by permutation and by the ANOVA of
+    aligned ranks (ART)."""
+    primary: Primary = Primary()
+    """The one test of the headline that is not adjusted. Unset, the trained task's improvement, net of any controls."""
     alpha: float = Field(0.05, gt=0, lt=1)
     """The level of every test."""
     lapse: float = Field(0.02, ge=0, lt=0.5)

@@ -31,7 +31,7 @@ def learning_index(first: float, last: float, *, thresholds: bool = False) -> fl
     return gain / first if first > 0 else math.nan
 
 
-def specificity_index(first: float, last: float, transfer: float, *, thresholds: bool = False) -> float:
+def specificity_index(first: float, last: float, transfer: float) -> float:
     """Return the Specificity Index, the share of the gain that is lost at transfer.
 
     ``SI = (last − transfer) / (last − first)`` (Manenti, Dizaji and Schwiedrzik, 2023).
@@ -40,21 +40,19 @@ def specificity_index(first: float, last: float, transfer: float, *, thresholds:
     ----------
     first, last, transfer : float
         The scores of the first and the last training session, and of the transfer test, in one unit.
-    thresholds : bool
-        The scores fall as performance improves.
 
     Returns
     -------
     float
-        1 is wholly specific, and 0 is full transfer. NaN unless there was a gain.
+        1 is wholly specific, and 0 is full transfer. NaN if the score did not change. After a worsening it says little
+        by itself, but a mean that left such people out would be biased.
 
     Examples
     --------
     >>> specificity_index(0.5, 1.0, 0.875)
     0.25
     """
-    gain = first - last if thresholds else last - first
-    return (last - transfer) / (last - first) if gain > _NO_GAIN else math.nan
+    return (last - transfer) / (last - first) if abs(last - first) > _NO_GAIN else math.nan
 
 
 def transfer_index(improvement: float, trained_improvement: float) -> float:
@@ -68,11 +66,11 @@ def transfer_index(improvement: float, trained_improvement: float) -> float:
     Returns
     -------
     float
-        1 is full transfer, and 0 is none. NaN unless the trained task improved.
+        1 is full transfer, and 0 is none. NaN if the trained task did not change.
 
     Examples
     --------
     >>> transfer_index(0.1, 0.4)
     0.25
     """
-    return improvement / trained_improvement if trained_improvement > _NO_GAIN else math.nan
+    return improvement / trained_improvement if abs(trained_improvement) > _NO_GAIN else math.nan

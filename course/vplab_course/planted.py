@@ -39,6 +39,10 @@ class PlantedPerson(NamedTuple):
     past: Sequence[Stage]
     """The stage of each session that they have finished."""
 
+    def has_met(self, task: str) -> bool:
+        """Tell whether an earlier session had a task."""
+        return any(task in stage.tasks for stage in self.past)
+
     def practice(self, task: str) -> int:
         """Count their training sessions with a task."""
         return sum(stage.trains and task in stage.tasks for stage in self.past)
@@ -89,6 +93,9 @@ class Planted(Settings):
     """The share's spread between people."""
     test_learning: Proportion = 0
     """How much a test session teaches, as a share of what a training session does."""
+    retest_gain: float = Field(0.0, ge=0, lt=1)
+    """What anyone gains from having met a task before, trained or not: the share by which its threshold is then lower,
+    or with baseline the accuracy that is added."""
     day_sd: float | None = Field(None, ge=0, le=0.5)
     """The spread from day to day: of accuracy if that is planted, and else of the threshold's log10. Unset, `cohort`
     has none, and `power` takes 0.02 for accuracy and 0.05 for a threshold."""
@@ -146,18 +153,20 @@ class Planted(Settings):
         """Return a person's Weibull α in their next session, in the level's unit. It is the same whenever it is asked.
 
         It is ``first · (1 − share · improvement)``, or else the α that gives an accuracy of ``baseline + share · gain``
-        over the task's levels. The share is how much of the learning has reached this task. The day's luck is added.
+        over the task's levels. The share is how much of the learning has reached this task. The day's luck is added,
+        and any gain from a retest.
         """
         rng = random.Random(learner.seed)
         start, ability, transfer = (rng.gauss(0, 1) for _ in range(3))  # how this person differs, in SDs
         share = self._with_tests(self._share(learner, stage, task, transfer), learner, stage, task)
         today = self.day_sd * learner.day() if self.day_sd else 0
+        retest = self.retest_gain if self.retest_gain and learner.has_met(task.name) else 0
         if self.baseline is not None:
-            gain = self.gain + ability * self.gain_sd
-            return self._threshold_for(self.baseline + start * self.baseline_sd + gain * share + today, task)
+            gain = (self.gain + ability * self.gain_sd) * share + retest
+            return self._threshold_for(self.baseline + start * self.baseline_sd + gain + today, task)
         first = self.first_threshold(learner.course, task) * math.pow(10, start * self.threshold_sd_log10)
         improvement = self.improvement + ability * self.improvement_sd
-        return first * max(1 - share * improvement, _LEAST_SHARE) * math.pow(10, today)
+        return first * max(1 - share * improvement, _LEAST_SHARE) * (1 - retest) * math.pow(10, today)
 
     def _threshold_for(self, accuracy: float, task: Task) -> float:
         assert isinstance(task.procedure, Constant)  # the design's check sees to it

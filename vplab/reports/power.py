@@ -20,8 +20,8 @@ from vplab.reports import results
 from vplab.workspace import Workspace
 
 _UNDER_A_CRITERION = (
-    "People must reach an LI to be included, so a test of their improvement, such as 'li > 0', passes even "
-    "with no learning. 'second session > first' does not."
+    "People must reach an LI to be included, so the paper's test 'li > 0' passes even with no learning. "
+    "'improvement' and 'second session > first' do not."
 )
 
 
@@ -54,7 +54,7 @@ def power(
     if observer.day_sd is None:
         observer = observer.changed("The usual noise", day_sd=observer.usual_day_sd)
     if pilot:
-        observer, notes = as_in_pilot(results.people(pilot), settings, observer)
+        observer, notes = as_in_pilot(results.people(pilot), pilot.settings, settings, observer)
         space.say_all(notes)
     if model:
         observer, rivals = _with_a_models_effects(space, model, observer)
@@ -74,6 +74,8 @@ def power(
     space.say(f"They vary from day to day, with observer.day_sd = {observer.day_sd:g} {unit}.")
     if not (pilot or model):
         space.say(PLANTED)
-    if any(stage.criterion for example in settings.examples for stage in example.course.stages):
+    for name in table.loc[table["primary"], "test"].unique():
+        space.say(f"The primary contrast is '{name}'. The headline's other tests are adjusted, as in the report.")
+    if settings.analysis.tests == "paper" and any(stage.criterion for stage in settings.stages):
         space.say(_UNDER_A_CRITERION)
     return table.merge(costs, on="per_group").assign(currency=settings.pay.currency)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -11,28 +10,20 @@ from numpy.typing import NDArray
 from vplab_core.arrays import Array
 from vplab_core.storage.files import natural_key
 from vplab_course.procedures.procedure import Adaptive
-from vplab_course.procedures.quest import QuestPlus
-from vplab_course.procedures.staircase import Staircase
-from vplab_course.task import Measure, Task
+from vplab_course.task import Task
 from vplab_course.trial import Outcome
+from vplab_participants.answers import Answering, answering
 from vplab_participants.journals.entries import Reported
-from vplab_participants.journals.headers import RunHeader
+from vplab_participants.journals.headers import ImportHeader, RunHeader
 from vplab_participants.journals.records import Person
 from vplab_participants.scoring import SessionScore, counted_scores
 
 from vplab_analysis.measures import staircases
+from vplab_analysis.measures.scales import Score
 from vplab_analysis.measures.staircases import Run
+from vplab_analysis.tests.detection import Detection, detection
 
-
-class Method(StrEnum):
-    """Where a threshold comes from."""
-
-    REVERSALS = "reversals"
-    POSTERIOR = "posterior"
-    PROCEDURE = "procedure"
-    """The own rule of a procedure that is neither a staircase nor QUEST+."""
-    FIT = "fit"
-    REPORTED = "reported"
+RECIPROCAL = "1/level"
 
 
 class Key(NamedTuple):
@@ -55,6 +46,27 @@ class Cell:
     reported: list[float]
     counted: bool
     """Whether the session counts towards its stage, and so enters the changes."""
+    answering: Answering
+
+    @property
+    def chance(self) -> float:
+        """The share of right answers that guessing gives."""
+        return 1 / self.answering.choices
+
+    @property
+    def unit(self) -> str:
+        """The field that has the level. An import's is unknown, unless its levels were turned over."""
+        header = self.score.session.header
+        if isinstance(header, ImportHeader):
+            return RECIPROCAL if self.key.task in header.reciprocal else ""
+        return self.task.level_field if self.task else ""
+
+    def detection(self) -> Detection:
+        """Return d′ and the criterion, if the question was yes or no. All levels share the trials without a signal."""
+        if not self.answering.yes_no:
+            return Detection()
+        absent = self.score.level == 0
+        return detection(present=self.score.tally(self.among & ~absent), absent=self.score.tally(self.among & absent))
 
     @property
     def with_level(self) -> NDArray[np.bool_]:
@@ -87,7 +99,7 @@ class Cell:
         return level, (level > 0) == np.array([row.outcome is Outcome.CORRECT for row in rows], dtype=bool)
 
 
-def _cells(score: SessionScore, *, counted: bool) -> Iterator[Cell]:
+def _cells(score: SessionScore, answers: dict[str, Answering], *, counted: bool) -> Iterator[Cell]:
     header = score.session.header
     reported = score.session.events(Reported)
     keys = [(row.task, row.condition) for row in score.rows]
@@ -101,63 +113,65 @@ def _cells(score: SessionScore, *, counted: bool) -> Iterator[Cell]:
     coded = np.array([codes[key] for key in keys], dtype=int)
     for key, task in tasks.items():
         thresholds = [entry.threshold or math.nan for entry in reported if (entry.task, entry.condition) == key]
-        yield Cell(Key(*key), score, among=coded == codes[key], task=task, reported=thresholds, counted=counted)
+        yield Cell(
+            key=Key(*key),
+            score=score,
+            among=coded == codes[key],
+            task=task,
+            reported=thresholds,
+            counted=counted,
+            answering=answers.get(key[0], Answering()),
+        )
 
 
 def cells_of(person: Person, scores: Sequence[SessionScore]) -> list[Cell]:
     """Divide a person's sessions."""
     counted = {score.session.number for stage in counted_scores(person, scores).values() for score in stage}
-    return [cell for score in scores for cell in _cells(score, counted=score.session.number in counted)]
+    answers = answering(person)
+    return [cell for score in scores for cell in _cells(score, answers, counted=score.session.number in counted)]
 
 
 class Measuring(NamedTuple):
     """How one person's task is measured."""
 
-    measure: Measure
-    method: Method
+    measure: Score
+    has_tracks: bool = False
+    """Whether the levels are known to have followed a procedure."""
+    percent_correct: float | None = None
+    """What that procedure aims at."""
 
 
-def _levels_adapt(cells: Sequence[Cell]) -> bool:
-    """Tell whether levels follow the answers, or shift between a condition's first session and its last."""
-    if staircases.follow_the_answers([run for cell in cells for run in cell.tracks()]):
-        return True
-    for key in {cell.key for cell in cells}:
-        first, *later = (cell.score.level[cell.with_level] for cell in cells if cell.key == key)
-        if later and staircases.levels_shift(first, later[-1]):
-            return True
-    return False
+def levels_differ(cells: Sequence[Cell]) -> bool:
+    """Tell whether any of some cells that count has other levels than the first."""
+    levels = [cell.score.level[cell.with_level] for cell in cells if cell.counted]
+    return any(staircases.levels_shift(levels[0], later) for later in levels[1:])
 
 
-def _recognise(cells: Sequence[Cell]) -> Measuring:
-    """Go by the threshold wherever the levels were not held fixed."""
-    if all(cell.reported for cell in cells):
-        return Measuring("threshold", Method.REPORTED)
+def _recognise(cells: Sequence[Cell]) -> dict[Key, Measuring]:
+    """Go by the threshold wherever an imported task's levels were not held fixed."""
+    conditions = {key: [cell for cell in cells if cell.key == key] for key in {cell.key for cell in cells}}
     if staircases.follow_a_rule([run for cell in cells for run in cell.staircases()]):
-        return Measuring("threshold", Method.REVERSALS)
-    if _levels_adapt(cells) or any(cell.reported for cell in cells):
-        return Measuring("threshold", Method.FIT)
-    return Measuring("accuracy", Method.FIT)
+        runs = {key: [run for cell in own for run in cell.staircases()] for key, own in conditions.items()}
+        return {key: Measuring("threshold", True, staircases.percent_correct(own)) for key, own in runs.items()}
+    adapt = staircases.follow_the_answers([run for cell in cells for run in cell.tracks()])
+    if adapt or any(cell.reported for cell in cells) or any(map(levels_differ, conditions.values())):
+        return dict.fromkeys(conditions, Measuring("threshold"))
+    return dict.fromkeys(conditions, Measuring("d_prime" if cells[0].answering.yes_no else "accuracy"))
 
 
-def _method_of(task: Task) -> Method:
-    if isinstance(task.procedure, Staircase):
-        return Method.REVERSALS
-    if isinstance(task.procedure, QuestPlus):
-        return Method.POSTERIOR
-    return Method.PROCEDURE if isinstance(task.procedure, Adaptive) else Method.FIT
+def as_designed(task: Task) -> Measuring:
+    """Say how a task of the design is measured."""
+    if isinstance(task.procedure, Adaptive):
+        return Measuring(task.measure, has_tracks=True, percent_correct=task.procedure.percent_correct)
+    return Measuring(task.measure)
 
 
 def measuring(person: Person, cells: Sequence[Cell]) -> dict[Key, Measuring]:
     """Say how each task and condition is measured: by the design, or for an import by what its levels do."""
     chosen = next((header.measure for header in reversed(person.imports) if header.measure), None)
-    found: dict[Key, Measuring] = {}
+    found = {cell.key: as_designed(cell.task) for cell in cells if cell.task}
     for name in dict.fromkeys(cell.key.task for cell in cells if cell.task is None):
         own = [cell for cell in cells if cell.key.task == name]
-        recognised = _recognise(own)
-        if chosen and recognised.method is not Method.REPORTED:
-            recognised = recognised._replace(measure=chosen)
-        found |= {cell.key: recognised for cell in own}
-    for cell in cells:
-        if cell.task:
-            found[cell.key] = Measuring(cell.task.measure, _method_of(cell.task))
+        for key, how in _recognise(own).items():
+            found[key] = how._replace(measure=chosen) if chosen and not all(cell.reported for cell in own) else how
     return found

@@ -1,17 +1,18 @@
 """The table of changes: one observer's improvement and transfer, from their measures."""
 
 import math
+import statistics
 from collections.abc import Container, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from vplab_course.criterion import Tally
-from vplab_course.indices import learning_index, specificity_index, transfer_index
+from vplab_course.indices import specificity_index, transfer_index
 from vplab_course.procedures.procedure import pooled
 from vplab_course.stages import Course, Stage
-from vplab_course.task import Measure
 from vplab_participants.journals.headers import ImportHeader
 
 from vplab_analysis.measures.cells import Key
+from vplab_analysis.measures.scales import Score, improvement
 from vplab_analysis.measures.sessions import Measured
 
 Index = Literal["transfer_index", "si"]
@@ -25,7 +26,7 @@ class Change(NamedTuple):
     condition: str
     stage: str
     trained: bool
-    measure: Measure
+    measure: Score
     before: float
     after: float
     improvement: float
@@ -33,9 +34,9 @@ class Change(NamedTuple):
     si: float = math.nan
     compared_with: str | None = None
     note: str = ""
-    """Why an untrained task has no index."""
+    """Why an untrained task has no index, or why its index says little."""
     index_kind: Index | None = None
-    """Which index the design gives it. A person with no gain has none, and still counts in the group's."""
+    """Which index the design gives it."""
     trained_before: float = math.nan
     trained_after: float = math.nan
     has_baseline: bool = True
@@ -46,6 +47,11 @@ class Change(NamedTuple):
     n_before: int = 0
     """The scored trials behind `before`."""
     n_after: int = 0
+    unit: str = ""
+    compared_at: str | None = None
+    """The stage of `trained_after`."""
+    at_bound: bool = False
+    """Whether a threshold behind it lies at its bound, so that the true one may lie further out."""
 
 
 class Role(NamedTuple):
@@ -102,9 +108,11 @@ def main_stage(stages: Sequence[str], training: Container[str]) -> str:
 
 
 def _value(sessions: Sequence[Measured]) -> float:
-    """Pool some sessions: thresholds by their geometric mean, and accuracy over all their trials."""
+    """Pool some sessions: thresholds by their geometric mean, and accuracy over all trials, and d′ by its mean."""
     if sessions[0].measure == "threshold":
-        return pooled(row.usable_threshold for row in sessions)
+        return pooled(row.threshold for row in sessions)
+    if sessions[0].measure == "d_prime":
+        return statistics.fmean(row.d_prime for row in sessions)
     return Tally(sum(row.n_correct for row in sessions), sum(row.n_scored for row in sessions)).accuracy
 
 
@@ -119,11 +127,13 @@ def _change(role: Role, *, baseline: Sequence[Measured], sessions: Sequence[Meas
         measure=last.measure,
         before=before,
         after=after,
-        improvement=learning_index(before, after, thresholds=last.measure == "threshold"),
+        improvement=improvement(before, after, last.measure),
         has_baseline=bool(baseline),
         session=last.session,
         n_before=sum(row.n_scored for row in baseline),
         n_after=sum(row.n_scored for row in sessions),
+        unit=last.unit,
+        at_bound=last.measure == "threshold" and any(row.extrapolated for row in (*baseline, *sessions)),
     )
 
 
@@ -166,19 +176,18 @@ def _with_index(change: Change, role: Role, anchor: Change | None) -> Change:
         return change._replace(note="the trained task's change is not measured")
     if anchor.measure != change.measure:
         return change._replace(note="the trained task has another measure")
-    change = change._replace(trained_before=anchor.before, trained_after=anchor.after)
+    change = change._replace(trained_before=anchor.before, trained_after=anchor.after, compared_at=anchor.stage)
     if change.has_baseline:
         value = transfer_index(change.improvement, anchor.improvement)
         change = change._replace(index_kind="transfer_index", transfer_index=value)
     elif role.as_difficult:
-        value = specificity_index(anchor.before, anchor.after, change.after, thresholds=change.measure == "threshold")
+        value = specificity_index(anchor.before, anchor.after, change.after)
         change = change._replace(index_kind="si", si=value)
     else:
         return change._replace(note="not as difficult as the trained task, so compare the groups on it")
-    if not math.isnan(value):
-        return change
-    missing = math.isnan(change.improvement if change.has_baseline else change.after)
-    return change._replace(note="a threshold is missing" if missing else "no gain on the trained task")
+    if math.isnan(change.improvement if change.has_baseline else change.after):
+        return change._replace(note="a threshold is missing")
+    return change if anchor.improvement > 0 else change._replace(note="no gain on the trained task")
 
 
 def changes_of(stages: Sequence[Stage], roles: Mapping[Key, Role], measures: Sequence[Measured]) -> list[Change]:
@@ -192,8 +201,8 @@ def changes_of(stages: Sequence[Stage], roles: Mapping[Key, Role], measures: Seq
     Returns
     -------
     list of Change
-        `before` and `after` are thresholds in the level's unit, or proportions correct. An improvement is a share of
-        `before`. An untrained task has a transfer index if it has a baseline, and else SI (Manenti et al., 2023).
+        `before` and `after` are thresholds in the level's unit, proportions correct or d′.
+        An untrained task has a transfer index if it has a baseline, and else SI (Manenti et al., 2023).
     """
     order = [stage.name for stage in stages]
     counted = {key: [row for row in measures if row.counted and row.key == key] for key in roles}

@@ -8,12 +8,13 @@ from vplab_core.arrays import Array
 from vplab_course.stages import Stage
 from vplab_participants.journals.headers import RunHeader
 
-from vplab_analysis.measures.cells import Cell, Key, Method
+from vplab_analysis.measures.cells import Cell, Key, Measuring
 from vplab_analysis.measures.changes import Role
 from vplab_analysis.measures.sessions import Measured
 from vplab_analysis.measures.staircases import Run
 from vplab_analysis.tests.bias import Bias, fit_bias
 from vplab_analysis.tests.curves import Curve, fit_curve
+from vplab_analysis.tests.trends import Trend, over_sessions, within_session
 
 _MOST_LEVELS = 41
 _BIN_LOG10 = 0.05
@@ -37,29 +38,49 @@ class Counts(NamedTuple):
     level: Array
     hits: Array
     trials: Array
+    chance: float = 0.5
 
 
 def _by_key(cells: Sequence[Cell]) -> dict[Key, list[Cell]]:
-    """Sort the cells that count, and have levels, by task and condition."""
+    """Sort the cells of a forced choice that count, and have levels, by task and condition."""
     by_key: dict[Key, list[Cell]] = {}
     for cell in cells:
-        if cell.counted and cell.with_level.any():
+        if cell.counted and cell.with_level.any() and not cell.answering.yes_no:
             by_key.setdefault(cell.key, []).append(cell)
     return by_key
 
 
+def _trend(cells: Sequence[Cell], measures: Sequence[Measured], lapse: float) -> Trend:
+    """Test some sessions of one task and condition."""
+    cell = cells[0]
+    if len(cells) == 1:
+        used = cell.with_level & cell.score.scored
+        return within_session(cell.score.level[used], cell.score.correct[used], chance=cell.chance, lapse=lapse)
+    thresholds = {row.session: row.threshold for row in measures if row.key == cell.key}
+    return over_sessions(np.array([thresholds[each.score.session.number] for each in cells]))
+
+
 def learning_curves(
-    cells: Sequence[Cell], roles: Mapping[Key, Role], stages: Sequence[Stage]
+    cells: Sequence[Cell],
+    roles: Mapping[Key, Role],
+    stages: Sequence[Stage],
+    measures: Sequence[Measured],
+    lapse: float,
 ) -> Iterator[tuple[Key, Curve]]:
-    """Fit each trained task and condition. Its answered trials are counted through all its training sessions."""
-    training = {stage.name for stage in stages if stage.trains}
+    """Fit each trained task and condition. Its answered trials are counted through all its training sessions.
+
+    Training that a criterion ends gets no test, for it ends on a good session even with no learning.
+    """
+    training = {stage.name: stage for stage in stages if stage.trains}
     for key, own in _by_key([cell for cell in cells if cell.score.session.stage in training]).items():
         if roles[key].trained or not any(role.trained for role in roles.values()):
             level = np.concatenate([cell.score.level[cell.among] for cell in own])
             correct = np.concatenate([cell.score.correct[cell.among] for cell in own])
             used = level > 0
-            if curve := fit_curve(np.flatnonzero(used).astype(float) + 1, level[used], correct[used]):
-                yield key, curve
+            if curve := fit_curve(np.flatnonzero(used).astype(float) + 1, level[used], correct[used], own[0].chance):
+                selected = any(training[cell.score.session.stage].criterion for cell in own)
+                trend = Trend() if selected else _trend(own, measures, lapse)
+                yield key, curve._replace(trend=trend.fall, p_change=trend.p)
 
 
 def count_by_level(level: Array, hits: Array, trials: Array | None = None) -> tuple[Array, Array, Array]:
@@ -77,9 +98,9 @@ def psychometric_counts(cells: Sequence[Cell]) -> Iterator[Counts]:
         for place, cell in enumerate([own[0], own[-1]][: len(own)]):
             used = cell.with_level & cell.score.scored
             counts = count_by_level(cell.score.level[used], cell.score.correct[used].astype(float))
-            yield Counts(key, "last" if place else "first", *counts)
+            yield Counts(key, "last" if place else "first", *counts, chance=cell.chance)
         signed, more = map(np.concatenate, zip(*(cell.signed() for cell in own), strict=True))
-        if (signed < 0).any() and (signed > 0).any():
+        if own[0].answering.choices == 2 and (signed < 0).any() and (signed > 0).any():
             yield Counts(key, "all", *count_by_level(signed, more.astype(float)))
 
 
@@ -100,9 +121,11 @@ def accuracy_by_variant(cell: Cell) -> dict[str, float]:
     return {label: score.tally(cell.among & (shown == number)).accuracy for number, label in enumerate(labels)}
 
 
-def example_tracks(cells: Sequence[Cell], measures: Sequence[Measured], roles: Mapping[Key, Role]) -> list[Tracks]:
+def example_tracks(
+    cells: Sequence[Cell], measures: Sequence[Measured], roles: Mapping[Key, Role], ways: Mapping[Key, Measuring]
+) -> list[Tracks]:
     """Return the first and the last session of one adaptive task: a trained one, if there is any."""
-    adaptive = {(row.key, row.session): row for row in measures if row.method not in (Method.FIT, Method.REPORTED)}
+    adaptive = {(row.key, row.session): row for row in measures if ways[row.key].has_tracks}
     by_key = _by_key([cell for cell in cells if (cell.key, cell.score.session.number) in adaptive])
     if not by_key:
         return []

@@ -1,7 +1,7 @@
 """The comparisons that a design calls for. The report and the power analysis both follow them."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,21 +25,30 @@ class Grouping:
     """A course of each group that has one."""
 
     @classmethod
-    def of(cls, design: Design, present: Iterable[str], taken: Mapping[str, Course]) -> "Grouping":
+    def of(
+        cls,
+        design: Design,
+        present: Iterable[str],
+        taken: Mapping[str, Course],
+        twins: Mapping[str, Sequence[str]] = {},
+    ) -> "Grouping":
         """Arrange the groups that are `present`, of which some have `taken` a course that is on record.
 
-        A group's factors, and whether it is a control, only arrange the analysis, so they are today's.
+        A group's factors, and whether it is a control, only arrange the analysis, so they are today's. One
+        that has left study.toml has the factors of its twin, which is today's group with the same course.
         """
         at_hand = set(present)
         designed = [group.name for group in design.groups]
         known = [name for name in designed if name in at_hand]
         others = sorted(at_hand - set(designed))
-        levels = {group.name: group.factors or {"group": group.name} for group in design.main_groups}
-        levels = {name: factors for name, factors in levels.items() if name in at_hand}
-        if not levels:
-            levels = {name: {"group": name} for name in others}
-        elif not design.main_groups[0].factors:  # one that has left study.toml is still a level of its own
-            levels |= {name: {"group": name} for name in others if name in taken}
+        today = {group.name: group.factors for group in design.main_groups}
+        levels = {name: today[name] for name in known if name in today}
+        for name in (name for name in others if name in taken):
+            alike = [twin for twin in twins.get(name, ()) if twin not in at_hand] or twins.get(name, ())
+            if not alike or any(twin in today for twin in alike):  # and else it was a control
+                levels[name] = today[alike[0]] if len(alike) == 1 else {}
+        if not levels or not all(levels.values()):
+            levels = {name: {"group": name} for name in levels or others}
         courses = {example.group: example.course for example in design.examples} | dict(taken)
         # With none of the design's own at hand, the others may as well have the first colours.
         return cls(known + others, order=designed + others if known else others, levels=levels, courses=courses)
@@ -47,6 +56,10 @@ class Grouping:
     def as_one_factor(self) -> "Grouping":
         """Return the groups of the ANOVA as the levels of one factor."""
         return replace(self, names=list(self.levels), levels={name: {"group": name} for name in self.levels})
+
+    def likeness(self, first: str, second: str) -> int:
+        """Count the factors in which two groups have the same level."""
+        return len(self.levels.get(first, {}).items() & self.levels.get(second, {}).items())
 
     def place(self, name: str) -> int:
         """Return a group's place in the study, which sets its colour."""

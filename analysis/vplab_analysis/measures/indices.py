@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from vplab_course.indices import learning_index, specificity_index
+from vplab_course.indices import specificity_index
 from vplab_course.procedures.procedure import pooled
 
 from vplab_analysis.measures.changes import Change
+from vplab_analysis.measures.scales import improvement
 
 _BOOTSTRAPS = 2000
 
@@ -37,14 +38,13 @@ def _over_conditions(changes: list[Change], needed: Sequence[str]) -> Change:
     whole = [change for change in changes if not any(math.isnan(getattr(change, name)) for name in needed)]
     if len(whole) < 2:
         return (whole or changes)[0]
-    thresholds = whole[0].measure == "threshold"
-    mean = pooled if thresholds else statistics.fmean
+    mean = pooled if whole[0].measure == "threshold" else statistics.fmean
     means = {name: mean([getattr(change, name) for change in whole]) for name in needed}
     counts = {name: sum(getattr(change, name) for change in whole) for name in ("n_before", "n_after")}
     change = whole[0]._replace(condition="", **means, **counts)  # type: ignore[arg-type]
-    si = specificity_index(change.trained_before, change.trained_after, change.after, thresholds=thresholds)
+    si = specificity_index(change.trained_before, change.trained_after, change.after)
     return change._replace(
-        improvement=learning_index(change.before, change.after, thresholds=thresholds),
+        improvement=improvement(change.before, change.after, change.measure),
         si=si if all(each.index_kind == "si" for each in whole) else math.nan,
     )
 

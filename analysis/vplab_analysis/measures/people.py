@@ -12,15 +12,17 @@ from vplab_course.design import Design
 from vplab_participants.register import SetAside
 
 from vplab_analysis.measures.cells import Key
-from vplab_analysis.measures.changes import Change, changes_of
+from vplab_analysis.measures.changes import Change, Role, changes_of
 from vplab_analysis.measures.indices import Indices, indices_of, si_interval
 from vplab_analysis.measures.person import Scored, SessionRow, Standing
 from vplab_analysis.measures.sessions import Measured
+from vplab_analysis.measures.versions import Version, versions_of
 from vplab_analysis.tests.bias import Bias
 from vplab_analysis.tests.curves import Curve
 
-_WHO = ("participant", "source", "group")
-_OBSERVER = ("participant", "source", "variant", "group")
+_WHO = ("participant", "source", "version", "group")
+_OBSERVER = ("participant", "source", "variant", "version", "group")
+_NAMES_OF_CONTROLS = ("control", "controls", "untrained")
 _OF_LEARNING = ("accuracy_first", "accuracy_second", "accuracy_last", "gain", "li", "li_threshold")
 _OF_A_TEST = ("accuracy_{}", "loss_{}", "si_{}", "si_{}_low", "si_{}_high", "si_{}_threshold", "days_to_{}")
 
@@ -31,6 +33,9 @@ class People:
 
     each: list[Scored]
     set_aside: list[SetAside]
+    versions: dict[str, list[Version]]
+    """By source, for those that vplab ran."""
+    changes_by_person: dict[str, list[Change]]
     participants: pd.DataFrame
     sessions: pd.DataFrame
     measures: pd.DataFrame
@@ -51,14 +56,47 @@ def _on_one_measure(people: Sequence[Scored]) -> list[Scored]:
     for each in people:
         if each.measure_is_open:
             votes.update({(row.task, row.measure) for row in each.measures})
-    adaptive = {task for task, _ in votes if votes[task, "threshold"] >= votes[task, "accuracy"]}
+    adaptive = {
+        task for task, _ in votes if votes[task, "threshold"] >= votes[task, "accuracy"] + votes[task, "d_prime"]
+    }
     settled = []
     for each in people:
-        if each.measure_is_open and each.psychometric:  # which shows that they have levels
+        if each.measure_is_open and any(row.threshold > 0 for row in each.measures):
             rows = [row._replace(measure="threshold") if row.task in adaptive else row for row in each.measures]
             each = replace(each, measures=rows)
         settled.append(each)
     return settled
+
+
+def _with_imported_controls(people: Sequence[Scored], design: Design) -> list[Scored]:
+    """Mark the imported groups that only took the tests.
+
+    Such a group has no training session. Besides, study.toml gives it none or, if it is not there, another group has
+    some or its name says so.
+    """
+    imported = [each for each in people if each.source == "imported"]
+    trained = {each.group for each in imported if each.standing.training_sessions}
+    trains = {example.group: bool(example.course.trained) for example in design.examples}
+    controls = set()
+    for name in {each.group for each in imported if each.group} - trained:
+        if not trains.get(name, not (trained or name.casefold() in _NAMES_OF_CONTROLS)):
+            controls.add(name)
+    marked = []
+    for each in people:
+        if each.source == "imported" and each.group in controls:
+            each = replace(each, untrained=True, roles=dict.fromkeys(each.roles, Role(trained=False)))
+        marked.append(each)
+    return marked
+
+
+def _versions(people: Sequence[Scored], design: Design) -> dict[str, list[Version]]:
+    """Divide the people of each source that vplab ran."""
+    setups = [(str(each.source), each.setup) for each in people if each.setup]
+    counting = {each.participant for each in people if each.dropped or not each.left}
+    sources = dict.fromkeys(source for source, _ in setups)
+    return {
+        name: versions_of([setup for source, setup in setups if source == name], design, counting) for name in sources
+    }
 
 
 def _days_between(days: Mapping[int, date | None], earlier: int, later: int) -> float:
@@ -79,7 +117,7 @@ def _accuracies(each: Scored) -> list[float]:
 
 def _index_columns(each: Scored, indices: Indices) -> dict[str, float]:
     """Return a person's columns of `_OF_LEARNING` and `_OF_A_TEST`. A gain and a loss are in the measure's unit."""
-    as_thresholds = [row._replace(measure="threshold") for row in each.measures]
+    as_thresholds = [row.as_threshold() for row in each.measures]
     of_thresholds = indices_of(changes_of(each.stages, each.roles, as_thresholds))
     accuracies = _accuracies(each)
     columns = dict(zip(("accuracy_first", "accuracy_second"), accuracies, strict=False))
@@ -88,14 +126,15 @@ def _index_columns(each: Scored, indices: Indices) -> dict[str, float]:
         columns["accuracy_last"] = accuracies[-1]
     if learning := indices.learning:
         rise = learning.after - learning.before
-        columns["gain"] = rise if learning.measure == "accuracy" else -rise
+        columns["gain"] = -rise if learning.measure == "threshold" else rise
     for task, test in indices.transfer.items():
         loss = test.trained_after - test.after
         low = high = days = math.nan
         if learning:
             low, high = si_interval(learning, test, seed=derive_seed(each.participant, task))
             days = _days_between(each.days, learning.session, test.session)
-        accuracy, loss = (test.after, loss) if test.measure == "accuracy" else (math.nan, -loss)
+        accuracy = test.after if test.measure == "accuracy" else math.nan
+        loss = -loss if test.measure == "threshold" else loss
         values = accuracy, loss, test.si, low, high, of_thresholds.si(task), days
         columns |= {name.format(task): value for name, value in zip(_OF_A_TEST, values, strict=True)}
     return columns
@@ -106,7 +145,7 @@ def _participant_row(each: Scored, indices: Indices) -> dict[str, object]:
     if indices.learning is None and each.standing.included:
         notes.append("LI and SI need two finished sessions of one trained task")
     elif indices.transfer and indices.li <= 0:
-        notes.append("no gain, so SI is undefined")
+        notes.append("no gain, so SI says little" if indices.li else "no gain, so SI is undefined")
     if each.measure_is_open and each.psychometric and indices.learning and indices.learning.measure == "threshold":
         notes.append("the levels change, as with a staircase, so LI and SI are from thresholds")
     standing = each.standing._replace(note="; ".join(filter(None, notes)))
@@ -116,6 +155,9 @@ def _participant_row(each: Scored, indices: Indices) -> dict[str, object]:
 def gather_people(found: Sequence[Scored | SetAside], design: Design, variant: str | None = None) -> People:
     """Put everyone's rows into tables. Model observers have a `variant`."""
     people = _on_one_measure([each for each in found if isinstance(each, Scored)])
+    people = _with_imported_controls(people, design)
+    versions = {} if variant else _versions(people, design)  # a variant has one design
+    numbers = {name: n for own in versions.values() for n, version in enumerate(own, 1) for name in version.people}
     set_aside = [each for each in found if isinstance(each, SetAside)]
     changes = {each.participant: changes_of(each.stages, each.roles, each.measures) for each in people}
     indices = {participant: indices_of(own) for participant, own in changes.items()}
@@ -126,7 +168,8 @@ def gather_people(found: Sequence[Scored | SetAside], design: Design, variant: s
         rows: list[dict[str, object]] = []
         for each in people:
             who = {"participant": each.participant, "source": each.source, "variant": variant, "group": each.group}
-            rows += [{**who, "included": each.standing.included, **row} for row in own(each)]
+            version = numbers.get(each.participant, None if each.setup and not variant else 1)
+            rows += [{**who, "version": version, "included": each.standing.included, **row} for row in own(each)]
         return rows
 
     def table(own: Callable[[Scored], Iterable[Mapping[str, object]]], *columns: str) -> pd.DataFrame:
@@ -141,7 +184,11 @@ def gather_people(found: Sequence[Scored | SetAside], design: Design, variant: s
     return People(
         each=people,
         set_aside=set_aside,
-        participants=pd.DataFrame(participants, columns=list(dict.fromkeys(columns))).astype({"included": bool}),
+        versions=versions,
+        changes_by_person=changes,
+        participants=pd.DataFrame(participants, columns=list(dict.fromkeys(columns))).astype(
+            {"included": bool, "version": "Int64"}
+        ),
         sessions=table(lambda each: map(SessionRow._asdict, each.sessions), *_WHO, *SessionRow._fields),
         measures=table(lambda each: map(Measured._asdict, each.measures), *_OBSERVER, *Measured._fields, "included"),
         changes=table(

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +14,13 @@ from vplab_course.groups import Row, describe_row
 from vplab_course.stages import Course, Stage
 from vplab_course.trial import ANSWERED
 from vplab_participants.journals.entries import AttemptRow, Began, Calibrated, Source
-from vplab_participants.journals.log import Overruled
+from vplab_participants.journals.log import Decided, Excluded, Overruled
 from vplab_participants.journals.records import Person
 from vplab_participants.progression import next_session
 from vplab_participants.scoring import SessionScore, counted_scores, outlier_threshold_of, score_sessions
 
 from vplab_analysis.measures import details
-from vplab_analysis.measures.cells import Key, cells_of
+from vplab_analysis.measures.cells import Cell, Key, cells_of, levels_differ, measuring
 from vplab_analysis.measures.changes import Role, imported_roles, roles_in
 from vplab_analysis.measures.details import Counts, Tracks
 from vplab_analysis.measures.sessions import Measured, measure_person
@@ -36,6 +36,7 @@ class Setup(NamedTuple):
     participant: str
     group: str | None
     course: Course
+    began: datetime
     sittings: list[Began]
     row: Row
     reference_deg: float
@@ -122,6 +123,12 @@ class Scored:
     biases: dict[Key, Bias]
     tracks: list[Tracks]
     setup: Setup | None
+    left: bool
+    """Whether they were excluded or withdrew."""
+    dropped: bool
+    """Whether they were excluded on the criterion's advice."""
+    untrained: bool
+    """Whether they only take the tests."""
     cautions: list[str]
     """Those of their imports, and of their sessions' dates."""
     outlier_threshold: float
@@ -228,12 +235,13 @@ def _out_of_order(person: Person) -> Iterator[str]:
 
 def _setup(person: Person, scores: Sequence[SessionScore]) -> Setup | None:
     sittings = [sitting for score in scores for sitting in score.session.events(Began)]
-    if person.course is None or not sittings or person.exit:
+    if person.course is None or not sittings:
         return None
     return Setup(
         participant=person.id,
         group=person.group,
         course=person.course,
+        began=datetime.fromisoformat(scores[0].session.header.at),
         sittings=sittings,
         row=person.counterbalance,
         reference_deg=person.draws[1],
@@ -243,6 +251,14 @@ def _setup(person: Person, scores: Sequence[SessionScore]) -> Setup | None:
     )
 
 
+def _by_difficulty(roles: dict[Key, Role], cells: Sequence[Cell], measures: Sequence[Measured]) -> dict[Key, Role]:
+    """Mark each imported task that has other levels than the trained one, unless thresholds allow for that."""
+    for key in {row.key for row in measures if row.measure != "threshold" and roles[row.key].against}:
+        ends = [[cell for cell in cells if cell.key == each][-1] for each in (roles[key].against, key)]
+        roles[key] = roles[key]._replace(as_difficult=not levels_differ(ends))
+    return roles
+
+
 @collector_paused()
 def score_person(person: Person, outlier_threshold: float, lapse: float) -> Scored:
     """Read and score one person's sessions."""
@@ -250,8 +266,10 @@ def score_person(person: Person, outlier_threshold: float, lapse: float) -> Scor
     course = person.course
     imports = person.imports
     cells = cells_of(person, scores)
-    measures = measure_person(person, cells, lapse)
-    roles = roles_in(course) if course else imported_roles(imports, measures)
+    ways = measuring(person, cells)
+    measures = measure_person(cells, ways, lapse)
+    roles = roles_in(course) if course else _by_difficulty(imported_roles(imports, measures), cells, measures)
+    advised = [decision.then == "exclude" for decision in person.events(Decided)[-1:]]
     outcomes = Counter(row.outcome for score in scores for row in _main_attempts(score))
     counts = list(details.psychometric_counts(cells))
     return Scored(
@@ -267,11 +285,14 @@ def score_person(person: Person, outlier_threshold: float, lapse: float) -> Scor
         roles=roles,
         aborts={outcome.value: count for outcome, count in outcomes.items() if outcome not in ANSWERED},
         conditions=details.accuracy_by_variant(cells[0]) if cells and cells[0].score.session.finished else {},
-        curves=dict(details.learning_curves(cells, roles, person.stages)),
+        curves=dict(details.learning_curves(cells, roles, person.stages, measures, lapse)),
         psychometric=counts,
         biases=details.biases(counts, lapse),
-        tracks=details.example_tracks(cells, measures, roles),
+        tracks=details.example_tracks(cells, measures, roles, ways),
         setup=_setup(person, scores),
+        left=person.exit is not None,
+        dropped=isinstance(person.exit, Excluded) and any(advised),
+        untrained=course is not None and not course.trained,
         cautions=[caution for header in imports for caution in header.cautions] + list(_out_of_order(person)),
         outlier_threshold=outlier_threshold_of(person, outlier_threshold),
     )

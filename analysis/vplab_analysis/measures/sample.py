@@ -1,4 +1,4 @@
-"""The people of one source, who are analysed together."""
+"""The people of one source and one version of the design, who are analysed together."""
 
 import functools
 from collections.abc import Iterable
@@ -9,10 +9,14 @@ from vplab_core.arrays import Array
 from vplab_course.design import Design
 from vplab_course.task import Task
 
+from vplab_analysis.findings import Finding, findings_of
+from vplab_analysis.measures.cells import RECIPROCAL, Key
 from vplab_analysis.measures.groups import Grouping
+from vplab_analysis.measures.observed import Observed, accuracies_of
 from vplab_analysis.measures.people import People
 from vplab_analysis.measures.person import Scored, Setup
-from vplab_analysis.measures.stored import changed_keys
+from vplab_analysis.measures.scales import Scaled, distinct_names
+from vplab_analysis.measures.versions import changed_keys, twins_of
 
 NO_GROUP = "no group"
 ByGroup = dict[str, Array]
@@ -29,86 +33,199 @@ def _with_groups(table: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Sample:
-    """The people of one source."""
+    """The people of one source and version."""
 
     source: str
+    version: int
+    """Counted from 1."""
     people: People
-    everyone: pd.DataFrame
-    included: pd.DataFrame
-    grouping: Grouping
-    """By the design that they were run with."""
-    changed: dict[tuple[str, ...], list[str]]
-    """The keys in which study.toml has changed since, with those who were run before."""
+    design: Design
+    """Today's."""
 
     @classmethod
-    def of(cls, people: People, source: str, design: Design) -> "Sample":
-        """Pick them from everyone."""
-        table = _with_groups(people.participants)
-        everyone = table[table["source"] == source]
-        included = everyone[everyone["included"]]
-        setups = [each.setup for each in people.each if each.setup and each.source == source]
-        changed: dict[tuple[str, ...], list[str]] = {}
-        for setup in setups:
-            if keys := changed_keys(setup, design):
-                changed.setdefault(keys, []).append(setup.participant)
-        grouping = Grouping.of(
-            design, included["group"], {str(setup.group): setup.course for setup in reversed(setups)}
-        )
-        return cls(source, people, everyone=everyone, included=included, grouping=grouping, changed=changed)
+    def all_of(cls, people: People, source: str, design: Design) -> list["Sample"]:
+        """Pick a source's people from everyone, as a sample for each version."""
+        count = max(len(people.versions.get(source, ())), 1)
+        return [cls(source, number, people, design) for number in range(1, count + 1)]
 
-    def own(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Return a table's rows of those who are included."""
-        return _with_groups(table[table["participant"].isin(self.included["participant"])])
+    @property
+    def has_other_versions(self) -> bool:
+        """Whether some people of its source ran another design."""
+        return len(self.people.versions.get(self.source, ())) > 1
+
+    @property
+    def key(self) -> str:
+        """Its name in files and links."""
+        return f"{self.source}-{self.version}" if self.has_other_versions else self.source
+
+    @functools.cached_property
+    def everyone(self) -> pd.DataFrame:
+        """Their rows of `participants`. Those who ran no version that counts are listed with the first."""
+        table = _with_groups(self.people.participants)
+        return table[(table["source"] == self.source) & (table["version"].fillna(1) == self.version).astype(bool)]
+
+    @functools.cached_property
+    def included(self) -> pd.DataFrame:
+        """The rows of those who are included."""
+        return self.everyone[self.everyone["included"]]
+
+    @functools.cached_property
+    def _scored(self) -> list[Scored]:
+        own = set(self.everyone["participant"])
+        return [each for each in self.people.each if each.participant in own]
 
     @functools.cached_property
     def each(self) -> list[Scored]:
         """Those who are included."""
-        return [each for each in self.people.each if each.source == self.source and each.standing.included]
+        return [each for each in self._scored if each.standing.included]
+
+    @functools.cached_property
+    def recruited(self) -> list[Scored]:
+        """Those too whom the criterion dropped. To leave them out would be to choose people by their results."""
+        return [each for each in self._scored if each.standing.included or each.dropped]
+
+    @functools.cached_property
+    def setups(self) -> list[Setup]:
+        """What those who are still in the study were run with."""
+        return [each.setup for each in self._scored if each.setup and not each.left]
+
+    @functools.cached_property
+    def twins(self) -> dict[str, list[str]]:
+        """For each group that has left study.toml, today's groups that have its course."""
+        designed = {group.name for group in self.design.groups}
+        gone = {str(setup.group): setup for setup in self.setups if setup.group not in designed}
+        return {name: twins_of(setup, self.design) for name, setup in gone.items()}
+
+    @functools.cached_property
+    def grouping(self) -> Grouping:
+        """By the design that they were run with."""
+        taken = {str(setup.group): setup.course for setup in reversed(self.setups)}
+        return Grouping.of(self.design, (each.group or NO_GROUP for each in self.recruited), taken, self.twins)
+
+    @property
+    def changed(self) -> dict[tuple[str, ...], list[str]]:
+        """The keys in which study.toml has changed since, with those who were run before."""
+        changed: dict[tuple[str, ...], list[str]] = {}
+        for setup in self.setups:
+            if keys := changed_keys(setup, self.design):
+                changed.setdefault(keys, []).append(setup.participant)
+        return changed
+
+    @functools.cached_property
+    def _names(self) -> dict[str, dict[str, str]]:
+        """By person, the names of their tasks that others have on another scale."""
+        own = {
+            each.participant: {Scaled(row.task, row.measure, row.unit) for row in each.measures}
+            for each in self.recruited
+        }
+        names = distinct_names(task for tasks in own.values() for task in tasks)
+        return {
+            who: {each.task: names[each] for each in tasks if names[each] != each.task} for who, tasks in own.items()
+        }
+
+    def name_of(self, participant: str, task: str) -> str:
+        """Return the name that one person's task has in the report."""
+        return self._names.get(participant, {}).get(task, task)
+
+    def key_of(self, participant: str, key: Key) -> Key:
+        """Return a task and condition under that name."""
+        return key._replace(task=self.name_of(participant, key.task))
+
+    def own(self, table: pd.DataFrame, *, recruited: bool = False) -> pd.DataFrame:
+        """Return a table's rows of those who are included, or else `recruited`, with the tasks' names in the report."""
+        people = [each.participant for each in (self.recruited if recruited else self.each)]
+        rows = _with_groups(table[table["participant"].isin(people)])
+        if "task" in rows and any(self._names.values()):
+            return rows.assign(task=list(map(self.name_of, rows["participant"], rows["task"])))
+        return rows
 
     @functools.cached_property
     def sessions(self) -> pd.DataFrame:
-        """Their finished sessions."""
+        """The finished sessions of those who are included."""
         sessions = self.own(self.people.sessions)
         return sessions[sessions["finished"].astype(bool)]
 
     @functools.cached_property
     def measures(self) -> pd.DataFrame:
-        """Their measures that count, with `day` counted from 0 in each stage, and no extrapolated threshold."""
-        rows = self.own(self.people.measures)
+        """The measures that count, of everyone recruited, with `day` counted from 0 in each stage."""
+        rows = self.own(self.people.measures, recruited=True)
         rows = rows[rows["counted"].astype(bool)]
         days = rows.groupby(["participant", "stage"])["session"].rank(method="dense").astype(int) - 1
         if self.source == "imported":  # their numbers show a day that is missing
             alike = ["stage"] if rows["stage"].nunique() == 1 else ["participant", "stage"]
             days = rows["session"] - rows.groupby(alike)["session"].transform("min")
-        return rows.assign(day=days, threshold=rows["threshold"].mask(rows["extrapolated"].astype(bool)))
+        return rows.assign(day=days)
 
     @functools.cached_property
     def changes(self) -> pd.DataFrame:
-        """Their changes."""
-        return self.own(self.people.changes)
+        """The changes of everyone recruited."""
+        return self.own(self.people.changes, recruited=True)
 
     @functools.cached_property
     def stages(self) -> dict[str, bool]:
         """Whether each stage trains, in the order of the course."""
         order: list[str] = []
-        for each in self.each:
+        for each in self.recruited:
             place = len(order)
             for stage in reversed(each.stages):  # a stage that is new goes before the one that follows it
                 if stage.name not in order:
                     order.insert(place, stage.name)
                 place = order.index(stage.name)
-        trains = {stage.name: stage.trains for each in self.each for stage in each.stages}
+        trains = {stage.name: stage.trains for each in self.recruited for stage in each.stages}
         return {name: trains[name] for name in order}
-
-    @functools.cached_property
-    def setups(self) -> list[Setup]:
-        """What those who are still in the study were run with."""
-        return [each.setup for each in self.people.each if each.setup and each.source == self.source]
 
     @functools.cached_property
     def tasks(self) -> dict[str, Task]:
         """An example of each task. Imports have none."""
-        return {task.name: task for setup in reversed(self.setups) for task in setup.course.tasks}
+        setups = [each.setup for each in reversed(self._scored) if each.setup and (each.dropped or not each.left)]
+        return {self.name_of(setup.participant, task.name): task for setup in setups for task in setup.course.tasks}
+
+    @functools.cached_property
+    def turned(self) -> set[str]:
+        """The imported tasks in which higher was harder, and whose levels are stored as reciprocals."""
+        return set(self.measures.loc[self.measures["unit"] == RECIPROCAL, "task"])
+
+    @functools.cached_property
+    def selected(self) -> bool:
+        """Whether results decided how long people trained. Imports may have, if the design says so and they differ."""
+        if self.source != "imported":
+            courses = [each.setup.course for each in self.recruited if each.setup]
+            return any(stage.criterion for course in courses for stage in course.stages)
+        lengths = {each.standing.training_sessions for each in self.each} - {0}
+        by_accuracy = all(row.measure == "accuracy" for each in self.each for row in each.measures)
+        return by_accuracy and len(lengths) > 1 and any(stage.criterion for stage in self.design.stages)
+
+    @functools.cached_property
+    def observed(self) -> list[Observed]:
+        """What the findings need of everyone recruited."""
+        people = []
+        for each in self.recruited:
+            person = Observed(
+                participant=each.participant,
+                group=each.group or NO_GROUP,
+                changes=self.people.changes_by_person[each.participant],
+                untrained=each.untrained,
+                accuracies=accuracies_of(each.stages, each.roles, each.measures) if self.selected else {},
+            )
+            people.append(person.renamed(self._names[each.participant]))
+        return people
+
+    @functools.cached_property
+    def findings(self) -> list[Finding]:
+        """By task and then stage. Each person counts by the mean of their conditions."""
+        return findings_of(self.observed, self.grouping, self.stages)
+
+    def findings_in(self, condition: str) -> list[Finding]:
+        """Return the findings of the tasks that have a condition, in that one alone."""
+        tasks = set(self.changes.loc[self.changes["condition"] == condition, "task"])
+        found = findings_of([each.only(condition) for each in self.observed], self.grouping, self.stages)
+        return [finding for finding in found if finding.task in tasks]
+
+    def changes_in(self, finding: Finding) -> pd.DataFrame:
+        """Return the rows of the table of changes that are behind a finding."""
+        rows = self.changes
+        is_own = (rows["task"] == finding.task) & (rows["stage"] == finding.stage)
+        return rows[is_own & rows["participant"].isin(finding.people)]
 
     def values(self, column: str) -> ByGroup:
         """Return the defined values of a column of `participants`, by group."""
@@ -126,8 +243,3 @@ class Sample:
     def unfinished(self) -> list[str]:
         """Those who have begun, and have sessions left."""
         return list(self.everyone.loc[self.everyone["has_sessions_left"].astype(bool), "participant"])
-
-    @property
-    def selected(self) -> bool:
-        """Whether people had to reach a Learning Index to go on."""
-        return any(stage.criterion for setup in self.setups for stage in setup.course.stages)

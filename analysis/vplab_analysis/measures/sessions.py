@@ -1,23 +1,19 @@
 """The table of measures: how one observer did in each session, task and condition."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from vplab_course.procedures.procedure import Adaptive, Threshold, pooled, weibull_percent
-from vplab_course.task import Measure
+from vplab_course.procedures.procedure import Adaptive, pooled
+from vplab_course.procedures.staircase import Staircase
 from vplab_participants.journals.headers import ImportHeader
-from vplab_participants.journals.records import Person
 from vplab_participants.scoring import track_thresholds
 
-from vplab_analysis.measures.cells import Cell, Key, Measuring, Method, measuring
-from vplab_analysis.measures.staircases import read_track
-from vplab_analysis.tests.weibull import fit_weibull
-
-FAR_OUTSIDE = 2
-"""A fitted threshold that lies beyond the tested levels by more than this factor is a guess."""
+from vplab_analysis.measures.cells import Cell, Key, Measuring
+from vplab_analysis.measures.fits import Fitted, fit_cells
+from vplab_analysis.measures.scales import Score
+from vplab_analysis.measures.staircases import mean_of_reversals
 
 
 class Measured(NamedTuple):
@@ -27,24 +23,37 @@ class Measured(NamedTuple):
     session: int
     task: str
     condition: str
-    measure: Measure
+    measure: Score
     n_trials: int
     """Answered main trials."""
     n_scored: int
     """Those that have a right answer, and are no outlier."""
     n_correct: int
     accuracy: float
-    threshold: float
-    percent_correct: float
+    threshold: float = math.nan
+    threshold_low: float = math.nan
+    threshold_high: float = math.nan
+    """The 95% interval."""
+    percent_correct: float = math.nan
     """What the threshold stands for."""
-    note: str
-    """Why a threshold, or that of some tracks, is missing or doubtful."""
-    finished: bool
-    counted: bool
+    note: str = ""
+    """Why a threshold is missing or doubtful."""
+    finished: bool = True
+    counted: bool = True
     """Whether the session counts towards its stage, and so enters the changes."""
-    method: str = ""
+    method: str = "fit"
+    """Or "reported", for a threshold that was imported without its trials."""
     extrapolated: bool = False
-    """Whether the threshold is far outside the tested levels, and so enters no index."""
+    """Whether the fit lies far outside the tested levels, and so is held at its bound."""
+    threshold_reversals: float = math.nan
+    """The geometric mean of a staircase's reversals."""
+    threshold_procedure: float = math.nan
+    """The own estimate of any other adaptive procedure, such as QUEST+."""
+    unit: str = ""
+    """The field that has the level. An import has none, or "1/level" if higher was harder."""
+    chance: float = math.nan
+    d_prime: float = math.nan
+    criterion: float = math.nan
     response_time: float = math.nan
     """The median."""
     noise_sd: float = math.nan
@@ -54,40 +63,10 @@ class Measured(NamedTuple):
         """The task and condition."""
         return Key(self.task, self.condition)
 
-    @property
-    def usable_threshold(self) -> float:
-        """The threshold, unless it is extrapolated."""
-        return math.nan if self.extrapolated else self.threshold
-
-
-class _Found(NamedTuple):
-    threshold: Threshold
-    percent_correct: float
-    extrapolated: bool = False
-
-
-def _fitted(cell: Cell, lapse: float) -> _Found:
-    used = cell.with_level & cell.score.scored
-    level = cell.score.level[used]
-    fit = fit_weibull(level, n_correct=cell.score.correct[used].astype(float), n_total=np.ones(len(level)), lapse=lapse)
-    if not fit.identifiable or fit.inside_range:
-        return _Found(Threshold(fit.alpha, fit.reason), weibull_percent(lapse))
-    far = not level.min() / FAR_OUTSIDE <= fit.alpha <= level.max() * FAR_OUTSIDE
-    note = "far outside the tested levels, so left out of the indices" if far else "outside the tested levels"
-    return _Found(Threshold(fit.alpha, note), weibull_percent(lapse), extrapolated=far)
-
-
-def _of_tracks(tracks: Sequence[Threshold]) -> Threshold:
-    reasons = Counter(track.note for track in tracks if track.note)
-    note = "; ".join(f"{count} of {len(tracks)} tracks: {reason}" for reason, count in reasons.items())
-    return Threshold(pooled(track.level for track in tracks), note)
-
-
-def _from_reversals(cell: Cell) -> _Found:
-    tracks = [read_track(run) for run in cell.staircases()]
-    settled = np.concatenate([[], *(answers for threshold, answers in tracks if not math.isnan(threshold.level))])
-    percent = 100 * float(settled.mean()) if len(settled) else math.nan
-    return _Found(_of_tracks([threshold for threshold, _ in tracks]), percent)
+    def as_threshold(self) -> "Measured":
+        """Return the row with its threshold as the measure. One that the levels were not chosen to find may be none."""
+        is_guess = self.extrapolated and self.measure != "threshold"
+        return self._replace(measure="threshold", threshold=math.nan if is_guess else self.threshold)
 
 
 def _noise_sd(cell: Cell) -> float:
@@ -99,10 +78,11 @@ def _noise_sd(cell: Cell) -> float:
     return float(value) if is_noise and value.replace(".", "", 1).isdecimal() else math.nan
 
 
-def _row(cell: Cell, how: Measuring, found: _Found) -> Measured:
+def _row(cell: Cell, how: Measuring, fitted: Fitted) -> Measured:
     session = cell.score.session
     tally = cell.score.tally(cell.among)
     times = cell.score.response_time[cell.among & np.isfinite(cell.score.response_time)]
+    detection = cell.detection()
     return Measured(
         stage=session.stage,
         session=session.number,
@@ -113,20 +93,26 @@ def _row(cell: Cell, how: Measuring, found: _Found) -> Measured:
         n_scored=tally.total,
         n_correct=tally.correct,
         accuracy=tally.accuracy,
-        threshold=found.threshold.level,
-        percent_correct=found.percent_correct,
-        note=found.threshold.note,
+        threshold=fitted.threshold,
+        threshold_low=fitted.low,
+        threshold_high=fitted.high,
+        percent_correct=fitted.percent_correct,
+        note=fitted.note,
         finished=session.finished,
         counted=cell.counted,
-        method=how.method.value,
-        extrapolated=found.extrapolated,
+        method="reported" if cell.reported else "fit",
+        extrapolated=fitted.at_bound,
+        unit=cell.unit,
+        chance=cell.chance if tally.total else math.nan,
+        d_prime=detection.d_prime,
+        criterion=detection.criterion,
         response_time=float(np.median(times)) if len(times) else math.nan,
         noise_sd=_noise_sd(cell),
     )
 
 
-def measure_person(person: Person, cells: Sequence[Cell], lapse: float) -> list[Measured]:
-    """Measure each of a person's cells. Constant stimuli get a Weibull fit, and tracks their geometric mean.
+def measure_person(cells: Sequence[Cell], ways: dict[Key, Measuring], lapse: float) -> list[Measured]:
+    """Measure each of a person's cells.
 
     Parameters
     ----------
@@ -138,19 +124,15 @@ def measure_person(person: Person, cells: Sequence[Cell], lapse: float) -> list[
     list of Measured
         A row for each cell. Thresholds are linear, in the unit of the task's level.
     """
-    ways = measuring(person, cells)
     tracks = {session: track_thresholds(session) for session in {cell.score.session for cell in cells}}
     rows = []
-    for cell in cells:
-        how = ways[cell.key]
-        if cell.reported:
-            how = how._replace(method=Method.REPORTED)
-            found = _Found(Threshold(pooled(cell.reported)), percent_correct=math.nan)
-        elif cell.task and isinstance(cell.task.procedure, Adaptive):
-            found = _Found(_of_tracks(tracks[cell.score.session][cell.key]), cell.task.procedure.percent_correct)
-        elif how.method is Method.REVERSALS:
-            found = _from_reversals(cell)
-        else:
-            found = _fitted(cell, lapse)
-        rows.append(_row(cell, how, found))
+    for cell, fitted in zip(cells, fit_cells(cells, ways, lapse), strict=True):
+        row = _row(cell, ways[cell.key], fitted)
+        if cell.task and isinstance(cell.task.procedure, Adaptive):
+            own = pooled(track.level for track in tracks[cell.score.session][cell.key])
+            is_staircase = isinstance(cell.task.procedure, Staircase)
+            row = row._replace(threshold_reversals=own) if is_staircase else row._replace(threshold_procedure=own)
+        elif ways[cell.key].has_tracks:
+            row = row._replace(threshold_reversals=pooled(map(mean_of_reversals, cell.staircases())))
+        rows.append(row)
     return rows

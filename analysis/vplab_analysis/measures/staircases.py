@@ -1,7 +1,8 @@
-"""Recognising staircases in imported trials, whose rule is not on record, and reading their thresholds."""
+"""Recognising staircases in imported trials, whose rule is not on record, and reading their rules and reversals."""
 
 import itertools
 import math
+import statistics
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 from vplab_core.arrays import Array
-from vplab_course.procedures.procedure import Threshold
 from vplab_course.procedures.staircase import DISCARD, Reversal, threshold_of
 
 _WINDOW = 8  # trials, whose levels are summed before an answer and after it
 _SURE_Z = 4
 _FEWEST_CHANGES = 6
 _LEAST_OBEYED = 0.85
+_MOST_UNSHARED = 0.1
+_FEWEST_REPEATS = 5  # trials to a level, for the levels to count as a fixed set
 
 
 class Run(NamedTuple):
@@ -78,6 +80,9 @@ def levels_shift(first: Array, last: Array) -> bool:
     if not len(first) or not len(last):
         return False
     both = np.concatenate([first, last])
+    are_sets = all(len(own) >= _FEWEST_REPEATS * len(np.unique(own)) for own in (first, last))
+    if are_sets and 1 - min(np.isin(first, last).mean(), np.isin(last, first).mean()) > _MOST_UNSHARED:
+        return True
     below_first, below_last = (np.searchsorted(np.sort(x), both, "right") / len(x) for x in (first, last))
     chance = 2 * math.sqrt(1 / len(first) + 1 / len(last))  # Kolmogorov and Smirnov's distance at p < 0.001
     return bool(np.abs(below_first - below_last).max() > max(0.25, chance))
@@ -101,16 +106,28 @@ def _stuck_at_bottom(run: Run) -> bool:
     return max(at_bottom) > max(elsewhere) + 1
 
 
-def read_track(run: Run) -> tuple[Threshold, NDArray[np.bool_]]:
-    """Read a threshold from a track's reversals, by the rule of the booth's own staircases.
+def percent_correct(runs: Sequence[Run]) -> float | None:
+    """Return where some staircases converge, by the rule that the second half of each shows, if it shows one."""
+    streaks: list[int] = []
+    downs: list[float] = []
+    ups: list[float] = []
+    for run in runs:
+        streak = 0
+        for place, (step, right) in enumerate(zip(run.steps.tolist(), run.correct.tolist(), strict=False)):
+            streak = streak + 1 if right else 0
+            if step < 0 and right:
+                streaks.append(streak)
+                streak = 0
+            if step and 2 * place >= len(run.level):
+                (downs if step < 0 else ups).append(abs(step))
+    if not (streaks and downs and ups):
+        return None
+    ratio = statistics.median_low(downs) / statistics.median_low(ups)
+    return round(100 * math.pow(1 + ratio, -1 / statistics.mode(streaks)), 2)
 
-    Returns
-    -------
-    threshold
-        In the unit of the levels, or NaN with the reason.
-    settled : (trials,)
-        Whether each answer was right, from the first reversal that counts. They show what the threshold stands for.
-    """
+
+def mean_of_reversals(run: Run) -> float:
+    """Read a threshold from a track's reversals, by the rule of the booth's own staircases, or return NaN."""
     moves = np.flatnonzero(run.steps)
     turns = moves[1:][np.diff(np.sign(run.steps[moves])) != 0][DISCARD:]
     bounds = []
@@ -118,5 +135,4 @@ def read_track(run: Run) -> tuple[Threshold, NDArray[np.bool_]]:
         bounds.append(run.level.min())
     if _stuck_at_top(run):
         bounds.append(run.level.max())
-    threshold = threshold_of([Reversal(level, at_bound=level in bounds) for level in run.level[turns].tolist()])
-    return threshold, run.correct[turns[0] :] if len(turns) else run.correct[:0]
+    return threshold_of([Reversal(level, at_bound=level in bounds) for level in run.level[turns].tolist()]).level

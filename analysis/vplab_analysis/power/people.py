@@ -1,45 +1,87 @@
-"""Simulated people whose measures are drawn without the trial engine."""
+"""Simulated people whose answers are drawn without the trial engine, and measured as the report measures them."""
 
-import functools
-import math
-import random
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from vplab_core.arrays import Array
 from vplab_core.errors import UserError
-from vplab_core.provenance import derive_seed
 from vplab_course.criterion import Tally, Then, Trained, decide
 from vplab_course.design import Example
 from vplab_course.planted import Planted, PlantedPerson
-from vplab_course.procedures.procedure import Adaptive, pooled
+from vplab_course.procedures.procedure import Adaptive
 from vplab_course.stages import Stage
 from vplab_course.task import Task
 
-from vplab_analysis.measures.changes import Change, changes_of, roles_in
+from vplab_analysis.measures.cells import Key
+from vplab_analysis.measures.changes import Role, changes_of, roles_in
+from vplab_analysis.measures.observed import Observed, accuracies_of
 from vplab_analysis.measures.sessions import Measured
+from vplab_analysis.power.tracks import TrackBank
+from vplab_analysis.tests.thresholds import Answers, ForcedChoice, fit_thresholds, target_of
 
 _MOST_RECRUITS = 200  # for each place
-_GRID_LOG10 = 0.1
-_TRACKS = 400  # at each threshold of the grid
+_CHANCE = 0.5
+
+
+class _Tracked(NamedTuple):
+    """The trials behind one row of a person's measures."""
+
+    row: int
+    procedure: Adaptive
+    counts: Array
 
 
 @dataclass
 class Recruit:
     """One simulated person's results."""
 
-    changes: list[Change] = field(default_factory=list)
-    """Of one who completed."""
+    example: Example
+    roles: dict[Key, Role]
+    learner: PlantedPerson
+    measures: list[Measured] = field(default_factory=list)
+    """They have no thresholds before `fit_everyone`."""
+    tracked: list[_Tracked] = field(default_factory=list)
     training: list[float] = field(default_factory=list)
     """The accuracy of each training session in which accuracy shows learning."""
     hours: float = 0.0
     completed: bool = False
 
+    def observed(self, name: str, *, selected: bool) -> Observed:
+        """Return what the findings need. The study is `selected` if it has a criterion."""
+        course = self.example.course
+        return Observed(
+            participant=name,
+            group=self.example.group,
+            changes=changes_of(course.stages, self.roles, self.measures),
+            untrained=not course.trained,
+            accuracies=accuracies_of(course.stages, self.roles, self.measures) if selected else {},
+        )
+
+
+def fit_everyone(people: Sequence[Recruit], lapse: float) -> None:
+    """Fill in the thresholds of adaptive tasks, by the report's fit of each person's trials."""
+    cells = [(number, person, each) for number, person in enumerate(people) for each in person.tracked]
+    if not cells:
+        return
+    families: dict[tuple[int, str], int] = {}
+    family = [
+        families.setdefault((number, person.measures[each.row].unit), len(families)) for number, person, each in cells
+    ]
+    target = [target_of(each.procedure.percent_correct, chance=_CHANCE, lapse=lapse) for *_, each in cells]
+    counts = [each.counts for *_, each in cells]
+    answers = Answers(np.repeat(np.arange(len(cells)), [own.shape[1] for own in counts]), *np.hstack(counts))
+    function = ForcedChoice(chance=np.full(len(cells), _CHANCE), target=np.array(target), lapse=lapse)
+    found = fit_thresholds(answers, np.array(family), function)
+    for (_, person, each), level, at_bound in zip(cells, found.level.tolist(), found.at_bound.tolist(), strict=True):
+        person.measures[each.row] = person.measures[each.row]._replace(threshold=level, extrapolated=at_bound)
+
 
 class Recruiter:
     """Takes people of one group through their course, with the rows of the counterbalancing in turn."""
 
-    def __init__(self, examples: list[Example], planted: Planted, tracks: "TrackBank") -> None:
+    def __init__(self, examples: list[Example], planted: Planted, tracks: TrackBank) -> None:
         self._examples = examples
         self._planted = planted
         self._tracks = tracks
@@ -49,19 +91,21 @@ class Recruiter:
             for example in examples
         ]
 
-    def _measure(self, learner: PlantedPerson, stage: Stage, task: Task, rng: np.random.Generator) -> Measured:
-        """Draw one session of one task: the thresholds of its tracks, or the right answers at each of its levels."""
+    def _measure(self, person: Recruit, stage: Stage, task: Task, rng: np.random.Generator) -> None:
+        """Draw one session of one task: the trials of its tracks, or the right answers at each of its levels."""
+        learner = person.learner
         alpha = self._planted.threshold_of(learner, stage, task)
+        tally = Tally(correct=0, total=0)
         if isinstance(task.procedure, Adaptive):
-            met = any(task.name in earlier.tasks for earlier in learner.past)
-            threshold = pooled(self._tracks.draw(task.procedure, alpha, count=stage.tracks, rng=rng, met=met).tolist())
-            tally = Tally(correct=0, total=0)
+            trials = self._tracks.draw(
+                task.procedure, alpha, count=stage.tracks, rng=rng, met=learner.has_met(task.name)
+            )
+            person.tracked.append(_Tracked(len(person.measures), task.procedure, trials))
         else:
             counts = {level: stage.tracks * count for level, count in task.procedure.counts().items() if level}
             right = rng.binomial(list(counts.values()), self._planted.p_correct(np.array(list(counts)), alpha))
-            threshold = math.nan
             tally = Tally(correct=int(right.sum()), total=sum(counts.values()))
-        return Measured(
+        row = Measured(
             stage=stage.name,
             session=len(learner.past) + 1,
             task=task.name,
@@ -71,12 +115,9 @@ class Recruiter:
             n_scored=tally.total,
             n_correct=tally.correct,
             accuracy=tally.accuracy,
-            threshold=threshold,
-            percent_correct=math.nan,
-            note="",
-            finished=True,
-            counted=True,
+            unit=task.level_field,
         )
+        person.measures.append(row)
 
     def _person(self, place: int, rng: np.random.Generator) -> Recruit:
         """Run one person, on the row of the counterbalancing at `place`."""
@@ -84,19 +125,18 @@ class Recruiter:
         course = example.course
         past: list[Stage] = []  # the learner sees it grow
         learner = PlantedPerson(course, example.group, seed=int(rng.integers(2**62)), past=past)
-        person = Recruit()
-        measures = []
+        person = Recruit(example, self._roles[place], learner)
         for stage in course.taken:
             tasks = course.tasks_of(stage)
             sessions: list[Trained] = []
             then: Then = "training"
             for _ in range(stage.most_sessions):
-                rows = [self._measure(learner, stage, task, rng) for task in tasks]
-                measures += rows
+                for task in tasks:
+                    self._measure(person, stage, task, rng)
                 person.hours += self._hours[place][stage.name]
                 past.append(stage)
                 if stage.trains and course.by_accuracy(stage):
-                    sessions.append(_with_last_block(rows, stage, rng))
+                    sessions.append(_with_last_block(person.measures[-len(tasks) :], stage, rng))
                     person.training.append(sessions[-1].whole.accuracy)
                     then = decide(sessions, stage.criterion, stage.most_sessions).then
                     if then != "training":
@@ -104,7 +144,6 @@ class Recruiter:
             if then == "exclude":
                 return person
         person.completed = True
-        person.changes = changes_of(course.stages, self._roles[place], measures)
         return person
 
     def recruit(self, size: int, rng: np.random.Generator) -> list[Recruit]:
@@ -131,33 +170,3 @@ def _with_last_block(rows: list[Measured], stage: Stage, rng: np.random.Generato
     blocks = stage.blocks * (stage.tracks * len(rows) if stage.mix == "blocked" else 1)
     last = max(total // blocks, 1)
     return Trained(Tally(correct, total), Tally(int(rng.hypergeometric(correct, total - correct, last)), last))
-
-
-class TrackBank:
-    """What adaptive tracks measure. Many are played in full at each threshold of a grid, and then drawn from."""
-
-    def __init__(self, planted: Planted, seed: int) -> None:
-        self._planted = planted
-        self._seed = seed
-        self._played = functools.cache(self._play)
-
-    def _play(self, procedure: Adaptive, step: int, *, goes_on: bool) -> Array:
-        """Return each track's threshold over the true α, or NaN where it has none. One that `goes_on` starts at α."""
-        alpha = 10 ** (step * _GRID_LOG10)
-        rng = random.Random(derive_seed(self._seed, "tracks", step))
-        procedure = procedure.for_session(previous=lambda: alpha if goes_on else math.nan, shown=lambda level: level)
-        p_correct = functools.cache(lambda level: float(self._planted.p_correct(level, alpha)))
-        found = []
-        for _ in range(_TRACKS):
-            track = procedure.begin()
-            while not track.finished:
-                level = track.level
-                track = track.after(level, correct=rng.random() < p_correct(level))
-            found.append(track.threshold().level / alpha)
-        return np.array(found)
-
-    def draw(self, procedure: Adaptive, alpha: float, *, count: int, rng: np.random.Generator, met: bool) -> Array:
-        """Return `count` tracks' thresholds, in α's unit. `met` tells whether an earlier session had the task."""
-        step = math.floor(math.log10(alpha) / _GRID_LOG10 + rng.random())  # either neighbour, by its nearness
-        goes_on = met and getattr(procedure, "start", None) == "previous"
-        return np.asarray(alpha * self._played(procedure, step, goes_on=goes_on)[rng.integers(_TRACKS, size=count)])

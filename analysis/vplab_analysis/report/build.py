@@ -137,9 +137,10 @@ def _summary(contents: Contents, answers: list[str]) -> list[str]:
 
 
 def build_report(contents: Contents, settings: AnalysisSettings, shown_contrast: ShownContrast) -> Report:
-    """Compute and word the report. Sources and variants are never pooled."""
+    """Compute and word the report. Sources, versions of the design and variants are never pooled."""
     present = set(contents.people.participants["source"])
-    samples = [Sample.of(contents.people, source, contents.design) for source in get_args(Source) if source in present]
+    sources = [source for source in get_args(Source) if source in present]
+    samples = [sample for source in sources for sample in Sample.all_of(contents.people, source, contents.design)]
     draft = _Draft()
     for sample in samples:
         section, answer = results_section(sample, settings)

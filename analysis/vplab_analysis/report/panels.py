@@ -10,13 +10,14 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from vplab_core.arrays import Array
 
-from vplab_analysis.findings import Finding, Quantity, Summary, improvement_of
+from vplab_analysis.findings import Finding
 from vplab_analysis.report import plots
 from vplab_analysis.report.frames import split
 from vplab_analysis.report.plots import Colours
+from vplab_analysis.summaries import Quantity
 
 LINES = "Faint lines are individuals, and bold ones the groups’ means (geometric, for thresholds)."
-ESTIMATES = "Small marks are individuals, and large ones the groups’ estimates with their 95% intervals."
+ESTIMATES = "Large marks are the groups’ estimates with their 95% intervals, and small ones individuals’ improvements."
 
 
 class Panel(NamedTuple):
@@ -29,6 +30,8 @@ class Panel(NamedTuple):
     """Their labels."""
     scores: dict[str, Array]
     """By group, as (people, moments)."""
+    in_percent: bool = True
+    """Of an axis that is not logarithmic."""
     along: str = ""
     """What the moments are."""
     scale: str = ""
@@ -74,7 +77,8 @@ def session_panel(rows: pd.DataFrame, column: str, stages: Mapping[str, bool], *
     return Panel(
         title=title,
         axis=axis,
-        logarithmic=column != "accuracy",
+        logarithmic=column not in ("accuracy", "d_prime"),
+        in_percent=column != "d_prime",
         moments=labels,
         scores=scores,
         along="Training session" if training_sessions else "",
@@ -91,17 +95,24 @@ def means_by(table: pd.DataFrame, by: pd.Series, *, geometric: bool) -> pd.DataF
     return values.groupby(by).mean()
 
 
-def change_panel(finding: Finding, *, title: str, axis: str) -> Panel:
+def change_panel(finding: Finding, changes: pd.DataFrame, *, title: str, axis: str) -> Panel:
     """Arrange a task's scores before and after, or without a pre-test, set it beside the trained task."""
     columns = {"before": "before", "after": finding.stage}
-    if not finding.everyone.improvement.n:
+    if not finding.has_baseline:
         columns = {"trained_before": "trained, first", "trained_after": "trained, last", "after": "this task"}
     logarithmic = finding.measure == "threshold"
     scores = {
         group: means_by(rows[list(columns)], by=rows["participant"], geometric=logarithmic).to_numpy()
-        for group, rows in split(finding.rows, "group")
+        for group, rows in split(changes, "group")
     }
-    return Panel(title=title, axis=axis, logarithmic=logarithmic, moments=list(columns.values()), scores=scores)
+    return Panel(
+        title=title,
+        axis=axis,
+        logarithmic=logarithmic,
+        moments=list(columns.values()),
+        scores=scores,
+        in_percent=finding.measure == "accuracy",
+    )
 
 
 def _draw_group(ax: Axes, panel: Panel, name: str, index: int) -> None:
@@ -145,22 +156,14 @@ def _scale_panel(ax: Axes, panel: Panel, among: Sequence[Panel]) -> None:
     values = np.concatenate([scores[np.isfinite(scores)] for other in alike for scores in other.scores.values()])
     if len(values):
         ax.update_datalim([(0, values.min()), (0, values.max())])
-    if not panel.logarithmic:
+    if not panel.logarithmic and panel.in_percent:
         plots.percent_axis(ax)
-    elif len(values):
+    elif panel.logarithmic and len(values):
         plots.log_axis(ax, "y")
 
 
-def _own_values(finding: Finding, summary: Summary, quantity: Quantity) -> Array:
-    """Return each person's value, over the conditions as the group's estimate has it."""
-    if quantity is Quantity.IMPROVEMENT:
-        return np.array([improvement_of(change, finding.measure) for change in summary.improvement.values])
-    rows = finding.rows[finding.rows["group"] == summary.group]
-    return rows.groupby("participant")[quantity.value].mean().dropna().to_numpy(float)
-
-
 def _crop(ax: Axes, points: list[float], keep: list[float]) -> None:
-    """Leave out and count the points that lie far from −1 to 2 and from `keep`. A person's index can be anything."""
+    """Leave out and count the points that lie far from −1 to 2 and from `keep`."""
     low = np.nanmin([*keep, -1]) - 0.5
     high = np.nanmax([*keep, 2]) + 0.5
     if beyond := [point for point in points if not low < point < high]:
@@ -169,7 +172,7 @@ def _crop(ax: Axes, points: list[float], keep: list[float]) -> None:
 
 
 def _draw_estimates(ax: Axes, panel: Estimates, colours: Colours) -> None:
-    """Draw each group's estimate with its interval, beside each person's own value."""
+    """Draw each group's estimate with its interval, beside each person's improvement. One's own index is left out."""
     title, finding, quantity = panel
     summaries = [summary for summary in finding.groups if summary.estimate(quantity).n]
     bounds: list[float] = []
@@ -178,7 +181,7 @@ def _draw_estimates(ax: Axes, panel: Estimates, colours: Colours) -> None:
     for x, summary in enumerate(summaries):
         estimate = summary.estimate(quantity)
         look = plots.look(colours[summary.group])
-        own = _own_values(finding, summary, quantity)
+        own = summary.own_improvements if quantity is Quantity.IMPROVEMENT else np.zeros(0)
         ax.plot(x - 0.15 + 0.2 * plots.spread(len(own)), own, ls="", ms=3, mew=0, alpha=0.5, **look)
         ax.plot([x + 0.15] * 2, [estimate.low, estimate.high], color=look["color"], lw=1.6)
         ax.plot(x + 0.15, estimate.value, ms=6, **look)
@@ -188,8 +191,9 @@ def _draw_estimates(ax: Axes, panel: Estimates, colours: Colours) -> None:
     plots.transfer_lines(ax, is_index=quantity is not Quantity.IMPROVEMENT)
     _crop(ax, points, keep=bounds)
     plots.group_ticks(ax, sizes)
-    ax.set_title(plots.wrap(title, 36))
-    if quantity is Quantity.IMPROVEMENT:
+    is_net = any(summary.control for summary in summaries)
+    ax.set_title(plots.wrap(f"{title}, net of controls" if is_net else title, 36))
+    if quantity is Quantity.IMPROVEMENT and finding.measure != "d_prime":
         plots.percent_axis(ax)
 
 

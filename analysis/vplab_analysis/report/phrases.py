@@ -7,6 +7,7 @@ from typing import Any
 from vplab_course.stages import TRAINING
 from vplab_stimuli.units import UNITS, unit_of
 
+from vplab_analysis.measures.cells import RECIPROCAL
 from vplab_analysis.measures.sample import Sample
 from vplab_analysis.tests.estimates import Estimate
 
@@ -22,6 +23,11 @@ _NOUNS = {
     "stimulus_s": "duration",
     "noise_sd": "noise SD",
 }
+
+
+def title(sample: Sample) -> str:
+    """Name some people by their source, and by their version of the design if there are several."""
+    return TITLES[sample.source] + (f", version {sample.version}" if sample.has_other_versions else "")
 
 
 def network_label(settings: Mapping[str, Any]) -> str:
@@ -57,6 +63,11 @@ def percent(share: float) -> str:
     return f"{number(100 * share, 1)}%" if math.isfinite(share) else "undefined"
 
 
+def points(share: float) -> str:
+    """Format a difference of two shares."""
+    return f"{number(100 * share, 1)} points"
+
+
 def p_number(p: float) -> str:
     """Format a p-value for a table."""
     if math.isnan(p):
@@ -82,15 +93,19 @@ def with_interval(estimate: Estimate, show: Format) -> str:
     return f"{show(estimate.value)} [{show(estimate.low)}, {show(estimate.high)}]"
 
 
-def in_brackets(estimate: Estimate, show: Format, *, tested: bool) -> str:
-    """Give an estimate's interval, its test if wanted, and its n, as they follow its value in a sentence."""
+def in_brackets(estimate: Estimate, show: Format, *, tested: str | None) -> str:
+    """Give an estimate's interval, test and n, as they follow its value in a sentence.
+
+    `tested` is what follows the test's p. With None the test is left out.
+    """
     parts = []
     if not math.isnan(estimate.low):
         parts.append(f"95% CI {show(estimate.low)} to {show(estimate.high)}")
-    if tested and not math.isnan(estimate.p):
-        parts.append(f"t({estimate.n - 1}) = {number(estimate.t)}, {p_value(estimate.p)}")
-    parts.append(f"n = {estimate.n}")
-    return f"({'; '.join(parts)})"
+    if tested is not None and not math.isnan(estimate.p):
+        parts.append(f"t({round(estimate.df, 1):g}) = {number(estimate.t)}, {p_value(estimate.p)}{tested}")
+    if estimate.n:
+        parts.append(f"n = {estimate.n}")
+    return f"({'; '.join(parts)})" if parts else ""
 
 
 def joined(*parts: str, by: str = " ") -> str:
@@ -117,13 +132,15 @@ def noun_of(field: str) -> str:
 
 def level_unit(sample: Sample, task: str) -> str:
     """Return the unit of a task's levels. That of an import is unknown."""
-    return unit_of(sample.tasks[task].level_field) if task in sample.tasks else ""
+    if task in sample.tasks:
+        return unit_of(sample.tasks[task].level_field)
+    return f" ({RECIPROCAL})" if task in sample.turned else ""
 
 
 def level_axis(sample: Sample, task: str, what: str) -> str:
     """Label an axis of a task's levels or thresholds."""
     if task not in sample.tasks:
-        return what
+        return what + level_unit(sample, task)
     field = sample.tasks[task].level_field
     return f"{what} ({joined(noun_of(field), unit_of(field).strip(), by=', ')})"
 

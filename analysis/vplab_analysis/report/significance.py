@@ -36,6 +36,14 @@ class Test(NamedTuple):
         """It is ready to paste."""
         return f"{self.name}: {self.result}."
 
+    def adjusted(self, p_holm: float) -> "Test":
+        """Add its p after the adjustment of Holm (1979)."""
+        return self._replace(
+            result=f"{self.result}, Holm-adjusted {p_value(p_holm)}",
+            figures=self.figures | {"p_holm": p_holm},
+            works=self.works | {Work.HOLM},
+        )
+
 
 class _Outcome(NamedTuple):
     """What one method adds to a test of means."""
@@ -114,13 +122,7 @@ def family(tests: Iterable[Test]) -> list[Test]:
     floors = effects.holm([math.nan if math.isnan(own) else test.least_p for test, own in zip(tests, p, strict=True)])
     for index, adjusted in enumerate(effects.holm(list(p))):
         if not math.isnan(adjusted):
-            test = tests[index]
-            tests[index] = test._replace(
-                result=f"{test.result}, Holm-adjusted {p_value(adjusted)}",
-                figures=test.figures | {"p_holm": adjusted},
-                works=test.works | {Work.HOLM},
-                least_p=floors[index],
-            )
+            tests[index] = tests[index].adjusted(adjusted)._replace(least_p=floors[index])
     return tests
 
 
@@ -155,6 +157,8 @@ def f_clause(row: Mapping[str, Any], *, of_ranks: bool) -> str:
         return "undefined, for there is no error variance"
     size = "partial η² of the ranks" if of_ranks else "partial η²"
     statistic = f"F({row['df']}, {row['df_res']}) = {row['F']:.2f}"
+    if row.get("epsilon", 1) < 1:
+        statistic += f", Greenhouse–Geisser ε = {row['epsilon']:.2f}"
     return f"{statistic}, {p_value(row['p'])}, {size} = {row['partial_eta_sq']:.2f}"
 
 

@@ -83,6 +83,7 @@ class Factorial:
         self._df_error = len(self._cells) - len(self._counts) - self._df_subjects
         if self._df_error < 1:
             raise UserError("With one value in each cell, or for each subject, there is no error to test against.")
+        self._term_contrasts = {term: self._contrasts(term) for term in self.terms.values()}
         self._hypotheses = {term: self._hypothesis(term) for term in self.terms.values()}
 
     def _check_levels(self) -> None:
@@ -123,12 +124,16 @@ class Factorial:
 
     def _hypothesis(self, term: Term) -> Array:
         """Return the matrix that turns cell means into a vector whose squared length is the term's sum of squares."""
-        contrasts = self._contrasts(term)
+        contrasts = self._term_contrasts[term]
         return np.asarray(np.linalg.solve(np.linalg.cholesky(contrasts / self._counts @ contrasts.T), contrasts))
 
     def cells(self, y: Array) -> list[Array]:
         """Return the values of each cell."""
         return [y[self._cells == cell] for cell in range(len(self._counts))]
+
+    def cell_means(self, y: Array) -> Array:
+        """Return the mean of each cell."""
+        return _means(self._cells, y)
 
     def residuals(self, y: Array) -> Array:
         """Return each value less its cell's mean."""
@@ -197,17 +202,29 @@ class Factorial:
             "note": note,
         }
 
+    def corrected_test(self, name: str, y: Array) -> dict[str, Any]:
+        """Return the row with a p that needs no sphericity: Greenhouse and Geisser's, on `epsilon` times both df."""
+        row = self.test(name, y)
+        if self._subjects is None:
+            return row
+        epsilon = self.sphericity(name, y)
+        p = float(special.fdtrc(epsilon * row["df"], epsilon * row["df_res"], row["F"]))
+        return row | {"p": p, "epsilon": epsilon, "p_uncorrected": row["p"]}
+
     def welch_test(self, name: str, y: Array) -> dict[str, Any]:
         """Return a term's row of Welch's ANOVA between subjects, with a variance for each cell (Johansen, 1980)."""
         cells = self.cells(y)
         if self._counts.min() < 2 or not varies(*cells, tolerance=1e-9):
             raise UserError("It needs two people or more in each group, and values that vary.")
         variances = np.array([cell.var(ddof=1) / len(cell) for cell in cells])
-        contrasts = self._contrasts(self.terms[name])
+        return self.welch_of_means(name, self.cell_means(y), variances, self._counts.astype(float) - 1)
+
+    def welch_of_means(self, name: str, means: Array, variances: Array, df_cells: Array) -> dict[str, Any]:
+        """Return that row from each cell's estimate, its squared standard error and its degrees of freedom."""
+        contrasts = self._term_contrasts[self.terms[name]]
         weights = contrasts.T @ np.linalg.pinv(contrasts * variances @ contrasts.T) @ contrasts
-        means = _means(self._cells, y)
         df = len(contrasts)
-        doubt = float(((variances * weights.diagonal()) ** 2 / (self._counts - 1)).sum())  # Johansen's A
+        doubt = float(((variances * weights.diagonal()) ** 2 / df_cells).sum())  # Johansen's A
         f_ratio = float(means @ weights @ means) / (df + 2 * doubt - 6 * doubt / (df + 2))
         df_res = df * (df + 2) / (3 * doubt)
         return {"term": name, "F": f_ratio, "df": df, "df_res": df_res, "p": float(special.fdtrc(df, df_res, f_ratio))}
@@ -228,7 +245,7 @@ class Factorial:
     def table(self, y: Array, *, art: bool) -> pd.DataFrame:
         """Return a row for each term. With `art`, `stripped_F` is ARTool's check, near 0 if aligning worked."""
         if not art:
-            return pd.DataFrame([self.test(name, y) for name in self.terms])
+            return pd.DataFrame([self.corrected_test(name, y) for name in self.terms])
         if 0 < np.ptp(y) < 10.0 ** (4 - _DECIMALS):
             raise UserError(_TOO_FINE)
         rows = []

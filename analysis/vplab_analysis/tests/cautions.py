@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pandas as pd
-from scipy import special
 from vplab_core.arrays import Array
 from vplab_core.errors import listed
 from vplab_core.spreadsheets.names import ID_NAMES, MISSING_WORDS, SUMMARY_WORDS, plain_name
@@ -12,7 +11,6 @@ from vplab_core.spreadsheets.names import ID_NAMES, MISSING_WORDS, SUMMARY_WORDS
 from vplab_analysis.tests.anova import Factorial
 from vplab_analysis.tests.values import varies
 
-_ALPHA = 0.05
 _SPREAD_RATIO = 2.5
 _SIZE_RATIO = 1.5
 _LEAST_SKEWNESS = 0.8
@@ -79,17 +77,5 @@ def art_cautions(design: Factorial, y: Array) -> list[str]:
 
 def anova_cautions(design: Factorial, y: Array) -> list[str]:
     """Say where the plain ANOVA's p may be too small."""
-    cautions = []
     sizes = [len(cell) for cell in design.cells(y)]
-    if max(sizes) > _SIZE_RATIO * min(sizes) and _unequal_spreads(design, y):
-        cautions.append(_UNEQUAL_CELLS)
-    for name in design.terms:
-        row = design.test(name, y)
-        epsilon = design.sphericity(name, y)
-        corrected = special.fdtrc(epsilon * row["df"], epsilon * row["df_res"], row["F"])
-        if row["p"] <= _ALPHA < corrected:
-            cautions.append(
-                f"The effect of {name} rests on sphericity. "
-                f"With Greenhouse and Geisser's correction (epsilon = {epsilon:.2f}), p = {corrected:.3f}."
-            )
-    return cautions
+    return [_UNEQUAL_CELLS] if max(sizes) > _SIZE_RATIO * min(sizes) and _unequal_spreads(design, y) else []

@@ -1,7 +1,7 @@
 """Trial-by-trial learning curves, as in TEfits (Cochrane, 2020), with its link, its constants and its bounds.
 
 The threshold on trial t is `asymptote + (start − asymptote) · 2^(−(t − 1)/half_time)`. It is that of a Weibull function
-at 75% correct, and all is fitted by Bernoulli likelihood.
+halfway from chance to 100% correct, and all is fitted by Bernoulli likelihood.
 """
 
 import math
@@ -9,13 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, special
+from scipy import optimize
 from vplab_core.arrays import Array
 
-PERCENT_CORRECT = 75
 LAPSE = 0.005
 FEWEST_TRIALS = 50
-_RATE_AT_THRESHOLD = math.log((0.5 - LAPSE) / (1 - LAPSE - PERCENT_CORRECT / 100))
 _SHORTEST_HALF_TIME = 2.03
 _SHAPES = (0.1, 10)
 _CLEARLY_WORSE = 1.92  # in log likelihood: the end of a 95% profile interval
@@ -36,12 +34,14 @@ class Curve(NamedTuple):
     """The same over the last fifth. The asymptote can lie far beyond."""
     n_trials: int
     """The number of the last trial."""
-    p_change: float
-    """The likelihood ratio against a constant threshold, on 3 degrees of freedom. 2 are too few with staircases."""
+    percent_correct: float
     half_time_is_weak: bool
     """Whether the shortest or the longest half-time allowed fits about as well."""
     at_bound: bool
     """Whether the start or the asymptote lies where the levels no longer fix it."""
+    trend: float = math.nan
+    p_change: float = math.nan
+    """These two come from `trends`, and not from the fit."""
 
 
 def threshold_at(trial: Array | float, start: float, asymptote: float, half_time_trials: float) -> Array:
@@ -52,7 +52,9 @@ def threshold_at(trial: Array | float, start: float, asymptote: float, half_time
 class _Likelihood:
     """Of the logarithms of the start, the asymptote, the half-time and the shape."""
 
-    def __init__(self, trial: Array, level: Array, correct: NDArray[np.bool_]) -> None:
+    def __init__(self, trial: Array, level: Array, correct: NDArray[np.bool_], chance: float) -> None:
+        self._rise = 1 - chance - LAPSE
+        self._rate_at_threshold = math.log(self._rise / ((1 - chance) / 2 - LAPSE))
         self._elapsed = (trial - 1) * math.log(2)
         self._log_level = np.log(level)
         self._correct = correct
@@ -63,8 +65,8 @@ class _Likelihood:
         left = np.exp(-self._elapsed / half_time)
         threshold = asymptote + (start - asymptote) * left
         exponent = np.minimum(shape * (self._log_level - np.log(threshold)), 6)
-        rate = _RATE_AT_THRESHOLD * np.exp(exponent)
-        missed = (0.5 - LAPSE) * np.exp(-rate)
+        rate = self._rate_at_threshold * np.exp(exponent)
+        missed = self._rise * np.exp(-rate)
         error = LAPSE + missed
         signed = np.where(self._correct, 1 - error, -error)  # the probability of what happened, negative for an error
         by_exponent = missed * rate / signed
@@ -118,7 +120,7 @@ def _fit_changing(likelihood: _Likelihood, bounds: _Bounds, constant: Array) -> 
     return best, bool(min(profile[0].fun, profile[-1].fun) - best.fun < _CLEARLY_WORSE)
 
 
-def fit_curve(trial: Array, level: Array, correct: NDArray[np.bool_]) -> Curve | None:
+def fit_curve(trial: Array, level: Array, correct: NDArray[np.bool_], chance: float = 0.5) -> Curve | None:
     """Fit one person's learning curve. There is none from too few trials, one level, or answers all alike.
 
     Parameters
@@ -133,7 +135,7 @@ def fit_curve(trial: Array, level: Array, correct: NDArray[np.bool_]) -> Curve |
     if len(trial) < FEWEST_TRIALS or np.ptp(level) == 0 or correct.all() or not correct.any():
         return None
     last = trial.max()
-    likelihood = _Likelihood(trial, level, correct)
+    likelihood = _Likelihood(trial, level, correct, chance)
     bounds = _Bounds.of(level, last)
     first_guess = [np.log(level).mean(), math.log(2)]
     flat = optimize.minimize(likelihood.constant_cost, first_guess, jac=True, bounds=(bounds.start, bounds.shape))
@@ -149,7 +151,7 @@ def fit_curve(trial: Array, level: Array, correct: NDArray[np.bool_]) -> Curve |
         early=math.exp(fifths[0].mean()),
         late=math.exp(fifths[-1].mean()),
         n_trials=int(last),
-        p_change=float(special.chdtrc(3, max(2 * (flat.fun - best.fun), 0))),
+        percent_correct=50 * (1 + chance),
         half_time_is_weak=half_time_is_weak,
         at_bound=not all(lowest + _AT_BOUND < value < highest - _AT_BOUND for value in best.x[:2]),
     )

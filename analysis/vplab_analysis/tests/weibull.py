@@ -1,4 +1,4 @@
-"""Maximum-likelihood Weibull fits: p = 0.5 + (0.5 − lapse) · (1 − exp(−(level/α)^β))."""
+"""Maximum-likelihood Weibull fits: p = chance + (1 − chance − lapse) · (1 − exp(−(level/α)^β))."""
 
 import math
 from dataclasses import dataclass, field
@@ -36,9 +36,10 @@ class Weibull:
     cautions: list[str] = field(default_factory=list)
 
 
-def p_correct(log_ratio: Array, *, beta: float, lapse: float) -> Array:
+def p_correct(log_ratio: Array, *, beta: float, lapse: float, chance: float) -> Array:
     """Return the probability of a right answer, where `log_ratio` is ln(level/α)."""
-    return np.asarray(1 - lapse - (0.5 - lapse) * np.exp(-np.exp(np.minimum(beta * log_ratio, _MOST_EXPONENT))))
+    missed = np.exp(-np.exp(np.minimum(beta * log_ratio, _MOST_EXPONENT)))
+    return np.asarray(1 - lapse - (1 - chance - lapse) * missed)
 
 
 class _Counts(NamedTuple):
@@ -47,6 +48,7 @@ class _Counts(NamedTuple):
     log_level: Array
     right: Array
     wrong: Array
+    chance: float
 
     def log_likelihoods(self, p: Array | float) -> Array:
         """Return each level's log likelihood, if `p` is its probability of a right answer."""
@@ -58,9 +60,10 @@ class _Counts(NamedTuple):
         beta = math.exp(log_beta)
         exponent = np.minimum(beta * (self.log_level - log_alpha), _MOST_EXPONENT)
         missed = np.exp(-np.exp(exponent))
-        error = lapse + (0.5 - lapse) * missed
+        rise = 1 - self.chance - lapse
+        error = lapse + rise * missed
         by_p = self.right / (1 - error) - self.wrong / error
-        by_exponent = by_p * (0.5 - lapse) * missed * np.exp(exponent)
+        by_exponent = by_p * rise * missed * np.exp(exponent)
         gradient = [beta * by_exponent.sum(), -(by_exponent * exponent).sum(), (by_p * (1 - missed)).sum()]
         return -float(self.right @ np.log1p(-error) + self.wrong @ np.log(error)), np.array(gradient)
 
@@ -73,7 +76,7 @@ def _best_fit(counts: _Counts, lapse_bounds: tuple[float, float]) -> optimize.Op
     bounds = (lowest - 30, highest + 30), (-5, 6), lapse_bounds
     fits = []
     for beta in _FIRST_SLOPES:
-        p = p_correct(counts.log_level - log_alphas[:, None], beta=beta, lapse=lapse)
+        p = p_correct(counts.log_level - log_alphas[:, None], beta=beta, lapse=lapse, chance=counts.chance)
         start = log_alphas[counts.log_likelihoods(p).sum(axis=1).argmax()], math.log(beta), lapse
         fit = optimize.minimize(counts.cost, start, jac=True, bounds=bounds, options={"ftol": 1e-14, "gtol": 1e-8})
         fits.append(fit)
@@ -84,18 +87,18 @@ def _best_limit(counts: _Counts, lapse: float) -> tuple[float, str]:
     """Return the best log likelihood, and its name, among the curves that a Weibull only approaches."""
     total = counts.right + counts.wrong
     ceiling = 1 - lapse
-    height = float(np.clip(counts.right.sum() / total.sum(), 0.5, ceiling))
+    height = float(np.clip(counts.right.sum() / total.sum(), counts.chance, ceiling))
     flat = float(counts.log_likelihoods(height).sum())
     # A step is at chance below one level and at ceiling above it, and passes through that level at any height.
-    below = np.append(0, counts.log_likelihoods(0.5).cumsum()[:-1])
+    below = np.append(0, counts.log_likelihoods(counts.chance).cumsum()[:-1])
     above = np.append(counts.log_likelihoods(ceiling)[::-1].cumsum()[-2::-1], 0)
-    through = counts.log_likelihoods(np.clip(counts.right / total, 0.5, ceiling))
+    through = counts.log_likelihoods(np.clip(counts.right / total, counts.chance, ceiling))
     step = float((below + through + above).max())
     if step > flat + _BETTER:
         return step, "a step, which brackets the threshold"
     if height == ceiling:
         return flat, "at ceiling"
-    if height == 0.5:
+    if height == counts.chance:
         return flat, "at chance"
     return flat, "no rise with the level"
 
@@ -107,8 +110,10 @@ def _check(n_correct: Array, n_total: Array, lapse: float | None) -> None:
         raise UserError("n_correct and n_total must be counts, with n_correct at most n_total. Check those columns.")
 
 
-def fit_weibull(level: Array, n_correct: Array, n_total: Array, lapse: float | None = 0.02) -> Weibull:
-    """Fit the Weibull function of a choice between two answers.
+def fit_weibull(
+    level: Array, n_correct: Array, n_total: Array, lapse: float | None = 0.02, *, chance: float = 0.5
+) -> Weibull:
+    """Fit the Weibull function of a forced choice.
 
     Parameters
     ----------
@@ -127,7 +132,7 @@ def fit_weibull(level: Array, n_correct: Array, n_total: Array, lapse: float | N
         return Weibull(identifiable=False, reason="fewer than two levels")
     right = np.bincount(index, n_correct[used]).astype(np.float64)
     wrong = np.bincount(index, (n_total - n_correct)[used]).astype(np.float64)
-    counts = _Counts(np.log(levels), right, wrong)
+    counts = _Counts(np.log(levels), right, wrong, chance)
     best = _best_fit(counts, _FREE_LAPSE if lapse is None else (lapse, lapse))
     alpha, beta = map(math.exp, best.x[:2])
     lapse = float(best.x[2])
@@ -139,8 +144,10 @@ def fit_weibull(level: Array, n_correct: Array, n_total: Array, lapse: float | N
         alpha=alpha,
         beta=beta,
         lapse=lapse,
-        criterion=1 - lapse - (0.5 - lapse) / math.e,
-        level_at_75=alpha * (-math.log(1 - 0.25 / (0.5 - lapse))) ** (1 / beta) if lapse < 0.25 else math.nan,
+        criterion=1 - lapse - (1 - chance - lapse) / math.e,
+        level_at_75=alpha * (-math.log((0.25 - lapse) / (1 - chance - lapse))) ** (1 / beta)
+        if lapse < 0.25
+        else math.nan,
         log_likelihood=-float(best.fun),
         deviance=2 * float(counts.log_likelihoods(right / (right + wrong)).sum() + best.fun),
         inside_range=bool(levels[0] <= alpha <= levels[-1]),

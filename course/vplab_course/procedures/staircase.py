@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, SerializationInfo, SerializerFunctionWrapHandler, field_validator, model_serializer
 from vplab_core.errors import UserError
 
 from vplab_course.procedures.procedure import Adaptive, Level, Threshold, Trials, pooled
@@ -14,6 +14,7 @@ DISCARD = 2
 _ABOVE_START = 10
 _BELOW_START = 1000
 _START_OVER_THRESHOLD = 3
+_OF_ONE_ERROR = 2  # reversals: up, and down again
 
 
 class Staircase(Adaptive):
@@ -29,6 +30,9 @@ class Staircase(Adaptive):
     """Right answers in a row that lower the level."""
     step_log10: tuple[Annotated[float, Field(gt=0, le=2)], ...] = Field((0.2, 0.1, 0.05), min_length=1, max_length=100)
     """The step up. A list moves on to its next value at each reversal."""
+    forgive_lapse: bool = True
+    """The first error may be a lapse, so its two reversals leave the step as it is. They are forgotten if the track
+    then falls two steps below them."""
     step_ratio: float = Field(1.0, gt=0, le=10)
     """The step down, over the step up. 0.2845, 0.5488, 0.7393 and 0.8415 converge best with down = 1, 2, 3 and 4."""
     min: Level | None = None
@@ -44,6 +48,14 @@ class Staircase(Adaptive):
     @classmethod
     def _one_step(cls, steps: Any) -> Any:
         return [steps] if isinstance(steps, int | float) else steps
+
+    @model_serializer(mode="wrap")
+    def _as_hashed(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
+        """A design's hash leaves defaults out. The names of stored runs go by a staircase that forgives nothing."""
+        data = dump(self)
+        if info.exclude_defaults and data.pop("forgive_lapse", True):
+            data["forgive_lapse"] = True
+        return data
 
     @property
     def percent_correct(self) -> float:
@@ -143,8 +155,11 @@ class StaircaseTrack(NamedTuple):
         if self.last_step not in (None, direction):
             inside = low < self.level < high and low < shown < high
             reversals += (Reversal(shown, at_bound=not inside),)
-        step = rules.step_log10[min(len(reversals), len(rules.step_log10) - 1)]
+        turns = max(len(reversals) - _OF_ONE_ERROR, 0) if rules.forgive_lapse else len(reversals)
+        step = rules.step_log10[min(turns, len(rules.step_log10) - 1)]
         level = self.level * 10 ** (-step * rules.step_ratio if correct else step)
+        if rules.forgive_lapse and correct and not turns:
+            reversals = reversals if _within_a_step(level, reversals, step) else ()
         return StaircaseTrack(
             rules=rules,
             level=min(max(level, low), high),
@@ -157,6 +172,11 @@ class StaircaseTrack(NamedTuple):
     def threshold(self) -> Threshold:
         """Return the threshold from the reversals that count."""
         return threshold_of(self.reversals[self.rules.discard :])
+
+
+def _within_a_step(level: float, reversals: Sequence[Reversal], step_log10: float) -> bool:
+    """Tell whether a level is at most about one step below some reversal."""
+    return any(math.log10(reversal.shown / level) < 1.5 * step_log10 for reversal in reversals)
 
 
 def threshold_of(reversals: Sequence[Reversal]) -> Threshold:

@@ -59,6 +59,9 @@ def upgraded_header(line: Line) -> Line:
         ]
     elif line["format"] == 2:  # of a session that vplab ran
         line["schedule"] = [(trial, _KINDS.get(kind, kind), *rest) for trial, kind, *rest in line["schedule"]]
+        for procedure in (*line["procedures"], *(task["procedure"] for task in line["course"]["tasks"])):
+            if procedure["kind"] == "staircase":
+                procedure["forgive_lapse"] = False
     return line
 
 

@@ -1,5 +1,6 @@
 """study.toml in formats 1 and 2. Either could hold the short form, which describes studies shaped like the paper's."""
 
+import copy
 from pathlib import Path
 from typing import Any, Literal
 
@@ -165,6 +166,21 @@ def _with_defaults(data: Table, table: str, defaults: Table) -> None:
         data[table] = defaults | written
 
 
+def _tables_in(table: Any, key: str) -> list[Table]:
+    inner = table.get(key) if isinstance(table, dict) else None
+    return [each for each in inner.values() if isinstance(each, dict)] if isinstance(inner, dict) else []
+
+
+def _keep_the_staircase(data: Table) -> None:
+    """A staircase of format 2 forgives no lapse, and a study that is running must keep its rule."""
+    tasks = _tables_in(data, "tasks")
+    data.setdefault("procedure", {})
+    for layer in (data, *tasks, *(changes for task in tasks for changes in _tables_in(task, "groups"))):
+        procedure = layer.get("procedure")
+        if isinstance(procedure, dict) and procedure.get("kind", "staircase" if layer is data else "") == "staircase":
+            procedure.setdefault("forgive_lapse", False)
+
+
 def upgraded_study(data: dict[str, Any], version: int, place: Path | str) -> dict[str, Any]:
     """Return a study's settings as today's format has them, refusing a file that mixes formats."""
     written = _written_keys(data)
@@ -177,13 +193,14 @@ def upgraded_study(data: dict[str, Any], version: int, place: Path | str) -> dic
         )
     if version == FORMAT:
         return data
-    data = dict(data)
+    data = copy.deepcopy(data)
     observer = data.get("observer")
     if short or (isinstance(observer, dict) and observer.keys() & _KEYS_OF_ACCURACY):
         _with_defaults(data, "observer", _PLANTED_ACCURACY)
     if isinstance(texts := data.get("instructions"), dict) and "practice_over" not in texts:
         data["instructions"] = {key.replace("warmup_over", "practice_over"): text for key, text in texts.items()}
     if not short:
+        _keep_the_staircase(data)
         return data
     _with_defaults(data, "instructions", {"welcome": _WELCOME})
     _with_defaults(data, "analysis", {"tests": "paper"})

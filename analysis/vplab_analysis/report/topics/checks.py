@@ -13,7 +13,7 @@ from vplab_analysis.report import plots, significance
 from vplab_analysis.report.frames import records, split
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.panels import Panel, panels_figure
-from vplab_analysis.report.phrases import LABELS, TITLES, p_value
+from vplab_analysis.report.phrases import LABELS, p_value, title
 from vplab_analysis.report.references import Work
 from vplab_analysis.report.significance import Test
 from vplab_analysis.report.topics.common import sizes
@@ -187,8 +187,8 @@ def _origin(figure: str, *, cites: bool) -> str:
 
 def checks_section(sample: Sample, settings: AnalysisSettings, *, cites: bool) -> Section:
     """Return the section. `cites` is for the published design."""
-    title = f"{TITLES[sample.source]}: sample, checks and quality"
-    section = Section(f"{sample.source}-checks", title, label=LABELS.get(sample.source, ""), settings=settings)
+    heading = f"{title(sample)}: sample, checks and quality"
+    section = Section(f"{sample.key}-checks", heading, label=LABELS.get(sample.source, ""), settings=settings)
     _describe(section, sample)
     if sample.has("accuracy_first") or sample.has("li"):
         with section.fold("Did the groups take the same course?"):

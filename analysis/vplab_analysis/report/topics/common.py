@@ -15,7 +15,7 @@ MOST_PANELS = 12
 
 def sizes(sample: Sample, people: Collection[str] | None = None) -> str:
     """Say how many people a figure shows: those included, or some of them."""
-    shown = sample.included if people is None else sample.included[sample.included["participant"].isin(people)]
+    shown = sample.included if people is None else sample.everyone[sample.everyone["participant"].isin(people)]
     counts = shown["group"].value_counts()
     text = f"n = {len(shown)}"
     if len(counts) > 1:
@@ -31,15 +31,18 @@ def left_out(count: int) -> str:
 
 def score_axis(sample: Sample, task: str, measure: str) -> str:
     """Label an axis of a task's measure."""
-    return level_axis(sample, task, "Threshold") if measure == "threshold" else "Accuracy"
+    if measure == "threshold":
+        return level_axis(sample, task, "Threshold")
+    return "Accuracy" if measure == "accuracy" else "d′"
 
 
 def name_extrapolated(section: Section, sample: Sample, measure: Measure) -> None:
-    """Name those with a threshold that was left out, among the tasks that have this measure."""
+    """Name those with a threshold at its bound, among the tasks that have this measure."""
     rows = sample.measures[sample.measures["extrapolated"].astype(bool) & (sample.measures["measure"] == measure)]
     if len(rows):
         names = listed(rows["participant"].unique())
-        section.add("caution", f"A threshold far outside the tested levels is left out of the indices, for {names}.")
+        fate = "counts at its bound" if measure == "threshold" else "is left out of the indices"
+        section.add("caution", f"A threshold far outside the tested levels {fate}, for {names}.")
 
 
 def note_adoption(section: Section, results: Sequence[runs.Result]) -> None:

@@ -13,7 +13,6 @@ from vplab_core.arrays import Array
 from vplab_core.errors import counted
 from vplab_course.stages import TRAINING
 
-from vplab_analysis.findings import improvement_of
 from vplab_analysis.measures.sample import Sample
 from vplab_analysis.report import plots
 from vplab_analysis.report.frames import records, split, split_by
@@ -22,14 +21,16 @@ from vplab_analysis.report.phrases import (
     capital,
     joined,
     level_axis,
+    number,
     p_value,
+    series,
     task_title,
 )
 from vplab_analysis.report.plots import Colours
 from vplab_analysis.report.references import Work
 from vplab_analysis.report.topics.common import MOST_PANELS, sizes
-from vplab_analysis.report.topics.learning.words import improvement_clause, score_format
-from vplab_analysis.tests.curves import PERCENT_CORRECT, threshold_at
+from vplab_analysis.report.topics.learning.words import score_format
+from vplab_analysis.tests.curves import threshold_at
 from vplab_analysis.tests.estimates import of_mean
 
 _MOST_UNFOLDED_CURVES = 8
@@ -78,28 +79,40 @@ def _figure(panels: Sequence[_Panel], colours: Colours) -> Figure:
     return figure
 
 
-def _paragraph(task: str, curves: pd.DataFrame, sample: Sample) -> str:
-    """Compare the first fifth of the trials with the last. A person counts by the mean of their conditions."""
+def _group_clause(task: str, group: str, curves: pd.DataFrame, sample: Sample) -> str:
+    """Give the first fifth of the trials and the last, and test the trend. A person's conditions are averaged."""
     show = score_format(sample, task, "threshold")
-    early, late = curves[["early", "late"]].map(math.log).groupby(curves["participant"]).mean().to_numpy().T
-    improvement = of_mean(early - late).through(lambda change: improvement_of(change, "threshold"))
+    early, late = np.exp(curves[["early", "late"]].map(math.log).groupby(curves["participant"]).mean().mean())
+    trend = of_mean(curves.groupby("participant")["trend"].mean().to_numpy(float))
+    facts = [f"n = {curves['participant'].nunique()}"]
+    if not (math.isnan(trend.p) or sample.selected):
+        facts.insert(0, f"falling trend, t({trend.df:g}) = {number(trend.t)}, {p_value(trend.p)}")
+    elif len(curves) == 1 and not math.isnan(curves["p_change"].iloc[0]):
+        facts.insert(0, f"against a steady threshold, {p_value(curves['p_change'].iloc[0])}")
+    where = f" in {group}" if len(sample.grouping.names) > 1 else ""
+    return f"from {show(early)} to {show(late)}{where} ({'; '.join(facts)})"
+
+
+def _paragraph(task: str, curves: pd.DataFrame, sample: Sample) -> str:
     on_task = "" if task == TRAINING else f" on “{task}”"
+    groups = series(_group_clause(task, group, own, sample) for group, own in split(curves, "group", sort=False))
     text = (
-        f"Fitted trial by trial, the {PERCENT_CORRECT}% threshold{on_task} went from {show(math.exp(early.mean()))} in "
-        f"the first fifth of the trials to {show(math.exp(late.mean()))} in the last, "
-        f"{improvement_clause(improvement, 'threshold')}."
+        f"Fitted trial by trial, between the first fifth of the trials and the last, the "
+        f"{curves['percent_correct'].iloc[0]:.3g}% threshold{on_task} went {groups}."
     )
+    if at_bound := curves["at_bound"].sum():
+        text += f" The start or the asymptote lies at its bound in {at_bound} of {counted(len(curves), 'curve')}."
+    if curves["group"].nunique() > 1:
+        return text
     half_time = f"half-time was {curves['half_time_trials'].median():.0f} trials"
     if weak := curves["half_time_is_weak"].sum():
         half_time += ", but the data hardly fix it" + (f" in {weak} of {len(curves)} curves" if len(curves) > 1 else "")
-    if len(curves) == 1:
-        return f"{text} Against a constant threshold, {p_value(curves['p_change'].iloc[0])}. The {half_time}."
-    return f"{text} The median {half_time}."
+    return f"{text} The {'median ' if len(curves) > 1 else ''}{half_time}."
 
 
 def add_curves(section: Section, sample: Sample) -> list[str]:
     """Add each trained task's curves, and return their paragraphs."""
-    tasks = split(sample.own(sample.people.learning_curves), "task", sort=False)[:MOST_PANELS]
+    tasks = split(sample.own(sample.people.learning_curves, recruited=True), "task", sort=False)[:MOST_PANELS]
     if not tasks:
         return []
     section.add("heading", "Learning, trial by trial")

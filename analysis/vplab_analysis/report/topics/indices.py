@@ -16,6 +16,12 @@ from vplab_analysis.report.topics.common import name_extrapolated, sizes
 from vplab_analysis.report.topics.published import Published, published_means
 from vplab_analysis.tests.estimates import of_mean
 
+_SELECTED = (
+    "These are the paper’s own indices, of the people who were kept, from the session that ended their training. That "
+    "selection raises LI and SI, and makes a test of LI against 0 pass even with no learning. The estimates above are "
+    "free of it."
+)
+
 
 def index_title(column: str) -> str:
     """Name the column of an index."""
@@ -84,7 +90,7 @@ def _index_tests(section: Section, sample: Sample, column: str, *, what: str) ->
 
 
 def _unwithdrawn(sample: Sample) -> pd.DataFrame:
-    return sample.everyone[sample.everyone["status"] != "withdrawn"]
+    return sample.everyone[(sample.everyone["status"] != "withdrawn") & sample.everyone["version"].notna()]
 
 
 def _without_selection(section: Section, sample: Sample) -> None:
@@ -116,10 +122,12 @@ def _learning(section: Section, sample: Sample) -> None:
 
 def _transfer(section: Section, sample: Sample, test: str) -> None:
     column = f"si_{test}"
-    _name_lacking(section, sample, column, what="SI", why="no gain, or the sessions are not there yet")
+    _name_lacking(
+        section, sample, column, what="SI", why="their score did not change, or the sessions are not there yet"
+    )
     if sample.has(column):
         _index_tests(section, sample, column, what=f"SI ({test})")
-    lost = "Accuracy lost" if sample.has(f"accuracy_{test}") else "Rise of the threshold"
+    lost = "Accuracy lost" if sample.has(f"accuracy_{test}") else "Loss"
     _index_tests(section, sample, f"loss_{test}", what=f"{lost} at transfer ({test})")
     parts = {
         "gain": "gain (denominator)",
@@ -129,7 +137,8 @@ def _transfer(section: Section, sample: Sample, test: str) -> None:
         f"{column}_high": "95% high",
     }
     table = sample.included[["participant", "group", *parts]].rename(columns=parts)
-    section.table(table, "Each person’s SI, with a bootstrap interval unless the gain may be nothing")
+    table = table.assign(SI=table["SI"].where(table["95% low"].notna()))
+    section.table(table, "Each person’s SI with its bootstrap interval, unless the gain may be nothing")
 
 
 def _papers_tests(section: Section, sample: Sample, *, taken: list[str], of_thresholds: list[str]) -> None:
@@ -143,7 +152,7 @@ def _papers_tests(section: Section, sample: Sample, *, taken: list[str], of_thre
     with section.fold("The same from thresholds"):
         for column in of_thresholds:
             what = f"{index_title(column)}, from thresholds"
-            why = "a threshold is missing, or there is no gain"
+            why = "a threshold is missing, or lies far outside the tested levels"
             _name_lacking(section, sample, f"{column}_threshold", what=what, why=why)
             _index_tests(section, sample, f"{column}_threshold", what=what)
 
@@ -156,6 +165,8 @@ def add_indices(section: Section, sample: Sample) -> None:
     if not sample.has("li") or not (taken or has_papers_tests or sample.selected):
         return
     section.add("heading", "Each person’s indices")
+    if sample.selected:
+        section.add("text", _SELECTED)
     published = published_means("people", grouping)
     columns = [column for column in ("li", *(f"si_{test}" for test in taken)) if sample.has(column)]
     samples = {column: sample.values(column) for column in columns}

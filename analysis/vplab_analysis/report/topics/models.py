@@ -11,15 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from vplab_core.errors import counted, listed
 
-from vplab_analysis.findings import Quantity, findings_of, main_findings
 from vplab_analysis.measures.changes import INDEX_NAMES
 from vplab_analysis.measures.sample import Sample
 from vplab_analysis.models import Answers, Contrast, ModelVariant, Question, answers_of, contrasts, transfer_questions
-from vplab_analysis.report import plots
+from vplab_analysis.report import phrases, plots
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.phrases import (
     LABELS,
-    TITLES,
     Format,
     capital,
     joined,
@@ -38,6 +36,7 @@ from vplab_analysis.report.topics.learning import tables
 from vplab_analysis.report.topics.learning.words import index_meanings
 from vplab_analysis.report.topics.similarity import mantel_test
 from vplab_analysis.settings import AnalysisSettings
+from vplab_analysis.summaries import Quantity
 from vplab_analysis.tests.estimates import Estimate
 
 _MOST_CONTRASTS = 4
@@ -86,11 +85,11 @@ def limits(variant: ModelVariant) -> Iterator[str]:
     if tasks := variant.above_stated:
         yield f"On {listed(tasks)}, the stimulus’s own randomness keeps it above the stated first threshold."
     adaptive = variant.sample.measures.query("measure == 'threshold'")
-    missing = adaptive[adaptive["threshold"].isna()]
-    if len(missing):
+    at_bound = adaptive[adaptive["extrapolated"].astype(bool)]
+    if len(at_bound):
         yield (
-            f"{len(missing)} of {len(adaptive)} thresholds are missing, in {listed(missing['task'].unique())}, as when "
-            "a track ends at its min or max. The estimates leave those observers out."
+            f"{len(at_bound)} of {len(adaptive)} thresholds lie far outside the tested levels, in "
+            f"{listed(at_bound['task'].unique())}. They count at their bound."
         )
     if stopped := len(variant.sample.those(variant.sample.included["exclusion_advised"])):
         yield f"The criterion was not reached by {counted(stopped, 'observer')}, who took no later test."
@@ -102,8 +101,8 @@ def predictions(variant: ModelVariant) -> Iterator[str]:
     several = len(variant.sample.grouping.names) > 1
     for question, groups in variant.answers.items():
         estimates = []
-        for group, estimate in groups.items():
-            text = with_interval(estimate, format_of(question))
+        for group, answer in groups.items():
+            text = with_interval(answer.estimate, format_of(question))
             estimates.append(f"{text} in {group}" if several else text)
         yield f"  {question_title(question)} {series(estimates)}"
     yield from limits(variant)
@@ -186,15 +185,15 @@ def model_section(variant: ModelVariant, settings: AnalysisSettings, *, current:
         f"{counted(len(sample.included), 'observer')} took the same sessions as people, from examples of each answer, "
         "the frames and the feedback. One gain for each task set the first threshold.",
     )
-    findings = findings_of(sample)
-    main = main_findings(findings, sample)
+    findings = sample.findings
+    main = [finding for finding in findings if finding.main]
     people.draw_learning(section, sample, [finding for finding in main if finding.trained])
     if untrained := [finding for finding in main if not finding.trained]:
         people.draw_transfer(section, sample, untrained)
-    noise.add_noise(section, sample, main)
-    section.table(tables.estimates_table(findings, sample), "Estimates, with 95% intervals")
+    noise.add_noise(section, sample)
+    section.table(tables.estimates_table({"": findings}, sample), "Estimates, with 95% intervals")
     section.table(tables.anova_table(findings), "The groups compared, by Welch’s ANOVA", folded=True)
-    section.table(tables.estimates_table(findings, sample, by_condition=True), "Each condition", folded=True)
+    section.table(tables.conditions_table(findings, sample), "Each condition", folded=True)
     return section
 
 
@@ -205,7 +204,11 @@ def _side_by_side(
     panels = []
     rows = []
     for question in questions:
-        estimates = {name: answers[question] for name, answers in sources.items() if question in answers}
+        estimates = {
+            name: {group: own.estimate for group, own in answers[question].items()}
+            for name, answers in sources.items()
+            if question in answers
+        }
         heading = capital(question_title(question))
         panels.append(SourcesPanel(heading, is_share=question.quantity is Quantity.IMPROVEMENT, estimates=estimates))
         for group in groups:
@@ -230,7 +233,8 @@ def _rsa(section: Section, name: str, of_people: Answers, models: Mapping[str, A
             if len(groups) >= 4:  # with three, the smallest p is 1/6
                 what = f"RSA of {name.lower()} and {model.lower()} ({question_title(question)})"
                 ours, theirs = (
-                    np.array([each[question][group].value for group in groups]) for each in (of_people, predicted)
+                    np.array([each[question][group].estimate.value for group in groups])
+                    for each in (of_people, predicted)
                 )
                 with section.attempt(what):
                     tests.append(mantel_test(what, ours, {"model": theirs}).test)
@@ -250,7 +254,7 @@ def comparison_section(
     """Set the models beside the people and each other. Return the section, and what its summary says."""
     if not variants:
         return Section("models", ""), []
-    of_people = {TITLES[sample.source]: answers for sample in samples if (answers := answers_of(sample))}
+    of_people = {phrases.title(sample): answers for sample in samples if (answers := answers_of(sample))}
     heading = "People against models" if of_people else "What the models predict"
     section = Section("models", heading, label=_label(samples, variants), settings=settings)
     summary = ["\n".join(predictions(variant)) for variant in variants]

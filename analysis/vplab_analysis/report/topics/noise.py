@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from vplab_analysis.findings import Finding
 from vplab_analysis.measures.sample import Sample
 from vplab_analysis.report import plots
 from vplab_analysis.report.frames import split_by
@@ -55,17 +54,17 @@ def _figure(panels: Sequence[_Panel], colours: Colours) -> Figure:
     return figure
 
 
-def add_noise(section: Section, sample: Sample, main: Sequence[Finding]) -> None:
+def add_noise(section: Section, sample: Sample) -> None:
     """Add the figure of thresholds against external noise, where that varies."""
     noises = sample.measures.drop_duplicates(["task", "condition"]).dropna(subset="noise_sd")
     several_criteria = bool(sample.tasks) and noises["percent_correct"].nunique() > 1
     criterion = noises["percent_correct"].map("{:.0f}% correct".format) if several_criteria else ""
     noises = noises[["task", "condition", "noise_sd"]].assign(criterion=criterion)
     panels = []
-    for finding in main:
-        if finding.measure != "threshold":
+    for finding in sample.findings:
+        if not finding.main or finding.measure != "threshold":
             continue
-        changes = finding.rows.merge(noises)
+        changes = sample.changes_in(finding).merge(noises)
         if changes["noise_sd"].nunique() > 1:
             axis = score_axis(sample, finding.task, "threshold")
             panels.append(_Panel(title=capital(task_title(finding.task)), axis=axis, changes=changes))

@@ -13,7 +13,7 @@ from vplab_analysis.measures.sample import ByGroup, Sample
 from vplab_analysis.report import plots
 from vplab_analysis.report.frames import records
 from vplab_analysis.report.page import Section
-from vplab_analysis.report.phrases import LABELS, TITLES, joined, p_value
+from vplab_analysis.report.phrases import LABELS, joined, p_value, title
 from vplab_analysis.report.plots import Colours
 from vplab_analysis.report.references import Work
 from vplab_analysis.report.significance import Test
@@ -107,8 +107,8 @@ def _compare(section: Section, sample: Sample, variant: Variant, test: str) -> N
 def comparison_section(sample: Sample, variant: Variant) -> Section:
     """Compare people's transfer with a variant's, at each checkpoint."""
     section = Section(
-        key=f"{sample.source}-vs-{variant.name}",
-        title=f"{TITLES[sample.source]} against {variant.name}",
+        key=f"{sample.key}-vs-{variant.name}",
+        title=f"{title(sample)} against {variant.name}",
         label=joined(LABELS.get(sample.source, ""), variant.label, by="; "),
     )
     shared = [test for test in variant.tests if test in sample.people.tests and sample.has(f"si_{test}")]

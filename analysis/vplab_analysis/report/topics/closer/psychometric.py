@@ -52,6 +52,7 @@ class Function(NamedTuple):
     trials: Array
     curve_level: Array
     curve_share: Array
+    chance: float
 
 
 def _points(level: Array, hits: Array, trials: Array, *, most: int) -> tuple[Array, Array, Array]:
@@ -67,16 +68,16 @@ def _points(level: Array, hits: Array, trials: Array, *, most: int) -> tuple[Arr
 def _function(rows: list[Counts], *, key: Key, group: str, when: str, lapse: float) -> Function:
     counts = np.hstack([(row.level, row.hits, row.trials) for row in rows])
     level, hits, trials = count_by_level(*counts)
-    signed = when == "all"
+    signed, chance = when == "all", rows[0].chance
     point_level, share, point_trials = _points(level, hits, trials, most=2 * _POINTS if signed else _POINTS)
     if signed:
         bias = fit_bias(level, n_more=hits, n_total=trials, lapse=lapse)
         curve_level = np.linspace(point_level[0], point_level[-1], 2 * _CURVE_POINTS)
         curve_share = p_more(curve_level, bias, lapse)
     else:
-        fit = fit_weibull(level, n_correct=hits, n_total=trials, lapse=lapse)
+        fit = fit_weibull(level, n_correct=hits, n_total=trials, lapse=lapse, chance=chance)
         curve_level = np.geomspace(point_level[0], point_level[-1], _CURVE_POINTS)
-        curve_share = p_correct(np.log(curve_level / fit.alpha), beta=fit.beta, lapse=lapse)
+        curve_share = p_correct(np.log(curve_level / fit.alpha), beta=fit.beta, lapse=lapse, chance=chance)
     return Function(
         key=key,
         group=group,
@@ -86,6 +87,7 @@ def _function(rows: list[Counts], *, key: Key, group: str, when: str, lapse: flo
         trials=point_trials,
         curve_level=curve_level,
         curve_share=curve_share,
+        chance=chance,
     )
 
 
@@ -94,8 +96,9 @@ def functions(sample: Sample, keys: list[Key], lapse: float) -> Iterator[Functio
     pooled: dict[tuple[Key, str, str], list[Counts]] = {}
     for each in sample.each:
         for row in each.psychometric:
-            if row.key in keys and len(row.level):
-                pooled.setdefault((row.key, each.group or NO_GROUP, row.when), []).append(row)
+            key = sample.key_of(each.participant, row.key)
+            if key in keys and len(row.level):
+                pooled.setdefault((key, each.group or NO_GROUP, row.when), []).append(row)
     for (key, group, when), rows in pooled.items():
         if len(np.unique(np.abs(np.concatenate([row.level for row in rows])))) > 1:
             yield _function(rows, key=key, group=group, when=when, lapse=lapse)
@@ -122,9 +125,10 @@ def _draw_functions(ax: Axes, panel: Functions, colours: Colours) -> None:
         label = None if is_before or len(colours) == 1 else each.group
         line = "--" if is_before else "-"
         ax.plot(each.curve_level, each.curve_share, color=look["color"], ls=line, lw=1.2, label=label)
-    ax.axhline(0.5, color="grey", lw=0.6, ls=":")
+    chance = panel.functions[0].chance
+    ax.axhline(chance, color="grey", lw=0.6, ls=":")
     ax.set(title=plots.wrap(panel.title, 36), xlabel=panel.level_axis, ylabel=panel.share_axis)
-    ax.set_ylim(-0.03 if panel.signed else 0.3, 1.03)
+    ax.set_ylim(-0.03 if panel.signed else chance - 0.2, 1.03)
     plots.percent_axis(ax)
     if panel.signed:
         ax.axvline(0, color="grey", lw=0.6, ls=":")
@@ -144,7 +148,11 @@ def _figure(panels: Sequence[Functions], colours: Colours) -> Figure:
 
 def _measured_keys(sample: Sample) -> list[Key]:
     """Return the tasks and conditions that have measures, with the trained ones first."""
-    trained_first = sorted((not role.trained, key) for each in sample.each for key, role in each.roles.items())
+    trained_first = sorted(
+        (not role.trained, sample.key_of(each.participant, key))
+        for each in sample.each
+        for key, role in each.roles.items()
+    )
     measured = set(zip(sample.measures["task"], sample.measures["condition"], strict=True))
     return [key for key in dict.fromkeys(key for _, key in trained_first) if tuple(key) in measured]
 
@@ -171,17 +179,18 @@ def _panels(sample: Sample, keys: list[Key], lapse: float) -> list[Functions]:
 
 
 def _bias_table(sample: Sample) -> pd.DataFrame:
-    cells = split_by(sample.own(sample.people.bias), ["task", "condition"], sort=False)
+    cells = split_by(sample.own(sample.people.bias), ["task", "condition", "group"], sort=False)
     estimates = [(key, of_mean(rows["pse"].to_numpy(float))) for key, rows in cells]
     return pd.DataFrame(
         {
             "task": task_title(task, condition),
+            "group": group if len(sample.grouping.names) > 1 else "",
             "n": estimate.n,
             "point of subjective equality": with_interval(estimate, figure),
             "unit": level_unit(sample, task).strip(),
             "p": p_number(estimate.p),
         }
-        for (task, condition), estimate in estimates
+        for (task, condition, group), estimate in estimates
         if estimate.n
     )
 

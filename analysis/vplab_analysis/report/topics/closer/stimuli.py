@@ -51,7 +51,10 @@ def add(section: Section, sample: Sample) -> None:
     """Add them where the tasks are known, which they are not for imported people."""
     tasks: dict[str, Task] = {}
     for setup in reversed(sample.setups):  # so that the first person's stay
-        tasks |= {capital(task_title(task.name, task.condition)): task for task in setup.course.tasks}
+        tasks |= {
+            capital(task_title(sample.name_of(setup.participant, task.name), task.condition)): task
+            for task in setup.course.tasks
+        }
     built_in = [(title, task) for title, task in tasks.items() if not isinstance(task.stimulus, OwnStimulus)]
     if tasks:
         section.add("heading", "Stimuli")

@@ -39,8 +39,9 @@ def add(section: Section, sample: Sample) -> None:
     tracked = [each for each in sample.each if each.tracks]
     if not tracked:
         return
-    task = tracked[0].tracks[0].key.task
-    shown = [each for each in tracked if each.tracks[0].key.task == task][:_MOST_PEOPLE]
+    tasks = [sample.name_of(each.participant, each.tracks[0].key.task) for each in tracked]
+    task = tasks[0]
+    shown = [each for each, own in zip(tracked, tasks, strict=True) if own == task][:_MOST_PEOPLE]
     people = {f"{each.participant}: {task_title(*each.tracks[0].key)}": each.tracks for each in shown}
     section.add("heading", "Tracks")
     caption = f"The levels that were shown, with each session’s threshold dashed. n = {len(shown)} of {len(tracked)}."

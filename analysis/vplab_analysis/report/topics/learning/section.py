@@ -7,26 +7,28 @@ import pandas as pd
 from vplab_core.errors import listed
 from vplab_course.planted import PLANTED
 
-from vplab_analysis import findings as computing
-from vplab_analysis.findings import Finding, Quantity
+from vplab_analysis.findings import Finding
+from vplab_analysis.headline import Headline, learning_and_transfer
 from vplab_analysis.measures.changes import INDEX_NAMES
 from vplab_analysis.measures.sample import Sample
 from vplab_analysis.report.frames import split_by
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.panels import ESTIMATES, LINES, Estimates, Panel, change_panel, panels_figure, session_panel
-from vplab_analysis.report.phrases import LABELS, TITLES, capital, joined, task_title
+from vplab_analysis.report.phrases import LABELS, capital, joined, task_title, title
 from vplab_analysis.report.topics import closer, curves, indices, noise
 from vplab_analysis.report.topics.common import MOST_PANELS, left_out, name_extrapolated, score_axis, sizes
 from vplab_analysis.report.topics.learning import tables, words
-from vplab_analysis.settings import AnalysisSettings
+from vplab_analysis.report.topics.versions import edit_cautions, version_sentence
+from vplab_analysis.settings import AnalysisSettings, Primary
+from vplab_analysis.summaries import Quantity
 
-_MOST_ANSWERS = 4
 _MOST_CAUTIONS = 20  # of one kind
-_SELECTED = (
-    "People trained until their improvement reached the criterion, so its test against 0 cannot fail. "
-    "The gain from the first session to the second, under “Each person’s indices”, is free of that selection."
+_EXPLORATORY = "The primary contrast is not reliable, so all other tests are exploratory, and no effect is claimed."
+_NO_PRIMARY = (
+    "These data do not have the contrast that [analysis] primary names, so every test of the headline is adjusted. "
+    "If its sessions have been run, check its names against the rows of `vplab power`."
 )
-_CHANGE_COLUMNS = ["task", "condition", "stage", "before", "after", "improvement", "transfer_index", "si", "note"]
+_CHANGE_COLUMNS = ["task", "condition", "stage", "before", "after", "improvement", "at_bound", "note"]
 
 
 def _cautions(section: Section, sample: Sample) -> None:
@@ -39,35 +41,39 @@ def _cautions(section: Section, sample: Sample) -> None:
         section.add("caution", f"Exclusion is advised, and not yet made, for {listed(names)}.")
     if names := sample.those(people["sn"] == 0):
         section.add("caution", f"Sn is 0, so no trial was dropped as an outlier, for {listed(names)}.")
-    for keys, names in list(sample.changed.items())[:_MOST_CAUTIONS]:
-        changed = f"study.toml has changed since {listed(names)} began, in {listed(keys)}."
-        section.add("caution", f"{changed} They are analysed as they were run.")
+    for caution in edit_cautions(sample):
+        section.add("caution", caution)
     name_extrapolated(section, sample, "threshold")
     distinct = list(dict.fromkeys(caution for each in sample.each for caution in each.cautions))
     for caution in distinct[:_MOST_CAUTIONS]:
         section.add("caution", caution)
 
 
-def _tables(section: Section, sample: Sample, findings: Sequence[Finding]) -> None:
-    section.table(tables.estimates_table(findings, sample), "Estimates, with 95% intervals")
+def _tables(section: Section, sample: Sample, findings: Sequence[Finding], headline: Headline) -> None:
+    section.table(tables.estimates_table({"": findings}, sample), "Estimates, with 95% intervals")
     section.table(tables.anova_table(findings), "The groups compared, by Welch’s ANOVA")
     for finding in findings:
-        section.keep(list(tables.main_tests(finding)))
+        section.keep(list(tables.main_tests(finding, headline)))
         for caution in words.cautions(finding):
             section.add("caution", caution)
-    section.table(tables.estimates_table(findings, sample, by_condition=True), "Each condition", folded=True)
-    pairs = [test for finding in findings for test in tables.pair_tests(finding)]
+    section.table(tables.conditions_table(findings, sample), "Each condition", folded=True)
+    pairs = [test for finding in findings for test in tables.pair_tests(finding, sample)]
     section.report(pairs, "Pairs of groups", folded=True)
     if findings:
-        rows = pd.concat([finding.rows for finding in findings])
+        rows = pd.concat(map(sample.changes_in, findings))
         who = ["participant"] if len(sample.grouping.names) == 1 else ["participant", "group"]
-        section.table(rows[[*who, *_CHANGE_COLUMNS]].rename(columns={"si": "SI"}), "Each person", folded=True)
+        rows = rows.assign(at_bound=rows["at_bound"].map({True: "yes", False: ""}))
+        section.table(rows[[*who, *_CHANGE_COLUMNS]], "Each person", folded=True)
 
 
 def _name_lacking(section: Section, sample: Sample, finding: Finding) -> None:
+    expected = {
+        each.participant for each in sample.each for stage in each.stages if stage.name == finding.stage and stage.tasks
+    }
     took = sample.measures.loc[sample.measures["task"] == finding.task, "participant"]
+    took = took[took.isin(expected) | (sample.source == "imported")]
     cell = sample.changes[(sample.changes["task"] == finding.task) & (sample.changes["stage"] == finding.stage)]
-    needed = "improvement" if finding.trained or finding.everyone.improvement.n else "after"
+    needed = "improvement" if finding.trained or finding.has_baseline else "after"
     if lacking := list(dict.fromkeys(took[~took.isin(cell.dropna(subset=needed)["participant"])])):
         why = "a session or a threshold is missing"
         if finding.measure == "accuracy":
@@ -75,9 +81,9 @@ def _name_lacking(section: Section, sample: Sample, finding: Finding) -> None:
         section.add("caution", f"Not in the result on {task_title(finding.task)}, because {why}: {listed(lacking)}.")
 
 
-def _paragraphs(section: Section, sample: Sample, main: Sequence[Finding]) -> None:
+def _paragraphs(section: Section, sample: Sample, main: Sequence[Finding], headline: Headline) -> None:
     for finding in main:
-        section.paragraph(words.paragraph(finding, sample, section.settings.alpha))
+        section.paragraph(words.Wording(finding, sample, headline).paragraph(), *words.provisos([finding], sample))
         _name_lacking(section, sample, finding)
 
 
@@ -90,29 +96,28 @@ def draw_learning(section: Section, sample: Sample, main: list[Finding]) -> None
     cells = split_by(measures, ["task", "condition", "measure"], sort=False)
     sessions = []
     for (task, condition, measure), rows in cells[:MOST_PANELS]:
-        title = capital(task_title(task, condition))
+        name = capital(task_title(task, condition))
         axis = score_axis(sample, task, measure)
-        sessions.append(session_panel(rows, measure, sample.stages, title=title, axis=axis))
+        sessions.append(session_panel(rows, measure, sample.stages, title=name, axis=axis))
     panels: list[Panel | Estimates] = [*sessions]
     for finding in main[:MOST_PANELS]:
-        title = "Improvement" if len(main) == 1 else f"Improvement: {finding.task}"
-        panels.append(Estimates(title, finding, Quantity.IMPROVEMENT))
+        name = "Improvement" if len(main) == 1 else f"Improvement: {finding.task}"
+        panels.append(Estimates(name, finding, Quantity.IMPROVEMENT))
     fewer = "An open mark is a mean over fewer of them." if any(panel.shrinks for panel in sessions) else ""
     caption = joined("Each session.", LINES, fewer, ESTIMATES if main else "")
     draw = partial(panels_figure, panels, sample.grouping.colours)
-    section.figure("curves", draw, joined(caption, left_out(len(cells)), sizes(sample)))
+    section.figure("curves", draw, joined(caption, left_out(len(cells)), sizes(sample, set(measures["participant"]))))
 
 
-def _learning(section: Section, sample: Sample, findings: list[Finding], main: list[Finding]) -> None:
+def _learning(section: Section, sample: Sample, findings: list[Finding], headline: Headline) -> None:
+    main = [finding for finding in findings if finding.main]
     draw_learning(section, sample, main)
     if not main:
         section.paragraph(words.first_session(sample))
         why = "nobody has finished two sessions of one task that can be compared"
         section.add("missing", f"Change between sessions: {why}.")
-    _paragraphs(section, sample, main)
-    if sample.selected and main:
-        section.add("caution", _SELECTED)
-    _tables(section, sample, findings)
+    _paragraphs(section, sample, main, headline)
+    _tables(section, sample, findings, headline)
 
 
 def draw_transfer(section: Section, sample: Sample, main: list[Finding]) -> None:
@@ -122,24 +127,25 @@ def draw_transfer(section: Section, sample: Sample, main: list[Finding]) -> None
     for finding in main[: MOST_PANELS // 2]:
         name = capital(finding.task)
         axis = score_axis(sample, finding.task, finding.measure)
-        panels.append(change_panel(finding, title=name, axis=axis))
-        if kind := finding.everyone.index_kind:
+        panels.append(change_panel(finding, sample.changes_in(finding), title=name, axis=axis))
+        if (kind := finding.index_kind) and all(each.pooled_index.n for each in finding.groups if each.index_kind):
             panels.append(Estimates(f"{name}: {INDEX_NAMES[kind]}", finding, Quantity(kind)))
-        elif finding.everyone.improvement.n:
+        elif finding.has_baseline:
             panels.append(Estimates(f"{name}: improvement", finding, Quantity.IMPROVEMENT))
-    meanings = words.index_meanings([finding.everyone.index_kind for finding in main])
-    people = {name for finding in main for name in finding.rows["participant"]}
+    meanings = words.index_meanings([panel.quantity for panel in panels if isinstance(panel, Estimates)])
+    people = {name for finding in main for name in finding.people}
     caption = joined(
         "Each untrained task.", LINES, ESTIMATES, *meanings, left_out(2 * len(main)), sizes(sample, people)
     )
     section.figure("transfer", partial(panels_figure, panels, sample.grouping.colours, columns=2), caption)
 
 
-def _transfer(section: Section, sample: Sample, findings: list[Finding], main: list[Finding]) -> None:
+def _transfer(section: Section, sample: Sample, findings: list[Finding], headline: Headline) -> None:
+    main = [finding for finding in findings if finding.main]
     if findings:
         draw_transfer(section, sample, main)
-        _paragraphs(section, sample, main)
-        _tables(section, sample, findings)
+        _paragraphs(section, sample, main, headline)
+        _tables(section, sample, findings, headline)
     measured = set(sample.measures["stage"])
     for stage, trains in sample.stages.items():
         if not trains and stage not in measured:
@@ -150,46 +156,47 @@ def _noted_thresholds(section: Section, sample: Sample) -> None:
     measures = sample.own(sample.people.measures)
     if measures["threshold"].isna().all():  # then the notes on tasks that are scored by accuracy tell nothing
         measures = measures[measures["measure"] == "threshold"]
-    noted = measures.loc[measures["note"] != "", ["participant", "session", "task", "condition", "threshold", "note"]]
+    noted = measures.loc[
+        measures["note"] != "",
+        ["participant", "session", "task", "condition", "threshold", "threshold_low", "threshold_high", "note"],
+    ]
     section.table(noted, f"Thresholds with a note: {len(noted)} of {len(measures)}", folded=True)
 
 
-def _learning_and_transfer(findings: list[Finding]) -> tuple[list[Finding], list[Finding]]:
-    """Part the findings on trained tasks from the others. If nothing was trained, all count as learning."""
-    trained = [finding for finding in findings if finding.trained]
-    untrained = [finding for finding in findings if not finding.trained]
-    return (trained, untrained) if trained else (untrained, [])
-
-
-def _answer(sample: Sample, shown: list[Finding], on_curves: list[str], alpha: float) -> str:
-    lines = [words.paragraph(finding, sample, alpha, brief=True) for finding in shown]
+def _answer(sample: Sample, headline: Headline, on_curves: list[str]) -> str:
+    shown = headline.shown
+    lines = [words.Wording(finding, sample, headline).paragraph(brief=True) for finding in shown]
     if not shown:
         lines = [words.first_session(sample), *on_curves[:1]]
-    lines += words.index_meanings([finding.everyone.index_kind for finding in shown])
+    lines.append(joined(_EXPLORATORY if headline.is_exploratory else "", *words.provisos(shown, sample)))
+    lines += words.index_meanings(
+        [each.index_kind for finding in shown for each in finding.groups if each.pooled_index.n]
+    )
     if sample.source == "simulated":
         lines.append(PLANTED)
-    return joined(words.count(sample), *lines, by="\n")
+    return joined(words.count(sample), version_sentence(sample), *lines, by="\n")
 
 
 def results_section(sample: Sample, settings: AnalysisSettings) -> tuple[Section, str]:
     """Return the section, and its answer in a few lines."""
-    section = Section(sample.source, TITLES[sample.source], label=LABELS.get(sample.source, ""), settings=settings)
+    section = Section(sample.key, title(sample), label=LABELS.get(sample.source, ""), settings=settings)
+    if sample.has_other_versions:
+        section.add("text", version_sentence(sample))
     if sample.included.empty:
         section.add("missing", "Nobody who is included has finished a session.")
-        return section, words.count(sample)
+        return section, joined(words.count(sample), version_sentence(sample), by="\n")
     if sample.source == "simulated":
         section.add("text", PLANTED)
     _cautions(section, sample)
-    findings = computing.findings_of(sample)
-    main = computing.main_findings(findings, sample)
-    learnt, untrained = _learning_and_transfer(findings)
-    main_learnt, main_untrained = _learning_and_transfer(main)
-    _learning(section, sample, learnt, main_learnt)
-    _transfer(section, sample, untrained, main_untrained)
-    noise.add_noise(section, sample, main)
+    headline = Headline.of(sample.findings, settings)
+    if headline.shown and not headline.primary and settings.primary != Primary():
+        section.add("caution", _NO_PRIMARY)
+    learnt, untrained = learning_and_transfer(sample.findings)
+    _learning(section, sample, learnt, headline)
+    _transfer(section, sample, untrained, headline)
+    noise.add_noise(section, sample)
     on_curves = curves.add_curves(section, sample)
     indices.add_indices(section, sample)
     closer.add_closer_look(section, sample)
     _noted_thresholds(section, sample)
-    shown = [*main_learnt[:_MOST_ANSWERS], *main_untrained[:_MOST_ANSWERS]]
-    return section, _answer(sample, shown, on_curves, settings.alpha)
+    return section, _answer(sample, headline, on_curves)

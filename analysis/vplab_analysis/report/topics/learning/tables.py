@@ -1,26 +1,29 @@
 """The findings, as tables and as rows of the table of tests."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from vplab_analysis.findings import Comparison, Finding, Quantity, Summary
+from vplab_analysis.findings import Comparison, Finding
+from vplab_analysis.headline import Contrast, Headline, contrast_of
 from vplab_analysis.measures.changes import INDEX_NAMES
 from vplab_analysis.measures.sample import Sample
-from vplab_analysis.report.phrases import (
-    capital,
-    in_brackets,
-    number,
-    p_number,
-    percent,
-    task_title,
-    with_interval,
-)
+from vplab_analysis.report.phrases import capital, in_brackets, number, p_number, task_title, with_interval
 from vplab_analysis.report.references import Work
 from vplab_analysis.report.significance import Test, family
-from vplab_analysis.report.topics.learning.words import quantity_name, score_format, term_name, welch_clause
+from vplab_analysis.report.topics.learning.words import (
+    change_format,
+    quantity_name,
+    score_format,
+    term_name,
+    welch_clause,
+)
+from vplab_analysis.summaries import Quantity, Summary
+from vplab_analysis.tests.estimates import Estimate
+
+_TESTED = (Quantity.IMPROVEMENT, Quantity.LOSS, Quantity.TRANSFER_INDEX, Quantity.SI)
 
 
 def _stage_cell(finding: Finding) -> str:
@@ -28,30 +31,45 @@ def _stage_cell(finding: Finding) -> str:
 
 
 def _estimate_row(finding: Finding, summary: Summary, sample: Sample, condition: str) -> dict[str, object]:
-    show = score_format(sample, finding.task, finding.measure)
+    show, show_change = score_format(sample, finding.task, finding.measure), change_format(finding.measure)
+    after = show(summary.score.value) if summary.improvement.n else with_interval(summary.score, show)
     row: dict[str, object] = {
         "task": task_title(finding.task, condition),
         "stage": _stage_cell(finding),
         "group": summary.group if len(sample.grouping.names) > 1 else "",
-        "n": summary.n,
+        "n": summary.score.n or len(summary.people),
         "before": "" if math.isnan(summary.before) else show(summary.before),
-        "after": show(summary.score.value) if summary.improvement.n else with_interval(summary.score, show),
-        "improvement": with_interval(summary.improvement, percent),
-        "p": p_number(summary.improvement.p),
+        "after": after,
+        "net of": summary.control or "",
+        "improvement": with_interval(summary.improvement, show_change),
+        "unadjusted p": p_number(summary.improvement.p),
+        "loss": with_interval(summary.estimate(Quantity.LOSS), show_change),
     }
     for kind, name in INDEX_NAMES.items():
         row[f"pooled {name}"] = with_interval(summary.estimate(Quantity(kind)), number)
-    return row
+    return row | {"at bound": summary.n_at_bound or ""}
 
 
-def estimates_table(findings: Sequence[Finding], sample: Sample, *, by_condition: bool = False) -> pd.DataFrame:
-    """Tabulate each group's estimates."""
-    rows = []
-    for finding in findings:
-        conditions = finding.conditions if by_condition else {"": finding.groups}
-        for condition, summaries in conditions.items():
-            rows += [_estimate_row(finding, summary, sample, condition) for summary in summaries]
-    return pd.DataFrame(rows)
+def estimates_table(by_condition: Mapping[str, Sequence[Finding]], sample: Sample) -> pd.DataFrame:
+    """Tabulate each group's estimates. The condition "" stands for the mean of all."""
+    return pd.DataFrame(
+        _estimate_row(finding, summary, sample, condition)
+        for condition, findings in by_condition.items()
+        for finding in findings
+        for summary in (*finding.groups, *finding.controls)
+    )
+
+
+def conditions_table(findings: Sequence[Finding], sample: Sample) -> pd.DataFrame:
+    """Tabulate the same for each condition of the tasks that have several."""
+    conditions = sample.changes.groupby("task")["condition"].unique()
+    wanted = {(each.task, each.stage, each.trained) for each in findings if len(conditions[each.task]) > 1}
+    names = dict.fromkeys(name for each in findings if len(conditions[each.task]) > 1 for name in conditions[each.task])
+    found = {
+        name: [each for each in sample.findings_in(name) if (each.task, each.stage, each.trained) in wanted]
+        for name in names
+    }
+    return estimates_table(found, sample)
 
 
 def anova_table(findings: Sequence[Finding]) -> pd.DataFrame:
@@ -61,11 +79,11 @@ def anova_table(findings: Sequence[Finding]) -> pd.DataFrame:
             "task": task_title(finding.task),
             "stage": _stage_cell(finding),
             "measure": quantity_name(comparison.quantity, finding.measure),
-            "effect": term_name(row),
+            "effect": term_name(row["term"]),
             "n": comparison.n,
             "df": f"{row['df']}, {row['df_res']:.1f}",
             "F": number(row["F"]),
-            "p": p_number(row["p"]),
+            "unadjusted p": p_number(row["p"]),
         }
         for finding in findings
         for comparison in finding.comparisons
@@ -85,38 +103,54 @@ def _welch_test(finding: Finding, comparison: Comparison, row: dict[str, Any], n
     return Test(f"{what}, {name}", welch_clause(row), figures, works=frozenset({Work.JOHANSEN}))
 
 
-def _t_test(finding: Finding, summary: Summary, quantity: Quantity) -> Test:
-    estimate = summary.estimate(quantity)
-    what = _measure_name(finding, quantity)
+def _t_test(what: str, groups: str, estimate: Estimate) -> Test:
     figures = {
         "measure": what,
-        "groups": summary.group,
+        "groups": groups,
         "n": estimate.n,
         "method": "two-sided t-test",
         "estimate": estimate.value,
         "low": estimate.low,
         "high": estimate.high,
         "statistic": estimate.t,
-        "df": estimate.n - 1,
+        "df": estimate.df,
         "p": estimate.p,
     }
-    result = f"{number(estimate.value)} {in_brackets(estimate, number, tested=True)}"
-    return Test(f"{what}, {summary.group}", result, figures)
+    return Test(f"{what}, {groups}", f"{number(estimate.value)} {in_brackets(estimate, number, tested='')}", figures)
 
 
-def main_tests(finding: Finding) -> Iterator[Test]:
-    """Yield the tests that the paragraph and the tables show."""
-    summaries = [finding.everyone, *finding.groups] if len(finding.groups) > 1 else finding.groups
-    for summary in summaries:
-        for quantity in (Quantity.IMPROVEMENT, Quantity.TRANSFER_INDEX, Quantity.SI):
-            if summary.estimate(quantity).n:
-                yield _t_test(finding, summary, quantity)
+def _groups(summary: Summary) -> str:
+    return f"{summary.group}, net of {summary.control}" if summary.control else summary.group
+
+
+def _tests(finding: Finding, headline: Headline) -> Iterator[tuple[Contrast, Test]]:
+    """Yield a finding's tests, each with the contrast that it would be of a main finding."""
+    for learning in (each for each in headline.learnings if each.findings[0] is finding):
+        if len(learning.summaries) > 1:
+            what = _measure_name(finding, Quantity.IMPROVEMENT)
+            yield learning.contrast, _t_test(what, "the mean of the groups", learning.estimate)
+    for summary in (*finding.groups, *finding.controls):
+        for quantity in (quantity for quantity in _TESTED if summary.estimate(quantity).n):
+            contrast = contrast_of(finding, summary, quantity, headline.learnings)
+            yield contrast, _t_test(_measure_name(finding, quantity), _groups(summary), summary.estimate(quantity))
     for comparison in finding.comparisons:
         for row in comparison.terms:
-            yield _welch_test(finding, comparison, row, name=f"effect of {term_name(row)}")
+            test = _welch_test(finding, comparison, row, name=f"effect of {term_name(row['term'])}")
+            yield Contrast(finding.task, finding.trained, comparison.quantity, term=row["term"]), test
 
 
-def pair_tests(finding: Finding) -> Iterator[Test]:
+def main_tests(finding: Finding, headline: Headline) -> Iterator[Test]:
+    """Yield the tests that the paragraph and the tables show, with the part that each plays in the headline."""
+    for contrast, test in _tests(finding, headline):
+        if finding.main and contrast == headline.primary:
+            test = test._replace(figures=test.figures | {"primary": True})
+        elif finding.main and contrast in headline.p_holm:
+            test = test.adjusted(headline.p_holm[contrast])
+        yield test
+
+
+def pair_tests(finding: Finding, sample: Sample) -> Iterator[Test]:
     """Yield the tests of pairs of groups."""
     for comparison in finding.comparisons:
-        yield from family(_welch_test(finding, comparison, row, name=row["term"]) for row in comparison.pairs)
+        rows = comparison.pairs(sample.grouping)
+        yield from family(_welch_test(finding, comparison, row, name=row["term"]) for row in rows)

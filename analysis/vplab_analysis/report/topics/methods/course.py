@@ -5,8 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from vplab_core.errors import counted, listed
-from vplab_core.storage.files import natural_key
+from vplab_core.errors import counted
 from vplab_course.procedures.staircase import Staircase
 from vplab_course.stages import TRAINING, Stage
 from vplab_course.task import Task
@@ -199,23 +198,3 @@ def apparatus_sentences(setups: Sequence[Setup]) -> Iterator[str]:
         yield f"Key presses were timed {series(used, 'or')}."
     if clipped := max(setup.clipped for setup in setups):
         yield f"Up to {percent(clipped)} of a stimulus’s pixels lay beyond the screen’s range, and were clipped."
-
-
-def _design_of(setup: Setup) -> str:
-    """Identify a person's course, but for its words and for the orientation that was drawn for them."""
-    return json.dumps(setup.course.without_instructions().plain()).replace(f'_deg": {setup.reference_deg},', "")
-
-
-def mixed_settings(setups: Sequence[Setup]) -> str:
-    """Return a caution that names those who lack the commonest settings of their group and row."""
-    alike: dict[tuple[str | None, str], dict[str, list[str]]] = {}
-    for setup in setups:
-        by_settings = alike.setdefault((setup.group, setup.counterbalance), {})
-        by_settings.setdefault(_design_of(setup), []).append(setup.participant)
-    odd = [name for each in alike.values() for rarer in sorted(each.values(), key=len)[:-1] for name in rarer]
-    if not odd:
-        return ""
-    return (
-        f"{listed(sorted(odd, key=natural_key))} had other settings than the rest, and all are analysed together. "
-        "Check that this is what you want, and correct the text below."
-    )

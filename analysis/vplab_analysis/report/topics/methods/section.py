@@ -5,28 +5,26 @@ from collections.abc import Iterable, Sequence
 from vplab_core.errors import counted
 from vplab_core.provenance import versions
 from vplab_course.procedures.quest import QuestPlus
-from vplab_course.procedures.staircase import DISCARD
 from vplab_course.task import Task
 from vplab_participants import runs
 from vplab_stimuli.own import Setting
 from vplab_stimuli.units import unit_of
 
-from vplab_analysis.measures.cells import Method
 from vplab_analysis.measures.sample import Sample
-from vplab_analysis.measures.sessions import FAR_OUTSIDE
 from vplab_analysis.report.page import Section
-from vplab_analysis.report.phrases import TITLES, joined, noun_of, series
+from vplab_analysis.report.phrases import joined, noun_of, percent, series, title
 from vplab_analysis.report.references import Work
 from vplab_analysis.report.topics.methods import course as procedure
 from vplab_analysis.report.topics.methods.task import either
 from vplab_analysis.report.topics.networks.variant import Variant
-from vplab_analysis.tests.curves import LAPSE, PERCENT_CORRECT
+from vplab_analysis.tests.curves import LAPSE
+from vplab_analysis.tests.thresholds import REACH
 
-_OF_TRACKS = "and a session’s that of its tracks’."
 _DEFINITIONS = {
     "threshold": "A threshold’s improvement was 1 − after/before, "
     "and thresholds were averaged and tested as logarithms.",
-    "accuracy": "The improvement in accuracy was after/before − 1.",
+    "accuracy": "The improvement in accuracy was after/before − 1, of a group’s means.",
+    "d_prime": "The improvement in d′ was after − before.",
     "transfer_index": "The transfer index was the improvement on an untrained task over that on the trained task.",
     "si": "The Specificity Index (SI) was (last trained − transfer)/(last trained − first).",
 }
@@ -35,9 +33,11 @@ _USES = {
     "which does not assume equal variances.",
     Work.WOBBROCK: "Each person’s indices were also tested by permutation, and by the ANOVA of aligned ranks (ART) of "
     f"{Work.WOBBROCK}.",
-    Work.HOLM: f"Lists of like tests were adjusted after {Work.HOLM}.",
-    Work.COCHRANE: f"Learning curves were fitted to single trials after {Work.COCHRANE}: the {PERCENT_CORRECT}% "
-    f"threshold of a Weibull function with a lapse rate of {LAPSE:g} moved exponentially from a start to an asymptote.",
+    Work.HOLM: f"The main tests but the primary contrast were adjusted after {Work.HOLM}, "
+    "as was each list of like tests.",
+    Work.COCHRANE: f"Learning curves were fitted to single trials after {Work.COCHRANE}: the threshold of a Weibull "
+    f"function with a lapse rate of {LAPSE:g} moved exponentially from a start to an asymptote. The test of a trend "
+    "used each session’s threshold, or within a single session a score test.",
 }
 
 
@@ -65,10 +65,10 @@ def _participants(sample: Sample) -> str:
 def _scoring(section: Section, sample: Sample) -> list[str]:
     """Say how sessions were scored, and add the works that this cites."""
     measures = sample.measures
-    methods = set(measures.loc[measures["threshold"].notna(), "method"])
+    fitted = measures[measures["threshold"].notna() & (measures["method"] == "fit")]
     by_accuracy = (measures["measure"] == "accuracy").any()
     sentences = []
-    if sample.included["sn"].gt(0).any() and (by_accuracy or Method.FIT in methods):
+    if sample.included["sn"].gt(0).any():
         section.works.add(Work.JONES)
         threshold = either(each.outlier_threshold for each in sample.each)
         dropped, answered = sample.sessions["n_outliers"].sum(), sample.sessions["n_answered"].sum()
@@ -78,16 +78,20 @@ def _scoring(section: Section, sample: Sample) -> list[str]:
         )
     if by_accuracy:
         sentences.append("Accuracy was the share of right answers among the answered trials that had one.")
-    if Method.REVERSALS in methods:
-        which = "that counted" if sample.setups else f"after the first {DISCARD}"
-        sentences.append(f"A staircase’s threshold was the geometric mean of its reversals {which}, {_OF_TRACKS}")
-    if Method.POSTERIOR in methods:
-        sentences.append(f"A QUEST+ track’s threshold was the geometric mean of its posterior, {_OF_TRACKS}")
-    if Method.FIT in methods:
+    if len(chances := sorted(set(measures["chance"].dropna()))) and chances != [0.5]:
+        sentences.append(f"Guessing gave {series(map(percent, chances), 'or')} right answers.")
+    if measures["d_prime"].notna().any():
         sentences.append(
-            f"{'A' if len(methods) == 1 else 'Any other'} threshold was the α of a Weibull function, fitted by maximum "
-            f"likelihood with a lapse rate of {section.settings.lapse:g}. It was not used if it lay outside the tested "
-            f"levels by more than a factor of {FAR_OUTSIDE}."
+            "d′ was z(H) − z(F) and the criterion c was −(z(H) + z(F))/2, with each rate as (count + 0.5)/(n + 1)."
+        )
+    if len(fitted):
+        percents = sorted({f"{value:.1f}%" for value in fitted["percent_correct"].dropna()})
+        at = f"{percents[0]} to {percents[-1]}" if len(percents) > 3 else series(percents, "or")
+        function = f"a Weibull function at {at} correct" if percents else "a power function, at d′ = 1"
+        sentences.append(
+            f"Thresholds were those of {function}. It was fitted to all of a person’s trials by likelihood, with weak "
+            "priors, a threshold for each session, task and condition, one slope for levels in one unit, and a lapse "
+            f"rate of {section.settings.lapse:g}. A threshold was held within a factor of {REACH} of the tested levels."
         )
     return sentences
 
@@ -98,9 +102,18 @@ def _statistics(sample: Sample, works: set[Work]) -> list[str]:
     used = {*changes["measure"], *kinds}
     sentences = [sentence for name, sentence in _DEFINITIONS.items() if name in used]
     if kinds:
-        sentences.append("A group’s pooled index was computed from its means, with an interval by the delta method.")
+        sentences.append("A group’s pooled index was computed from its means, with an interval after Fieller.")
+    summaries = [summary for finding in sample.findings for summary in finding.groups]
+    if any(summary.control for summary in summaries):
+        sentences.append("The untrained group’s change was subtracted, on the scale that was tested.")
+    if any(summary.modelled for summary in summaries):
+        sentences.append(
+            "As results decided the length of training, the trained task’s accuracies were estimated from all sessions "
+            "of everyone recruited, by a mixed model with a level and a gain for each person. Its errors were the "
+            "jackknife’s."
+        )
     if len(changes) and len(sample.included) > 1:
-        sentences.append("Intervals and tests against zero used Student’s t, two-sided.")
+        sentences.append("Intervals and tests against zero used Student’s t, or between groups Welch’s, two-sided.")
     sentences += [sentence for work, sentence in _USES.items() if work in works]
     return [*sentences, f"The analysis used vplab {versions().get('vplab')}."]
 
@@ -115,8 +128,8 @@ def _references(section: Section) -> None:
 def people_methods(sample: Sample, results: Section, shown_contrast: procedure.ShownContrast) -> Section:
     """Return the methods of one source, whose `results` say which statistics were used."""
     section = Section(
-        key=f"{sample.source}-methods",
-        title=f"{TITLES[sample.source]}: methods",
+        key=f"{sample.key}-methods",
+        title=f"{title(sample)}: methods",
         label=results.label,
         settings=results.settings,
     )
@@ -126,8 +139,6 @@ def people_methods(sample: Sample, results: Section, shown_contrast: procedure.S
     setups = sorted(sample.setups, key=lambda setup: sample.grouping.place(str(setup.group)))
     section.add("heading", "Participants and procedure")
     if setups:
-        if caution := procedure.mixed_settings(setups):
-            section.add("caution", caution)
         origin = f"The design followed {Work.MANENTI}." if Work.MANENTI in results.works else ""
         section.paragraph(origin, _participants(sample), *procedure.apparatus_sentences(setups))
         for text in (*procedure.task_paragraphs(setups, shown_contrast), procedure.course_paragraph(setups)):

@@ -1,0 +1,176 @@
+"""The report's first answers: one primary contrast, and a few other tests that are adjusted for their number."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from vplab_analysis.findings import Finding
+from vplab_analysis.measures.scales import improvement_of
+from vplab_analysis.settings import AnalysisSettings, Primary
+from vplab_analysis.summaries import Quantity, Summary
+from vplab_analysis.tests.effects import holm
+from vplab_analysis.tests.estimates import Estimate, average
+
+_MOST_ANSWERS = 4
+_INDICES = (Quantity.TRANSFER_INDEX, Quantity.SI)
+
+
+class Contrast(NamedTuple):
+    """One test of a task's main finding. With no group and no term, it is of the improvement that training brings.
+
+    That is the mean of the groups' improvements or, where only one group has any, that group's own.
+    """
+
+    task: str
+    trained: bool
+    quantity: Quantity
+    group: str = ""
+    """Whose quantity is tested against 0."""
+    term: str = ""
+    """The effect in Welch's ANOVA."""
+
+
+class Learning(NamedTuple):
+    """The improvement that training brings: one group's own, or the mean of several groups' improvements."""
+
+    findings: list[Finding]
+    """Several, if different people trained on different tasks with one scale."""
+    estimate: Estimate
+
+    @property
+    def summaries(self) -> list[Summary]:
+        """Those that it rests on."""
+        return [summary for finding in self.findings for summary in finding.groups if summary.improvement.n]
+
+    @property
+    def contrast(self) -> Contrast:
+        """Its test."""
+        return Contrast(self.findings[0].task, self.findings[0].trained, Quantity.IMPROVEMENT)
+
+
+def learning_and_transfer(findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
+    """Part the findings on trained tasks from the others. If nothing was trained, all count as learning."""
+    trained = [finding for finding in findings if finding.trained]
+    untrained = [finding for finding in findings if not finding.trained]
+    return (trained, untrained) if trained else (untrained, [])
+
+
+def _learning(findings: list[Finding]) -> Learning:
+    means = [each.means[Quantity.IMPROVEMENT] for finding in findings for each in finding.groups if each.improvement.n]
+    estimate = average(means).estimate().through(partial(improvement_of, measure=findings[0].measure))
+    return Learning(findings, estimate._replace(n=sum(mean.n for mean in means)))
+
+
+def _learnings(learnt: Sequence[Finding], others: Sequence[Finding]) -> Iterator[Learning]:
+    """Yield one for each trained task. The one that transfer is measured against comes first, or else the largest."""
+    anchors = {task for finding in others for task in finding.compared_with}
+    left = [finding for finding in learnt if finding.has_baseline]
+    left.sort(key=lambda finding: (finding.task not in anchors, -len(finding.people)))
+    while left:
+        alike = [left.pop(0)]
+        for finding in list(left):
+            taken = {name for each in alike for summary in each.groups for name in summary.people}
+            is_apart = not any(name in taken for summary in finding.groups for name in summary.people)
+            if is_apart and finding.trained and (finding.measure, finding.unit) == (alike[0].measure, alike[0].unit):
+                alike.append(finding)
+                left.remove(finding)
+        yield _learning(alike)
+
+
+def contrast_of(finding: Finding, summary: Summary, quantity: Quantity, learnings: Sequence[Learning]) -> Contrast:
+    """Return the test of one group's estimate against 0."""
+    for learning in learnings:
+        if quantity is Quantity.IMPROVEMENT and len(learning.summaries) == 1 and learning.summaries[0] is summary:
+            return learning.contrast
+    return Contrast(finding.task, finding.trained, quantity, group=summary.group)
+
+
+def _p_values(finding: Finding, learnings: Sequence[Learning]) -> Iterator[tuple[Contrast, float]]:
+    of_task = partial(Contrast, finding.task, finding.trained)
+    for summary in finding.groups:
+        for quantity in (Quantity.IMPROVEMENT, Quantity.LOSS, *_INDICES):
+            if quantity in summary.estimates:
+                yield contrast_of(finding, summary, quantity, learnings), summary.estimate(quantity).p
+    for comparison in finding.comparisons:
+        for row in comparison.terms:
+            yield of_task(comparison.quantity, term=row["term"]), row["p"]
+
+
+def _shown_contrasts(finding: Finding, learnings: Sequence[Learning]) -> Iterator[Contrast]:
+    """Yield the tests that the headline gives of a finding: of its change, and of the first comparison of groups."""
+    of_task = partial(Contrast, finding.task, finding.trained)
+    own = [each for each in learnings if any(other is finding for other in each.findings)]
+    if own:
+        yield own[0].contrast
+    elif len(finding.groups) == 1:
+        yield of_task(Quantity.IMPROVEMENT if finding.has_baseline else Quantity.LOSS, group=finding.groups[0].group)
+    for comparison in [each for each in finding.comparisons if each.terms][:1]:
+        yield from (of_task(comparison.quantity, term=row["term"]) for row in comparison.terms)
+
+
+def _is_meant(contrast: Contrast, primary: Primary, *, only_group: str | None) -> bool:
+    quantities = {
+        None: tuple(Quantity) if primary.between else (Quantity.IMPROVEMENT, Quantity.LOSS),
+        "index": _INDICES,
+        "improvement": (Quantity.IMPROVEMENT,),
+        "score": (Quantity.SCORE,),
+    }
+    return (
+        primary.task in (None, contrast.task, contrast.task.partition(" (")[0])
+        and contrast.quantity in quantities[primary.quantity]
+        and set(contrast.term.split(":")) == set((primary.between or "").split(":"))
+        and (contrast.group or only_group) == (primary.group or only_group)
+    )
+
+
+@dataclass(frozen=True)
+class Headline:
+    """The main findings, with their tests."""
+
+    main: list[Finding]
+    shown: list[Finding]
+    """Those that there is room for."""
+    learnings: list[Learning]
+    p: dict[Contrast, float]
+    """Every test of the main findings, unadjusted."""
+    primary: Contrast | None
+    """There is none if the data do not have the one that the design names."""
+    p_holm: dict[Contrast, float]
+    """The headline's other tests."""
+    alpha: float
+
+    @classmethod
+    def of(cls, findings: Sequence[Finding], settings: AnalysisSettings) -> "Headline":
+        """Pick them from all findings."""
+        learnt, others = learning_and_transfer([finding for finding in findings if finding.main])
+        learnings = list(_learnings(learnt, others))
+        p = {each.contrast: each.estimate.p for each in learnings}
+        p |= {contrast: value for finding in (*learnt, *others) for contrast, value in _p_values(finding, learnings)}
+        lone = {(each.task, each.trained): each.groups[0].group for each in (*learnt, *others) if len(each.groups) == 1}
+        meant = (each for each in p if _is_meant(each, settings.primary, only_group=lone.get(each[:2])))
+        primary = next(meant, None)
+        shown = []
+        for part in (learnt, others):
+            is_primary = [primary is not None and primary[:2] == (each.task, each.trained) for each in part]
+            shown += [each for place, each in enumerate(part) if place < _MOST_ANSWERS or is_primary[place]]
+        contrasts = dict.fromkeys(each for finding in shown for each in _shown_contrasts(finding, learnings))
+        family = [each for each in contrasts if each != primary and not math.isnan(p.get(each, math.nan))]
+        p_holm = dict(zip(family, holm([p[each] for each in family]).tolist(), strict=True))
+        return cls([*learnt, *others], shown, learnings, p=p, primary=primary, p_holm=p_holm, alpha=settings.alpha)
+
+    def reported_p(self, contrast: Contrast) -> float:
+        """Return a test's p, adjusted if the headline adjusts it."""
+        return self.p_holm.get(contrast, self.p[contrast])
+
+    @property
+    def is_exploratory(self) -> bool:
+        """Whether the primary contrast was tested and failed. The other tests then support no claim."""
+        return self.primary is not None and self.p[self.primary] > self.alpha
+
+    @property
+    def claims(self) -> list[Contrast]:
+        """The tests that it gives as reliable. With no effect there are any in the share `alpha` of studies."""
+        tested = [*filter(None, [self.primary]), *self.p_holm]
+        return [] if self.is_exploratory else [each for each in tested if self.reported_p(each) <= self.alpha]

@@ -1,0 +1,88 @@
+"""Whole studies of simulated people, with the report's own findings."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from vplab_core.provenance import derive_seed
+from vplab_course.design import Design
+from vplab_course.planted import Planted
+from vplab_course.stages import Course
+
+from vplab_analysis.findings import findings_of
+from vplab_analysis.headline import Headline
+from vplab_analysis.measures.groups import Grouping
+from vplab_analysis.measures.observed import Observed
+from vplab_analysis.measures.scales import Scaled, distinct_names
+from vplab_analysis.power.people import Recruit, Recruiter, fit_everyone
+from vplab_analysis.power.tracks import TrackBank
+from vplab_analysis.settings import AnalysisSettings
+
+_PEOPLE_AT_ONCE = 500
+
+
+class Volunteer(NamedTuple):
+    """One simulated person."""
+
+    recruit: Recruit
+    observed: Observed
+
+
+Study = Mapping[str, list[Volunteer]]
+"""Everyone who was run, by group and in order."""
+
+
+def first_people(study: Study, size: int) -> Study:
+    """Return those who were run until `size` in each group had completed."""
+    ends = {
+        name: [n for n, each in enumerate(own, 1) if each.recruit.completed][size - 1] for name, own in study.items()
+    }
+    return {name: own[: ends[name]] for name, own in study.items()}
+
+
+class Simulator:
+    """Simulates a design's groups. Of those that are marked as controls, it takes the untrained ones."""
+
+    def __init__(self, design: Design, observer: Planted, settings: AnalysisSettings) -> None:
+        main = {group.name for group in design.main_groups}
+        self._examples = [each for each in design.examples if each.group in main or not each.course.trained]
+        self._observer, self._settings = observer, settings
+        self._stages = {stage.name: stage.trains for stage in design.stages}
+        self._selected = any(stage.criterion for stage in design.stages)
+        self._names = distinct_names(task for each in self._examples for task in _scaled(each.course))
+        self.grouping = Grouping.of(design, (each.group for each in self._examples), taken={})
+
+    def _volunteer(self, recruit: Recruit, name: str) -> Volunteer:
+        names = {
+            task.task: self._names[task] for task in _scaled(recruit.example.course) if self._names[task] != task.task
+        }
+        return Volunteer(recruit, recruit.observed(name, selected=self._selected).renamed(names))
+
+    def studies(self, size: int, count: int, seed: int) -> Iterator[Study]:
+        """Yield studies in which `size` complete in each group. Each has its own seed. Memory does not grow."""
+        tracks = TrackBank(self._observer, seed)
+        recruiters = {
+            name: Recruiter([each for each in self._examples if each.group == name], self._observer, tracks)
+            for name in self.grouping.names
+        }
+        at_once = max(_PEOPLE_AT_ONCE // (size * len(recruiters)), 1)
+        for start in range(0, count, at_once):
+            batch = []
+            for own_seed in (derive_seed(seed, number) for number in range(start, min(start + at_once, count))):
+                rngs = {name: np.random.default_rng(derive_seed(own_seed, name)) for name in recruiters}
+                batch.append({name: recruiter.recruit(size, rngs[name]) for name, recruiter in recruiters.items()})
+            fit_everyone([each for study in batch for own in study.values() for each in own], self._settings.lapse)
+            for study in batch:
+                yield {
+                    name: [self._volunteer(each, f"{name} {n}") for n, each in enumerate(own)]
+                    for name, own in study.items()
+                }
+
+    def headline(self, study: Study) -> Headline:
+        """Analyse a study as its report would."""
+        people = [each.observed for own in study.values() for each in own]
+        return Headline.of(findings_of(people, self.grouping, self._stages), self._settings)
+
+
+def _scaled(course: Course) -> list[Scaled]:
+    return [Scaled(task.name, task.measure, task.level_field) for task in course.tasks]

@@ -1,0 +1,198 @@
+"""One group's improvement and transfer on one task, net of an untrained group's where there is one.
+
+An index is pooled: it is that of the group's means, so a person with a small gain cannot swamp it, and one with no gain
+still counts.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from enum import StrEnum
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from vplab_core.arrays import Array
+
+from vplab_analysis.measures import scales
+from vplab_analysis.measures.changes import Change, Index
+from vplab_analysis.measures.groups import Grouping
+from vplab_analysis.measures.observed import Observed, Scores, TrueAccuracies
+from vplab_analysis.tests.estimates import Estimate, Mean, of_ratio
+
+_LEAST_GAIN = 1e-5
+
+
+class Quantity(StrEnum):
+    """What is estimated of a group."""
+
+    IMPROVEMENT = "improvement"
+    TRANSFER_INDEX = "transfer_index"
+    SI = "si"
+    LOSS = "loss"
+    """By how much a new task falls short of the trained one's last score. It is SI's numerator."""
+    SCORE = "score"
+
+
+class Summary(NamedTuple):
+    """One group's results on one task, by one stage."""
+
+    group: str
+    people: list[str]
+    """Those who have a score."""
+    before: float
+    """A geometric mean threshold in the level's unit, or a mean accuracy or d′. So is the score."""
+    estimates: Mapping[Quantity, Estimate]
+    means: Mapping[Quantity, Mean]
+    """The same on the scale that is tested, for contrasts of groups."""
+    own_improvements: Array
+    """Each person's as it was seen, less the controls' mean."""
+    index_kind: Index | None = None
+    control: str | None = None
+    """The untrained group that the improvement, the loss and the index are net of."""
+    modelled: bool = False
+    """Whether the trained task's scores come from all sessions of everyone recruited."""
+    n_at_bound: int = 0
+    """The people with a threshold at its bound. If that is most of them, nothing is estimated."""
+
+    def estimate(self, quantity: Quantity) -> Estimate:
+        """Return one estimate. One that the data do not give is of nobody."""
+        return self.estimates.get(quantity, Estimate())
+
+    @property
+    def improvement(self) -> Estimate:
+        """A share of `before`, or a difference in d′."""
+        return self.estimate(Quantity.IMPROVEMENT)
+
+    @property
+    def score(self) -> Estimate:
+        """After."""
+        return self.estimate(Quantity.SCORE)
+
+    @property
+    def pooled_index(self) -> Estimate:
+        """There is none if the gain on the trained task may be nothing."""
+        return self.estimate(Quantity(self.index_kind)) if self.index_kind else Estimate()
+
+
+class Cell(NamedTuple):
+    """What some scores are of."""
+
+    task: str
+    stage: str
+    trained: bool
+    group: str
+
+
+class Cohort:
+    """Everyone's changes, by task, stage and group."""
+
+    def __init__(self, people: Sequence[Observed], grouping: Grouping) -> None:
+        self._grouping = grouping
+        self._groups = {name: [each for each in people if each.group == name] for name in grouping.names}
+        found: dict[Cell, dict[int, list[Change]]] = {}
+        for group, members in self._groups.items():
+            for place, person in enumerate(members):
+                for change in person.changes:
+                    cell = Cell(change.task, change.stage, change.trained, group)
+                    found.setdefault(cell, {}).setdefault(place, []).append(change)
+        self.scores = {cell: Scores(cell.group, len(self._groups[cell.group]), own) for cell, own in found.items()}
+        untrained = [name for name, own in self._groups.items() if own and all(each.untrained for each in own)]
+        self.controls = untrained if not all(each.untrained for each in people) else []
+        """The groups that only take the tests, if any other trains."""
+        modelled = {key.task for each in people for key in each.accuracies}
+        self._true = {task: TrueAccuracies(task, self._groups) for task in modelled}
+
+    def _control(self, cell: Cell) -> Scores | None:
+        """Return the scores of the untrained group that took the same test, and is most like a cell's own."""
+        if cell.group in self.controls:
+            return None
+        cells = [cell._replace(trained=False, group=name) for name in self.controls]
+        found = [self.scores[each] for each in cells if each in self.scores]
+        return max(found, key=lambda scores: self._grouping.likeness(cell.group, scores.group), default=None)
+
+    def _modelled(self, task: str, stage: str, group: str) -> TrueAccuracies | None:
+        true = self._true.get(task)
+        return true if true and true.has(group, stage) else None
+
+    def _with_index(self, summary: Summary, scores: Scores, control: Scores | None) -> Summary:
+        """Add an untrained task's index, and with SI its loss."""
+        if not (example := scores.indexed):
+            return summary
+        measure, group, is_si = example.measure, summary.group, example.index_kind == "si"
+        task, stage = str(example.compared_with), str(example.compared_at)
+        values = scores.values("trained_before", "trained_after", "after")
+        first, last, new = (Mean.of(column, group) for column in values)
+        if true := self._modelled(task, stage, group):
+            first, last = true.before_and_after(group, stage, among=values[2])
+        difference: Callable[[Mean, Mean], Mean] = partial(scales.gain if is_si else scales.change, measure=measure)
+        below = difference(first, last)
+        above = difference(new, last) if is_si else summary.means.get(Quantity.IMPROVEMENT, Mean(math.nan))
+        scale = partial(scales.improvement_of, measure=measure)
+        if is_si and measure == "threshold":  # both are then shares of the trained task's last threshold
+            scale = partial(math.expm1)
+        summary = summary._replace(index_kind=example.index_kind, modelled=true is not None)
+        if control and (retested := self.scores.get(Cell(task, stage, False, control.group))):
+            retest = retested.means("before", "after")
+            if retest[0].n:
+                below -= difference(*retest)
+            if retest[0].n and is_si:
+                above -= difference(control.means("after")[0], retest[1])
+                summary = summary._replace(control=control.group)
+        estimates, means = dict(summary.estimates), dict(summary.means)
+        if is_si:
+            estimates[Quantity.LOSS], means[Quantity.LOSS] = above.estimate().through(scale), above
+        index = Quantity(str(example.index_kind))
+        estimates[index] = of_ratio(above, below, scale)
+        if below.value > _LEAST_GAIN and not below.estimate().low <= 0:
+            means[index] = above.through(scale) / below.through(scale)
+        return summary._replace(estimates=estimates, means=means)
+
+    def summary(self, cell: Cell) -> Summary:
+        """Estimate a cell's score, improvement and index. The score is of those who have a baseline, if anyone has."""
+        scores, control = self.scores[cell], self._control(cell)
+        measure = scores.example.measure
+        seen_before, seen_after = scores.values("before", "after")
+        if np.isnan(seen_after).all():
+            (seen_after,) = scores.values("after")
+        places = np.flatnonzero(np.isfinite(seen_after)).tolist()
+        summary = Summary(
+            group=cell.group,
+            people=[self._groups[cell.group][place].participant for place in places],
+            before=math.nan,
+            estimates={},
+            means={},
+            own_improvements=np.zeros(0),
+            n_at_bound=sum(any(change.at_bound for change in scores.changes[place]) for place in places),
+        )
+        if sum(_share_at_bound(scores.changes[place]) for place in places) * 2 > len(places) or not places:
+            return summary
+        before, after = Mean.of(seen_before, cell.group), Mean.of(seen_after, cell.group)
+        if cell.trained and before.n > 1 and (true := self._modelled(cell.task, cell.stage, cell.group)):
+            before, after = true.before_and_after(cell.group, cell.stage)
+            summary = summary._replace(modelled=True)
+        natural = partial(scales.natural, measure=measure)
+        estimates, means = {Quantity.SCORE: after.estimate().through(natural)}, {Quantity.SCORE: after}
+        change = scales.change(before, after, measure)
+        if not math.isnan(change.value):
+            retest = _change_of(control) if control else Mean(math.nan)
+            if control and not math.isnan(retest.value):
+                summary = summary._replace(control=control.group)
+            else:
+                retest = Mean(0)
+            to_improvement = partial(scales.improvement_of, measure=measure)
+            means[Quantity.IMPROVEMENT] = change - retest
+            estimates[Quantity.IMPROVEMENT] = (change - retest).estimate().through(to_improvement)
+            own = seen_before - seen_after if measure == "threshold" else seen_after - seen_before
+            own = own[places] / (before.value if measure == "accuracy" else 1) - retest.value
+            summary = summary._replace(own_improvements=np.array([to_improvement(each) for each in own.tolist()]))
+        summary = summary._replace(before=natural(before.value), estimates=estimates, means=means)
+        return self._with_index(summary, scores, control)
+
+
+def _share_at_bound(conditions: Sequence[Change]) -> float:
+    return sum(change.at_bound for change in conditions) / len(conditions)
+
+
+def _change_of(scores: Scores) -> Mean:
+    before, after = scores.means("before", "after")
+    return scales.change(before, after, scores.example.measure)

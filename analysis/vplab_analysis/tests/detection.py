@@ -1,0 +1,30 @@
+"""Sensitivity and criterion in a task of yes or no, by signal detection theory with equal variances."""
+
+import math
+from typing import NamedTuple
+
+from scipy import special
+from vplab_course.criterion import Tally
+
+
+class Detection(NamedTuple):
+    """All of it is NaN without both kinds of trial."""
+
+    d_prime: float = math.nan
+    criterion: float = math.nan
+    """c, which is above 0 for one who is slow to say yes."""
+    false_alarm_rate: float = math.nan
+
+
+def detection(present: Tally, absent: Tally) -> Detection:
+    """Return d′ = z(H) − z(F) and c = −(z(H) + z(F))/2. A rate is (count + 0.5)/(n + 1), so that it is never 0 or 1.
+
+    >>> found = detection(Tally(correct=20, total=20), Tally(correct=16, total=20))
+    >>> round(found.d_prime, 3), round(found.criterion, 3)
+    (2.772, -0.595)
+    """
+    if not (present.total and absent.total):
+        return Detection()
+    false_alarm_rate = (absent.total - absent.correct + 0.5) / (absent.total + 1)
+    hits, false_alarms = special.ndtri([(present.correct + 0.5) / (present.total + 1), false_alarm_rate]).tolist()
+    return Detection(hits - false_alarms, criterion=-(hits + false_alarms) / 2, false_alarm_rate=false_alarm_rate)
