@@ -106,3 +106,19 @@ class FakeCuda(TorchFunctionMode):
             raise RuntimeError(f"Expected all tensors to be on the same device, in {name}")
         result = function(*args, **kwargs)
         return result if name in _ACROSS else _put(result)
+
+
+class FakeMps(TorchFunctionMode):
+    """Apple's GPU, computing on the CPU. In a virtual Mac torch finds one, and can allocate nothing on it."""
+
+    def __init__(self, *, virtual):
+        super().__init__()
+        self._virtual = virtual
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        kwargs = dict(kwargs or {})
+        if str(kwargs.get("device")) == "mps":
+            if self._virtual:
+                raise RuntimeError("MPS backend out of memory (MPS allocated: 0 bytes, other allocations: 0 bytes)")
+            kwargs["device"] = CPU
+        return function(*args, **kwargs)

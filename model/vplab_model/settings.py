@@ -24,7 +24,7 @@ class SlurmSettings(Settings):
     setup: tuple[str, ...] = ()
     """Shell lines that start each task, such as ["module load cuda"]. They run as written."""
     options: dict[str, str | int | bool] = {}
-    """Further sbatch options, such as { qos = "short" }."""
+    """Further sbatch options, such as { qos = "short" }. One of vplab's own is replaced, or with false left out."""
 
 
 class ComputeSettings(Settings):

@@ -14,7 +14,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict
 from vplab_core.errors import Damaged, UserError
 from vplab_core.settings import validate
-from vplab_core.storage.files import damaged, read_record, write_record
+from vplab_core.storage.files import damaged, portable, read_record, write_record
 
 from vplab_participants.upgrade.records import upgraded_run_settings
 
@@ -104,6 +104,12 @@ def by_variant(results: Iterable[Result]) -> dict[str, list[Result]]:
     for result in results:
         variants.setdefault(result.labels["variant"], []).append(result)
     return variants
+
+
+def folder_of(variant: Path, *, group: str, run: int) -> Path:
+    """Return the folder of a group's run. It has a name that Windows allows, unless the run is stored under another."""
+    place = Path(group, f"run-{run:03d}")
+    return variant / (place if (variant / place / RESULT).exists() else portable(place))
 
 
 def files_of(folder: Path) -> list[Path]:

@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from fake_cuda import CUDA, FakeCuda, convolving_as_on_a_card, install_cards
+from fake_cuda import CUDA, FakeCuda, FakeMps, convolving_as_on_a_card, install_cards
 from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, configure, copy_of, paper_course
 from torch._subclasses import FakeTensorMode
 from vplab_model.networks.devices import find_devices, reproducible
@@ -45,10 +45,24 @@ def test_choosing_devices(monkeypatch, gpus, apple, name, found):
     install_cards(monkeypatch, gpus)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: apple)
     if found:
-        assert find_devices(name) == found
+        with FakeMps(virtual=False):
+            assert find_devices(name) == found
     else:
         with pytest.raises(UserError, match=name):
             find_devices(name)
+
+
+def test_an_apple_gpu_that_cannot_compute_is_passed_over(study, cli, monkeypatch):
+    install_cards(monkeypatch, count=0)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    configure(study, groups=TWO_GROUPS[:1], network=TINY_NETWORK | {"weights": "random"})
+    with FakeMps(virtual=True):
+        assert find_devices("auto") == ["cpu"]
+        with pytest.raises(UserError, match=r"It has: cpu\. Apple's GPU cannot compute here.*out of memory"):
+            find_devices("mps")
+        code, out, _ = cli("simulate", study.folder, "--jobs", 1)
+    assert code == 0
+    assert "USING THE CPU. Apple's GPU" in out
 
 
 def test_tf32_is_off_in_a_run_and_the_callers_state_comes_back():

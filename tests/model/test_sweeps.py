@@ -1,6 +1,8 @@
+import errno
 import os
 import shutil
 import signal
+from unittest import mock
 
 import filelock
 import psutil
@@ -174,6 +176,24 @@ def test_slurm_gets_one_array_with_the_settings_and_nothing_twice(tiny, cluster,
         tiny.simulate(slurm=True, jobs=2)
 
 
+@pytest.mark.parametrize(
+    ("options", "memory"),
+    [
+        ({"mem": False}, []),
+        ({"--mem": "8G"}, ["--mem=8G"]),
+        ({"mem-per-cpu": "2G"}, ["--mem-per-cpu=2G"]),
+        ({"mem_per_gpu": "2G"}, ["--mem-per-gpu=2G"]),
+        ({"mem-per-cpu": False}, ["--mem=4G"]),
+    ],
+)
+def test_an_option_replaces_or_removes_what_vplab_would_ask_for(tiny, cluster, options, memory):
+    configure(tiny, compute={"slurm": {"options": options | {"time": False, "cpus-per-task": 3}}})
+    tiny.simulate(slurm=True, groups=["fixed"])
+    lines = (cluster / "submitted").read_text().splitlines()
+    flags = [line.removeprefix("#SBATCH ") for line in lines]
+    assert [flag for flag in flags if flag.startswith(("--mem", "--time", "--cpus"))] == ["--cpus-per-task=3", *memory]
+
+
 def test_a_node_chooses_the_engine_and_never_leaves_its_gpu_idle(tiny, cluster, monkeypatch):
     install_cards(monkeypatch, count=0)
     configure(tiny, compute={"slurm": {"gpus": 1}})
@@ -245,10 +265,10 @@ def test_a_lock_that_outlives_its_program_is_broken_or_named(tiny, cluster, cli,
 
 
 def test_a_requeued_task_breaks_its_own_lock_but_no_living_jobs(tiny, cluster, monkeypatch):
-    monkeypatch.setattr("filelock.FileLock", filelock.SoftFileLock)
+    monkeypatch.setattr("fcntl.flock", mock.Mock(side_effect=OSError(errno.ENOLCK, "No locks available")))
     tiny.simulate(slurm=True, groups=["fixed"])
     (folder,) = run_folders(tiny.folder / "simulations")
-    (folder / "run.lock").write_text("4321\nanother-node\n")
+    (folder / "run.soft.lock").write_text("4321\nanother-node\n")
     tiny.simulate(groups=["fixed"])
     assert not (folder / "result.json").exists()
     monkeypatch.setenv("SLURM_JOB_ID", "7")

@@ -6,7 +6,7 @@ import types
 from unittest import mock
 
 import pytest
-from helpers import lacking, person, settings_of
+from helpers import TINY_NETWORK, configure, copy_of, group, lacking, person, reshape, settings_of, snapshot
 from vplab_core.errors import UserError, require_extra
 from vplab_experiment.booth.check import check_settings
 from vplab_experiment.devices.sound import Loudspeaker
@@ -28,6 +28,31 @@ def test_import_expands_a_pattern_but_not_a_files_own_name(study, cli, tmp_path)
         (tmp_path / name).write_text(f"subject,session,correct\n{label},1,1\n")
     assert cli("import", study.folder, tmp_path / "a*.csv", tmp_path / "b[1].csv")[0] == 0
     assert sorted(study.status()["participant"]) == ["a", "b", "c"]
+
+
+def reserved_names(study):
+    return [path for path in study.folder.rglob("*") if path.name.partition(".")[0].upper() == "CON"]
+
+
+@pytest.mark.parametrize("observer", [None, "reweighting"])
+def test_a_group_with_a_reserved_name_gets_a_folder_that_windows_allows(study, observer):
+    network = TINY_NETWORK | {"weights": "random"}
+    configure(study, groups=[group("Con", [8])], network=network, models={"runs": 1})
+    reshape(study, tests={}, repeats=1, blocks=1, practice=0, sessions=1)
+    laptop = copy_of(study, "laptop")
+    study.simulate(observer=observer, jobs=1)
+    assert not reserved_names(study)
+    if os.name == "nt":
+        return
+    (folder,) = study.folder.glob("*/*/_Con")
+    folder.rename(folder.with_name("Con"))  # as a release stored it
+    stored = snapshot(study.folder)
+    study.simulate(observer=observer, jobs=1)
+    assert snapshot(study.folder) == stored
+    laptop.merge(study.folder)
+    assert list(laptop.runs()["state"]) == ["done"]
+    assert not reserved_names(laptop)
+    assert laptop.merge(study.folder).empty
 
 
 def test_a_backslash_in_double_quotes_is_refused(study, cli):

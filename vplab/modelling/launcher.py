@@ -38,10 +38,10 @@ class Launcher:
         if self.on.slurm or self.on.device != sweep.NUMPY:
             require_extra("model")
         if self.on.device != sweep.NUMPY:
-            from vplab_model.networks.devices import check_device_name, idle_card
+            from vplab_model.networks.devices import check_device_name, idle_apple_gpu, idle_card
 
             check_device_name(self.on.device)
-            if self.on.device == "auto" and not self.on.slurm and (trouble := idle_card()):
+            if self.on.device == "auto" and not self.on.slurm and (trouble := idle_card() or idle_apple_gpu()):
                 self.space.say(f"USING THE CPU. {trouble}")
         _ = self.at_once  # refuses a missing device before any work is done
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 from vplab_core.errors import UserError, counted
 from vplab_core.storage import staging
+from vplab_core.storage.files import portable
 from vplab_participants import bids, runs
 from vplab_participants.copies.merging import Arrival, Choices, plan_people
 from vplab_participants.journals.records import LOG
@@ -24,7 +25,7 @@ def _missing_runs(space: Workspace, other: Path) -> list[Path]:
         known = {result.identity: result for result in held.results.values()}
         for folder, result in offered.results.items():
             place, earlier = folder.relative_to(other), known.get(result.identity)
-            if earlier is None and space.folder / place not in held.results:
+            if earlier is None and space.folder / portable(place) not in held.results:
                 missing.append(place)
             elif earlier is None or (earlier.settings, earlier.seed) != (result.settings, result.seed):
                 raise UserError(f"Nothing was merged. {folder} has other settings than that run here. Move one away.")
@@ -88,7 +89,7 @@ def merge(space: Workspace, other: Path, choices: Choices) -> pd.DataFrame:
             for arrival in arrivals:
                 _stage(changes, register, arrival)
             for path in (path for run in results for path in runs.files_of(other / run)):
-                changes.copy(path, space.folder / path.relative_to(other))
+                changes.copy(path, space.folder / portable(path.relative_to(other)))
         people = [register.read(arrival.label) for arrival in arrivals]
         left = [fault for person in people if person.erased for fault in register.delete_data(person)]
         for person in people:

@@ -11,7 +11,7 @@ import time
 import unicodedata
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ FORMAT = 3
 
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _DOS_END_OF_FILE = "\x1a"
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9]|lpt[0-9])(\..*)?", re.IGNORECASE)
+_NO_LOCKS = (errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)  # filelock itself sees to ENOSYS
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -173,16 +175,42 @@ def natural_key(text: str) -> list[str | int]:
     return [int(part) if index % 2 else part.casefold() for index, part in enumerate(parts)]
 
 
+def portable(path: Path) -> Path:
+    """Return a relative path with `_` before each name that Windows keeps for a device, such as `con`."""
+    return Path(*(f"_{name}" if _WINDOWS_DEVICE.fullmatch(name) else name for name in path.parts))
+
+
+def _soft_lock(path: Path) -> Path:
+    return path.with_suffix(".soft.lock")
+
+
+def lock_file(path: Path) -> Path:
+    """Return the file to delete, to break a lock that has outlived its program."""
+    return _soft_lock(path) if _soft_lock(path).exists() else path
+
+
+def _acquire(path: Path, stack: ExitStack, *, wait_s: float) -> None:
+    try:
+        stack.enter_context(filelock.FileLock(path, timeout=wait_s))
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        # It has a name of its own, because the system's lock leaves its file behind when it is free.
+        stack.enter_context(filelock.SoftFileLock(_soft_lock(path), timeout=wait_s))
+
+
 @contextmanager
 def locked(path: Path, busy: str, wait_s: float = 0) -> Iterator[None]:
-    """Hold a lock that the system frees when its process dies. `busy` is the message if another has it."""
+    """Hold a lock that the system frees when its process dies. `busy` is the message if another has it.
+
+    Where the file system has no locks, the lock is a file that exists while it is held.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(path, timeout=wait_s)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise UserError(busy) from None
-    try:
+    with ExitStack() as stack:
+        try:
+            _acquire(path, stack, wait_s=wait_s)
+        except filelock.Timeout:
+            if (held := lock_file(path)) != path:
+                busy += f" If none is running on any machine, delete {held}."
+            raise UserError(busy) from None
         yield
-    finally:
-        lock.release()

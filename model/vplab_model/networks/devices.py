@@ -71,11 +71,25 @@ def idle_card() -> str | None:
     return f"{trouble} Update the NVIDIA driver. Or: {remedy} an older CUDA version."
 
 
+def idle_apple_gpu() -> str | None:
+    """If torch finds Apple's GPU and cannot compute on it, as in a virtual Mac, say so."""
+    if not torch.backends.mps.is_available():
+        return None
+    try:
+        ones = torch.ones(1, 1, 3, 3, device="mps")
+        torch.nn.functional.conv2d(ones, ones).item()
+    except RuntimeError as error:
+        return f"Apple's GPU cannot compute here, as in a virtual machine. torch says: {error}"
+    return None
+
+
 def find_devices(name: str) -> list[str]:
     """Return the devices of this machine that `name` stands for. `cuda` is every GPU."""
     check_device_name(name)
+    if name == "cpu":
+        return [name]
     gpus = [card for card, usable in _cuda_cards().items() if usable]
-    apple = ["mps"] if torch.backends.mps.is_available() else []
+    apple = ["mps"] if torch.backends.mps.is_available() and not idle_apple_gpu() else []
     present = [*gpus, *apple, "cpu"]
     if name == "auto":
         return gpus or apple or ["cpu"]
@@ -84,7 +98,7 @@ def find_devices(name: str) -> list[str]:
     if name in present:
         return [name]
     lack = f"This machine has no device '{name}' that torch can use. It has: {', '.join(present)}."
-    raise UserError(f"{lack} {idle_card() or ''}".strip())
+    raise UserError(f"{lack} {idle_card() or idle_apple_gpu() or ''}".strip())
 
 
 def describe(device: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from vplab_core.provenance import derive_seed, fingerprint
 from vplab_course.design import Design
 from vplab_course.groups import Group, draw_reference_deg
+from vplab_participants import runs
 from vplab_participants.journals.log import Enrolled
 from vplab_stimuli.own import OwnStimulus
 
@@ -50,7 +51,7 @@ def plan_observers(
             counterbalance=row,
         )
         job = Job(
-            folder=root / variant / group.name / f"run-{run:03d}",
+            folder=runs.folder_of(root / variant, group=group.name, run=run),
             labels={"variant": variant, "source": theory.source, "group": group.name, "run": run},
             settings=resolved,
             seed=seed,

@@ -20,8 +20,11 @@ def _namesakes(job: Job) -> Iterator[Path]:
         return
     place = job.folder.relative_to(variant)
     for other in sorted(variant.parent.iterdir()):
-        if (other / place / runs.RESULT).exists():
-            yield other / place
+        folder = other / place
+        if "group" in job.labels:
+            folder = runs.folder_of(other, group=job.labels["group"], run=job.labels["run"])
+        if (folder / runs.RESULT).exists():
+            yield folder
 
 
 def _is_same_run(job: Job, result: runs.Result) -> bool:

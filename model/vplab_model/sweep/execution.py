@@ -12,7 +12,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 from vplab_core.errors import UserError
 from vplab_core.provenance import versions
-from vplab_core.storage.files import locked
+from vplab_core.storage.files import lock_file, locked
 from vplab_core.system.own_code import importing_from
 from vplab_participants import runs
 
@@ -106,7 +106,7 @@ def _take_lock(folder: Path, stack: ExitStack) -> bool:
         return True
     if not _was_left_by_slurm(folder):
         return False
-    (folder / LOCK).unlink(missing_ok=True)
+    lock_file(folder / LOCK).unlink(missing_ok=True)
     return _try_lock(folder, stack)
 
 

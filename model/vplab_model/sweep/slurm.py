@@ -34,20 +34,31 @@ class _Task(Checkpointable):
         self._work()
 
 
-def _options(compute: ComputeSettings) -> dict[str, object]:
-    """Return the settings as submitit's parameters. None leaves one to the cluster."""
+def _options(compute: ComputeSettings, *, gpu: bool, dependency: str | None) -> dict[str, object]:
+    """Return the settings as submitit's parameters. None leaves one to the cluster.
+
+    An option of the user's takes the place of vplab's own, and `false` removes it.
+    """
     slurm = compute.slurm
-    return {
+    options = {key.lstrip("-").replace("-", "_"): value for key, value in slurm.options.items()}
+    given = {key: value for key, value in options.items() if value is not False}
+    has_memory = "mem_per_cpu" in given or "mem_per_gpu" in given  # sbatch refuses --mem beside either
+    flags = {
         "job_name": "vplab",
         "partition": slurm.partition,
         "account": slurm.account,
         "time": slurm.time_min,
-        "signal_delay_s": min(_WARNING_S, 60 * slurm.time_min // 6),
-        "mem": f"{slurm.memory_gb}G",
+        "mem": None if has_memory else f"{slurm.memory_gb}G",
         "cpus_per_task": compute.threads,
+        "gres": "gpu:1" if gpu else None,
+    }
+    return {
+        **{key: None if key in options else value for key, value in flags.items()},
+        "dependency": dependency,
+        "signal_delay_s": min(_WARNING_S, 60 * slurm.time_min // 6),
         "array_parallelism": slurm.array_limit,
         "setup": list(slurm.setup),
-        "additional_parameters": {key.lstrip("-"): value for key, value in slurm.options.items() if value is not False},
+        "additional_parameters": given,
     }
 
 
@@ -60,9 +71,8 @@ def _submit(
     # submitit reads % in a folder's name as a placeholder, and so does sbatch.
     if "%" in str(logs):
         raise UserError(f"Slurm cannot write its logs to {logs}. Move the study to a path with no % in it.")
-    options = _options(compute) | {"gres": "gpu:1" if gpu else None, "dependency": dependency}
     executor = submitit.SlurmExecutor(folder=logs, max_num_timeout=compute.slurm.requeues)
-    executor.update_parameters(**{key: value for key, value in options.items() if value is not None})
+    executor.update_parameters(**_options(compute, gpu=gpu, dependency=dependency))
     for start in range(0, len(works), _ARRAY_SIZE):
         try:
             tasks = executor.submit_array([_Task(work) for work in works[start : start + _ARRAY_SIZE]])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 from vplab_core.errors import UserError
-from vplab_core.storage.files import locked
+from vplab_core.storage.files import lock_file, locked
 from vplab_participants import runs
 
 LOCK = "run.lock"
@@ -42,7 +42,7 @@ def held_outside_slurm(folder: Path) -> bool:
 
 def busy_note(folder: Path) -> str:
     """Explain why a run was left alone. Without `flock`, a lock outlives a program killed on another machine."""
-    return f"Another program holds {folder / LOCK}. If none is running on any machine, delete that file."
+    return f"Another program holds {lock_file(folder / LOCK)}. If none is running on any machine, delete that file."
 
 
 def run_folders(root: Path) -> list[Path]:

@@ -72,7 +72,7 @@ def plan_runs(
         for note in dict.fromkeys(notes):
             say(f"{name}: {note}")
         for run, group in itertools.product(range(1, variant_settings.runs + 1), works):
-            folder = root / name / group / f"run-{run:03d}"
+            folder = runs.folder_of(root / name, group=group, run=run)
             jobs[folder] = Job(  # a variation that changes nothing adds no job
                 folder=folder,
                 labels={"variant": name, "group": group, "run": run},
