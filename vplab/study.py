@@ -15,7 +15,7 @@ from vplab_model.networks.settings import NetworkSettings
 from vplab_model.replications.biscione.settings import InvarianceSettings
 from vplab_participants.copies.merging import Choices
 from vplab_participants.importing.options import ImportOptions
-from vplab_participants.journals.log import Details
+from vplab_participants.journals.log import LEFT, Details
 from vplab_participants.register import need_reason
 
 from vplab import notebook
@@ -157,8 +157,8 @@ class Study:
         self,
         participant: _ID,
         *,
-        reason: Annotated[str, "It is logged."] = "left the study",
-        erase: Annotated[bool, "Delete their data for good, here and in the backup."] = False,
+        reason: Annotated[str, "It is logged, unless the person is erased."] = LEFT,
+        erase: Annotated[bool, "Delete their data and all that names them for good, here and in the backup."] = False,
     ) -> None:
         """Log that a person left. Nothing is asked before an erasure.
 
@@ -167,8 +167,10 @@ class Study:
         space = self._open()
         if erase:
             _ = space.backup  # a broken rig.toml must stop this before anything is erased
-        person, left = space.register.withdraw(participant, need_reason(reason), erase=erase)
-        after_change(space, [person.id], left=left)
+            person = space.register.mark_erased(participant)
+        else:
+            person = space.register.withdraw(participant, need_reason(reason))
+        after_change(space, [person.id])
 
     @takes(Choices)
     def merge(

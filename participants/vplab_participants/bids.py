@@ -1,7 +1,7 @@
-"""The BIDS files. All are derived from the journals, and can be written again at any time."""
+"""The BIDS files. All are derived from the journals, and none is replaced by one that knows less."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -11,9 +11,9 @@ from vplab_core.errors import Damaged
 from vplab_core.provenance import versions
 from vplab_core.storage.files import write_atomic
 from vplab_core.storage.tables import write_table
-from vplab_course.groups import describe_row
 
-from vplab_participants.columns import COLUMNS, REFERENCE_DEG, Column, columns_of, described_columns, values_by_column
+from vplab_participants import index
+from vplab_participants.columns import Column, columns_of, described_columns, values_by_column
 from vplab_participants.journals.entries import AttemptRow, Reported
 from vplab_participants.journals.records import JOURNAL, Person, Session
 from vplab_participants.upgrade.records import FORMER_BIDS_TASK
@@ -21,23 +21,6 @@ from vplab_participants.upgrade.records import FORMER_BIDS_TASK
 _TASK = "learning"
 """BIDS's name for a whole session. The column `task` tells a session's tasks apart."""
 _OWN_TASKS = (_TASK, FORMER_BIDS_TASK)
-_OLDEST_AGE = 89  # BIDS caps ages, lest they identify someone
-_PERSON_COLUMNS = {
-    "source": COLUMNS["source"],
-    "source_id": Column("An imported person's ID in the original file."),
-    "group": Column("The training group."),
-    "status": Column("enrolled, excluded or withdrawn."),
-    "reason": Column("Why they were excluded or withdrew."),
-    "reference_deg": REFERENCE_DEG,
-    "eye": Column("Whose gaze is judged: both, left or right."),
-    "age": Column("Age at enrolment. BIDS caps it at 89.", "year"),
-    "sex": Column("female, male or other."),
-    "handedness": Column("left, right or ambidextrous."),
-    "normal_vision": Column("Vision is normal or corrected to normal."),
-    "no_disease": Column("No neurological or psychiatric disease."),
-    "consent": Column("Written informed consent was given."),
-    "counterbalance": Column("The values of their row of the counterbalancing."),
-}
 _README = """Behavioural data on perceptual learning, written by vplab.
 
 The tables are derived from the journals under sourcedata, and edits to them are lost when they are written again.
@@ -64,22 +47,6 @@ def _try_writing(path: Path, write: Callable[[Path], None]) -> list[str]:
     return []
 
 
-def _person_row(person: Person) -> dict[str, Any]:
-    enrolment = person.enrolment
-    details = person.details
-    return details.plain() | {
-        "participant_id": f"sub-{person.id}",
-        "source": person.source,
-        "source_id": enrolment.source_id,
-        "group": person.group,
-        "status": person.status,
-        "reason": person.exit.reason if person.exit else None,
-        "reference_deg": enrolment.reference_deg,
-        "age": None if details.age is None else min(details.age, _OLDEST_AGE),
-        "counterbalance": describe_row(person.counterbalance),
-    }
-
-
 def _missing_introductions(root: Path, name: str) -> dict[str, str]:
     """Return the texts of the description and the README, unless they exist: labs add their authors and licence."""
     made_by = [{"Name": "vplab", "Version": versions().get("vplab", "unknown")}]
@@ -88,11 +55,10 @@ def _missing_introductions(root: Path, name: str) -> dict[str, str]:
     return {file: text for file, text in texts.items() if not (root / file).exists()}
 
 
-def write_dataset(root: Path, name: str, people: Iterable[Person]) -> list[str]:
+def write_dataset(root: Path, name: str, *, labels: Iterable[str], people: Iterable[Person]) -> list[str]:
     """Write participants.tsv and the sidecars, and return any warnings."""
-    rows = [_person_row(person) for person in people]
     texts = _missing_introductions(root, name)
-    texts["participants.json"] = json.dumps(_describe(_PERSON_COLUMNS), indent=2)
+    texts["participants.json"] = json.dumps(_describe(index.PERSON_COLUMNS), indent=2)
     warnings = []
     for label in _OWN_TASKS:
         sidecar = f"task-{label}_beh.json"
@@ -100,8 +66,7 @@ def write_dataset(root: Path, name: str, people: Iterable[Person]) -> list[str]:
             texts[sidecar] = json.dumps({"TaskName": label, **_describe(described_columns())}, indent=2)
         else:  # BIDS forbids a sidecar with no table
             warnings += _try_writing(root / sidecar, partial(Path.unlink, missing_ok=True))
-    header = ["participant_id", *_PERSON_COLUMNS]
-    warnings += _try_writing(root / "participants.tsv", lambda path: write_table(path, header, rows))
+    warnings += _try_writing(root / index.NAME, partial(index.write, labels=labels, people=people))
     for file, text in texts.items():
         warnings += _try_writing(root / file, partial(_write_text, text=text))
     return warnings
@@ -135,7 +100,7 @@ def derived_sessions(person: Person) -> set[int]:
 
 def is_derived(path: Path) -> bool:
     """Tell whether vplab writes a file of the dataset again and again. A lab's own files are all others."""
-    return path.name in ("participants.tsv", "participants.json") or path.stem.endswith(
+    return path.name in (index.NAME, "participants.json") or path.stem.endswith(
         tuple(f"task-{task}_beh" for task in _OWN_TASKS)
     )
 
@@ -154,12 +119,19 @@ def is_stale(session: Session) -> bool:
     return content.count(b"\n") != n_rows + 1 or not content.startswith(heading.encode())
 
 
-def derive_again(person: Person, changed: Sequence[Path] = ()) -> list[str]:
-    """Write a person's stale tables, and those of the journals that `changed`. Return any warnings."""
-    warnings = []
-    for journal in changed:
-        for table in tables_of(person.folder / journal.parent):
-            warnings += _try_writing(table, Path.unlink)
+def fuller_table(session: Session) -> Path | None:
+    """Return a session's table if it has more trials than the journal. Rows that a user has added have no source."""
+    n_rows = len(session.events(AttemptRow) or session.events(Reported))
+    source = session.header.source.encode()
+    for table in tables_of(session.folder):
+        if sum(source in row for row in table.read_bytes().split(b"\n")[1:]) > n_rows:
+            return table
+    return None
+
+
+def derive_again(person: Person) -> list[str]:
+    """Write a person's stale tables, and return any warnings."""
+    warnings: list[str] = []
     if person.erased:
         return warnings
     for session in person.sessions:
@@ -182,6 +154,8 @@ def write_session(session: Session) -> list[str]:
         return []
 
     def replace_tables(path: Path) -> None:
+        if fuller_table(session):  # it may be the last copy of those trials
+            return
         write_table(path, columns_of(session.header), rows)
         _table_path(session.folder, FORMER_BIDS_TASK).unlink(missing_ok=True)
 

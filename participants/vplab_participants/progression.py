@@ -19,6 +19,7 @@ from vplab_participants.journals.entries import Source
 from vplab_participants.journals.headers import RunHeader
 from vplab_participants.journals.log import Decided
 from vplab_participants.journals.records import Person, Session
+from vplab_participants.journals.soundness import expected_sessions
 from vplab_participants.scoring import score_sessions, track_thresholds
 
 _FIRST_SESSION = "first session"
@@ -141,15 +142,6 @@ def _with_stage(stored: Course, current: Course, name: str) -> Course:
     return stored.model_copy(update={"stages": stages, "tasks": (*stored.tasks, *added)})
 
 
-def same_course(stored: Course, current: Course) -> bool:
-    """Tell whether today's course has all of a stored one, unchanged."""
-    stored = stored.without_instructions()
-    current = current.without_instructions()
-    has_all_stages = all(stage in current.stages for stage in stored.stages)
-    has_all_tasks = all(task in current.tasks for task in stored.tasks)
-    return has_all_stages and has_all_tasks
-
-
 def _last_threshold(person: Person, task: Task) -> float:
     """Return a task's threshold in the latest session that gave one, or NaN."""
     for session in reversed(person.kept_sessions):
@@ -168,7 +160,8 @@ def _procedure(person: Person, task: Task, refresh_hz: float) -> Procedure:
 
 def create_session(person: Person, course: Course, stage: Stage, source: Source, refresh_hz: float) -> Session:
     """Save the schedule of a person's next session. The caller holds their lock."""
-    number = max((session.number for session in person.sessions), default=0) + 1
+    lost_or_kept = expected_sessions(person) | {number for number in person.exclusions if number}
+    number = max(lost_or_kept, default=0) + 1
     own_seed, reference_deg = person.draws
     seed = derive_seed(own_seed, number)
     tasks = course.tasks_of(stage)

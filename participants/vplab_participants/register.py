@@ -6,19 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from vplab_core import limits
 from vplab_core.errors import Damaged, UserError, listed, suggest
 from vplab_core.provenance import derive_seed, timestamp
-from vplab_core.storage.files import cause_of, failure_of, locked, natural_key, patiently
+from vplab_core.storage.files import cause_of, locked, natural_key, write_atomic
 from vplab_course.design import Design
 from vplab_course.groups import Row, draw_reference_deg
 
 from vplab_participants import bids
-from vplab_participants.journals import soundness
+from vplab_participants.journals import erased, soundness
 from vplab_participants.journals.entries import Source
 from vplab_participants.journals.log import (
     CRITERIA,
@@ -30,8 +29,8 @@ from vplab_participants.journals.log import (
     Restored,
     Withdrawn,
 )
-from vplab_participants.journals.records import LOG, Person, data_files
-from vplab_participants.progression import same_course
+from vplab_participants.journals.records import LOG, Person
+from vplab_participants.regrouping import names_today
 
 Option = TypeVar("Option")
 Result = TypeVar("Result")
@@ -97,6 +96,7 @@ class Register:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._sourcedata = root / "sourcedata"
+        self.locks = self._sourcedata / "locks"
 
     def ids(self) -> list[str]:
         """Return the ID of every folder that has records, sound or not, in natural order."""
@@ -140,6 +140,10 @@ class Register:
             )
         return name
 
+    def _erased_as(self, label: str) -> Person | None:
+        """Return the erased person who had this ID, if there is one."""
+        return next((person for person in self.people() if person.erased and person.was_called(label)), None)
+
     def person(self, label: str) -> Person:
         """Read one person, by their ID as it is typed."""
         return self.read(self.find(label))
@@ -147,19 +151,19 @@ class Register:
     def locking(self, label: str) -> AbstractContextManager[None]:
         """Lock one of `ids` against every other program."""
         busy = f"Another vplab program is working on '{label}'. Let it finish, or close it."
-        return locked(self._sourcedata / "locks" / f"sub-{label}.lock", busy)
+        return locked(self.locks / f"sub-{label}.lock", busy)
 
     @contextmanager
     def holding(self, label: str) -> Iterator[Person]:
-        """Lock a person, and read them."""
+        """Lock a person whose log is whole, and read them."""
         name = self.person(label).id
         with self.locking(name):
-            yield self.read(name)
+            yield soundness.check_log(self.read(name))
 
     def adding(self) -> AbstractContextManager[None]:
         """Lock the list of people."""
         busy = f"Another vplab program is adding people to {self.root}. Let it finish."
-        return locked(self._sourcedata / "locks" / "register.lock", busy, wait_s=30)
+        return locked(self.locks / "register.lock", busy, wait_s=30)
 
     def enroll(
         self,
@@ -180,6 +184,8 @@ class Register:
             if namesake := taken.get(label.casefold()):
                 self.read(namesake)  # refuses a folder that has lost its log
                 raise UserError(f"'{namesake}' is enrolled already. Use another ID, or `vplab amend`.")
+            if self._erased_as(label):
+                raise UserError(f"'{label}' was the ID of a person who was erased. Use another ID.")
             limits.check_count(f"People in {self.root}", len(taken) + 1, limits.PEOPLE, "Start another study.")
             seed = derive_seed(seed, label)
             rng = random.Random(seed)
@@ -232,14 +238,17 @@ class Register:
             return Regrouped(group=group)
         group = design.group(group).name
         row = person.counterbalance
-        if course := person.course:
-            _, reference_deg = person.draws
-            if not same_course(course, design.course(group, row, reference_deg)):
-                raise UserError(
-                    f"'{person.id}' has been run in '{person.group}', and '{group}' has another course. To start them "
-                    f"afresh, first exclude each session: `vplab exclude STUDY {person.id} --session N --reason TEXT`."
-                )
+        own = names_today(person, design, list(self.people()))
+        if group in own and (person.course or row in (design.counterbalance or ({},))):
             return Regrouped(group=group, counterbalance=row, renamed=True)
+        if person.course:
+            likelier = f" '{own[0]}' is more like theirs." if own and person.group not in own else ""
+            raise UserError(
+                f"'{person.id}' has been run in '{person.group}', and '{group}' has another course.{likelier} "
+                "If it is their group under a new name, undo the other edits of study.toml until you have amended. "
+                "To start them afresh, first exclude each session: "
+                f"`vplab exclude STUDY {person.id} --session N --reason TEXT`."
+            )
         rows = self._least_used_rows(design, group, person.source) if design.counterbalance else [{}]
         return Regrouped(group=group, counterbalance=row if row in rows else rows[0])
 
@@ -272,51 +281,26 @@ class Register:
             person.add(restored)
             return person
 
-    def withdraw(self, label: str, reason: str, *, erase: bool) -> tuple[Person, list[str]]:
-        """Log that a person left, and return them with what could not be deleted.
-
-        With `erase`, delete all but their ID, their group and the fact that they withdrew.
-        """
+    def withdraw(self, label: str, reason: str) -> Person:
+        """Log that a person left."""
         with self.holding(label) as person:
-            if erase and not person.erased:
-                kept = Enrolled(
-                    id=person.id,
-                    token=person.origin,
-                    group=person.group,
-                    source_id=person.enrolment.source_id,
-                    source=person.source,
-                )
-                person = Person.create(person.folder, kept, Withdrawn(at=timestamp(), reason=reason, erased=True))
-            elif not person.erased:
+            if not person.erased:
                 person.add(Withdrawn(reason=reason))
-            left = self.delete_data(person) if person.erased else []
-            return person, left
+            return person
 
-    def data_of(self, label: str) -> list[Path]:
-        """Return every file of a person's but their log."""
-        return data_files(self.folder(label))
+    def mark_erased(self, label: str) -> Person:
+        """Put an erased person's log in the place of a person's own. `erasure` does the rest.
 
-    def delete_data(self, person: Person) -> list[str]:
-        """Delete an erased person's files but their log, also in copies of their folder. Return what is left."""
-        folders = [person.folder]
-        files = person.leftovers()
-        for copy in self._sourcedata.glob(f"{person.folder.name}?*"):
-            with suppress(Damaged):
-                if Person.read(copy).origin == person.origin:
-                    folders.append(copy)
-                    files += [*data_files(copy), copy / LOG]
-        left = []
-        for path in files:
-            delete = partial(path.unlink, missing_ok=True)
-            if failure := failure_of(partial(patiently, delete)):
-                left.append(failure)
-        for folder in folders:
-            inside = [*folder.glob("**/"), *(self.root / folder.name).glob("**/")]
-            for empty in sorted(inside, reverse=True):
-                with suppress(OSError):
-                    empty.rmdir()
-        return left
+        The ID that they had before an erasure finds them too, so that the same command can finish it.
+        """
+        label = label.removeprefix("sub-")
+        is_in_use = label.casefold() in map(str.casefold, self.ids())
+        earlier = None if is_in_use else self._erased_as(label)
+        name = (earlier or self.person(label)).id
+        with self.locking(name):
+            write_atomic(self.folder(name) / LOG, erased.log_after([self.read(name)], name))
+            return self.read(name)
 
     def write_index(self, name: str) -> list[str]:
         """Derive the dataset's top-level files again, and return a warning for each that is locked."""
-        return bids.write_dataset(self.root, name, self.people())
+        return bids.write_dataset(self.root, name, labels=self.ids(), people=self.people())

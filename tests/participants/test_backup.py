@@ -68,7 +68,11 @@ def test_a_person_whom_a_merge_renamed_is_erased_under_their_old_id_too(tiny, ba
 def test_a_stale_copy_neither_rolls_it_back_nor_restores_an_erased_person(tiny, backup):
     stale = copy_of(tiny, "stale")
     path = journal_path(backup, "p1")
-    journal_path(stale, "p1").write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:3]))
+    # It was copied during the session, before that had a table or a decision.
+    for early, lines in ((journal_path(stale, "p1"), 3), (person(stale, "p1").folder / "log.jsonl", 1)):
+        early.write_bytes(b"".join(early.read_bytes().splitlines(keepends=True)[:lines]))
+    shutil.rmtree(stale.folder / "participants/sub-p1")
+    (stale.folder / "participants/participants.tsv").unlink()
     tiny.exclude("p1", reason="slept")
     stale.amend("p1", age=40)
     assert path.read_bytes() == journal_path(tiny, "p1").read_bytes()

@@ -2,13 +2,13 @@
 
 import io
 import itertools
-import os
 import random
 import shutil
 from pathlib import Path
 
 import pytest
 from helpers import SEED, beh, copy_of, journal_path, person, snapshot
+from killing import Killed, die_after
 from vplab_participants.register import Register
 
 from vplab import Study, UserError
@@ -130,26 +130,6 @@ def test_a_released_study_merges_with_its_copy_and_brings_its_runs(tmp_path):
     assert snapshot(other.folder / "simulations") == snapshot(old.folder / "simulations")
     assert person(other, "sim001").erased
     assert person(other, "sim002").status == "excluded"
-
-
-class Killed(BaseException):
-    pass
-
-
-def die_after(patch, steps):
-    """Let so many files be moved or removed, and no more: once dead, a program cleans nothing up."""
-    count = itertools.count()
-
-    def dying(real):
-        def act(*paths, **options):
-            if next(count) >= steps:
-                raise Killed
-            return real(*paths, **options)
-
-        return act
-
-    for name in ("replace", "unlink", "rmdir"):
-        patch.setattr(os, name, dying(getattr(os, name)))
 
 
 def test_killed_at_any_step_a_merge_is_whole_or_not_begun(tiny, monkeypatch):

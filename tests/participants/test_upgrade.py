@@ -51,6 +51,8 @@ def test_the_papers_study_gives_the_same_trials_tables_tests_figures_and_power_i
         results = json.loads((each.report().parent / "results.json").read_text("utf-8"))
         files = snapshot(each.folder)
         tables = {name: content for name, content in files.items() if name.suffix == ".tsv"}
+        index = Path("participants/participants.tsv")  # its last column differs with each enrolment's random token
+        tables[index] = [row.rpartition(b"\t")[0] for row in tables[index].splitlines()]
         power = each.power(per_group=[3], studies=4).to_dict()
         found.append([tables, results["tests"], results["files"], results["summary"], power])
     assert found[0] == found[1]

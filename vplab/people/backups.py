@@ -6,7 +6,10 @@ from pathlib import Path
 
 from vplab_core.errors import UserError, counted
 from vplab_core.storage.files import failure_of
-from vplab_participants.copies.backup import back_up, back_up_dataset, copy_file
+from vplab_participants import erasure
+from vplab_participants.copies.backup import back_up, back_up_dataset, copy_file, erasures_due
+from vplab_participants.erasure import Erasure
+from vplab_participants.journals import erased
 from vplab_participants.journals.records import Person
 from vplab_participants.register import Register
 
@@ -20,7 +23,10 @@ def _mirror(space: Workspace, people: Sequence[Person], destination: Path) -> li
     backup = Register(destination / "participants")
     if not destination.exists() and all(person.erased for person in people):
         return []
+    people = list({person.origin: person for person in [*erasures_due(space.register, backup), *people]}.values())
     faults = back_up(space.register, people, backup)
+    if any(person.erased for person in people):
+        faults += reporting.remove(destination)
     for name in ("study.toml", "rig.toml"):
         faults += filter(None, [failure_of(partial(copy_file, space.folder / name, destination / name))])
     return faults + back_up_dataset(space.register, backup, space.settings.name)
@@ -44,24 +50,46 @@ def update_backup(space: Workspace, people: Sequence[Person]) -> list[str]:
     return faults
 
 
-def after_change(space: Workspace, labels: Sequence[str], *, left: Sequence[str] = ()) -> None:
-    """Pass on a change to these people. A failure stops nothing, but an erasure that is not complete is refused.
+def _delete_data(space: Workspace, labels: Sequence[str]) -> list[Erasure]:
+    """Finish the erasure of these people in the study, and any that an older vplab has left half done."""
+    register = space.register
+    half_done = [person.id for person in register.people() if person.erased and erased.may_name(person)]
+    done = []
+    for label in dict.fromkeys([*labels, *half_done]):
+        if label not in register.ids():  # it was a second folder of someone before it
+            continue
+        with register.locking(label):
+            person, left = erasure.delete_data(register, register.read(label))
+        done.append(Erasure(person, left or erasure.delete_namesakes(register, person)))
+        if person.id != label:
+            space.say(f"The ID {label} may name them, so their withdrawal is on record as {person.id}.")
+    return done
 
-    `left` is what an erasure could not delete in the study itself.
-    """
+
+def _renew_report(space: Workspace) -> list[str]:
+    """Delete the report, and write it again if there was one. Return what could not be deleted."""
+    had_one = (space.folder / "report" / "index.html").exists()
+    left = reporting.remove(space.folder)
+    if had_one:
+        try:
+            reporting.report(space)
+        except UserError as error:
+            space.say(f"The old report is deleted, and no new one is written. {error}")
+    return left
+
+
+def after_change(space: Workspace, labels: Sequence[str]) -> None:
+    """Pass on a change to these people. A failure stops nothing, but an erasure that is not complete is refused."""
     people = [space.register.read(label) for label in dict.fromkeys(labels)]
-    erased = [person for person in people if person.erased]
+    to_erase = [person.id for person in people if person.erased]
+    erasures = _delete_data(space, to_erase) if to_erase else []
     warnings = space.register.write_index(space.settings.name)
     space.say_all(warnings)
     update_backup(space, [person for person in people if not person.erased])
-    if not erased:
+    if not erasures:
         return
-    left = [*left, *warnings, *update_backup(space, erased)]
-    if (space.folder / "report" / "index.html").exists():
-        try:
-            reporting.report(space, whole=True)
-        except UserError as error:
-            left.append(f"The report still shows them. {error}")
+    left = [failure for each in erasures for failure in each.left]
+    left += [*warnings, *update_backup(space, [each.person for each in erasures]), *_renew_report(space)]
     if left:
-        again = f"Mend that, and run `vplab withdraw STUDY {erased[0].id} --erase`."
+        again = f"Mend that, and run `vplab withdraw STUDY {erasures[0].person.id} --erase`."
         raise UserError("\n".join(["THE ERASURE IS NOT FINISHED. This is left:", *left[:20], again]))

@@ -9,7 +9,7 @@ from vplab_core.storage import staging
 from vplab_core.storage.files import portable
 from vplab_participants import bids, runs
 from vplab_participants.copies.merging import Arrival, Choices, plan_people
-from vplab_participants.journals.records import LOG
+from vplab_participants.journals.records import LOG, data_files
 from vplab_participants.register import Register
 
 from vplab.people import backups
@@ -55,11 +55,11 @@ def _stage(changes: staging.Changes, register: Register, arrival: Arrival) -> No
         changes.copy(source, folder / name)
     if join.log:
         changes.write(folder / LOG, join.log)
-    removals = register.data_of(arrival.label) if join.erase else [folder / name for name in join.removals]
+    removals = data_files(folder) if join.erase else [folder / name for name in join.removals]
     for path in removals:
         changes.remove(path)
-    for name in [*join.journals, *join.removed_journals]:  # so that none is stale if this is killed
-        for table in bids.tables_of(folder / name.parent):
+    for session in join.replaced:
+        for table in bids.tables_of(folder / session):
             changes.remove(table)
 
 
@@ -91,9 +91,8 @@ def merge(space: Workspace, other: Path, choices: Choices) -> pd.DataFrame:
             for path in (path for run in results for path in runs.files_of(other / run)):
                 changes.copy(path, space.folder / portable(path.relative_to(other)))
         people = [register.read(arrival.label) for arrival in arrivals]
-        left = [fault for person in people if person.erased for fault in register.delete_data(person)]
         for person in people:
             space.say_all(bids.derive_again(person))
     space.say(f"Merged {counted(len(arrivals), 'person', 'people')} and {counted(len(results), 'run')}.")
-    backups.after_change(space, [person.id for person in people], left=left)
+    backups.after_change(space, [person.id for person in people])
     return pd.DataFrame(rows, columns=["what", "change"])

@@ -33,7 +33,7 @@ _COLUMNS = (
     "currency",
     "note",
 )
-_NOT_IN_HISTORY = ("format", "event", "at", "id", "seed", "tallies", "token", "order", "last_session")
+_NOT_IN_HISTORY = ("format", "event", "at", "id", "seed", "tallies", "token", "order", "last_session", "digests")
 
 
 def _unbegun(space: Workspace, person: Person) -> Course | None:

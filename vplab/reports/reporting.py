@@ -17,11 +17,10 @@ _MOST_HELPERS = 5
 _MOST_CAUTIONS = 8
 
 
-def report(space: Workspace, *, whole: bool = False, summary: Summary | None = None) -> Path:
+def report(space: Workspace, *, summary: Summary | None = None) -> Path:
     """Write the report, on several cores if the study is large, and say its summary or another.
 
-    Derived tables that are stale are written again. A file that is open in another program is only named, unless the
-    report must be `whole`.
+    Derived tables that are stale are written again. A file that is open in another program is only named.
     """
     patterns = "participants/sourcedata/*/ses-*", "simulations/*/*/*", "models/*/*/*/ses-*"
     size = sum(1 for pattern in patterns for _ in space.folder.glob(pattern))
@@ -42,11 +41,20 @@ def report(space: Workspace, *, whole: bool = False, summary: Summary | None = N
     space.say_all(summary(built.tables) if summary else [*built.summary, *_first_cautions(built.notes("caution"))])
     if failures:
         stale = "\n".join(["OUT OF DATE, though the rest of the report is written:", *failures])
-        if whole or not page.exists():
+        if not page.exists():
             raise UserError(stale)
         space.say(stale)
     space.say(f"Report: {page}")
     return page
+
+
+def remove(study: Path) -> list[str]:
+    """Delete the report in a study's folder, and return why any file of it could not be."""
+    if not (study / "report").exists():
+        return []
+    from vplab_analysis.report.write import remove_report
+
+    return remove_report(study / "report")
 
 
 def _first_cautions(cautions: list[str]) -> list[str]:

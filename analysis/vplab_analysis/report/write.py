@@ -14,7 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from vplab_core.errors import UserError
 from vplab_core.provenance import timestamp, versions
-from vplab_core.storage.files import FORMAT, failure_of, read_record, write_atomic
+from vplab_core.storage.files import FORMAT, SCRATCH, failure_of, read_record, remove_files, write_atomic
 from vplab_core.storage.tables import jsonable, write_table
 from vplab_core.system.memory import collector_paused
 from vplab_core.system.workers import Helpers
@@ -75,13 +75,30 @@ def _render(labelled: tuple[Draw, str]) -> dict[str, bytes]:
     return files
 
 
-def _stale(folder: Path, names: list[str]) -> list[Path]:
-    """Return the files that only an earlier report wrote, and no others."""
-    stale: set[str] = set()
+def _listed(folder: Path) -> list[Path] | None:
+    """Return the tables and figures that an earlier report wrote, and no others. None if that is not known."""
     with suppress(UserError, OSError, KeyError, TypeError):
-        stale = set(read_record(folder / "results.json")["files"]) - set(names)
-    found = [*folder.glob("figures/*"), *folder.glob("tables/*")]
-    return [path for path in found if path.relative_to(folder).as_posix() in stale]
+        names = set(read_record(folder / "results.json")["files"])
+        found = [*folder.glob("figures/*"), *folder.glob("tables/*")]
+        return [path for path in found if path.relative_to(folder).as_posix() in names]
+    return None
+
+
+def _stale(folder: Path, names: list[str]) -> list[Path]:
+    """Return the files that only an earlier report wrote."""
+    return [path for path in _listed(folder) or [] if path.relative_to(folder).as_posix() not in names]
+
+
+def remove_report(folder: Path) -> list[str]:
+    """Delete a report's files, with any that a crash left half written. Return why any could not be."""
+    files = _listed(folder)
+    if files is None:
+        files = [
+            *folder.glob("tables/*.tsv"),
+            *(path for kind in _FORMATS for path in folder.glob(f"figures/*.{kind}")),
+        ]
+    failures = remove_files([*files, *folder.rglob(SCRATCH), folder / "index.html"])
+    return failures or remove_files([folder / "results.json"])  # last, because it lists the others
 
 
 def _table_writers(tables: dict[str, pd.DataFrame]) -> dict[str, _Writer]:

@@ -10,8 +10,9 @@ import sys
 import time
 import unicodedata
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ from vplab_core.errors import Damaged, UserError
 
 FORMAT = 3
 """That of every file that is written. A new one takes a study in `tests/stored`."""
+SCRATCH = f".{'[0-9a-f]' * 8}-*"
+"""Matches the name that a file has while it is being written, and keeps after a crash."""
 
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _DOS_END_OF_FILE = "\x1a"
@@ -78,6 +81,12 @@ def failure_of(step: Callable[[], object]) -> str | None:
     except OSError as error:
         return cause_of(error)
     return None
+
+
+def remove_files(paths: Iterable[Path]) -> list[str]:
+    """Delete all that can be deleted, and return why any file could not be."""
+    steps = [partial(patiently, partial(path.unlink, missing_ok=True)) for path in paths]
+    return [failure for step in steps if (failure := failure_of(step))]
 
 
 def flush_to_disk(descriptor: int) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 from vplab_core.errors import UserError
 from vplab_core.storage.files import checksum, copy_verified, failure_of, write_atomic
 
-from vplab_participants import bids
+from vplab_participants import bids, erasure
 from vplab_participants.copies.joining import Conflict, Join, plan_join
-from vplab_participants.journals import soundness
+from vplab_participants.journals import erased, soundness
 from vplab_participants.journals.records import LOG, Person
 from vplab_participants.register import Register
 
@@ -46,15 +46,33 @@ def back_up_dataset(register: Register, backup: Register, name: str) -> list[str
     return faults + backup.write_index(name)
 
 
+def erasures_due(register: Register, backup: Register) -> list[Person]:
+    """Return those who are erased, and of whom the backup still has more than that, as when it was unplugged."""
+    gone = {person.origin: person for person in register.people() if person.erased}
+    held = (copy for copy in backup.people() if copy.origin in gone)
+    return [gone[copy.origin] for copy in held if not copy.erased or erased.may_name(copy) or copy.leftovers()]
+
+
+def _namesakes(person: Person, held: Sequence[Person]) -> Iterator[str]:
+    """Name each other enrolment in the backup that has an erased person's name. None of them is touched."""
+    for other in held:
+        is_a_name = erased.label_after(other) != other.id
+        if is_a_name and other.origin != person.origin and erased.is_namesake(other, of=person):
+            command = f"vplab withdraw {other.folder.parents[2]} {other.id} --erase"
+            yield f"{other.folder} is a second enrolment under their name. If it is theirs, run `{command}`."
+
+
 def back_up(register: Register, people: Sequence[Person], backup: Register) -> list[str]:
     """Bring the backup of some people up to date, as far as that is possible. Return what is not."""
-    labels = {person.origin: person.id for person in backup.people()}
-    faults = []
+    held = list(backup.people())
+    labels = {person.origin: person.id for person in held}
+    faults = [fault for person in people if person.erased for fault in _namesakes(person, held)]
     for person in people:
         folder = backup.folder(labels.get(person.origin, person.id))  # a merge may have given them another ID
         id_is_anothers = person.origin not in labels and person.id in labels.values() and person.enrolment.token
         if person.erased and (id_is_anothers or not folder.exists()):
-            continue  # the backup has nothing of theirs to erase
+            faults += erasure.delete_namesakes(backup, person)  # it has no log that is known to be theirs
+            continue
         try:
             faults += _back_up_one(person, register=register, backup=backup, folder=folder)
         except Conflict as error:
@@ -66,7 +84,9 @@ def back_up(register: Register, people: Sequence[Person], backup: Register) -> l
 
 def _apply(join: Join, folder: Path) -> list[str]:
     """Make a join's changes file by file, the log last. Return what failed."""
-    steps = [partial(copy_verified, source, folder / name) for name, source in join.copies.items()]
+    tables = [table for name in join.replaced for table in bids.tables_of(folder / name)]
+    steps = [partial(Path.unlink, table) for table in tables]
+    steps += [partial(copy_verified, source, folder / name) for name, source in join.copies.items()]
     steps += [partial(Path.unlink, folder / name) for name in join.removals]
     if join.log:
         steps.append(partial(write_atomic, folder / LOG, join.log))
@@ -82,7 +102,8 @@ def _back_up_one(person: Person, *, register: Register, backup: Register, folder
         return faults
     copy = Person.read(folder)
     if copy.erased:
-        faults += backup.delete_data(copy)
+        copy, left = erasure.delete_data(backup, copy)
+        faults += left or erasure.delete_namesakes(backup, copy)
         if not person.erased:
             faults.append(
                 f"{person.id} is erased there, and not here. "
@@ -90,4 +111,4 @@ def _back_up_one(person: Person, *, register: Register, backup: Register, folder
             )
         return faults
     faults += _copy_files_of_the_lab(register.root / person.folder.name, backup.root / folder.name, pattern="**/*")
-    return faults + bids.derive_again(copy, [*join.journals, *join.removed_journals])
+    return faults + bids.derive_again(copy)

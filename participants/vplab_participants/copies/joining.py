@@ -8,8 +8,7 @@ from pathlib import Path
 from vplab_core.errors import Damaged, UserError
 from vplab_core.storage.files import checksum
 
-from vplab_participants.journals import formats, journal, soundness
-from vplab_participants.journals.log import Enrolled
+from vplab_participants.journals import erased, formats, journal, soundness
 from vplab_participants.journals.records import JOURNAL, LOG, Person, data_files
 
 
@@ -28,6 +27,8 @@ class Join:
     copies: dict[Path, Path] = field(default_factory=dict)
     """Each file's source."""
     removals: list[Path] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)
+    """The sessions whose journal gives way to another, or to none. Their tables must go too."""
     log: bytes | None = None
     """The new log."""
     new_entries: int = 0
@@ -43,30 +44,13 @@ class Join:
         """The sessions' journals that are new or longer."""
         return [path for path in self.copies if path.name == JOURNAL and len(path.parts) == 2]
 
-    @property
-    def removed_journals(self) -> list[Path]:
-        """Those that were replaced by none."""
-        return [path for path in self.removals if path.name == JOURNAL]
-
-
-def _joint_enrolment(source: Person, target: Person | None) -> Enrolled:
-    if target is None:
-        return source.enrolment
-    if target.erased:  # each erasure keeps the group and the source that its copy knew of
-        return max(target.enrolment, source.enrolment, key=lambda each: (each.source or "", each.group or ""))
-    return target.enrolment
-
 
 def _join_logs(join: Join, source: Person, target: Person | None, label: str) -> None:
-    """Unite the entries in the order of their times. An erased log takes nothing from one that is not."""
-    if target and target.erased and not source.erased:
-        return
-    if target and source.erased and not target.erased:
-        target = None  # nothing of its log may stay
+    """Unite the entries in the order of their times."""
     held = target.entries_by_order() if target else {}
     offered = source.entries_by_order()
     join.new_entries = len(offered.keys() - held.keys())
-    enrolment = _joint_enrolment(source, target)
+    enrolment = (target or source).enrolment
     if target and not join.new_entries and enrolment.model_copy(update={"id": label}) == target.enrolment:
         return
     if held.keys() <= offered.keys() and enrolment == source.enrolment and source.id == label:
@@ -112,6 +96,7 @@ def _add(join: Join, path: Path, *, name: Path, folder: Path) -> None:
 
 def _take_over(join: Join, offered: Path, folder: Path) -> None:
     """Make a session's folder hold just what the offered one does, if that is there."""
+    join.replaced.append(offered.name)
     names = [path.relative_to(offered.parent) for path in _files(offered)]
     for name in names:
         if not _same(offered.parent / name, folder / name):
@@ -205,9 +190,12 @@ def plan_join(source: Person, folder: Path, *, keep_held: bool = False) -> Join:
     if (target and target.origin != source.origin) or not all(soundness.is_own(source, each) for each in orphans):
         raise Conflict(f"{folder} and {source.folder} are not of the same enrolment: two people share one ID.")
     join = Join()
-    _join_logs(join, source, target, label=folder.name.removeprefix("sub-"))
+    label = folder.name.removeprefix("sub-")
     if source.erased or (target and target.erased):
-        join.erase = bool(data_files(folder))
+        log = erased.log_after([source, target] if target else [source], label)
+        join.log = None if target and (folder / LOG).read_bytes() == log else log
+        join.erase = bool(data_files(folder) or (target and erased.may_name(target)))
     else:
+        _join_logs(join, source, target, label=label)
         _join_files(join, source, folder, keep_held=keep_held)
     return join

@@ -3,6 +3,7 @@
 import fnmatch
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from vplab_core.errors import Damaged, UserError, choose
 from vplab_core.settings import Settings, Texts
 
 from vplab_participants.copies.joining import Conflict, Diverged, Join, plan_join
-from vplab_participants.journals import soundness
+from vplab_participants.journals import erased, soundness
 from vplab_participants.journals.records import JOURNAL, LOG, Person
 from vplab_participants.register import Register, check_id
 
@@ -43,8 +44,8 @@ def _check_result(join: Join, folder: Path) -> None:
     """Refuse a join of two sound halves that is not sound, such as a session here and another group there."""
     with tempfile.TemporaryDirectory() as scratch:
         joined = Path(scratch, "sourcedata", folder.name)
-        files = {path.relative_to(folder): path for path in (folder / LOG, *folder.glob(f"ses-*/{JOURNAL}"))}
-        files |= {name: join.copies[name] for name in join.journals}
+        files = {path.relative_to(folder): path for path in (folder / LOG, *folder.rglob(JOURNAL))}
+        files |= {name: path for name, path in join.copies.items() if name.name == JOURNAL}
         for name, path in files.items():
             if path.exists() and name not in join.removals:
                 (joined / name).parent.mkdir(parents=True, exist_ok=True)
@@ -67,6 +68,18 @@ def _arrival(register: Register, source: Person, label: str, *, keep_held: bool)
     return Arrival(source=source, label=label, is_new=is_new, join=join)
 
 
+def _refuse_erased_namesake(source: Person, present: Sequence[Person]) -> None:
+    """Refuse a newcomer who may be someone here under a second enrolment, if just one of the two is erased."""
+    for held in present:
+        gone, person = (held, source) if held.erased else (source, held)
+        if gone.erased and erased.is_namesake(person, of=gone):
+            raise Conflict(
+                f"{person.folder} has the ID of a person who was erased in {gone.folder.parents[2]}. If it is the same "
+                f"person, erase this one too, with `vplab withdraw STUDY {person.id} --erase`, and merge again. "
+                "Otherwise two people share one ID."
+            )
+
+
 def _remedy(conflict: Conflict, name: str, *, is_in_both: bool) -> str:
     if isinstance(conflict, Diverged):
         return (
@@ -83,7 +96,8 @@ def plan_people(register: Register, other: Register, choices: Choices) -> list[A
     for old, new in choices.rename.items():
         choose(f"person in {other.root} called", old, other.ids())
         check_id(new)
-    by_origin = {person.origin: person.id for person in register.people()}
+    present = list(register.people())
+    by_origin = {person.origin: person.id for person in present}
     spellings = {label.casefold(): label for label in register.ids()}
     arrivals: dict[str, Arrival] = {}
     refusals = []
@@ -95,7 +109,9 @@ def plan_people(register: Register, other: Register, choices: Choices) -> list[A
             source = other.read(name)
             if not source.erased:
                 soundness.check(source)
-            label = choices.rename.get(name, name)
+            if source.origin not in by_origin and name not in choices.rename:
+                _refuse_erased_namesake(source, present)
+            label = choices.rename.get(name, erased.label_after(source) if source.erased else name)
             label = by_origin.get(source.origin) or spellings.get(label.casefold(), label)
             if label.casefold() in arrivals:
                 raise Conflict(f"Two people of {other.root} would have the ID '{label}'.")

@@ -9,7 +9,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ Line = dict[str, Any]
 """One line as JSON data. `formats` turns it into a typed record."""
 _START = b'{"format":'
 _TAIL = len(b',"crc":"01234567"}')
+_LAST_BYTES = 8000
 _encode_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
@@ -91,6 +92,13 @@ def _scan(path: Path) -> _Content:
 def read_rest(path: Path) -> list[Line]:
     """Return every whole entry after the first."""
     return _scan(path).entries
+
+
+def read_last(path: Path) -> Iterator[Line]:
+    """Return the last few whole entries, the latest first, without reading the others."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _LAST_BYTES, 0))
+        return filter(None, map(_decode, reversed(file.readlines())))
 
 
 def extends(longer: Path, shorter: Path) -> bool:

@@ -10,6 +10,8 @@ from vplab_course.groups import Row
 from vplab_participants.journals.entries import Eye, Record, Source
 
 CRITERIA = ("normal_vision", "no_disease", "consent")
+LEFT = "left the study"
+"""The reason for a withdrawal if none is given, and for every erasure, since a reason may name the person."""
 
 
 class Details(Settings):
@@ -54,6 +56,8 @@ class Enrolled(Logged):
     assignment: Literal["named", "random"] | None = None
     counterbalance: Row = {}
     details: Details = Details()
+    digests: list[str] = []
+    """After an erasure, the hashes by which the IDs that they had are recognised."""
 
 
 class Amended(Logged):

@@ -21,6 +21,7 @@ from vplab_participants.journals import formats, journal
 from vplab_participants.journals.entries import AttemptRow, Began, Event, Finished, PracticeRepeated, Record, Source
 from vplab_participants.journals.headers import Header, ImportHeader, Place, RunHeader
 from vplab_participants.journals.log import (
+    LEFT,
     Amended,
     Details,
     Enrolled,
@@ -175,6 +176,8 @@ class Person:
             log = [formats.log_entry(line) for line in lines]
             if not isinstance(log[0], Enrolled):
                 raise ValueError("the first is no enrolment")
+            if len(log) == 1 and log[0].at is None and log[0].seed is None:  # an erasure's, which has lost its end
+                log.append(Withdrawn(reason=LEFT, erased=True))
         return cls(folder, log, cls.sessions_in(folder))
 
     def events(self, kind: type[Kind]) -> list[Kind]:
@@ -222,9 +225,19 @@ class Person:
             [enrolment.id, enrolment.at, enrolment.seed, enrolment.source_id, enrolment.group]
         )
 
+    def digest(self, kind: Literal["id", "source_id"], name: str) -> str:
+        """Hash an ID of theirs, whatever its case."""
+        return fingerprint([self.origin, kind, name.casefold()])
+
+    def was_called(self, label: str) -> bool:
+        """Tell whether this is their ID, or was before they were erased."""
+        return label.casefold() == self.id.casefold() or self.digest("id", label) in self.enrolment.digests
+
     def was_imported_as(self, source_id: str) -> bool:
         """Tell whether this was their ID in the files that were imported. An erased person is still recognised."""
-        return source_id == self.enrolment.source_id
+        if source_id == self.enrolment.source_id:
+            return True
+        return bool(digests := self.enrolment.digests) and self.digest("source_id", source_id) in digests
 
     def entries_by_order(self) -> dict[tuple[int, str], LogEntry]:
         """Return the log's later entries, by keys that are the same in every copy and that sort them.

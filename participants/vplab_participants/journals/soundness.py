@@ -6,19 +6,25 @@ from pathlib import Path
 from vplab_core.errors import Damaged
 from vplab_core.provenance import derive_seed
 
-from vplab_participants import bids
-from vplab_participants.journals import journal
+from vplab_participants import bids, index
+from vplab_participants.journals import erased, journal
 from vplab_participants.journals.headers import RunHeader
-from vplab_participants.journals.log import Decided, ImportedSessions
+from vplab_participants.journals.log import Decided, Excluded, ImportedSessions
 from vplab_participants.journals.records import JOURNAL, LOG, Person, Session
 
 _RESTORE = "Restore it with `vplab merge STUDY BACKUP`"
 
 
+def _known_finished(person: Person) -> set[int]:
+    """Return the numbers of the sessions that other files than their journals know to have been finished."""
+    decided = {number for entry in person.events(Decided) for number in entry.sessions}
+    return (decided | {index.last_finished(person)}) - {0}
+
+
 def expected_sessions(person: Person) -> set[int]:
     """Return the numbers of the sessions that there must be: by the numbering, the log and the derived tables."""
     numbers = {session.number for session in person.sessions}
-    numbers |= {number for entry in person.events(Decided) for number in entry.sessions}
+    numbers |= _known_finished(person)
     if not person.erased:
         numbers |= bids.derived_sessions(person)
     if imports := person.events(ImportedSessions):
@@ -37,6 +43,25 @@ def is_own(person: Person, session: Session) -> bool:
         seed = person.enrolment.seed
         return seed is not None and header.schedule.seed == derive_seed(seed, session.number)
     return person.enrolment.source == "imported"
+
+
+def _sign_of_loss(person: Person, session: Session) -> str | None:
+    """Say what shows that a journal once had more. After a crash, nothing does."""
+    # Where it seems so, the journal is read again, because a sitting may have ended since.
+    if (table := bids.fuller_table(session)) and bids.fuller_table(Session(session.folder)):
+        return f"{table} has more trials, and is kept"
+    if session.finished:
+        return None
+    if session.header.source == "imported":
+        return "an import leaves no session unfinished"
+    if any(person.folder.glob(f"replaced-*/{session.folder.name}")):  # it may be the other that was finished
+        return None
+    if session.number in _known_finished(person) and not Session(session.folder).finished:
+        return f"the log or {index.NAME} says that this session was finished"
+    was_excluded = any(entry.session == session.number for entry in person.events(Excluded))
+    if session.number < person.sessions[-1].number and not was_excluded:
+        return "it is unfinished, and a later session follows"
+    return None
 
 
 def _session_faults(person: Person, session: Session) -> Iterator[str]:
@@ -59,6 +84,8 @@ def _session_faults(person: Person, session: Session) -> Iterator[str]:
                 f"{copy} differs from {path}, as after a conflict of syncing. "
                 "Keep the right one there, and move the other away."
             )
+    if sign := _sign_of_loss(person, session):
+        yield f"{path} has lost lines: {sign}. {_RESTORE}, {or_exclude}."
 
 
 def _copies_of_journal(session: Session) -> Iterator[Path]:
@@ -78,20 +105,33 @@ def _adds_to_log(copy: Person, person: Person) -> bool:
     return not person.erased and bool(copy.entries_by_order().keys() - person.entries_by_order().keys())
 
 
+def _cut_log(person: Person) -> Iterator[str]:
+    if sign := index.sign_of_loss(person):
+        yield (
+            f"{person.folder / LOG} has lost lines: {sign}. {_RESTORE}. "
+            "If there is no backup, delete their row of that table, and give the lost commands again."
+        )
+
+
 def _log_faults(person: Person) -> Iterator[str]:
     for path in person.folder.glob("log*.jsonl"):
         if path.name != LOG and _adds_to_log(Person.read(person.folder, path.name), person):
             yield (
-                f"{path} has entries that {LOG} lacks, as after a conflict of syncing. Copy the study, "
-                f"put that file in the place of {LOG} in the copy, remove it here, and `vplab merge` the copy."
+                f"{path} has entries that {LOG} lacks, as after a conflict of syncing. Copy the study. In the copy, "
+                f"put that file in the place of {LOG}, and delete {index.NAME}. Remove that file here, "
+                "and `vplab merge` the copy."
             )
+    yield from _cut_log(person)
 
 
 def _faults(person: Person) -> Iterator[str]:
     yield from _log_faults(person)
     if person.erased:
+        finish = f"Finish the erasure with `vplab withdraw STUDY {person.id} --erase`."
         if left := person.leftovers():
-            yield f"{left[0]} is still there. Finish the erasure with `vplab withdraw STUDY {person.id} --erase`."
+            yield f"{left[0]} is still there. {finish}"
+        if erased.may_name(person):
+            yield f"{person.folder / LOG} may still name them. {finish}"
         return
     present = {session.number for session in person.sessions}
     for number in sorted(expected_sessions(person) - present - set(person.exclusions)):
@@ -102,6 +142,12 @@ def _faults(person: Person) -> Iterator[str]:
         )
     for session in person.kept_sessions:
         yield from _session_faults(person, session)
+
+
+def check_log(person: Person) -> Person:
+    """Return a person whose log may be added to, and refuse one whose log has lost its end."""
+    _refuse_first(_cut_log(person))
+    return person
 
 
 def check_session(person: Person, number: int) -> None:

@@ -1,0 +1,152 @@
+"""participants.tsv. Each row also says how far a person's records have come, so that one that is cut is noticed."""
+
+import csv
+import functools
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from vplab_core.provenance import fingerprint
+from vplab_core.storage.files import SCRATCH
+from vplab_core.storage.tables import MISSING, write_table
+from vplab_course.groups import describe_row
+
+from vplab_participants.columns import COLUMNS, REFERENCE_DEG, Column
+from vplab_participants.journals import journal
+from vplab_participants.journals.log import Excluded, Withdrawn
+from vplab_participants.journals.records import JOURNAL, Person
+
+NAME = "participants.tsv"
+PERSON_COLUMNS = {
+    "source": COLUMNS["source"],
+    "source_id": Column("An imported person's ID in the original file."),
+    "group": Column("The training group."),
+    "status": Column("enrolled, excluded or withdrawn."),
+    "reason": Column("Why they were excluded or withdrew."),
+    "reference_deg": REFERENCE_DEG,
+    "eye": Column("Whose gaze is judged: both, left or right."),
+    "age": Column("Age at enrolment. BIDS caps it at 89.", "year"),
+    "sex": Column("female, male or other."),
+    "handedness": Column("left, right or ambidextrous."),
+    "normal_vision": Column("Vision is normal or corrected to normal."),
+    "no_disease": Column("No neurological or psychiatric disease."),
+    "consent": Column("Written informed consent was given."),
+    "counterbalance": Column("The values of their row of the counterbalancing."),
+    "last_finished": Column("The number of the last session that vplab ran to its end."),
+    "last_entry": Column("Identifies the last entry of their log."),
+}
+_OLDEST_AGE = 89  # BIDS caps ages, lest they identify someone
+_ENTRY = re.compile(r"(?P<origin>[0-9a-f]{8})-[0-9a-f]{8}")
+_Row = Mapping[str, Any]
+
+
+def _entries(person: Person) -> list[str]:
+    """Return a name for each entry of a log, which is the same in every copy and begins with whose it is."""
+    later = [(order, entry.event) for (order, _), entry in person.entries_by_order().items()]
+    origin = person.origin
+    return [f"{origin[:8]}-{fingerprint([origin, entry])[:8]}" for entry in [person.enrolment.event, *later]]
+
+
+def _is_theirs(row: _Row, person: Person) -> bool:
+    """Tell whether a row is of this enrolment. An ID is free again once its folder is moved away."""
+    last = _ENTRY.fullmatch(row.get("last_entry") or "")
+    return last is not None and person.origin.startswith(last["origin"])
+
+
+def _finished_in(row: _Row, person: Person) -> int:
+    number = row.get("last_finished") or ""
+    is_number = re.fullmatch("[0-9]{1,3}", number)
+    return int(number) if is_number and _is_theirs(row, person) and not person.erased else 0
+
+
+def _finished_now(person: Person) -> int:
+    if person.source == "imported":
+        return 0
+    for session in reversed(person.sessions):
+        with suppress(OSError):
+            if any(line.get("event") == "finished" for line in journal.read_last(session.folder / JOURNAL)):
+                return session.number
+    return 0
+
+
+def _row(person: Person, held: _Row) -> _Row:
+    """Return a person's row, given the one that the table holds. That one stays if their log has lost its end."""
+    if _knows_more(held, person):
+        return held
+    enrolment = person.enrolment
+    details = person.details
+    return details.plain() | {
+        "participant_id": f"sub-{person.id}",
+        "source": person.source,
+        "source_id": None if person.erased else enrolment.source_id,
+        "group": person.group,
+        "status": person.status,
+        "reason": person.exit.reason if person.exit and not person.erased else None,
+        "reference_deg": enrolment.reference_deg,
+        "age": None if details.age is None else min(details.age, _OLDEST_AGE),
+        "counterbalance": describe_row(person.counterbalance),
+        "last_finished": None if person.erased else max(_finished_in(held, person), _finished_now(person)) or None,
+        "last_entry": _entries(person)[-1],
+    }
+
+
+def _read(path: Path) -> dict[str, _Row]:
+    """Return the rows by ID. A file that is gone, or that is no longer a table, knows nothing."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            rows = csv.DictReader(file, delimiter="\t")
+            return {str(row.get("participant_id")).removeprefix("sub-"): row for row in rows}
+    except (OSError, csv.Error):
+        return {}
+
+
+@functools.lru_cache(maxsize=2)
+def _read_once(path: Path, _version: tuple[int, ...]) -> dict[str, _Row]:
+    return _read(path)
+
+
+def _knows_more(row: _Row, person: Person) -> bool:
+    if person.erased:
+        return False
+    if _ENTRY.fullmatch(last := row.get("last_entry") or ""):
+        return _is_theirs(row, person) and last not in _entries(person)
+    # A table from before that column can only show that they have left.
+    exits = [*person.events(Withdrawn), *(entry for entry in person.events(Excluded) if entry.session is None)]
+    return row.get("status") in {"excluded", "withdrawn"} - {entry.event for entry in exits}
+
+
+def _held_row(person: Person) -> _Row:
+    path = person.folder.parents[1] / NAME
+    if not path.exists():
+        return {}
+    stat = path.stat()
+    return _read_once(path, (stat.st_ino, stat.st_mtime_ns, stat.st_size)).get(person.id, {})
+
+
+def last_finished(person: Person) -> int:
+    """Return the number of the last session that the table knows a person to have finished, or 0."""
+    return _finished_in(_held_row(person), person)
+
+
+def sign_of_loss(person: Person) -> str | None:
+    """If the table knows of an entry that a person's log lacks, say what it knows."""
+    row = _held_row(person)
+    # The log is read again, because another program may have added to both since.
+    if not (_knows_more(row, person) and _knows_more(row, Person.read(person.folder))):
+        return None
+    reason = "" if row.get("reason") in (None, MISSING) else f" ({row['reason']})"
+    return f"{person.folder.parents[1] / NAME} knows of a later entry, and has them as {row.get('status')}{reason}"
+
+
+def write(path: Path, *, labels: Iterable[str], people: Iterable[Person]) -> None:
+    """Write a row for each person. One whose log is cut or cannot be read keeps the row that they have."""
+    held = _read(path)
+    rows = held | {person.id: _row(person, held.get(person.id, {})) for person in people}
+    write_table(path, ["participant_id", *PERSON_COLUMNS], [rows[label] for label in labels if label in rows])
+
+
+def remnants(root: Path) -> list[Path]:
+    """Return the earlier versions of the table that a crash or a backup has left."""
+    return [*root.glob(SCRATCH + NAME), *root.glob(f"{NAME}.*.replaced")]
