@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from vplab_course.attempts import example_attempt
 from vplab_course.trial import Phase
-from vplab_experiment.booth.engine import AttemptRun
+from vplab_experiment.booth.engine import AttemptRun, Guidance
 from vplab_experiment.devices.booth import Booth
 from vplab_experiment.devices.eyelink import EyeLink
 from vplab_experiment.devices.keyboard import Keyboard, KeyQueue
@@ -66,7 +66,9 @@ def frame_ms(task):
     booth = Booth(clock=display, display=display, speaker=Silence(), gaze=tracker, keys=keyboard, tracker=tracker)
     while len(display.times) < FRAMES:
         attempt = example_attempt(task, display.refresh_hz, seed=len(display.times))
-        run = AttemptRun(booth, attempt, eye="both", interrupted=lambda: bool(keyboard.others(between_trials=False)))
+        run = AttemptRun(
+            booth, attempt, Guidance(), eye="both", interrupted=lambda: bool(keyboard.others(between_trials=False))
+        )
         run.run(streak=0, save=lambda row, samples: None)
     keyboard.queue.close()
     return 1000 * np.array(display.times)

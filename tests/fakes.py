@@ -1,5 +1,6 @@
 """A frame-by-frame display and a stand-in for pylink's connection. No tracker is ever contacted."""
 
+import re
 from pathlib import Path
 
 from vplab_experiment.devices.virtual import VirtualDisplay
@@ -7,12 +8,14 @@ from vplab_experiment.devices.virtual import VirtualDisplay
 CENTRE_PX = (959.5, 539.5)
 TARGET_PX = 509  # 12° on the default screen
 SAMPLE_CODE = 200
+XVFB_PX = 1280, 720
 
 
 class FrameDisplay(VirtualDisplay):
     """Yields after each frame, like the real window. `press(scene)` and `drop(scene, frame)` script it."""
 
     paced = False
+    table = "linear"
 
     def __init__(self, refresh_hz=120, press=lambda scene: [], drop=lambda scene, frame: 0):
         super().__init__(refresh_hz)
@@ -24,6 +27,9 @@ class FrameDisplay(VirtualDisplay):
 
     def load(self, attempt, *, reminder=False):
         self.attempt = attempt
+
+    def gamma_table(self):
+        return self.table
 
     def show(self, scene, frames):
         self.scenes.append(scene)
@@ -43,6 +49,8 @@ class FrameDisplay(VirtualDisplay):
             return pressed
         if not scene.text:
             return []
+        if asked := re.search(r"press (\w+) once", scene.text):
+            return [asked[1].lower()]
         return ["p"] if scene.text.startswith("Paused") else ["space"]
 
 

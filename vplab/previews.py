@@ -6,6 +6,7 @@ import pandas as pd
 from vplab_analysis.report import plots
 from vplab_core.errors import UserError
 from vplab_core.storage.files import replacing
+from vplab_course.design import REFERENCE
 from vplab_experiment.preview import session_table, strips
 from vplab_experiment.screen.layout import try_own_code
 from vplab_experiment.screen.luminance import Palette
@@ -19,6 +20,8 @@ def preview(space: Workspace, output: Path) -> pd.DataFrame:
     if output.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise UserError(f"{output} must end in .png, .pdf or .svg.")
     examples, rig, needs = space.settings.examples, space.rig, space.needs
+    for group, row, _ in examples:  # an unknown "$name" shows here, and not with a volunteer waiting
+        space.settings.instructions.with_values({REFERENCE: 0, **space.settings.group(group).values, **row})
     palette = Palette(rig.luminance)
     space.check_layout()
     with space.importing(needs.tasks), plots.styled(), replacing(output) as scratch:

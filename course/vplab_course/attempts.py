@@ -72,8 +72,8 @@ class Attempt(NamedTuple):
         return values
 
     def feedback_for(self, outcome: Outcome) -> Feedback | None:
-        """Say what the observer is told. An abort is called wrong, unless the rig or the operator caused it."""
-        if not self.feedback or outcome in (Outcome.TRACKER_FAULT, Outcome.INTERRUPTED, Outcome.DROPPED_FRAME):
+        """Say what the observer is told of their answer. An aborted attempt is neither right nor wrong."""
+        if not self.feedback or outcome not in ANSWERED:
             return None
         praised = outcome is Outcome.CORRECT or (outcome is Outcome.UNSCORED and self.slot.praised)
         return "right" if praised else "wrong"

@@ -73,6 +73,25 @@ def filled(value: Any, names: Row, key: str) -> Any:
     return names[value[1:]]
 
 
+def filled_text(text: str, names: Row, key: str) -> str:
+    """Put in the value of each "$name" within a text. "$$" is a dollar sign, and so is a "$" that begins no name."""
+    known = [f"{re.escape(name)}(?![A-Za-z0-9_])" for name in sorted(names, key=len, reverse=True)]
+
+    def value_of(found: re.Match[str]) -> str:
+        if found[1] == "$":
+            return "$"
+        if found[1] not in names:
+            hint = suggest(found[0], (f"${name}" for name in names))
+            raise UserError(
+                f"{key} has {found[0]}, and nothing gives {found[1]} a value. {hint} "
+                "Or add it to each group's values or to each row of counterbalance, or write $$ for a dollar sign."
+            )
+        value = names[found[1]]
+        return ", ".join(map(_as_label, value)) if isinstance(value, list) else _as_label(value)
+
+    return re.sub(rf"\$({'|'.join([*known, '[$]', '[A-Za-z][A-Za-z0-9_]*'])})", value_of, text)
+
+
 def _model(table: str, values: Table) -> type[BaseModel]:
     if table == "trial":
         return TrialSettings
@@ -103,7 +122,7 @@ def _part(table: str, layers: list[Table]) -> Any:
 
 
 def _as_label(value: Any) -> str:
-    """Write a value of `split`: text without its quotes, and 1.0 as 1."""
+    """Write a value for people to read: text without its quotes, and 1.0 as 1."""
     if isinstance(value, str):
         return value
     if isinstance(value, float) and value.is_integer():
@@ -134,7 +153,10 @@ def conditions_of(name: str, *, defaults: TaskTables, written: Table, by_group: 
     """Yield a task's conditions, for a person whose group has these changes and whose "$names" these values."""
     merged = _overlaid(written | {"groups": {}}, by_group)
     validate(TaskTables, {key: written[key] for key in TaskTables.model_fields if key in written}, "")
-    entry = validate(TaskEntry, filled(merged, names, ""), "")
+    stated = filled(merged, names, "")
+    if isinstance(words := merged.get("instructions"), str):
+        stated["instructions"] = filled_text(words, names, "instructions")
+    entry = validate(TaskEntry, stated, "")
     for label, changes in _splits(merged.get("split", {})):
         parts = {}
         for table in _PARTS:

@@ -34,7 +34,8 @@ class TaskSettings(Settings):
     vary: dict[str, Annotated[tuple[Setting, ...], Field(min_length=1)]] = {}
     """Fields of the stimulus and their values. All combinations are mixed within a track."""
     instructions: Text | None = None
-    """Shown before the task; {more}, {less} and {continue} become the keys. Unset, vplab words them. "" is none."""
+    """Shown before the task. {more}, {less} and {continue} become the keys, and $name becomes the person's value.
+    Unset, vplab words them. "" is none."""
     practice: int = Field(0, ge=0, le=1000)
     """Unscored trials with feedback, before the task's first block in each session."""
     practice_level: Level | None = None
@@ -95,6 +96,12 @@ class Task(TaskSettings):
         if self.stimulus.seen_as_turn(self.judge):
             return "counterclockwise", "clockwise"
         return "more", "less"
+
+    @property
+    def detects(self) -> bool:
+        """Whether only one of two intervals has a stimulus."""
+        has_no_standard = self.judge == "contrast" and not any(variant.contrast for variant in self.variants)
+        return self.trial.intervals == 2 and has_no_standard
 
     def answer(self, *, more: bool) -> str:
         """Name an answer."""
@@ -163,12 +170,24 @@ class Task(TaskSettings):
         """How the reference is shown."""
         return Scene(Phase.REFERENCE, fixation=None if self._covers_fixation(self.references) else "dark")
 
+    @property
+    def _go_scene(self) -> Scene:
+        """The fixation point stays while the answer is awaited. Where a key must wait for it, a ring says go."""
+        if self.trial.answer == "gaze":
+            return Scene(fixation="dark", targets="coloured")
+        return Scene(fixation="ring" if self.trial.delayed else "dark")
+
+    @property
+    def hides_fixation(self) -> bool:
+        """Whether the fixation point makes way for the stimulus."""
+        return self._covers_fixation(self.variants)
+
     def steps(self, level: float, delay_s: float) -> list[Step]:
         """Return a trial's phases, up to and with the time to answer."""
         trial = self.trial
         waiting = Scene(fixation="dark", targets="grey" if trial.placeholders_s else None)
         during = waiting
-        if self._covers_fixation(self.variants):
+        if self.hides_fixation:
             during = waiting._replace(fixation=None)
         elif trial.intervals == 2:  # a stimulus may be too faint to show when its interval is
             during = waiting._replace(fixation="light")
@@ -188,8 +207,7 @@ class Task(TaskSettings):
                 steps.append(Step(mask, trial.mask_s, during._replace(picture=mask)))
         if trial.delayed:
             steps.append(Step(Phase.DELAY, delay_s, waiting))
-        go = Scene(fixation="dark", targets="coloured") if trial.answer == "gaze" else Scene()
-        return [*steps, Step(Phase.GO, trial.response_s, go)]
+        return [*steps, Step(Phase.GO, trial.response_s, self._go_scene)]
 
     def mean_seconds(self, reaction_s: float, *, feedback: bool) -> float:
         """Return the mean time from one attempt's start to the next's. An adapted duration counts as its easy level."""

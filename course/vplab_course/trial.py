@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
 from vplab_core.settings import Settings
+from vplab_stimuli.geometry import Point
 
 Seconds = Annotated[float, Field(ge=0, le=60)]
 Duration = Annotated[float, Field(gt=0, le=60)]
@@ -66,18 +67,29 @@ Side = Literal["left", "right"]
 Feedback = Literal["right", "wrong"]
 
 
+class Place(NamedTuple):
+    """Where a stimulus stands, and its diameter."""
+
+    centre_deg: Point
+    size_deg: float
+
+
 class Scene(NamedTuple):
     """What is on the screen."""
 
     picture: Phase | None = None
     """The phase whose picture is shown: the reference, a stimulus or a mask."""
-    fixation: Literal["dark", "light"] | None = None
+    fixation: Literal["dark", "light", "ring"] | None = None
     targets: Literal["grey", "coloured"] | None = None
     mark: Feedback | None = None
     """A tick or a cross."""
     text: str = ""
     examples: bool = False
     """A picture of each answer, below the text."""
+    places: tuple[Place, ...] = ()
+    """Each has a circle around it."""
+    letter: str = ""
+    """Names the task, in a block that mixes several."""
 
 
 class Step(NamedTuple):
@@ -120,7 +132,8 @@ class TrialSettings(Settings):
     answer: Literal["keys", "gaze"] = "keys"
     """"keys", of a keyboard or a button box, or "gaze" at a red or a green target."""
     keys: tuple[Key, Key] = ("f", "j")
-    """The first says "more": counterclockwise, or the first interval. By gaze, red says that."""
+    """The first says "more": counterclockwise, or the first interval. By gaze, red says that. With a layout that has
+    no Latin letters, a name stands for the key in its place on a US keyboard."""
     continue_key: Key = "space"
     """Goes on from a text, as the space bar always does. Set it for a button box."""
     fixation: Literal["instructed", "tracked"] = "instructed"
@@ -144,7 +157,8 @@ class TrialSettings(Settings):
     gap_s: Duration = 0.5
     """Between two intervals."""
     delay_s: TimeRange = (0.0, 0.0)
-    """The range of the wait for the go signal. With no wait, keys count from the last stimulus's onset."""
+    """The range of the wait for the go signal, which for keys is the fixation point turning into a ring. With no
+    wait, keys count from the last stimulus's onset."""
     response_s: Duration = 5.0
     """The time to answer, from the go signal. A trial with no answer comes again."""
     feedback_s: Duration = 0.3

@@ -17,7 +17,7 @@ from vplab_course.trial import Phase, Scene, Step, TrialSettings, to_frames
 from vplab_stimuli.geometry import Screen
 
 from vplab_experiment.screen.luminance import Colour
-from vplab_experiment.screen.pictures import MARKS, Painter, Picture
+from vplab_experiment.screen.pictures import MARKS, RING_HOLE, Painter, Picture
 
 _PANEL_IN = 1.7
 _DOTS_PER_IN = 110
@@ -100,7 +100,10 @@ def _draw_disc(ax: Axes, painter: Painter, *, x_deg: float, diameter_deg: float,
 
 def _draw_scene(ax: Axes, scene: Scene, trial: TrialSettings, painter: Painter) -> None:
     """Draw all of a scene but its picture."""
-    if scene.fixation:
+    if scene.fixation == "ring":
+        _draw_disc(ax, painter, x_deg=0.0, diameter_deg=trial.fixation_point_deg, colour="dark")
+        _draw_disc(ax, painter, x_deg=0.0, diameter_deg=RING_HOLE * trial.fixation_point_deg, colour="background")
+    elif scene.fixation:
         _draw_disc(ax, painter, x_deg=0.0, diameter_deg=trial.fixation_point_deg, colour=scene.fixation)
     if scene.targets:
         left, right = ("red", "green") if scene.targets == "coloured" else ("grey", "grey")

@@ -40,7 +40,9 @@ class LuminanceSettings(Settings):
     targets: Luminance = 23.53
     """The red and the green target."""
     measured: str | None = None
-    """When the readings were taken. `vplab calibrate` writes this and the next three."""
+    """When the readings were taken. `vplab calibrate` writes this and the readings."""
+    gamma_table: str | None = None
+    """A fingerprint of the system's gamma table, for which the readings hold. vplab writes it."""
     grey: tuple[Reading, ...] = ()
     """Pairs of pixel value and luminance."""
     red: tuple[Reading, ...] = ()
@@ -65,7 +67,7 @@ class SoundSettings(Settings):
     """Part of the output device's name. Unset, the system's default. On Windows, name it: that takes WASAPI, which
     starts a tone sooner."""
     low_hz: float = Field(400.0, ge=20, le=15_000)
-    """After a wrong answer or an abort."""
+    """After a wrong answer. Where the answer is by gaze, also after an abort."""
     high_hz: float = Field(1000.0, ge=20, le=15_000)
     """After a right answer."""
     amplitudes: tuple[Loudness, Loudness, Loudness] = (0.2, 0.35, 0.6)

@@ -167,6 +167,25 @@ def test_the_operators_keys(short, booth, key, calibrations, pauses):
         assert short.run("p1", override="x")["outcome"].isin(ANSWERED).sum() == 23
 
 
+def test_the_drift_check_waits_for_the_release_of_the_key_that_ended_the_break(short, booth, monkeypatch):
+    released_s = []
+
+    def press(scene):
+        if scene.text and not scene.picture:
+            released_s.append(host.display.now() + 0.2)
+        return []
+
+    def key_is_down(display):
+        return display.now() < released_s[-1]
+
+    down_at_check = []
+    monkeypatch.setattr(FrameDisplay, "key_is_down", property(key_is_down), raising=False)
+    monkeypatch.setattr(FakeLink, "doDriftCorrect", lambda *arguments: down_at_check.append(host.display.key_is_down))
+    host = booth(press=press)
+    short.run("p1", override="x")
+    assert down_at_check == [False] * 4
+
+
 def test_the_practice_can_be_repeated(short, booth):
     again = [["w"]]
     booth(press=lambda scene: again.pop() if "was the practice" in scene.text and again else [])

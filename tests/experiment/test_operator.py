@@ -1,24 +1,16 @@
-"""What the operator and the volunteer are told during a sitting."""
+"""What the operator is told during a sitting."""
 
 import io
 import math
 import re
 
-import numpy as np
 import pytest
 from fakes import FrameDisplay
-from helpers import ANSWERED, configure, first_task
+from helpers import ANSWERED, configure
 from vplab_experiment.booth.operator import Operator
-from vplab_experiment.devices.hardware import Hardware
-from vplab_experiment.devices.keyboard import Keyboard
 from vplab_experiment.devices.virtual import SimulatedGaze
-from vplab_experiment.rig import RigSettings
-from vplab_experiment.screen.examples import examples
-from vplab_experiment.screen.luminance import Palette
-from vplab_experiment.screen.pictures import Painter
 
 from vplab import Study, UserError
-from vplab.presets import PRESETS
 
 ONE_DAY = [{"name": "day", "kind": "training", "tasks": ["tilt"], "tracks": 2, "mix": "interleaved"}]
 
@@ -103,32 +95,8 @@ def test_the_operator_sees_where_each_eye_was(short, panels, monkeypatch):
     assert panels[0]["Gaze"] == "left eye 1.5° left, 0.5° up (seen 100%); right eye not seen"
 
 
-def sit_down(study, monkeypatch, *, press, answer):
-    """Run a real session, in which `answer(scene)` gives the volunteer's keys during trials."""
-    display = FrameDisplay(press=press)
-    monkeypatch.setattr(Hardware, "window", lambda *arguments, **options: display)
-    monkeypatch.setattr(Hardware, "keyboard", lambda *arguments: Keyboard(display, lambda: answer(display.scenes[-1])))
-    configure(study, stages=ONE_DAY, procedure={"trials": 2})
-    study.enroll("p1", eligible=True, consent=True)
-    return study.run("p1"), display.scenes
-
-
-def test_an_abort_says_why_in_the_warm_up_alone_and_examples_follow_the_instructions(keyboard, monkeypatch):
-    frames = []
-
-    def answer(scene):  # the first attempt is missed, and so is the first after the practice
-        if scene.picture and (not frames or frames[-1] is not scene):
-            frames.append(scene)
-        return ["f"] if scene.picture and len(frames) not in (1, 7) else []
-
-    table, scenes = sit_down(keyboard, monkeypatch, press=lambda scene: [], answer=answer)
-    assert list(table.query("outcome == 'late'")["kind"]) == ["practice", "main"]
-    assert sum(scene.text.startswith("Too slow") for scene in scenes) == 1
-    assert [scene.examples for scene in scenes[:4]] == [False, False, True, False]
-
-
-def test_where_p_is_an_answer_it_neither_pauses_nor_ends_a_pause(keyboard, monkeypatch):
-    configure(keyboard, trial={"keys": ["q", "p"]})
+def test_where_p_is_an_answer_it_neither_pauses_nor_ends_a_pause(keyboard, sit_down):
+    configure(keyboard, trial={"keys": ["q", "p"]}, stages=ONE_DAY, procedure={"trials": 2})
     volunteer = [["p"]] * 50
     operator = [["end"]]
 
@@ -137,33 +105,8 @@ def test_where_p_is_an_answer_it_neither_pauses_nor_ends_a_pause(keyboard, monke
             return volunteer.pop() if volunteer else ["end"]
         if scene.examples and operator:
             return operator.pop()
-        return ["p", "space"] if scene.text else []
+        return ["p", "q", "space"] if scene.text else []
 
-    _, scenes = sit_down(keyboard, monkeypatch, press=press, answer=lambda scene: ["p"] if scene.picture else [])
+    _, scenes = sit_down(keyboard, FrameDisplay(press=press), answer=lambda scene: ["p"] if scene.picture else [])
     assert not volunteer
     assert sum(scene.text.startswith("Paused") for scene in scenes) == 1
-
-
-@pytest.mark.parametrize("preset", PRESETS)
-@pytest.mark.parametrize("size_px", [(1920, 1080), (800, 600)])
-def test_the_examples_differ_and_fit_the_screen(preset, size_px):
-    rig = RigSettings()
-    more, less = examples(first_task(preset), Painter(rig.screen, Palette(rig.luminance), 30), size_px)
-    pairs = zip(more.pictures, less.pictures, strict=True)
-    differences = [upper.frames[-1].astype(int) - lower.frames[-1] for upper, lower in pairs]
-    assert max(np.abs(difference).max() for difference in differences) > 2
-    covered = np.zeros(size_px, int)
-    for picture in more.pictures + less.pictures:
-        half = len(picture.frames[0]) // 2
-        x = picture.centre_px[0] + size_px[0] // 2
-        y = picture.centre_px[1] + size_px[1] // 2
-        covered[max(x - half, 0) : x + half, max(y - half, 0) : y + half] += 1
-    assert covered.max() == 1
-    assert covered.sum() == sum(picture.frames[0].size for picture in more.pictures + less.pictures)
-
-
-def test_the_example_of_counterclockwise_has_its_top_to_the_left():
-    rig = RigSettings()
-    for row in examples(first_task("keyboard"), Painter(rig.screen, Palette(rig.luminance), 30), (1920, 1080)):
-        down, right = np.gradient(row.pictures[0].frames[0].astype(float))
-        assert ((down * right).sum() < 0) == row.more  # stripes like \ change in opposite ways down and to the right

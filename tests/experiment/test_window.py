@@ -4,61 +4,20 @@ import math
 import os
 import subprocess
 import sys
-import tempfile
 import time
 import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
+from fakes import XVFB_PX
 from helpers import ANSWERED, beh, configure, group, person, reshape, start, wait_for
 from vplab_experiment.screen.luminance import LEVELS
 
-WIDTH, HEIGHT = 1280, 720
+WIDTH, HEIGHT = XVFB_PX
 DISTANCE_PX = 65 * WIDTH / 52.1
 TARGET_PX = round(DISTANCE_PX * math.tan(math.radians(12)))
 RATE = 16_000
-
-
-class Desktop:
-    def __init__(self, folder, environment):
-        self.folder = folder
-        self.environment = environment
-
-    def screenshot(self):
-        pixels = np.fromfile(self.folder / "Xvfb_screen0", np.uint8)[-WIDTH * HEIGHT * 4 :]
-        return pixels.reshape(HEIGHT, WIDTH, 4)[..., 2::-1]
-
-    def xdotool(self, *arguments):
-        subprocess.run(["xdotool", *map(str, arguments)], env=self.environment, check=True)
-
-    def look(self, x_px):
-        self.xdotool("mousemove", WIDTH // 2 + x_px, HEIGHT // 2)
-
-
-@pytest.fixture(scope="module")
-def desktop(program, psychopy):
-    for name in ("Xvfb", "xdotool", "pulseaudio", "parec"):
-        program(name)
-    with tempfile.TemporaryDirectory() as name:  # short, for it holds a socket
-        folder = Path(name)
-        quiet = {"stderr": subprocess.DEVNULL}
-        environment = os.environ | {"HOME": name, "XDG_RUNTIME_DIR": name, "PULSE_SERVER": f"unix:{name}/pulse.socket"}
-        screen = ["-screen", "0", f"{WIDTH}x{HEIGHT}x24", "-fbdir", name]
-        screen += ["-nolisten", "tcp", "-noreset", "-nocursor", "-displayfd", "1"]
-        protocol = f"module-native-protocol-unix auth-anonymous=1 socket={name}/pulse.socket"
-        modules = ["-L", "module-null-sink", "-L", protocol]
-        (folder / ".asoundrc").write_text("pcm.!default pulse\nctl.!default pulse\n")
-        with (
-            subprocess.Popen(["Xvfb", *screen], stdout=subprocess.PIPE, text=True, **quiet) as server,
-            subprocess.Popen(["pulseaudio", "-n", "--exit-idle-time=-1", *modules], env=environment, **quiet) as sound,
-        ):
-            try:
-                wait_for((folder / "pulse.socket").exists)
-                yield Desktop(folder, environment | {"DISPLAY": f":{server.stdout.readline().strip()}"})
-            finally:
-                server.terminate()
-                sound.terminate()
 
 
 @pytest.fixture
@@ -222,7 +181,7 @@ def test_a_keyboard_staircase_played_from_the_screen_falls(desktop, desk):
                 continue
             desktop.look(0)
             if (scene := scene_in(image)) == "text":
-                desktop.xdotool("key", "space")
+                desktop.xdotool("key", "f", "j", "space")  # the first two for the test of the keys
             elif scene == "stimulus" and not answered:
                 seen.append((read_gabor(image)[1] + 90) % 180 - 90)
                 counterclockwise = seen[-1] > 0
@@ -324,6 +283,7 @@ def test_photometer_readings_are_typed_into_the_window(desktop, booth):
             os.close(terminal)
             os.close(keyboard)
     stored = tomllib.loads((booth.folder / "rig.toml").read_text("utf-8"))["luminance"]
+    assert stored["gamma_table"]
     assert dict(stored["grey"]) == pytest.approx({level: 0.75 * level + 0.1 for level in LEVELS})
     assert dict(stored["red"]) == pytest.approx({level: 0.25 * level + 0.1 for level in LEVELS})
 

@@ -4,7 +4,8 @@ import doctest
 
 import numpy as np
 import pytest
-from helpers import SEED, preset, settings_of
+from helpers import SEED, first_task, preset, settings_of
+from vplab_course.attempts import example_attempt
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.luminance import Palette
@@ -32,6 +33,16 @@ def test_a_dithered_gabor_has_its_contrast(contrast):
     template = Gabor(contrast=1, size_deg=10, phase_deg=0).draw(Grid.square(gabor.reach_deg, SCALE), None)
     measured = (shown(gabor)[0] * template).sum() / (template**2).sum()
     assert measured == pytest.approx(contrast, abs=2.5e-4)  # the standard error is 5e-5, and a grey level 0.014
+
+
+@pytest.mark.parametrize("stimulus", [{"kind": "gabor"}, {"kind": "dots", "dots": 1, "noise_sd": 0.1}])
+def test_each_frame_of_a_trial_has_a_new_pattern_of_dither(stimulus):
+    task = {"judge": "size_deg", "stimulus": stimulus, "trial": {"mask_s": 0.2, "reference": "every-trial"}}
+    task["procedure"] = {"start": 0.1, "max": 0.2}
+    attempt = example_attempt(first_task("keyboard", tasks={"tilt": task}), 30)
+    for phase, picture in Painter(RIG.screen, PALETTE, 30).trial(attempt).items():
+        assert len(picture.frames) == (60 if phase == "reference" else 6)
+        assert (np.diff(picture.frames, axis=0) != 0).mean(axis=(1, 2)).min() > 0.02
 
 
 def test_the_check_refuses_an_undithered_contrast_that_draws_nothing():

@@ -12,6 +12,7 @@ from vplab_core.errors import UserError
 from vplab_core.storage.files import write_atomic
 from vplab_core.system import workers
 from vplab_core.system.terminal import someone_can_type
+from vplab_course.design import REFERENCE
 from vplab_course.planted import PLANTED
 from vplab_course.procedures.procedure import pooled
 from vplab_course.stages import Course
@@ -21,6 +22,7 @@ from vplab_experiment.booth.operator import Operator, summary
 from vplab_experiment.booth.request import Request
 from vplab_experiment.booth.run import Runner, follows_at_once
 from vplab_experiment.devices import edfs
+from vplab_experiment.instructions import Instructions
 from vplab_experiment.screen import luminance
 from vplab_participants import bids
 from vplab_participants.columns import columns_of
@@ -64,12 +66,20 @@ def _sum_up(space: Workspace, person: Person, session: Session, course: Course) 
         space.say(f"{len(left)} EDFs are still on the tracker. Run `vplab fetch STUDY {person.id}`.")
 
 
+def _texts(space: Workspace, person: Person) -> Instructions:
+    """Return [instructions] with a person's values. A group that has left study.toml gives none."""
+    by_group = {group.name: group.values for group in space.settings.groups}
+    _, reference_deg = person.draws
+    names = {REFERENCE: reference_deg, **by_group.get(str(person.group), {}), **person.counterbalance}
+    return space.settings.instructions.with_values(names)
+
+
 def _run_one(space: Workspace, person: Person, course: Course, request: Request) -> Session:
     with Live(console=space.console, auto_refresh=False, transient=True) as panel:
         operator = Operator(space.say)
         if space.console.is_terminal:
             operator = Operator(space.say, progress=lambda text: panel.update(Text(text), refresh=True))
-        runner = Runner(space.folder, space.rig, space.settings.instructions, space.settings.observer, operator)
+        runner = Runner(space.folder, space.rig, _texts(space, person), space.settings.observer, operator)
         try:
             session = runner.run(person, course, request)
         finally:
@@ -130,15 +140,16 @@ def run_cohort(space: Workspace, *, per_group: int, seed: int) -> None:
 def calibrate(space: Workspace, file: Path | None, decimal: str | None) -> pd.DataFrame:
     """Store photometer readings in rig.toml, and return the pixel value that gives each luminance."""
     needs = space.needs
+    gamma_table = None
     if file is None:
         if not someone_can_type():
             raise UserError("Typing readings needs a terminal. Or give a table of them with --readings FILE.")
-        typed = service.measure_luminance(space.rig, needs)
+        typed, gamma_table = service.measure_luminance(space.rig, needs)
         file = space.folder / f"photometer-{pd.Timestamp.now():%Y%m%d-%H%M%S}.tsv"  # kept, so that a typo can be mended
         table = pd.DataFrame({channel: dict(readings) for channel, readings in typed.items()})
         write_atomic(file, table.to_csv(sep="\t", index_label="level"))
     measured = space.rig.luminance.changed(str(file), **luminance.read_readings(file, decimal, needs.channels))
-    luminance.save_readings(space.folder / "rig.toml", measured)
+    luminance.save_readings(space.folder / "rig.toml", measured, gamma_table=gamma_table)
     palette = luminance.Palette(measured)
     space.say_all([f"The readings are stored in {space.folder / 'rig.toml'}.", *palette.faults(needs)])
     return pd.DataFrame(palette.report(needs))

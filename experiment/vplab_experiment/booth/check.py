@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from vplab_core.checks import CheckResult
-from vplab_core.storage.files import patiently
+from vplab_core.storage.files import cause_of, patiently
 from vplab_course.trial import Scene, to_frames
 from vplab_stimuli.geometry import Screen
 
@@ -18,7 +18,7 @@ from vplab_experiment.devices.window import Window
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.layout import layout_faults
-from vplab_experiment.screen.luminance import Palette
+from vplab_experiment.screen.luminance import Palette, save_gamma_table
 
 _FREE_BYTES = 1_000_000_000
 _RATE_TOLERANCE = 0.01
@@ -66,6 +66,28 @@ def check_settings(rig: RigSettings, needs: Needs, study: Path) -> list[CheckRes
     if backup := rig.backup_path(study):
         findings.append(_finding("backup", _disk_faults(backup), "There is room."))
     return findings
+
+
+def check_gamma_table(table: str | None, rig: RigSettings, study: Path) -> CheckResult:
+    """Compare the system's gamma table with the calibration's. Readings that came without one take this one."""
+    name = "gamma table"
+    recorded = rig.luminance.gamma_table
+    if recorded is None and table is None:
+        return CheckResult(name, ok=True, detail="This system shows none.")
+    if table == recorded:
+        return CheckResult(name, ok=True, detail=f"As at the calibration ({table}).")
+    if recorded is None and table:
+        path = study / "rig.toml"
+        try:
+            save_gamma_table(path, table)
+        except OSError as error:
+            return CheckResult(name, ok=False, detail=f"It cannot be recorded in {path}. {cause_of(error)}")
+        return CheckResult(name, ok=True, detail=f"Recorded with the calibration ({table}).")
+    detail = (
+        f"It is {table or 'unreadable'}, and luminance.gamma_table in rig.toml is {recorded}, so the calibration does "
+        "not hold. Turn off any night light and undo any change of colour profile, or run `vplab calibrate` again."
+    )
+    return CheckResult(name, ok=False, detail=detail)
 
 
 class Timing(NamedTuple):

@@ -14,10 +14,10 @@ from vplab_participants.journals.records import Person
 from vplab_participants.progression import create_session, log_decisions, next_session
 from vplab_participants.register import Register
 
+from vplab_experiment.booth.announcer import Words
 from vplab_experiment.booth.operator import Operator
 from vplab_experiment.booth.recorder import Recorder
 from vplab_experiment.booth.run import observer_of, sit
-from vplab_experiment.booth.sitting import Words
 from vplab_experiment.devices.virtual import virtual_booth
 from vplab_experiment.instructions import Instructions
 

@@ -15,6 +15,8 @@ from vplab_experiment.devices.booth import AnswerKeys, Booth, Gaze, GazeSample, 
 _LINK_DELAY_S = 0.1  # samples arrive a little after their time
 _EXACT = frozenset(phase for interval in INTERVALS for phase in interval)
 _CUT_SHORT = (Outcome.TRACKER_FAULT, Outcome.INTERRUPTED)
+_OBSERVERS_ABORTS = (Outcome.NO_FIXATION, Outcome.FIXATION_BREAK, Outcome.BLINK, Outcome.LATE)
+_REASON_S = 1.5  # long enough to read why an attempt was aborted
 _HIGH_TONES: tuple[Tone, ...] = ("high1", "high2", "high3")
 
 
@@ -22,11 +24,23 @@ class _Answer(NamedTuple):
     more: bool
 
 
+class Guidance(NamedTuple):
+    """What an attempt shows beside its task's own scenes."""
+
+    cue: Scene = Scene(fixation="dark")
+    """The fixation phase, which may say where the stimulus will be or which task it is."""
+    reasons: dict[Outcome, str] = {}
+    """What the screen says after each kind of abort."""
+
+
 class AttemptRun:
     """Runs one attempt. `interrupted` is asked on each frame whether the operator has stepped in."""
 
-    def __init__(self, booth: Booth, attempt: Attempt, *, eye: str, interrupted: Callable[[], bool]) -> None:
+    def __init__(
+        self, booth: Booth, attempt: Attempt, guidance: Guidance, *, eye: str, interrupted: Callable[[], bool]
+    ) -> None:
         self._booth = booth
+        self._guidance = guidance
         self._attempt = attempt
         self._interrupted = interrupted
         trial = self._trial = attempt.task.trial
@@ -59,7 +73,7 @@ class AttemptRun:
             tone = self._tone(outcome, feedback, streak)
             try:
                 if outcome not in _CUT_SHORT:
-                    self._give_feedback(feedback, tone)
+                    self._give_feedback(outcome, feedback, tone)
             finally:
                 row = self._row(verdict, outcome=outcome, feedback=feedback, tone=tone, clipped=clipped)
                 save(row, self._samples if self._gaze else None)
@@ -114,9 +128,10 @@ class AttemptRun:
         return next((press for press in presses if press.time_s >= opened_s), None)
 
     def _steps(self) -> list[Step]:
-        """Return the task's steps, with time at the end for the gaze to be judged."""
+        """Return the task's steps, with the cue, and with time at the end for the gaze to be judged."""
         trial = self._trial
         *steps, go = self._attempt.task.steps(self._attempt.level, self._attempt.delay_s)
+        steps = [step._replace(scene=self._guidance.cue) if step.phase is Phase.FIXATION else step for step in steps]
         if trial.answer == "gaze":
             go = go._replace(seconds=go.seconds + trial.dwell_s + trial.blink_edge_s + _LINK_DELAY_S)
         elif trial.tracked:
@@ -159,19 +174,24 @@ class AttemptRun:
         return self._attempt.task.outcome(self._attempt.level, more=self._attempt.slot.more, said_more=verdict.more)
 
     def _tone(self, outcome: Outcome, feedback: Feedback | None, streak: int) -> Tone | None:
-        if feedback is None or self._trial.feedback != "tone":
+        if not self._attempt.feedback or self._trial.feedback != "tone":
             return None
+        if feedback is None:
+            # As in Manenti et al. (2023). The eyes may be far from the centre, where the reason is written.
+            return "low" if self._trial.answer == "gaze" and outcome in _OBSERVERS_ABORTS else None
         if feedback == "wrong":
             return "low"
         in_row = streak + 1 if outcome is Outcome.CORRECT else streak
         return _HIGH_TONES[min(max(in_row, 1), len(_HIGH_TONES)) - 1]
 
-    def _give_feedback(self, feedback: Feedback | None, tone: Tone | None) -> None:
+    def _give_feedback(self, outcome: Outcome, feedback: Feedback | None, tone: Tone | None) -> None:
         """Go on to the first frame of the interval."""
         steps = [Step(Phase.INTERVAL, 0, Scene())]
         if tone:
             self._booth.speaker.play(tone)
-        if self._attempt.feedback:
+        if reason := self._guidance.reasons.get(outcome):
+            steps.insert(0, Step(Phase.FEEDBACK, _REASON_S, Scene(text=reason)))
+        elif self._attempt.feedback:
             scene = Scene() if tone else Scene(mark=feedback)
             steps.insert(0, Step(Phase.FEEDBACK, self._trial.feedback_s, scene))
         for step in steps:

@@ -19,20 +19,22 @@ from vplab_participants.journals.log import Overruled
 from vplab_participants.journals.records import Person, Session
 from vplab_participants.progression import create_session, log_decisions, next_session
 
-from vplab_experiment.booth.check import check_settings
+from vplab_experiment.booth.announcer import Experience, Words
+from vplab_experiment.booth.check import check_gamma_table, check_settings
 from vplab_experiment.booth.operator import Operator
 from vplab_experiment.booth.recorder import Recorder
 from vplab_experiment.booth.request import Request
-from vplab_experiment.booth.sitting import Sitting, Words
+from vplab_experiment.booth.sitting import Sitting
 from vplab_experiment.devices import eyelink
 from vplab_experiment.devices.booth import Booth
 from vplab_experiment.devices.hardware import Hardware
+from vplab_experiment.devices.mouse import MouseGaze
 from vplab_experiment.devices.virtual import SimulatedGaze, SimulatedKeys, virtual_booth
-from vplab_experiment.devices.window import MouseGaze
-from vplab_experiment.instructions import Instructions, task_instructions
+from vplab_experiment.instructions import Instructions
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.layout import check_layout, try_own_code
+from vplab_experiment.wording import task_instructions
 
 
 def _begins(person: Person, stage: Stage) -> bool:
@@ -118,7 +120,8 @@ def sit(person: Person, recorder: Recorder, booth: Booth, *, words: Words, opera
         eye = person.details.eye or "both"
         recorder.log(Began(at=timestamp(), refresh_hz=booth.display.refresh_hz, eye=eye, versions=versions(), **notes))
         try:
-            finished = Sitting(booth, recorder, words=words, operator=operator, eye=eye).run()
+            experience = Experience.of(person) if booth.attended else Experience()
+            finished = Sitting(booth, recorder, words=words, experience=experience, operator=operator, eye=eye).run()
         finally:
             for warning in bids.write_session(recorder.session):
                 operator.say(warning)
@@ -200,7 +203,7 @@ class Runner:
         """Return what the journal keeps of a sitting's circumstances."""
         return {
             "gaze": request.source_of_gaze(hardware.needs),
-            "rig": self.rig.plain(),
+            "rig": self.rig.model_dump(mode="json", exclude={"luminance": {"gamma_table"}}),  # that is among the checks
             "calibrated": bool(self.rig.luminance.grey),
             "checks": hardware.findings,
             "override": request.override if hardware.failures else None,
@@ -210,10 +213,11 @@ class Runner:
         }
 
     def _words(self, person: Person, course: Course, stage: Stage) -> Words:
-        texts = self.texts
+        tasks = course.tasks_of(stage)
+        texts = self.texts.with_continue_key(tasks[0].trial)
         if _may_be_followed(person, course, stage):
             texts = texts.model_copy(update={"goodbye": ""})
-        return Words(texts, {task.label: task_instructions(task) for task in course.tasks_of(stage)})
+        return Words(texts, task_instructions(stage, tasks))
 
     def _announce(self, person: Person, session: Session, request: Request) -> None:
         resumed = ", resumed" if session.entries else ""
@@ -240,6 +244,9 @@ class Runner:
         speaker = hardware.speaker()
         window = hardware.window(measure=real)
         booth = Booth(clock=window, display=window, speaker=speaker, exact_timing=real and not window.paced)
+        if real and rig.luminance.grey:
+            hardware.findings.append(check_gamma_table(window.gamma_table(), rig, self.folder))
+            booth = replace(booth, gamma_table=window.gamma_table)
         if request.simulated:
             eyes = SimulatedGaze(window, observer, rig.tracker.rate_hz)
             return replace(booth, gaze=eyes, keys=SimulatedKeys(window, observer), attended=False)

@@ -4,7 +4,7 @@ import functools
 import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from vplab_core.checks import CheckResult
 from vplab_core.errors import UserError
@@ -13,7 +13,7 @@ from vplab_participants.journals import formats, journal
 from vplab_participants.journals.entries import EdfFetched, Tone
 from vplab_participants.journals.records import JOURNAL, Person, Session
 
-from vplab_experiment.booth.check import check_settings
+from vplab_experiment.booth.check import check_gamma_table, check_settings
 from vplab_experiment.devices import edfs, eyelink
 from vplab_experiment.devices.hardware import Hardware
 from vplab_experiment.devices.virtual import VirtualDisplay
@@ -37,6 +37,8 @@ def check_rig(rig: RigSettings, needs: Needs, study: Path) -> list[CheckResult]:
         step = "window"
         try:
             window = hardware.window(measure=True)
+            if rig.luminance.grey:
+                hardware.findings.append(check_gamma_table(window.gamma_table(), rig, study))
             if needs.keys:
                 hardware.keyboard(window)
             if needs.tracker:
@@ -59,15 +61,23 @@ def _ask_reading(window: Window, channel: str, level: int) -> float:
     raise UserError("The calibration was stopped, and rig.toml is as it was. To finish it, run the same command.")
 
 
-def measure_luminance(rig: RigSettings, needs: Needs) -> Readings:
+class Measured(NamedTuple):
+    """A photometer's readings, and the fingerprint of the gamma table under which they were taken."""
+
+    readings: Readings
+    gamma_table: str | None
+
+
+def measure_luminance(rig: RigSettings, needs: Needs) -> Measured:
     """Show each level as a central patch on the background, and take the reading that is typed into the window."""
     readings: Readings = {channel: [] for channel in needs.channels}
     with ExitStack() as stack:
         window = Hardware(rig, needs, stack).window(measure=False)
+        gamma_table = window.gamma_table()
         for channel in needs.channels:
             for level in LEVELS:
                 readings[channel].append((level, _ask_reading(window, channel, level)))
-    return readings
+    return Measured(readings, gamma_table)
 
 
 def _log(session: Session, entry: EdfFetched) -> None:

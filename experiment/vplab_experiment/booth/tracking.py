@@ -39,6 +39,11 @@ class TrackerRoutine:
         if self._aim is _Aim.CHECKED:
             self._aim = _Aim.MAY_HAVE_DRIFTED
 
+    @property
+    def due(self) -> bool:
+        """Whether a calibration or a drift check comes before the next trial."""
+        return self._tracker is not None and self._aim is not _Aim.CHECKED
+
     def get_ready(self, block: int) -> None:
         """Open a data file if none is open, and calibrate or check the drift if that is due."""
         if self._tracker is None:

@@ -1,6 +1,6 @@
 """All that the trial engine knows of a booth: a clock, a display, a speaker, keys and a source of gaze."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -52,10 +52,18 @@ class Display(Protocol):
 
     refresh_hz: float
 
+    @property
+    def focused(self) -> bool:
+        """Whether keys reach the window, as of the last call of `keys`."""
+
+    @property
+    def key_is_down(self) -> bool:
+        """Whether any key is held, as of the last call of `keys`."""
+
     def load(self, attempt: Attempt, *, reminder: bool = False) -> float | None:
         """Prepare an attempt's pictures, or only its reference. Return the share that is clipped, if any are drawn."""
 
-    def load_examples(self, task: Task) -> None:
+    def load_examples(self, task: Task, *, reference_label: str) -> None:
         """Prepare a picture of each of a task's answers."""
 
     def show(self, scene: Scene, frames: int) -> Iterator[Flip]:
@@ -133,6 +141,8 @@ class Booth:
     gaze: Gaze | None = None
     keys: AnswerKeys | None = None
     tracker: Tracker | None = None
+    gamma_table: Callable[[], str | None] = lambda: None
+    """Gives the fingerprint of the system's gamma table, where a calibration rests on it."""
     attended: bool = True
     """Whether someone is there to press keys."""
     exact_timing: bool = True

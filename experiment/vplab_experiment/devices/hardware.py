@@ -51,6 +51,9 @@ class Hardware:
         require_extra("booth")
         window = Window(self.rig, self.needs.tasks[0].trial, paced=not measure)
         self.stack.callback(window.close)
+        window.window_keys.in_use = {
+            key for task in self.needs.tasks for key in (*task.trial.keys, task.trial.continue_key)
+        }
         if measure:
             timing = judge_timing(measure_flips(window), self.rig.screen.refresh_hz)
             self.findings += [timing.rate, timing.steadiness, check_size(window, self.rig.screen)]

@@ -1,6 +1,6 @@
 """Key presses, timed by the best clock that the machine has.
 
-The window says which key was pressed, so that the layout and the focus are respected. But it looks only once a frame.
+The window says which key was pressed, so that the focus is respected. But it looks only once a frame.
 Psychtoolbox's queue has the system's own time stamp, and where it saw the press too, that time is used. PsychoPy's
 Keyboard class is not, for it drops a press that is released within one frame, as a button box's is.
 """

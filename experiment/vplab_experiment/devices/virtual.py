@@ -23,6 +23,9 @@ _GLANCE_S = 0.25
 class VirtualDisplay:
     """A clock and a display that shows nothing and passes a phase at a time: at once, or at `speed` times real time."""
 
+    focused = True
+    key_is_down = False
+
     def __init__(self, refresh_hz: float, speed: float | None = None) -> None:
         self.refresh_hz = refresh_hz
         self._speed = speed
@@ -38,7 +41,7 @@ class VirtualDisplay:
     def load(self, attempt: Attempt, *, reminder: bool = False) -> None:
         """There are no pictures to prepare."""
 
-    def load_examples(self, task: Task) -> None:
+    def load_examples(self, task: Task, *, reference_label: str) -> None:
         """Nor are there examples."""
 
     def show(self, scene: Scene, frames: int) -> Iterator[Flip]:

@@ -1,6 +1,5 @@
-"""The real display, through PsychoPy, and the mouse as gaze."""
+"""The real display, through PsychoPy."""
 
-import math
 import sys
 import time
 from collections.abc import Iterator
@@ -11,16 +10,20 @@ import numpy as np
 from vplab_core.errors import UserError
 from vplab_course.attempts import Attempt
 from vplab_course.task import Task
-from vplab_course.trial import INTERVALS, Phase, Scene, TrialSettings
-from vplab_participants.journals.entries import AttemptRow
+from vplab_course.trial import INTERVALS, Phase, Place, Scene, TrialSettings
 from vplab_stimuli.geometry import Screen
 
-from vplab_experiment.devices.booth import Flip, GazeSample
+from vplab_experiment.devices.booth import Flip
+from vplab_experiment.devices.desktop import Desktop, desktop_of
+from vplab_experiment.devices.film import Film
 from vplab_experiment.devices.keyboard import Keyboard
+from vplab_experiment.devices.keys import WindowKeys
+from vplab_experiment.instructions import key_name
 from vplab_experiment.rig import RigSettings
-from vplab_experiment.screen.examples import AnswerRow, examples
+from vplab_experiment.screen.examples import AnswerColumn, examples
+from vplab_experiment.screen.layout import circle_px, clear_height_px
 from vplab_experiment.screen.luminance import Colour, Palette
-from vplab_experiment.screen.pictures import MARKS, Painter, Picture
+from vplab_experiment.screen.pictures import MARKS, RING_HOLE, Painter
 
 _STIMULI = [stimulus for stimulus, _, _ in INTERVALS]
 _BLACK = (0, 0, 0)
@@ -32,57 +35,6 @@ class _Photodiode(NamedTuple):
 
     black: Any
     white: Any
-
-
-class _Film:
-    """A picture's frames on the graphics card, drawn pixel for pixel. PsychoPy's ImageStim uploads too slowly."""
-
-    def __init__(self, window: Any, picture: Picture) -> None:
-        from pyglet import gl
-
-        self._gl = gl
-        self._window = window
-        self.count = len(picture.frames)
-        self.frame = 0
-        rows, columns = picture.frames[0].shape
-        x, y = picture.centre_px
-        self.top_px = x, y + rows // 2
-        self._corners = [
-            ((right, down), (x + (right - 0.5) * columns, y + (0.5 - down) * rows))
-            for right, down in ((0, 0), (1, 0), (1, 1), (0, 1))
-        ]
-        self._textures = (gl.GLuint * self.count)()
-        gl.glGenTextures(self.count, self._textures)
-        gl.glPixelStorei(gl.GL_UNPACK_ALIGNMENT, 1)
-        for texture, pixels in zip(self._textures, picture.frames, strict=True):
-            gl.glBindTexture(gl.GL_TEXTURE_2D, texture)
-            for resizing in (gl.GL_TEXTURE_MIN_FILTER, gl.GL_TEXTURE_MAG_FILTER):
-                gl.glTexParameteri(gl.GL_TEXTURE_2D, resizing, gl.GL_NEAREST)
-            layout = gl.GL_LUMINANCE8, columns, rows, 0, gl.GL_LUMINANCE, gl.GL_UNSIGNED_BYTE
-            gl.glTexImage2D(gl.GL_TEXTURE_2D, 0, *layout, pixels.ctypes.data)
-        gl.glBindTexture(gl.GL_TEXTURE_2D, 0)
-
-    def draw(self) -> None:
-        gl = self._gl
-        gl.glPushMatrix()
-        gl.glPushAttrib(gl.GL_ENABLE_BIT | gl.GL_TEXTURE_BIT)
-        self._window.setScale("pix")
-        gl.glUseProgram(0)
-        gl.glActiveTexture(gl.GL_TEXTURE0)
-        gl.glEnable(gl.GL_TEXTURE_2D)
-        gl.glDisable(gl.GL_BLEND)
-        gl.glBindTexture(gl.GL_TEXTURE_2D, self._textures[min(self.frame, self.count - 1)])
-        gl.glTexEnvi(gl.GL_TEXTURE_ENV, gl.GL_TEXTURE_ENV_MODE, gl.GL_REPLACE)
-        gl.glBegin(gl.GL_QUADS)
-        for in_texture, on_screen in self._corners:
-            gl.glTexCoord2f(*in_texture)
-            gl.glVertex2f(*on_screen)
-        gl.glEnd()
-        gl.glPopAttrib()
-        gl.glPopMatrix()
-
-    def delete(self) -> None:
-        self._gl.glDeleteTextures(self.count, self._textures)
 
 
 def _open_native(screen: Screen, background: Colour) -> Any:
@@ -143,13 +95,18 @@ class Window:
                 "Check the monitor and the graphics driver, or rehearse with --headless."
             ) from error
         self._visual = visual
-        self.keyboard = Keyboard(self, lambda: [str(key).lower() for key in event.getKeys()])
+        # Asking PsychoPy for its keys lets the events in, and leaves none behind for the tracker's set-up to find.
+        self.window_keys = WindowKeys(self.native.winHandle, let_events_in=event.getKeys)
+        self.keyboard = Keyboard(self, self.window_keys.read)
+        self._desktop: Desktop = desktop_of(self.native)
         self.size_px = int(self.native.size[0]), int(self.native.size[1])
         self.screen = _fitted(rig.screen, self.size_px)
-        self._films: dict[Phase, _Film] = {}
-        self._examples: list[_Film] = []
+        self._films: dict[Phase, Film] = {}
+        self._examples: list[Film] = []
         self._captions: list[Any] = []
         self._discs: dict[tuple[float, float, Colour], Any] = {}
+        self._circles: dict[Place, Any] = {}
+        self._letters: dict[tuple[str, float], Any] = {}
         self._showing_text = False
         self._make_text_and_marks()
         self._photodiode = self._make_photodiode(rig)
@@ -211,6 +168,7 @@ class Window:
         self._text = self._visual.TextStim(
             self.native, "", height=0.7 * scale, wrapWidth=wrap, color=dark, colorSpace="rgb255"
         )
+        self._outline = {"fillColor": None, "lineColor": dark, "colorSpace": "rgb255", "lineWidth": 1.5}
         pen = {"closeShape": False, "fillColor": None, "lineColor": dark, "colorSpace": "rgb255", "lineWidth": 3}
         self._marks = {
             name: [self._visual.ShapeStim(self.native, vertices=stroke, size=scale, **pen) for stroke in strokes]
@@ -232,7 +190,9 @@ class Window:
     def _place_discs(self, trial: TrialSettings, *, red_left: bool) -> None:
         colours = self.palette.colours
         red_x = -trial.target_eccentricity_deg if red_left else trial.target_eccentricity_deg
-        self._fixation = {name: self._disc(trial.fixation_point_deg, 0, colours[name]) for name in ("dark", "light")}
+        self._fixation = {name: [self._disc(trial.fixation_point_deg, 0, colours[name])] for name in ("dark", "light")}
+        hole = self._disc(RING_HOLE * trial.fixation_point_deg, 0, colours["background"])
+        self._fixation["ring"] = [*self._fixation["dark"], hole]
         size = trial.target_deg
         self._targets = {
             "grey": [self._disc(size, red_x, colours["grey"]), self._disc(size, -red_x, colours["grey"])],
@@ -249,35 +209,54 @@ class Window:
         pictures = painter.reference(attempt) if reminder else painter.trial(attempt)
         for film in self._films.values():
             film.delete()
-        self._films = {phase: _Film(self.native, picture) for phase, picture in pictures.items()}
+        self._films = {phase: Film(self.native, picture) for phase, picture in pictures.items()}
         for film in self._films.values():
-            film.draw()  # the driver finishes an upload at the first draw, which must not be a timed one
+            film.rehearse()
         self.native.clearBuffer()
         self._place_discs(attempt.task.trial, red_left=attempt.red_left)
         return round(max((pictures[phase].clipped for phase in _STIMULI if phase in pictures), default=0), 4)
 
-    def load_examples(self, task: Task) -> None:
-        """Draw and upload a picture of each answer, with an arrow to its key or its target."""
+    def load_examples(self, task: Task, *, reference_label: str) -> None:
+        """Draw and upload a picture of each answer, with arrows down to its key or its target."""
         for film in self._examples:
             film.delete()
-        self._examples = []
-        self._captions = []
         painter = Painter(self.screen, self.palette, self.refresh_hz)
-        for row in examples(task, painter, self.size_px):
-            self._examples += [_Film(self.native, picture) for picture in row.pictures]
-            self._captions += self._caption(row, task.trial)
+        columns = examples(task, painter, self.size_px, reference_label=reference_label)
+        self._examples = [Film(self.native, picture) for column in columns for picture in column.pictures]
+        self._captions = [part for column in columns for part in self._caption(column, task.trial)]
 
-    def _caption(self, row: AnswerRow, trial: TrialSettings) -> list[Any]:
-        x, y = row.answer_px
+    def _caption(self, column: AnswerColumn, trial: TrialSettings) -> list[Any]:
         degree = self.screen.pixels_per_degree()
-        colours = self.palette.colours
-        pen = {"height": degree, "color": colours["dark"], "colorSpace": "rgb255"}
+        side = column.side_px
+        outward = -1 if column.more else 1
+        parts = [self._label("↓", arrow_px, height_deg=0.8) for arrow_px in column.arrows_px]
+        for picture, label in zip(column.pictures, column.labels, strict=True):
+            x, y = picture.centre_px
+            parts.append(self._visual.Rect(self.native, size=(side, side), pos=(x, y), **self._outline))
+            parts.append(self._label(label, (x + outward * (side / 2 + 2.2 * degree), y), height_deg=0.7))
         if trial.answer == "keys":
-            key = trial.keys[0] if row.more else trial.keys[1]
-            return [self._visual.TextStim(self.native, f"→  {key.upper()}", pos=(x, y), **pen)]
-        arrow = self._visual.TextStim(self.native, "→", pos=(x - degree, y), **pen)
-        target = self._circle(degree / 2, (x + degree / 2, y), colours["red" if row.more else "green"])
-        return [arrow, target]
+            key = trial.keys[0] if column.more else trial.keys[1]
+            return [*parts, self._label(key_name(key), column.answer_px, height_deg=1)]
+        colour = self.palette.colours["red" if column.more else "green"]
+        return [*parts, self._circle(degree / 2, column.answer_px, colour)]
+
+    def _label(self, text: str, centre_px: tuple[float, float], *, height_deg: float) -> Any:
+        degree = self.screen.pixels_per_degree()
+        pen = {"color": self.palette.colours["dark"], "colorSpace": "rgb255", "wrapWidth": 4 * degree}
+        return self._visual.TextStim(self.native, text, pos=centre_px, height=height_deg * degree, **pen)
+
+    def _letter(self, scene: Scene) -> Any:
+        """Return a task's letter: above the fixation point in a trial, and at the top of a text."""
+        y = self.screen.pixels_per_degree() if scene.fixation else 0.45 * self.size_px[1]
+        if (scene.letter, y) not in self._letters:
+            self._letters[scene.letter, y] = self._label(scene.letter, (0, y), height_deg=0.8)
+        return self._letters[scene.letter, y]
+
+    def _around(self, place: Place) -> Any:
+        if place not in self._circles:
+            centre_px, radius_px = circle_px(place, self.screen)
+            self._circles[place] = self._visual.Circle(self.native, radius_px, pos=centre_px, edges=64, **self._outline)
+        return self._circles[place]
 
     def _parts(self, scene: Scene) -> list[Any]:
         """Return what there is to draw of a scene, from back to front."""
@@ -290,7 +269,12 @@ class Window:
         if scene.targets:
             parts += self._targets[scene.targets]
         if scene.fixation:
-            parts.append(self._fixation[scene.fixation])
+            parts += self._fixation[scene.fixation]
+        if scene.places:
+            parts += map(self._around, scene.places)
+            text_px = 0, clear_height_px(scene.places, self.screen, self.size_px[1])
+        if scene.letter:
+            parts.append(self._letter(scene))
         if scene.mark:
             parts += self._marks[scene.mark]
         if self._photodiode:
@@ -327,7 +311,7 @@ class Window:
                 self._films[scene.picture].frame = shown
             if scene.examples:
                 for film in self._examples:
-                    film.frame = shown % film.count
+                    film.frame = shown
             flipped_at, dropped = self.flip(parts)
             if shown == 0:
                 onset = flipped_at
@@ -341,31 +325,21 @@ class Window:
         """Return the keys pressed since the last call, but for the observer's answers."""
         return self.keyboard.others(between_trials=self._showing_text)
 
+    @property
+    def focused(self) -> bool:
+        """Whether keys reach the window."""
+        return self.window_keys.focused
+
+    @property
+    def key_is_down(self) -> bool:
+        """Whether any key is held."""
+        return bool(self.window_keys.held)
+
+    def gamma_table(self) -> str | None:
+        """Return a fingerprint of the monitor's gamma table, if the system shows one."""
+        return self._desktop.gamma_table()
+
     def close(self) -> None:
         """Close the window."""
+        self._desktop.close()
         self.native.close()
-
-
-class MouseGaze:
-    """The pointer's position, sampled once a frame."""
-
-    def __init__(self, window: Window) -> None:
-        from psychopy import event
-
-        self._window = window
-        self._mouse = event.Mouse(visible=True, win=window.native)
-
-    def begin(self, attempt: Attempt) -> None:
-        """There is no recording to start."""
-
-    def mark(self, phase: Phase, onset_s: float) -> None:
-        """There is no recording to mark."""
-
-    def read(self) -> list[GazeSample]:
-        """Return one sample, the same for both eyes."""
-        x_px, y_px = self._mouse.getPos()
-        x, y = self._window.screen.to_deg((float(x_px), float(y_px)))
-        return [(self._window.now(), x, y, x, y, math.nan, math.nan, math.nan)]
-
-    def end(self, row: AttemptRow) -> None:
-        """There is no recording to stop."""

@@ -1,4 +1,4 @@
-"""Whether a screen can show a design's stimuli."""
+"""Where things lie on a screen, and whether it can show a design's stimuli."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -7,10 +7,31 @@ import numpy as np
 from vplab_core import limits
 from vplab_core.errors import UserError
 from vplab_course.task import Task
-from vplab_course.trial import TrialSettings, to_frames
+from vplab_course.trial import Place, TrialSettings, to_frames
 from vplab_stimuli.geometry import Point, Screen
 from vplab_stimuli.own import OwnStimulus
 from vplab_stimuli.stimulus import Grid, Stimulus
+
+_CIRCLE_MARGIN_DEG = 0.25
+_TEXT_HEIGHTS = (0.2, -0.2, 0.3, -0.3, 0.4, -0.4)
+_TEXT_REACH_DEG = 2.5
+
+
+def circle_px(place: Place, screen: Screen) -> tuple[Point, float]:
+    """Return the centre and the radius of the circle that marks a place."""
+    scale = screen.pixels_per_degree(math.hypot(*place.centre_deg))
+    return screen.to_px(place.centre_deg), (place.size_deg / 2 + _CIRCLE_MARGIN_DEG) * scale
+
+
+def clear_height_px(places: Iterable[Place], screen: Screen, height_px: int) -> float:
+    """Return the height nearest to the centre at which a few lines of text cross no circle, or else the clearest."""
+    circles = [circle_px(place, screen) for place in places]
+    enough = _TEXT_REACH_DEG * screen.pixels_per_degree()
+
+    def clearance(y: float) -> float:
+        return min(enough, *(abs(y - centre_y) - radius for (_, centre_y), radius in circles))
+
+    return max((share * height_px for share in _TEXT_HEIGHTS), key=clearance)
 
 
 def _windows(trial: TrialSettings) -> dict[str, tuple[Point, float]]:

@@ -58,6 +58,7 @@ class Palette:
             self.tables[channel] = curve((np.arange(256) / 255) ** _GAMMA)
         self.background = self.colour("grey", settings.background)
         self.colours = {
+            "background": self.background,
             "dark": self.colour("grey", settings.fixation),
             "light": colour("grey", 255),
             "grey": self.colour("grey", settings.placeholders),
@@ -89,11 +90,11 @@ class Palette:
         return colour(channel, int(self.levels(channel, luminance)))
 
     def pixels(
-        self, frames: Iterable[Frame], dither: np.random.Generator | None
+        self, frames: Iterable[Frame], dither: np.random.Generator | None, *, refreshes: int = 1
     ) -> tuple[list[NDArray[np.uint8]], float]:
         """Turn frames of contrast into grey levels, by luminance = background · (1 + contrast).
 
-        Only the pixels that differ from the frame before are worked out, which keeps moving dots quick.
+        Only the luminances that differ from the frame before are worked out, which keeps moving dots quick.
 
         Parameters
         ----------
@@ -101,6 +102,9 @@ class Palette:
             Contrasts, each of shape (rows, columns). 0 is the background, and −1 is no light.
         dither
             If given, a pixel takes the level below or above at random, such that its expected luminance is exact.
+            That is drawn anew for each frame, for one pattern that is held would be noise that stands still.
+        refreshes
+            How many dithered frames are made of a picture that stands still.
 
         Returns
         -------
@@ -110,24 +114,34 @@ class Palette:
             The share of the drawn pixels that lie beyond the screen's black or white.
         """
         table = self.tables["grey"]
-        grey = self.background[0]
         shown: list[NDArray[np.uint8]] = []
         before: Frame | float = 0.0
         drawn = clipped = 0
         for frame in frames:
+            if not shown:
+                exact = np.zeros(frame.size)  # each pixel's level, which with dither may lie between two
             changed = np.flatnonzero(frame != before)
-            luminance = table[grey] * (1 + frame.take(changed).astype(np.float64))
-            levels = shown[-1].copy() if shown else np.full(frame.shape, grey, np.uint8)
-            if dither is None:
-                levels.put(changed, self.levels("grey", luminance))
-            else:
-                between = np.interp(luminance, table, np.arange(len(table)))
-                levels.put(changed, (between + dither.random(len(changed))).astype(np.uint8))
+            luminance = table[self.background[0]] * (1 + frame.take(changed).astype(np.float64))
+            exact[changed] = (
+                np.interp(luminance, table, range(len(table))) if dither else self.levels("grey", luminance)
+            )
+            lit = np.flatnonzero(frame != 0)
+            shown.append(self._rounded(frame.shape, lit, exact[lit], dither))
             drawn += len(changed)
             clipped += int(np.count_nonzero((luminance < table[0]) | (luminance > table[-1])))
-            shown.append(levels)
             before = frame
+        if dither and len(shown) == 1:
+            levels = exact[lit]
+            shown += [self._rounded(frame.shape, lit, levels, dither) for _ in range(refreshes - 1)]
         return shown, clipped / max(drawn, 1)
+
+    def _rounded(
+        self, shape: tuple[int, ...], lit: NDArray[np.intp], levels: Array, dither: np.random.Generator | None
+    ) -> NDArray[np.uint8]:
+        """Return a frame of background, in which the pixels with the flat indices `lit` have these levels."""
+        frame = np.full(shape, self.background[0], np.uint8)
+        frame.ravel()[lit] = levels + dither.random(len(lit)) if dither else levels
+        return frame
 
     def shown_contrast(self, stimulus: Stimulus) -> float:
         """Return the contrast that a stimulus's peak gets: no more than white, and a whole level unless dithered."""
@@ -211,11 +225,24 @@ def read_readings(path: Path, decimal: str | None, channels: Iterable[str]) -> R
     return readings
 
 
-def save_readings(path: Path, settings: LuminanceSettings) -> None:
-    """Put the readings into rig.toml, keeping its comments."""
+def _save(path: Path, values: dict[str, object]) -> None:
+    """Change [luminance] in rig.toml, keeping its comments. A key whose value is None is removed."""
     document = tomlkit.parse(read_text(path, limits.SETTINGS_BYTES))
     table = document.setdefault("luminance", tomlkit.table())
-    table["measured"] = timestamp()
-    for channel in CHANNELS:
-        table[channel] = settings.plain()[channel]
+    for key, value in values.items():
+        if value is None:
+            table.pop(key, None)
+        else:
+            table[key] = value
     write_atomic(path, tomlkit.dumps(document))
+
+
+def save_readings(path: Path, settings: LuminanceSettings, *, gamma_table: str | None) -> None:
+    """Put the readings into rig.toml, with the fingerprint of their gamma table if that is known."""
+    readings = {channel: settings.plain()[channel] for channel in CHANNELS}
+    _save(path, {"measured": timestamp(), "gamma_table": gamma_table, **readings})
+
+
+def save_gamma_table(path: Path, gamma_table: str) -> None:
+    """Add the fingerprint of a gamma table to the readings in rig.toml."""
+    _save(path, {"gamma_table": gamma_table})

@@ -1,5 +1,6 @@
 """An attempt's pictures, as the pixel values of one screen."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +18,14 @@ MARKS = {
     "wrong": [[(-0.3, -0.3), (0.3, 0.3)], [(-0.3, 0.3), (0.3, -0.3)]],
 }
 """The strokes of the tick and of the cross, in degrees."""
+RING_HOLE = 0.6
+"""The share of the fixation point's diameter that is left open when it becomes a ring."""
+_DITHERED_PIXELS = 8_000_000  # about 0.1 s of work. A larger picture has fewer patterns, which come round again
+_FEWEST_PATTERNS = 4
 
 
 class Picture(NamedTuple):
-    """Frames of grey levels, with row 0 at the top. One that stands still has a single frame."""
+    """Frames of grey levels, with row 0 at the top. They are shown in turn, and again if there are too few."""
 
     frames: list[NDArray[np.uint8]]
     centre_px: tuple[int, int]
@@ -35,7 +40,9 @@ class Painter(NamedTuple):
     palette: Palette
     refresh_hz: float
 
-    def picture(self, stimulus: Stimulus, seconds: float, rng: np.random.Generator, *, mask: bool = False) -> Picture:
+    def picture(
+        self, stimulus: Stimulus, seconds: float, rng: np.random.Generator, *, mask: bool = False, whole: bool = False
+    ) -> Picture:
         """Draw a stimulus, or its mask, at the scale that the screen has where it stands.
 
         Parameters
@@ -48,6 +55,8 @@ class Painter(NamedTuple):
             The source of its noise, its dots and its dither.
         mask
             Whether to draw its mask instead.
+        whole
+            Whether one that stands still gets each refresh's pattern of dither, and not the first alone.
 
         Returns
         -------
@@ -59,14 +68,15 @@ class Painter(NamedTuple):
         grid = Grid.square(stimulus.reach_deg, scale, frames=count, refresh_hz=self.refresh_hz)
         drawing, dithering = rng.spawn(2)  # so that a model, which needs no dither, can draw the same frames
         contrasts = [stimulus.mask(grid, drawing)] if mask else stimulus.frames(grid, drawing)
-        frames, clipped = self.palette.pixels(contrasts, dithering if stimulus.dither else None)
+        patterns = min(count, max(_DITHERED_PIXELS // math.prod(grid.shape), _FEWEST_PATTERNS)) if whole else 1
+        frames, clipped = self.palette.pixels(contrasts, dithering if stimulus.dither else None, refreshes=patterns)
         x, y = self.screen.to_px(stimulus.position_deg)
         return Picture(frames, (round(x), round(y)), clipped)
 
     def reference(self, attempt: Attempt) -> dict[Phase, Picture]:
         """Draw an attempt's reference alone."""
         rng = _generator(attempt, Phase.REFERENCE)
-        return {Phase.REFERENCE: self.picture(attempt.reference(), attempt.task.trial.reference_s, rng)}
+        return {Phase.REFERENCE: self.picture(attempt.reference(), attempt.task.trial.reference_s, rng, whole=True)}
 
     def trial(self, attempt: Attempt) -> dict[Phase, Picture]:
         """Draw the picture of each phase that has one."""
@@ -74,9 +84,10 @@ class Painter(NamedTuple):
         seconds = attempt.task.stimulus_s(attempt.level)
         pictures = self.reference(attempt) if trial.reference == "every-trial" else {}
         for stimulus, (shown, _, masked) in zip(attempt.stimuli(), INTERVALS, strict=False):
-            pictures[shown] = self.picture(stimulus, seconds, _generator(attempt, shown))
+            pictures[shown] = self.picture(stimulus, seconds, _generator(attempt, shown), whole=True)
             if trial.mask_s:
-                pictures[masked] = self.picture(stimulus, trial.mask_s, _generator(attempt, masked), mask=True)
+                rng = _generator(attempt, masked)
+                pictures[masked] = self.picture(stimulus, trial.mask_s, rng, mask=True, whole=True)
         return pictures
 
 

@@ -171,6 +171,8 @@ def _reference(shown: Shown) -> str:
 
 def _question(task: Task) -> str:
     noun = noun_of(task.judge)
+    if task.detects:
+        return "which interval had the stimulus"
     if task.trial.intervals == 2:
         more = "more counterclockwise" if task.judge in TURNS_DEG else "greater"
         return f"which interval had the {more} {noun}"

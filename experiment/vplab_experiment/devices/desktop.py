@@ -1,0 +1,90 @@
+"""What the desktop may do to a screen behind the window's back: change its gamma table, or blank it."""
+
+import sys
+import threading
+from typing import Any, Protocol
+
+from vplab_core.provenance import fingerprint
+
+_WAKE_S = 1
+
+
+class Desktop(Protocol):
+    """Keeps the screen awake until it is closed."""
+
+    def gamma_table(self) -> str | None:
+        """Return a fingerprint of the monitor's gamma table, if the system shows one."""
+
+    def close(self) -> None:
+        """Let the screen sleep again."""
+
+
+class PsychoPyDesktop:
+    """Windows or macOS, where PsychoPy keeps the screen awake at each flip."""
+
+    def __init__(self, native: Any) -> None:
+        self._native = native
+
+    def gamma_table(self) -> str | None:
+        """Return a fingerprint of the monitor's gamma table, if the driver shows one."""
+        try:
+            table = self._native.backend.getGammaRamp()
+        except OSError:
+            return None
+        return None if table is None else fingerprint(table.tolist())  # PsychoPy reads none in a virtual machine
+
+    def close(self) -> None:
+        """There is nothing to undo."""
+
+
+class X11Desktop:
+    """Linux, through the python-xlib that comes with PsychoPy. `corner_px` is where the window's monitor begins."""
+
+    def __init__(self, corner_px: tuple[int, int]) -> None:
+        from Xlib.display import Display  # type: ignore[import-untyped]
+
+        self._display = Display()
+        self._monitor = self._monitor_at(corner_px)
+        self._closed = threading.Event()
+        # A thread, for the tracker's set-up keeps the program to itself for minutes.
+        self._waker = threading.Thread(target=self._keep_awake, args=[Display()], daemon=True)
+        self._waker.start()
+
+    def _monitor_at(self, corner_px: tuple[int, int]) -> int | None:
+        if not self._display.has_extension("RANDR"):
+            return None
+        resources = self._display.screen().root.xrandr_get_screen_resources_current()
+        for crtc in resources.crtcs:
+            monitor = self._display.xrandr_get_crtc_info(crtc, resources.config_timestamp)
+            if monitor.width and (monitor.x, monitor.y) == corner_px:
+                return int(crtc)
+        return None
+
+    def _keep_awake(self, display: Any) -> None:
+        """Count as activity for the screen saver and for power saving, as a key would."""
+        from Xlib.X import ScreenSaverReset  # type: ignore[import-untyped]
+
+        while not self._closed.is_set():
+            display.force_screen_saver(ScreenSaverReset)
+            display.flush()
+            self._closed.wait(_WAKE_S)
+        display.close()
+
+    def gamma_table(self) -> str | None:
+        """Return a fingerprint of this monitor's own table. PsychoPy reads one table for all monitors."""
+        if self._monitor is None:
+            return None
+        table = self._display.xrandr_get_crtc_gamma(self._monitor)
+        return fingerprint([table.red, table.green, table.blue])
+
+    def close(self) -> None:
+        """Let the screen sleep again."""
+        self._closed.set()
+        self._waker.join()
+        self._display.close()
+
+
+def desktop_of(native: Any) -> Desktop:
+    """Return the desktop on which a PsychoPy window stands."""
+    screen = native.winHandle.screen
+    return X11Desktop(corner_px=(screen.x, screen.y)) if sys.platform == "linux" else PsychoPyDesktop(native)
