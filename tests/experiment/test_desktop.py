@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from fakes import FrameDisplay
 from helpers import configure, person
-from vplab_experiment.devices.desktop import PsychoPyDesktop
+from vplab_experiment.devices.desktop import desktop_of
 from vplab_experiment.devices.keys import WindowKeys
 from vplab_participants.journals import entries
 
@@ -151,13 +151,24 @@ def test_keys_on_macos(symbols, monkeypatch, symbol, code, name):
     assert keys.read() == [name]
 
 
-def test_psychopys_gamma_table_is_fingerprinted_unless_it_has_none():
+def test_the_gamma_table_on_windows():
     linear = np.tile(np.linspace(0, 1, 256), (3, 1))
     native = mock.Mock()
     native.backend.getGammaRamp.side_effect = [linear, linear.copy(), linear * [[1], [1], [0.7]], OSError, None]
-    first, same, warm, failed, virtual = (PsychoPyDesktop(native).gamma_table() for _ in range(5))
+    first, same, warm, failed, virtual = (desktop_of(native, "win32").gamma_table() for _ in range(5))
     assert first == same != warm
     assert failed is virtual is None
+
+
+def test_the_gamma_table_on_macos_ends_where_the_system_says(monkeypatch):
+    quartz = mock.Mock()
+    tables = [(0, 1, 0.3), (0, 1, 0.8), (0, 0.7, 0.3)]
+    replies = [(0, table, table, table, 2) for table in tables]
+    quartz.CGGetDisplayTransferByTable.side_effect = [*replies, (1001, (), (), (), 0)]
+    monkeypatch.setitem(sys.modules, "Quartz", quartz)
+    first, same, dim, failed = (desktop_of(mock.Mock(), "darwin").gamma_table() for _ in range(4))
+    assert first == same != dim
+    assert failed is None
 
 
 @pytest.fixture

@@ -186,7 +186,7 @@ class Sitting:
                 pass
 
     def _await_release(self) -> None:
-        """Wait until no key is down. The tracker would take one that still is for the acceptance of its target."""
+        """Wait for the latest key's release. While it is down, the tracker would take it to accept its target."""
         display = self._booth.display
         if self._booth.attended and self._tracking.due and display.key_is_down:
             for _ in display.show(Scene(), ENDLESS_FRAMES):
@@ -224,10 +224,9 @@ class Sitting:
 
     def _watch_gamma_table(self) -> None:
         """Pause at each change away from the table with which the sitting began, as a night light makes at dusk."""
-        while (table := self._booth.gamma_table()) not in (self._gamma_table, self._first_gamma_table):
-            self._gamma_table = table
+        before, self._gamma_table = self._gamma_table, self._booth.gamma_table()
+        if self._gamma_table not in (before, self._first_gamma_table):
             self._pause("the system's gamma table has changed, which falsifies luminances. Turn off any night light")
-        self._gamma_table = table
 
     def _past_halfway(self, part: Part) -> bool:
         return self._state.left[part] <= self._state.sizes[part] / 2

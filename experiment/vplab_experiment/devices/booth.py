@@ -58,7 +58,7 @@ class Display(Protocol):
 
     @property
     def key_is_down(self) -> bool:
-        """Whether any key is held, as of the last call of `keys`."""
+        """Whether the latest key is still held, as of the last call of `keys`."""
 
     def load(self, attempt: Attempt, *, reminder: bool = False) -> float | None:
         """Prepare an attempt's pictures, or only its reference. Return the share that is clipped, if any are drawn."""

@@ -19,8 +19,8 @@ class Desktop(Protocol):
         """Let the screen sleep again."""
 
 
-class PsychoPyDesktop:
-    """Windows or macOS, where PsychoPy keeps the screen awake at each flip."""
+class WindowsDesktop:
+    """Windows, where PsychoPy keeps the screen awake at each flip."""
 
     def __init__(self, native: Any) -> None:
         self._native = native
@@ -32,6 +32,24 @@ class PsychoPyDesktop:
         except OSError:
             return None
         return None if table is None else fingerprint(table.tolist())  # PsychoPy reads none in a virtual machine
+
+    def close(self) -> None:
+        """There is nothing to undo."""
+
+
+class MacDesktop:
+    """macOS, where PsychoPy keeps the screen awake too. Its Quartz comes with PsychoPy."""
+
+    def __init__(self, display: int) -> None:
+        self._display = display
+
+    def gamma_table(self) -> str | None:
+        """Return a fingerprint of the monitor's gamma table. PsychoPy would pad a short one with stray memory."""
+        import Quartz  # type: ignore[import-not-found]
+
+        capacity = Quartz.CGDisplayGammaTableCapacity(self._display)
+        error, *channels, count = Quartz.CGGetDisplayTransferByTable(self._display, capacity, None, None, None, None)
+        return None if error else fingerprint([list(channel[:count]) for channel in channels])
 
     def close(self) -> None:
         """There is nothing to undo."""
@@ -84,7 +102,11 @@ class X11Desktop:
         self._display.close()
 
 
-def desktop_of(native: Any) -> Desktop:
+def desktop_of(native: Any, system: str = sys.platform) -> Desktop:
     """Return the desktop on which a PsychoPy window stands."""
+    if system == "win32":
+        return WindowsDesktop(native)
+    if system == "darwin":
+        return MacDesktop(native.backend.screenID)
     screen = native.winHandle.screen
-    return X11Desktop(corner_px=(screen.x, screen.y)) if sys.platform == "linux" else PsychoPyDesktop(native)
+    return X11Desktop(corner_px=(screen.x, screen.y))

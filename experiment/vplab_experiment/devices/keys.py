@@ -86,8 +86,8 @@ class WindowKeys:
         self._pressed: list[str] = []
         self.in_use: Collection[str] = ()
         """The keys that the design names."""
-        self.held: set[str] = set()
-        """The keys that are down, of those on which a tracker's set-up acts."""
+        self.held: str | None = None
+        """The latest key on which a tracker's set-up would act, while it is down. A lost release lasts no longer."""
         self.focused = True
         if system == "win32":
             self._note_places(_WINDOWS_KEY_MESSAGES, _windows_place)
@@ -126,10 +126,11 @@ class WindowKeys:
         self._pressed.append(name)
         self.focused = True
         if name in _TRACKERS_KEYS:
-            self.held.add(name)
+            self.held = name
 
     def _on_release(self, symbol: int | None, _modifiers: int) -> None:
-        self.held.discard(self._name(symbol))
+        if self._name(symbol) == self.held:
+            self.held = None
 
     def _on_activate(self) -> None:
         self.focused = True
@@ -137,7 +138,7 @@ class WindowKeys:
     def _on_deactivate(self) -> None:
         """The release of a key that is down goes to another window."""
         self.focused = False
-        self.held.clear()
+        self.held = None
         if self._system == "linux":
             self._handle.pressed_keys = set()  # or pyglet would take that key's next press for a repeat
 

@@ -332,8 +332,8 @@ class Window:
 
     @property
     def key_is_down(self) -> bool:
-        """Whether any key is held."""
-        return bool(self.window_keys.held)
+        """Whether the latest key is still held."""
+        return self.window_keys.held is not None
 
     def gamma_table(self) -> str | None:
         """Return a fingerprint of the monitor's gamma table, if the system shows one."""
