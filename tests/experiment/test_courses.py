@@ -104,7 +104,7 @@ def test_a_staircase_can_start_at_the_last_threshold(keyboard):
     configure(keyboard, procedure={"start": "previous", "first_start": 12}, stages=[stage(sessions=2, tracks=2)])
     first, second = (run(keyboard).query("kind == 'main'").groupby("track")["level"].first() for _ in range(2))
     assert list(first) == [12, 12]
-    assert list(second) == pytest.approx([keyboard.tables()["measures"]["threshold"][0]] * 2)
+    assert list(second) == pytest.approx([keyboard.tables()["measures"]["threshold_reversals"][0]] * 2)
 
 
 def test_stages_are_chained_skipped_and_timed(keyboard):

@@ -65,7 +65,7 @@ def test_a_session_ends_with_each_tasks_threshold_in_its_unit(keyboard):
     keyboard.enroll("p1")
     Study(keyboard.folder, output=output).run("p1", headless=True)
     lines = output.getvalue().splitlines()
-    reported = keyboard.tables()["measures"].set_index("task")["threshold"]
+    reported = keyboard.tables()["measures"].set_index("task")["threshold_reversals"]
     assert f"tilt: threshold {reported['tilt']:.3g}°." in lines
     assert f"brief: threshold {reported['brief']:.3g} s." in lines
     assert f"faint: threshold {reported['faint']:.3g}." in lines
