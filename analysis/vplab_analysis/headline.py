@@ -161,8 +161,14 @@ class Headline:
         return cls([*learnt, *others], shown, learnings, p=p, primary=primary, p_holm=p_holm, alpha=settings.alpha)
 
     def reported_p(self, contrast: Contrast) -> float:
-        """Return a test's p, adjusted if the headline adjusts it."""
-        return self.p_holm.get(contrast, self.p[contrast])
+        """Return a test's p, adjusted if the headline adjusts it. An index's test is that of the change it divides."""
+        p = self.p[contrast]
+        if contrast == self.primary or math.isnan(p):
+            return p
+        if contrast.group and contrast.quantity in _INDICES:
+            change = Quantity.LOSS if contrast.quantity is Quantity.SI else Quantity.IMPROVEMENT
+            contrast = contrast._replace(quantity=change)
+        return self.p_holm.get(contrast, p)
 
     @property
     def is_exploratory(self) -> bool:

@@ -107,7 +107,7 @@ class Cohort:
         if cell.group in self.controls:
             return None
         cells = [cell._replace(trained=False, group=name) for name in self.controls]
-        found = [self.scores[each] for each in cells if each in self.scores]
+        found = [self.scores[each] for each in cells if each in self.scores and not self.scores[each].mostly_at_bound]
         return max(found, key=lambda scores: self._grouping.likeness(cell.group, scores.group), default=None)
 
     def _modelled(self, task: str, stage: str, group: str) -> TrueAccuracies | None:
@@ -120,6 +120,8 @@ class Cohort:
             return summary
         measure, group, is_si = example.measure, summary.group, example.index_kind == "si"
         task, stage = str(example.compared_with), str(example.compared_at)
+        if self.scores[Cell(task, stage, True, group)].mostly_at_bound:
+            return summary
         values = scores.values("trained_before", "trained_after", "after")
         first, last, new = (Mean.of(column, group) for column in values)
         if true := self._modelled(task, stage, group):
@@ -164,7 +166,7 @@ class Cohort:
             own_improvements=np.zeros(0),
             n_at_bound=sum(any(change.at_bound for change in scores.changes[place]) for place in places),
         )
-        if sum(_share_at_bound(scores.changes[place]) for place in places) * 2 > len(places) or not places:
+        if scores.mostly_at_bound or not places:
             return summary
         before, after = Mean.of(seen_before, cell.group), Mean.of(seen_after, cell.group)
         if cell.trained and before.n > 1 and (true := self._modelled(cell.task, cell.stage, cell.group)):
@@ -187,10 +189,6 @@ class Cohort:
             summary = summary._replace(own_improvements=np.array([to_improvement(each) for each in own.tolist()]))
         summary = summary._replace(before=natural(before.value), estimates=estimates, means=means)
         return self._with_index(summary, scores, control)
-
-
-def _share_at_bound(conditions: Sequence[Change]) -> float:
-    return sum(change.at_bound for change in conditions) / len(conditions)
 
 
 def _change_of(scores: Scores) -> Mean:

@@ -53,6 +53,45 @@ def test_an_extrapolated_threshold(tables):
     assert found["participants"]["li_threshold"].isna().all()
 
 
+def test_a_threshold_far_outside_the_levels_reaches_no_headline(tables, study):
+    found = tables("../cases/extrapolated.csv", "--measure", "threshold")
+    assert list(found["measures"]["threshold"][::2]) == [2 * study.trials()["level"].max()] * 2
+    assert "far outside the tested levels, so it is not estimated" in summary(study)
+    assert "improvement" not in summary(study)
+
+
+def test_yes_or_no_with_only_the_criterion_moving(tables, study):
+    found = tables("../cases/yes_no.csv")
+    means = found["measures"].groupby("session")[["d_prime", "criterion"]].mean()
+    assert list(means["d_prime"]) == pytest.approx([1.5, 1.5], abs=0.06)
+    assert list(means["criterion"]) == pytest.approx([0.75, 0.05], abs=0.05)
+    assert set(found["changes"]["measure"]) == {"d_prime"}
+    assert "The criterion c went from 0.75 to 0.06" in summary(study)
+    assert "accuracy" not in summary(study)
+
+
+def test_harder_levels_on_a_later_day(tables, study):
+    changes = tables("../cases/harder_levels.csv")["changes"]
+    assert set(changes["measure"]) == {"threshold"}
+    assert changes["improvement"].mean() == pytest.approx(0.11, abs=0.025)
+
+
+def test_four_choices(tables, study):
+    (row,) = tables("../cases/four_choices.csv")["measures"].to_dict("records")
+    assert row["chance"] == 0.25
+    assert row["threshold"] == pytest.approx(2, rel=0.07)
+    assert row["threshold_low"] < 2 < row["threshold_high"]
+    assert "Guessing gave 25.0%" in study.report().read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("log_crosses_zero", ["--level-scale", "log10"]), ("higher_is_harder", ["--higher-is-harder"])],
+)
+def test_levels_on_other_scales_show_the_planted_halving(tables, name, options):
+    assert tables(f"../cases/{name}.csv", *options)["changes"]["improvement"].mean() == pytest.approx(0.5, abs=0.09)
+
+
 def test_unequal_groups(tables, study):
     tables("../cases/unequal_groups.csv")
     text = summary(study)

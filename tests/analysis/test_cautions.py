@@ -67,19 +67,22 @@ def test_unequal_groups_equal_the_t_tests_of_sums_and_differences(error):
     assert list(stats.anova(data, f"y ~ group * time + {error}")["p"]) == pytest.approx(want)
 
 
-def test_a_slash_gives_each_term_its_own_error_and_sphericity_is_checked():
+def test_a_slash_gives_each_term_its_own_error_and_sphericity_is_not_assumed():
     index = pd.MultiIndex.from_product([range(8), list("uvw"), list("pq")], names=["id", "a", "b"])
     data = pd.DataFrame({"y": np.random.default_rng(SEED).normal(size=48)}, index).reset_index()
     data = data.sample(frac=1, random_state=0)
     want = pingouin.rm_anova(data, dv="y", within=["a", "b"], subject="id")
     got = stats.anova(data, "y ~ a * b + Error(id/(a*b))")
     assert got[["F", "df_res"]].to_numpy() == pytest.approx(want[["F", "ddof2"]].to_numpy())
+    assert list(got["p"]) == pytest.approx(list(want["p_GG_corr"]))
     slopes = np.array([3.0, 2, -1, 2.5, 0.2, 1.8])  # each person on a line, so epsilon is at its least
     lines = pd.DataFrame(
         [(i, t, slope * t) for i, slope in enumerate(slopes) for t in range(5)], columns=["id", "t", "y"]
     )
-    (caution,) = stats.anova(lines, "y ~ t + Error(id)").attrs["cautions"]
-    assert f"(epsilon = 0.25), p = {scipy.stats.ttest_1samp(slopes, 0).pvalue:.3f}" in caution
+    (row,) = stats.anova(lines, "y ~ t + Error(id)").to_dict("records")
+    assert row["epsilon"] == pytest.approx(0.25)
+    assert row["p"] == pytest.approx(scipy.stats.ttest_1samp(slopes, 0).pvalue)
+    assert row["p_uncorrected"] < row["p"] / 10
 
 
 def test_paired_tests_and_incomplete_people(run):

@@ -1,4 +1,4 @@
-"""The headline's estimates and tests, learning curves and bias: against other programs, and on planted data."""
+"""Welch's ANOVA, learning curves and bias: against other programs, and on planted data."""
 
 import json
 
@@ -11,18 +11,12 @@ import scipy.stats
 from helpers import SEED
 from hypothesis import given
 from hypothesis import strategies as st
-from vplab_analysis.findings import summarise
-from vplab_analysis.measures.arranged import scores_of
 from vplab_analysis.tests import effects
 from vplab_analysis.tests.anova import Factorial
 from vplab_analysis.tests.bias import fit_bias
 from vplab_analysis.tests.curves import fit_curve
-from vplab_analysis.tests.estimates import of_means
-
-
-def pooled_index(table, kind, measure):
-    table = table.assign(group="", trained=False, index_kind=kind, before=table.get("before", np.nan))
-    return summarise("", scores_of(table, measure), measure).pooled_index
+from vplab_analysis.tests.trends import over_sessions, within_session
+from vplab_course.procedures.staircase import Staircase
 
 
 def test_welchs_anova_equals_pingouins_and_scipys():
@@ -65,61 +59,6 @@ def test_the_headlines_test_holds_its_level_where_art_does_not(sizes, draw):
     assert np.mean([design.welch_test("b", y)["p"] <= 0.05 for y in studies]) < 0.07
     assert np.mean([design.art_test("b", y)["p"] <= 0.05 for y in studies[:500]]) > 0.15
     assert np.mean([design.welch_test("a", y)["p"] <= 0.05 for y in studies[:200]]) > 0.5
-
-
-def test_it_holds_its_level_on_the_pooled_si_of_unequal_groups_with_unequal_gains():
-    design, a, cell = two_by_two((9, 3, 4, 8))
-    rng = np.random.default_rng(SEED)
-    gain = np.where(cell % 2, 0.2, 0.12)
-
-    def si(means):
-        first, last, transfer = means
-        return (last - transfer) / (last - first)
-
-    rejected = []
-    for _ in range(5000):
-        first = rng.normal(0.65, 0.04, len(a))
-        last = first + gain
-        scores = np.column_stack([first, last, last - (0.1 + 0.6 * a) * gain]) + rng.normal(0, 0.025, (len(a), 3))
-        y = np.concatenate([of_means(si, scores[cell == number]).values for number in (2, 3, 0, 1)])
-        rejected.append(design.welch_test("b", y)["p"] <= 0.05)
-    assert np.mean(rejected) < 0.07
-
-
-def rows(**columns):
-    return pd.DataFrame(columns).assign(participant=lambda table: table.index.astype(str))
-
-
-def test_the_pooled_si_is_mean_loss_over_mean_gain_with_the_delta_methods_error():
-    gain = np.array([0.1, 0.2, -0.01, 0.15, 0.12, 0.18])
-    loss = np.array([0.02, 0.15, 0.01, 0.05, 0.1, 0.04])
-    got = pooled_index(rows(trained_before=0.6, trained_after=0.6 + gain, after=0.6 + gain - loss), "si", "accuracy")
-    ratio = loss.mean() / gain.mean()
-    covariance = np.cov(loss, gain)
-    variance = (covariance[0, 0] - 2 * ratio * covariance[0, 1] + ratio**2 * covariance[1, 1]) / 6 / gain.mean() ** 2
-    assert got.value == pytest.approx(ratio)
-    low, high = scipy.stats.t.interval(0.95, df=5, loc=ratio, scale=np.sqrt(variance))
-    assert got.low == pytest.approx(low)
-    assert got.high == pytest.approx(high)
-
-
-def test_an_index_has_no_interval_if_the_gain_may_be_nothing_and_no_value_if_there_is_none():
-    unsure = pooled_index(rows(trained_before=0.6, trained_after=[0.8, 0.5, 0.7], after=0.6), "si", "accuracy")
-    assert unsure.value == pytest.approx(1)
-    assert np.isnan(unsure.low)
-    assert pooled_index(rows(trained_before=0.6, trained_after=[0.6, 0.5], after=0.6), "si", "accuracy").n == 0
-
-
-def test_the_interval_of_a_transfer_index_on_thresholds_covers_the_truth():
-    rng = np.random.default_rng(SEED)
-    truth = np.array([1, 0.6, 2, 1.6])  # falls of 40% and of 20%
-    covered = []
-    for _ in range(400):
-        levels = truth * rng.lognormal(0, 0.5, (10, 1)) * rng.lognormal(0, 0.12, (10, 4))
-        table = rows(**dict(zip(["trained_before", "trained_after", "before", "after"], levels.T, strict=True)))
-        found = pooled_index(table, "transfer_index", "threshold")
-        covered.append(found.low < 0.5 < found.high)
-    assert 0.9 < np.mean(covered) < 0.995
 
 
 def tefits_cost(point, trials):
@@ -165,6 +104,33 @@ def test_a_planted_curve_is_recovered_and_a_flat_one_has_no_half_time():
     assert not got.half_time_is_weak
     flat = fitted(2)
     assert flat.late / flat.early == pytest.approx(1, abs=0.1)
+
+
+def test_a_trend_over_sessions_is_the_regression_of_their_thresholds():
+    thresholds = np.random.default_rng(SEED).lognormal(size=6)
+    want = scipy.stats.linregress(np.log(np.arange(1, 7)), np.log(thresholds))
+    assert over_sessions(thresholds) == pytest.approx((-want.slope, want.pvalue))
+    assert np.isnan(over_sessions(thresholds[:2]).p)
+
+
+def test_a_trend_within_a_session_of_staircases_holds_its_level_and_finds_learning():
+    rng = np.random.default_rng(SEED)
+    rules = Staircase(start=12).within(0, 90)
+
+    def trend(fall):
+        trials = []
+        for track in (rules.begin(), rules.begin()):
+            for luck in rng.random(60).tolist():
+                alpha = 4 * (1 - fall * len(trials) / 120)
+                trials.append((track.level, luck < 0.98 - 0.48 * 2.71828 ** -((track.level / alpha) ** 2)))
+                track = track.after(track.level, correct=trials[-1][1])
+        level, right = np.array(trials).T
+        return within_session(level, right > 0, chance=0.5, lapse=0.02)
+
+    falls, p = np.array([trend(0) for _ in range(700)]).T
+    assert np.mean(p <= 0.05) < 0.075  # it is 0.04, with a standard error of 0.008
+    assert falls.mean() == pytest.approx(0, abs=0.22)
+    assert np.mean([trend(0.6).fall for _ in range(60)]) > 1
 
 
 def test_a_planted_bias_is_recovered_and_a_step_has_none():

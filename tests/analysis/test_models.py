@@ -6,16 +6,21 @@ import numpy as np
 import pingouin
 import pytest
 from helpers import SEED, configure, preset, reshape
-from vplab_analysis.findings import Quantity
-from vplab_analysis.models import Question, contrasts
+from vplab_analysis.models import Answer, Question, contrasts
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.topics.models import _rsa
-from vplab_analysis.tests.estimates import of_mean
+from vplab_analysis.summaries import Quantity
+from vplab_analysis.tests.estimates import Mean
+
+
+def answer(values):
+    return Answer(Mean.of(values).estimate(), Mean.of(values))
 
 
 def test_models_are_contrasted_on_transfer_alone_by_its_index():
     rng = np.random.default_rng(0)
-    low, high, alike = (of_mean(rng.normal(mean, 0.1, 8)) for mean in (0.2, 0.8, 0.2))
+    values = [rng.normal(mean, 0.1, 8) for mean in (0.2, 0.8, 0.2)]
+    low, high, alike = map(answer, values)
     questions = [Question("a", True, Quantity.IMPROVEMENT), Question("b", False, Quantity.IMPROVEMENT)]
     index = Question("b", False, Quantity.TRANSFER_INDEX)
     first = {question: {"x": low, "y": low} for question in [*questions, index]}
@@ -23,7 +28,7 @@ def test_models_are_contrasted_on_transfer_alone_by_its_index():
     clear, unclear = contrasts(first, second)
     assert clear.question == index
     assert clear.group == "y"
-    welch = pingouin.ttest(low.values, high.values, correction=True)["p_val"].item()
+    welch = pingouin.ttest(*values[:2], correction=True)["p_val"].item()
     assert clear.p_holm == pytest.approx(2 * welch, rel=1e-6, abs=0)
     assert unclear.p_holm > 0.05
 
@@ -57,7 +62,7 @@ def test_the_report_sets_models_beside_people_and_labels_both(short):
 
 def test_with_four_groups_the_distances_between_them_are_compared():
     def answers(*means):
-        groups = {name: of_mean(mean + np.array([-0.1, 0.1])) for name, mean in zip("abcd", means, strict=True)}
+        groups = {name: answer(mean + np.array([-0.1, 0.1])) for name, mean in zip("abcd", means, strict=True)}
         return {Question("far", False, Quantity.SI): groups}
 
     section = Section("models", "")

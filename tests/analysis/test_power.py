@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 from helpers import SEED, TWO_GROUPS, configure, design, reshape
 from scipy import stats
-from vplab_analysis.power.people import Recruiter, TrackBank
+from vplab_analysis.power.people import Recruiter
+from vplab_analysis.power.tracks import TrackBank
 
 from vplab import Study, UserError
 from vplab.settings import read_study
@@ -33,6 +34,7 @@ def test_with_no_learning_only_selection_makes_li_significant(study):
     selected = study.power(per_group=[7], studies=200, seed=SEED).set_index("test")
     assert selected["power"].filter(regex="^li").min() == 1
     assert selected["power"].filter(regex="^second").max() < 0.12
+    assert selected["power"]["training: improvement"] < 0.13
     assert selected["people"].iloc[0] > 20  # replacements cost too
     reshape(study, sessions=5)
     unselected = study.power(per_group=[7], studies=200, seed=SEED).set_index("test")
@@ -108,7 +110,7 @@ def test_the_pooled_tests_hold_their_level(two_groups):
     configure(two_groups, observer={"improvement": 0.5})
     power = power_of(two_groups, studies=500)
     assert power["tilt: improvement"] > 0.98
-    assert 0.01 < power["other: improvement, untrained"] < 0.1  # the standard error is 0.01
+    assert 0.01 < power["other: improvement in a, untrained"] < 0.1  # the standard error is 0.01
     assert 0.005 < power["other: transfer index by group"] < 0.1
 
 
@@ -169,7 +171,7 @@ def test_learning_during_a_test_makes_full_transfer_look_better_than_full(study)
     settings = read_study(study.folder / "study.toml")
     recruiter = Recruiter(settings.examples, settings.observer, TrackBank(settings.observer, SEED))
     people = recruiter.recruit(4000, np.random.default_rng(SEED))
-    accuracy = np.mean([[*person.training, person.changes[-1].after] for person in people], axis=0)
+    accuracy = np.mean([[*person.training, person.measures[-1].accuracy] for person in people], axis=0)
     assert accuracy == pytest.approx([0.55, 0.75, 0.85], abs=1e-3)  # the standard error is 0.0002
 
 

@@ -122,4 +122,4 @@ def test_group_figures_of_the_real_trials(shared):
     accuracy = trials.pivot_table("correct", "participant", "session").set_axis(["first", "last", "transfer"], axis=1)
     si = stats.indices(accuracy)["si"]
     for row in want["si_arithmetic_only"]:
-        assert si[row["subject"]] == pytest.approx(row["si"] if row["denominator"] > 0 else np.nan, nan_ok=True)
+        assert si[row["subject"]] == pytest.approx(row["si"] if row["denominator"] else np.nan, nan_ok=True)

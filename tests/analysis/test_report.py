@@ -18,7 +18,7 @@ STAGES = ("training", "training", "frequency")
 def load(study, people):
     """Import people given as ID: (group, right answers out of 20 in each session)."""
     rows = [
-        (label, group, number, stage, 1 + trial % 4, int(trial < right))
+        (label, group, number, stage, 4 - trial % 4, int(trial < right))
         for label, (group, counts) in people.items()
         for number, (stage, right) in enumerate(zip(STAGES, counts, strict=False), 1)
         for trial in range(20)
@@ -39,7 +39,10 @@ def text_of(study):
 UNTIDY = {
     "one person": ({"a": (GROUPS[0], [10, 15, 12])}, "needs two values"),
     "one session": ({"a": ("", [10]), "b": ("", [12])}, "nobody has finished two"),
-    "no gain": ({f"p{n}": (GROUPS[n % 4], [15, 15 - n % 2, 12]) for n in range(8)}, "Nobody gained"),
+    "no gain": (
+        {f"p{n}": (GROUPS[n % 4], [15, 15 - n % 2, 12]) for n in range(8)},
+        "There is no SI in high-precision-low-variability",
+    ),
     "ceiling": ({f"p{n}": (GROUPS[n % 4], [20, 20, 20]) for n in range(8)}, "no error variance"),
     "nothing right": (
         {"a": ("", [0, 5, 3]), "b": ("", [0, 0, 0])},
@@ -94,7 +97,7 @@ def test_planted_effects_are_recovered_and_sources_stay_apart(study, two_cores):
         assert "Simulated people" in path.read_text("utf-8"), path.name
     assert "fell asleep" in text
     assert "with the excluded people" in text
-    assert "cannot fail" in text
+    assert "pass even with no learning" in text
     assert "Rehearsal" in text
     assert "16 trials each" in text
 
@@ -262,7 +265,7 @@ def test_methods_say_what_was_really_shown(study):
     study.run("p2", headless=True)
     text = text_of(study)
     assert "contrast of 0.1." in text
-    assert "had other settings than the rest" in text
+    assert "stimulus.contrast (0.11 in place of 0.1)" in text
 
 
 def test_a_report_on_thresholds_has_its_figures_and_tells_counterbalanced_tasks_apart(tmp_path):

@@ -118,7 +118,7 @@ def test_the_interval_of_g_at_zero_is_the_normal_one():
 def test_indices_from_thresholds():
     got = stats.indices(pd.DataFrame({"first": [4, 4], "last": [2, 5], "transfer": [3.5, 4]}), thresholds=True)
     assert list(got["li"]) == pytest.approx([0.5, -0.25])
-    assert list(got["si"]) == pytest.approx([0.75, np.nan], nan_ok=True)
+    assert list(got["si"]) == pytest.approx([0.75, 1])
 
 
 def test_a_planted_weibull_is_recovered():

@@ -1,5 +1,6 @@
 """Mistakes in a design, and what a design expands to."""
 
+import pandas as pd
 import pytest
 from helpers import configure, first_task, settings_of
 
@@ -88,6 +89,6 @@ def test_enrolment_takes_each_groups_least_used_row(keyboard):
     for number in range(6):
         keyboard.enroll(f"p{number}")
     keyboard.run("p5", headless=True)
-    listed = (keyboard.folder / "participants/participants.tsv").read_text().splitlines()[1:]
-    assert len({(line.split("\t")[3], line.split("\t")[-1]) for line in listed}) == 6
-    assert listed[5].endswith(f"first={keyboard.trials()['task'][0]}")
+    listed = pd.read_csv(keyboard.folder / "participants/participants.tsv", sep="\t")
+    assert len(listed.groupby(["group", "counterbalance"])) == 6
+    assert listed["counterbalance"][5] == f"first={keyboard.trials()['task'][0]}"

@@ -61,15 +61,31 @@ def test_a_staircase_takes_the_steps_of_psychopys(down, steps):
     for level in theirs:
         answers.append(rng.random() < weibull(level))
         theirs.addResponse(int(answers[-1]))
-    levels, track = follow(Staircase(start=3, down=down, step_log10=steps, min=0.2, max=4), answers)
+    levels, track = follow(
+        Staircase(start=3, down=down, step_log10=steps, min=0.2, max=4, forgive_lapse=False), answers
+    )
     assert levels == pytest.approx(theirs.intensities, rel=1e-9)
     assert [reversal.shown for reversal in track.reversals] == pytest.approx(theirs.reversalIntensities, rel=1e-9)
 
 
 def test_a_real_staircase_is_replayed(shared):
-    procedure = Staircase(start=0.5, down=3, step_log10=[math.log10(2), math.log10(1.26)])
+    procedure = Staircase(start=0.5, down=3, step_log10=[math.log10(2), math.log10(1.26)], forgive_lapse=False)
     for _, run in pd.read_csv(shared / "learning/mpdir_staircase.csv").groupby("StairCase"):
         assert follow(procedure, run["Response"])[0] == pytest.approx(list(run["Contrast"]), abs=0.0051)
+
+
+def test_one_early_lapse_costs_a_staircase_one_step_and_is_forgotten():
+    procedure = Staircase(start=100, down=1, step_log10=[0.2, 0.1, 0.05], min=0.01, max=1000)
+    levels, track = follow(procedure, [1, 0, 1, 1, 1, 1, 1])
+    assert list(np.log10(levels)) == pytest.approx([2, 1.8, 2, 1.8, 1.6, 1.4, 1.2])
+    assert not track.reversals
+
+
+def test_a_second_error_nearby_shrinks_the_steps():
+    procedure = Staircase(start=100, down=1, step_log10=[0.2, 0.1, 0.05], min=0.01, max=1000)
+    levels, track = follow(procedure, [1, 0, 1, 1, 0, 1, 1])
+    assert list(np.log10(levels)) == pytest.approx([2, 1.8, 2, 1.8, 1.6, 1.7, 1.65])
+    assert len(track.reversals) == 4
 
 
 def test_a_staircases_threshold_and_the_reasons_for_none():

@@ -200,10 +200,10 @@ def test_the_network_does_not_learn_a_plain_stimulus_at_once(lab, weights):
     assert accuracies(lab).item() == pytest.approx(0.82, abs=0.09)  # the standard error is 0.022
 
 
-def test_thresholds_that_a_model_lacks_are_named(keyboard, cli):
+def test_a_models_thresholds_at_their_bound_are_named(keyboard, cli):
     configure(keyboard, procedure={"min": 5, "trials": 30}, observer={"threshold": {"tilt": 0.5}})
     out = cli("simulate", keyboard.folder, "--observer", "reweighting", "--runs", 1)[1]
-    assert "5 of 5 thresholds are missing" in out
+    assert "5 of 5 thresholds lie far outside the tested levels" in out
 
 
 def test_a_new_group_adopts_the_observers_of_the_others(keyboard, cli):

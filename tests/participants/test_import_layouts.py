@@ -152,7 +152,7 @@ def test_what_psychopy_saves_of_a_staircase_gives_its_own_threshold(study, tmp_p
     reversals = [level for level, n in zip(stairs.reversalIntensities, stairs.reversalPoints, strict=True) if n < 79]
     assert row["measure"] == "threshold"
     assert row["n_trials"] == 80
-    assert row["threshold"] == pytest.approx(np.exp(np.log(reversals[2:]).mean()))
+    assert row["threshold_reversals"] == pytest.approx(np.exp(np.log(reversals[2:]).mean()))
 
 
 def test_cells_that_are_lists(study, load):
@@ -186,7 +186,9 @@ def test_interleaved_staircases_are_recognised(study, load, layout):
         table = table.assign(trial=table.index).sort_values("level")
     load(table, level_scale="log10" if layout == "log10" else None)
     tables = study.tables()
-    assert set(tables["measures"]["method"]) == {"fit" if layout == "unmarked" else "reversals"}
+    assert list(tables["measures"]["percent_correct"]) == pytest.approx(
+        [80.34 if layout == "unmarked" else 75] * 2, abs=0.01
+    )
     assert tables["changes"]["improvement"].item() == pytest.approx(0.5, abs=0.08)
 
 

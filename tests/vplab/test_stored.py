@@ -14,6 +14,23 @@ from vplab import Study, UserError
 STORED = Path(__file__).parents[1] / "stored"
 NOTE_ON_LI = re.compile("(; )?LI and SI need two finished sessions of one trained task")
 NEWLY_GIVEN = {"accuracy_first", "accuracy_second", "accuracy_last", "gain", "li", "li_threshold"}
+OF_A_THRESHOLD = {"before", "after", "improvement", "transfer_index", "si", "trained_before", "trained_after", "note"}
+
+
+def without_fits(name, got, want):
+    """Leave out what rests on a threshold that is now fitted. A track's own threshold must be as it was."""
+    if name == "measures":
+        own = got["threshold_reversals"] or got["threshold_procedure"]
+        if got["measure"] == "threshold" and got["source"] != "imported":
+            assert own == (want["threshold"] and pytest.approx(want["threshold"]))
+        moved = {"threshold", "percent_correct", "note", "method", "extrapolated"} if got["method"] == "fit" else set()
+    elif name == "changes":
+        moved = OF_A_THRESHOLD | {"index_kind"} if got["measure"] == "threshold" else set()
+    else:
+        moved = {key for key in want if "threshold" in key}
+    if (got.get("gain") or 0) < 0 or (got.get("note") or "").startswith("no gain"):  # such a person now has an index
+        moved |= {key for key in want if key.startswith(("si", "transfer_index", "note"))}
+    return {key: value for key, value in want.items() if key not in moved}
 
 
 @pytest.fixture(params=[path.name for path in sorted(STORED.glob("*format-?"))])
@@ -29,7 +46,7 @@ def test_it_opens_whole_and_gives_the_same_numbers(stored):
                 got["note"], want["note"] = (NOTE_ON_LI.sub("", row["note"] or "").strip("; ") for row in (got, want))
                 if "format-2" in stored.folder.name:
                     want = {key: value for key, value in want.items() if key not in NEWLY_GIVEN}
-            for key, value in want.items():
+            for key, value in without_fits(name, got, want).items():
                 assert got[key] == (pytest.approx(value, rel=1e-9) if isinstance(value, float) else value), (name, key)
     assert "Simulated people" in stored.report().read_text("utf-8")
 

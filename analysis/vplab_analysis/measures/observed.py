@@ -1,5 +1,6 @@
 """What the findings need of one person, real or simulated, and a group's scores as arrays."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -101,6 +102,12 @@ class Scores:
         return [Mean.of(values, self.group) for values in self.values(*columns)]
 
     @property
+    def mostly_at_bound(self) -> bool:
+        """Whether most rest on a threshold at its bound, so that their mean would say little."""
+        changes = [change for own in self.changes.values() for change in own]
+        return 2 * sum(change.at_bound for change in changes) > len(changes)
+
+    @functools.cached_property
     def indexed(self) -> Change | None:
         """A change with the index that most people have, and with its trained task."""
         changes = [change for own in self.changes.values() for change in own if change.index_kind]

@@ -93,7 +93,7 @@ class Thresholds(NamedTuple):
     slope: Array
     low: Array
     high: Array
-    """The 95% interval, if it was asked for. At a bound, its far end is 0 or infinite."""
+    """The 95% interval, if it was asked for. At a bound, it has no far end."""
 
 
 class _Peak(NamedTuple):
@@ -235,6 +235,6 @@ def fit_thresholds(answers: Answers, family: Codes, function: Function, *, inter
         level=level,
         at_bound=below | above,
         slope=np.exp(peak.slope)[family],
-        low=np.where(below, 0, np.minimum(low, level)),
-        high=np.where(above, np.inf, np.maximum(high, level)),
+        low=np.where(below, np.nan, np.minimum(low, level)),
+        high=np.where(above, np.nan, np.maximum(high, level)),
     )

@@ -36,6 +36,7 @@ _TRIAL = {
 }
 _PLANTED_ACCURACY = {"baseline": 0.68, "transfer_fixed": 0.3, "transfer_varied": 0.9, "reaction_s": 0.3}
 _KEYS_OF_ACCURACY = {"baseline", "baseline_sd", "gain", "gain_sd", "transfer_fixed", "transfer_varied"}
+_NO_CUES = {"mixed_places": "", "mixed_tasks": ""}  # a cue within the trial would change a study that is running
 _WELCOME = (
     "You will see a striped reference pattern in the centre, and then a second pattern to the side.\n\n"
     "Keep your eyes on the dot until the grey discs turn red and green.\n\n"
@@ -201,6 +202,7 @@ def upgraded_study(data: dict[str, Any], version: int, place: Path | str) -> dic
         data["instructions"] = {key.replace("warmup_over", "practice_over"): text for key, text in texts.items()}
     if not short:
         _keep_the_staircase(data)
+        _with_defaults(data, "instructions", _NO_CUES)
         return data
     _with_defaults(data, "instructions", {"welcome": _WELCOME})
     _with_defaults(data, "analysis", {"tests": "paper"})

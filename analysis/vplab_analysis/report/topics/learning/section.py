@@ -168,7 +168,9 @@ def _answer(sample: Sample, headline: Headline, on_curves: list[str]) -> str:
     lines = [words.Wording(finding, sample, headline).paragraph(brief=True) for finding in shown]
     if not shown:
         lines = [words.first_session(sample), *on_curves[:1]]
-    lines.append(joined(_EXPLORATORY if headline.is_exploratory else "", *words.provisos(shown, sample)))
+    lines.append(
+        joined(_EXPLORATORY if headline.is_exploratory and headline.p_holm else "", *words.provisos(shown, sample))
+    )
     lines += words.index_meanings(
         [each.index_kind for finding in shown for each in finding.groups if each.pooled_index.n]
     )

@@ -141,7 +141,7 @@ class Wording:
     def _group(self, summary: Summary) -> str:
         """Say how one group's score changed, or what it was."""
         measure, where = self._finding.measure, self._in(summary)
-        net = f"net of {summary.control}, " if summary.control else ""
+        net = f"which net of the group {summary.control} is " if summary.control else ""
         if not summary.score.n:
             return f"mostly lay far outside the tested levels{where}, so it is not estimated"
         if summary.improvement.n:
@@ -173,7 +173,7 @@ class Wording:
         for control in self._finding.controls:
             if control.improvement.n:
                 change = _improvement(control.improvement, self._finding.measure, None)
-                yield f"With no training, in {control.group}, it {_movement(control, self._show)}, {change}."
+                yield f"In {control.group}, with the tests alone, it {_movement(control, self._show)}, {change}."
 
     def _over_groups(self, learning: Learning) -> str:
         estimate = learning.estimate
@@ -216,13 +216,15 @@ class Wording:
         p = {term: headline.reported_p(contrast) for term, contrast in contrasts.items()}
         reliable = [term for term in tests if p[term] <= headline.alpha]
         primary = [term for term in tests if contrasts[term] == headline.primary and term not in reliable]
+        compared = [each.group for each in self._finding.groups if each.group in comparison.means]
+        between = "the groups" if len(compared) == len(self._finding.groups) else series(compared)
         if not reliable:
             term = min(primary or tests, key=p.__getitem__)
-            which = f"{'' if primary else 'at most for '}{term_name(term)}: " if len(tests) > 1 else ""
-            return f"The {what} did not differ reliably between the groups ({which}{tests[term]})."
+            which = f"{'' if primary else 'the smallest p was for '}{term_name(term)}: " if len(tests) > 1 else ""
+            return f"The {what} did not differ reliably between {between} ({which}{tests[term]})."
         opening = "In an exploratory test, the" if headline.is_exploratory else "The"
         if reliable == ["group"]:
-            return f"{opening} {what} differed between the groups ({tests['group']})."
+            return f"{opening} {what} differed between {between} ({tests['group']})."
         text = f"{opening} {what} depended on " + series(f"{term_name(term)} ({tests[term]})" for term in reliable)
         if primary:
             text += f", and not reliably on {term_name(primary[0])} ({tests[primary[0]]})"
