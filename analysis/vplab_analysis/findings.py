@@ -110,9 +110,11 @@ def _welch(means: Mapping[str, Mean], grouping: Grouping) -> list[dict[str, Any]
 
 def _compare(quantity: Quantity, summaries: Sequence[Summary], grouping: Grouping) -> Comparison:
     """Test the groups of the ANOVA or, if fewer than two of them have values, all groups."""
+    if sum(len(each.people) > 1 for each in summaries) > 1:  # a group of one has no error, and must not stop the rest
+        summaries = [each for each in summaries if len(each.people) > 1]
     means = {each.group: each.means[quantity] for each in summaries if quantity in each.means}
-    shared = [name for mean in means.values() for name in mean.errors if all(name in m.errors for m in means.values())]
-    means = {name: mean.without(shared) if len(means) > 1 else mean for name, mean in means.items()}
+    if len(controls := {each.control for each in summaries}) == 1:
+        means = {name: mean.without(controls) for name, mean in means.items()}
     main = [each.group for each in summaries if each.group in grouping.levels]
     tested = main if len(main) > 1 else [each.group for each in summaries]
     if any(name not in means for name in tested):
@@ -147,6 +149,8 @@ def _findings_of_stage(cohort: Cohort, cells: list[Cell], grouping: Grouping) ->
         if trained:  # a group that trained on something else shows what this task's own training added
             others = [cell for cell in summaries if cell.group not in trainers and cell not in controls]
             compared += [summaries[cell] for cell in others]
+        if not any(each.control for each in compared):  # controls with no pre-test can still be set against the score
+            compared += [summaries[cell] for cell in controls if not summaries[cell].improvement.n]
         comparisons = list(_comparisons(compared, grouping))
         example = cohort.scores[own[0]].example
         indexed = [cohort.scores[cell].indexed for cell in own]

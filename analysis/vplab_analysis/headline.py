@@ -37,12 +37,9 @@ class Learning(NamedTuple):
 
     findings: list[Finding]
     """Several, if different people trained on different tasks with one scale."""
+    summaries: list[Summary]
+    """Those that it rests on."""
     estimate: Estimate
-
-    @property
-    def summaries(self) -> list[Summary]:
-        """Those that it rests on."""
-        return [summary for finding in self.findings for summary in finding.groups if summary.improvement.n]
 
     @property
     def contrast(self) -> Contrast:
@@ -58,22 +55,32 @@ def learning_and_transfer(findings: Sequence[Finding]) -> tuple[list[Finding], l
 
 
 def _learning(findings: list[Finding]) -> Learning:
-    means = [each.means[Quantity.IMPROVEMENT] for finding in findings for each in finding.groups if each.improvement.n]
+    """Average the groups. Controls that train, and groups of one, count only where there is no other."""
+    summaries = [each for finding in findings for each in finding.groups if each.improvement.n]
+    summaries = [each for each in summaries if each.is_main] or summaries
+    summaries = [each for each in summaries if each.improvement.n > 1] or summaries
+    findings = [finding for finding in findings if any(each is own for each in finding.groups for own in summaries)]
+    means = [each.means[Quantity.IMPROVEMENT] for each in summaries]
     estimate = average(means).estimate().through(partial(improvement_of, measure=findings[0].measure))
-    return Learning(findings, estimate._replace(n=sum(mean.n for mean in means)))
+    return Learning(findings, summaries, estimate._replace(n=sum(mean.n for mean in means)))
+
+
+def _has_main_group(finding: Finding) -> bool:
+    return any(summary.is_main for summary in finding.groups)
 
 
 def _learnings(learnt: Sequence[Finding], others: Sequence[Finding]) -> Iterator[Learning]:
-    """Yield one for each trained task. The one that transfer is measured against comes first, or else the largest."""
+    """Yield one for each trained task. The one that transfer is measured against comes first, and a control's last."""
     anchors = {task for finding in others for task in finding.compared_with}
     left = [finding for finding in learnt if finding.has_baseline]
-    left.sort(key=lambda finding: (finding.task not in anchors, -len(finding.people)))
+    left.sort(key=lambda finding: (not _has_main_group(finding), finding.task not in anchors, -len(finding.groups)))
     while left:
         alike = [left.pop(0)]
         for finding in list(left):
             taken = {name for each in alike for summary in each.groups for name in summary.people}
             is_apart = not any(name in taken for summary in finding.groups for name in summary.people)
-            if is_apart and finding.trained and (finding.measure, finding.unit) == (alike[0].measure, alike[0].unit):
+            on_one_scale = (finding.measure, finding.unit) == (alike[0].measure, alike[0].unit)
+            if is_apart and on_one_scale and finding.trained and _has_main_group(finding):
                 alike.append(finding)
                 left.remove(finding)
         yield _learning(alike)

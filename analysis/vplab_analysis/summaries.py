@@ -51,6 +51,10 @@ class Summary(NamedTuple):
     """The untrained group that the improvement, the loss and the index are net of."""
     modelled: bool = False
     """Whether the trained task's scores come from all sessions of everyone recruited."""
+    no_index: str = ""
+    """Why it lacks the index that the design gives it."""
+    is_main: bool = True
+    """Whether the group is one of the ANOVA's, and so no control."""
     n_at_bound: int = 0
     """The people with a threshold at its bound. If that is most of them, nothing is estimated."""
 
@@ -107,8 +111,11 @@ class Cohort:
         if cell.group in self.controls:
             return None
         cells = [cell._replace(trained=False, group=name) for name in self.controls]
-        found = [self.scores[each] for each in cells if each in self.scores and not self.scores[each].mostly_at_bound]
-        return max(found, key=lambda scores: self._grouping.likeness(cell.group, scores.group), default=None)
+        found = [self.scores[each] for each in cells if each in self.scores]
+        found = [scores for scores in found if len(scores.changes) > 1 and not scores.mostly_at_bound]
+        if len(found) > 1:
+            return max(found, key=lambda scores: self._grouping.likeness(cell.group, scores.group))
+        return found[0] if found else None
 
     def _modelled(self, task: str, stage: str, group: str) -> TrueAccuracies | None:
         true = self._true.get(task)
@@ -133,13 +140,16 @@ class Cohort:
         if is_si and measure == "threshold":  # both are then shares of the trained task's last threshold
             scale = partial(math.expm1)
         summary = summary._replace(index_kind=example.index_kind, modelled=true is not None)
-        if control and (retested := self.scores.get(Cell(task, stage, False, control.group))):
-            retest = retested.means("before", "after")
-            if retest[0].n:
-                below -= difference(*retest)
-            if retest[0].n and is_si:
-                above -= difference(control.means("after")[0], retest[1])
-                summary = summary._replace(control=control.group)
+        retested = self.scores.get(Cell(task, stage, False, control.group)) if control else None
+        retest = retested.means("before", "after") if retested else []
+        has_retest = bool(retest) and retest[0].n > 1
+        if control and has_retest and is_si:
+            above -= difference(control.means("after")[0], retest[1])
+            summary = summary._replace(control=control.group)
+        if summary.control and not has_retest:
+            return summary._replace(no_index="the controls did not take the trained task by that stage")
+        if summary.control:
+            below -= difference(*retest)
         estimates, means = dict(summary.estimates), dict(summary.means)
         if is_si:
             estimates[Quantity.LOSS], means[Quantity.LOSS] = above.estimate().through(scale), above
@@ -147,7 +157,8 @@ class Cohort:
         estimates[index] = of_ratio(above, below, scale)
         if below.value > _LEAST_GAIN and not below.estimate().low <= 0:
             means[index] = above.through(scale) / below.through(scale)
-        return summary._replace(estimates=estimates, means=means)
+        no_index = "" if estimates[index].n else _why_no_index(below.estimate())
+        return summary._replace(estimates=estimates, means=means, no_index=no_index)
 
     def summary(self, cell: Cell) -> Summary:
         """Estimate a cell's score, improvement and index. The score is of those who have a baseline, if anyone has."""
@@ -164,6 +175,7 @@ class Cohort:
             estimates={},
             means={},
             own_improvements=np.zeros(0),
+            is_main=cell.group in self._grouping.levels,
             n_at_bound=sum(any(change.at_bound for change in scores.changes[place]) for place in places),
         )
         if scores.mostly_at_bound or not places:
@@ -177,7 +189,7 @@ class Cohort:
         change = scales.change(before, after, measure)
         if not math.isnan(change.value):
             retest = _change_of(control) if control else Mean(math.nan)
-            if control and not math.isnan(retest.value):
+            if control and retest.n > 1:
                 summary = summary._replace(control=control.group)
             else:
                 retest = Mean(0)
@@ -189,6 +201,14 @@ class Cohort:
             summary = summary._replace(own_improvements=np.array([to_improvement(each) for each in own.tolist()]))
         summary = summary._replace(before=natural(before.value), estimates=estimates, means=means)
         return self._with_index(summary, scores, control)
+
+
+def _why_no_index(gain: Estimate) -> str:
+    if gain.high < 0:
+        return "the trained task got worse"
+    if gain.low <= 0 or gain.value <= 0:
+        return "the gain on the trained task may be nothing"
+    return "its interval takes two people or more, who differ"
 
 
 def _change_of(scores: Scores) -> Mean:

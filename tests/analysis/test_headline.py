@@ -53,7 +53,7 @@ def test_an_index_excludes_zero_just_when_its_change_does_and_never_lacks_its_in
 
 def test_where_nobody_stops_early_the_model_of_stopping_gives_the_plain_means():
     scores = np.random.default_rng(SEED).normal(0.7, 0.05, (9, 3))
-    model = StoppingModel({"a": Sessions(scores, later=np.array([False, True, True]))})
+    model = StoppingModel({"a": Sessions(scores, later=np.array([False, True, True]), kept=np.ones(9, bool))})
     got = (model.mean("a", np.full(9, 2)) - model.mean("a", np.full(9, 0))).estimate()
     assert got.value == pytest.approx(np.mean(scores[:, 2] - scores[:, 0]), abs=1e-6)
     assert got.p == pytest.approx(stats.ttest_rel(scores[:, 2], scores[:, 0]).pvalue, rel=1e-3)
@@ -100,9 +100,8 @@ def test_with_no_learning_the_report_counts_those_whom_the_criterion_dropped(stu
     (primary,) = tests[tests["primary"].eq(True)].to_dict("records")
     assert people.query("included")["li"].mean() > 0.05
     assert primary["n"] == len(people) > 13
-    assert primary["estimate"] == pytest.approx(
-        people["accuracy_last"].mean() / people["accuracy_first"].mean() - 1, abs=1e-6
-    )
+    of_everyone = people["accuracy_last"].mean() / people["accuracy_first"].mean() - 1
+    assert of_everyone - 0.02 < primary["estimate"] < of_everyone
     assert f"with the {(~people['included']).sum()} whom the criterion dropped" in summary
 
 
@@ -144,6 +143,63 @@ def test_without_controls_the_headline_names_the_retest_and_each_persons_index_c
     assert "includes any gain from the retest" in results(keyboard)[0]
     want = [(1 - other) / (1 - own) for own, other in RATIOS["trained"]]
     assert list(keyboard.tables()["changes"].query("task == 'b'")["transfer_index"]) == pytest.approx(want)
+
+
+def test_a_group_of_one_stops_no_test_of_the_others(keyboard):
+    load(keyboard, {"x": RATIOS["trained"][:4], "y": RATIOS["trained"][5:], "z": [(0.5, 0.5)], "control": [(1, 1)]})
+    summary, tests, _ = results(keyboard)
+    assert tests.loc[tests["primary"].eq(True), "p"].item() < 0.01
+    assert "The mean of the changes in x and y" in summary
+    assert "Welch’s F(1, " in summary
+    assert "retest" in summary
+
+
+def test_each_group_is_net_of_the_controls_that_are_like_it(keyboard):
+    groups = [{"name": name, "values": {"out": out}} for name, out in zip("abcd", (3, 12, 3, 12), strict=True)]
+    stages = [{"name": name, "kind": "test", "tasks": ["tilt"]} for name in ("pre", "post")]
+    training = {"name": "training", "kind": "training", "tasks": {"a": ["tilt"], "b": ["tilt"], "c": [], "d": []}}
+    configure(keyboard, groups=groups, stimulus={"eccentricity_deg": "$out"}, stages=[stages[0], training, stages[1]])
+    configure(keyboard, procedure={"trials": 15})
+    keyboard.cohort(per_group=2, seed=SEED)
+    assert {"a, net of c", "b, net of d"} <= set(results(keyboard)[1]["groups"])
+
+
+def test_an_index_is_withheld_if_only_its_numerator_is_net_of_the_controls(keyboard, tmp_path):
+    rows = []
+    for n in range(4):
+        rows += [(f"t{n}", "t", "a", "pre", 1, 4), (f"t{n}", "t", "a", "training", 2, 2 + n / 9)]
+        for name in ("t", "control"):
+            rows += [(f"{name}{n}", name, "b", "pre", 1, 4), (f"{name}{n}", name, "b", "post", 3, 3 + n / 7)]
+    pd.DataFrame(rows, columns=["subject", "group", "task", "stage", "session", "threshold"]).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    keyboard.import_trials(tmp_path / "t.csv")
+    assert "no transfer index in t, for the controls did not take the trained task" in results(keyboard)[0]
+
+
+def test_imported_controls_who_came_on_the_first_and_last_day_are_controls(keyboard, tmp_path):
+    days = {"trained": (1, 2, 3), "Ctrl": (1, 3)}
+    rows = [
+        (f"{g}{n}", g, day, 4 if day == 1 else 3 + n / 9) for g, own in days.items() for n in range(4) for day in own
+    ]
+    pd.DataFrame(rows, columns=["subject", "group", "day", "threshold"]).to_csv(tmp_path / "t.csv", index=False)
+    keyboard.import_trials(tmp_path / "t.csv")
+    tests = results(keyboard)[1]
+    assert tests.loc[tests["primary"].eq(True), "estimate"].item() == pytest.approx(0)
+
+
+def test_imported_people_who_failed_the_criterion_count_although_they_are_excluded(study, tmp_path):
+    people = {"a": (14, 16), "b": (13, 12, 17), "c": (14, 15), "failed": (15, 13, 14), "asleep": (15, 9)}
+    rows = [
+        (name, day, int(n < right)) for name, own in people.items() for day, right in enumerate(own) for n in range(20)
+    ]
+    pd.DataFrame(rows, columns=["subject", "day", "correct"]).to_csv(tmp_path / "t.csv", index=False)
+    study.import_trials(tmp_path / "t.csv")
+    for name in ("failed", "asleep"):
+        study.exclude(name, reason="as the name says")
+    summary, tests, _ = results(study)
+    assert tests.loc[tests["primary"].eq(True), "n"].item() == 4
+    assert "with the 1 whom the criterion dropped" in summary
 
 
 def test_no_index_is_printed_if_the_gain_may_be_nothing(keyboard):
@@ -198,3 +254,6 @@ def test_with_a_counterbalanced_trained_task_each_sentence_has_its_own_test(keyb
         if line.startswith("On the"):
             assert ("index" in line) == line.startswith("On the untrained task")
     assert tests.loc[tests["primary"].eq(True), "n"].item() == 20
+    configure(keyboard, groups=[{"name": "a"}])
+    power = keyboard.power(per_group=[8], studies=5)
+    assert power.loc[power["primary"], ["test", "power"]].to_numpy().tolist() == [["left and right: improvement", 1]]

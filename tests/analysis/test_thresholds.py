@@ -81,10 +81,13 @@ def test_one_who_begins_at_chance_counts_at_the_bound_and_the_headline_says_so(k
     assert "They count at their bound" in page
 
 
-def test_yes_or_no_at_changing_levels_has_a_threshold_that_the_criterion_does_not_move(keyboard, tmp_path):
-    """d′ is half the level on both days. On the second the levels are harder, and the person says yes more freely."""
+@pytest.mark.parametrize(("later_levels", "measure"), [((0, 1, 2, 4), "threshold"), ((0, 0.5, 2, 8), "d_prime")])
+def test_yes_or_no_at_several_levels_has_measures_that_the_criterion_does_not_move(
+    keyboard, tmp_path, later_levels, measure
+):
+    """d′ is half the level on both days. On the second the person says yes more freely."""
     rows = []
-    for day, levels, false_alarm_z in ((1, (0, 2, 4, 6), -1.5), (2, (0, 1, 2, 4), -0.3)):
+    for day, levels, false_alarm_z in ((1, (0, 0.5, 2, 8), -1.5), (2, later_levels, -0.3)):
         for level in levels:
             yes = round(400 * stats.norm.cdf(level / 2 + false_alarm_z) * (0.98 if level else 1))
             rows += [("p", day, level, "y" if level else "n", "y" if n < yes else "n") for n in range(400)]
@@ -92,5 +95,15 @@ def test_yes_or_no_at_changing_levels_has_a_threshold_that_the_criterion_does_no
     table.sample(frac=1, random_state=0).sort_values("day", kind="stable").to_csv(tmp_path / "t.csv", index=False)
     keyboard.import_trials(tmp_path / "t.csv")
     measures = keyboard.tables()["measures"]
-    assert list(measures["measure"]) == ["threshold"] * 2
+    assert list(measures["measure"]) == [measure] * 2
     assert list(measures["threshold"]) == pytest.approx([2, 2], rel=0.05)
+    assert list(measures["d_prime"]) == pytest.approx([1, 1], abs=0.05)
+    assert list(measures["criterion"]) == pytest.approx([1, -0.2], abs=0.05)
+
+
+def test_a_lone_persons_improvement_has_the_interval_of_their_trials(keyboard, tmp_path):
+    rows = [("p", day, int(n < right)) for day, right in ((1, 60), (2, 90)) for n in range(100)]
+    pd.DataFrame(rows, columns=["subject", "day", "correct"]).to_csv(tmp_path / "t.csv", index=False)
+    keyboard.import_trials(tmp_path / "t.csv")
+    low, high = stats.contingency.relative_risk(90, 100, 60, 100).confidence_interval()
+    assert f"95% CI is {low - 1:.1%} to {high - 1:.1%}" in keyboard.report().read_text("utf-8")

@@ -109,6 +109,20 @@ def test_the_report_says_what_differs_and_misses_nobody(keyboard, said):
     assert "is missing" not in cautions
 
 
+def test_an_edit_that_comes_with_a_new_name_or_within_the_counterbalancing_is_seen(keyboard):
+    def rename_and_move(document):
+        document["groups"] = [{"name": "c"}]
+        document["stimulus"]["eccentricity_deg"] = 12
+        del document["tasks"]["trained"]["groups"]
+
+    def change_each_row(document):
+        document["counterbalance"] = [{"here": 45, "there": 315}, {"here": 315, "there": 45}]
+
+    wave_of = run_through(keyboard, [rename_and_move, change_each_row], per_group=2)
+    versions = keyboard.tables()["participants"].set_index("participant")["version"]
+    assert (versions - 1).to_dict() == wave_of
+
+
 def test_an_edit_after_the_last_person_splits_nothing(keyboard):
     design(keyboard, **FIRST).cohort(per_group=2, seed=SEED)
     document = copy.deepcopy(FIRST)

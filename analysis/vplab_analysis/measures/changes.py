@@ -14,7 +14,9 @@ from vplab_participants.journals.headers import ImportHeader
 from vplab_analysis.measures.cells import Key
 from vplab_analysis.measures.scales import Score, improvement
 from vplab_analysis.measures.sessions import Measured
+from vplab_analysis.tests.estimates import Estimate
 
+Z_95 = statistics.NormalDist().inv_cdf(0.975)
 Index = Literal["transfer_index", "si"]
 INDEX_NAMES = {"transfer_index": "transfer index", "si": "SI"}
 
@@ -50,6 +52,8 @@ class Change(NamedTuple):
     unit: str = ""
     compared_at: str | None = None
     """The stage of `trained_after`."""
+    log_error: float = math.nan
+    """The standard error of ln(after/before), from the trials alone."""
     at_bound: bool = False
     """Whether a threshold behind it lies at its bound, so that the true one may lie further out."""
 
@@ -116,6 +120,26 @@ def _value(sessions: Sequence[Measured]) -> float:
     return Tally(sum(row.n_correct for row in sessions), sum(row.n_scored for row in sessions)).accuracy
 
 
+def _log_error(sessions: Sequence[Measured]) -> float:
+    """Return the standard error of the logarithm of their `_value`. d′ has none."""
+    if sessions[0].measure == "threshold":
+        widths = [math.log(row.threshold_high / row.threshold_low) for row in sessions]
+        return math.hypot(*widths) / len(widths) / (2 * Z_95)
+    correct, total = sum(row.n_correct for row in sessions), sum(row.n_scored for row in sessions)
+    return math.sqrt(1 / correct - 1 / total) if correct and sessions[0].measure == "accuracy" else math.nan
+
+
+def own_improvement(conditions: Sequence[Change]) -> Estimate:
+    """Return one person's improvement over some conditions, with an interval that leaves out how days differ."""
+    measure = conditions[0].measure
+    mean = pooled if measure == "threshold" else statistics.fmean
+    before, after = mean([each.before for each in conditions]), mean([each.after for each in conditions])
+    reach = math.exp(Z_95 * math.hypot(*(each.log_error for each in conditions)) / len(conditions))
+    return Estimate(1, after, low=after / reach, high=after * reach).through(
+        lambda score: improvement(before, score, measure)
+    )
+
+
 def _change(role: Role, *, baseline: Sequence[Measured], sessions: Sequence[Measured]) -> Change:
     last = sessions[-1]
     before, after = _value(baseline) if baseline else math.nan, _value(sessions)
@@ -133,6 +157,7 @@ def _change(role: Role, *, baseline: Sequence[Measured], sessions: Sequence[Meas
         n_before=sum(row.n_scored for row in baseline),
         n_after=sum(row.n_scored for row in sessions),
         unit=last.unit,
+        log_error=math.hypot(_log_error(baseline), _log_error(sessions)) if baseline else math.nan,
         at_bound=last.measure == "threshold" and any(row.extrapolated for row in (*baseline, *sessions)),
     )
 

@@ -24,6 +24,8 @@ class Fitted(NamedTuple):
     percent_correct: float = math.nan
     at_bound: bool = False
     note: str = ""
+    d_prime: float = math.nan
+    """For yes or no at several levels, that at their geometric mean. Pooled hits would make it follow the criterion."""
 
 
 def _counts(cell: Cell) -> Array:
@@ -50,10 +52,11 @@ def _fit(
     family, _ = pd.factorize(np.array([cell.task.level_field if cell.task else cell.key.task for cell in cells]))
     cell_of_row = np.repeat(np.arange(len(cells)), [own.shape[1] for own in counts])
     found = fit_thresholds(Answers(cell_of_row, *np.hstack(counts)), family, function, intervals=True)
-    for place, (levels, _, _) in enumerate(counts):
+    for place, (levels, _, trials) in enumerate(counts):
         level, note = float(found.level[place]), ""
         if not levels[0] <= level <= levels[-1]:
             note = f"{'above' if level > levels[-1] else 'below'} the tested levels"
+        middle = math.exp(np.average(np.log(levels), weights=trials))
         yield Fitted(
             threshold=level,
             low=float(found.low[place]),
@@ -61,6 +64,7 @@ def _fit(
             percent_correct=100 * float(target[place]),
             at_bound=bool(found.at_bound[place]),
             note=f"at its bound, and perhaps far {note}" if found.at_bound[place] else note,
+            d_prime=(middle / level) ** float(found.slope[place]) if cells[0].answering.yes_no else math.nan,
         )
 
 

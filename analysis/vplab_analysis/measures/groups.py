@@ -23,6 +23,7 @@ class Grouping:
     """The factor levels of each group that enters the ANOVA. Groups without factors are the levels of one."""
     courses: Mapping[str, Course]
     """A course of each group that has one."""
+    design: Design
 
     @classmethod
     def of(
@@ -51,15 +52,21 @@ class Grouping:
             levels = {name: {"group": name} for name in levels or others}
         courses = {example.group: example.course for example in design.examples} | dict(taken)
         # With none of the design's own at hand, the others may as well have the first colours.
-        return cls(known + others, order=designed + others if known else others, levels=levels, courses=courses)
+        return cls(
+            known + others, order=designed + others if known else others, levels=levels, courses=courses, design=design
+        )
 
     def as_one_factor(self) -> "Grouping":
         """Return the groups of the ANOVA as the levels of one factor."""
         return replace(self, names=list(self.levels), levels={name: {"group": name} for name in self.levels})
 
-    def likeness(self, first: str, second: str) -> int:
-        """Count the factors in which two groups have the same level."""
-        return len(self.levels.get(first, {}).items() & self.levels.get(second, {}).items())
+    def likeness(self, group: str, control: str) -> tuple[int, int, bool]:
+        """Rank a control for a group: by the tasks and then the factor levels that they share, and then by its name."""
+        names = group, control
+        first_rows = {example.group: example.course.tasks for example in reversed(self.design.examples)}
+        ours, theirs = (first_rows.get(name, ()) for name in names)
+        factors = [next((each.factors for each in self.design.groups if each.name == name), {}) for name in names]
+        return sum(task in theirs for task in ours), len(factors[0].items() & factors[1].items()), group in control
 
     def place(self, name: str) -> int:
         """Return a group's place in the study, which sets its colour."""

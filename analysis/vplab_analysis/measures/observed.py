@@ -33,6 +33,8 @@ class Observed(NamedTuple):
     """Whether they only take the tests, and so are a control for those who train."""
     accuracies: Mapping[Key, Mapping[Moment, float]] = {}
     """Every session of their trained tasks, where results decide how long training lasts."""
+    dropped: bool = False
+    """Whether the criterion dropped them."""
 
     def renamed(self, names: Mapping[str, str]) -> "Observed":
         """Give some of their tasks other names."""
@@ -126,7 +128,8 @@ class TrueAccuracies:
             each = [[own for key, own in person.accuracies.items() if key.task == task] for person in people]
             if moments := sorted({moment for conditions in each for own in conditions for moment in own}):
                 scores = np.array([[_over_conditions(own, moment) for moment in moments] for own in each])
-                sessions[group] = Sessions(scores, later=np.arange(len(moments)) > 0)
+                kept = np.array([not person.dropped for person in people])
+                sessions[group] = Sessions(scores, later=np.arange(len(moments)) > 0, kept=kept)
                 self._seen[group], self._moments[group] = np.isfinite(scores), moments
         self._model = StoppingModel(sessions)
 

@@ -1,9 +1,8 @@
 """The tables of everyone."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 
 import pandas as pd
@@ -12,7 +11,8 @@ from vplab_course.design import Design
 from vplab_participants.register import SetAside
 
 from vplab_analysis.measures.cells import Key
-from vplab_analysis.measures.changes import Change, Role, changes_of
+from vplab_analysis.measures.changes import Change, changes_of
+from vplab_analysis.measures.imported import settled
 from vplab_analysis.measures.indices import Indices, indices_of, si_interval
 from vplab_analysis.measures.person import Scored, SessionRow, Standing
 from vplab_analysis.measures.sessions import Measured
@@ -22,7 +22,6 @@ from vplab_analysis.tests.curves import Curve
 
 _WHO = ("participant", "source", "version", "group")
 _OBSERVER = ("participant", "source", "variant", "version", "group")
-_NAMES_OF_CONTROLS = ("control", "controls", "untrained")
 _OF_LEARNING = ("accuracy_first", "accuracy_second", "accuracy_last", "gain", "li", "li_threshold")
 _OF_A_TEST = ("accuracy_{}", "loss_{}", "si_{}", "si_{}_low", "si_{}_high", "si_{}_threshold", "days_to_{}")
 
@@ -48,45 +47,6 @@ class People:
     """Accuracy in the first session, by person and varied stimulus, where there were several."""
     tests: list[str]
     """The tasks that have an SI in `participants`."""
-
-
-def _on_one_measure(people: Sequence[Scored]) -> list[Scored]:
-    """Measure an imported task by its threshold in everyone, if a staircase was recognised in at least half."""
-    votes = Counter[tuple[str, str]]()
-    for each in people:
-        if each.measure_is_open:
-            votes.update({(row.task, row.measure) for row in each.measures})
-    adaptive = {
-        task for task, _ in votes if votes[task, "threshold"] >= votes[task, "accuracy"] + votes[task, "d_prime"]
-    }
-    settled = []
-    for each in people:
-        if each.measure_is_open and any(row.threshold > 0 for row in each.measures):
-            rows = [row._replace(measure="threshold") if row.task in adaptive else row for row in each.measures]
-            each = replace(each, measures=rows)
-        settled.append(each)
-    return settled
-
-
-def _with_imported_controls(people: Sequence[Scored], design: Design) -> list[Scored]:
-    """Mark the imported groups that only took the tests.
-
-    Such a group has no training session. Besides, study.toml gives it none or, if it is not there, another group has
-    some or its name says so.
-    """
-    imported = [each for each in people if each.source == "imported"]
-    trained = {each.group for each in imported if each.standing.training_sessions}
-    trains = {example.group: bool(example.course.trained) for example in design.examples}
-    controls = set()
-    for name in {each.group for each in imported if each.group} - trained:
-        if not trains.get(name, not (trained or name.casefold() in _NAMES_OF_CONTROLS)):
-            controls.add(name)
-    marked = []
-    for each in people:
-        if each.source == "imported" and each.group in controls:
-            each = replace(each, untrained=True, roles=dict.fromkeys(each.roles, Role(trained=False)))
-        marked.append(each)
-    return marked
 
 
 def _versions(people: Sequence[Scored], design: Design) -> dict[str, list[Version]]:
@@ -154,8 +114,7 @@ def _participant_row(each: Scored, indices: Indices) -> dict[str, object]:
 
 def gather_people(found: Sequence[Scored | SetAside], design: Design, variant: str | None = None) -> People:
     """Put everyone's rows into tables. Model observers have a `variant`."""
-    people = _on_one_measure([each for each in found if isinstance(each, Scored)])
-    people = _with_imported_controls(people, design)
+    people = settled([each for each in found if isinstance(each, Scored)], design)
     versions = {} if variant else _versions(people, design)  # a variant has one design
     numbers = {name: n for own in versions.values() for n, version in enumerate(own, 1) for name in version.people}
     set_aside = [each for each in found if isinstance(each, SetAside)]

@@ -12,6 +12,7 @@ from vplab_course.task import Task
 from vplab_analysis.findings import Finding, findings_of
 from vplab_analysis.measures.cells import RECIPROCAL, Key
 from vplab_analysis.measures.groups import Grouping
+from vplab_analysis.measures.imported import imported_criterion
 from vplab_analysis.measures.observed import Observed, accuracies_of
 from vplab_analysis.measures.people import People
 from vplab_analysis.measures.person import Scored, Setup
@@ -187,13 +188,11 @@ class Sample:
 
     @functools.cached_property
     def selected(self) -> bool:
-        """Whether results decided how long people trained. Imports may have, if the design says so and they differ."""
+        """Whether results decided how long people trained. In an import that is only a possibility."""
         if self.source != "imported":
             courses = [each.setup.course for each in self.recruited if each.setup]
             return any(stage.criterion for course in courses for stage in course.stages)
-        lengths = {each.standing.training_sessions for each in self.each} - {0}
-        by_accuracy = all(row.measure == "accuracy" for each in self.each for row in each.measures)
-        return by_accuracy and len(lengths) > 1 and any(stage.criterion for stage in self.design.stages)
+        return bool(imported_criterion(self._scored, self.design))
 
     @functools.cached_property
     def observed(self) -> list[Observed]:
@@ -206,6 +205,7 @@ class Sample:
                 changes=self.people.changes_by_person[each.participant],
                 untrained=each.untrained,
                 accuracies=accuracies_of(each.stages, each.roles, each.measures) if self.selected else {},
+                dropped=each.dropped or each.standing.exclusion_advised,
             )
             people.append(person.renamed(self._names[each.participant]))
         return people

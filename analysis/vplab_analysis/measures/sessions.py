@@ -82,7 +82,7 @@ def _row(cell: Cell, how: Measuring, fitted: Fitted) -> Measured:
     session = cell.score.session
     tally = cell.score.tally(cell.among)
     times = cell.score.response_time[cell.among & np.isfinite(cell.score.response_time)]
-    detection = cell.detection()
+    detection = cell.detection() if math.isnan(fitted.d_prime) else cell.detection().at(fitted.d_prime)
     return Measured(
         stage=session.stage,
         session=session.number,

@@ -20,6 +20,8 @@ _NO_PART_OF_A_TRIAL = ("instructions", "compare_with")
 _ANY_REFERENCE_DEG = 20.1
 _Parts = dict[str, dict[str, Any]]
 """The settings of each stage and task, by their keys in study.toml."""
+_Uses = dict[tuple[str, str], list[int]]
+"""For each group and each row of the counterbalancing, its people's places in the order in which all began."""
 
 
 class Difference(NamedTuple):
@@ -83,22 +85,23 @@ def _todays_course(design: Design, group: str, setup: Setup, reference_deg: floa
 class _Ran:
     """What one person ran, beside what study.toml would give them today."""
 
-    def __init__(self, setup: Setup, design: Design) -> None:
+    def __init__(self, setup: Setup, design: Design, uses: _Uses) -> None:
         self.group = setup.group
         self.parts = _parts(setup.course)
         self.names = json.loads(json.dumps(setup.row | {REFERENCE: setup.reference_deg}))
-        self._setup, self._design = setup, design
+        self.setup, self._design = setup, design
+        self.group_used, self.row_used = uses["group", str(setup.group)], uses["row", setup.counterbalance]
 
     @property
     def signature(self) -> str:
         """It is the same for people who differ only in the orientation that was drawn for them."""
-        settings = json.dumps(self.parts).replace(f'_deg": {self._setup.reference_deg},', "")
-        return f"{self.group} {self._setup.counterbalance} {settings}"
+        settings = json.dumps(self.parts).replace(f'_deg": {self.setup.reference_deg},', "")
+        return f"{self.group} {self.setup.counterbalance} {settings}"
 
     @functools.cached_property
     def today(self) -> _Parts:
         """It is empty if study.toml no longer has their group or their row's names."""
-        course = _todays_course(self._design, str(self.group), self._setup, _ANY_REFERENCE_DEG)
+        course = _todays_course(self._design, str(self.group), self.setup, _ANY_REFERENCE_DEG)
         return _parts(course) if course else {}
 
     def _is_counterbalanced(self, other: "_Ran", ours: Any, theirs: Any) -> bool:
@@ -108,21 +111,40 @@ class _Ran:
             return False
         return all(a == b or self._is_counterbalanced(other, a, b) for a, b in zip(ours, theirs, strict=True))
 
+    def has_replaced_row_of(self, earlier: "_Ran") -> bool:
+        """Tell whether an earlier person's row has left study.toml, and this one's came into use only after it."""
+        rows = self._design.counterbalance
+        is_new = self.row_used[0] > earlier.row_used[-1]
+        return is_new and self.setup.row in rows and earlier.setup.row not in rows
+
+    def _is_alike_today(self, found: Difference) -> bool:
+        """Tell whether all of today's groups have a setting, and have it alike."""
+        settings = [
+            _parts(each.course).get(found.part)
+            for each in self._design.examples
+            if each.row == self._design.row_in_turn(1)
+        ]
+        values = [own.get(found.key) for own in settings if own]
+        return bool(found.key and values) and len(values) == len(settings) == values.count(values[0])
+
     def _is_designed(self, other: "_Ran", found: Difference) -> bool:
         """Tell whether study.toml makes two people differ so. Between groups, it is enough that it might have."""
         values = [each.today.get(found.part, {}).get(found.key) for each in (self, other)]
         if self.group == other.group:
             return values == [found.first, found.second]
-        if not (self.today and other.today):
-            return True
+        if not (self.today and other.today):  # a group has been renamed or removed, and may have taken an edit along
+            return self.group_used[-1] > other.group_used[0] or not self._is_alike_today(found)
         if found.part == _ORDER:
             return False
         return not (found.part in self.today and found.part in other.today) or values[0] != values[1]
 
     def conflicts(self, other: "_Ran") -> Iterator[Difference]:
-        """Yield the differences that only an edit explains."""
+        """Yield the differences from a later person that only an edit explains."""
+        replaced = other.has_replaced_row_of(self)
         for found in _differences(self.parts, other.parts):
-            if not (self._is_counterbalanced(other, found.first, found.second) or self._is_designed(other, found)):
+            by_row = self._is_counterbalanced(other, found.first, found.second)
+            by_reference = (found.first, found.second) == (self.names[REFERENCE], other.names[REFERENCE])
+            if not (by_reference or (not replaced if by_row else self._is_designed(other, found))):
                 yield found
 
 
@@ -142,8 +164,13 @@ def versions_of(setups: Sequence[Setup], design: Design, counting: Set[str]) -> 
     examples: list[dict[str, _Ran]] = []
     people: list[list[str]] = []
     by_last_use: list[int] = []
-    for setup in sorted(setups, key=lambda setup: setup.began):
-        ran = _Ran(setup, design)
+    setups = sorted(setups, key=lambda setup: setup.began)
+    uses: _Uses = {}
+    for place, setup in enumerate(setups):
+        for key in (("group", str(setup.group)), ("row", setup.counterbalance)):
+            uses.setdefault(key, []).append(place)
+    for setup in setups:
+        ran = _Ran(setup, design, uses)
         signature = ran.signature
         for number in by_last_use:
             if signature in examples[number] or not any(any(each.conflicts(ran)) for each in examples[number].values()):

@@ -33,7 +33,7 @@ class _Totals:
 
     def add_tests(self, p_values: PValues, alpha: float) -> None:
         """Count the significant tests. One that never is still gets its row."""
-        for name, p in p_values:
+        for name, p in dict(p_values).items():
             self.significant.setdefault(name, 0)
             if p <= alpha:
                 self.significant[name] += 1

@@ -57,6 +57,7 @@ class Recruit:
             changes=changes_of(course.stages, self.roles, self.measures),
             untrained=not course.trained,
             accuracies=accuracies_of(course.stages, self.roles, self.measures) if selected else {},
+            dropped=not self.completed,
         )
 
 

@@ -79,7 +79,10 @@ def name_of(contrast: Contrast, headline: Headline, grouping: Grouping) -> str:
         what += "" if contrast.term and is_only_role else ", untrained"
     elif contrast.quantity in INDEX_NAMES and not contrast.term:
         what += " is not 0"
-    return f"{_title(finding, headline)}: {what}"
+    titles = [_title(finding, headline)]
+    for learning in (each for each in headline.learnings if each.contrast == contrast):
+        titles = sorted(_title(each, headline) for each in learning.findings)
+    return f"{' and '.join(titles)}: {what}"
 
 
 def reports_p_values(headline: Headline, grouping: Grouping) -> PValues:

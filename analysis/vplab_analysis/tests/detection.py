@@ -15,6 +15,10 @@ class Detection(NamedTuple):
     """c, which is above 0 for one who is slow to say yes."""
     false_alarm_rate: float = math.nan
 
+    def at(self, d_prime: float) -> "Detection":
+        """Return it with another d′ and the same false alarms."""
+        return self._replace(d_prime=d_prime, criterion=self.criterion + (self.d_prime - d_prime) / 2)
+
 
 def detection(present: Tally, absent: Tally) -> Detection:
     """Return d′ = z(H) − z(F) and c = −(z(H) + z(F))/2. A rate is (count + 0.5)/(n + 1), so that it is never 0 or 1.

@@ -83,7 +83,7 @@ class Mean:
         slope = (function(self.value + _STEP) - function(self.value - _STEP)) / (2 * _STEP)
         return self._moved(function(self.value), slope=slope)
 
-    def without(self, groups: Collection[str]) -> "Mean":
+    def without(self, groups: Collection[str | None]) -> "Mean":
         """Return it as if some groups' means were exact."""
         return Mean(self.value, {group: own for group, own in self.errors.items() if group not in groups})
 

@@ -30,6 +30,8 @@ class Sessions(NamedTuple):
     """(people, moments), with NaN where there is none."""
     later: NDArray[np.bool_]
     """(moments,): whether each comes after the baseline."""
+    kept: NDArray[np.bool_]
+    """(people,): false for those who were dropped for their results."""
 
 
 def _all_and_without_each(parts: Array) -> Array:
@@ -76,6 +78,7 @@ class StoppingModel:
 
     def __init__(self, groups: Mapping[str, Sessions]) -> None:
         self._groups = {name: _Group(sessions) for name, sessions in groups.items()}
+        self._kept = {name: sessions.kept for name, sessions in groups.items()}
         self._weights = {}
         for name, own in self._groups.items():
             others = [group for group in self._groups.values() if group is not own]
@@ -95,8 +98,14 @@ class StoppingModel:
         counted = moments >= 0
         n = int(counted.sum())
         sums = (self._groups[group].expected_sums(moments) * self._weights[group]).sum(axis=1)
-        parts = np.full(len(moments), math.nan)
-        if n > 1:
-            without_each = sums[1:] / (n - counted)
-            parts = (without_each.mean() - without_each) * math.sqrt((n - 1) / n)
-        return Mean(float(sums[0]) / n if n else math.nan, {group: Errors(parts, counted)})
+        value = float(sums[0]) / n if n else math.nan
+        if n < 2:
+            return Mean(value, {group: Errors(np.full(len(moments), math.nan), counted)})
+        without_each = sums[1:] / (n - counted)
+        scale = math.sqrt((n - 1) / n)
+        if not (kept := self._kept[group]).all() and kept.sum() > 1:
+            # Recruiting goes on until the places are filled, so it always ends on someone who is kept. Leaving one
+            # such person out makes up for that (Haldane, 1945), and gives the error of a sample that is smaller by one.
+            value = float(without_each[kept].mean())
+            scale *= math.sqrt(len(kept) / (len(kept) - 1))
+        return Mean(value, {group: Errors((without_each.mean() - without_each) * scale, counted)})

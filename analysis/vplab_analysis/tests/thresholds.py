@@ -15,7 +15,6 @@ from vplab_core.arrays import Array
 
 REACH = 2
 """A threshold is held within this factor of the levels that its cell had. Beyond that it would be a guess."""
-PRIOR_SLOPE = 2.0
 _SLOPE_PRIOR_SD = 0.75
 _THRESHOLD_PRIOR_SD = 2.0  # about the mean logarithm of the cell's levels
 _LONGEST_STEP = 0.7
@@ -41,6 +40,9 @@ class Answers(NamedTuple):
 class Function(Protocol):
     """A psychometric function of u = slope · ln(level/threshold)."""
 
+    usual_slope: float
+    """The middle of the prior."""
+
     def at(self, u: Array, cell: Codes) -> tuple[Array, Array]:
         """Return the probability of a right answer, and its derivative by u."""
 
@@ -59,6 +61,8 @@ def target_of(percent_correct: float | None, *, chance: float, lapse: float) -> 
 class ForcedChoice:
     """Weibull functions that rise from `chance` to 1 − `lapse`, and pass each cell's `target` at its threshold."""
 
+    usual_slope = 2.0
+
     def __init__(self, *, chance: Array, target: Array, lapse: float) -> None:
         self._lapse = max(lapse, _LEAST_ERROR)
         self._rise = 1 - self._lapse - chance
@@ -73,6 +77,8 @@ class ForcedChoice:
 
 class YesNo:
     """Hits where d′ is a power of the level, and 1 at the threshold. Each cell's false alarms give its criterion."""
+
+    usual_slope = 1.0
 
     def __init__(self, *, false_alarm_rate: Array, lapse: float) -> None:
         self._top = 1 - max(lapse, _LEAST_ERROR)
@@ -123,6 +129,7 @@ class _Posterior:
         self._family = family
         self._function = function
         self._log_level = np.log(answers.level)
+        self.usual_slope = math.log(function.usual_slope)
         self.centre = np.bincount(answers.cell, answers.total * self._log_level) / np.bincount(
             answers.cell, answers.total
         )
@@ -146,7 +153,7 @@ class _Posterior:
             return np.asarray(np.bincount(family, values), dtype=float)
 
         off_centre = (threshold - self.centre) / _THRESHOLD_PRIOR_SD
-        off_slope = (slope - math.log(PRIOR_SLOPE)) / _SLOPE_PRIOR_SD
+        off_slope = (slope - self.usual_slope) / _SLOPE_PRIOR_SD
         likelihood = in_cells(right * np.log(p) + (total - right) * np.log1p(-p))
         by_threshold = -steepness * in_cells(surprise) - off_centre / _THRESHOLD_PRIOR_SD
         by_slope = in_families(in_cells(surprise * u)) - off_slope / _SLOPE_PRIOR_SD
@@ -178,7 +185,7 @@ class _Posterior:
         heights -= ((thresholds - self.centre) / _THRESHOLD_PRIOR_SD) ** 2 / 2
         of_cells = special.logsumexp(heights, axis=1)
         of_slopes = np.array([np.bincount(family, row) for row in of_cells])
-        weights = special.softmax(of_slopes - ((slopes - math.log(PRIOR_SLOPE)) / _SLOPE_PRIOR_SD) ** 2 / 2, axis=0)
+        weights = special.softmax(of_slopes - ((slopes - self.usual_slope) / _SLOPE_PRIOR_SD) ** 2 / 2, axis=0)
         mass = (weights[:, None, family] * np.exp(heights - of_cells[:, None])).sum(axis=0)
         shares = special.ndtri(np.clip(mass.cumsum(axis=0)[:-1], _LEAST_ERROR, 1 - _LEAST_ERROR))
         edges = (thresholds[1:] + thresholds[:-1]) / 2
@@ -189,7 +196,7 @@ class _Posterior:
 def _climb(posterior: _Posterior, family: Codes) -> _Peak:
     """Find the peak. A step that descends is halved."""
     count = int(family.max()) + 1
-    threshold, slope = posterior.centre, np.full(count, math.log(PRIOR_SLOPE))
+    threshold, slope = posterior.centre, np.full(count, posterior.usual_slope)
     threshold_step, slope_step = np.zeros(len(family)), np.zeros(count)
     threshold_error, slope_error = np.zeros(len(family)), np.zeros(count)
     height = np.full(count, -np.inf)

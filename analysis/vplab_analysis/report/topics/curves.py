@@ -86,7 +86,8 @@ def _group_clause(task: str, group: str, curves: pd.DataFrame, sample: Sample) -
     trend = of_mean(curves.groupby("participant")["trend"].mean().to_numpy(float))
     facts = [f"n = {curves['participant'].nunique()}"]
     if not (math.isnan(trend.p) or sample.selected):
-        facts.insert(0, f"falling trend, t({trend.df:g}) = {number(trend.t)}, {p_value(trend.p)}")
+        direction = "fall" if trend.t > 0 else "rise"
+        facts.insert(0, f"test of a {direction}, t({trend.df:g}) = {number(abs(trend.t))}, {p_value(trend.p)}")
     elif len(curves) == 1 and not math.isnan(curves["p_change"].iloc[0]):
         facts.insert(0, f"against a steady threshold, {p_value(curves['p_change'].iloc[0])}")
     where = f" in {group}" if len(sample.grouping.names) > 1 else ""

@@ -1,9 +1,9 @@
 """The results of the people from one source. Each question has a figure, a paragraph and a table."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
-import pandas as pd
 from vplab_core.errors import listed
 from vplab_course.planted import PLANTED
 
@@ -18,6 +18,7 @@ from vplab_analysis.report.phrases import LABELS, capital, joined, task_title, t
 from vplab_analysis.report.topics import closer, curves, indices, noise
 from vplab_analysis.report.topics.common import MOST_PANELS, left_out, name_extrapolated, score_axis, sizes
 from vplab_analysis.report.topics.learning import tables, words
+from vplab_analysis.report.topics.learning.paragraphs import Wording
 from vplab_analysis.report.topics.versions import edit_cautions, version_sentence
 from vplab_analysis.settings import AnalysisSettings, Primary
 from vplab_analysis.summaries import Quantity
@@ -25,10 +26,9 @@ from vplab_analysis.summaries import Quantity
 _MOST_CAUTIONS = 20  # of one kind
 _EXPLORATORY = "The primary contrast is not reliable, so all other tests are exploratory, and no effect is claimed."
 _NO_PRIMARY = (
-    "These data do not have the contrast that [analysis] primary names, so every test of the headline is adjusted. "
+    "These data give no test of the contrast that [analysis] primary names, so every test of the headline is adjusted. "
     "If its sessions have been run, check its names against the rows of `vplab power`."
 )
-_CHANGE_COLUMNS = ["task", "condition", "stage", "before", "after", "improvement", "at_bound", "note"]
 
 
 def _cautions(section: Section, sample: Sample) -> None:
@@ -59,11 +59,9 @@ def _tables(section: Section, sample: Sample, findings: Sequence[Finding], headl
     section.table(tables.conditions_table(findings, sample), "Each condition", folded=True)
     pairs = [test for finding in findings for test in tables.pair_tests(finding, sample)]
     section.report(pairs, "Pairs of groups", folded=True)
-    if findings:
-        rows = pd.concat(map(sample.changes_in, findings))
-        who = ["participant"] if len(sample.grouping.names) == 1 else ["participant", "group"]
-        rows = rows.assign(at_bound=rows["at_bound"].map({True: "yes", False: ""}))
-        section.table(rows[[*who, *_CHANGE_COLUMNS]], "Each person", folded=True)
+    section.table(
+        tables.people_table(findings, sample), "Each person, with 95% intervals from their trials", folded=True
+    )
 
 
 def _name_lacking(section: Section, sample: Sample, finding: Finding) -> None:
@@ -74,7 +72,8 @@ def _name_lacking(section: Section, sample: Sample, finding: Finding) -> None:
     took = took[took.isin(expected) | (sample.source == "imported")]
     cell = sample.changes[(sample.changes["task"] == finding.task) & (sample.changes["stage"] == finding.stage)]
     needed = "improvement" if finding.trained or finding.has_baseline else "after"
-    if lacking := list(dict.fromkeys(took[~took.isin(cell.dropna(subset=needed)["participant"])])):
+    counted = {*cell.dropna(subset=needed)["participant"], *finding.people}
+    if lacking := list(dict.fromkeys(took[~took.isin(counted)])):
         why = "a session or a threshold is missing"
         if finding.measure == "accuracy":
             why = "a session is missing, or the first had no right answer"
@@ -83,7 +82,7 @@ def _name_lacking(section: Section, sample: Sample, finding: Finding) -> None:
 
 def _paragraphs(section: Section, sample: Sample, main: Sequence[Finding], headline: Headline) -> None:
     for finding in main:
-        section.paragraph(words.Wording(finding, sample, headline).paragraph(), *words.provisos([finding], sample))
+        section.paragraph(Wording(finding, sample, headline).paragraph(), *words.provisos([finding], sample))
         _name_lacking(section, sample, finding)
 
 
@@ -152,20 +151,18 @@ def _transfer(section: Section, sample: Sample, findings: list[Finding], headlin
             section.add("missing", f"The {stage} test: nobody has finished it yet.")
 
 
-def _noted_thresholds(section: Section, sample: Sample) -> None:
+def _thresholds(section: Section, sample: Sample) -> None:
+    """List those that are a task's measure, and any other that is doubtful."""
     measures = sample.own(sample.people.measures)
-    if measures["threshold"].isna().all():  # then the notes on tasks that are scored by accuracy tell nothing
-        measures = measures[measures["measure"] == "threshold"]
-    noted = measures.loc[
-        measures["note"] != "",
-        ["participant", "session", "task", "condition", "threshold", "threshold_low", "threshold_high", "note"],
-    ]
-    section.table(noted, f"Thresholds with a note: {len(noted)} of {len(measures)}", folded=True)
+    shown = (measures["measure"] == "threshold") | measures["extrapolated"].astype(bool)
+    columns = {"threshold_low": "95% low", "threshold_high": "95% high", "threshold_reversals": "mean of reversals"}
+    table = measures.loc[shown, ["participant", "session", "task", "condition", "threshold", *columns, "note"]]
+    section.table(table.rename(columns=columns), "Each threshold", folded=True)
 
 
 def _answer(sample: Sample, headline: Headline, on_curves: list[str]) -> str:
     shown = headline.shown
-    lines = [words.Wording(finding, sample, headline).paragraph(brief=True) for finding in shown]
+    lines = [Wording(finding, sample, headline).paragraph(brief=True) for finding in shown]
     if not shown:
         lines = [words.first_session(sample), *on_curves[:1]]
     lines.append(
@@ -191,7 +188,8 @@ def results_section(sample: Sample, settings: AnalysisSettings) -> tuple[Section
         section.add("text", PLANTED)
     _cautions(section, sample)
     headline = Headline.of(sample.findings, settings)
-    if headline.shown and not headline.primary and settings.primary != Primary():
+    untested = headline.primary is None or math.isnan(headline.p[headline.primary])
+    if headline.shown and untested and settings.primary != Primary():
         section.add("caution", _NO_PRIMARY)
     learnt, untrained = learning_and_transfer(sample.findings)
     _learning(section, sample, learnt, headline)
@@ -200,5 +198,5 @@ def results_section(sample: Sample, settings: AnalysisSettings) -> tuple[Section
     on_curves = curves.add_curves(section, sample)
     indices.add_indices(section, sample)
     closer.add_closer_look(section, sample)
-    _noted_thresholds(section, sample)
+    _thresholds(section, sample)
     return section, _answer(sample, headline, on_curves)

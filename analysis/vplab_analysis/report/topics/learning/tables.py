@@ -8,7 +8,7 @@ import pandas as pd
 
 from vplab_analysis.findings import Comparison, Finding
 from vplab_analysis.headline import Contrast, Headline, contrast_of
-from vplab_analysis.measures.changes import INDEX_NAMES
+from vplab_analysis.measures.changes import INDEX_NAMES, own_improvement
 from vplab_analysis.measures.sample import Sample
 from vplab_analysis.report.phrases import capital, in_brackets, number, p_number, task_title, with_interval
 from vplab_analysis.report.references import Work
@@ -70,6 +70,23 @@ def conditions_table(findings: Sequence[Finding], sample: Sample) -> pd.DataFram
         for name in names
     }
     return estimates_table(found, sample)
+
+
+def people_table(findings: Sequence[Finding], sample: Sample) -> pd.DataFrame:
+    """Tabulate each person's changes, as they were seen."""
+    wanted = {(finding.task, finding.stage, name) for finding in findings for name in finding.people}
+    return pd.DataFrame(
+        {
+            "participant": person.participant,
+            "group": person.group if len(sample.grouping.names) > 1 else "",
+            **{name: getattr(change, name) for name in ("task", "condition", "stage", "before", "after")},
+            "improvement": with_interval(own_improvement([change]), change_format(change.measure)),
+            "note": "a threshold is at its bound" if change.at_bound else change.note,
+        }
+        for person in sample.observed
+        for change in person.changes
+        if (change.task, change.stage, person.participant) in wanted
+    )
 
 
 def anova_table(findings: Sequence[Finding]) -> pd.DataFrame:

@@ -108,7 +108,7 @@ def _statistics(sample: Sample, works: set[Work]) -> list[str]:
         sentences.append("The untrained group’s change was subtracted, on the scale that was tested.")
     if any(summary.modelled for summary in summaries):
         sentences.append(
-            "As results decided the length of training, the trained task’s accuracies were estimated from all sessions "
+            "As the length of training varied, the trained task’s accuracies were estimated from all sessions "
             "of everyone recruited, by a mixed model with a level and a gain for each person. Its errors were the "
             "jackknife’s."
         )

@@ -1,0 +1,242 @@
+"""One finding, as a paragraph. Each group is named with its own figures."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+from vplab_core.errors import listed
+from vplab_course.stages import TRAINING
+
+from vplab_analysis.findings import Comparison, Finding
+from vplab_analysis.headline import Contrast, Headline, Learning, contrast_of
+from vplab_analysis.measures.changes import INDEX_NAMES, own_improvement
+from vplab_analysis.measures.sample import Sample
+from vplab_analysis.measures.scales import SCORE_NAMES, Score
+from vplab_analysis.report import phrases
+from vplab_analysis.report.phrases import (
+    Format,
+    capital,
+    in_brackets,
+    joined,
+    number,
+    p_value,
+    percent,
+    series,
+)
+from vplab_analysis.report.topics.learning.words import (
+    change_format,
+    quantity_name,
+    score_format,
+    term_name,
+    welch_clause,
+)
+from vplab_analysis.summaries import Quantity, Summary
+from vplab_analysis.tests.estimates import Estimate, of_mean
+
+_MOST_GROUPS = 6
+
+
+def _where(finding: Finding, sample: Sample) -> str:
+    """Name the task, to begin a sentence."""
+    if finding.task == finding.stage and finding.task != TRAINING:
+        return f"In the {finding.task} test"
+    kind = "trained " if finding.trained else "untrained " if sample.changes["trained"].any() else ""
+    text = (
+        f"On the {kind}task" if finding.trained and finding.task == TRAINING else f"On the {kind}task “{finding.task}”"
+    )
+    if (conditions := sample.changes_in(finding)["condition"].nunique()) > 1:
+        text += f", averaged over its {conditions} conditions"
+    return text
+
+
+def _standing(contrast: Contrast, headline: Headline) -> str | None:
+    """Say, after a test's p, what part it plays. It is None for a test that the headline does not give."""
+    if contrast == headline.primary:
+        return ", the primary contrast"
+    if contrast not in headline.p_holm:
+        return None
+    return f", Holm-adjusted {p_value(headline.p_holm[contrast])}" if len(headline.p_holm) > 1 else ""
+
+
+def _improvement(change: Estimate, measure: Score, standing: str | None) -> str:
+    """Give an improvement or a worsening, with its interval, and its test if that has a `standing`."""
+    show = change_format(measure)
+    if measure == "d_prime":
+        return f"a change of {show(change.value)} {in_brackets(change, show, tested=standing)}"
+    noun = "an improvement" if measure == "threshold" else "a relative improvement"
+    if change.value < 0:
+        noun = "a worsening" if measure == "threshold" else "a relative worsening"
+        change = change.through(lambda value: -value)._replace(t=-change.t)
+    return f"{noun} of {show(change.value)} {in_brackets(change, show, tested=standing)}"
+
+
+def _movement(summary: Summary, show: Format) -> str:
+    before, after = summary.before, summary.score.value
+    verb = "went" if show(after) == show(before) else "rose" if after > before else "fell"
+    return f"{verb} from {show(before)} to {show(after)}"
+
+
+class Wording:
+    """The sentences on one finding."""
+
+    def __init__(self, finding: Finding, sample: Sample, headline: Headline) -> None:
+        self._finding, self._sample, self._headline = finding, sample, headline
+        self._show = score_format(sample, finding.task, finding.measure)
+        self._contrast = partial(Contrast, finding.task, finding.trained)
+        self._learning = next((each for each in headline.learnings if each.findings[-1] is finding), None)
+
+    def _in(self, summary: Summary) -> str:
+        return f" in {summary.group}" if len(self._sample.grouping.names) > 1 else ""
+
+    def _own_standing(self, summary: Summary, quantity: Quantity) -> str | None:
+        return _standing(contrast_of(self._finding, summary, quantity, self._headline.learnings), self._headline)
+
+    def _group(self, summary: Summary) -> str:
+        """Say how one group's score changed, or what it was."""
+        measure, where = self._finding.measure, self._in(summary)
+        net = f"which net of the group {summary.control} is " if summary.control else ""
+        if not summary.score.n:
+            return f"mostly lay far outside the tested levels{where}, so it is not estimated"
+        if summary.improvement.n:
+            change = _improvement(summary.improvement, measure, self._own_standing(summary, Quantity.IMPROVEMENT))
+            return f"{_movement(summary, self._show)}{where}, {net}{change}"
+        if (loss := summary.estimate(Quantity.LOSS)).n:
+            show = change_format(measure)
+            if measure == "accuracy":
+                show = phrases.points
+            figures = in_brackets(loss, show, tested=self._own_standing(summary, Quantity.LOSS))
+            lost = f"a loss of {show(loss.value)} from the trained task {figures}"
+            return f"was {self._show(summary.score.value)}{where}, {net}{lost}"
+        return f"was {self._show(summary.score.value)}{where} {in_brackets(summary.score, self._show, tested=None)}"
+
+    def _changes(self) -> str:
+        finding = self._finding
+        what = SCORE_NAMES[finding.measure]
+        if finding.measure == "threshold":
+            what = "the geometric mean threshold" if len(finding.people) > 1 else "the threshold"
+        opening = _where(finding, self._sample)
+        if finding.task != finding.stage or finding.task == TRAINING:
+            trains = self._sample.stages[finding.stage]
+            opening += f", by the end of {finding.stage}" if trains else f", in the {finding.stage} test"
+        if len(finding.groups) > _MOST_GROUPS:
+            return f"{opening}, the table has each of the {len(finding.groups)} groups."
+        return f"{opening}, {what} {'; it '.join(map(self._group, finding.groups))}."
+
+    def _controls(self) -> Iterator[str]:
+        for control in self._finding.controls:
+            opening = f"In {control.group}, with the tests alone, it"
+            if control.improvement.n:
+                change = _improvement(control.improvement, self._finding.measure, None)
+                yield f"{opening} {_movement(control, self._show)}, {change}."
+            elif control.score.n:
+                figures = in_brackets(control.score, self._show, tested=None)
+                yield f"{opening} was {self._show(control.score.value)} {figures}."
+
+    def _one_person(self) -> str:
+        """Give the interval that a lone person's trials allow."""
+        if len(self._finding.people) > 1 or not self._finding.has_baseline:
+            return ""
+        (person,) = (each for each in self._sample.observed if each.participant in self._finding.people)
+        own = [each for each in person.changes if (each.task, each.stage) == (self._finding.task, self._finding.stage)]
+        found = own_improvement([each for each in own if not math.isnan(each.improvement)])
+        if math.isnan(found.low):
+            return ""
+        return (
+            f"By the trials alone, with no allowance for how days differ, the improvement’s 95% CI is "
+            f"{percent(found.low)} to {percent(found.high)}."
+        )
+
+    def _over_groups(self, learning: Learning) -> str:
+        estimate = learning.estimate
+        if len(learning.summaries) < 2 or not estimate.n:
+            return ""
+        change = _improvement(
+            estimate._replace(n=0), self._finding.measure, _standing(learning.contrast, self._headline)
+        )
+        which = f"these {len(learning.summaries)} changes"
+        if len(learning.summaries) < sum(len(finding.groups) for finding in learning.findings):
+            which = f"the changes in {series(dict.fromkeys(summary.group for summary in learning.summaries))}"
+        return f"The mean of {which} was {change.rstrip()}."
+
+    def _indices(self) -> str:
+        """Give each index with its interval, and name the groups in which it would have no bounds."""
+        groups = [summary for summary in self._finding.groups if summary.index_kind]
+        if not groups or len(groups) > _MOST_GROUPS:
+            return ""
+        name = INDEX_NAMES[str(groups[0].index_kind)]
+        parts = []
+        for summary in (summary for summary in groups if summary.pooled_index.n):
+            standing = self._own_standing(summary, Quantity(str(summary.index_kind)))
+            index = summary.pooled_index
+            parts.append(f"{number(index.value)}{self._in(summary)} {in_brackets(index, number, tested=standing)}")
+        sentences = [f"the pooled {name} was {series(parts)}."] if parts else []
+        for why in dict.fromkeys(summary.no_index for summary in groups if summary.no_index):
+            lacking = listed([summary.group for summary in groups if summary.no_index == why])
+            where = f" in {lacking}" if len(self._sample.grouping.names) > 1 else ""
+            sentences.append(f"there is no {name}{where}, for {why}.")
+        return joined(*sentences[:1], *map(capital, sentences[1:]))
+
+    def _verdict(self, comparison: Comparison) -> str:
+        what = quantity_name(comparison.quantity, self._finding.measure)
+        if comparison.why_not:
+            return f"The groups’ {what} was not compared, for {comparison.why_not}."
+        headline = self._headline
+        contrasts = {row["term"]: self._contrast(comparison.quantity, term=row["term"]) for row in comparison.terms}
+        tests = {
+            row["term"]: welch_clause(row) + (_standing(contrasts[row["term"]], headline) or "")
+            for row in comparison.terms
+        }
+        p = {term: headline.reported_p(contrast) for term, contrast in contrasts.items()}
+        reliable = [term for term in tests if p[term] <= headline.alpha]
+        primary = [term for term in tests if contrasts[term] == headline.primary and term not in reliable]
+        compared = [each.group for each in self._finding.groups if each.group in comparison.means]
+        between = "the groups" if len(compared) == len(self._finding.groups) else series(compared)
+        if not reliable:
+            term = min(primary or tests, key=p.__getitem__)
+            which = f"{'' if primary else 'the smallest p was for '}{term_name(term)}: " if len(tests) > 1 else ""
+            return f"The {what} did not differ reliably between {between} ({which}{tests[term]})."
+        opening = "In an exploratory test, the" if headline.is_exploratory else "The"
+        if reliable == ["group"]:
+            return f"{opening} {what} differed between {between} ({tests['group']})."
+        text = f"{opening} {what} depended on " + series(f"{term_name(term)} ({tests[term]})" for term in reliable)
+        if primary:
+            text += f", and not reliably on {term_name(primary[0])} ({tests[primary[0]]})"
+        return f"{text}; no other effect was reliable." if len(reliable) + len(primary) < len(tests) else f"{text}."
+
+    def paragraph(self, *, brief: bool = False) -> str:
+        """Word the finding. If `brief`, give only its answer."""
+        finding = self._finding
+        indices = self._indices()
+        by_si_alone = not finding.has_baseline and len(finding.groups) > 1
+        if brief and by_si_alone and indices and all(summary.pooled_index.n for summary in finding.groups):
+            sentences = [f"{_where(finding, self._sample)}, {indices}"]
+        else:
+            over_groups = self._over_groups(self._learning) if self._learning else ""
+            sentences = [self._changes(), self._one_person(), *self._controls(), over_groups, capital(indices)]
+        comparisons = finding.comparisons
+        if brief:
+            comparisons = [comparison for comparison in comparisons if comparison.terms][:1]
+        return joined(*sentences, *map(self._verdict, comparisons), _criteria(finding, self._sample))
+
+
+def _criteria(finding: Finding, sample: Sample) -> str:
+    """Say how the criterion of yes or no moved, from each person's first session to their last."""
+    rows = sample.measures[sample.measures["task"] == finding.task].dropna(subset="criterion")
+    stages = list(sample.stages)
+    rows = rows[rows["stage"].isin(stages[: stages.index(finding.stage) + 1])]
+    parts = []
+    for summary in finding.groups:
+        own = rows[rows["participant"].isin(summary.people)]
+        sessions = own.groupby(["participant", "session"])["criterion"].mean().groupby("participant")
+        if len(own) and (sessions.size() > 1).any():
+            first, last = sessions.first(), sessions.last()
+            shift = of_mean((last - first).to_numpy(float))
+            where = f" in {summary.group}" if len(sample.grouping.names) > 1 else ""
+            figures = f"a shift of {number(shift.value)} {in_brackets(shift, number, tested=None)}"
+            parts.append(f"went from {number(first.mean())} to {number(last.mean())}{where}, {figures}")
+    if not parts:
+        return ""
+    text = f"The criterion c {'; it '.join(parts)}."
+    if rows["threshold_reversals"].notna().any():
+        text += " A staircase on yes or no cannot wholly tell a change of the threshold from one of the criterion."
+    return text
