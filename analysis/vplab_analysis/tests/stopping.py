@@ -106,6 +106,8 @@ class StoppingModel:
         if not (kept := self._kept[group]).all() and kept.sum() > 1:
             # Recruiting goes on until the places are filled, so it always ends on someone who is kept. Leaving one
             # such person out makes up for that (Haldane, 1945), and gives the error of a sample that is smaller by one.
-            value = float(without_each[kept].mean())
+            # The jackknife's own measure of bias takes off the rest.
+            bias = (len(kept) - 1) * (float(without_each.mean()) - value)
+            value = float(without_each[kept].mean()) - bias
             scale *= math.sqrt(len(kept) / (len(kept) - 1))
         return Mean(value, {group: Errors((without_each.mean() - without_each) * scale, counted)})
