@@ -221,6 +221,8 @@ def test_the_primary_contrast_is_the_designs_and_the_headlines_other_tests_are_a
     assert list(others["measure"]) == ["Improvement (a, post)"] * 2
     assert list(others["p_holm"]) == pytest.approx(list(holm(others["p"])))
     assert summary.count("the primary contrast") == 1
+    configure(keyboard, analysis={"primary": {"task": "b", "between": "group", "quantity": "improvement"}})
+    assert results(keyboard)[0].count(", the primary contrast") == 1
     configure(keyboard, analysis={"primary": "c"})
     assert any("primary names" in caution for caution in results(keyboard)[2])
 

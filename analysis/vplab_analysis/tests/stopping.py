@@ -105,8 +105,8 @@ class StoppingModel:
         scale = math.sqrt((n - 1) / n)
         if not (kept := self._kept[group]).all() and kept.sum() > 1:
             # Recruiting goes on until the places are filled, so it always ends on someone who is kept. Leaving one
-            # such person out makes up for that (Haldane, 1945), and gives the error of a sample that is smaller by one.
-            # The jackknife's own measure of bias takes off the rest.
+            # such person out makes up for that, with the error of a sample that is smaller by one. The jackknife's
+            # own measure of bias takes off most of the rest.
             bias = (len(kept) - 1) * (float(without_each.mean()) - value)
             value = float(without_each[kept].mean()) - bias
             scale *= math.sqrt(len(kept) / (len(kept) - 1))

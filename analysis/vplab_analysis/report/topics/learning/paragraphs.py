@@ -189,8 +189,8 @@ class Wording:
         p = {term: headline.reported_p(contrast) for term, contrast in contrasts.items()}
         reliable = [term for term in tests if p[term] <= headline.alpha]
         primary = [term for term in tests if contrasts[term] == headline.primary and term not in reliable]
-        compared = [each.group for each in self._finding.groups if each.group in comparison.means]
-        between = "the groups" if len(compared) == len(self._finding.groups) else series(compared)
+        has_all = all(each.group in comparison.means for each in self._finding.groups)
+        between = "the groups" if has_all else series(comparison.means)
         if not reliable:
             term = min(primary or tests, key=p.__getitem__)
             which = f"{'' if primary else 'the smallest p was for '}{term_name(term)}: " if len(tests) > 1 else ""
@@ -207,7 +207,9 @@ class Wording:
         """Word the finding. If `brief`, give only its answer."""
         finding = self._finding
         indices = self._indices()
-        by_si_alone = not finding.has_baseline and len(finding.groups) > 1
+        primary = self._headline.primary
+        wanted = primary.quantity if primary and primary[:2] == (finding.task, finding.trained) else None
+        by_si_alone = not finding.has_baseline and len(finding.groups) > 1 and wanted is not Quantity.LOSS
         if brief and by_si_alone and indices and all(summary.pooled_index.n for summary in finding.groups):
             sentences = [f"{_where(finding, self._sample)}, {indices}"]
         else:
@@ -215,7 +217,9 @@ class Wording:
             sentences = [self._changes(), self._one_person(), *self._controls(), over_groups, capital(indices)]
         comparisons = finding.comparisons
         if brief:
-            comparisons = [comparison for comparison in comparisons if comparison.terms][:1]
+            comparisons = [each for each in comparisons if each.terms]
+            has_primary = [each for each in comparisons[1:] if primary and primary.term and each.quantity is wanted]
+            comparisons = [*comparisons[:1], *has_primary]
         return joined(*sentences, *map(self._verdict, comparisons), _criteria(finding, self._sample))
 
 
