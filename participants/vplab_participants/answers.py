@@ -3,6 +3,7 @@
 An import states this in its headers. Where none does, the stored trials are read by the import's own rules.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -18,6 +19,13 @@ Trials = Sequence[AttemptRow]
 
 _YES_WORDS = frozenset({"y", "yes", "present"})
 _NO_WORDS = frozenset({"n", "no", "absent"})
+_YES_CODES = _YES_WORDS | {"1", "1.0", "true"}
+_NO_CODES = _NO_WORDS | {"0", "0.0", "false"}
+CODES = _YES_CODES | _NO_CODES
+"""What may stand for yes and no, or just as well for two choices."""
+WITHHELD = "withheld"
+"""The response of a trial on which pressing no key was the answer."""
+_HABIT = 0.08  # the share of their variety that answers may lose because people repeat a guess
 
 
 class Answering(NamedTuple):
@@ -26,13 +34,6 @@ class Answering(NamedTuple):
     choices: int = 2
     yes_no: bool = False
     """Whether the question is if a signal was there. Its trials at level 0 had none, and are scored."""
-
-
-class AnswerCount(NamedTuple):
-    """How many different answers one condition of one session has."""
-
-    n_answers: int
-    n_trials: int
 
 
 def _said(row: AttemptRow) -> str:
@@ -61,23 +62,47 @@ def by_task(sessions: Iterable[Sequence[AttemptRow]]) -> dict[str, list[Trials]]
     return tasks
 
 
-def answer_counts(sessions: Sequence[Trials]) -> list[AnswerCount]:
-    """Count the answers that were given in each condition of each session. A key that is never right is a slip."""
+def answers_given(sessions: Sequence[Trials]) -> list[list[str]]:
+    """Return the answers of each condition of each session, in order. A key that is never right is a slip."""
     right = _right_answers(row for trials in sessions for row in trials)
-    counts = []
-    for trials in sessions:
-        given: dict[str, list[str]] = {}
+    given: dict[tuple[int, str], list[str]] = {}
+    for number, trials in enumerate(sessions):
         for row in trials:
-            if row.outcome in ANSWERED:
-                given.setdefault(row.condition, []).append(_answer(row))
-        counts += [AnswerCount(len(right.intersection(each)), n_trials=len(each)) for each in given.values()]
-    return counts
+            if row.outcome in ANSWERED and _answer(row) in right:
+                given.setdefault((number, row.condition), []).append(_answer(row))
+    return list(given.values())
+
+
+def keys_come_in_blocks(sessions: Sequence[Trials]) -> bool:
+    """Tell whether stretches of trials have clearly fewer different answers than they would in a random order."""
+    found = []
+    expected = 0.0
+    for given in answers_given(sessions):
+        counts = Counter(given).values()
+        if len(counts) > 2:
+            length = 2 * len(counts)
+            starts = range(len(given) - length + 1)
+            found += [len(set(given[start : start + length])) for start in starts]
+            expected += len(starts) * sum(1 - (1 - count / len(given)) ** length for count in counts)
+    by_chance = 1 / math.sqrt(max(len(found), 1))  # about three standard errors
+    return sum(found) < (1 - max(_HABIT, by_chance)) * expected
 
 
 def in_yes_no_words(sessions: Sequence[Trials]) -> bool:
     """Tell whether the right responses are words for yes and for no, and nothing else."""
     right = _right_answers(row for trials in sessions for row in trials if row.response)
     return bool(right & _YES_WORDS and right & _NO_WORDS and right <= _YES_WORDS | _NO_WORDS)
+
+
+def in_yes_no_codes(sessions: Sequence[Trials]) -> bool:
+    """Tell whether the right answers could mean yes and no, as 1 and 0 could, or a key and none. Sides could not."""
+    rows = [row for trials in sessions for row in trials]
+    if any((row.level or 0) < 0 for row in rows):
+        return False
+    right = _right_answers(rows)
+    named = {(row.answer or "").casefold() for row in rows} - {""}
+    are_codes = (each & _YES_CODES and each & _NO_CODES and each <= CODES for each in (right, named))
+    return any(are_codes) or WITHHELD in right
 
 
 def _level_decides_answer(sessions: Sequence[Trials]) -> bool:
@@ -99,17 +124,24 @@ def shown_by(sessions: Sequence[Trials]) -> Answering | None:
     if in_yes_no_words(sessions):
         has_levels = any(row.level for trials in sessions for row in trials)
         return None if has_levels else Answering(yes_no=True)  # if "no" has levels too, y and n may be mere keys
-    choices = max((count.n_answers for count in answer_counts(sessions)), default=0)
-    return Answering(choices=choices) if choices > 1 else None
+    choices = max((len(set(given)) for given in answers_given(sessions)), default=0)
+    return Answering(choices=choices) if choices > 1 and not keys_come_in_blocks(sessions) else None
 
 
 def _yes_responses(trials: Trials) -> set[str]:
     """Return what meant "yes" in a session. Someone who never had a hit has shown only what meant "no"."""
-    responses = {_said(row) for row in trials} - {""}
+    responses = {_answer(row) for row in trials if row.response or row.outcome in ANSWERED} - {""}
     misses = {_said(row) for row in trials if row.level and row.outcome is Outcome.INCORRECT}
     if responses & _YES_WORDS and responses & _NO_WORDS:
         return responses & _YES_WORDS
-    return _hit_answers(trials) or (responses - misses if misses else responses & _YES_WORDS)
+    hits = _hit_answers(trials)
+    if len(hits) == 1 or (misses and not hits):
+        return hits or responses - misses
+    # The levels do not show it.
+    if WITHHELD in responses:
+        return responses - {WITHHELD}
+    named = _right_answers(row for row in trials if (row.answer or "").casefold() in _YES_CODES)
+    return named or responses & _YES_CODES
 
 
 def with_absent_scored(rows: Sequence[AttemptRow], task: str) -> list[AttemptRow]:
@@ -121,19 +153,27 @@ def with_absent_scored(rows: Sequence[AttemptRow], task: str) -> list[AttemptRow
     yes = _yes_responses(trials)
     others = Counter(_said(row) for row in trials if row.response and _said(row) not in yes)
     known = yes | {response for response, _ in others.most_common(1)}
+    has_levels = any(row.level for row in trials)
+    absent_have_levels = not _hit_answers(trials) <= yes
+
+    def outcome_if_absent(row: AttemptRow) -> Outcome | None:
+        """Return None for a trial that had a signal, or no answer."""
+        may_be_absent = row.level is None or absent_have_levels  # where "no" was right at a level too
+        if _said(row) in known:
+            outcome = Outcome.INCORRECT if _said(row) in yes else Outcome.CORRECT
+            is_unmarked = has_levels and row.level is None and row.outcome is Outcome.NO_RESPONSE
+            return outcome if row.level == 0 or is_unmarked or (may_be_absent and row.outcome is outcome) else None
+        if row.response or row.outcome not in ANSWERED:
+            return None
+        is_absent = (may_be_absent and _answer(row) not in yes) if row.answer else (has_levels and row.level is None)
+        return row.outcome if is_absent else None
 
     def scored(row: AttemptRow) -> AttemptRow:
         is_early = (row.response_time or 0) < 0
-        if row.task != task or _said(row) not in known or is_early:
+        if row.task != task or is_early or not (outcome := outcome_if_absent(row)):
             return row
-        outcome_if_absent = Outcome.INCORRECT if _said(row) in yes else Outcome.CORRECT
-        # A trial with a level had a signal, unless "no" was right there too.
-        may_be_absent = row.level is None or absent_have_levels
-        if row.level == 0 or (may_be_absent and row.outcome is outcome_if_absent):
-            return row.model_copy(update={"level": 0.0, "level_asked": row.level or None, "outcome": outcome_if_absent})
-        return row
+        return row.model_copy(update={"level": 0.0, "level_asked": row.level or None, "outcome": outcome})
 
-    absent_have_levels = not _hit_answers(trials) <= yes
     return [scored(row) for row in rows]
 
 

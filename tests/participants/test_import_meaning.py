@@ -82,6 +82,23 @@ def test_slips_and_other_keys_add_no_choices(study, load):
     assert answering(person(study)) == {"training": Answering(choices=2)}
 
 
+@pytest.mark.parametrize(("keys", "block"), [(["as", "kl"], 60), (["as", "kl"], 10), (["as", "sd"], 30)])
+def test_keys_that_change_between_blocks_are_not_counted_as_choices(study, load, keys, block):
+    hands = [choosing(pair) for pair in keys]
+    table = pd.concat([hand[start : start + block] for start in range(0, 60, block) for hand in hands])
+    with pytest.raises(UserError, match=r"between blocks.*--choices"):
+        load(table)
+    load(table, choices=2)
+    load(table.assign(day=2))
+    assert answering(person(study)) == {"training": Answering(choices=2)}
+    store_as_before(study, "p")
+    assert answering(person(study)) == {}
+
+
+def test_choices_in_a_random_order_are_not_taken_for_blocks(load, rng):
+    assert "4 choices" in load(choosing("DHKN").sample(frac=1, random_state=rng))
+
+
 def test_a_short_session_has_the_choices_that_others_show(study, load):
     load(pd.concat([choosing("DHKN").assign(subject="a"), choosing("DHKN").head(2).assign(subject="p")]))
     assert answering(person(study))["training"].choices == 4
@@ -133,6 +150,9 @@ def signal_counts(study):
 
 
 KEYS = detecting(yes="f", no="j")
+BLANK = KEYS.assign(contrast=KEYS["level"].replace(0, np.nan)).drop(columns="level")
+CODES = detecting(yes="1", no="0")
+GO = detecting(yes="space", no="").drop(columns="answer")
 
 
 @pytest.mark.parametrize(
@@ -144,8 +164,19 @@ KEYS = detecting(yes="f", no="j")
         KEYS.drop(columns="response"),
         KEYS.assign(level=KEYS["level"].replace(0, np.nan)),
         KEYS.assign(correct=KEYS["correct"].where(KEYS["level"] > 0)),
+        BLANK.drop(columns="answer"),
+        BLANK.drop(columns="response"),
+        detecting(yes="0", no="1"),
+        GO,
+        GO.assign(correct=GO["correct"].where(GO["response"] != "", 0)),
+        detecting(yes="", no="space"),
+        detecting(yes="go", no="stop").drop(columns="correct").replace({"response": {"stop": "None"}}),
     ],
-    ids=["words", "no levels", "keys", "no responses", "absent have no level", "absent have no mark"],
+    ids=[
+        *["words", "no levels", "keys", "no responses", "absent have no level", "absent have no mark"],
+        *["one contrast", "one contrast and no responses", "0 is yes"],
+        *["one key", "no key is marked wrong", "the key is no", "one key and no marks"],
+    ],
 )
 def test_absent_trials_are_scored(study, load, table):
     assert "yes-or-no" in load(table)
@@ -156,8 +187,20 @@ def test_absent_trials_are_scored(study, load, table):
 
 @pytest.mark.parametrize(
     "table",
-    [KEYS[["level", "correct"]], detecting().assign(level=0.1)],
-    ids=["no answers", "absent have a level"],
+    [
+        KEYS[["level", "correct"]],
+        detecting().assign(level=0.1),
+        BLANK[["contrast", "correct"]],
+        CODES[["response", "correct"]],
+        CODES.assign(level=0.1),
+        KEYS[["response", "correct"]].assign(signal=CODES["answer"]),
+        KEYS[["correct"]].assign(present=CODES["answer"] == "1"),
+        GO.drop(columns="level"),
+    ],
+    ids=[
+        *["no answers", "absent have a level", "no answers and one contrast", "1 and 0", "1 and 0 with a level"],
+        *["keys and a signal", "only a signal", "one key and no levels"],
+    ],
 )
 def test_a_task_that_may_be_yes_or_no_is_refused_until_the_user_says(study, load, table):
     with pytest.raises(UserError, match=r"line 2.*--yes-no.*--choices"):
@@ -167,6 +210,41 @@ def test_a_task_that_may_be_yes_or_no_is_refused_until_the_user_says(study, load
     load(table, yes_no=True, replace=True)
     assert answering(person(study)) == YES_NO
     assert signal_counts(study) == [[30, 10, 8, 32]]
+
+
+def test_one_and_zero_are_settled_for_each_task_and_for_later_imports(study, load):
+    table = pd.concat([CODES.assign(task="seen"), CODES.assign(task="side")]).drop(columns="level")
+    load(table, yes_no=True, choices="side=2")
+    load(table.assign(day=2))
+    assert answering(person(study)) == {"seen": (2, True), "side": (2, False)}
+
+
+def test_a_constant_contrast_is_no_level_for_being_empty_between_trials(load):
+    table = pd.concat([pd.DataFrame({"day": [1]}), choosing("fj").assign(contrast=0.5)])
+    assert "No column gives the level" in load(table)
+
+
+def test_a_time_of_minus_one_is_no_timeout_where_it_is_often_right(study, load):
+    table = GO.assign(rt=np.where(GO["response"] == "", -1, 0.5))
+    with pytest.raises(UserError, match="--map response_time:-1="):
+        load(table[table.index < 70])
+    load(table, map=["response_time:-1="])
+    assert signal_counts(study) == [[30, 10, 8, 32]]
+
+
+def test_trials_without_a_key_are_refused_if_their_meaning_is_unclear(study, load):
+    with pytest.raises(UserError, match="Mark each as right or wrong"):
+        load(GO.assign(correct=GO["correct"].where(GO["response"] != "")))
+    hands = pd.concat([GO, GO.replace("space", "return")])
+    with pytest.raises(UserError, match=r"several keys.*--map OLD=NEW"):
+        load(hands)
+    load(hands, map=["return=space"])
+    assert signal_counts(study) == [[60, 20, 16, 64]]
+
+
+def test_timeouts_beside_two_keys_stay_unanswered(study, load):
+    load(KEYS.assign(response=KEYS["response"].mask(KEYS.index.isin([35, 36, 79]))))
+    assert signal_counts(study) == [[30, 8, 8, 31]]
 
 
 def test_level_zero_of_a_choice_stays_unscored(study, load):
@@ -233,6 +311,27 @@ def test_a_sign_that_is_a_side_is_kept(study, load, rng):
     table = constant((-2, -1, -0.3, 0.3, 1, 2), abs, rng)
     load(table)
     assert stored_levels(study) == pytest.approx(table["level"].to_numpy())
+
+
+@pytest.mark.parametrize(("repeats", "without"), [(1, "answer"), (4, "response"), (4, "correct")])
+def test_a_sign_that_decides_the_answer_is_a_side_whatever_the_accuracy(study, load, repeats, without):
+    days = [choosing(keys, day).assign(tilt=[-3, 3, -3.5, 3.5] * 15) for day, keys in enumerate(["01", "10"])]
+    table = pd.concat([day for day in days for _ in range(repeats)])
+    load(table.drop(columns=without))
+    assert stored_levels(study) == pytest.approx(table["tilt"].to_numpy())
+
+
+def test_a_sign_that_decides_no_answer_is_no_side(load, rng):
+    table = pd.concat([choosing("lr")] * 5)
+    assert "is no level" in load(table.assign(SOA=np.tile([-200, -100, 0, 100, 200], 60)))
+    logarithms = constant((-0.6, -0.3, 0.3, 0.6), lambda level: 10.0**level, rng)
+    for doubtful in [
+        logarithms.assign(response=rng.choice(["l", "r"], 600)),
+        logarithms.assign(response=np.arange(600)),
+        KEYS.assign(level=[0.1, 0.2] * 20 + [-1] * 40),
+    ]:
+        with pytest.raises(UserError, match="negative values"):
+            load(doubtful)
 
 
 def test_signed_levels_that_differ_between_sessions_are_never_dropped(study, load):

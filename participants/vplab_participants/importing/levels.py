@@ -10,10 +10,12 @@ from vplab_course.trial import Outcome
 
 from vplab_participants.importing.options import ImportOptions
 from vplab_participants.importing.rows import FileRows
+from vplab_participants.importing.values import FEW
 
 _SURE_Z = 3
 _TELLING_TRIALS = 200  # in so many, a level's effect on the answers would show
 _LEAST_ON_A_SIDE = 0.2
+_TELLING_REPEATS = 5  # so many answers on each side do not fall apart by chance
 _RUN = ["participant", "file", "session", "stage", "condition", "track"]
 """What the trials have in common that are compared with each other."""
 
@@ -58,9 +60,27 @@ def _is_held_fixed(rows: pd.DataFrame) -> bool:
     return bool((of_session == rows.groupby("participant")["level"].transform("nunique")).all())
 
 
+def _sign_decides_answer(trials: pd.DataFrame) -> bool:
+    """Tell whether, within each run, other answers are right below 0 than above it, at sizes that are alike."""
+    right = trials[trials["outcome"] == Outcome.CORRECT]
+    answer = right["response"].mask(right["response"] == "", right["answer"]).dropna().astype(str).str.casefold()
+    right = right.loc[answer.index]
+    is_below = right["level"] < 0
+    below, above = -right["level"][is_below], right["level"][~is_below]
+    if not (below.min() <= above.max() and above.min() <= below.max()):  # a negative value may be a mere code
+        return False
+    runs = right.groupby(_RUN, sort=False).ngroup()
+    counts = pd.DataFrame({"below": is_below, "above": ~is_below}).groupby([runs, answer]).sum()
+    on_both_sides = counts.min(axis=1).sum()
+    repeats = (counts - 1).clip(lower=0).groupby(level=0).sum().min(axis=1).sum()
+    return bool(repeats >= _TELLING_REPEATS and on_both_sides <= FEW * repeats)
+
+
 def _signed_is_level(rows: pd.DataFrame, options: ImportOptions, subject: str) -> bool:
     """Tell a level whose sign is a side from a column that the answers do not depend on. All else is refused."""
     trials = _telling(rows)
+    if _sign_decides_answer(trials):
+        return True
     level = trials["level"]
     by_size = abs(_ease(level.abs(), trials))
     by_value = abs(_ease(level, trials))

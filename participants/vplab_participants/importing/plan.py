@@ -15,7 +15,7 @@ from vplab_core.spreadsheets.names import same_number
 from vplab_course.design import Design
 
 from vplab_participants import answers
-from vplab_participants.importing import levels, matching, ordering, questions
+from vplab_participants.importing import levels, matching, ordering, questions, withheld
 from vplab_participants.importing.options import ImportOptions
 from vplab_participants.importing.rows import FileRows
 from vplab_participants.importing.sessions import Imported, divide, place_of
@@ -174,6 +174,7 @@ class Planner:
         """Return each person's sessions. What a task's levels and answers mean is judged from everyone's trials."""
         headers = self._stored_headers()
         reciprocal = set() if self.options.replace else {task for header in headers for task in header.reciprocal}
+        rows = withheld.as_answers(rows, self.options, self.notes)
         rows = levels.checked(rows, self.files, self.options, held=reciprocal, notes=self.notes)
         found = {
             str(name): ordering.without_empty_end(list(divide(own, self.files, self.options, self.notes)), self._stages)

@@ -34,25 +34,36 @@ def _described(how: Answering) -> str:
     return "the answers yes and no" if how.yes_no else f"{how.choices} choices"
 
 
-def _share_at_zero(sessions: Sequence[Trials]) -> float:
-    levels = [row.level for trials in sessions for row in trials if row.outcome in ANSWERED]
-    return levels.count(0) / max(len(levels), 1)
+def _share_without_level(sessions: Sequence[Trials]) -> float:
+    """Return the share of the answers whose level is 0, or is empty in a session that has levels."""
+    answered = [[row.level for row in trials if row.outcome in ANSWERED or row.response] for trials in sessions]
+    without = sum(levels.count(0) + (levels.count(None) if any(levels) else 0) for levels in answered)
+    return without / max(sum(map(len, answered)), 1)
 
 
 def _refuse_doubt(sessions: Sequence[Trials], subject: str) -> None:
-    """Refuse trials that would be scored in one way as a yes-or-no task, and in another as a choice."""
+    """Refuse trials whose answers do not show what was asked, if that changes how they are scored."""
     remedy = "If the question was whether a signal was there, add --yes-no. Otherwise add --choices with their number."
+    if answers.keys_come_in_blocks(sessions):
+        raise UserError(
+            f"{subject} has other answers in some stretches of a session than in others, as when the keys change "
+            "between blocks. Add --choices with the number that one trial offered."
+        )
     if answers.in_yes_no_words(sessions):
         raise UserError(f"{subject} is answered yes or no, but has levels where no is right too. {remedy}")
-    if _share_at_zero(sessions) > FEW:
-        raise UserError(f"{subject} has trials at level 0, and its answers do not show what was asked. {remedy}")
+    if answers.in_yes_no_codes(sessions):
+        raise UserError(f"{subject} has two answers that may mean yes and no, such as 1 for yes and 0 for no. {remedy}")
+    if _share_without_level(sessions) > FEW:
+        raise UserError(
+            f"{subject} has trials whose level is 0 or empty, and its answers do not show what was asked. {remedy}"
+        )
 
 
 def _refuse_unequal_choices(sessions: Sequence[Trials], choices: int, subject: str) -> None:
-    for count in answers.answer_counts(sessions):
-        if 1 < count.n_answers < choices and count.n_trials >= _TRIALS_PER_ANSWER * choices:
+    for given in answers.answers_given(sessions):
+        if 1 < len(set(given)) < choices and len(given) >= _TRIALS_PER_ANSWER * choices:
             raise UserError(
-                f"{subject} has {choices} different answers in one session or condition, and {count.n_answers} in "
+                f"{subject} has {choices} different answers in one session or condition, and {len(set(given))} in "
                 "another. If those are different tasks, add --column task=NAME. Otherwise add --choices with their "
                 "number."
             )
@@ -63,7 +74,10 @@ def _answering(
 ) -> Answering | None:
     """Return how one task was answered: as the user says, as its trials show, or as the study holds it already."""
     shown = answers.shown_by(sessions)
-    could_be_yes_no = answers.in_yes_no_words(sessions) or _share_at_zero(sessions) > 0
+    in_codes = answers.in_yes_no_codes(sessions)
+    if in_codes and shown == Answering(choices=2) and (yes_no or held in (None, _YES_NO)):
+        shown = None
+    could_be_yes_no = in_codes or answers.in_yes_no_words(sessions) or _share_without_level(sessions) > 0
     if yes_no and (shown.yes_no if shown else could_be_yes_no):
         return _YES_NO
     if choices and shown != _YES_NO:
@@ -88,8 +102,9 @@ def _note(task: str, how: Answering | None, sessions: Sequence[Trials]) -> str:
         note = f"'{task}' has {how.choices} choices, so chance is {100 / how.choices:.3g}%."
     else:
         note = f"The answers of '{task}' do not show how many choices it has, so 2 are assumed, and chance is 50%."
-    unscored = " Its trials at level 0 have no right answer, and are unscored." if _share_at_zero(sessions) else ""
-    return f"{note} For another number, add --choices N.{unscored}"
+    has_zeros = any(row.level == 0 and row.outcome in ANSWERED for trials in sessions for row in trials)
+    unscored = " Its trials at level 0 have no right answer, and are unscored." if has_zeros else ""
+    return f"{note} For another number, add --choices N, and for a question of yes or no, --yes-no.{unscored}"
 
 
 def _score(session: Imported, tasks: Mapping[str, Answering | None]) -> None:
@@ -114,13 +129,13 @@ def settle(sessions: Sequence[Imported], options: ImportOptions, held: Mapping[s
     sessions = [session for session in sessions if session.trials]
     tasks = answers.by_task(session.trials for session in sessions)
     given = _given_choices(options.choices, list(tasks))
+    named = _given_choices([text for text in options.choices if "=" in text], list(tasks))
     found = {}
     for task, trials in tasks.items():
         place = next(session.place for session in sessions if any(row.task == task for row in session.trials))
         subject = f"{place}: the task '{task}'"
-        found[task] = _answering(
-            trials, choices=given.get(task), yes_no=options.yes_no, held=held.get(task), subject=subject
-        )
+        yes_no = options.yes_no and task not in named
+        found[task] = _answering(trials, choices=given.get(task), yes_no=yes_no, held=held.get(task), subject=subject)
     if options.yes_no and sessions and _YES_NO not in found.values():
         raise UserError(
             f"{sessions[0].place}: nothing shows which trials had no signal, as --yes-no needs. Give them the level 0, "

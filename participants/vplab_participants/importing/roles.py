@@ -8,6 +8,7 @@ from vplab_core.errors import UserError, choose, listed
 from vplab_core.spreadsheets.names import ID_NAMES, plain_name
 from vplab_core.spreadsheets.sheets import Sheet
 
+from vplab_participants.answers import CODES
 from vplab_participants.importing.options import comparable_cells
 
 _USUAL_NAMES = {
@@ -33,6 +34,7 @@ _FURTHER_NAMES = {
     "session": "daynumber daynum trainingday visit timepoint",
     "level": "allintensities ratio contrast contrastdb logcontrast stimlevel",
     "correct": "allresponses",
+    "answer": "signal present signalpresent targetpresent stimpresent stimuluspresent",
     "condition": "noise noisesd noiselevel externalnoise",
     "track": "track staircase stair stairs whichstair staircaseid stairid stairnum",
     "trial": "trial trialnum trialnumber trialnr trialno",
@@ -108,8 +110,14 @@ def _fits(sheet: Sheet, role: str, name: str, roles: Mapping[str, str]) -> bool:
     cells = sheet.text(name)
     if role == "participant" and plain_name(name) == "id":  # it may number the rows
         return "correct" not in roles or bool(cells.duplicated().any())
+    values = set(cells[~sheet.blank(name)])
+    if role == "level" and len(values) == 1:  # the trials without a signal may have none
+        scoring = [roles[each] for each in ("correct", "response") if each in roles]
+        return any((sheet.blank(name) & ~sheet.blank(column)).any() for column in scoring)
+    if role == "answer":
+        return len(values) > 1 and {value.casefold() for value in values} <= CODES
     if role in ("level", "condition"):
-        return bool(cells[~sheet.blank(name)].nunique() > 1)
+        return len(values) > 1
     return not sheet.blank(name).all()
 
 

@@ -67,32 +67,29 @@ def require_scale(sheet: Sheet, columns: Sequence[str], options: ImportOptions) 
         raise UserError(f"{sheet.path}: '{found[0]}' may hold logarithms. Add --level-scale log10, db or linear.")
 
 
-def _outcomes_as_marked(reading: Reading, unanswered: pd.Series) -> pd.Series:
+def _outcomes_as_marked(reading: Reading, no_key: pd.Series) -> pd.Series:
     """Read the column that says whether each trial was right."""
     name = reading.roles["correct"]
     outcomes = comparable_cells(reading.sheet.text(name)).map(_OUTCOMES)
-    unanswered = unanswered | reading.sheet.blank(name)
-    odd = outcomes.isna() & ~unanswered
     reading.odd(
         "correct",
-        odd,
+        outcomes.isna() & ~no_key & ~reading.sheet.blank(name),
         problem="is neither right (1) nor wrong (0)",
         remedy="Use --map correct:VALUE=1 or =0, or map it to nothing for no answer.",
         fate=_UNANSWERED,
     )
-    return outcomes.astype(object).mask(unanswered | odd, Outcome.NO_RESPONSE.value)
+    return outcomes.astype(object).mask(outcomes.isna(), Outcome.NO_RESPONSE.value)
 
 
-def _outcomes_by_comparison(reading: Reading, unanswered: pd.Series) -> pd.Series:
-    """Compare each trial's response with its right answer."""
+def _outcomes_by_comparison(reading: Reading, no_key: pd.Series) -> pd.Series:
+    """Compare each trial's response with its right answer. One that is never given may be to press no key."""
     sheet = reading.sheet
     responses = comparable_cells(sheet.text(reading.roles["response"]))
     answers = comparable_cells(sheet.text(reading.roles["answer"]))
     unknown = sheet.blank(reading.roles["answer"])
-    reading.odd(
-        "answer", unknown, problem="gives no right answer", remedy="Leave it out with --where.", fate=_UNANSWERED
-    )
-    odd = ~responses.isin(answers) & ~unanswered
+    remedy = "If it was right to press no key, write 'withheld' there. Otherwise leave it out with --where."
+    reading.odd("answer", unknown, problem="gives no right answer", remedy=remedy, fate=_UNANSWERED)
+    odd = ~responses.isin(answers) & ~no_key
     reading.odd(
         "response",
         odd,
@@ -100,8 +97,9 @@ def _outcomes_by_comparison(reading: Reading, unanswered: pd.Series) -> pd.Serie
         remedy="Rename it with --map OLD=NEW, or to nothing for no answer.",
         fate=_UNANSWERED,
     )
-    outcomes = (responses == answers).map({True: "correct", False: "incorrect"})
-    return outcomes.astype(object).mask(unanswered | odd | unknown, Outcome.NO_RESPONSE.value)
+    is_right = (responses == answers).mask(no_key, ~answers.isin(responses[~no_key]))
+    outcomes = is_right.map({True: "correct", False: "incorrect"})
+    return outcomes.astype(object).mask(odd | unknown, Outcome.NO_RESPONSE.value)
 
 
 def _cells(reading: Reading, role: str) -> pd.Series:
@@ -115,16 +113,11 @@ def _timeouts(reading: Reading) -> pd.Series:
     """Tell which trials have a time of −1 and no answer. Some programs write −1 for the response too."""
     has_no_time = comparable_cells(_cells(reading, "response_time")) == "-1"
     has_no_response = comparable_cells(_cells(reading, "response")).isin(["", "-1"])
-    return has_no_time & has_no_response & ~comparable_cells(_cells(reading, "correct")).isin(_RIGHT)
-
-
-def _outcomes(reading: Reading, timeouts: pd.Series) -> pd.Series:
-    unanswered = timeouts
-    if "response" in reading.roles:
-        unanswered = timeouts | reading.sheet.blank(reading.roles["response"])
-    if reading.roles.get("correct"):
-        return _outcomes_as_marked(reading, unanswered)
-    return _outcomes_by_comparison(reading, unanswered)
+    is_right = has_no_time & has_no_response & comparable_cells(_cells(reading, "correct")).isin(_RIGHT)
+    if is_right.mean() > FEW:
+        remedy = "If it marks a missing time, or that no key was pressed, add --map response_time:-1="
+        reading.sheet.refuse(reading.roles["response_time"], is_right, f"is negative on a right answer. {remedy}")
+    return has_no_time & has_no_response & ~is_right
 
 
 def _levels(reading: Reading) -> pd.Series | float:
@@ -181,9 +174,16 @@ def _times(reading: Reading, timeouts: pd.Series) -> pd.Series | float:
 
 
 def trial_values(reading: Reading) -> pd.DataFrame:
-    """Return each trial's `outcome`, `response`, `answer`, `level` and `response_time`."""
-    timeouts = _timeouts(reading)
-    trials = pd.DataFrame({"outcome": _outcomes(reading, timeouts)})
+    """Return each trial's `outcome`, `response`, `answer`, `level` and `response_time`.
+
+    A trial on which no key was pressed is unanswered. `if_withheld` has its outcome in case that was an answer.
+    """
+    timeouts = no_key = _timeouts(reading)
+    if "response" in reading.roles:
+        no_key = timeouts | reading.sheet.blank(reading.roles["response"])
+    outcomes = (_outcomes_as_marked if reading.roles.get("correct") else _outcomes_by_comparison)(reading, no_key)
+    trials = pd.DataFrame({"outcome": outcomes.mask(no_key, Outcome.NO_RESPONSE.value)})
+    trials["if_withheld"] = outcomes.where(no_key)
     trials["response"] = _cells(reading, "response").mask(timeouts, "")
     trials["answer"] = _cells(reading, "answer").where(lambda cells: cells != "")
     trials["level"] = _levels(reading)
