@@ -212,6 +212,15 @@ def test_a_task_that_may_be_yes_or_no_is_refused_until_the_user_says(study, load
     assert signal_counts(study) == [[30, 10, 8, 32]]
 
 
+def test_one_and_zero_at_several_levels_each_are_two_choices(study, load):
+    load(
+        pd.DataFrame({"level": [1, 2, 1, 2] * 5, "answer": [0, 0, 1, 1] * 5, "response": [0, 0, 1, 1] * 5}).assign(
+            subject="p"
+        )
+    )
+    assert answering(person(study)) == {"training": (2, False)}
+
+
 def test_one_and_zero_are_settled_for_each_task_and_for_later_imports(study, load):
     table = pd.concat([CODES.assign(task="seen"), CODES.assign(task="side")]).drop(columns="level")
     load(table, yes_no=True, choices="side=2")

@@ -41,6 +41,14 @@ def _share_without_level(sessions: Sequence[Trials]) -> float:
     return without / max(sum(map(len, answered)), 1)
 
 
+def _each_answer_has_levels(sessions: Sequence[Trials]) -> bool:
+    """Tell whether every answer is right at several levels, as in a choice. "No signal" has no level to vary."""
+    levels: dict[str | None, set[float]] = {}
+    for row in (row for trials in sessions for row in trials if row.outcome is Outcome.CORRECT):
+        levels.setdefault(row.response or row.answer, set()).update(filter(None, [row.level]))
+    return all(len(own) > 1 for own in levels.values())
+
+
 def _refuse_doubt(sessions: Sequence[Trials], subject: str) -> None:
     """Refuse trials whose answers do not show what was asked, if that changes how they are scored."""
     remedy = "If the question was whether a signal was there, add --yes-no. Otherwise add --choices with their number."
@@ -75,7 +83,8 @@ def _answering(
     """Return how one task was answered: as the user says, as its trials show, or as the study holds it already."""
     shown = answers.shown_by(sessions)
     in_codes = answers.in_yes_no_codes(sessions)
-    if in_codes and shown == Answering(choices=2) and (yes_no or held in (None, _YES_NO)):
+    is_open = held is None and not _each_answer_has_levels(sessions)
+    if in_codes and shown == Answering(choices=2) and (yes_no or held == _YES_NO or is_open):
         shown = None
     could_be_yes_no = in_codes or answers.in_yes_no_words(sessions) or _share_without_level(sessions) > 0
     if yes_no and (shown.yes_no if shown else could_be_yes_no):
