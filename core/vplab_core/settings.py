@@ -148,6 +148,11 @@ def read_toml(path: Path) -> tuple[dict[str, Any], int]:
             "switches are true or false, and a Windows path goes in 'single quotes'."
         ) from None
     version = data.pop("format", 1)
+    if type(version) is not int or version < 1:
+        meant = re.fullmatch(r"\s*([1-9][0-9]{0,3})(\.0)?\s*", str(version))
+        advice = f"Write format = {meant[1]}" if meant else f"For today's layout, write format = {FORMAT}"
+        written = textwrap.shorten(toml_value(version), 40)
+        raise UserError(f"{path} has format = {written}. {advice}, as a whole number with no quotes.")
     check_format(path, version)
     return data, version
 

@@ -19,6 +19,7 @@ from vplab_course.trial import INTERVALS, Outcome, Phase, Scene, Step, TrialSett
 DURATION = "stimulus_s"
 """The one setting of the trial that can be adapted."""
 Measure = Literal["threshold", "accuracy"]
+_PERIODS_DEG = {"orientation_deg": 180, "motion_deg": 360, "direction_deg": 360}
 _DIGITS = 12  # so that 0.45 + 0.55 is not above 1
 
 
@@ -87,6 +88,20 @@ class Task(TaskSettings):
     def references(self) -> list[Stimulus]:
         """The reference that goes with each variant."""
         return [_with(variant, self.reference) for variant in self.variants]
+
+    @functools.cached_property
+    def bases(self) -> dict[float, int]:
+        """Each value that the judged field departs from, with the number of the first variant that has it."""
+        bases: dict[float, int] = {}
+        for number, variant in enumerate(self.variants):
+            bases.setdefault(seen_value(variant, self.judge), number)
+        return bases
+
+    def only(self, variant: int) -> "Task":
+        """Return the task with just one of its variants."""
+        fields = {name: getattr(self, name) for name in Task.model_fields}  # model_copy would keep what is cached
+        fields.update(stimulus=self.variants[variant], vary={})
+        return Task.model_construct(**fields)
 
     @functools.cached_property
     def answers(self) -> tuple[str, str]:
@@ -219,6 +234,15 @@ class Task(TaskSettings):
             if step.phase is not Phase.GO:
                 elapsed += step.seconds
         return max(elapsed, answered) + (trial.feedback_s if feedback else 0) + statistics.mean(trial.interval_s)
+
+
+def seen_value(stimulus: Stimulus, field: str) -> float:
+    """Return a field's value as it looks: an orientation with its shift, and an angle within its period."""
+    values = stimulus.values()
+    value: float = values.get(field, 0)
+    if field == "orientation_deg":
+        value += values.get("reference_shift_deg", 0)
+    return round(value % _PERIODS_DEG[field] if field in _PERIODS_DEG else value, _DIGITS)
 
 
 def _with(stimulus: Stimulus, changes: dict[str, Setting]) -> Stimulus:

@@ -1,7 +1,9 @@
 """The words on the screen, but for each task's own."""
 
+from collections.abc import Mapping
 from typing import Self
 
+from vplab_core.errors import UserError
 from vplab_core.settings import Settings, Text
 from vplab_course.conditions import filled_text
 from vplab_course.groups import Row
@@ -76,6 +78,17 @@ class Instructions(Settings):
         """Return the texts with a person's value for each "$name"."""
         texts = {key: filled_text(text, names, f"study.toml: instructions.{key}") for key, text in self}
         return self.model_copy(update=texts)
+
+    def with_known_values(self, names: Row, before: Mapping[str, str]) -> tuple[Self, list[str]]:
+        """Likewise, but a text with a name that has no value stays as `before`. Also return the keys of those."""
+        texts, kept = {}, []
+        for key, text in self:
+            try:
+                texts[key] = filled_text(text, names, key)
+            except UserError:
+                texts[key] = before.get(key, type(self).model_fields[key].default)
+                kept.append(key)
+        return self.model_copy(update=texts), kept
 
     def with_continue_key(self, trial: TrialSettings) -> Self:
         """Return the texts with the name of the key that goes on."""

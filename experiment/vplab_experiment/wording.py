@@ -1,15 +1,30 @@
 """A task's instructions, worded from what its trials really show."""
 
+import itertools
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from vplab_course.stages import Stage
-from vplab_course.task import Task
+from vplab_course.task import Task, seen_value
 from vplab_stimuli.dots import Dots
-from vplab_stimuli.stimulus import Stimulus
+from vplab_stimuli.stimulus import TURNS_DEG, Stimulus
+from vplab_stimuli.units import UNITS
 from vplab_stimuli.vernier import Vernier
 
 from vplab_experiment.instructions import continue_name, key_name
 
+
+class _Comparison(NamedTuple):
+    """How one stimulus is set against a standard."""
+
+    question: str
+    more: str
+    less: str
+
+
+PLACE_FIELDS = {"eccentricity_deg", "direction_deg"}
+_MOST_NAMED = 4
 _NOUNS: dict[type[Stimulus], str] = {Dots: "cloud of moving dots", Vernier: "pair of lines"}
 _TWO_INTERVALS = {
     "orientation_deg": "Which of them is turned further counterclockwise?",
@@ -20,8 +35,20 @@ _TWO_INTERVALS = {
     "size_deg": "Which of them is larger?",
     "coherence": "In which of them do more dots move together?",
     "speed_deg_s": "Which of them is faster?",
+    "eccentricity_deg": "Which of them is further from the dot?",
+    "direction_deg": "Which of them lies further counterclockwise around the dot?",
 }
-_PERIODS_DEG = {"orientation_deg": 180, "motion_deg": 360}
+_COMPARISONS = {
+    "contrast": _Comparison("Is it stronger or fainter", "stronger", "fainter"),
+    "frequency_cpd": _Comparison("Does it have finer or coarser stripes", "finer", "coarser"),
+    "size_deg": _Comparison("Is it larger or smaller", "larger", "smaller"),
+    "coherence": _Comparison("Does it have more or fewer dots that move together", "more", "fewer"),
+    "speed_deg_s": _Comparison("Is it faster or slower", "faster", "slower"),
+    "eccentricity_deg": _Comparison("Is it further from the dot or nearer to it", "further", "nearer"),
+    "direction_deg": _Comparison(
+        "Does it lie further counterclockwise or clockwise around the dot", "counterclockwise", "clockwise"
+    ),
+}
 _ORIENTATIONS: dict[float, str] = {0: "vertical", 45: "the diagonal \\", 90: "horizontal", 135: "the diagonal /"}
 _DIRECTIONS: dict[float, str] = {0: "rightward", 90: "upward", 180: "leftward", 270: "downward"}
 _SIDES: dict[tuple[str, float], tuple[str, str]] = {
@@ -40,10 +67,7 @@ _SIDES: dict[tuple[str, float], tuple[str, str]] = {
 def _base_angle(task: Task) -> float | None:
     """Return the stimulus's orientation or direction, if it is always the same."""
     field = "motion_deg" if task.judge == "motion_deg" else "orientation_deg"
-    angles = set()
-    for variant in task.variants:
-        values = variant.values()
-        angles.add((values.get(field, 0) + values.get("reference_shift_deg", 0)) % _PERIODS_DEG[field])
+    angles = {seen_value(variant, field) for variant in task.variants}
     return angles.pop() if len(angles) == 1 else None
 
 
@@ -51,56 +75,134 @@ def _is_turn(task: Task) -> bool:
     return task.answers[0] == "counterclockwise"
 
 
+def _noun(field: str) -> str:
+    """Name a field without its unit."""
+    ending = next((ending for ending in UNITS if field.endswith(ending)), "")
+    return field.removesuffix(ending).replace("_", " ")
+
+
+def _comparison(task: Task) -> _Comparison:
+    return _COMPARISONS.get(task.judge, _Comparison(f"Does it have more or less {_noun(task.judge)}", "more", "less"))
+
+
+def has_standard(task: Task) -> bool:
+    """Tell whether the observer is shown what to compare with: the other interval, or a reference at the base."""
+    if task.trial.intervals == 2:
+        return True
+    pairs = zip(task.variants, task.references, strict=True)
+    at_base = all(seen_value(variant, task.judge) == seen_value(reference, task.judge) for variant, reference in pairs)
+    return at_base and (
+        task.trial.reference == "every-trial" or (task.trial.reference != "none" and len(task.bases) == 1)
+    )
+
+
+def _angle_name(field: str, angle: float) -> str:
+    if field == "orientation_deg":
+        side = "left" if angle < 90 else "right"
+        return _ORIENTATIONS.get(angle, f"top {min(angle, 180 - angle):.4g}° to the {side}")
+    from_level = min(angle % 180, -angle % 180)
+    way = "leftward" if 90 < angle < 270 else "rightward"
+    return _DIRECTIONS.get(angle, f"{from_level:.4g}° {'above' if angle < 180 else 'below'} {way}")
+
+
+def _stays_nearest(task: Task) -> bool:
+    """Tell whether no level turns the stimulus past halfway to another of its base angles."""
+    angles = sorted(task.bases)
+    period = 360 if task.judge == "motion_deg" else 180
+    spacing = min(later - earlier for earlier, later in itertools.pairwise([*angles, angles[0] + period]))
+    return task.difference_at(max(*task.procedure.extremes, task.practice_level or 0)) <= spacing / 2
+
+
 def _turn_question(task: Task) -> str:
-    if task.judge == "offset_deg":
-        return "Is the step between the two lines counterclockwise or clockwise?"
     moves = task.judge == "motion_deg"
-    names = _DIRECTIONS if moves else _ORIENTATIONS
-    angle = _base_angle(task)
-    if task.trial.reference != "none":
-        base = "the reference"
-    elif angle in names:
-        base = names[angle]
-    else:
-        base = "its average"
-    what = "its motion" if moves else "it"
-    return f"Is {what} turned counterclockwise or clockwise from {base}?"
+    turned = f"Is {'its motion' if moves else 'it'} turned counterclockwise or clockwise from"
+    noun = "direction" if moves else "tilt"
+    names = [_angle_name(task.judge, angle) for angle in task.bases]
+    if has_standard(task):
+        return f"{turned} the reference?"
+    if len(names) == 1:
+        is_plain = next(iter(task.bases)) in (_DIRECTIONS if moves else _ORIENTATIONS)
+        return f"{turned} {names[0]}?" if is_plain else f"{turned} its usual {noun} ({names[0]})?"
+    if _stays_nearest(task) and len(names) <= _MOST_NAMED:
+        return f"{turned} the nearest of these: {', '.join(names)}?"
+    return f"Each trial starts from one of {len(names)} {noun}s. {turned} that {noun}?"
+
+
+def _step_question(task: Task) -> str:
+    if list(task.bases) == [0]:
+        return "Is the step between the two lines counterclockwise or clockwise?"
+    return _against_base(task, "Is the step between the two lines more counterclockwise or more clockwise")
+
+
+def _against_base(task: Task, question: str) -> str:
+    if has_standard(task):
+        return f"{question} than the reference?"
+    if len(task.bases) == 1:
+        return f"{question} than usual?"
+    return f"Each trial starts from one of {len(task.bases)} standards. {question} than its own standard?"
+
+
+def _may_be_empty(task: Task) -> bool:
+    """Tell whether one of two intervals has no stimulus, on some trials at least."""
+    return task.trial.intervals == 2 and task.judge == "contrast" and 0 in task.bases
 
 
 def _question(task: Task) -> str:
-    noun = task.judge.removesuffix("_deg").replace("_", " ")
     if task.detects:
         return "In which interval was it?"
+    if _may_be_empty(task):
+        return "Which interval had the only one, or the stronger one?"
     if task.trial.intervals == 2:
-        return _TWO_INTERVALS.get(task.judge, f"Which of them has the greater {noun}?")
+        return _TWO_INTERVALS.get(task.judge, f"Which of them has the greater {_noun(task.judge)}?")
     if _is_turn(task):
-        return _turn_question(task)
-    return f"Is its {noun} more or less than usual?"
+        return _turn_question(task) if task.judge in TURNS_DEG else _step_question(task)
+    return _against_base(task, _comparison(task).question)
 
 
 def _answers(task: Task) -> str:
     """Return a line for each answer. Its key or its colour is still to be filled in."""
-    more, less = map(str.capitalize, task.answers)
+    more, less = task.answers
+    if more == "more":
+        _, more, less = _comparison(task)
     angle = _base_angle(task) if _is_turn(task) else None
     if angle is not None and (sides := _SIDES.get((task.judge, angle))):
         more += f" ({sides[0]})"
         less += f" ({sides[1]})"
     verb = "press" if task.trial.answer == "keys" else "look at"
-    return f"{more}: {verb} {{more}}\n{less}: {verb} {{less}}"
+    return f"{more.capitalize()}: {verb} {{more}}\n{less.capitalize()}: {verb} {{less}}"
+
+
+def rule_of(task: Task) -> tuple[object, ...]:
+    """Return what the observer must know in order to answer, whatever the words in which they are told it."""
+    remembered = None if has_standard(task) else frozenset(task.bases)
+    return task.judge, _question(task), _answers(task), remembered, task.trial.answer, task.trial.keys
+
+
+def exemplars(tasks: Sequence[Task]) -> list[Task]:
+    """Return the variants of like tasks whose answers look so unlike that each needs its examples. Of many, a few."""
+    if tasks[0].judge in PLACE_FIELDS:  # the pictures leave the place out, so both answers would look the same
+        return []
+    by_look: dict[float, Task] = {}
+    for task in tasks:
+        for base, number in task.bases.items():
+            look = base if task.trial.intervals == 1 else _may_be_empty(task) and base == 0
+            by_look.setdefault(look, task.only(number))
+    return list(by_look.values())[:: math.ceil(len(by_look) / _MOST_NAMED)]
 
 
 def _seen(task: Task) -> str:
     """Say what a trial shows, in its order."""
     noun = _NOUNS.get(type(task.stimulus), "pattern")
     then = "First comes the reference. Then you" if task.trial.reference == "every-trial" else "You"
-    if task.detects:
+    if _may_be_empty(task):
         sign = "disappear" if task.hides_fixation else "turn white"
-        return (
-            f"{then} will see the dot {sign} twice, which marks two short intervals. "
-            f"Only one of them has a {noun}, and it may be very faint."
-        )
+        which = f"Only one of them has a {noun}, and it may be very faint."
+        if not task.detects:
+            which = f"Sometimes only one of them has a {noun}, which may be very faint, and sometimes both do."
+        return f"{then} will see the dot {sign} twice, which marks two short intervals. {which}"
     if task.trial.intervals == 2:
-        return f"{then} will see a {noun}, and then a second one in the same place."
+        place = "" if task.judge in PLACE_FIELDS else " in the same place"
+        return f"{then} will see a {noun}, and then a second one{place}."
     return f"{then} will see a {noun} for a moment."
 
 

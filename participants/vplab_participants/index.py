@@ -3,7 +3,7 @@
 import csv
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -145,6 +145,15 @@ def write(path: Path, *, labels: Iterable[str], people: Iterable[Person]) -> Non
     held = _read(path)
     rows = held | {person.id: _row(person, held.get(person.id, {})) for person in people}
     write_table(path, ["participant_id", *PERSON_COLUMNS], [rows[label] for label in labels if label in rows])
+
+
+def forget_departed(path: Path, *, present: Callable[[], list[str]]) -> None:
+    """Drop the rows that would be taken for a newcomer's: those without `last_entry`, whose folders are gone."""
+    rows = _read(path)
+    old = [label for label, row in rows.items() if not _ENTRY.fullmatch(row.get("last_entry") or "")]
+    left = {label for label in old if rows[label].get("status") in ("excluded", "withdrawn")}
+    if left and (gone := left - set(present())):
+        write(path, labels=[label for label in rows if label not in gone], people=[])
 
 
 def remnants(root: Path) -> list[Path]:

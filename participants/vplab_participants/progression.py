@@ -20,6 +20,7 @@ from vplab_participants.journals.headers import RunHeader
 from vplab_participants.journals.log import Decided
 from vplab_participants.journals.records import Person, Session
 from vplab_participants.journals.soundness import expected_sessions
+from vplab_participants.rewording import reworded
 from vplab_participants.scoring import score_sessions, track_thresholds
 
 _FIRST_SESSION = "first session"
@@ -116,7 +117,7 @@ def choose_course(person: Person, design: Design, stage: str | None = None) -> t
         current = design.course(str(person.group), row, reference_deg)
     except UserError as error:
         if stored:
-            return stored, True
+            return reworded(person, stored, design), True
         raise UserError(
             f"study.toml no longer fits '{person.id}', who was enrolled in group '{person.group}' with "
             f"{describe_row(row) or 'no counterbalancing'}: {error} If the group was renamed, "
@@ -124,6 +125,7 @@ def choose_course(person: Person, design: Design, stage: str | None = None) -> t
         ) from None
     if stored is None or current.without_instructions() == stored.without_instructions():
         return current, False
+    stored = reworded(person, stored, design)
     gained = {each.name for each in current.taken} - {each.name for each in stored.stages}
     if stage is not None and stage in gained:
         return _with_stage(stored, current, stage), True

@@ -16,7 +16,7 @@ from vplab_core.storage.files import cause_of, locked, natural_key, write_atomic
 from vplab_course.design import Design
 from vplab_course.groups import Row, draw_reference_deg
 
-from vplab_participants import bids
+from vplab_participants import bids, index
 from vplab_participants.journals import erased, soundness
 from vplab_participants.journals.entries import Source
 from vplab_participants.journals.log import (
@@ -160,10 +160,14 @@ class Register:
         with self.locking(name):
             yield soundness.check_log(self.read(name))
 
-    def adding(self) -> AbstractContextManager[None]:
-        """Lock the list of people."""
+    @contextmanager
+    def adding(self, *, restoring: bool = False) -> Iterator[None]:
+        """Lock the list of people. Unless lost people may be coming back, the IDs of those who are gone are freed."""
         busy = f"Another vplab program is adding people to {self.root}. Let it finish."
-        return locked(self.locks / "register.lock", busy, wait_s=30)
+        with locked(self.locks / "register.lock", busy, wait_s=30):
+            if not restoring:
+                index.forget_departed(self.root / index.NAME, present=self.ids)
+            yield
 
     def enroll(
         self,

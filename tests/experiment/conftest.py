@@ -51,13 +51,13 @@ def sit_down(monkeypatch):
     `answer(scene)` gives the volunteer's keys during trials.
     """
 
-    def run(study, display=None, answer=lambda scene: ["f"] if scene.picture else []):
+    def run(study, display=None, answer=lambda scene: ["f"] if scene.picture else [], **request):
         display = display or FrameDisplay()
         monkeypatch.setattr(Hardware, "window", lambda *arguments, **options: display)
         monkeypatch.setattr(Hardware, "keyboard", lambda *_: Keyboard(display, lambda: answer(display.scenes[-1])))
         if study.status().empty:
             study.enroll("p1", eligible=True, consent=True)
-        return study.run("p1"), display.scenes
+        return study.run("p1", **request), display.scenes
 
     return run
 

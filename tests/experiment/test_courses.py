@@ -132,11 +132,11 @@ def test_only_the_words_follow_a_later_edit(keyboard):
     run(keyboard)
     configure(keyboard, tasks={"tilt": TILT | {"practice": 5, "instructions": "Links: {more}"}})
     run(keyboard)
-    configure(keyboard, procedure={"trials": 9})
+    configure(keyboard, procedure={"trials": 9}, tasks={"tilt": TILT | {"practice": 5, "instructions": "Nach links"}})
     assert (run(keyboard).query("kind == 'main'")["trial"].nunique()) == 4
     told = [session.events(entries.Began)[0].task_instructions["tilt"] for session in person(keyboard, "p1").sessions]
     assert "Counterclockwise (top to the left): press F" in told[0]
-    assert told[1] == "Links: F"
+    assert told[1:] == ["Links: F", "Nach links"]
 
 
 def test_a_test_run_before_training_does_not_end_the_training(short):

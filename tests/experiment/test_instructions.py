@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from fakes import FrameDisplay
 from helpers import configure, first_task, person, settings_of
 from vplab_course.trial import Phase
 from vplab_experiment.devices.hardware import Hardware
@@ -14,7 +15,7 @@ from vplab_experiment.screen.examples import examples
 from vplab_experiment.screen.layout import circle_px, clear_height_px
 from vplab_experiment.screen.luminance import Palette
 from vplab_experiment.screen.pictures import Painter
-from vplab_experiment.wording import task_instructions
+from vplab_experiment.wording import exemplars, task_instructions
 from vplab_participants.journals import entries
 
 from vplab import UserError
@@ -28,6 +29,11 @@ DETECT = {
     "trial": {"intervals": 2},
     "procedure": {"start": 0.01},
 }
+ROVED = TILT | {"vary": {"orientation_deg": [0, 90]}}
+PEDESTALS = DETECT | {"vary": {"contrast": [0, 0.3]}}
+FINE = {"procedure": {"start": 0.1, "max": 0.2}}
+PLACED = FINE | {"stimulus": {"eccentricity_deg": 5}, "trial": {"intervals": 2}}
+REFERRED = FINE | {"trial": {"reference": "every-trial"}}
 KINDS = {text.split("{")[0][:40]: key for key, text in Instructions()}
 """The name of each of the default texts, by how it begins."""
 
@@ -69,6 +75,18 @@ def course_of(task, **stage_keys):
         (TILT | {"trial": {"feedback": "tone"}}, {"feedback": False}, "You are not told", "tone"),
         (TILT | {"practice": 2}, {"feedback": False}, "In practice, a tick means right", "tone"),
         ({"judge": "motion_deg", "stimulus": {"kind": "dots"}}, {}, "moving dots", "pattern"),
+        (ROVED, {}, "from the nearest of these: vertical, horizontal?", "average"),
+        (ROVED | {"trial": {"reference": "reminders"}}, {}, "vertical, horizontal", "from the reference"),
+        (ROVED | {"trial": {"reference": "every-trial"}}, {}, "from the reference", "nearest"),
+        (TILT | {"vary": {"orientation_deg": [-2, 2]}, "procedure": {"start": 5}}, {}, "starts from", "nearest"),
+        (TILT | {"stimulus": {"orientation_deg": 126}}, {}, "usual tilt (top 54° to the right)", "average"),
+        (TILT | REFERRED | {"reference": {"orientation_deg": 90}}, {}, "from vertical", "from the reference"),
+        (PEDESTALS, {}, "Sometimes only one of them has", "second one"),
+        (PLACED | {"judge": "eccentricity_deg"}, {}, "further from the dot", "same place"),
+        (PLACED | {"judge": "direction_deg"}, {}, "around the dot", "same place"),
+        (REFERRED | {"judge": "contrast"}, {}, "stronger or fainter than the reference?", "usual"),
+        (REFERRED | {"judge": "frequency_cpd"}, {}, "Finer: press F", "cpd"),
+        (FINE | {"judge": "contrast", "vary": {"contrast": [0.3, 0.6]}}, {}, "starts from", "than usual"),
     ],
 )
 def test_the_instructions_say_what_the_trials_show(task, stage_keys, true, false):
@@ -76,6 +94,10 @@ def test_the_instructions_say_what_the_trials_show(task, stage_keys, true, false
     text = task_instructions(course.stages[0], course.tasks)["tilt"]
     assert true in text
     assert false not in text
+
+
+def test_a_judged_place_has_no_examples_for_they_would_look_the_same():
+    assert not exemplars(course_of(PLACED | {"judge": "eccentricity_deg"}).tasks)
 
 
 def columns_of(task, size_px=(1920, 1080)):
@@ -164,6 +186,61 @@ def test_each_interleaved_trial_begins_with_its_place_and_its_tasks_letter(brief
     expected = {"tilt": ("A", (0, 5)), "there": ("A", (-5, 0)), "size": ("B", (-5, 0))}
     assert [(cue.letter, cue.places[0].centre_deg) for cue in cues] == [expected[task] for task in table["task"]]
     assert not any(scene.places or scene.letter for scene in scenes if scene.picture)
+
+
+def turned(orientation_deg, **keys):
+    return TILT | {"stimulus": {"orientation_deg": orientation_deg}, **keys}
+
+
+def moving(motion_deg):
+    return {"judge": "motion_deg", "stimulus": {"kind": "dots", "motion_deg": motion_deg}}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "notice"),
+    [
+        (moving(90), moving(0), "new_task"),
+        (TILT | {"instructions": "Left?"}, TILT | {"instructions": "Rising?"}, "new_task"),
+        (turned(20, trial={"reference": "reminders"}), turned(110, trial={"reference": "reminders"}), "new_look"),
+    ],
+)
+def test_another_question_is_a_new_task_on_another_day_too(brief, sit_down, first, second, notice):
+    stages = [stage("tilt"), stage("other", name="later", same_day=True)]
+    configure(brief, tasks={"tilt": first, "other": second}, stages=stages)
+    _, scenes = sit_down(brief)
+    assert [name for name in told(scenes) if name.startswith("new_")] == [notice]
+
+
+class Watching(FrameDisplay):
+    """Notes the orientation of each example and of each reminder."""
+
+    def __init__(self):
+        super().__init__()
+        self.examples, self.reminders = [], []
+
+    def load_examples(self, task, *, reference_label):
+        self.examples.append(task.variants[0].orientation_deg)
+
+    def load(self, attempt, *, reminder=False):
+        if reminder:
+            self.reminders.append(attempt.reference().orientation_deg)
+
+
+@pytest.mark.parametrize("reference", ["none", "reminders", "every-trial"])
+@pytest.mark.parametrize(
+    ("tasks", "axes", "letters"),
+    [({"tilt": turned(36), "other": turned(126)}, [36, 126], {"A", "B"}), ({"tilt": ROVED}, [0, 90], set())],
+)
+def test_each_axis_has_its_examples_and_its_reminder(brief, sit_down, tasks, axes, letters, reference):
+    configure(brief, tasks=tasks, trial={"reference": reference, "reference_s": 0.05})
+    configure(brief, stages=[stage(*tasks, mix="interleaved")])
+    _, scenes = sit_down(brief, display := Watching())
+    assert display.examples == axes
+    if reference == "every-trial":  # which leaves nothing to remember
+        assert not any(scene.letter for scene in scenes)
+        return
+    assert sorted(display.reminders[:2]) == (axes if reference == "reminders" else [])
+    assert {scene.letter for scene in scenes if scene.fixation and scene.letter} == letters
 
 
 def test_a_place_that_varies_within_a_task_is_shown_once_and_never_given_away(brief, sit_down):

@@ -172,3 +172,33 @@ def test_the_row_of_a_lost_log_is_kept_and_says_nothing_of_a_new_person_with_tha
     assert "slept" in (tiny.folder / "participants/participants.tsv").read_text("utf-8")
     shutil.rmtree(log_path(tiny).parent)
     assert tiny.enroll("p1")["status"].item() == "enrolled"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "kept"), [("log.jsonl", 200), ("log.jsonl", 0), ("ses-01/gaze/*", 20), ("**/*.jsonl", 200)]
+)
+def test_a_file_that_is_the_start_of_the_other_copys_is_mended(tiny, backup, pattern, kept):
+    whole = snapshot(tiny.folder / "participants")
+    for folder, mend in ((tiny.folder, lambda: tiny.merge(backup)), (backup, lambda: tiny.fetch("p1"))):
+        paths = list((folder / "participants/sourcedata/sub-p1").glob(pattern))
+        assert paths
+        for path in paths:
+            path.write_bytes(path.read_bytes()[:kept])
+        mend()
+        assert snapshot(folder / "participants") == whole
+
+
+def test_a_cut_log_of_another_enrolment_is_not_overwritten(tiny):
+    other = copy_of(tiny, "other")
+    for study in (tiny, other):
+        study.enroll("p1")
+    log_path(tiny).write_bytes(log_path(tiny).read_bytes()[:-20])
+    with pytest.raises(UserError, match="Nothing was merged"):
+        tiny.merge(other.folder)
+
+
+def test_the_row_that_a_release_wrote_says_nothing_of_a_new_person_with_that_id(tmp_path):
+    study = stored("format-1", tmp_path)
+    shutil.rmtree(log_path(study, "r2").parent)
+    study.enroll("r2")
+    assert study.status("r2")["status"].item() == "enrolled"

@@ -133,3 +133,10 @@ def test_the_report_replaces_former_tables_with_all_that_they_held_and_leaves_a_
     assert list(answered["answer"] == answered["response"]) == list(answered["outcome"] == "correct")
     assert list(answered["feedback"] == "right") == list(answered["outcome"] == "correct")
     assert list(new["orientation_deg"]) == pytest.approx(list(new["reference_deg"] + new["offset_deg"]))
+
+
+@pytest.mark.parametrize(("written", "advice"), [('"3"', "3"), ("2.0", "2"), ("true", "3"), ("0", "3")])
+def test_a_mistyped_format_is_not_called_damage(keyboard, written, advice):
+    (keyboard.folder / "study.toml").write_text(f"format = {written}\n")
+    with pytest.raises(UserError, match=f"has format = {written}.*format = {advice}"):
+        keyboard.status()

@@ -46,7 +46,7 @@ def _describe(arrival: Arrival) -> str:
     }
     if gains := [counted(count, noun) for noun, count in counts.items() if count]:
         parts.append(f"gains {', '.join(gains)}")
-    return ", ".join(parts)
+    return ", ".join(parts) or "has their log restored"
 
 
 def _stage(changes: staging.Changes, register: Register, arrival: Arrival) -> None:
@@ -80,7 +80,7 @@ def merge(space: Workspace, other: Path, choices: Choices) -> pd.DataFrame:
         space.say("Nothing was written." if rows else "This study already holds all that the other does.")
         return pd.DataFrame(rows, columns=["what", "change"])
     with ExitStack() as locks:
-        locks.enter_context(register.adding())
+        locks.enter_context(register.adding(restoring=True))
         for arrival in (arrival for arrival in arrivals if not arrival.is_new):
             locks.enter_context(register.locking(arrival.label))
         if [again.join for again in plan_people(register, theirs, choices)] != [each.join for each in arrivals]:

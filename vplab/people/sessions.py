@@ -8,11 +8,10 @@ import pandas as pd
 from rich.live import Live
 from rich.progress import Progress
 from rich.text import Text
-from vplab_core.errors import UserError
+from vplab_core.errors import UserError, listed
 from vplab_core.storage.files import write_atomic
 from vplab_core.system import workers
 from vplab_core.system.terminal import someone_can_type
-from vplab_course.design import REFERENCE
 from vplab_course.planted import PLANTED
 from vplab_course.procedures.procedure import pooled
 from vplab_course.stages import Course
@@ -24,7 +23,7 @@ from vplab_experiment.booth.run import Runner, follows_at_once
 from vplab_experiment.devices import edfs
 from vplab_experiment.instructions import Instructions
 from vplab_experiment.screen import luminance
-from vplab_participants import bids
+from vplab_participants import bids, rewording
 from vplab_participants.columns import columns_of
 from vplab_participants.journals import soundness
 from vplab_participants.journals.records import Person, Session
@@ -40,6 +39,13 @@ def _course(space: Workspace, person: Person, stage: str | None = None) -> Cours
     course, outdated = choose_course(soundness.check(person), space.settings, stage)
     if outdated:
         space.say(f"study.toml has changed since {person.id} began. They keep the settings of their first session.")
+        if all(group.name != person.group for group in space.settings.groups):
+            space.say(
+                f"It has no group '{person.group}', so their tasks' instructions stay too. "
+                f"If the group was renamed, run `vplab amend STUDY {person.id} --group NAME`."
+            )
+        elif names := rewording.held_back(person, course, space.settings):
+            space.say(f"They also keep their instructions for {listed(names)}: today's may not fit what they see.")
     return course
 
 
@@ -67,11 +73,14 @@ def _sum_up(space: Workspace, person: Person, session: Session, course: Course) 
 
 
 def _texts(space: Workspace, person: Person) -> Instructions:
-    """Return [instructions] with a person's values. A group that has left study.toml gives none."""
-    by_group = {group.name: group.values for group in space.settings.groups}
-    _, reference_deg = person.draws
-    names = {REFERENCE: reference_deg, **by_group.get(str(person.group), {}), **person.counterbalance}
-    return space.settings.instructions.with_values(names)
+    """Return [instructions] with a person's values. One who has begun goes on, even if a name has no value for them."""
+    names = rewording.names_of(person, space.settings)
+    if person.course is None:
+        return space.settings.instructions.with_values(names)
+    texts, kept = space.settings.instructions.with_known_values(names, rewording.last_texts(person))
+    for key in kept:
+        space.say(f"instructions.{key} has a $name with no value for {person.id}, so they keep their last text.")
+    return texts
 
 
 def _run_one(space: Workspace, person: Person, course: Course, request: Request) -> Session:
@@ -79,7 +88,8 @@ def _run_one(space: Workspace, person: Person, course: Course, request: Request)
         operator = Operator(space.say)
         if space.console.is_terminal:
             operator = Operator(space.say, progress=lambda text: panel.update(Text(text), refresh=True))
-        runner = Runner(space.folder, space.rig, _texts(space, person), space.settings.observer, operator)
+        values = rewording.group_values(person, space.settings)
+        runner = Runner(space.folder, space.rig, _texts(space, person), values, space.settings.observer, operator)
         try:
             session = runner.run(person, course, request)
         finally:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from vplab_course.schedule import Schedule, Slot
-from vplab_course.task import Task
+from vplab_course.task import Task, seen_value
 from vplab_course.trial import ANSWERED, Place, Scene
 from vplab_participants.journals.entries import AttemptRow
 from vplab_participants.journals.headers import RunHeader
@@ -14,8 +14,8 @@ from vplab_participants.journals.records import Person
 from vplab_stimuli.geometry import Point
 
 from vplab_experiment.instructions import Instructions
+from vplab_experiment.wording import PLACE_FIELDS, exemplars, rule_of
 
-_PLACE_FIELDS = {"eccentricity_deg", "direction_deg"}
 _CENTRE = (0.0, 0.0)
 _DIGITS = 6  # so that −90° and 270° are one place
 
@@ -26,6 +26,8 @@ class Words(NamedTuple):
     texts: Instructions
     by_task: dict[str, str]
     """Each task's instructions, by its label."""
+    own: dict[str, str | None]
+    """The lab's own instructions for each task of the course, as they read today."""
 
 
 class Announcement(NamedTuple):
@@ -81,16 +83,31 @@ def _places(tasks: Iterable[Task]) -> dict[Point, Place]:
     return {centre: Place(centre, size) for centre, size in sizes.items()}
 
 
-def _question(task: Task) -> tuple[object, ...]:
-    """Return what the observer must know in order to answer."""
-    trial = task.trial
-    return task.judge, task.answers, task.detects, trial.answer, trial.keys
+def _remembered(task: Task) -> frozenset[float]:
+    """Return the bases that the observer must keep in mind, because no trial shows them."""
+    is_shown = task.trial.intervals == 2 or task.trial.reference == "every-trial"
+    return frozenset(() if is_shown else task.bases)
+
+
+def references_due(tasks: Sequence[Task], coming: Task, variant: int) -> list[tuple[Task, int]]:
+    """Return the tasks and variants whose references make up a reminder, before a trial of `coming`.
+
+    Beside that trial's own, there is one for each other base that the observer must keep in mind.
+    """
+    due = {}
+    if coming.trial.reference != "none":
+        due[coming.judge, seen_value(coming.variants[variant], coming.judge)] = coming, variant
+    for task in tasks:
+        if task.trial.reference == "reminders" and _remembered(task):
+            for base, number in task.bases.items():
+                due.setdefault((task.judge, base), (task, number))
+    return list(due.values())
 
 
 def _looks(tasks: Iterable[Task]) -> set[tuple[object, ...]]:
     """Return all that the observer sees of each kind of trial, but for its place and its level."""
     return {
-        (variant.model_dump_json(exclude=_PLACE_FIELDS), task.trial, task.adapt)
+        (variant.model_dump_json(exclude=PLACE_FIELDS), task.trial, task.adapt)
         for task in tasks
         for variant in task.variants
     }
@@ -102,6 +119,7 @@ class Announcer:
     def __init__(self, words: Words, last_tasks: Sequence[Task]) -> None:
         self._texts = words.texts
         self._task_texts = words.by_task
+        self._own_texts = words.own
         self._before = last_tasks
         self._instructed: list[tuple[object, ...]] = []
         self._cues: dict[str, Scene] = {}
@@ -129,15 +147,23 @@ class Announcer:
         self._instructed = wordings
         return [screen for screen in screens if screen.scene.text]
 
+    def _question(self, task: Task) -> tuple[object, ...]:
+        """Return what a task asks. An earlier day's task has today's words, so that a rewording is no change."""
+        return self._own_texts.get(task.label, task.instructions), *rule_of(task)
+
     def _wording(self, task: Task) -> tuple[object, ...]:
-        return self._task_texts.get(task.label), *_question(task)
+        """Return what tasks must share to go under one letter, with one set of instructions."""
+        return self._task_texts.get(task.label), _remembered(task), *rule_of(task)
+
+    def _texts_of(self, tasks: Sequence[Task]) -> set[str | None]:
+        return {self._task_texts.get(task.label) for task in tasks}
 
     def _notice(self, tasks: Sequence[Task]) -> str:
         """Say what is new about the tasks, if anything is."""
         if not self._before:
             return ""
-        new_question = set(map(_question, tasks)) - set(map(_question, self._before))
-        new_wording = self._instructed and set(map(self._wording, tasks)) - set(self._instructed)
+        new_question = set(map(self._question, tasks)) - set(map(self._question, self._before))
+        new_wording = self._instructed and self._texts_of(tasks) - self._texts_of(self._before)
         if new_question or new_wording:
             return self._texts.new_task
         return self._texts.new_look if self._looks_new(tasks) else ""
@@ -148,17 +174,19 @@ class Announcer:
     def _what(self, tasks: Sequence[Task], *, reworded: bool) -> Iterator[Announcement]:
         """Yield the notice of a change, and the instructions and examples that the observer has not just had."""
         yield Announcement(Scene(text=self._notice(tasks)))
-        first_by_wording: dict[tuple[object, ...], Task] = {}
+        by_wording: dict[tuple[object, ...], list[Task]] = {}
         for task in tasks:
-            first_by_wording.setdefault(self._wording(task), task)
-        for task in first_by_wording.values():
+            by_wording.setdefault(self._wording(task), []).append(task)
+        for alike in by_wording.values():
+            task = alike[0]
             letter = self.cue(task).letter
             if reworded and letter:
                 yield Announcement(Scene(text=self._texts.mixed_tasks.replace("{letter}", letter)))
             if reworded:
                 yield Announcement(Scene(text=self._task_texts.get(task.label, ""), letter=letter))
             if reworded or self._looks_new(tasks):
-                yield Announcement(Scene(text=self._texts.examples, examples=True, letter=letter), examples_of=task)
+                scene = Scene(text=self._texts.examples, examples=True, letter=letter)
+                yield from (Announcement(scene, examples_of=each) for each in exemplars(alike))
 
     def _where(self, tasks: Sequence[Task], *, reworded: bool, circled: bool) -> Announcement:
         """Return the screen with a circle at each place. It has no text where there is nothing to tell."""

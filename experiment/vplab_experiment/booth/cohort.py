@@ -98,5 +98,5 @@ class Cohort:
         if session is None:
             session = create_session(person, course, stage, source="simulated", refresh_hz=self.refresh_hz)
         recorder = Recorder(session, booth.clock, durable=False)
-        words = Words(Instructions(), by_task={})
+        words = Words(Instructions(), by_task={}, own={})
         sit(person, recorder, booth, words=words, operator=operator, gaze="simulated", observer=self.planted.plain())

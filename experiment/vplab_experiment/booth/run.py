@@ -11,6 +11,7 @@ from typing import Any
 
 from vplab_core.errors import UserError
 from vplab_core.provenance import timestamp, versions
+from vplab_course.groups import Row
 from vplab_course.planted import Planted, PlantedObserver, PlantedPerson
 from vplab_course.stages import Course, Stage
 from vplab_participants import bids
@@ -157,6 +158,8 @@ class Runner:
     folder: Path
     rig: RigSettings
     texts: Instructions
+    group_values: Row
+    """What the group's "$names" stand for in those texts."""
     planted: Planted
     operator: Operator
 
@@ -209,6 +212,7 @@ class Runner:
             "override": request.override if hardware.failures else None,
             "instructions": words.texts.plain(),
             "task_instructions": words.by_task,
+            "group_values": self.group_values,
             "observer": self.planted.plain() if request.simulated else None,
         }
 
@@ -217,7 +221,7 @@ class Runner:
         texts = self.texts.with_continue_key(tasks[0].trial)
         if _may_be_followed(person, course, stage):
             texts = texts.model_copy(update={"goodbye": ""})
-        return Words(texts, task_instructions(stage, tasks))
+        return Words(texts, task_instructions(stage, tasks), {task.label: task.instructions for task in course.tasks})
 
     def _announce(self, person: Person, session: Session, request: Request) -> None:
         resumed = ", resumed" if session.entries else ""

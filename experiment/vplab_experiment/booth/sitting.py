@@ -11,7 +11,7 @@ from vplab_course.task import Task
 from vplab_course.trial import ANSWERED, Outcome, Scene, to_frames
 from vplab_participants.journals.entries import AttemptRow, Paused, PracticeRepeated, Quit, Reminded
 
-from vplab_experiment.booth.announcer import Announcer, Experience, Words, answer_keys, tasks_around
+from vplab_experiment.booth.announcer import Announcer, Experience, Words, answer_keys, references_due, tasks_around
 from vplab_experiment.booth.engine import AttemptRun, Guidance
 from vplab_experiment.booth.operator import Operator, OperatorKeys, progress
 from vplab_experiment.booth.recorder import Recorder
@@ -238,12 +238,14 @@ class Sitting:
             self._wait(Scene(text=self._texts.performance.replace("{percent}", percent)))
 
     def _remind(self, block: int) -> None:
-        task = self._next_task
-        if task.trial.reference != "none":
-            display = self._booth.display
-            display.load(self._state.next_attempt(display.refresh_hz), reminder=True)
+        display = self._booth.display
+        attempt = self._state.next_attempt(display.refresh_hz)
+        slot = attempt.slot
+        for task, variant in references_due(tasks_around(self._schedule, slot), attempt.task, slot.variant):
+            display.load(attempt._replace(task=task, slot=slot._replace(variant=variant)), reminder=True)
             self._recorder.log(Reminded(block=block))
-            self._hold(task.reference_scene._replace(text=self._texts.reminder), task.trial.reference_s)
+            scene = task.reference_scene._replace(text=self._texts.reminder, letter=self._announcer.cue(task).letter)
+            self._hold(scene, task.trial.reference_s)
 
     def _end_part(self) -> None:
         """Offer to repeat a practice, or give the rest after a block."""

@@ -9,7 +9,7 @@ from vplab_core.errors import Damaged, UserError
 from vplab_core.storage.files import checksum
 
 from vplab_participants.journals import erased, formats, journal, soundness
-from vplab_participants.journals.records import JOURNAL, LOG, Person, data_files
+from vplab_participants.journals.records import JOURNAL, LOG, Person, Session, data_files
 
 
 class Conflict(UserError):
@@ -86,12 +86,25 @@ def _same(one: Path, other: Path) -> bool:
     return one.exists() and other.exists() and one.read_bytes() == other.read_bytes()
 
 
+def _was_cut(path: Path, *, of: Path) -> bool:
+    """Tell whether a file holds just the start of another, and perhaps zeros where the disk had not written yet."""
+    if not (path.exists() and of.exists()):
+        return False
+    start, whole = path.read_bytes(), of.read_bytes()
+    return start != whole and len(start) <= len(whole) and whole.startswith(start.rstrip(b"\0"))
+
+
 def _add(join: Join, path: Path, *, name: Path, folder: Path) -> None:
-    """Add a file that never changes. If another has its name, one of them is damaged, and both are kept."""
-    if (folder / name).exists() and not _same(path, folder / name):
-        name = name.with_name(f"{name.name}.{checksum(path)[:8]}.replaced")
-    if not (folder / name).exists():
+    """Add a file that never changes. If another has its name, and neither was merely cut, both are kept."""
+    held = folder / name
+    if _same(path, held):
+        return
+    if not held.exists() or _was_cut(held, of=path):
         join.copies[name] = path
+    elif not _was_cut(path, of=held):
+        name = name.with_name(f"{name.name}.{checksum(path)[:8]}.replaced")
+        if not (folder / name).exists():
+            join.copies[name] = path
 
 
 def _take_over(join: Join, offered: Path, folder: Path) -> None:
@@ -130,7 +143,7 @@ def _compare(*, theirs: Path, ours: Path) -> _Offer:
     if not ours.exists():
         return _Offer.NEWER
     if not _is_sound(ours):
-        return _Offer.REPAIR
+        return _Offer.NEWER if _was_cut(ours, of=theirs) else _Offer.REPAIR
     if _was_replaced(ours, folder=theirs.parents[1]):
         return _Offer.REPLACEMENT
     if journal.extends(ours, theirs):
@@ -180,14 +193,27 @@ def _join_files(join: Join, source: Person, folder: Path, *, keep_held: bool) ->
             _take_over(join, source.folder / held.folder.name, folder)
 
 
+def _held(folder: Path, source: Person) -> Person | None:
+    """Read a folder's person. It has none if its log is missing, or is the source's, cut within the first line."""
+    log = folder / LOG
+    if not log.exists() or (_was_cut(log, of=source.folder / LOG) and not _is_sound(log)):
+        return None
+    return Person.read(folder)
+
+
+def _belongs(session: Session, source: Person) -> bool:
+    offered = source.folder / session.folder.name / JOURNAL
+    return _was_cut(session.folder / JOURNAL, of=offered) or soundness.is_own(source, session)
+
+
 def plan_join(source: Person, folder: Path, *, keep_held: bool = False) -> Join:
     """Plan to bring a sound person into a folder. One that is not provably of the same enrolment is refused.
 
     So is a session that has diverged, unless `keep_held`: the folder's own then counts, with the other beside it.
     """
-    target = Person.read(folder) if (folder / LOG).exists() else None
+    target = _held(folder, source)
     orphans = [] if target else Person.sessions_in(folder)
-    if (target and target.origin != source.origin) or not all(soundness.is_own(source, each) for each in orphans):
+    if (target and target.origin != source.origin) or not all(_belongs(each, source) for each in orphans):
         raise Conflict(f"{folder} and {source.folder} are not of the same enrolment: two people share one ID.")
     join = Join()
     label = folder.name.removeprefix("sub-")

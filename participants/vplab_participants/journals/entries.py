@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from vplab_course.attempts import Attempt
+from vplab_course.groups import Row
 from vplab_course.trial import Feedback, Outcome, Phase, Side, TrialKind
 
 Model = Literal["reweighting", "network"]
@@ -46,6 +47,8 @@ class Began(Event):
     calibrated: bool | None = None
     """Whether the screen's luminances were measured. None if there was no rig."""
     task_instructions: dict[str, str] = {}
+    group_values: Row | None = None
+    """What the group's "$names" stood for in those texts."""
     own_code: dict[str, str] = {}
     """The SHA-256 of the source of each of a lab's own stimuli."""
 
