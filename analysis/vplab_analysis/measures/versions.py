@@ -4,13 +4,13 @@ Only each person's own course is on record, and courses also differ by group and
 told apart by a setting only where neither explains the difference.
 """
 
-import functools
+import itertools
 import json
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import Any, NamedTuple
 
 from vplab_core.errors import UserError
-from vplab_course.design import REFERENCE, Design
+from vplab_course.design import Design
 from vplab_course.stages import Course
 
 from vplab_analysis.measures.person import Setup
@@ -20,8 +20,6 @@ _NO_PART_OF_A_TRIAL = ("instructions", "compare_with")
 _ANY_REFERENCE_DEG = 20.1
 _Parts = dict[str, dict[str, Any]]
 """The settings of each stage and task, by their keys in study.toml."""
-_Uses = dict[tuple[str, str], list[int]]
-"""For each group and each row of the counterbalancing, its people's places in the order in which all began."""
 
 
 class Difference(NamedTuple):
@@ -82,70 +80,93 @@ def _todays_course(design: Design, group: str, setup: Setup, reference_deg: floa
         return None
 
 
-class _Ran:
-    """What one person ran, beside what study.toml would give them today."""
+class _Ran(NamedTuple):
+    """What one person ran."""
 
-    def __init__(self, setup: Setup, design: Design, uses: _Uses) -> None:
-        self.group = setup.group
-        self.parts = _parts(setup.course)
-        self.names = json.loads(json.dumps(setup.row | {REFERENCE: setup.reference_deg}))
-        self.setup, self._design = setup, design
-        self.group_used, self.row_used = uses["group", str(setup.group)], uses["row", setup.counterbalance]
+    setup: Setup
+    parts: _Parts
+    names: dict[str, Any]
+    """Their row of the counterbalancing, as `parts` would hold its values."""
+
+    @classmethod
+    def of(cls, setup: Setup) -> "_Ran":
+        return cls(setup, _parts(setup.course), json.loads(json.dumps(setup.row)))
 
     @property
     def signature(self) -> str:
         """It is the same for people who differ only in the orientation that was drawn for them."""
         settings = json.dumps(self.parts).replace(f'_deg": {self.setup.reference_deg},', "")
-        return f"{self.group} {self.setup.counterbalance} {settings}"
+        return f"{self.setup.group} {self.setup.counterbalance} {settings}"
 
-    @functools.cached_property
-    def today(self) -> _Parts:
-        """It is empty if study.toml no longer has their group or their row's names."""
-        course = _todays_course(self._design, str(self.group), self.setup, _ANY_REFERENCE_DEG)
-        return _parts(course) if course else {}
 
-    def _is_counterbalanced(self, other: "_Ran", ours: Any, theirs: Any) -> bool:
-        if any(value == ours and other.names.get(name) == theirs for name, value in self.names.items()):
-            return True
-        if not (isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs)):
-            return False
-        return all(a == b or self._is_counterbalanced(other, a, b) for a, b in zip(ours, theirs, strict=True))
+def _setting(parts: _Parts, found: Difference) -> Any:
+    return parts.get(found.part, {}).get(found.key)
 
-    def has_replaced_row_of(self, earlier: "_Ran") -> bool:
-        """Tell whether an earlier person's row has left study.toml, and this one's came into use only after it."""
-        rows = self._design.counterbalance
-        is_new = self.row_used[0] > earlier.row_used[-1]
-        return is_new and self.setup.row in rows and earlier.setup.row not in rows
 
-    def _is_alike_today(self, found: Difference) -> bool:
-        """Tell whether all of today's groups have a setting, and have it alike."""
-        settings = [
-            _parts(each.course).get(found.part)
-            for each in self._design.examples
-            if each.row == self._design.row_in_turn(1)
-        ]
-        values = [own.get(found.key) for own in settings if own]
-        return bool(found.key and values) and len(values) == len(settings) == values.count(values[0])
+def _by_rows(earlier: _Ran, later: _Ran, first: Any, second: Any) -> bool:
+    """Tell whether two values are those that two people's rows give to one name."""
+    if any(value == first and later.names.get(name) == second for name, value in earlier.names.items()):
+        return True
+    if not (isinstance(first, list) and isinstance(second, list) and len(first) == len(second)):
+        return False
+    return all(a == b or _by_rows(earlier, later, a, b) for a, b in zip(first, second, strict=True))
 
-    def _is_designed(self, other: "_Ran", found: Difference) -> bool:
-        """Tell whether study.toml makes two people differ so. Between groups, it is enough that it might have."""
-        values = [each.today.get(found.part, {}).get(found.key) for each in (self, other)]
-        if self.group == other.group:
-            return values == [found.first, found.second]
-        if not (self.today and other.today):  # a group has been renamed or removed, and may have taken an edit along
-            return self.group_used[-1] > other.group_used[0] or not self._is_alike_today(found)
+
+class _History:
+    """Everyone, in the order in which they began, and today's study.toml. Together they tell an edit from a design."""
+
+    def __init__(self, setups: Sequence[Setup], design: Design) -> None:
+        self.everyone = [_Ran.of(setup) for setup in sorted(setups, key=lambda setup: setup.began)]
+        self._design = design
+        self._today: dict[tuple[str, str], _Parts] = {}
+
+    def _todays(self, group: str, setup: Setup) -> _Parts:
+        """Return a group's course with someone's row. It is empty if study.toml no longer has such a one."""
+        key = group, setup.counterbalance
+        if key not in self._today:
+            course = _todays_course(self._design, group, setup, _ANY_REFERENCE_DEG)
+            self._today[key] = _parts(course) if course else {}
+        return self._today[key]
+
+    def _succeeded(self, is_old: Callable[[_Ran], bool], is_new: Callable[[_Ran], bool]) -> bool:
+        """Tell whether nobody of an old kind began after anyone of a new kind."""
+        since = itertools.dropwhile(lambda each: not is_new(each), self.everyone)
+        return not any(map(is_old, since))
+
+    def _row_was_edited(self, earlier: _Ran, later: _Ran) -> bool:
+        old, new, rows = earlier.setup.row, later.setup.row, self._design.counterbalance
+        was_replaced = new in rows and old not in rows
+        return was_replaced and self._succeeded(lambda each: each.setup.row == old, lambda each: each.setup.row == new)
+
+    def _edit_between_groups(self, earlier: _Ran, later: _Ran, found: Difference) -> bool:
+        """Tell whether today's groups share the later person's value, which came in only after the earlier one's."""
+        names = [str(each.setup.group) for each in (earlier, later)]
+        today = [self._todays(name, each.setup) for name, each in zip(names, (earlier, later), strict=True)]
+        if not all(today):  # a group has been renamed or removed, so any may be its heir
+            today = [self._todays(group.name, later.setup) for group in self._design.groups]
         if found.part == _ORDER:
+            return True
+        if not found.key or any(found.part not in own or _setting(own, found) != found.second for own in today):
             return False
-        return not (found.part in self.today and found.part in other.today) or values[0] != values[1]
+        return self._succeeded(
+            lambda each: each.setup.group == names[0] and _setting(each.parts, found) == found.first,
+            lambda each: each.setup.group == names[1] and _setting(each.parts, found) == found.second,
+        )
 
-    def conflicts(self, other: "_Ran") -> Iterator[Difference]:
-        """Yield the differences from a later person that only an edit explains."""
-        replaced = other.has_replaced_row_of(self)
-        for found in _differences(self.parts, other.parts):
-            by_row = self._is_counterbalanced(other, found.first, found.second)
-            by_reference = (found.first, found.second) == (self.names[REFERENCE], other.names[REFERENCE])
-            if not (by_reference or (not replaced if by_row else self._is_designed(other, found))):
-                yield found
+    def _is_edit(self, earlier: _Ran, later: _Ran, found: Difference) -> bool:
+        if (found.first, found.second) == (earlier.setup.reference_deg, later.setup.reference_deg):
+            return False
+        if _by_rows(earlier, later, found.first, found.second):
+            return self._row_was_edited(earlier, later)
+        if earlier.setup.group != later.setup.group:
+            return self._edit_between_groups(earlier, later, found)
+        today = [_setting(self._todays(str(each.setup.group), each.setup), found) for each in (earlier, later)]
+        return today != [found.first, found.second]  # or else it follows from a counterbalanced value
+
+    def edits(self, earlier: Iterable[_Ran], later: _Ran) -> Iterator[Difference]:
+        """Yield the differences between some people and a later one that only an edit explains."""
+        for each in earlier:
+            yield from (found for found in _differences(each.parts, later.parts) if self._is_edit(each, later, found))
 
 
 class Version(NamedTuple):
@@ -164,16 +185,11 @@ def versions_of(setups: Sequence[Setup], design: Design, counting: Set[str]) -> 
     examples: list[dict[str, _Ran]] = []
     people: list[list[str]] = []
     by_last_use: list[int] = []
-    setups = sorted(setups, key=lambda setup: setup.began)
-    uses: _Uses = {}
-    for place, setup in enumerate(setups):
-        for key in (("group", str(setup.group)), ("row", setup.counterbalance)):
-            uses.setdefault(key, []).append(place)
-    for setup in setups:
-        ran = _Ran(setup, design, uses)
+    history = _History(setups, design)
+    for ran in history.everyone:
         signature = ran.signature
         for number in by_last_use:
-            if signature in examples[number] or not any(any(each.conflicts(ran)) for each in examples[number].values()):
+            if signature in examples[number] or not any(history.edits(examples[number].values(), ran)):
                 by_last_use.remove(number)
                 break
         else:
@@ -182,12 +198,12 @@ def versions_of(setups: Sequence[Setup], design: Design, counting: Set[str]) -> 
             people.append([])
         by_last_use.insert(0, number)
         examples[number].setdefault(signature, ran)
-        people[number].append(setup.participant)
+        people[number].append(ran.setup.participant)
     versions = []
     earlier: list[_Ran] = []
     for own, names in zip(examples, people, strict=True):
         if not counting.isdisjoint(names):
-            found = {each.name: each for old in earlier for new in own.values() for each in old.conflicts(new)}
+            found = {each.name: each for new in own.values() for each in history.edits(earlier, new)}
             versions.append(Version(names, list(found.values())))
             earlier = list(own.values())
     return versions
