@@ -42,6 +42,8 @@ class Answer(NamedTuple):
     estimate: Estimate
     mean: Mean
     """On the scale that is tested."""
+    control: str | None = None
+    """The untrained group that it is net of."""
 
 
 Answers = dict[Question, dict[str, Answer]]
@@ -56,7 +58,9 @@ def answers_of(sample: Sample) -> Answers:
     for finding in (finding for finding in sample.findings if finding.main):
         for quantity in (Quantity.IMPROVEMENT, Quantity.TRANSFER_INDEX, Quantity.SI):
             having = [each for each in finding.groups if each.estimate(quantity).n]
-            if found := {each.group: Answer(each.estimate(quantity), each.means[quantity]) for each in having}:
+            if found := {
+                each.group: Answer(each.estimate(quantity), each.means[quantity], each.control) for each in having
+            }:
                 answers[Question(finding.task, finding.trained, quantity)] = found
     return answers
 

@@ -103,7 +103,8 @@ def predictions(variant: ModelVariant) -> Iterator[str]:
         estimates = []
         for group, answer in groups.items():
             text = with_interval(answer.estimate, format_of(question))
-            estimates.append(f"{text} in {group}" if several else text)
+            text += f" in {group}" if several else ""
+            estimates.append(f"{text}, net of {answer.control}" if answer.control else text)
         yield f"  {question_title(question)} {series(estimates)}"
     yield from limits(variant)
 
@@ -220,7 +221,11 @@ def _side_by_side(
             if cells:
                 rows.append({"measure": heading, "group": group if len(groups) > 1 else "", **cells})
     meanings = index_meanings([question.quantity for question in questions])
-    caption = joined("Estimates with their 95% intervals. The table has each n.", *meanings, left_out(len(panels)))
+    is_net = any(
+        own.control for answers in sources.values() for by_group in answers.values() for own in by_group.values()
+    )
+    net = "Where there is an untrained group, they are net of it." if is_net else ""
+    caption = joined("Estimates with their 95% intervals. The table has each n.", net, *meanings, left_out(len(panels)))
     section.figure("estimates", partial(comparison_figure, panels[:MOST_PANELS], looks, groups), caption)
     section.table(pd.DataFrame(rows, columns=["measure", "group", *sources]), "Estimates, with 95% intervals")
 
