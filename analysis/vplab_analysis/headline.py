@@ -117,13 +117,15 @@ def _shown_contrasts(finding: Finding, learnings: Sequence[Learning]) -> Iterato
         yield from (of_task(comparison.quantity, term=row["term"]) for row in comparison.terms)
 
 
-def _is_meant(contrast: Contrast, primary: Primary, *, only_group: str | None) -> bool:
-    quantities = {
-        None: tuple(Quantity) if primary.between else (Quantity.IMPROVEMENT, Quantity.LOSS),
-        "index": _INDICES,
-        "improvement": (Quantity.IMPROVEMENT,),
-        "score": (Quantity.SCORE,),
-    }
+def _is_meant(contrast: Contrast, finding: Finding, primary: Primary) -> bool:
+    """Tell whether a finding's test is the one that the design names. Results never choose another in its place."""
+    usual = (
+        [each.quantity for each in finding.comparisons[:1]]
+        if primary.between
+        else [Quantity.IMPROVEMENT, Quantity.LOSS]
+    )
+    quantities = {None: usual, "index": _INDICES, "improvement": [Quantity.IMPROVEMENT], "score": [Quantity.SCORE]}
+    only_group = finding.groups[0].group if len(finding.groups) == 1 else None
     return (
         primary.task in (None, contrast.task, contrast.task.partition(" (")[0])
         and contrast.quantity in quantities[primary.quantity]
@@ -155,8 +157,9 @@ class Headline:
         learnings = list(_learnings(learnt, others))
         p = {each.contrast: each.estimate.p for each in learnings}
         p |= {contrast: value for finding in (*learnt, *others) for contrast, value in _p_values(finding, learnings)}
-        lone = {(each.task, each.trained): each.groups[0].group for each in (*learnt, *others) if len(each.groups) == 1}
-        meant = (each for each in p if _is_meant(each, settings.primary, only_group=lone.get(each[:2])))
+        may_have = [*learnt, *others] if settings.primary.task or settings.primary.quantity == "index" else learnt
+        of_task = {(finding.task, finding.trained): finding for finding in may_have}
+        meant = (each for each in p if each[:2] in of_task and _is_meant(each, of_task[each[:2]], settings.primary))
         primary = next(meant, None)
         shown = []
         for part in (learnt, others):

@@ -227,6 +227,14 @@ def test_the_primary_contrast_is_the_designs_and_the_headlines_other_tests_are_a
     assert any("primary names" in caution for caution in results(keyboard)[2])
 
 
+def test_no_other_test_takes_the_place_of_a_primary_contrast_that_cannot_be_run(keyboard):
+    load(keyboard, {"x": RATIOS["trained"][:4], "no-gain": [(0.8, 0.6), (1.1, 0.9), (0.9, 0.7)]})
+    configure(keyboard, analysis={"primary": {"task": "b", "between": "group"}})
+    summary, _, cautions = results(keyboard)
+    assert ", the primary contrast" not in summary
+    assert any("give no test of the contrast" in caution for caution in cautions)
+
+
 def test_power_has_the_primary_contrast_and_refuses_one_that_the_design_lacks(study):
     configure(study, analysis={"primary": {"task": "frequency", "between": "variability"}})
     table = study.power(per_group=[7], studies=3)

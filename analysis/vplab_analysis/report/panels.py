@@ -183,8 +183,9 @@ def _draw_estimates(ax: Axes, panel: Estimates, colours: Colours) -> None:
         look = plots.look(colours[summary.group])
         own = summary.own_improvements if quantity is Quantity.IMPROVEMENT else np.zeros(0)
         ax.plot(x - 0.15 + 0.2 * plots.spread(len(own)), own, ls="", ms=3, mew=0, alpha=0.5, **look)
-        ax.plot([x + 0.15] * 2, [estimate.low, estimate.high], color=look["color"], lw=1.6)
-        ax.plot(x + 0.15, estimate.value, ms=6, **look)
+        beside = x + 0.15 if len(own) else x
+        ax.plot([beside] * 2, [estimate.low, estimate.high], color=look["color"], lw=1.6)
+        ax.plot(beside, estimate.value, ms=6, **look)
         bounds += [estimate.value, estimate.low, estimate.high]
         points += list(own)
         sizes[summary.group if len(colours) > 1 else ""] = estimate.n
