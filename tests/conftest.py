@@ -17,7 +17,7 @@ from vplab.cli import main
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
-# Two tests run at once. Threads that wait for each other on busy cores would slow them tenfold.
+# Three tests run at once. Threads that wait for each other on busy cores would slow them tenfold.
 os.environ["OMP_NUM_THREADS"] = "1"
 # For the same reason a test takes one core, unless it asks for `two_cores`.
 os.environ["LOKY_MAX_CPU_COUNT"] = "1"

@@ -112,7 +112,7 @@ def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path
     study = Study(tmp_path, output=io.StringIO())
     planted = helpers.preset(preset)["observer"]
     stages = [
-        stage | ({"sessions": 2} if stage["kind"] == "training" else {"tracks": 2 * stage.get("tracks", 1)})
+        stage | {"tracks": 2} | ({"sessions": 2} if stage["kind"] == "training" else {})
         for stage in helpers.preset(preset)["stages"]
     ]
     alike = {"slope": 10, "lapse": 0, "threshold_sd_log10": 0, "improvement_sd": 0, "transfer_sd": 0}

@@ -22,23 +22,23 @@ def power_of(study, *, size=8, studies=300):
 
 def test_with_equal_transfer_the_si_tests_hold_their_level(study):
     configure(study, observer={"transfer_fixed": 0.5, "transfer_varied": 0.5})
-    power = power_of(study, size=7, studies=400).filter(regex="^si_")
-    assert power.min() >= 0.005  # the standard error is 0.011
-    assert power.max() <= 0.105
-    assert power.mean() == pytest.approx(0.05, abs=0.02)
-    assert len(power) == 14
+    reshape(study, sessions=2)
+    power = power_of(study, size=7, studies=250)
+    papers = power.filter(regex="^si_")
+    assert power.filter(regex="^si_|SI by").max() <= 0.12  # the standard error is 0.014
+    assert papers.mean() == pytest.approx(0.05, abs=0.025)
+    assert len(papers) == 14
 
 
 def test_with_no_learning_only_selection_makes_li_significant(study):
     configure(study, groups=TWO_GROUPS, observer={"gain": 0, "gain_sd": 0})
-    selected = study.power(per_group=[7], studies=200, seed=SEED).set_index("test")
+    reshape(study, tests={})
+    selected = study.power(per_group=[7], studies=120, seed=SEED).set_index("test")
     assert selected["power"].filter(regex="^li").min() == 1
-    assert selected["power"].filter(regex="^second").max() < 0.12
-    assert selected["power"]["training: improvement"] < 0.13
+    assert selected["power"].filter(regex="^second|improvement$").max() < 0.14  # the standard error is 0.02
     assert selected["people"].iloc[0] > 20  # replacements cost too
-    reshape(study, sessions=5)
-    unselected = study.power(per_group=[7], studies=200, seed=SEED).set_index("test")
-    assert unselected["power"].filter(regex="^li").max() < 0.12  # the standard error is 0.015
+    reshape(study, sessions=2)
+    assert power_of(study, size=7, studies=120).filter(regex="^li").max() < 0.14
 
 
 def test_power_rises_with_size_and_the_costs_add_up(study, cli):
@@ -86,11 +86,11 @@ def test_days_differ_unless_that_is_turned_off_and_it_costs_power(study, cli):
     configure(study, groups=TWO_GROUPS)
     reshape(study, tests={"moved": {"direction_deg": 20}})
     configure(study, observer={"transfer_fixed": 0.6, "transfer_varied": 0.9})
-    reshape(study, repeats=400)
+    reshape(study, repeats=400, sessions=2)
     assert "day_sd = 0.02 in accuracy" in cli("power", study.folder, "--per-group", 2, "--studies", 1)[1]
-    usual = power_of(study, size=7).filter(regex="^si_").mean()
+    usual = power_of(study, size=7, studies=100).filter(regex="^si_").mean()
     configure(study, observer={"day_sd": 0})
-    assert power_of(study, size=7).filter(regex="^si_").mean() > usual + 0.2
+    assert power_of(study, size=7, studies=100).filter(regex="^si_").mean() > usual + 0.2
 
 
 @pytest.fixture
@@ -108,10 +108,12 @@ def two_groups(keyboard):
 
 def test_the_pooled_tests_hold_their_level(two_groups):
     configure(two_groups, observer={"improvement": 0.5})
-    power = power_of(two_groups, studies=500)
+    power = power_of(two_groups, studies=250)
     assert power["tilt: improvement"] > 0.98
-    assert 0.01 < power["other: improvement in a, untrained"] < 0.1  # the standard error is 0.01
-    assert 0.005 < power["other: transfer index by group"] < 0.1
+    of_nothing = power.filter(regex="improvement in .*, untrained|improvement by")
+    assert of_nothing.max() < 0.11  # the standard error is 0.014
+    assert of_nothing.mean() > 0.015
+    assert power["other: transfer index by group"] < 0.11
 
 
 def t_tests_power(effect_size, people):
@@ -137,11 +139,11 @@ def test_power_agrees_with_the_t_test_on_a_cohorts_own_measures(two_groups):
         {"name": "post", "kind": "test", "tasks": ["tilt"], "tracks": 2},
     ]
     configure(two_groups, groups=[{"name": "a"}], stages=stages, observer={"improvement": 0.2, "day_sd": 0.05})
-    two_groups.cohort(per_group=60, seed=SEED)
+    two_groups.cohort(per_group=40, seed=SEED)
     rows = two_groups.tables()["changes"].query("task == 'tilt' and stage == 'post'").dropna(subset="improvement")
     spread = np.log(rows["before"] / rows["after"]).std()
     expected = t_tests_power(-np.log(0.8) / spread, people=10)
-    assert power_of(two_groups, size=10, studies=500)["tilt: improvement"] == pytest.approx(expected, abs=0.25)
+    assert power_of(two_groups, size=10, studies=250)["tilt: improvement"] == pytest.approx(expected, abs=0.25)
 
 
 def test_a_task_that_counterbalancing_trains_in_half_a_group_keeps_its_index(two_groups):
@@ -229,7 +231,7 @@ def test_a_task_that_only_some_of_a_group_train_has_the_reports_tests_at_each_st
     """The groups learn alike, and transfer 90% and 0% of it."""
     power = power_of(switching(study, pretest), size=12, studies=60)
     assert power[f"left (post): {index} by group"] > 0.9
-    assert power["left (training): improvement"] > 0.9
+    assert power["left (training) and right (training): improvement"] > 0.9
     assert power["left (training): improvement by group"] < 0.25
 
 

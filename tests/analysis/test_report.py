@@ -123,7 +123,13 @@ def test_three_groups_that_vary_contrast_go_from_init_to_report(study, weights):
         observer={"baseline": 0.6, "gain": 0.35},
     )
     reshape(study, tests={"faint": {"contrast": 0.1}, "turned": {"reference_shift_deg": 20}})
-    reshape(study, vary={name: {"contrast": values} for name, values in contrasts.items()})
+    reshape(
+        study,
+        repeats=12,
+        practice=0,
+        max_sessions=2,
+        vary={name: {"contrast": values} for name, values in contrasts.items()},
+    )
     study.cohort(per_group=2, seed=SEED)
     study.simulate(weights=weights, jobs=1)
     text = text_of(study)

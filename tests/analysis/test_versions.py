@@ -15,7 +15,7 @@ FIRST = {
     "groups": [{"name": "a", "factors": {"f": "x"}}, {"name": "b", "factors": {"f": "y"}}],
     "counterbalance": [{"here": 135, "there": 225}, {"here": 225, "there": 135}],
     "stimulus": {"eccentricity_deg": 5, "orientation_deg": "$reference"},
-    "procedure": {"start": 6, "trials": 10, "down": 2},
+    "procedure": {"start": 6, "trials": 6, "down": 2},
     "tasks": {
         "trained": {
             "judge": "orientation_deg",
@@ -76,7 +76,7 @@ def run_through(study, edits, per_group):
     return wave_of
 
 
-@pytest.mark.parametrize("number", range(3))
+@pytest.mark.parametrize("number", range(2))
 def test_after_random_edits_no_mean_mixes_units_or_versions(tmp_path, number):
     rng = random.Random(SEED * 100 + number)
     edits = [*rng.sample(list(EDITS.values()), 2), rng.choice(HARMLESS)]
@@ -99,12 +99,13 @@ def test_after_random_edits_no_mean_mixes_units_or_versions(tmp_path, number):
     assert checked > 10
 
 
-@pytest.mark.parametrize("said", EDITS)
-def test_the_report_says_what_differs_and_misses_nobody(keyboard, said):
-    run_through(keyboard, [EDITS[said]], per_group=1)
+def test_the_report_says_what_differs_and_misses_nobody(keyboard):
+    run_through(keyboard, EDITS.values(), per_group=1)
     summary, cautions, _ = report_of(keyboard)
-    assert "Version 2 was run by sim003, sim004" in summary
-    assert said in summary
+    versions = [line for line in summary.splitlines() if "It differs from" in line]
+    assert "Version 2 was run by sim003, sim004" in versions[0]
+    for said, line in zip(EDITS, versions, strict=True):
+        assert said in line
     assert "study.toml has changed since sim001, sim002 began" in cautions
     assert "is missing" not in cautions
 

@@ -72,7 +72,8 @@ def _name_lacking(section: Section, sample: Sample, finding: Finding) -> None:
     took = took[took.isin(expected) | (sample.source == "imported")]
     cell = sample.changes[(sample.changes["task"] == finding.task) & (sample.changes["stage"] == finding.stage)]
     needed = "improvement" if finding.trained or finding.has_baseline else "after"
-    counted = {*cell.dropna(subset=needed)["participant"], *finding.people}
+    estimated = [summary for summary in finding.groups if summary.improvement.n] + finding.controls
+    counted = {*cell.dropna(subset=needed)["participant"], *(name for each in estimated for name in each.people)}
     if lacking := list(dict.fromkeys(took[~took.isin(counted)])):
         why = "a session or a threshold is missing"
         if finding.measure == "accuracy":
