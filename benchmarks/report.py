@@ -1,8 +1,8 @@
 """Time `vplab report` on 28 simulated people and on 280, and `vplab power` on 1,000 studies of 28.
 
-    python benchmarks/report.py STUDY
+    python benchmarks/report.py [STUDY]
 
-The network runs are copied from STUDY, which should hold the paper's 100.
+With a STUDY, its network runs are copied into the report too.
 """
 
 import io
@@ -33,7 +33,8 @@ def measure(what, *arguments):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         study = Study.init(folder, output=io.StringIO())
-        shutil.copytree(Path(sys.argv[1], "simulations"), study.folder / "simulations")
+        if len(sys.argv) > 1:
+            shutil.copytree(Path(sys.argv[1], "simulations"), study.folder / "simulations")
         for per_group in (7, 70):
             people = study.cohort(per_group=per_group)
             measure(f"report on {len(people)} people and {len(study.runs())} runs", "report", folder)
