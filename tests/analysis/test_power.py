@@ -22,23 +22,26 @@ def power_of(study, *, size=8, studies=300):
 
 def test_with_equal_transfer_the_si_tests_hold_their_level(study):
     configure(study, observer={"transfer_fixed": 0.5, "transfer_varied": 0.5})
-    reshape(study, sessions=2)
-    power = power_of(study, size=7, studies=250)
-    papers = power.filter(regex="^si_")
-    assert power.filter(regex="^si_|SI by").max() <= 0.12  # the standard error is 0.014
-    assert papers.mean() == pytest.approx(0.05, abs=0.025)
-    assert len(papers) == 14
+    every_test = power_of(study, size=7, studies=400)
+    assert every_test.filter(regex="SI by").max() <= 0.12
+    power = every_test.filter(regex="^si_")
+    assert power.min() >= 0.005  # the standard error is 0.011
+    assert power.max() <= 0.105
+    assert power.mean() == pytest.approx(0.05, abs=0.02)
+    assert len(power) == 14
 
 
 def test_with_no_learning_only_selection_makes_li_significant(study):
     configure(study, groups=TWO_GROUPS, observer={"gain": 0, "gain_sd": 0})
-    reshape(study, tests={})
-    selected = study.power(per_group=[7], studies=120, seed=SEED).set_index("test")
+    selected = study.power(per_group=[7], studies=200, seed=SEED).set_index("test")
     assert selected["power"].filter(regex="^li").min() == 1
-    assert selected["power"].filter(regex="^second|improvement$").max() < 0.14  # the standard error is 0.02
+    assert selected["power"].filter(regex="^second").max() < 0.12
+    assert selected["power"]["training: improvement"] < 0.13
+    assert selected["power"].filter(regex="improvement$").max() < 0.14
     assert selected["people"].iloc[0] > 20  # replacements cost too
-    reshape(study, sessions=2)
-    assert power_of(study, size=7, studies=120).filter(regex="^li").max() < 0.14
+    reshape(study, sessions=5)
+    unselected = study.power(per_group=[7], studies=200, seed=SEED).set_index("test")
+    assert unselected["power"].filter(regex="^li").max() < 0.12  # the standard error is 0.015
 
 
 def test_power_rises_with_size_and_the_costs_add_up(study, cli):
@@ -108,12 +111,13 @@ def two_groups(keyboard):
 
 def test_the_pooled_tests_hold_their_level(two_groups):
     configure(two_groups, observer={"improvement": 0.5})
-    power = power_of(two_groups, studies=250)
+    power = power_of(two_groups, studies=500)
     assert power["tilt: improvement"] > 0.98
+    assert 0.01 < power["other: improvement in a, untrained"] < 0.1  # the standard error is 0.01
+    assert 0.005 < power["other: transfer index by group"] < 0.1
     of_nothing = power.filter(regex="improvement in .*, untrained|improvement by")
-    assert of_nothing.max() < 0.11  # the standard error is 0.014
+    assert of_nothing.max() < 0.11
     assert of_nothing.mean() > 0.015
-    assert power["other: transfer index by group"] < 0.11
 
 
 def t_tests_power(effect_size, people):

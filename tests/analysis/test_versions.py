@@ -76,7 +76,7 @@ def run_through(study, edits, per_group):
     return wave_of
 
 
-@pytest.mark.parametrize("number", range(2))
+@pytest.mark.parametrize("number", range(3))
 def test_after_random_edits_no_mean_mixes_units_or_versions(tmp_path, number):
     rng = random.Random(SEED * 100 + number)
     edits = [*rng.sample(list(EDITS.values()), 2), rng.choice(HARMLESS)]
