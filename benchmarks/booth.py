@@ -1,4 +1,4 @@
-"""Time the booth's work on a frame and before a trial, for each kind of stimulus, and cohorts of simulated people.
+"""Time the booth's work on a frame and before a trial, for each preset, and cohorts of simulated people.
 
     python benchmarks/booth.py
 
@@ -15,23 +15,24 @@ import time
 from pathlib import Path
 
 import numpy as np
+from vplab_core.system.memory import collector_paused
 from vplab_course.attempts import example_attempt
-from vplab_course.trial import Phase
-from vplab_experiment.booth.engine import AttemptRun, Guidance
+from vplab_experiment.booth.engine import Guidance, Presentation
 from vplab_experiment.devices.booth import Booth
 from vplab_experiment.devices.eyelink import EyeLink
+from vplab_experiment.devices.film import Film
 from vplab_experiment.devices.keyboard import Keyboard, KeyQueue
 from vplab_experiment.devices.virtual import Silence
 from vplab_experiment.devices.window import Window
 from vplab_experiment.rig import RigSettings
 
 from vplab import Study
+from vplab.presets import PRESETS
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from fakes import FrameDisplay, Host
 from helpers import design, settings_of
 
-PRESETS = ("paper", "double-training", "external-noise", "vernier", "motion")
 FRAMES = 50_000
 STAIRCASES = {
     "format": 2,
@@ -65,11 +66,12 @@ def frame_ms(task):
     keyboard.queue = KeyQueue(display)
     booth = Booth(clock=display, display=display, speaker=Silence(), gaze=tracker, keys=keyboard, tracker=tracker)
     while len(display.times) < FRAMES:
-        attempt = example_attempt(task, display.refresh_hz, seed=len(display.times))
-        run = AttemptRun(
-            booth, attempt, Guidance(), eye="both", interrupted=lambda: bool(keyboard.others(between_trials=False))
+        trial = example_attempt(task, display.refresh_hz, seed=len(display.times)).trial
+        presentation = Presentation(
+            booth, trial, Guidance(), eye="both", interrupted=lambda: bool(keyboard.others(between_trials=False))
         )
-        run.run(streak=0, save=lambda row, samples: None)
+        with collector_paused():
+            presentation.present()
     keyboard.queue.close()
     return 1000 * np.array(display.times)
 
@@ -79,15 +81,17 @@ def window_ms(window, task):
     loads = []
     draws = []
     for seed in range(30):
-        attempt = example_attempt(task, window.refresh_hz, seed)
         start = time.perf_counter()
-        window.load(attempt)
+        trial = example_attempt(task, window.refresh_hz, seed).trial
+        window.load(trial)
         loads.append(time.perf_counter() - start)
-        film = window._films[Phase.STIMULUS]  # noqa: SLF001
+        parts = window.scenery.parts(next(scene for scene in trial.scenes if scene.is_stimulus))
+        films = [part for part in parts if isinstance(part, Film)]
         for frame in range(10):
-            film.frame = frame
             start = time.perf_counter()
-            film.draw()
+            for film in films:
+                film.frame = frame
+                film.draw()
             draws.append(time.perf_counter() - start)
             window.native.flip()
     return 1000 * np.array(loads[1:]), 1000 * np.array(draws)
@@ -105,16 +109,16 @@ def time_cohort(name, *, per_group, settings=None):
 
 
 def main():
-    tasks = {preset: settings_of(preset).examples[0].course.tasks[-1] for preset in PRESETS}
-    window = Window(RigSettings(), tasks["paper"].trial, paced=False)
-    for preset, task in tasks.items():
+    for preset in PRESETS:
+        task = settings_of(preset).examples[0].course.tasks[-1]
+        window = Window(RigSettings(), task.trial, paced=False)
         median, tail = np.quantile(frame_ms(task), [0.5, 0.999])
         loads, draws = window_ms(window, task)
         print(
             f"{preset}: a frame's work {median:.3f} ms, 99.9th percentile {tail:.3f} ms; "
             f"drawing {np.median(draws):.3f} ms; frames ready in {np.median(loads):.0f} ms, at worst {loads.max():.0f}"
         )
-    window.close()
+        window.close()
     time_cohort("the paper's", per_group=7)
     time_cohort("5,000 staircase trials each", per_group=28, settings=STAIRCASES)
 

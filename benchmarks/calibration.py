@@ -23,8 +23,8 @@ from vplab_analysis.tests.estimates import of_mean
 from vplab_analysis.tests.thresholds import Answers, ForcedChoice, fit_thresholds
 from vplab_analysis.tests.trends import over_sessions, within_session
 from vplab_core.provenance import derive_seed
-from vplab_course.procedures.procedure import weibull
 from vplab_course.procedures.staircase import Staircase
+from vplab_course.psychometric import weibull
 
 from vplab.presets import PRESETS
 from vplab.settings import StudySettings
@@ -89,13 +89,27 @@ def true_scores(planted, person, task):
     steady = planted.model_copy(update={"day_sd": 0})
     pasts = [], [stage] * (len(person.training) - 1)
     return [
-        planted.p_correct(levels, steady.threshold_of(learner._replace(past=past), stage, task)).mean()
+        planted.p_correct(task, levels, steady.threshold_of(learner._replace(past=past), stage, task)).mean()
         for past in pasts
     ]
 
 
+def true_gain_in_d_prime(planted, person):
+    """Return the gain from the first test to the last that was planted for a person, at the middle level."""
+    course = person.example.course
+    first, *between, last = course.taken
+    (task,) = course.trained_tasks
+    steady = planted.model_copy(update={"day_sd": 0})
+    pasts = {first: [], last: [first, *(stage for stage in between for _ in range(stage.most_sessions))]}
+    middle = statistics.geometric_mean(task.procedure.levels)
+    before, after = (
+        middle / steady.threshold_of(person.learner._replace(past=past), stage, task) for stage, past in pasts.items()
+    )
+    return after - before
+
+
 def true_index(planted, finding, summary, course):
-    varied = any(len(task.variants) > 1 for task in course.trained_tasks)
+    varied = any(task.variant_count > 1 for task in course.trained_tasks)
     usual = planted.transfer_varied if varied else planted.transfer_fixed
     share = planted.transfer.get(summary.group, {}).get(finding.task, usual)
     return 1 - share if summary.index_kind == "si" else share
@@ -105,13 +119,14 @@ def play(case, studies):
     settings = settings_of(case)
     planted = settings.observer.changed("", day_sd=settings.observer.usual_day_sd)
     simulator = Simulator(settings, planted, settings.analysis)
-    estimates, accuracies, covered = [], [], []
+    in_d_prime = settings.examples[0].course.tasks[0].measure == "d_prime"
+    estimates, truths, covered = [], [], []
     counts = dict.fromkeys(("claims", "of_training", "any_p"), 0)
     for study in simulator.studies(case.size, studies, seed=derive_seed(0, repr(case))):
         headline = simulator.headline(study)
         learning = headline.learnings[0]
         estimates.append(learning.estimate)
-        if planted.measure == "accuracy" and len(accuracies) < 200:
+        if planted.measure == "accuracy" and len(truths) < 200:
             of_groups = [
                 np.mean(
                     [true_scores(planted, each.recruit, each.recruit.example.course.trained_tasks[0]) for each in own],
@@ -119,7 +134,9 @@ def play(case, studies):
                 )
                 for own in study.values()
             ]
-            accuracies.append(statistics.fmean(last / first - 1 for first, last in of_groups))
+            truths.append(statistics.fmean(last / first - 1 for first, last in of_groups))
+        if in_d_prime:
+            truths += [true_gain_in_d_prime(planted, each.recruit) for own in study.values() for each in own]
         net = {(each.task, each.trained) for each in headline.main if all(group.control for group in each.groups)}
         counts["claims"] += bool(headline.claims)
         counts["of_training"] += any(each.term or each[:2] in net for each in headline.claims)
@@ -131,12 +148,13 @@ def play(case, studies):
                 covered.append(index.low <= truth <= index.high)
                 change = summary.estimate(Quantity.LOSS if summary.index_kind == "si" else Quantity.IMPROVEMENT)
                 assert (index.low > 0, index.high < 0) == (change.low > 0, change.high < 0)
-    truth = statistics.fmean(accuracies) if accuracies else planted.improvement
+    truth = statistics.fmean(truths) if truths else planted.improvement
     has_effect = bool(planted.gain if planted.measure == "accuracy" else planted.improvement)
     return {name: count / studies for name, count in counts.items()} | {
         "has_effect": has_effect,
         "has_retest": bool(planted.retest_gain),
         "has_controls": bool(net),
+        "in_d_prime": in_d_prime,
         "truth": truth,
         "mean": float(np.mean([each.value for each in estimates])),
         "covers": float(np.mean([each.low <= truth <= each.high for each in estimates])),
@@ -156,7 +174,9 @@ def play_trends(sessions, studies):
             for track in (rules.begin(), rules.begin()):
                 while not track.finished:
                     level = track.level
-                    trials.append((session, level, rng.random() < weibull(level, alpha, slope=2, lapse=0.02)))
+                    trials.append(
+                        (session, level, rng.random() < weibull(level, alpha, slope=2, chance=0.5, lapse=0.02))
+                    )
                     track = track.after(level, correct=trials[-1][2])
         cell, level, right = np.array(trials).T.copy()
         if sessions == 1:
@@ -179,17 +199,28 @@ def show(rows):
     def share(value):
         return "–" if math.isnan(value) else f"{value:.1%}"
 
+    def improvement(row, key):
+        return f"{row[key]:.3f} in d′" if row["in_d_prime"] else share(row[key])
+
     played = [(case, row) for case, row in rows if isinstance(case, Case)]
     print("| Design | People a group | True improvement | Reported | Its interval covers | An index's covers |")
     for case, row in played:
         if row["has_effect"]:
-            figures = (share(row[key]) for key in ("truth", "mean", "covers", "index_covers"))
+            figures = (
+                improvement(row, "truth"),
+                improvement(row, "mean"),
+                share(row["covers"]),
+                share(row["index_covers"]),
+            )
             print(f"| {case.title} | {case.size} | {' | '.join(figures)} |")
     print("\n| Design | Reported | Any claim | Any p below 0.05 | With a retest gain, a claim about training |")
     retested = {case.title: row["of_training"] for case, row in played if row["has_retest"] and not row["has_effect"]}
     for case, row in played:
         if not (row["has_effect"] or row["has_retest"]):
-            figures = map(share, (row["mean"], row["claims"], row["any_p"], retested.get(case.title, math.nan)))
+            figures = [
+                improvement(row, "mean"),
+                *map(share, (row["claims"], row["any_p"], retested.get(case.title, math.nan))),
+            ]
             print(f"| {case.title} | {' | '.join(figures)} |")
     for sessions, row in rows:
         if isinstance(sessions, int):

@@ -20,13 +20,13 @@ class FrameDisplay(VirtualDisplay):
     def __init__(self, refresh_hz=120, press=lambda scene: [], drop=lambda scene, frame: 0):
         super().__init__(refresh_hz)
         self.scenes = []
-        self.attempt = None
+        self.trial = None
         self._press = press
         self._drop = drop
         self._visible = None
 
-    def load(self, attempt, *, reminder=False):
-        self.attempt = attempt
+    def load(self, trial):
+        self.trial = trial
 
     def gamma_table(self):
         return self.table
@@ -110,7 +110,7 @@ class Host:
     def eyes(self, time_ms):
         x, y = CENTRE_PX
         if self.go_ms is not None and time_ms > self.go_ms + 250:
-            x += -TARGET_PX if self.display.attempt.red_left else TARGET_PX
+            x += -TARGET_PX if self.display.trial.red_left else TARGET_PX
         return [(x, y) if eye in self.tracked else None for eye in ("left", "right")]
 
     def connect(self):

@@ -1,5 +1,6 @@
 """What a researcher may want in a notebook: gaze samples, and a task's stimulus."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -14,14 +15,17 @@ from vplab_core.errors import UserError, choose, listed
 from vplab_core.settings import Settings, validate
 from vplab_core.storage.files import damaged
 from vplab_core.system.own_code import importing_from
+from vplab_course.scripted import ScriptedTask
 from vplab_course.stages import Course
-from vplab_course.task import Task
-from vplab_course.trial import to_frames
+from vplab_course.task import Draw, Task
+from vplab_course.template import TemplateTask
+from vplab_course.trial import Element, to_frames
 from vplab_experiment.devices.booth import SAMPLE_FIELDS
 from vplab_experiment.screen.luminance import Palette
-from vplab_experiment.screen.pictures import Painter
+from vplab_experiment.screen.pictures import Painter, generator_of
 from vplab_model.replications.manenti.images import Canvas, Stimuli, to_levels
 from vplab_participants.journals.entries import AttemptRow
+from vplab_stimuli.compose import Patch, added
 from vplab_stimuli.gabor import Gabor
 from vplab_stimuli.stimulus import Grid, Stimulus
 
@@ -64,6 +68,10 @@ class Picture(Settings):
     """Unset, the easiest. 0 gives the base value."""
     more: bool = True
     """Whether the right answer is "more": counterclockwise, or the first interval."""
+    choice: str | None = None
+    """Or the right answer by its name."""
+    scene: str | None = None
+    """In a task with its own scenes, which. Unset, the last that tells the answer."""
     group: str | None = None
     """Unset, the first that has the task."""
     pixels_per_degree: float | None = Field(None, gt=0)
@@ -77,10 +85,11 @@ class Picture(Settings):
 def _on_canvas(space: Workspace, course: Course, drawn: Stimulus, rng: np.random.Generator) -> NDArray[np.uint8]:
     if not isinstance(drawn, Gabor) or drawn.noise_sd:
         raise UserError("The two-stream networks are shown only Gabors without noise. Draw it for the booth instead.")
+    trained = next(task for task in (*course.trained_tasks, *course.tasks) if isinstance(task, TemplateTask))
     network = space.settings.network
     with importing_from(space.folder, [network.backbone]):
         side_px = network.side_px
-    canvas = Canvas((course.trained_tasks or course.tasks)[0], network.model_copy(update={"canvas_px": side_px}))
+    canvas = Canvas(trained, network.model_copy(update={"canvas_px": side_px}))
     if fault := canvas.fault(Stimuli(targets=[drawn], references=[], offsets_deg=[])):
         raise UserError(f"The stimulus cannot be drawn: {fault}.")
     phase_deg = rng.uniform(0, 360) if drawn.phase_deg == "random" else drawn.phase_deg
@@ -89,7 +98,7 @@ def _on_canvas(space: Workspace, course: Course, drawn: Stimulus, rng: np.random
 
 def stimulus(space: Workspace, name: str | None, wanted: Picture, changes: Mapping[str, Any]) -> NDArray[Any]:
     """Draw the stimulus of a task's first condition, with changed settings."""
-    settings, screen = space.settings, space.rig.screen
+    settings = space.settings
     group = settings.group(wanted.group).name if wanted.group else None
     found: dict[str, tuple[Course, Task]] = {}
     for example in (example for example in settings.examples if group in (None, example.group)):
@@ -99,26 +108,82 @@ def stimulus(space: Workspace, name: str | None, wanted: Picture, changes: Mappi
         for each in course.tasks:
             found.setdefault(each.name, (course, each))
     course, task = found[choose("task", name or next(iter(found)), found)]
-    level = task.procedure.easy_level if wanted.level is None else wanted.level
-    typical = task.variants[0]
-    base = validate(type(typical), typical.values() | dict(changes), "The stimulus")
-    task = Task(**{key: getattr(task, key) for key in Task.model_fields} | {"stimulus": base, "vary": {}})
-    target = task.pair(0, level, more=wanted.more)[0]
-    drawn = validate(type(target), target.values(), "The stimulus at this level")
-    rng = np.random.default_rng(wanted.seed)
     if wanted.shown_by and wanted.pixels_per_degree:
         raise UserError(f"The {wanted.shown_by} has its own pixels_per_degree. Leave that out.")
+    level = task.procedure.easy_level if wanted.level is None else wanted.level
+    choice = (
+        task.answers.index(choose("choice", wanted.choice, task.answers)) if wanted.choice else int(not wanted.more)
+    )
+    draw = Draw(level, choice=choice, refresh_hz=space.rig.screen.refresh_hz, seed=wanted.seed)
+    with space.importing([task]):
+        if isinstance(task, ScriptedTask):
+            return _scene(space, task, draw, wanted, changes)
+        assert isinstance(task, TemplateTask)
+        return _target(space, course, task, draw, wanted, changes)
+
+
+def _check_pixels(stimulus: Stimulus, scale: float, frames: int) -> None:
+    if fault := stimulus.too_fine(scale):
+        raise UserError(f"{fault}, or raise pixels_per_degree.")
+    work = int(stimulus.work(scale, frames))
+    limits.check_count("Pixels of the stimulus", work, limits.TRIAL_PIXELS, "Lower pixels_per_degree.")
+
+
+def _scene(
+    space: Workspace, task: ScriptedTask, draw: Draw, wanted: Picture, changes: Mapping[str, Any]
+) -> NDArray[Any]:
+    """Draw all that one scene shows, with changes to each NAME.FIELD."""
+    if wanted.shown_by == "network":
+        raise UserError("The two-stream networks are shown only Gabors without noise. Draw it for the booth instead.")
+    scenes = {scene.name: scene for scene in task.scenes_of(draw) if scene.elements}
+    telling = [name for name, scene in scenes.items() if scene.is_stimulus] or list(scenes)
+    scene = scenes[choose("scene with a stimulus", wanted.scene or telling[-1], scenes)]
+    stimuli = {element.name: element.stimulus for element in scene.elements}
+    for path, value in changes.items():
+        name, field = choose(
+            "setting", path, [f"{name}.{key}" for name, own in stimuli.items() for key in own.fields()]
+        ).split(".", 1)
+        stimuli[name] = stimuli[name].with_fields({field: value})
+    checked = {name: validate(type(own), own.values(), "The stimulus", table=name) for name, own in stimuli.items()}
+    scene = scene._replace(elements=tuple(Element(name, own, draw.seed) for name, own in checked.items()))
+    screen = space.rig.screen
+    if wanted.pixels_per_degree:
+        screen = screen.model_copy(
+            update={"width_px": screen.width_px * wanted.pixels_per_degree / screen.pixels_per_degree()}
+        )
+    frames = to_frames(scene.duration_s, screen.refresh_hz)
+    for own in checked.values():
+        _check_pixels(own, screen.pixels_per_degree(own.distance_deg), frames)
+    painter = Painter(screen, Palette(space.rig.luminance, task.trial.background), screen.refresh_hz)
+    outline = painter.outline([scene])
+    limits.check_count("Pixels of the scene", math.prod(outline.shape), limits.PHOTO_PIXELS, "Lower pixels_per_degree.")
+    if wanted.shown_by == "booth":
+        return np.array(painter.pictures(scene, whole=False, outline=outline)[0].frames)
+    films = []
+    for element in scene.elements:
+        grid, box = Patch.of(element.stimulus, screen, frames=frames, refresh_hz=screen.refresh_hz)
+        films.append((box, element.stimulus.frames(grid, generator_of(element))))
+    return np.array(list(added(films, outline)), dtype=np.float32)
+
+
+def _target(
+    space: Workspace, course: Course, task: TemplateTask, draw: Draw, wanted: Picture, changes: Mapping[str, Any]
+) -> NDArray[Any]:
+    """Draw the stimulus that has the difference."""
+    screen = space.rig.screen
+    typical = task.variants[0]
+    base = validate(type(typical), typical.values() | dict(changes), "The stimulus")
+    target, _ = task.changed_to(stimulus=base, vary={}).pair(0, draw.level, draw.choice)
+    drawn = validate(type(target), target.values(), "The stimulus at this level")
+    rng = np.random.default_rng(wanted.seed)
     if wanted.shown_by == "network":
         return _on_canvas(space, course, drawn, rng)
-    scale = wanted.pixels_per_degree or screen.pixels_per_degree(drawn.eccentricity_deg)
-    if fault := drawn.too_fine(scale):
-        raise UserError(f"{fault}, or raise pixels_per_degree.")
-    frames = to_frames(task.stimulus_s(level), screen.refresh_hz)
-    pixels = (frames if drawn.moves else 1) * (2 * drawn.reach_deg * scale) ** 2
-    limits.check_count("Pixels of the stimulus", int(pixels), limits.TRIAL_PIXELS, "Lower pixels_per_degree.")
-    with space.importing([task]):
-        if wanted.shown_by == "booth":
-            painter = Painter(screen, Palette(space.rig.luminance), screen.refresh_hz)
-            return np.array(painter.picture(drawn, task.stimulus_s(level), rng).frames)
-        grid = Grid.square(drawn.reach_deg, scale, frames=frames, refresh_hz=screen.refresh_hz)
-        return np.array(list(drawn.frames(grid, rng)), dtype=np.float32)
+    scale = wanted.pixels_per_degree or screen.pixels_per_degree(drawn.distance_deg)
+    seconds = task.stimulus_s(draw.level)
+    frames = to_frames(seconds, screen.refresh_hz)
+    _check_pixels(drawn, scale, frames)
+    if wanted.shown_by == "booth":
+        painter = Painter(screen, Palette(space.rig.luminance, task.trial.background), screen.refresh_hz)
+        return np.array(painter.picture(drawn, seconds, rng).frames)
+    grid = Grid.square(drawn.reach_deg, scale, frames=frames, refresh_hz=screen.refresh_hz)
+    return np.array(list(drawn.frames(grid, rng)), dtype=np.float32)

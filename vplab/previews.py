@@ -8,9 +8,8 @@ from vplab_core.errors import UserError
 from vplab_core.storage.files import replacing
 from vplab_course.design import REFERENCE
 from vplab_experiment.preview import session_table, strips
-from vplab_experiment.screen.layout import try_own_code
 from vplab_experiment.screen.luminance import Palette
-from vplab_experiment.screen.pictures import Painter
+from vplab_experiment.screen.trying import try_own_code, try_pictures
 
 from vplab.workspace import Workspace
 
@@ -26,6 +25,7 @@ def preview(space: Workspace, output: Path) -> pd.DataFrame:
     space.check_layout()
     with space.importing(needs.tasks), plots.styled(), replacing(output) as scratch:
         try_own_code(needs.tasks, rig.screen)
-        strips(examples, Painter(rig.screen, palette, rig.screen.refresh_hz)).savefig(scratch)
+        try_pictures(needs.tasks, rig)
+        strips(examples, rig).savefig(scratch)
     space.say_all([*palette.faults(needs), f"Each task's trial is in {output}."])
     return session_table(examples, space.settings.observer)

@@ -15,7 +15,7 @@ from vplab_core.settings import read_settings, read_toml, to_toml
 from vplab_core.storage import staging
 from vplab_core.storage.files import FORMAT, checksum, copy_verified, write_atomic
 from vplab_core.system.own_code import importing_from
-from vplab_course.task import Task
+from vplab_course.task import Task, distinct, own_stimuli
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.layout import check_layout
@@ -84,8 +84,8 @@ class Workspace:
         check_layout(self.needs.tasks, self.rig.screen)
 
     def importing(self, tasks: Iterable[Task]) -> AbstractContextManager[None]:
-        """Find the tasks' own stimuli beside study.toml."""
-        return importing_from(self.folder, (task.stimulus.kind for task in tasks))
+        """Find the tasks' own stimuli, pictures and fonts beside study.toml."""
+        return importing_from(self.folder, (stimulus.kind for stimulus in own_stimuli(distinct(tasks))))
 
     @property
     def register(self) -> Register:

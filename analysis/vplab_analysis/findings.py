@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from vplab_course.task import Measure
 
 from vplab_analysis.measures.changes import Index, main_stage
 from vplab_analysis.measures.groups import Grouping
 from vplab_analysis.measures.observed import Observed
-from vplab_analysis.measures.scales import Score
 from vplab_analysis.summaries import Cell, Cohort, Quantity, Summary
 from vplab_analysis.tests.anova import Factorial
 from vplab_analysis.tests.estimates import Mean
@@ -56,7 +56,7 @@ class Finding:
 
     task: str
     stage: str
-    measure: Score
+    measure: Measure
     unit: str
     trained: bool
     main: bool

@@ -5,82 +5,69 @@ from collections import Counter
 from typing import NamedTuple
 
 from vplab_core.provenance import derive_seed
-from vplab_stimuli.gabor import Gabor
-from vplab_stimuli.own import Setting
-from vplab_stimuli.stimulus import Stimulus
 
 from vplab_course.criterion import Tally
 from vplab_course.procedures.procedure import Adaptive, Track
 from vplab_course.schedule import PRACTICE_BLOCK, Schedule, Slot
 from vplab_course.stages import Stage
-from vplab_course.task import Task
-from vplab_course.trial import ANSWERED, Feedback, Outcome, Side
-
-_TENTHS_OF_A_TURN = 3600
+from vplab_course.task import Asked, Draw, Task
+from vplab_course.template import TENTHS_OF_A_TURN
+from vplab_course.trial import ANSWERED, Feedback, Outcome, Result, Told, Trial
 
 
 class Attempt(NamedTuple):
-    """One attempt at a trial, with everything that is drawn for it."""
+    """One attempt at a trial, with all that is drawn for it. It knows the right answers, and `trial` does not."""
 
     slot: Slot
-    number: int
     task: Task
     level_asked: float
-    level: float
-    """As it is shown."""
-    phase_deg: float
-    reference_phase_deg: float
-    delay_s: float
-    interval_s: float
-    red_left: bool
+    draw: Draw
+    trial: Trial
     feedback: bool
-    seed: int
-    """For a simulated observer's own draws, and with a label for the pictures'."""
+    """Whether the stage allows it."""
 
-    def _pair(self) -> tuple[Stimulus, Stimulus]:
-        target, standard = self.task.pair(self.slot.variant, self.level, more=self.slot.more)
-        if self.task.trial.intervals == 2:
-            standard = standard.at_phase(derive_seed(self.seed, "standard") % _TENTHS_OF_A_TURN / 10)
-        return target.at_phase(self.phase_deg), standard
+    @property
+    def level(self) -> float:
+        """As it is shown."""
+        return self.draw.level
 
-    def stimuli(self) -> list[Stimulus]:
-        """Return the stimulus of each interval."""
-        target, standard = self._pair()
-        if self.task.trial.intervals == 1:
-            return [target]
-        return [target, standard] if self.slot.more else [standard, target]
+    @property
+    def right(self) -> dict[str, int]:
+        """The right choice for each question that has one, by its name."""
+        right = {check.question.name: choice for check, choice in zip(self.task.checks, self.slot.checks, strict=True)}
+        return right | {self.task.main.question.name: self.slot.choice} if self.level else right
 
-    def reference(self) -> Stimulus:
-        """Return the reference."""
-        return self.task.references[self.slot.variant].at_phase(self.reference_phase_deg)
+    def outcome(self, result: Result) -> Outcome:
+        """Score the answers."""
+        if result.aborted:
+            return result.aborted
+        wrong = {name for name, choice in self.right.items() if result.answers[name].choice != choice}
+        if wrong - {self.task.main.question.name}:
+            return Outcome.FAILED_CHECK
+        if not self.level:
+            return Outcome.UNSCORED
+        return Outcome.INCORRECT if wrong else Outcome.CORRECT
 
-    def values(self) -> dict[str, Setting]:
-        """Return the settings of the stimulus that has the difference, and what was drawn for a Gabor's companions."""
-        task = self.task
-        target, standard = self._pair()
-        values = target.values()
-        if not isinstance(standard, Gabor):
-            return values
-        if task.trial.intervals == 2:
-            values["standard_phase_deg"] = standard.phase_deg
-        elif task.judge == "orientation_deg":
-            offset = task.difference_at(self.level)
-            values["offset_deg"] = offset if self.slot.more else 0 - offset  # -offset would store a zero as -0.0
-            values["reference_deg"] = standard.tilt_deg
-        if task.trial.reference != "none":
-            values["reference_phase_deg"] = self.reference().values()["phase_deg"]
-        return values
-
-    def feedback_for(self, outcome: Outcome) -> Feedback | None:
-        """Say what the observer is told of their answer. An aborted attempt is neither right nor wrong."""
-        if not self.feedback or outcome not in ANSWERED:
+    def _said(self, asked: Asked, result: Result) -> Feedback | None:
+        name = asked.question.name
+        if result.aborted:
             return None
-        praised = outcome is Outcome.CORRECT or (outcome is Outcome.UNSCORED and self.slot.praised)
-        return "right" if praised else "wrong"
+        is_right = result.answers[name].choice == self.right[name] if self.level else self.slot.praised
+        if self.slot.kind == "main" and asked.feedback_valid < 1:
+            is_true = random.Random(derive_seed(self.draw.seed, "feedback", name)).random() < asked.feedback_valid
+            is_right = is_right == is_true
+        return "right" if is_right else "wrong"
 
-    def side(self, *, more: bool) -> Side:
-        """Return where the target for an answer stands. Red says "more"."""
-        return "left" if more == self.red_left else "right"
+    def told(self, result: Result, streak: int) -> list[Told]:
+        """Say what the observer is told of each answer. `streak` counts the right ones in a row before this attempt."""
+        told = []
+        for asked in self.task.asked:
+            if signal := asked.signal_in(practice=self.slot.kind == "practice", allowed=self.feedback):
+                in_row = 0  # a streak would betray false feedback, and is not a check's
+                if asked.role == "main" and asked.feedback_valid == 1:
+                    in_row = streak + (self.outcome(result) is Outcome.CORRECT)
+                told.append(Told(asked.question.name, by=signal, said=self._said(asked, result), in_row=in_row))
+        return told
 
 
 class Part(NamedTuple):
@@ -129,20 +116,32 @@ class SessionState:
         number = self._attempts[slot.trial] + 1
         asked = self.tracks[slot.task, slot.track].level if slot.level is None else slot.level
         rng = random.Random(derive_seed(self.schedule.seed, slot.trial, number))
-        return Attempt(
-            slot=slot,
-            number=number,
-            task=task,
-            level_asked=asked,
+        phase_deg, reference_phase_deg = (rng.randrange(TENTHS_OF_A_TURN) / 10 for _ in range(2))
+        delay_s = rng.uniform(*task.trial.delay_s)
+        interval_s = rng.uniform(*task.trial.interval_s)
+        red_left = slot.red_left if number == 1 else rng.random() < 0.5
+        draw = Draw(
             level=task.shown(asked, refresh_hz, slot.variant),
-            phase_deg=rng.randrange(_TENTHS_OF_A_TURN) / 10,
-            reference_phase_deg=rng.randrange(_TENTHS_OF_A_TURN) / 10,
-            delay_s=rng.uniform(*task.trial.delay_s),
-            interval_s=rng.uniform(*task.trial.interval_s),
-            red_left=slot.red_left if number == 1 else rng.random() < 0.5,
-            feedback=self.schedule.stage.feedback or slot.kind == "practice",
+            choice=slot.choice,
+            checks=slot.checks,
+            variant=slot.variant,
+            refresh_hz=refresh_hz,
             seed=rng.getrandbits(63),
+            phase_deg=phase_deg,
+            reference_phase_deg=reference_phase_deg,
+            delay_s=delay_s,
         )
+        trial = Trial(
+            number=slot.trial,
+            attempt=number,
+            task=task.label,
+            scenes=task.scenes_of(draw),
+            questions=task.trial_questions,
+            settings=task.trial,
+            interval_s=interval_s,
+            red_left=red_left,
+        )
+        return Attempt(slot, task, level_asked=asked, draw=draw, trial=trial, feedback=self.schedule.stage.feedback)
 
     def repeat_practice(self) -> None:
         """Queue the practice that has just ended again."""
@@ -182,7 +181,7 @@ class SessionState:
 
 
 def example_attempt(task: Task, refresh_hz: float, seed: int = 0) -> Attempt:
-    """Draw an easy attempt at a task, outside any session. Its right answer is "more"."""
+    """Draw an easy attempt at a task, outside any session. The first choice of each question is the right one."""
     slot = Slot(
         trial=1,
         kind="practice",
@@ -191,9 +190,10 @@ def example_attempt(task: Task, refresh_hz: float, seed: int = 0) -> Attempt:
         track=None,
         variant=0,
         level=task.procedure.easy_level,
-        more=True,
+        choice=0,
         red_left=True,
         praised=False,
+        checks=(0,) * len(task.checks),
     )
     stage = Stage(name="example", kind="test", tasks=(task.name,))
     schedule = Schedule(stage=stage, tasks=[task], procedures=[], seed=seed, slots=[slot])

@@ -6,14 +6,19 @@ from vplab_stimuli.gabor import Gabor
 from vplab_course.procedures.constant import Constant
 from vplab_course.stages import Course, Stage
 from vplab_course.task import Task
-from vplab_course.trial import TrialSettings
+from vplab_course.template import TemplateTask
+from vplab_course.trial_settings import TrialSettings
 
 _UNSEEN = ("dither", "mask_contrast", "noise_element_deg")
-_UNSEEN_IN_REFERENCE = (*_UNSEEN, "eccentricity_deg", "direction_deg", "phase_deg")
+_UNSEEN_IN_REFERENCE = (*_UNSEEN, "eccentricity_deg", "direction_deg", "shift_x_deg", "shift_y_deg", "phase_deg")
 
 
 def _obstacle(task: Task) -> str | None:
     """Say why a task cannot be put into batches, if it cannot."""
+    if not isinstance(task, TemplateTask):
+        return "writes its own scenes, and the networks see one Gabor beside its reference"
+    if task.earlier:
+        return "takes a value from an earlier threshold, which a network does not have"
     if not isinstance(task.stimulus, Gabor) or task.judge != "orientation_deg":
         return f"judges the {task.judge} of a {task.stimulus.kind} stimulus, and not a Gabor's orientation_deg"
     if task.adapt or not isinstance(task.procedure, Constant):
@@ -30,8 +35,9 @@ def _obstacle(task: Task) -> str | None:
 def _as_seen(task: Task) -> Task:
     if obstacle := _obstacle(task):
         raise UserError(f"its task '{task.name}' {obstacle}")
+    assert isinstance(task, TemplateTask)
     assert isinstance(task.procedure, Constant)
-    return Task(
+    return TemplateTask(
         name=task.name,
         judge=task.judge,
         stimulus=Gabor(**{key: value for key, value in task.stimulus.values().items() if key not in _UNSEEN}),
@@ -40,6 +46,11 @@ def _as_seen(task: Task) -> Task:
         trial=TrialSettings(),
         procedure=Constant(levels=tuple(sorted(task.procedure.levels))),
     )
+
+
+def templates(course: Course) -> list[TemplateTask]:
+    """Return the tasks of a course that `in_batches` has made. The trained one is the first."""
+    return [task for task in course.tasks if isinstance(task, TemplateTask)]
 
 
 def suits_batches(course: Course) -> bool:

@@ -3,26 +3,29 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 from vplab_core import limits
 from vplab_core.errors import UserError, suggest
-from vplab_core.settings import Settings, toml_value, validate
-from vplab_stimuli.kinds import stimulus_class
+from vplab_core.settings import Name, Settings, toml_value, validate
+from vplab_stimuli.kinds import STIMULI, stimulus_class
 from vplab_stimuli.own import OwnStimulus
-from vplab_stimuli.stimulus import Stimulus
 
+from vplab_course.earlier import Earlier, is_earlier, with_stand_ins
 from vplab_course.groups import Row
 from vplab_course.procedures import procedure_class
-from vplab_course.task import DURATION, Task, TaskSettings
-from vplab_course.trial import TrialSettings
+from vplab_course.script import ScriptSettings, flattened
+from vplab_course.scripted import ScriptedTask
+from vplab_course.task import Task, TaskSettings
+from vplab_course.template import TemplateSettings, TemplateTask
+from vplab_course.trial_settings import TEMPLATE_KEYS, TrialSettings
 
 Table = dict[str, Any]
 _PARTS = ("stimulus", "trial", "procedure")
 _DEFAULT_KINDS = {"stimulus": "gabor", "procedure": "staircase"}
-_LONGEST_S = 10.0
+_SplitValues = Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], BeforeValidator(flattened)]
 
 
 class TaskTables(Settings):
@@ -38,21 +41,23 @@ class TaskTables(Settings):
     """Fields of the stimulus that are different in the reference, if trial.reference shows one."""
 
 
-class TaskEntry(TaskTables, TaskSettings):
-    """A task as it is written."""
+class TaskEntry(TaskTables):
+    """The keys of a task from which its conditions are made."""
 
-    split: dict[Literal["stimulus", "trial", "procedure"], dict[str, Annotated[list[Any], Field(min_length=1)]]] = {}
+    like: Name | None = None
+    """Another task, whose keys this one has too, unless it gives its own."""
+    split: dict[Literal["stimulus", "trial", "procedure", "stimuli", "set"], _SplitValues] = {}
     """Settings and their values, as split.stimulus.noise_sd = [0, 0.1]. Each combination is a condition."""
     groups: dict[str, Table] = {}
     """Changes to any of the task's keys for one group, as [tasks.NAME.groups.GROUP]."""
 
 
-def _overlaid(base: Table, changes: Table) -> Table:
+def overlaid(base: Table, changes: Table) -> Table:
     """Return a table with changes, which may reach into the tables within it."""
     merged = dict(base)
     for key, value in changes.items():
-        nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _overlaid(base[key], value) if nested else value
+        nested = all(isinstance(each, dict) and not is_earlier(each) for each in (value, base.get(key)))
+        merged[key] = overlaid(base[key], value) if nested else value
     return merged
 
 
@@ -99,26 +104,49 @@ def _model(table: str, values: Table) -> type[BaseModel]:
     return stimulus_class(kind) if table == "stimulus" else procedure_class(kind)
 
 
-def check_defaults(defaults: TaskTables) -> None:
-    """Refuse an unknown key among the defaults, also where no task would inherit it."""
+def check_defaults(defaults: TaskTables, tasks: Iterable[Table]) -> None:
+    """Refuse an unknown key among the defaults, and one that no task could use."""
+    scripted = [task for task in tasks if "scenes" in task]
+    stimuli = (own for task in scripted if isinstance(task.get("stimuli"), dict) for own in task["stimuli"].values())
+    named = [own for own in stimuli if isinstance(own, dict) and "kind" in own]
     for table in _PARTS:
         values = getattr(defaults, table)
-        if str(values.get("kind")).startswith("$") or (model := _model(table, values)) is OwnStimulus:
+        layers = [values, *named] if table == "stimulus" else [values]
+        if any(str(layer.get("kind")).startswith("$") for layer in layers):
             continue
-        if unknown := [key for key in values if key not in model.model_fields]:
-            key = unknown[0]
-            kind = f" for kind = '{model.model_fields['kind'].default}'" if table != "trial" else ""
-            raise UserError(f"there is no setting '{table}.{key}'{kind}. {suggest(key, model.model_fields)}")
+        model, *others = (_model(table, layer) for layer in layers)
+        fields = [key for each in (model, *others) for key in each.model_fields]
+        if model is not OwnStimulus and (unknown := [key for key in values if key not in fields]):
+            kind = f" for kind = '{model.model_fields['kind'].default}'" if table != "trial" and not others else ""
+            raise UserError(f"there is no setting '{table}.{unknown[0]}'{kind}. {suggest(unknown[0], fields)}")
+    if len(scripted) == len(list(tasks)):
+        _refuse_template_keys(defaults.trial)
 
 
-def _part(table: str, layers: list[Table]) -> Any:
-    """Build a stimulus, trial or procedure. A layer of another kind inherits only what that kind has a field for."""
+def _refuse_template_keys(trial: Table) -> None:
+    if unused := [key for key in trial if key in TEMPLATE_KEYS]:
+        raise UserError(
+            f"trial.{unused[0]} is for a task with judge. With scenes, write a scene for it, and remove it."
+        )
+
+
+def _layered(table: str, layers: list[Table]) -> Table:
+    """Join the layers of a stimulus, trial or procedure, of which the first has the file's defaults.
+
+    A layer of another kind inherits only what that kind has a field for.
+    """
     values: Table = {}
     for layer in layers:
         if layer.get("kind", values.get("kind")) != values.get("kind"):
             values = {key: value for key, value in values.items() if key in _model(table, layer).model_fields}
         values = values | layer
-    return validate(_model(table, values), values, "", table=table)
+    if (model := _model(table, values)) is OwnStimulus:
+        return values
+    stated = {key for layer in layers[1:] for key in layer}
+    of_others = {key for kind in STIMULI.values() for key in kind.model_fields} if table == "stimulus" else set()
+    return {
+        key: value for key, value in values.items() if key in {*model.model_fields, *stated} or key not in of_others
+    }
 
 
 def _as_label(value: Any) -> str:
@@ -130,9 +158,14 @@ def _as_label(value: Any) -> str:
     return toml_value(value)
 
 
-def _splits(split: Any) -> Iterator[tuple[str, dict[str, Table]]]:
+def _nested(path: str, value: Any) -> Table:
+    first, _, rest = path.partition(".")
+    return {first: _nested(rest, value) if rest else value}
+
+
+def _splits(split: Any) -> Iterator[tuple[str, Table]]:
     """Yield each condition's label and changes. A label keeps a "$name", so that it is the same for everyone."""
-    tables = validate(TaskEntry, {"judge": "", "split": split}, "").split
+    tables = validate(TaskEntry, {"split": split}, "").split
     lists = {(table, key): values for table, keys in tables.items() for key, values in keys.items()}
     limits.check_count("split, conditions", math.prod(map(len, lists.values())), limits.CONDITIONS, "Use fewer values.")
     for (table, key), values in lists.items():
@@ -140,93 +173,116 @@ def _splits(split: Any) -> Iterator[tuple[str, dict[str, Table]]]:
             raise UserError(f"split.{table}.{key} has a value twice. Give each once.")
     keys = [key for _, key in lists]
     for combination in itertools.product(*lists.values()):
-        changes: dict[str, Table] = {}
+        changes: Table = {}
         words = []
         for (table, key), value in zip(lists, combination, strict=True):
-            changes.setdefault(table, {})[key] = value
+            changes = overlaid(changes, _nested(f"{table}.{key}", value))
             name = key if keys.count(key) == 1 else f"{table}.{key}"
             words.append(f"{name}={_as_label(value)}")
         yield ", ".join(words), changes
 
 
-def conditions_of(name: str, *, defaults: TaskTables, written: Table, by_group: Table, names: Row) -> Iterator[Task]:
-    """Yield a task's conditions, for a person whose group has these changes and whose "$names" these values."""
-    merged = _overlaid(written | {"groups": {}}, by_group)
-    validate(TaskTables, {key: written[key] for key in TaskTables.model_fields if key in written}, "")
-    stated = filled(merged, names, "")
-    if isinstance(words := merged.get("instructions"), str):
-        stated["instructions"] = filled_text(words, names, "instructions")
-    entry = validate(TaskEntry, stated, "")
-    for label, changes in _splits(merged.get("split", {})):
-        parts = {}
-        for table in _PARTS:
-            layers = [getattr(defaults, table), *(layer.get(table, {}) for layer in (written, by_group, changes))]
-            parts[table] = _part(table, filled(layers, names, table))
-        reference = {}
-        if parts["trial"].reference != "none":
-            reference = filled(defaults.reference, names, "reference") | entry.reference
-        own = entry.model_dump(include=set(TaskSettings.model_fields))
-        task = validate(Task, own | parts | {"name": name, "condition": label, "reference": reference}, "")
-        for key in task.vary:
-            if key in changes.get("stimulus", {}):
-                raise UserError(f"{key} is both in vary and in split. Remove it from one.")
-        _check_variants(task)
-        _check_fields(task)
-        yield _bounded(task)
+def _check_keys(written: Table) -> None:
+    """Refuse a key that the task's form does not have."""
+    own, other = (ScriptSettings, TemplateSettings) if "scenes" in written else (TemplateSettings, ScriptSettings)
+    known = [*TaskEntry.model_fields, *TaskSettings.model_fields, *own.model_fields]
+    for key in (*written, *written.get("split", ())):
+        if key in other.model_fields or (key == "reference" and own is ScriptSettings):
+            raise UserError(
+                f"{key} is for a task with {'judge' if own is ScriptSettings else 'scenes'}. A task has either judge, "
+                "or scenes, stimuli and questions of its own: keep one form."
+            )
+        if key not in known:
+            raise UserError(f"there is no setting '{key}'. {suggest(key, [*known, *other.model_fields])}")
 
 
-def _check_variants(task: Task) -> None:
-    limits.check_count("vary, combinations", math.prod(map(len, task.vary.values())), limits.CONDITIONS, "Use fewer.")
-    model = type(task.stimulus)
-    base = task.stimulus.values()
-    if "kind" in task.vary or "kind" in task.reference:
-        raise UserError("vary and reference cannot change the stimulus's kind. Use split, or another task.")
+def _of_template(own: Table, layers: dict[str, list[Table]], reference: Table) -> Table:
+    trial = _layered("trial", layers["trial"])
+    return own | {
+        "stimulus": _layered("stimulus", layers["stimulus"]),
+        "trial": trial,
+        "reference": reference if trial.get("reference", "none") != "none" else {},
+    }
+
+
+def _of_script(own: Table, layers: dict[str, list[Table]]) -> Table:
+    for layer in layers["trial"][1:]:
+        _refuse_template_keys(layer)
+    trial = {key: value for key, value in _layered("trial", layers["trial"]).items() if key not in TEMPLATE_KEYS}
+    own = own | {"trial": trial} | {key: flattened(own[key]) for key in ("set", "vary") if key in own}
+    if isinstance(questions := own.get("questions"), dict):
+        own["questions"] = {
+            name: entry | {"set": flattened(entry["set"])} if isinstance(entry, dict) and "set" in entry else entry
+            for name, entry in questions.items()
+        }
+    stimuli = own.get("stimuli")
+    if not (isinstance(stimuli, dict) and all(isinstance(table, dict) for table in stimuli.values())):
+        raise UserError('stimuli holds a table for each stimulus. Write stimuli.NAME = { kind = "gabor" }.')
+    defaults = {key: value for layer in layers["stimulus"] for key, value in layer.items()}
+    own["stimuli"] = {name: _layered("stimulus", [defaults, table]) for name, table in stimuli.items()}
+    for key in (key for layer in layers["stimulus"][1:] for key in layer):
+        if not any(key in values and key not in stimuli[name] for name, values in own["stimuli"].items()):
+            raise UserError(f"stimulus.{key} reaches no stimulus: none has it, or each has its own. Remove it.")
+    return own
+
+
+def _built(values: Table) -> Task:
+    """Validate a task's parts, each under its own key, and then the whole."""
+    parts = {
+        table: validate(_model(table, values[table]), values[table], "", table=table)
+        for table in _PARTS
+        if table in values
+    }
+    if "scenes" not in values:
+        return validate(TemplateTask, values | parts, "")
+    validate(ScriptSettings, {key: values[key] for key in ScriptSettings.model_fields if key in values}, "")
+    stimuli = {
+        name: validate(_model("stimulus", own), own, "", table=f"stimuli.{name}")
+        for name, own in values["stimuli"].items()
+    }
+    return validate(ScriptedTask, values | parts | {"stimuli": stimuli}, "")
+
+
+def _check_vary(task: Task, changes: Table) -> None:
+    limits.check_count("vary, combinations", task.variant_count, limits.CONDITIONS, "Use fewer.")
+    split = {key for table in ("stimulus", "stimuli", "set") for key in flattened(changes.get(table, {}))}
     for key, values in task.vary.items():
+        if key in split:
+            raise UserError(f"{key} is both in vary and in split. Remove it from one.")
         if any(values.count(value) > 1 for value in values):
             raise UserError(f"vary.{key} has a value twice. Give each once.")
-    for values in itertools.product(*task.vary.values()):
-        varied = base | dict(zip(task.vary, values, strict=True))
-        validate(model, varied, "", table="vary")
-        validate(model, varied | task.reference, "", table="reference")
 
 
-def _numeric_fields(stimulus: Stimulus) -> list[str]:
-    return [key for key, value in stimulus.values().items() if type(value) in (int, float)]
+def conditions_of(
+    name: str, *, defaults: TaskTables, written: Table, by_group: Table, names: Row, typical: Callable[[Earlier], float]
+) -> Iterator[Task]:
+    """Yield a task's conditions, for a person whose group has these changes and whose "$names" these values.
 
-
-def _check_fields(task: Task) -> None:
-    named = {"judge": task.judge}
-    if task.adapt is not None and task.adapt != DURATION:
-        named["adapt"] = task.adapt
-    for (key, field), variant in itertools.product(named.items(), task.variants):
-        if field not in (fields := _numeric_fields(variant)):
-            hint = suggest(field, [*fields, DURATION] if key == "adapt" else fields)
-            if isinstance(variant, OwnStimulus):
-                hint = f"Give its base value as stimulus.{field}, even if the class has a default."
-            raise UserError(f"{key} = '{field}', and a {variant.kind} stimulus has no number of that name. {hint}")
-    if (task.adapt is None) != (task.difference is None):
-        raise UserError("adapt and difference go together. Give both, or neither.")
-    if task.adapt == task.judge or task.adapt in task.vary:
-        raise UserError(f"adapt = '{task.adapt}' is also judged or varied. Leave adapt and difference out to judge it.")
-    if "contrast" in (task.judge, task.adapt) and not all(variant.dither for variant in task.variants):
-        raise UserError("With dither = false, a level of contrast cannot be shown as asked. Set dither = true.")
-
-
-def _bounded(task: Task) -> Task:
-    """Fit the procedure into the room that the stimulus has."""
-    lowest, highest = 0.0, task.room(task.judge)
-    if highest <= 0:
-        way = "base ± level" if task.trial.intervals == 1 else "base + level"
-        raise UserError(
-            f"stimulus.{task.judge} leaves no room for {way}. Change it, or for detection set trial.intervals = 2."
-        )
-    if task.adapt is not None and task.difference is not None:
-        if task.difference > highest:
-            raise UserError(f"difference = {task.difference:g}, and {task.judge} has room for {highest:g}. Lower it.")
-        grain = task.stimulus.grain(task.judge)
-        if grain and not math.isclose(task.difference / grain, round(task.difference / grain)):
-            raise UserError(f"difference = {task.difference:g} cannot be drawn. Make it a multiple of {grain:g}.")
-        lowest, highest = (0, _LONGEST_S) if task.adapt == DURATION else task.stimulus.span(task.adapt)
-    if task.practice_level is not None and not lowest <= task.practice_level <= highest:
-        raise UserError(f"practice_level = {task.practice_level:g}, and there is room for {highest:g}. Change it.")
-    return task.model_copy(update={"procedure": task.procedure.within(lowest, highest)})
+    `typical` gives the threshold that stands in for a person's own.
+    """
+    merged = overlaid(written | {"groups": {}}, by_group)
+    validate(TaskTables, {key: written[key] for key in TaskTables.model_fields if key in written}, "")
+    entry = validate(
+        TaskEntry, filled({key: merged[key] for key in TaskEntry.model_fields if key in merged}, names, ""), ""
+    )
+    _check_keys(merged)
+    for label, changes in _splits(merged.get("split", {})):
+        own = {key: value for key, value in overlaid(merged, changes).items() if key not in TaskEntry.model_fields}
+        stated = filled(own, names, "") | {"name": name, "condition": label}
+        if isinstance(words := merged.get("instructions"), str):
+            stated["instructions"] = filled_text(words, names, "instructions")
+        sources = written, by_group, changes
+        layers = {
+            table: filled([getattr(defaults, table), *(source.get(table, {}) for source in sources)], names, table)
+            for table in _PARTS
+        }
+        stated["procedure"] = _layered("procedure", layers["procedure"])
+        if "scenes" in merged:
+            stated = _of_script(stated, layers)
+        else:
+            stated = _of_template(stated, layers, reference=defaults.reference | entry.reference)
+            stated["reference"] = filled(stated["reference"], names, "reference")
+        earlier: list[Earlier] = []
+        task = _built(with_stand_ins(stated, typical, earlier) | {"earlier": earlier})
+        _check_vary(task, changes)
+        yield task.checked()

@@ -70,16 +70,18 @@ def _difference_p(first: Tally, second: Tally) -> float:
     return math.erfc(abs(first.accuracy - second.accuracy) / error / math.sqrt(2))
 
 
-def _flag(first: Tally) -> str | None:
+def _flag(first: Tally, chance: float) -> str | None:
     """Warn of a first session that is not above chance, by a one-sided z-test at 0.05."""
-    z = (2 * first.correct - first.total) / math.sqrt(max(first.total, 1))
+    z = (first.correct - chance * first.total) / math.sqrt(max(first.total, 1) * chance * (1 - chance))
     limit = NormalDist().inv_cdf(0.95)
     if z < -limit:
         return "answers look reversed"
     return "answers are at chance" if z < limit else None
 
 
-def decide(sessions: Sequence[Trained], criterion: Criterion | None, most_sessions: int) -> Decision:
+def decide(
+    sessions: Sequence[Trained], criterion: Criterion | None, most_sessions: int, chance: float = 0.5
+) -> Decision:
     """Say what follows the training sessions so far.
 
     Parameters
@@ -90,6 +92,8 @@ def decide(sessions: Sequence[Trained], criterion: Criterion | None, most_sessio
         With none, everyone has the most sessions and nobody is excluded.
     most_sessions : int
         Training ends after these at the latest.
+    chance : float
+        The share of right answers that guessing gives.
 
     Returns
     -------
@@ -100,7 +104,7 @@ def decide(sessions: Sequence[Trained], criterion: Criterion | None, most_sessio
     last = sessions[-1].whole
     li = stability_p = flag = None
     if len(sessions) == 1:
-        flag = _flag(last)
+        flag = _flag(last, chance)
     else:
         index = learning_index(sessions[0].whole.accuracy, last.accuracy)
         li = None if math.isnan(index) else index

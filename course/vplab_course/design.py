@@ -11,7 +11,8 @@ from vplab_core.errors import UserError, choose, suggest
 from vplab_core.provenance import fingerprint
 from vplab_core.settings import Name
 
-from vplab_course.conditions import Table, TaskTables, check_defaults, conditions_of, filled
+from vplab_course.conditions import Table, TaskTables, check_defaults, conditions_of, filled, overlaid
+from vplab_course.earlier import Earlier
 from vplab_course.groups import Group, Row, check_distinct
 from vplab_course.planted import Planted
 from vplab_course.stages import OUTLIER_THRESHOLD, Course, Stage, StageSettings
@@ -73,7 +74,7 @@ class Design(TaskTables):
         check_distinct("stages", [stage.name for stage in self.stages])
         check_distinct("tasks", list(self.tasks))
         try:
-            check_defaults(self)
+            check_defaults(self, [self.written(name) for name in self.tasks])
             self._check_groups()
             self._check_rows()
             self._check_group_names()
@@ -131,7 +132,7 @@ class Design(TaskTables):
             if only_group not in (None, group):
                 continue
             tasks = [
-                (task.stimulus.kind, task.procedure.kind, f"{self.observer.first_threshold(course, task):.6g}")
+                (task.kinds, task.procedure.kind, f"{self.observer.first_threshold(course, task):.6g}")
                 for task in course.tasks
             ]
             met.append([group, course.without_instructions().model_dump(mode="json", exclude_defaults=True), tasks])
@@ -147,14 +148,45 @@ class Design(TaskTables):
                     raise UserError(f"tasks has '{name}' twice. Give it once, and raise tracks.")
         return Stage.model_validate(entry.model_dump() | {"tasks": tasks})
 
-    def _conditions(self, name: str, group: str, names: Row) -> list[Task]:
+    def written(self, name: str, heirs: tuple[str, ...] = ()) -> Table:
+        """Return a task's keys, over those of the task that it is like."""
         written = self.tasks[name]
+        if (like := written.get("like")) is None:
+            return written
+        _check_known(str(like), list(self.tasks), key=f"tasks.{name}.like", what="task")
+        if like in (name, *heirs):
+            raise UserError(f"tasks.{name}.like leads back to '{name}'. Write one of these tasks in full.")
+        return overlaid(self.written(like, (*heirs, name)), written)
+
+    def _conditions(self, name: str, group: str, names: Row, takers: tuple[str, ...] = ()) -> list[Task]:
+        """Return a task's conditions. `takers` are the tasks that wait for its threshold."""
+        written = self.written(name)
         changes = written.get("groups", {}).get(group, {})
+
+        def typical(earlier: Earlier) -> float:
+            return self._source(earlier, group, names, takers=(*takers, name)).procedure.typical_threshold
+
         with _under(f"tasks.{name}, for group '{group}'" if changes else f"tasks.{name}"):
-            conditions = list(conditions_of(name, defaults=self, written=written, by_group=changes, names=names))
+            conditions = list(
+                conditions_of(name, defaults=self, written=written, by_group=changes, names=names, typical=typical)
+            )
             if (other := conditions[0].compare_with) is not None:
                 _check_known(other, list(self.tasks), key="compare_with", what="task")
         return conditions
+
+    def _source(self, earlier: Earlier, group: str, names: Row, takers: tuple[str, ...]) -> Task:
+        """Return the task and condition from whose threshold a value comes."""
+        key, name = f"{earlier.key}.threshold", earlier.threshold
+        _check_known(name, list(self.tasks), key=key, what="task")
+        if name in takers:
+            raise UserError(f"{key} names '{name}', which needs that threshold itself. Measure it with another task.")
+        conditions = {task.condition: task for task in self._conditions(name, group, names, takers)}
+        if earlier.condition not in conditions:
+            hint = suggest(earlier.condition, conditions) if any(conditions) else "That task has none: leave it out."
+            raise UserError(f"{earlier.key}.condition must name one condition of '{name}'. {hint}")
+        if conditions[earlier.condition].measure != "threshold":
+            raise UserError(f"{key} names '{name}', whose levels are constant. Give it a staircase or QUEST+.")
+        return conditions[earlier.condition]
 
     def _any_names(self, group: str) -> Row:
         """Return a value for each "$name", for the checks in which any person of a group will do."""
@@ -200,6 +232,8 @@ class Design(TaskTables):
             _check_known(group, groups, key="observer.transfer", what="group")
             for task in shares:
                 _check_known(task, list(self.tasks), key=f"observer.transfer.{group}", what="task")
+        for group in self.observer.learning:
+            _check_known(group, groups, key="observer.learning", what="group")
         for task in self.observer.threshold:
             _check_known(task, list(self.tasks), key="observer.threshold", what="task")
 
@@ -212,7 +246,7 @@ class Design(TaskTables):
             for name in self.tasks:
                 if name not in used:
                     continue
-                stimuli = sum(len(task.variants) for task in self._conditions(name, group.name, names))
+                stimuli = sum(task.variant_count for task in self._conditions(name, group.name, names))
                 count += stimuli * max(len(self.counterbalance), 1)
                 what = "Stimuli, over all groups, rows of counterbalance, tasks, split and vary"
                 limits.check_count(what, count, limits.DESIGN_STIMULI, "Use fewer values.")
@@ -229,15 +263,19 @@ class Design(TaskTables):
             if len(others := course.comparisons(task)) > 1:
                 raise UserError(
                     f"tasks.{task.name}: group '{group}' trains on {' and '.join(others)}, which both judge "
-                    f'{task.judge}. Say which to measure transfer against, as compare_with = "{others[0]}".'
+                    f'{task.judged}. Say which to measure transfer against, as compare_with = "{others[0]}".'
                 )
             self._check_planted(course, task)
 
     def _check_planted(self, course: Course, task: Task) -> None:
         if self.observer.measure == "accuracy" and task.measure != "accuracy":
             raise UserError(
-                f"observer: baseline and gain plant accuracy, which the procedure of '{task.name}' holds steady. "
+                f"observer: baseline and gain plant accuracy, and '{task.name}' is not measured by it. "
                 "Use threshold and improvement."
+            )
+        if self.observer.baseline is not None and self.observer.baseline < task.chance:
+            raise UserError(
+                f"observer.baseline is below chance in '{task.name}', which is {task.chance:.3g}. Raise it."
             )
         planted = self.observer.threshold.get(task.name)
         count = sum(other.name == task.name for other in course.tasks)
@@ -246,8 +284,9 @@ class Design(TaskTables):
 
     def _check_unused_tasks(self) -> None:
         used = {task.name for example in self.examples for task in example.course.tasks}
+        models = {written.get("like") for written in self.tasks.values()}
         for name, written in self.tasks.items():
-            if name not in used:
+            if name not in used | models:
                 group = next(iter(written.get("groups", {})), self.groups[0].name)
                 self._conditions(name, group, self._any_names(group))
 
@@ -259,4 +298,17 @@ def _check_stage(course: Course, stage: Stage) -> None:
     if stage.blocks > (total if stage.mix == "interleaved" else min(lengths)):
         raise UserError(f"blocks = {stage.blocks} would leave a block empty. Lower it.")
     if stage.criterion and not course.by_accuracy(stage):
-        raise UserError("the criterion goes by accuracy, which an adaptive procedure holds steady. Use sessions.")
+        raise UserError("the criterion goes by accuracy, and not by a threshold or d′. Use sessions.")
+    tasks = course.tasks_of(stage)
+    if len({task.trial.background for task in tasks}) > 1:
+        raise UserError("its tasks differ in trial.background, to which the eye must adapt. Give each its own stage.")
+    if stage.performance and any(task.main.feedback_valid < 1 for task in tasks):
+        raise UserError("performance shows the true score, which would betray false feedback. Remove one of them.")
+    before = {each.name: each.tasks for each in course.stages[: course.stages.index(stage)]}
+    for task in tasks:
+        for earlier in task.earlier:
+            if earlier.threshold not in before.get(earlier.stage, ()):
+                raise UserError(
+                    f"tasks.{task.name}.{earlier.key} takes the threshold of '{earlier.threshold}' in a stage "
+                    f"'{earlier.stage}', and no earlier stage of that name has that task. Add it to one, in each group."
+                )

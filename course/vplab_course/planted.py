@@ -4,7 +4,7 @@ import functools
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
@@ -13,9 +13,9 @@ from vplab_core.arrays import Array
 from vplab_core.provenance import derive_seed
 from vplab_core.settings import Proportion, Settings
 
-from vplab_course.attempts import Attempt
 from vplab_course.procedures.constant import Constant
-from vplab_course.procedures.procedure import Level, weibull
+from vplab_course.procedures.procedure import Adaptive, Level, pooled
+from vplab_course.psychometric import rate_at, weibull
 from vplab_course.stages import Course, Stage
 from vplab_course.task import Measure, Task
 
@@ -23,7 +23,6 @@ PLANTED = (
     "Planted effects are set under [observer], and do not follow from the stimulus: a test that is identical to the "
     "training transfers only as much as is planted. For predictions from the stimulus, use `vplab simulate --observer`."
 )
-_REACTION_SPREAD = 0.2  # the SD of the logarithm
 _BLINKS_THAT_ABORT = 0.1  # about the share that touches the stimulus
 _LEAST_SHARE = 0.02  # of a threshold that learning leaves
 _KEYS_OF_ACCURACY = {"baseline", "baseline_sd", "gain", "gain_sd"}
@@ -65,14 +64,14 @@ class Planted(Settings):
 
     threshold: dict[str, Level | Annotated[tuple[Level, ...], Field(min_length=1)]] = {}
     """Each task's Weibull α before training, or a list with one for each condition. Unset, it suits the procedure.
-    The models start from it too."""
+    With a `signal`, d′ is the level over this. The models start from it too."""
     threshold_sd_log10: float = Field(0.1, ge=0, le=1)
     """Its spread between people."""
     improvement: float = Field(0.4, ge=-10, lt=1)
     """The share by which a trained task's threshold has fallen in the last training session, and after it."""
     improvement_sd: float = Field(0.05, ge=0, le=1)
     """Its spread between people."""
-    baseline: float | None = Field(None, ge=0.5, lt=1)
+    baseline: float | None = Field(None, gt=0, lt=1)
     """With constant stimuli, this plants accuracy in place of thresholds. It is the mean in the first session, and
     each person's threshold is set to give their accuracy."""
     baseline_sd: float = Field(0.04, ge=0, le=0.5)
@@ -83,6 +82,8 @@ class Planted(Settings):
     """Its spread between people."""
     rate: float = Field(0.6, gt=0, le=1)
     """The share of the remaining learning that each session brings."""
+    learning: dict[str, Annotated[float, Field(ge=-10, le=10)]] = {}
+    """The share of the improvement or the gain that a group has, if not all of it: { my-group = 0.5 }."""
     transfer: dict[str, dict[str, float]] = {}
     """The share of the learning that carries over, by group and task: { my-group = { my-task = 0.5 } }."""
     transfer_fixed: float = Field(0.0, ge=-10, le=10)
@@ -103,6 +104,10 @@ class Planted(Settings):
     """The Weibull function's exponent."""
     lapse: float = Field(0.02, ge=0, le=0.2)
     """Errors at any level."""
+    criterion: float = Field(0.0, ge=-3, le=3)
+    """With a `signal`, their c, which is above 0 for those who are slow to say yes. They have no lapses then."""
+    check_errors: float = Field(0.05, ge=0, le=0.9)
+    """The share of wrong answers to a question that is a check."""
     reaction_s: float = Field(0.5, gt=0, le=10)
     """The median reaction time."""
     break_rate: Proportion = 0.03
@@ -159,6 +164,7 @@ class Planted(Settings):
         rng = random.Random(learner.seed)
         start, ability, transfer = (rng.gauss(0, 1) for _ in range(3))  # how this person differs, in SDs
         share = self._with_tests(self._share(learner, stage, task, transfer), learner, stage, task)
+        share *= self.learning.get(learner.group, 1)
         today = self.day_sd * learner.day() if self.day_sd else 0
         retest = self.retest_gain if self.retest_gain and learner.has_met(task.name) else 0
         if self.baseline is not None:
@@ -166,11 +172,14 @@ class Planted(Settings):
             return self._threshold_for(self.baseline + start * self.baseline_sd + gain + today, task)
         first = self.first_threshold(learner.course, task) * math.pow(10, start * self.threshold_sd_log10)
         improvement = self.improvement + ability * self.improvement_sd
-        return first * max(1 - share * improvement, _LEAST_SHARE) * (1 - retest) * math.pow(10, today)
+        left = 1 - share * improvement
+        if task.measure == "d_prime":  # so that the share is one of the gain in d′
+            left = 1 / max(1 + share * improvement / max(1 - improvement, _LEAST_SHARE), _LEAST_SHARE)
+        return first * max(left, _LEAST_SHARE) * (1 - retest) * math.pow(10, today)
 
     def _threshold_for(self, accuracy: float, task: Task) -> float:
         assert isinstance(task.procedure, Constant)  # the design's check sees to it
-        accuracies, thresholds = _threshold_table(task.procedure.levels, slope=self.slope, lapse=self.lapse)
+        accuracies, thresholds = _threshold_table(task.procedure.levels, self.slope, task.chance, self.lapse)
         return float(np.interp(accuracy, accuracies, thresholds))
 
     def _share(self, learner: PlantedPerson, stage: Stage, task: Task, own_transfer_sds: float) -> float:
@@ -178,7 +187,7 @@ class Planted(Settings):
         course = learner.course
         if task.name in course.trained:
             return self._learnt(learner, stage, task.name)
-        varied = any(len(other.variants) > 1 for other in course.trained_tasks)
+        varied = any(other.variant_count > 1 for other in course.trained_tasks)
         usual = self.transfer_varied if varied else self.transfer_fixed
         transfer = self.transfer.get(learner.group, {}).get(task.name, usual) + own_transfer_sds * self.transfer_sd
         teachers = course.comparisons(task) or course.trained
@@ -201,15 +210,37 @@ class Planted(Settings):
             return share
         return 1 - (1 - share) * (1 - self.test_learning * self.rate) ** learner.test_practice(stage, task.name)
 
-    def p_correct(self, level: Array | float, threshold: Array | float) -> Array:
-        """Return the probability of a right answer."""
-        return weibull(level, threshold, slope=self.slope, lapse=self.lapse)
+    def p_correct(self, task: Task, level: Array | float, threshold: Array | float, *, present: bool = True) -> Array:
+        """Return the probability of a right answer. With a `signal`, that depends on whether the signal is `present`.
+
+        Their cut-off lies c above the middle between the two kinds of trial. Where a trial without the signal does not
+        show its level, it is the middle at the task's typical d′.
+        """
+        if task.main.signal is None:
+            return weibull(level, threshold, slope=self.slope, chance=task.chance, lapse=self.lapse)
+        from scipy.special import ndtr
+
+        d_prime = np.asarray(level / threshold)
+        typical = d_prime
+        if not task.absent_shows_level and isinstance(task.procedure, Adaptive):
+            typical = np.full(d_prime.shape, self.level_for(task.procedure.percent_correct / 100, task, threshold=1))
+        elif not task.absent_shows_level:
+            typical = np.full(d_prime.shape, pooled(filter(None, task.procedure.counts())) / threshold)
+        cut_off = typical / 2 + self.criterion
+        return np.asarray(ndtr(d_prime - cut_off if present else cut_off))
+
+    def level_for(self, share: float, task: Task, threshold: float) -> float:
+        """Return the level at which an unbiased person with this threshold gets a share of the answers right."""
+        if task.main.signal is not None:
+            return threshold * 2 * NormalDist().inv_cdf(share)
+        return float(threshold * rate_at(share, chance=task.chance, lapse=self.lapse) ** (1 / self.slope))
 
     def seconds_per_trial(self, task: Task, *, feedback: bool) -> float:
         """Return the mean time that an answered trial takes, with the attempts that are aborted."""
         answered = 1 - self.late_rate
         if task.trial.tracked:
             answered *= (1 - self.break_rate) * (1 - _BLINKS_THAT_ABORT * self.blink_rate)
+        answered *= (1 - self.check_errors) ** len(task.checks)
         return task.mean_seconds(self.reaction_s, feedback=feedback) / max(answered, 0.01)
 
     def session_seconds(self, course: Course, stage: Stage) -> float:
@@ -226,38 +257,8 @@ class Planted(Settings):
 
 
 @functools.cache
-def _threshold_table(levels: tuple[float, ...], *, slope: float, lapse: float) -> tuple[Array, Array]:
+def _threshold_table(levels: tuple[float, ...], slope: float, chance: float, lapse: float) -> tuple[Array, Array]:
     """Return rising mean accuracies over the levels, and the thresholds that give them."""
     thresholds = np.geomspace(max(levels) * 100, min(levels) / 10, 2000)
-    curves = weibull(np.array(levels), thresholds[:, None], slope=slope, lapse=lapse)
+    curves = weibull(np.array(levels), thresholds[:, None], slope=slope, chance=chance, lapse=lapse)
     return curves.mean(axis=1), thresholds
-
-
-class Reply(NamedTuple):
-    """An observer's answer."""
-
-    more: bool
-    reaction_s: float
-
-
-@dataclass(frozen=True)
-class PlantedObserver:
-    """A simulated person in one session, who answers by the level."""
-
-    habits: Planted
-    thresholds: list[float]
-    """For each of the session's tasks."""
-
-    @classmethod
-    def of(cls, planted: Planted, learner: PlantedPerson, stage: Stage) -> "PlantedObserver":
-        """Return the observer of a person's next session."""
-        return cls(planted, [planted.threshold_of(learner, stage, task) for task in learner.course.tasks_of(stage)])
-
-    def reply(self, attempt: Attempt, rng: random.Random) -> Reply | None:
-        """Answer, or now and then fail to."""
-        habits, slot = self.habits, attempt.slot
-        right = rng.random() < habits.p_correct(attempt.level, self.thresholds[slot.task])
-        reaction_s = habits.reaction_s * rng.lognormvariate(0, _REACTION_SPREAD)
-        if rng.random() < habits.late_rate:
-            return None
-        return Reply(more=bool(right) == slot.more, reaction_s=reaction_s)

@@ -28,12 +28,14 @@ class Slot(NamedTuple):
     """An index into the combinations of the task's `vary`."""
     level: float | None
     """None if it follows from the track's answers."""
-    more: bool
-    """Whether "more" is the right answer."""
+    choice: int
+    """The right answer, as an index into the main question's choices."""
     red_left: bool
     """Where the red target stands on the first attempt."""
     praised: bool
     """Whether an answer is called right, if the level is zero."""
+    checks: Sequence[int] = ()
+    """The right answer to each question that is a check."""
 
 
 @dataclass(frozen=True)
@@ -48,46 +50,53 @@ class Schedule:
     slots: list[Slot]
 
 
-def _balanced(count: int, rng: random.Random) -> list[bool]:
-    """Return as many trues as falses, in random order. An odd one out is either."""
-    first = rng.randrange(2)
-    values = [bool((first + index) % 2) for index in range(count)]
+def _balanced(count: int, options: int, rng: random.Random) -> list[int]:
+    """Return each of some options equally often, in random order. Those that are left over are any."""
+    first = rng.randrange(options)
+    values = [(first + index) % options for index in range(count)]
     rng.shuffle(values)
     return values
 
 
+def _checks(task: Task, count: int, rng: random.Random) -> list[tuple[int, ...]]:
+    """Return the right answers to the checks of some trials."""
+    answers = [_balanced(count, len(check.question.choices), rng) for check in task.checks]
+    return [tuple(own[number] for own in answers) for number in range(count)]
+
+
 class _Cell(NamedTuple):
     level: float | None
-    more: bool
+    choice: int
     trials: int
 
 
-def _cells(procedure: Procedure, rng: random.Random) -> list[_Cell]:
-    """Divide each level's trials between the two right answers. They come in rising signed order, then zero."""
+def _cells(procedure: Procedure, choices: int, rng: random.Random) -> list[_Cell]:
+    """Divide each level's trials between the right answers. Two come in rising signed order, then zero."""
     counts = procedure.counts()
-    zero = [_Cell(0.0, more=False, trials=counts.pop(0.0))] if 0.0 in counts else []
-    less: list[_Cell] = []
-    more: list[_Cell] = []
-    # The spare trial of an odd count goes to each answer in turn: to "more" while this is 1.
-    spare = rng.randrange(2) if any(count % 2 for count in counts.values()) else 0
+    zero = [_Cell(0.0, choice=1, trials=counts.pop(0.0))] if 0.0 in counts else []
+    by_choice: list[list[_Cell]] = [[] for _ in range(choices)]
+    # Spare trials go to each answer in turn, from the last to the first.
+    turn = rng.randrange(choices) if any(count % choices for count in counts.values()) else 0
     for level in sorted(counts, key=lambda level: level or 0):
-        half = (counts[level] + spare) // 2
-        if counts[level] % 2:
-            spare = 1 - spare
-        less.insert(0, _Cell(level, more=False, trials=counts[level] - half))
-        more.append(_Cell(level, more=True, trials=half))
-    return [*less, *more, *zero]
+        each, spare = divmod(counts[level], choices)
+        favoured = {(-1 - turn - number) % choices for number in range(spare)}
+        turn += spare
+        for choice, cells in enumerate(by_choice):
+            cells.append(_Cell(level, choice=choice, trials=each + (choice in favoured)))
+    first, *others = by_choice
+    return [*(cell for cells in others for cell in reversed(cells)), *first, *zero]
 
 
 def _track(task: Task, index: int, track: int, rng: random.Random) -> list[Slot]:
-    """Return a track's slots, not yet in order. Each cell is spread evenly over the variants and the sides."""
-    cells = _cells(task.procedure, rng)
+    """Return a track's slots, not yet in order. Each cell is spread evenly over the variants, sides and checks."""
+    cells = _cells(task.procedure, len(task.answers), rng)
     rng.shuffle(cells)
+    order = task.variant_order(rng)
     slots: list[Slot] = []
-    for level, more, trials in cells:
-        variants = sorted((len(slots) + repeat) % len(task.variants) for repeat in range(trials))
-        sides = _balanced(trials, rng)
-        praise = _balanced(trials, rng)
+    for level, choice, trials in cells:
+        variants = sorted(order[(len(slots) + repeat) % len(order)] for repeat in range(trials))
+        sides = _balanced(trials, 2, rng)
+        praise = _balanced(trials, 2, rng)
         slots += [
             Slot(
                 trial=_UNNUMBERED,
@@ -97,19 +106,22 @@ def _track(task: Task, index: int, track: int, rng: random.Random) -> list[Slot]
                 track=track,
                 variant=variant,
                 level=level,
-                more=more,
-                red_left=red_left,
-                praised=praised,
+                choice=choice,
+                red_left=bool(red_left),
+                praised=bool(praised),
+                checks=checks,
             )
-            for variant, red_left, praised in zip(variants, sides, praise, strict=True)
+            for variant, red_left, praised, checks in zip(
+                variants, sides, praise, _checks(task, trials, rng), strict=True
+            )
         ]
     return slots
 
 
 def _practice(task: Task, index: int, rng: random.Random) -> list[Slot]:
-    level = task.practice_level or task.procedure.easy_level
-    answers = _balanced(task.practice, rng)
-    sides = _balanced(task.practice, rng)
+    choices = len(task.answers)
+    from_last = _balanced(task.practice, choices, rng)
+    sides = _balanced(task.practice, 2, rng)
     return [
         Slot(
             trial=_UNNUMBERED,
@@ -117,13 +129,14 @@ def _practice(task: Task, index: int, rng: random.Random) -> list[Slot]:
             block=PRACTICE_BLOCK,
             task=index,
             track=None,
-            variant=rng.randrange(len(task.variants)),
-            level=level,
-            more=more,
-            red_left=red_left,
+            variant=rng.randrange(task.variant_count),
+            level=task.easy_level,
+            choice=choices - 1 - place,
+            red_left=bool(red_left),
             praised=False,
+            checks=checks,
         )
-        for more, red_left in zip(answers, sides, strict=True)
+        for place, red_left, checks in zip(from_last, sides, _checks(task, task.practice, rng), strict=True)
     ]
 
 

@@ -1,16 +1,19 @@
 """Stages, and the course that they make up."""
 
 import itertools
+import statistics
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator, model_validator
 from vplab_core.errors import choose
 from vplab_core.settings import Name, Settings
 
 from vplab_course.criterion import Criterion
+from vplab_course.scripted import ScriptedTask
 from vplab_course.task import Task
+from vplab_course.template import TemplateTask
 
 OUTLIER_THRESHOLD = 8.5
 TRAINING = "training"
@@ -80,11 +83,17 @@ class Stage(StageSettings):
     """With none, the person skips the stage."""
 
 
+def _from_stored(data: Any) -> Any:
+    if not isinstance(data, dict):
+        return data
+    return ScriptedTask.model_validate(data) if "scenes" in data else TemplateTask.model_validate(data)
+
+
 class Course(Settings):
     """All that happens to one person. It is stored with their first session, and holds for the others."""
 
     stages: tuple[Stage, ...]
-    tasks: tuple[Task, ...]
+    tasks: tuple[Annotated[Task, BeforeValidator(_from_stored), SerializeAsAny()], ...]
     """Each condition of each task."""
     outlier_threshold: float = OUTLIER_THRESHOLD
 
@@ -109,6 +118,11 @@ class Course(Settings):
     def by_accuracy(self, stage: Stage) -> bool:
         """Tell whether accuracy shows learning in a stage, as it does not where levels adapt."""
         return all(task.measure == "accuracy" for task in self.tasks_of(stage))
+
+    def chance(self, stage: Stage) -> float:
+        """Return the share of a session's trials that guessing gets right."""
+        tasks = self.tasks_of(stage)
+        return statistics.fmean([task.chance for task in tasks], [task.procedure.length for task in tasks])
 
     @property
     def trained(self) -> set[str]:
@@ -135,7 +149,7 @@ class Course(Settings):
             return []
         if task.compare_with in trained:
             return [task.compare_with]
-        alike = (other.name for other in self.tasks if other.name in trained and other.judge == task.judge)
+        alike = (other.name for other in self.tasks if other.name in trained and other.judged == task.judged)
         return list(dict.fromkeys(alike))
 
     def counterpart(self, task: Task) -> Task | None:

@@ -1,42 +1,77 @@
-"""A task: a stimulus, a trial, a procedure, and the field that the observer judges."""
+"""What every task is: it makes the scenes of a trial at any level, and keeps the right answers to itself."""
 
 import functools
 import itertools
 import math
+import random
 import statistics
-from typing import Annotated, Literal
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated, Any, Literal, NamedTuple, Self, cast
 
 from pydantic import Field
-from vplab_core.settings import Name, Settings, Text
-from vplab_stimuli.kinds import AnyStimulus
-from vplab_stimuli.own import Setting
+from vplab_core.settings import Name, Settings, Text, validate
+from vplab_stimuli.own import OwnStimulus
 from vplab_stimuli.stimulus import Stimulus
 
+from vplab_course.earlier import Earlier, put
 from vplab_course.procedures import AnyProcedure
 from vplab_course.procedures.procedure import Adaptive, Level
-from vplab_course.trial import INTERVALS, Outcome, Phase, Scene, Step, TrialSettings, to_frames
+from vplab_course.trial import Place, Question, Scene
+from vplab_course.trial_settings import FeedbackKind, Signal, TrialSettings
 
-DURATION = "stimulus_s"
-"""The one setting of the trial that can be adapted."""
-Measure = Literal["threshold", "accuracy"]
-_PERIODS_DEG = {"orientation_deg": 180, "motion_deg": 360, "direction_deg": 360}
-_DIGITS = 12  # so that 0.45 + 0.55 is not above 1
+Measure = Literal["threshold", "accuracy", "d_prime"]
+DIGITS = 12
+"""Values are rounded to these, so that 0.45 + 0.55 is not above 1."""
+LONGEST_S = 10.0
+"""The longest duration that a level can be."""
+
+
+class Draw(NamedTuple):
+    """All that is settled for one attempt."""
+
+    level: float
+    """As it is shown."""
+    choice: int = 0
+    """The main question's right answer."""
+    checks: Sequence[int] = ()
+    """That of each check. Those that are left out are their first choice."""
+    variant: int = 0
+    refresh_hz: float = 120
+    seed: int = 0
+    phase_deg: float = 0.0
+    reference_phase_deg: float = 0.0
+    delay_s: float = 0.0
+
+
+class Asked(NamedTuple):
+    """A question, with what only its task knows of it."""
+
+    question: Question
+    role: Literal["main", "check", "rating"]
+    """The main one moves the track. A wrong answer to a check keeps the trial from counting."""
+    feedback: FeedbackKind
+    feedback_valid: float
+    signal: int | None = None
+    """The choice that means "present" or "different"."""
+
+    def signal_in(self, *, practice: bool, allowed: bool) -> Signal | None:
+        """Return what tells the observer of each answer, in practice or in a stage in which feedback is `allowed`."""
+        if self.role == "rating" or not (practice or allowed):
+            return None
+        if self.feedback == "block" or self.feedback == "none":
+            return "screen" if practice else None
+        return self.feedback
 
 
 class TaskSettings(Settings):
-    """A task's own keys."""
+    """The keys that any task has."""
 
-    judge: str
-    """The field of the stimulus that the observer judges. The level is the difference in it."""
-    adapt: str | None = None
-    """Another field, or "stimulus_s", whose value is the level instead. Higher must be easier."""
-    difference: Level | None = None
-    """With adapt, the fixed difference in the judged field."""
-    vary: dict[str, Annotated[tuple[Setting, ...], Field(min_length=1)]] = {}
-    """Fields of the stimulus and their values. All combinations are mixed within a track."""
+    vary: dict[str, Annotated[tuple[Any, ...], Field(min_length=1)]] = {}
+    """Fields of the stimulus, or with scenes NAME.FIELD, and their values. A track mixes all combinations."""
     instructions: Text | None = None
-    """Shown before the task. {more}, {less} and {continue} become the keys, and $name becomes the person's value.
-    Unset, vplab words them. "" is none."""
+    """Shown before the task. {more} and {less} become the first two keys, {answers} a line for each choice, {continue}
+    the key that goes on, and $name the person's value. Unset, vplab words them. "" is none."""
     practice: int = Field(0, ge=0, le=1000)
     """Unscored trials with feedback, before the task's first block in each session."""
     practice_level: Level | None = None
@@ -51,199 +86,206 @@ class Task(TaskSettings):
     name: Name
     condition: str = ""
     """The values of `split` that it has, such as "noise_sd=0.1"."""
-    stimulus: AnyStimulus
-    reference: dict[str, Setting] = {}
-    """How the reference differs from the stimulus."""
     trial: TrialSettings
     procedure: AnyProcedure
+    earlier: tuple[Earlier, ...] = ()
+    """The values that come from the person's own thresholds. Until `with_earlier`, typical ones stand in for them."""
+
+    @property
+    @abstractmethod
+    def asked(self) -> tuple[Asked, ...]:
+        """The questions, in order."""
+
+    @property
+    @abstractmethod
+    def level_field(self) -> str:
+        """The field in whose unit levels and thresholds are."""
+
+    @property
+    @abstractmethod
+    def judged(self) -> str:
+        """The fields in which the choices differ. Tasks that share them can be set against each other."""
+
+    @property
+    @abstractmethod
+    def difficulty(self) -> tuple[object, ...]:
+        """What two tasks must share for their scores to be on one scale."""
+
+    @property
+    @abstractmethod
+    def noise_sd(self) -> float:
+        """That of the external noise on what is judged. It is NaN if it changes from trial to trial."""
+
+    @property
+    @abstractmethod
+    def kinds(self) -> str:
+        """The kinds of its stimuli."""
+
+    @abstractmethod
+    def shown(self, level: float, refresh_hz: float, variant: int = 0) -> float:
+        """Return the nearest level that can be shown: whole frames, or whole dots. None but zero rounds to zero."""
+
+    @abstractmethod
+    def scenes_of(self, draw: Draw) -> tuple[Scene, ...]:
+        """Return a trial's scenes, up to and with those that wait for the answers."""
+
+    @abstractmethod
+    def values(self, draw: Draw) -> dict[str, Any]:
+        """Return what a table records of the stimuli, by column. Every trial has the same columns."""
+
+    @abstractmethod
+    def timing(self, draw: Draw) -> dict[str, float]:
+        """Return the planned durations that an attempt's row has a field for, in whole frames."""
+
+    @abstractmethod
+    def variant_order(self, rng: random.Random) -> list[int]:
+        """Return the order in which a track's trials are dealt their variants."""
+
+    @abstractmethod
+    def places(self) -> list[Place]:
+        """Return each place at which what is judged appears, as large as it must be to hold that at any level."""
+
+    @abstractmethod
+    def checked(self) -> "Task":
+        """Refuse a task that cannot work, and return it with its procedure fitted into the room that it has."""
+
+    @property
+    def absent_shows_level(self) -> bool:
+        """Whether the level changes a trial that has no signal too, as the time to a mask does."""
+        return False
+
+    def is_reference(self, scene: Scene) -> bool:
+        """Tell whether a scene shows the template's reference, which is looked at freely."""
+        return False
 
     @property
     def label(self) -> str:
         """The name with the condition."""
         return f"{self.name}, {self.condition}" if self.condition else self.name
 
+    @functools.cached_property
+    def main(self) -> Asked:
+        """The question that moves the track."""
+        return next(asked for asked in self.asked if asked.role == "main")
+
+    @functools.cached_property
+    def checks(self) -> list[Asked]:
+        """The questions that are checks."""
+        return [asked for asked in self.asked if asked.role == "check"]
+
+    @functools.cached_property
+    def trial_questions(self) -> tuple[Question, ...]:
+        """The questions, as the observer meets them."""
+        return tuple(asked.question for asked in self.asked)
+
     @property
-    def level_field(self) -> str:
-        """The field in whose unit levels and thresholds are."""
-        return self.adapt or self.judge
+    def answers(self) -> tuple[str, ...]:
+        """The main question's choices."""
+        return self.main.question.choices
+
+    @property
+    def chance(self) -> float:
+        """The share of right answers that guessing gives."""
+        return 1 / len(self.answers)
+
+    @property
+    def keys(self) -> list[str]:
+        """The keys by which it is answered."""
+        return list(dict.fromkeys(key for question in self.trial_questions for key in question.keys))
 
     @property
     def measure(self) -> Measure:
         """What learning is measured by."""
-        return "threshold" if isinstance(self.procedure, Adaptive) else "accuracy"
+        if isinstance(self.procedure, Adaptive):
+            return "threshold"
+        return "accuracy" if self.main.signal is None else "d_prime"
 
     @property
-    def difficulty(self) -> tuple[object, ...]:
-        """What two tasks must share for their scores to be on one scale."""
-        noise = {variant.noise_sd for variant in self.variants}
-        return self.level_field, self.difference, self.trial.intervals, noise, self.procedure.yardstick
-
-    @functools.cached_property
-    def variants(self) -> list[Stimulus]:
-        """The stimulus with each combination of `vary`."""
-        combinations = (dict(zip(self.vary, values, strict=True)) for values in itertools.product(*self.vary.values()))
-        return [_with(self.stimulus, changes) for changes in combinations]
-
-    @functools.cached_property
-    def references(self) -> list[Stimulus]:
-        """The reference that goes with each variant."""
-        return [_with(variant, self.reference) for variant in self.variants]
-
-    @functools.cached_property
-    def bases(self) -> dict[float, int]:
-        """Each value that the judged field departs from, with the number of the first variant that has it."""
-        bases: dict[float, int] = {}
-        for number, variant in enumerate(self.variants):
-            bases.setdefault(seen_value(variant, self.judge), number)
-        return bases
-
-    def only(self, variant: int) -> "Task":
-        """Return the task with just one of its variants."""
-        fields = {name: getattr(self, name) for name in Task.model_fields}  # model_copy would keep what is cached
-        fields.update(stimulus=self.variants[variant], vary={})
-        return Task.model_construct(**fields)
-
-    @functools.cached_property
-    def answers(self) -> tuple[str, str]:
-        """The names of the answers "more" and "less"."""
-        if self.trial.intervals == 2:
-            return "first", "second"
-        if self.stimulus.seen_as_turn(self.judge):
-            return "counterclockwise", "clockwise"
-        return "more", "less"
+    def easy_level(self) -> float:
+        """The level of the practice."""
+        return self.practice_level or self.procedure.easy_level
 
     @property
-    def detects(self) -> bool:
-        """Whether only one of two intervals has a stimulus."""
-        has_no_standard = self.judge == "contrast" and not any(variant.contrast for variant in self.variants)
-        return self.trial.intervals == 2 and has_no_standard
+    def variant_count(self) -> int:
+        """The combinations of `vary`."""
+        return math.prod(map(len, self.vary.values()))
 
-    def answer(self, *, more: bool) -> str:
-        """Name an answer."""
-        return self.answers[0] if more else self.answers[1]
+    def varied(self, variant: int) -> dict[str, Any]:
+        """Return one combination of `vary`. The last field changes fastest."""
+        values = {}
+        for field, options in reversed(self.vary.items()):
+            variant, index = divmod(variant, len(options))
+            values[field] = options[index]
+        return dict(reversed(values.items()))
 
-    @staticmethod
-    def outcome(level: float, *, more: bool, said_more: bool) -> Outcome:
-        """Score an answer."""
-        if level == 0:
-            return Outcome.UNSCORED
-        return Outcome.CORRECT if said_more == more else Outcome.INCORRECT
+    def draws(self, levels: Iterable[float], refresh_hz: float = 120) -> Iterator[Draw]:
+        """Yield every kind of trial at some levels."""
+        choices = [range(len(asked.question.choices)) for asked in (self.main, *self.checks)]
+        for variant, level, (choice, *checks) in itertools.product(
+            range(self.variant_count), levels, itertools.product(*choices)
+        ):
+            yield Draw(level, choice=choice, checks=checks, variant=variant, refresh_hz=refresh_hz)
 
-    def room(self, field: str) -> float:
-        """Return the largest difference in a field that every variant allows."""
-        room = math.inf
-        for variant in self.variants:
-            low, high = variant.span(field)
-            base = variant.values()[field]
-            room = min(room, high - base)
-            if self.trial.intervals == 1:  # the difference also goes below the base
-                room = min(room, base - low)
-        return round(room, _DIGITS)
+    @property
+    def extreme_levels(self) -> list[float]:
+        """The lowest and the highest level, and that of the practice."""
+        return sorted({*self.procedure.extremes, self.easy_level})
 
-    def shown(self, level: float, refresh_hz: float, variant: int = 0) -> float:
-        """Return the nearest level that can be shown: whole frames, or whole dots. None but zero rounds to zero."""
-        if level == 0:
-            return 0.0
-        if self.level_field == DURATION:
-            return to_frames(level, refresh_hz) / refresh_hz
-        if grain := self.variants[variant].grain(self.level_field):
-            return round(max(round(level / grain), 1) * grain, _DIGITS)
-        return level
-
-    def difference_at(self, level: float) -> float:
-        """Return the size of the difference in the judged field."""
-        if self.difference is None or level == 0:
-            return level
-        return self.difference
-
-    def pair(self, variant: int, level: float, *, more: bool) -> tuple[Stimulus, Stimulus]:
-        """Return the stimulus that has the difference, and the standard that has the base value."""
-        standard = self.variants[variant]
-        if self.adapt not in (None, DURATION):
-            standard = standard.model_copy(update={self.level_field: level})
-        sign = 1 if more or self.trial.intervals == 2 else -1
-        value = standard.values()[self.judge] + sign * self.difference_at(level)
-        return standard.model_copy(update={self.judge: round(value, _DIGITS)}), standard
-
+    @functools.cached_property
     def extreme_stimuli(self) -> list[Stimulus]:
-        """Return the stimuli at the lowest and the highest level, to see that a screen can show them."""
-        levels = {*self.procedure.extremes, self.practice_level or self.procedure.easy_level}
-        cases = itertools.product(range(len(self.variants)), sorted(levels), (True, False))
-        pairs = [self.pair(variant, level, more=more) for variant, level, more in cases]
-        return [stimulus for pair in pairs for stimulus in pair[: self.trial.intervals]]
+        """Every stimulus at those levels but a reference, to see that a screen can show them."""
+        found: dict[str, Stimulus] = {}
+        for draw in self.draws(self.extreme_levels):
+            for scene in (scene for scene in self.scenes_of(draw) if not self.is_reference(scene)):
+                found |= {repr(element.stimulus.values()): element.stimulus for element in scene.elements}
+        return list(found.values())
 
-    def stimulus_s(self, level: float) -> float:
-        """Return how long each stimulus is to be shown."""
-        return level if self.adapt == DURATION else self.trial.stimulus_s
+    def changed_to(self, **fields: Any) -> Self:
+        """Return a copy with valid changes. `model_copy` would keep what is cached."""
+        kept = {name: getattr(self, name) for name in type(self).model_fields}
+        return cast(Self, type(self).model_construct(**kept | fields))
 
-    def _covers_fixation(self, stimuli: list[Stimulus]) -> bool:
-        reach = self.trial.fixation_point_deg / 2
-        return any(stimulus.eccentricity_deg < stimulus.size_deg / 2 + reach for stimulus in stimuli)
-
-    @functools.cached_property
-    def reference_scene(self) -> Scene:
-        """How the reference is shown."""
-        return Scene(Phase.REFERENCE, fixation=None if self._covers_fixation(self.references) else "dark")
-
-    @property
-    def _go_scene(self) -> Scene:
-        """The fixation point stays while the answer is awaited. Where a key must wait for it, a ring says go."""
-        if self.trial.answer == "gaze":
-            return Scene(fixation="dark", targets="coloured")
-        return Scene(fixation="ring" if self.trial.delayed else "dark")
-
-    @property
-    def hides_fixation(self) -> bool:
-        """Whether the fixation point makes way for the stimulus."""
-        return self._covers_fixation(self.variants)
-
-    def steps(self, level: float, delay_s: float) -> list[Step]:
-        """Return a trial's phases, up to and with the time to answer."""
-        trial = self.trial
-        waiting = Scene(fixation="dark", targets="grey" if trial.placeholders_s else None)
-        during = waiting
-        if self.hides_fixation:
-            during = waiting._replace(fixation=None)
-        elif trial.intervals == 2:  # a stimulus may be too faint to show when its interval is
-            during = waiting._replace(fixation="light")
-        steps = []
-        if trial.reference == "every-trial":
-            steps.append(Step(Phase.REFERENCE, trial.reference_s, self.reference_scene))
-        steps.append(Step(Phase.FIXATION, trial.fixation_s, Scene(fixation="dark")))
-        if trial.placeholders_s:
-            steps.append(Step(Phase.PLACEHOLDERS, trial.placeholders_s, waiting))
-        for stimulus, blank, mask in INTERVALS[: trial.intervals]:
-            if stimulus is Phase.SECOND_STIMULUS:
-                steps.append(Step(Phase.GAP, trial.gap_s, waiting))
-            steps.append(Step(stimulus, self.stimulus_s(level), during._replace(picture=stimulus)))
-            if trial.mask_delay_s:
-                steps.append(Step(blank, trial.mask_delay_s, during))
-            if trial.mask_s:
-                steps.append(Step(mask, trial.mask_s, during._replace(picture=mask)))
-        if trial.delayed:
-            steps.append(Step(Phase.DELAY, delay_s, waiting))
-        return [*steps, Step(Phase.GO, trial.response_s, self._go_scene)]
+    def with_earlier(self, thresholds: Sequence[float]) -> Self:
+        """Return the task with a person's threshold for each of `earlier`."""
+        if not self.earlier:
+            return self
+        values = self.plain()
+        for earlier, threshold in zip(self.earlier, thresholds, strict=True):
+            put(values, earlier.path, earlier.times * threshold)
+        return validate(type(self), values, "")
 
     def mean_seconds(self, reaction_s: float, *, feedback: bool) -> float:
         """Return the mean time from one attempt's start to the next's. An adapted duration counts as its easy level."""
         trial = self.trial
+        opens = {question.name: question.opens for question in self.trial_questions}
+        onsets: dict[str, float] = {}
         elapsed = answered = 0.0
-        for step in self.steps(self.procedure.easy_level, statistics.mean(trial.delay_s)):
-            if step.phase is trial.answer_from:
-                answered = elapsed + reaction_s
-            if step.phase is not Phase.GO:
-                elapsed += step.seconds
-        return max(elapsed, answered) + (trial.feedback_s if feedback else 0) + statistics.mean(trial.interval_s)
+        for scene in self.scenes_of(Draw(self.procedure.easy_level, delay_s=statistics.mean(trial.delay_s))):
+            onsets[scene.name] = elapsed
+            if scene.asks:
+                answered = max(answered, onsets[opens[scene.asks]]) + reaction_s
+                elapsed = max(elapsed, answered)
+            else:
+                elapsed += scene.duration_s
+        signals = sum(bool(asked.signal_in(practice=False, allowed=feedback)) for asked in self.asked)
+        return elapsed + signals * trial.feedback_s + statistics.mean(trial.interval_s)
 
 
-def seen_value(stimulus: Stimulus, field: str) -> float:
-    """Return a field's value as it looks: an orientation with its shift, and an angle within its period."""
-    values = stimulus.values()
-    value: float = values.get(field, 0)
-    if field == "orientation_deg":
-        value += values.get("reference_shift_deg", 0)
-    return round(value % _PERIODS_DEG[field] if field in _PERIODS_DEG else value, _DIGITS)
+def distinct(tasks: Iterable[Task]) -> list[Task]:
+    """Return each of some tasks once."""
+    return list({task.model_dump_json(): task for task in tasks}.values())
 
 
-def _with(stimulus: Stimulus, changes: dict[str, Setting]) -> Stimulus:
-    return type(stimulus).model_validate(stimulus.values() | changes) if changes else stimulus
+def parts_of(tasks: Iterable[Task]) -> list[Stimulus]:
+    """Return all that some tasks' stimuli are made of, at their extreme levels."""
+    return [part for task in tasks for stimulus in task.extreme_stimuli for part in stimulus.parts]
+
+
+def own_stimuli(tasks: Iterable[Task]) -> list[OwnStimulus]:
+    """Return those parts that are a lab's own."""
+    return [part for part in parts_of(tasks) if isinstance(part, OwnStimulus)]
+
+
+def in_grains(level: float, grain: float) -> float:
+    """Return the nearest level above zero that is a multiple of the smallest step, if there is such a step."""
+    return round(max(round(level / grain), 1) * grain, DIGITS) if grain else level

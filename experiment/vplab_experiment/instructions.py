@@ -7,7 +7,8 @@ from vplab_core.errors import UserError
 from vplab_core.settings import Settings, Text
 from vplab_course.conditions import filled_text
 from vplab_course.groups import Row
-from vplab_course.trial import Outcome, TrialSettings
+from vplab_course.trial import Outcome
+from vplab_course.trial_settings import TrialSettings
 
 
 def key_name(key: str) -> str:
@@ -67,6 +68,8 @@ class Instructions(Settings):
     """Above each reminder of the reference, and beside it in the examples."""
     performance: Text = "{percent}% correct in this block so far.\n\nPress {continue} to go on."
     """In the middle of each block. {percent} is filled in."""
+    block_score: Text = "{percent}% correct in that block.\n\nPress {continue} to go on."
+    """At the end of each block, where feedback = "block". {percent} is filled in."""
     rest: Text = "Block {block} of {blocks} is done. Take a break.\n\nPress {continue} to go on."
     """Between blocks. {block} and {blocks} are filled in."""
     paused: Text = "Paused. Please wait for the experimenter."

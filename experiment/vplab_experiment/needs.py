@@ -23,7 +23,7 @@ class Needs:
         for course, stage in stages:
             for task in course.tasks_of(stage):
                 tasks.append(task)
-                if task.trial.feedback == "tone" and (stage.feedback or task.practice):
+                if any(asked.feedback == "tone" for asked in task.asked) and (stage.feedback or task.practice):
                     tones.append(task.trial.feedback_s)
         return cls(tasks, min(tones, default=None))
 
@@ -40,7 +40,12 @@ class Needs:
     @property
     def keys(self) -> bool:
         """Whether an answer is given by key."""
-        return any(task.trial.answer == "keys" for task in self.tasks)
+        return any(task.keys for task in self.tasks)
+
+    @property
+    def pointer(self) -> bool:
+        """Whether an answer is given by a click."""
+        return any(question.device == "click" for task in self.tasks for question in task.trial_questions)
 
     @property
     def colours(self) -> bool:
@@ -50,7 +55,7 @@ class Needs:
     @property
     def photometer(self) -> bool:
         """Whether a result rests on exact luminances."""
-        return self.colours or any("contrast" in (task.judge, task.adapt) for task in self.tasks)
+        return self.colours or any("contrast" in (task.judged, task.level_field) for task in self.tasks)
 
     @property
     def channels(self) -> tuple[str, ...]:

@@ -1,23 +1,28 @@
 """A design before it is run: each task's trial as a strip of pictures, and each group's sessions."""
 
 import math
+import textwrap
 from collections.abc import Iterable, Sequence
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
-from matplotlib.patches import Circle
+from matplotlib.patches import Circle, Rectangle
 from vplab_core import limits
 from vplab_course.attempts import Attempt, example_attempt
 from vplab_course.design import Example
 from vplab_course.planted import Planted
 from vplab_course.stages import StageSettings
-from vplab_course.task import Task
-from vplab_course.trial import Phase, Scene, Step, TrialSettings, to_frames
-from vplab_stimuli.geometry import Screen
+from vplab_course.task import Draw, Task
+from vplab_course.template import TemplateTask
+from vplab_course.trial import FEEDBACK, Scene, to_frames
+from vplab_course.trial_settings import TrialSettings
+from vplab_stimuli.compose import Box
 
-from vplab_experiment.screen.luminance import Colour
-from vplab_experiment.screen.pictures import MARKS, RING_HOLE, Painter, Picture
+from vplab_experiment.rig import RigSettings
+from vplab_experiment.screen.luminance import Colour, Palette
+from vplab_experiment.screen.options import buttons
+from vplab_experiment.screen.pictures import COLOURED_POINT, MARKS, RING_HOLE, Painter, Picture
 
 _PANEL_IN = 1.7
 _DOTS_PER_IN = 110
@@ -58,7 +63,7 @@ def session_table(examples: Sequence[Example], planted: Planted) -> pd.DataFrame
 
 def _look(task: Task) -> tuple[object, ...]:
     """Return all that decides how a task's strip looks."""
-    return task.variants[0], task.trial, task.procedure.easy_level, task.difference
+    return task.scenes_of(Draw(task.procedure.easy_level)), task.trial, task.procedure.easy_level
 
 
 def _distinct_tasks(examples: Sequence[Example]) -> dict[str, Task]:
@@ -88,9 +93,8 @@ def _draw_picture(ax: Axes, picture: Picture) -> None:
     pixels = picture.frames[0].copy()
     for frame in picture.frames[1:_TRAIL_FRAMES]:
         pixels = pixels.clip(min=frame)
-    x, y = picture.centre_px
-    half = len(pixels) / 2
-    ax.imshow(pixels, cmap="gray", vmin=0, vmax=255, extent=(x - half, x + half, y - half, y + half))
+    left, bottom, right, top = picture.box
+    ax.imshow(pixels, cmap="gray", vmin=0, vmax=255, extent=(left, right, bottom, top))
 
 
 def _draw_disc(ax: Axes, painter: Painter, *, x_deg: float, diameter_deg: float, colour: str) -> None:
@@ -104,7 +108,8 @@ def _draw_scene(ax: Axes, scene: Scene, trial: TrialSettings, painter: Painter) 
         _draw_disc(ax, painter, x_deg=0.0, diameter_deg=trial.fixation_point_deg, colour="dark")
         _draw_disc(ax, painter, x_deg=0.0, diameter_deg=RING_HOLE * trial.fixation_point_deg, colour="background")
     elif scene.fixation:
-        _draw_disc(ax, painter, x_deg=0.0, diameter_deg=trial.fixation_point_deg, colour=scene.fixation)
+        size_deg = trial.fixation_point_deg * (COLOURED_POINT if scene.fixation == "right" else 1)
+        _draw_disc(ax, painter, x_deg=0.0, diameter_deg=size_deg, colour=scene.fixation)
     if scene.targets:
         left, right = ("red", "green") if scene.targets == "coloured" else ("grey", "grey")
         _draw_disc(ax, painter, x_deg=-trial.target_eccentricity_deg, diameter_deg=trial.target_deg, colour=left)
@@ -115,65 +120,111 @@ def _draw_scene(ax: Axes, scene: Scene, trial: TrialSettings, painter: Painter) 
             ax.plot(x, y, color=_rgb(painter.palette.colours["dark"]), lw=1)
 
 
-def _caption(step: Step, trial: TrialSettings, refresh_hz: float) -> str:
-    name = step.phase.replace("_", " ")
-    if step.phase is Phase.DELAY:
-        return f"delay\n{trial.delay_s[0]:g} to {trial.delay_s[1]:g} s"
-    if step.phase is Phase.GO:
-        how = "look at a target" if trial.answer == "gaze" else " or ".join(key.upper() for key in trial.keys)
-        return f"answer: {how}\nwithin {step.seconds:g} s"
-    if step.phase is Phase.FEEDBACK and trial.feedback == "tone":
-        name = "feedback: a tone"
-    return f"{name}\n{1000 * to_frames(step.seconds, refresh_hz) / refresh_hz:,.0f} ms"
+def _draw_options(ax: Axes, scene: Scene, painter: Painter) -> None:
+    """Draw the choices to click on, in a panel that is just large enough for them."""
+    ink = _rgb(painter.palette.colours["dark"])
+    laid_out = buttons(scene.options, painter, (painter.screen.width_px, painter.screen.height_px))
+    for box, label, picture in laid_out:
+        if picture:
+            _draw_picture(ax, picture)
+        else:
+            ax.text(*box.centre_px, label, ha="center", va="center", fontsize=5, color=ink, parse_math=False)
+        ax.add_patch(Rectangle((box.left, box.bottom), *box.shape[::-1], fill=False, color=ink, lw=0.3))
+    reach = 1.05 * max(abs(side) for button in laid_out for side in button.box)
+    ax.set(xlim=(-reach, reach), ylim=(-reach, reach))
 
 
-def _steps(attempt: Attempt) -> list[Step]:
-    trial = attempt.task.trial
-    feedback = Step(Phase.FEEDBACK, trial.feedback_s, Scene(mark="right" if trial.feedback == "screen" else None))
-    return [*attempt.task.steps(attempt.level, attempt.delay_s), feedback]
+def _caption(scene: Scene, task: Task, refresh_hz: float) -> str:
+    name = scene.name.replace("_", " ")
+    is_template = isinstance(task, TemplateTask)
+    if is_template and scene.name == "delay":
+        return "delay\n{:g} to {:g} s".format(*task.trial.delay_s)
+    if scene.asks:
+        (question,) = (question for question in task.trial_questions if question.name == scene.asks)
+        keys = [key.upper() for key in question.keys]
+        how = {"gaze": "look at a target", "click": "click", "keys": (" or " if len(keys) == 2 else " ").join(keys)}
+        return f"{textwrap.fill(f'{question.name}: {how[question.device]}', 26)}\nwithin {scene.duration_s:g} s"
+    return f"{name}\n{1000 * to_frames(scene.duration_s, refresh_hz) / refresh_hz:,.0f} ms"
 
 
-def _reach_px(pictures: Iterable[Picture], trial: TrialSettings, screen: Screen) -> float:
+def _scenes(attempt: Attempt) -> list[Scene]:
+    """Return a trial's scenes, and the feedback on its first answer that gets any."""
+    signals = (asked.signal_in(practice=False, allowed=True) for asked in attempt.task.asked)
+    feedback = Scene(FEEDBACK, attempt.task.trial.feedback_s)
+    looks = {
+        "screen": [feedback._replace(mark="right")],
+        "colour": [feedback._replace(fixation="right")],
+        "tone": [feedback._replace(name="feedback: a tone")],
+    }
+    return [*attempt.trial.scenes, *next((looks[signal] for signal in signals if signal), [])]
+
+
+def _reach_px(pictures: Iterable[Picture], trial: TrialSettings, painter: Painter) -> float:
     """Return half the side of a central square that holds the pictures and any targets."""
-    reaches = [max(map(abs, picture.centre_px)) + len(picture.frames[0]) / 2 for picture in pictures]
+    reaches: list[float] = [abs(side) for picture in pictures for side in picture.box]
     if trial.answer == "gaze":
-        reaches.append(screen.to_px((trial.target_eccentricity_deg + trial.target_deg, 0))[0])
+        reaches.append(painter.screen.to_px((trial.target_eccentricity_deg + trial.target_deg, 0))[0])
     return max(reaches)
+
+
+def _level(attempt: Attempt) -> str:
+    task = attempt.task
+    if not isinstance(task, TemplateTask):
+        return f"{task.level_field} = {attempt.level:.3g}, and the answer is '{task.answers[0]}'"
+    level = f"{task.judge} + {task.difference_at(attempt.level):.3g}"
+    if task.adapt:
+        level += f" at {task.adapt} = {attempt.level:.3g}"
+    return f"{level}, so the answer is '{task.answers[0]}'"
 
 
 def _strip(figure: SubFigure, attempt: Attempt, painter: Painter, *, title: str, columns: int) -> None:
     task = attempt.task
-    pictures = painter.trial(attempt)
-    steps = _steps(attempt)
-    reach = _reach_px(pictures.values(), task.trial, painter.screen)
+    scenes = _scenes(attempt)
+    pictures = [painter.pictures(_briefly(scene, painter), whole=False) for scene in scenes]
+    reach = _reach_px((picture for own in pictures for picture in own), task.trial, painter)
     *axes, close_up = figure.subplots(1, columns)
-    for ax, step in zip(axes, steps, strict=False):
-        if step.scene.picture:
-            _draw_picture(ax, pictures[step.scene.picture])
-        _draw_scene(ax, step.scene, task.trial, painter)
-        ax.set(xlim=(-reach, reach), ylim=(-reach, reach), xlabel=_caption(step, task.trial, painter.refresh_hz))
-    for spare in axes[len(steps) :]:
+    for ax, scene, own in zip(axes, scenes, pictures, strict=False):
+        for picture in own:
+            _draw_picture(ax, picture)
+        _draw_scene(ax, scene, task.trial, painter)
+        ax.set(xlim=(-reach, reach), ylim=(-reach, reach))
+        ax.set_xlabel(_caption(scene, task, painter.refresh_hz), parse_math=False)
+        if scene.options:
+            _draw_options(ax, scene, painter)
+    for spare in axes[len(scenes) :]:
         spare.remove()
-    _draw_picture(close_up, pictures[Phase.STIMULUS])
-    close_up.set_xlabel(f"close-up\nsize {task.variants[0].size_deg:g}°")
+    _, judged = max(zip(scenes, pictures, strict=True), key=lambda each: (bool(each[1]), each[0].is_stimulus))
+    for picture in judged:
+        _draw_picture(close_up, picture)
+    box = Box.around(picture.box for picture in judged)
+    (x, y), half = box.centre_px, max(box.shape) / 2
+    close_up.set(xlim=(x - half, x + half), ylim=(y - half, y + half))
+    size = f"{2 * half / painter.screen.pixels_per_degree():.2g}° across"
+    if isinstance(task, TemplateTask):
+        size = f"size {task.variants[0].diameter_deg:.3g}°"
+    close_up.set_xlabel(f"close-up\n{size}")
     for ax in (*axes, close_up):
         ax.set(xticks=[], yticks=[], aspect=1, facecolor=_rgb(painter.palette.background))
         ax.spines[:].set_visible(False)
     width_deg = 2 * math.degrees(math.atan(reach / painter.screen.distance_px))
-    level = f"{task.judge} + {task.difference_at(attempt.level):.3g}"
-    if task.adapt:
-        level += f" at {task.adapt} = {attempt.level:.3g}"
-    heading = f"{title}\n{level}, so the answer is '{task.answers[0]}'. A panel spans {width_deg:.0f}°."
-    figure.suptitle(heading, x=0.005, ha="left", wrap=True)
+    heading = f"{title}\n{_level(attempt)}. A panel spans {width_deg:.0f}°."
+    figure.suptitle(heading.replace("$", r"\$"), x=0.005, ha="left", wrap=True)
 
 
-def strips(examples: Sequence[Example], painter: Painter) -> Figure:
+def _briefly(scene: Scene, painter: Painter) -> Scene:
+    """Keep no more frames of a scene than its trails have."""
+    return scene._replace(duration_s=min(scene.duration_s, _TRAIL_FRAMES / painter.refresh_hz))
+
+
+def strips(examples: Sequence[Example], rig: RigSettings) -> Figure:
     """Draw an easy trial of each task, with the pixels that the booth would show."""
-    attempts = {title: example_attempt(task, painter.refresh_hz) for title, task in _distinct_tasks(examples).items()}
-    columns = 1 + max(len(_steps(attempt)) for attempt in attempts.values())
+    refresh_hz = rig.screen.refresh_hz
+    attempts = {title: example_attempt(task, refresh_hz) for title, task in _distinct_tasks(examples).items()}
+    columns = 1 + max(len(_scenes(attempt)) for attempt in attempts.values())
     size = max(columns, 6) * _PANEL_IN, len(attempts) * (_PANEL_IN + 0.9)
     figure = Figure(figsize=size, dpi=_DOTS_PER_IN, layout="constrained")
     rows = figure.subfigures(len(attempts), squeeze=False, hspace=0.02)[:, 0]
     for row, (title, attempt) in zip(rows, attempts.items(), strict=True):
+        painter = Painter(rig.screen, Palette(rig.luminance, attempt.task.trial.background), refresh_hz)
         _strip(row, attempt, painter, title=title, columns=columns)
     return figure

@@ -12,8 +12,8 @@ from vplab_core.arrays import Array
 from vplab_core.checks import CheckResult
 from vplab_core.errors import UserError
 from vplab_course.procedures.constant import Constant
-from vplab_course.task import Task
-from vplab_course.trial import TrialSettings
+from vplab_course.template import TemplateTask
+from vplab_course.trial_settings import TrialSettings
 from vplab_stimuli.gabor import Gabor
 from vplab_stimuli.objects.views import VIEWPOINTS, ViewSet
 
@@ -43,7 +43,9 @@ def _two_stream(device: str, engine: str | None = None) -> _Trained:
     """Train from random weights, and return the readout."""
     stimulus = Gabor(carrier="monopolar", orientation_deg=30)
     procedure = Constant(levels=(4, 8))
-    task = Task(name="check", judge="orientation_deg", stimulus=stimulus, trial=TrialSettings(), procedure=procedure)
+    task = TemplateTask(
+        name="check", judge="orientation_deg", stimulus=stimulus, trial=TrialSettings(), procedure=procedure
+    )
     run = LearningRun(Canvas(task, NetworkSettings()), {}, weights=Weights(path=None, identity="random"), engine=engine)
     learner = run.learner(seed=0, device=torch.device(device))
     steps = learner.train(1 + _STEPS, np.random.default_rng(0))

@@ -12,7 +12,7 @@ from vplab_course.trial import ANSWERED, Outcome
 
 from vplab_participants.journals.entries import AttemptRow
 from vplab_participants.journals.headers import ImportHeader
-from vplab_participants.journals.records import Person, Session
+from vplab_participants.journals.records import Person, StoredSession
 
 Trials = Sequence[AttemptRow]
 """Those of one task in one session. Another session may have used other keys."""
@@ -33,7 +33,7 @@ class Answering(NamedTuple):
 
     choices: int = 2
     yes_no: bool = False
-    """Whether the question is if a signal was there. Its trials at level 0 had none, and are scored."""
+    """Whether the question is if a signal was there. An import's trials at level 0 had none, and are scored."""
 
 
 def _said(row: AttemptRow) -> str:
@@ -194,7 +194,7 @@ def answering(person: Person) -> dict[str, Answering]:
     return found | {task: shown for task, sessions in by_task(unstated).items() if (shown := shown_by(sessions))}
 
 
-def scored_attempts(session: Session, tasks: Mapping[str, Answering]) -> list[AttemptRow]:
+def scored_attempts(session: StoredSession, tasks: Mapping[str, Answering]) -> list[AttemptRow]:
     """Return a session's attempts, with the absent trials scored where its import left them unscored."""
     rows = session.events(AttemptRow)
     if isinstance(session.header, ImportHeader):

@@ -13,9 +13,10 @@ from vplab_core.storage.files import write_atomic
 from vplab_core.storage.tables import write_table
 
 from vplab_participants import index
-from vplab_participants.columns import Column, columns_of, described_columns, values_by_column
+from vplab_participants.columns import Column, columns_of, described_columns, scripted_columns, values_by_column
 from vplab_participants.journals.entries import AttemptRow, Reported
-from vplab_participants.journals.records import JOURNAL, Person, Session
+from vplab_participants.journals.headers import RunHeader
+from vplab_participants.journals.records import JOURNAL, Person, StoredSession
 from vplab_participants.upgrade.records import FORMER_BIDS_TASK
 
 _TASK = "learning"
@@ -105,7 +106,7 @@ def is_derived(path: Path) -> bool:
     )
 
 
-def is_stale(session: Session) -> bool:
+def is_stale(session: StoredSession) -> bool:
     """Tell whether a session's table lacks attempts or columns. Lines are counted, for times do not survive a copy."""
     journal = (session.folder / JOURNAL).read_bytes()
     table = _table_path(session.folder)
@@ -119,7 +120,7 @@ def is_stale(session: Session) -> bool:
     return content.count(b"\n") != n_rows + 1 or not content.startswith(heading.encode())
 
 
-def fuller_table(session: Session) -> Path | None:
+def fuller_table(session: StoredSession) -> Path | None:
     """Return a session's table if it has more trials than the journal. Rows that a user has added have no source."""
     n_rows = len(session.events(AttemptRow) or session.events(Reported))
     source = session.header.source.encode()
@@ -141,14 +142,14 @@ def derive_again(person: Person) -> list[str]:
     return warnings
 
 
-def trial_rows(session: Session) -> list[dict[str, Any]]:
+def trial_rows(session: StoredSession) -> list[dict[str, Any]]:
     """Return a row for each attempt, or for each imported threshold."""
     shared = {"stage": session.stage, "source": session.header.source}
     attempts = [values_by_column(attempt) | shared for attempt in session.events(AttemptRow)]
     return attempts or [vars(reported) | shared for reported in session.events(Reported)]
 
 
-def write_session(session: Session) -> list[str]:
+def write_session(session: StoredSession) -> list[str]:
     """Write a session's table, and return any warnings."""
     if not (rows := trial_rows(session)):
         return []
@@ -157,6 +158,8 @@ def write_session(session: Session) -> list[str]:
         if fuller_table(session):  # it may be the last copy of those trials
             return
         write_table(path, columns_of(session.header), rows)
+        if isinstance(session.header, RunHeader) and (own := scripted_columns(session.header.course)):
+            _write_text(path.with_suffix(".json"), json.dumps(_describe(own), indent=2))
         _table_path(session.folder, FORMER_BIDS_TASK).unlink(missing_ok=True)
 
     return _try_writing(_table_path(session.folder), replace_tables)

@@ -1,9 +1,13 @@
 """The columns of a session's table, and what each means."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from vplab_course.attempts import example_attempt
-from vplab_course.trial import ANSWERED, Outcome, Phase
+from vplab_course.scripted import SOA, ScriptedTask, answer_scene
+from vplab_course.stages import Course
+from vplab_course.task import Draw
+from vplab_course.template import SCENE_NAMES
+from vplab_course.trial import ANSWERED, FEEDBACK, INTERVAL, Outcome
 from vplab_stimuli.kinds import STIMULI
 
 from vplab_participants.journals.entries import AttemptRow
@@ -17,12 +21,12 @@ class Column(NamedTuple):
     unit: str | None = None
 
 
-_ONSETS = {phase: f"{phase}_onset" for phase in Phase}
-_UNIT_OF_ENDING = {"_deg": "deg", "_cpd": "1/deg", "_deg_s": "deg/s"}
+_UNIT_OF_ENDING = {"_deg": "deg", "_cpd": "1/deg", "_deg_s": "deg/s", "_s": "s"}
 
 
-def _onset(phase: Phase) -> Column:
-    return Column(f"The measured flip that began the {phase} phase, from the sitting's start.", "s")
+def _onsets(scenes: Iterable[str]) -> dict[str, Column]:
+    text = "The measured flip that began the scene '{}', from the sitting's start."
+    return {f"{scene}_onset": Column(text.format(scene), "s") for scene in scenes}
 
 
 COLUMNS = {
@@ -35,17 +39,20 @@ COLUMNS = {
     "condition": Column("The values of the task's split."),
     "track": Column("The run of the procedure, from 1 within the session, task and condition."),
     "source": Column("booth, imported, rehearsal or simulated (not a real person)."),
-    "level": Column("The difficulty as shown, in the unit of the judged or adapted field.", "arbitrary"),
+    "level": Column("The difficulty as shown, in the unit of the field that takes it.", "arbitrary"),
     "level_asked": Column("The level that the procedure asked for, before rounding to frames or dots.", "arbitrary"),
     "stimulus_s": Column("The planned duration of each stimulus, in whole frames.", "s"),
     "clipped": Column("The share of the stimulus's pixels that lay beyond the screen's black or white.", "1"),
     "answer": Column("The right response."),
     "red_side": Column("Where the red target stood: left or right."),
     "response": Column(
-        "counterclockwise or clockwise, first or second, or more or less. An imported trial keeps its own value."
+        "A choice of the main question: with judge, counterclockwise or clockwise, first or second, or more or less. "
+        "An imported trial keeps its own value."
     ),
     "response_time": Column(
-        "From the go signal's flip to the onset of the saccade, or from the last stimulus's flip to the key press.", "s"
+        "From the go signal's flip to the onset of the saccade, or to the key or click from the last stimulus's flip. "
+        "With scenes, from the flip at which the main question opens.",
+        "s",
     ),
     "response_clock": Column("What timed the key: key-queue (the system), window (once a frame) or simulated."),
     "arrival_time": Column("From the go signal's flip to the gaze's arrival on the target.", "s"),
@@ -57,7 +64,7 @@ COLUMNS = {
     "tone": Column("The feedback: low, high1, high2 or high3, in rising loudness."),
     "delay_s": Column("The planned time from the stimulus's end to the go signal.", "s"),
     "sitting": Column("1, and one more each time the session was resumed."),
-    **{name: _onset(phase) for phase, name in _ONSETS.items()},
+    **_onsets([*SCENE_NAMES, FEEDBACK, INTERVAL]),
     "dropped_frames": Column("Frames dropped between fixation and the answer."),
     "gaze_samples": Column("Gaze samples received."),
     "gaze_missing": Column("The share of samples with no valid eye, while fixation was enforced.", "1"),
@@ -77,8 +84,8 @@ _FURTHER_COLUMNS = {
     "stimulus_kind": Column("The kind of stimulus."),
     "threshold": Column("A threshold that was imported without its trials.", "arbitrary"),
 }
-_ANY_REFRESH_HZ = 60
-_OF_THE_ATTEMPT = {*AttemptRow.model_fields, *_ONSETS.values(), "stage", "source"}
+_OF_THE_TEMPLATE = {"stimulus_s", "delay_s", *_onsets(SCENE_NAMES)}
+_OF_THE_ATTEMPT = {*AttemptRow.model_fields, *COLUMNS}
 
 
 def column_of(setting: str) -> str:
@@ -95,24 +102,57 @@ def _unit_of(setting: str) -> str | None:
 
 def described_columns() -> dict[str, Column]:
     """Describe all but a lab's own stimuli's. With two intervals, a row has the stimulus that has the level."""
-    described = {}
+    described: dict[str, Column] = {}
     for stimulus in STIMULI.values():
         for name, field in stimulus.model_fields.items():
             description = " ".join(str(field.description).split())
-            described[column_of(name)] = Column(description, _unit_of(name))
+            described.setdefault(column_of(name), Column(description, _unit_of(name)))
     return COLUMNS | described | _FURTHER_COLUMNS
+
+
+def scripted_columns(course: Course) -> dict[str, Column]:
+    """Describe the columns of the tasks that write their own scenes."""
+    columns: dict[str, Column] = {}
+    for task in (task for task in course.tasks if isinstance(task, ScriptedTask)):
+        columns |= _onsets([*(scene.name for scene in task.scenes), *map(answer_scene, task.questions)])
+        for name, entry in task.questions.items():
+            columns[f"{name}_response"] = Column(f"What was chosen for '{name}': {', '.join(entry.choices)}.")
+            columns[f"{name}_time"] = Column(
+                "The time of that choice, from the flip at which the question opened.", "s"
+            )
+            columns[f"{name}_correct"] = Column("Whether it was right. A rating is neither.")
+            if entry.set:
+                columns[f"{name}_answer"] = Column("The right choice.")
+                columns[f"{name}_feedback"] = Column("What the observer was told of their choice: right or wrong.")
+        for name in task.values(Draw(task.easy_level)):
+            meaning = "That field of that stimulus or scene, as it was shown."
+            if name.endswith(SOA):
+                meaning = "From the onset of the stimuli before this scene to its own, as planned in whole frames."
+            columns[column_of(name)] = Column(meaning, _unit_of(name))
+    return columns
 
 
 def columns_of(header: Header) -> list[str]:
     """Return a session's columns. They follow from the design, and are the same in all of a person's sessions."""
     if not isinstance(header, RunHeader):
         return [*COLUMNS, "threshold"]
-    settings = (name for task in header.course.tasks for name in example_attempt(task, _ANY_REFRESH_HZ).values())
-    return list(dict.fromkeys([*COLUMNS, *map(column_of, settings)]))
+    templates = [task for task in header.course.tasks if not isinstance(task, ScriptedTask)]
+    common = (name for name in COLUMNS if templates or name not in _OF_THE_TEMPLATE)
+    settings = (column_of(name) for task in templates for name in task.values(Draw(task.easy_level)))
+    return list(dict.fromkeys([*common, *settings, *scripted_columns(header.course)]))
+
+
+def answers_by_column(attempt: AttemptRow) -> dict[str, Any]:
+    """Return what was answered to each question of a task that writes its own."""
+    return {
+        f"{name}_{key}": getattr(question, key)
+        for name, question in attempt.questions.items()
+        for key in ("response", "correct", "time", *(("answer", "feedback") if question.answer else ()))
+    }
 
 
 def values_by_column(attempt: AttemptRow) -> dict[str, Any]:
     """Return an attempt's values, less those of its session."""
     row = {column_of(name): value for name, value in attempt.stimulus.items()}
-    row |= {_ONSETS[phase]: onset for phase, onset in attempt.onsets.items()}
-    return row | vars(attempt) | {"outcome": attempt.outcome.value}
+    row |= {f"{scene}_onset": onset for scene, onset in attempt.onsets.items()}
+    return row | answers_by_column(attempt) | vars(attempt) | {"outcome": attempt.outcome.value}

@@ -15,10 +15,11 @@ from vplab_course.schedule import Schedule, make_slots
 from vplab_course.stages import Course, Progress, Stage
 from vplab_course.task import Task
 
+from vplab_participants.earlier import own_tasks, own_thresholds
 from vplab_participants.journals.entries import Source
 from vplab_participants.journals.headers import RunHeader
 from vplab_participants.journals.log import Decided
-from vplab_participants.journals.records import Person, Session
+from vplab_participants.journals.records import Person, StoredSession
 from vplab_participants.journals.soundness import expected_sessions
 from vplab_participants.rewording import reworded
 from vplab_participants.scoring import score_sessions, track_thresholds
@@ -40,7 +41,7 @@ def _decision(person: Person, course: Course, stage: Stage) -> Decided | None:
         if score.session.number in numbers:
             in_last_block = score.block == score.block.max()
             tallies.append(Trained(score.tally(), score.tally(in_last_block)))
-    decision = decide(tallies, stage.criterion, stage.most_sessions)
+    decision = decide(tallies, stage.criterion, stage.most_sessions, course.chance(stage))
     return Decided(sessions=numbers, tallies=tallies, **decision._asdict())
 
 
@@ -160,13 +161,13 @@ def _procedure(person: Person, task: Task, refresh_hz: float) -> Procedure:
     return task.procedure.for_session(previous, shown=functools.partial(task.shown, refresh_hz=refresh_hz))
 
 
-def create_session(person: Person, course: Course, stage: Stage, source: Source, refresh_hz: float) -> Session:
+def create_session(person: Person, course: Course, stage: Stage, source: Source, refresh_hz: float) -> StoredSession:
     """Save the schedule of a person's next session. The caller holds their lock."""
     lost_or_kept = expected_sessions(person) | {number for number in person.exclusions if number}
     number = max(lost_or_kept, default=0) + 1
     own_seed, reference_deg = person.draws
     seed = derive_seed(own_seed, number)
-    tasks = course.tasks_of(stage)
+    tasks = own_tasks(person, course, stage)
     procedures = [_procedure(person, task, refresh_hz) for task in tasks]
     slots = make_slots(stage, tasks, random.Random(seed))
     header = RunHeader(
@@ -178,8 +179,9 @@ def create_session(person: Person, course: Course, stage: Stage, source: Source,
         schedule=Schedule(stage=stage, tasks=tasks, procedures=procedures, seed=seed, slots=slots),
         enrolment=person.origin,
         group=person.group,
+        thresholds=own_thresholds(person, course, stage),
     )
-    session = Session.numbered(person.folder, number)
+    session = StoredSession.numbered(person.folder, number)
     session.create(header)
     person.sessions.append(session)
     return session

@@ -12,6 +12,7 @@ from vplab_course.task import Task
 from vplab_participants.journals.entries import Began
 from vplab_participants.journals.records import Person
 
+_UNSEEN_IN_TASK = ("procedure", "instructions", "practice", "practice_level", "compare_with", "earlier")
 _UNSEEN_IN_TRIAL = {
     "fixation_window_deg", "acquire_s", "blink_s", "blink_edge_s", "target_radius_deg", "dwell_s",
     "aborts_before_pause", "continue_key",
@@ -43,9 +44,8 @@ def _course_today(person: Person, design: Design, values: Row) -> Course | None:
 
 def _shown(task: Task) -> tuple[object, ...]:
     """Return what a task's instructions may describe. Its levels and its number of trials are not among that."""
-    stimuli = task.stimulus, task.vary, task.reference
-    trial = task.trial.model_dump(exclude=_UNSEEN_IN_TRIAL)
-    return task.judge, task.adapt, task.difference, stimuli, trial, task.measure, bool(task.practice)
+    own = task.model_dump(exclude={*_UNSEEN_IN_TASK, "trial"})
+    return own, task.trial.model_dump(exclude=_UNSEEN_IN_TRIAL), task.measure, bool(task.practice)
 
 
 def _unchanged(stored: Course, current: Course) -> set[str]:
@@ -83,7 +83,8 @@ def _texts_today(person: Person, stored: Course, design: Design) -> dict[str, st
     names = names_of(person, design)
     texts: dict[str, str | None] = {}
     for task in stored.tasks:
-        if (written := design.tasks.get(task.name)) is not None:
+        if task.name in design.tasks:
+            written = design.written(task.name)
             text = (written | written.get("groups", {}).get(person.group, {})).get("instructions")
             with suppress(UserError):
                 texts[task.label] = text and filled_text(text, names, "instructions")

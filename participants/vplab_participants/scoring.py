@@ -15,7 +15,7 @@ from vplab_course.trial import ANSWERED, Outcome
 from vplab_participants.answers import answering, scored_attempts
 from vplab_participants.journals.entries import AttemptRow, Reported
 from vplab_participants.journals.headers import RunHeader
-from vplab_participants.journals.records import Person, Session
+from vplab_participants.journals.records import Person, StoredSession
 from vplab_participants.outliers import sn_outliers
 
 
@@ -23,7 +23,7 @@ from vplab_participants.outliers import sn_outliers
 class SessionScore:
     """A session's answered main trials, in the order of their answers. Each array has a value for each row."""
 
-    session: Session
+    session: StoredSession
     rows: list[AttemptRow]
     correct: NDArray[np.bool_]
     level: Array
@@ -41,7 +41,7 @@ class SessionScore:
         return Tally(int(self.correct[counted].sum()), int(counted.sum()))
 
 
-def _judged_times(session: Session, rows: list[AttemptRow]) -> list[float | None]:
+def _judged_times(session: StoredSession, rows: list[AttemptRow]) -> list[float | None]:
     """Return the reaction times that the outlier rule may judge. A track has moved by each of its trials."""
     tasks = session.header.schedule.tasks if isinstance(session.header, RunHeader) else []
     adaptive = {(task.name, task.condition) for task in tasks if task.measure == "threshold"}
@@ -53,7 +53,7 @@ def outlier_threshold_of(person: Person, for_imports: float) -> float:
     return person.course.outlier_threshold if person.course else for_imports
 
 
-def _score(session: Session, rows: list[AttemptRow], outlier: NDArray[np.bool_]) -> SessionScore:
+def _score(session: StoredSession, rows: list[AttemptRow], outlier: NDArray[np.bool_]) -> SessionScore:
     has_right_answer = np.array([row.outcome is not Outcome.UNSCORED for row in rows], dtype=bool)
     return SessionScore(
         session=session,
@@ -118,7 +118,7 @@ def training_accuracies(person: Person, scores: Sequence[SessionScore]) -> list[
     return [score.tally().accuracy for score in counted_scores(person, scores)[training[0].name]]
 
 
-def track_thresholds(session: Session) -> dict[tuple[str, str], list[Threshold]]:
+def track_thresholds(session: StoredSession) -> dict[tuple[str, str], list[Threshold]]:
     """Return the threshold of each adaptive track that is finished, by task and condition."""
     header = session.header
     if not isinstance(header, RunHeader) or header.course.by_accuracy(header.schedule.stage):

@@ -14,6 +14,7 @@ from vplab_stimuli.stimulus import Frame, Grid, Stimulus
 
 Places = NDArray[np.complex128]
 """Positions or directions in degrees, as x + iy."""
+_WORK_OF_SCATTERING = 10
 
 
 class Dots(Stimulus):
@@ -55,8 +56,17 @@ class Dots(Stimulus):
         return True
 
     def grain(self, field: str) -> float:
-        """Coherence and number change by whole dots."""
-        return {"coherence": 1 / self.dots, "dots": 1}.get(field, 0)
+        """Coherence changes by whole dots."""
+        return 1 / self.dots if field == "coherence" else super().grain(field)
+
+    def work(self, pixels_per_degree: float, frames: int) -> float:
+        """Each dot's pixels are scattered into the frame, which is slow."""
+        dot_px = self.dot_deg * pixels_per_degree + 2
+        return super().work(pixels_per_degree, frames) + _WORK_OF_SCATTERING * frames * self.dots * dot_px**2
+
+    def bounds(self, grid: Grid) -> tuple[Frame, Frame]:
+        """A dot may be anywhere in the disc."""
+        return np.zeros(grid.shape), self.contrast * (np.hypot(grid.x_deg, grid.y_deg) <= self.size_deg / 2)
 
     def too_fine(self, pixels_per_degree: float) -> str | None:
         """A dot needs a pixel."""

@@ -77,6 +77,11 @@ class Gabor(Stimulus):
     """"bipolar" (a sine, so the contrast is Michelson's), "half-wave" or "monopolar" (a squared half-wave)."""
 
     @property
+    def period_deg(self) -> float:
+        """Half a turn changes only the phase."""
+        return 180 if self.phase_deg == "random" else 360
+
+    @property
     def reach_deg(self) -> float:
         """Four standard deviations, where the envelope is below one grey level."""
         return self.size_deg * 4 / SIGMAS_PER_SIZE
@@ -94,6 +99,13 @@ class Gabor(Stimulus):
     def at_phase(self, phase_deg: float) -> Self:
         """Return the Gabor at this phase, if its own is random."""
         return self.model_copy(update={"phase_deg": phase_deg}) if self.phase_deg == "random" else self
+
+    def bounds(self, grid: Grid) -> tuple[Frame, Frame]:
+        """At a random phase, any pixel may reach the envelope."""
+        if self.phase_deg != "random":
+            return super().bounds(grid)
+        envelope = np.exp(-(grid.x_deg**2 + grid.y_deg**2) / (2 * (self.size_deg / SIGMAS_PER_SIZE) ** 2))
+        return self.darkest * envelope, self.contrast * envelope
 
     def too_fine(self, pixels_per_degree: float) -> str | None:
         """A cycle needs two pixels."""

@@ -59,8 +59,8 @@ class Screen(Settings):
         """
         return self.distance_px * math.radians(1) / math.pow(math.cos(math.radians(eccentricity_deg)), 1.5)
 
-    def holds(self, position_deg: Point, radius_deg: float) -> bool:
-        """Tell whether a disc lies wholly on the screen."""
+    def holds(self, position_deg: Point, extent_deg: tuple[float, float]) -> bool:
+        """Tell whether something of this width and height lies wholly on the screen."""
         x, y = self.to_px(position_deg)
-        radius = radius_deg * self.pixels_per_degree(math.hypot(*position_deg))
-        return abs(x) + radius <= self.width_px / 2 and abs(y) + radius <= self.height_px / 2
+        width, height = (side * self.pixels_per_degree(math.hypot(*position_deg)) for side in extent_deg)
+        return abs(x) + width / 2 <= self.width_px / 2 and abs(y) + height / 2 <= self.height_px / 2

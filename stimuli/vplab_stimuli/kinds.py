@@ -15,6 +15,11 @@ STIMULI: dict[str, type[Stimulus]] = {
     "gabor": resolve_name("vplab_stimuli.gabor:Gabor"),
     "vernier": resolve_name("vplab_stimuli.vernier:Vernier"),
     "dots": resolve_name("vplab_stimuli.dots:Dots"),
+    "bar": resolve_name("vplab_stimuli.bar:Bar"),
+    "letter": resolve_name("vplab_stimuli.letter:Letter"),
+    "array": resolve_name("vplab_stimuli.array:Array"),
+    "image": resolve_name("vplab_stimuli.image:Image"),
+    "noise": resolve_name("vplab_stimuli.noise:Noise"),
 }
 """A new stimulus takes one line here. Its name is also the default of its class's `kind`."""
 

@@ -1,7 +1,8 @@
 """A lab's own stimulus, named by its import path. Its code is imported only in order to draw."""
 
 import inspect
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from pydantic import ConfigDict
 from vplab_core.errors import UserError
 from vplab_core.settings import validate
 from vplab_core.storage.files import checksum
-from vplab_core.system.own_code import import_class
+from vplab_core.system.own_code import import_class, study_file
 
 from vplab_stimuli.stimulus import Frame, Grid, Stimulus
 
@@ -31,6 +32,11 @@ class OwnStimulus(Stimulus):
                 raise UserError(f"{self.kind} gives {key} a default of its own. Set it in study.toml instead.")
         return found
 
+    @property
+    def peaks(self) -> tuple[float, float]:
+        """Only drawing can tell."""
+        return -math.inf, math.inf
+
     def source_hash(self) -> str:
         """Return the SHA-256 of the file that defines the class."""
         return checksum(Path(inspect.getfile(self._own_class())))
@@ -51,3 +57,9 @@ class OwnStimulus(Stimulus):
                 "grid.times_s. Mend its draw."
             )
         yield from frames
+
+
+def file_hashes(stimuli: Iterable[Stimulus]) -> dict[str, str]:
+    """Return the SHA-256 of each picture and font that some stimuli are drawn from, by its name."""
+    names = dict.fromkeys(name for stimulus in stimuli for name in stimulus.files)
+    return {name: checksum(study_file(name).path) for name in names}

@@ -1,8 +1,8 @@
 """What every stimulus is: frozen settings that draw frames of contrast on a grid in degrees."""
 
 import math
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,17 @@ from vplab_core.settings import Proportion, Settings
 
 from vplab_stimuli.geometry import Point, polar
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
 Frame = NDArray[np.floating[Any]]
 """Contrast, (luminance − background) / background, as (rows, columns) with row 0 at the top."""
 TURNS_DEG = {"orientation_deg": 45.0, "motion_deg": 90.0}
 """The fields that are angles, and how far each can turn before it starts to look less different again."""
+PLACE_FIELDS = {"eccentricity_deg", "direction_deg", "shift_x_deg", "shift_y_deg"}
+SignedContrast = Annotated[float, Field(ge=-1, le=1000)]
 _OPEN_BOUND = 1e-6
+_DIGITS = 6  # so that −90° and 270° are one place
 
 
 class Grid(NamedTuple):
@@ -47,6 +53,30 @@ class Grid(NamedTuple):
         """Rows and columns."""
         return self.y_deg.size, self.x_deg.size
 
+    def turned(self, angle_deg: Frame | float) -> "Grid":
+        """Return each pixel's position in the axes of a stimulus that is rotated counterclockwise by this much."""
+        angle = angle_deg * (math.pi / 180)
+        cos, sin = (math.cos(angle), math.sin(angle)) if isinstance(angle, float) else (np.cos(angle), np.sin(angle))
+        return self._replace(x_deg=self.x_deg * cos + self.y_deg * sin, y_deg=self.y_deg * cos - self.x_deg * sin)
+
+
+def covered(distance: Array, width: float, pixel: float) -> Array:
+    """Return the share of a pixel that a stripe covers, at a distance from the stripe's middle. All has one unit."""
+    return np.asarray(np.clip((width / 2 - np.abs(distance)) / pixel + 0.5, 0, min(width / pixel, 1)))
+
+
+def sampled(image: "Image", grid: Grid, *, height_deg: float) -> Frame:
+    """Return the values of a centred image at a grid's pixels, and 0 beyond it. It is first brought to their scale."""
+    from scipy.ndimage import map_coordinates
+
+    width_deg = height_deg * image.width / image.height
+    columns, rows = (max(round(side / grid.pixel_deg), 1) for side in (width_deg, height_deg))
+    values = np.asarray(image.resize((columns, rows)), dtype=np.float32)
+    at = np.broadcast_arrays(
+        (0.5 - grid.y_deg / height_deg) * rows - 0.5, (0.5 + grid.x_deg / width_deg) * columns - 0.5
+    )
+    return np.asarray(map_coordinates(values, at, order=3, mode="grid-constant"))
+
 
 class Stimulus(Settings):
     """The base of every stimulus. A lab's own adds its settings as annotated fields, and defines `draw`.
@@ -64,7 +94,7 @@ class Stimulus(Settings):
     """
 
     kind: str = ""
-    """"gabor", "vernier", "dots", or a class of your own as "module:Class"."""
+    """"gabor", "vernier", "dots", "bar", "letter", "array", "image", "noise", or your own as "module:Class"."""
     contrast: Proportion = 0.5
     """The peak's departure from the background, as a share of the background's luminance."""
     size_deg: float = Field(3.0, ge=0.1, le=40)
@@ -73,6 +103,10 @@ class Stimulus(Settings):
     """Distance from the fixation point. 0 is the fovea."""
     direction_deg: float = Field(0.0, ge=-360, le=360)
     """Direction from the fixation point, counterclockwise from rightward."""
+    shift_x_deg: float = Field(0.0, ge=-60, le=60)
+    """Moves it rightward from there, by fractions of a pixel too."""
+    shift_y_deg: float = Field(0.0, ge=-60, le=60)
+    """Moves it upward."""
     noise_sd: Proportion = 0.0
     """Gaussian external noise over the stimulus's disc, as contrast. It is new in each interval, and stands still."""
     noise_element_deg: float = Field(0.1, ge=0.001, le=10)
@@ -81,6 +115,9 @@ class Stimulus(Settings):
     """A mask's elements are this much darker or lighter, at random. trial.mask_s turns the mask on."""
     dither: bool = True
     """Round each pixel up or down at random, so that its mean luminance is exact at any contrast."""
+
+    pointwise: ClassVar[bool] = False
+    """Whether `draw` takes positions of any shape and draws nothing at random, so that many can be drawn at once."""
 
     def draw(self, grid: Grid, rng: np.random.Generator) -> Frame | Iterable[Frame]:
         """Return contrast as (rows, columns), or if the stimulus moves, one such frame for each of `grid.times_s`.
@@ -106,12 +143,12 @@ class Stimulus(Settings):
         return self._elements(grid, self.mask_contrast * rng.choice([-1.0, 1.0], self._element_count()))
 
     def _element_count(self) -> tuple[int, int]:
-        side = math.ceil(self.size_deg / self.noise_element_deg)
+        side = math.ceil(self.diameter_deg / self.noise_element_deg)
         return side, side
 
     def _elements(self, grid: Grid, values: Frame) -> Frame:
         """Spread a value for each element over its pixels, within the stimulus's disc."""
-        radius = self.size_deg / 2
+        radius = self.diameter_deg / 2
 
         def element_at(axis_deg: Array) -> NDArray[np.int_]:
             return ((axis_deg + radius) // self.noise_element_deg).astype(int).clip(0, len(values) - 1)
@@ -119,20 +156,68 @@ class Stimulus(Settings):
         inside = grid.x_deg**2 + grid.y_deg**2 <= radius**2
         return np.asarray(values[element_at(grid.y_deg), element_at(grid.x_deg)] * inside, dtype=np.float32)
 
+    def bounds(self, grid: Grid) -> tuple[Frame, Frame]:
+        """Return the lowest and the highest contrast of each pixel, without noise. One draw stands for all."""
+        drawn = self.model_copy(update={"noise_sd": 0.0}).frames(grid, np.random.default_rng(0))
+        frames = np.array(list(drawn))
+        return frames.min(axis=0), frames.max(axis=0)
+
     @property
     def position_deg(self) -> Point:
         """The centre, relative to the fixation point."""
-        return polar(self.eccentricity_deg, self.direction_deg)
+        x, y = polar(self.eccentricity_deg, self.direction_deg)
+        return x + self.shift_x_deg, y + self.shift_y_deg
+
+    @property
+    def rounded_position_deg(self) -> Point:
+        """The centre, in a form that is equal for equal places."""
+        x, y = self.position_deg
+        return round(x, _DIGITS) + 0, round(y, _DIGITS) + 0
+
+    @property
+    def distance_deg(self) -> float:
+        """From the fixation point to the centre."""
+        return math.hypot(*self.position_deg) if self.shift_x_deg or self.shift_y_deg else self.eccentricity_deg
+
+    @property
+    def diameter_deg(self) -> float:
+        """Of the disc that it fills."""
+        return self.size_deg
+
+    @property
+    def extent_deg(self) -> tuple[float, float]:
+        """Its width and its height."""
+        return self.diameter_deg, self.diameter_deg
 
     @property
     def reach_deg(self) -> float:
         """How far from its centre the stimulus is drawn."""
-        return self.size_deg / 2
+        return self.diameter_deg / 2
 
     @property
     def darkest(self) -> float:
         """The lowest contrast of any pixel, without noise."""
         return -self.contrast
+
+    @property
+    def peaks(self) -> tuple[float, float]:
+        """Contrasts that no pixel lies below and above, without noise. They are infinite if only drawing can tell."""
+        return self.darkest, max(self.contrast, 0)
+
+    @property
+    def period_deg(self) -> float:
+        """The rotation after which it looks the same again."""
+        return 360
+
+    @property
+    def parts(self) -> list["Stimulus"]:
+        """The stimuli that it is made of. Most are their own only part."""
+        return [self]
+
+    @property
+    def files(self) -> list[str]:
+        """The files that it is drawn from, relative to the study's folder."""
+        return []
 
     @property
     def moves(self) -> bool:
@@ -142,6 +227,30 @@ class Stimulus(Settings):
     def values(self) -> dict[str, Any]:
         """Return the settings by name."""
         return vars(self) | (self.model_extra or {})
+
+    def fields(self) -> dict[str, Any]:
+        """Return all that a task's `set` may name."""
+        return self.values()
+
+    def with_fields(self, changes: Mapping[str, Any]) -> Self:
+        """Return a copy with changes that are known to be valid."""
+        declared = type(self).model_fields
+        whole = [key for key in changes if key in declared and declared[key].annotation is int]
+        return self.model_copy(update={**changes, **{key: round(changes[key]) for key in whole}})
+
+    def look(self) -> object:
+        """Return something that is equal for two stimuli that look the same. It is None if there is nothing to see."""
+        if not (self.contrast or self.noise_sd):
+            return None
+        values = {key: value for key, value in self.values().items() if key not in PLACE_FIELDS}
+        for field, period in (("orientation_deg", self.period_deg), ("motion_deg", 360)):
+            if isinstance(values.get(field), int | float):
+                values[field] = round(values[field] % period, _DIGITS)
+        return values, self.rounded_position_deg
+
+    def work(self, pixels_per_degree: float, frames: int) -> float:
+        """Return about how many pixels' worth of arithmetic it takes to draw."""
+        return (frames if self.moves else 1) * (2 * self.reach_deg * pixels_per_degree) ** 2
 
     def at_phase(self, phase_deg: float) -> Self:
         """Return the stimulus with a drawn phase in place of a random one, if it has that."""
@@ -166,10 +275,25 @@ class Stimulus(Settings):
 
     def grain(self, field: str) -> float:
         """Return the smallest change of a field that can be drawn, or 0 if any can."""
-        return 0
+        declared = type(self).model_fields.get(field)
+        return 1 if declared and declared.annotation is int else 0
 
     def too_fine(self, pixels_per_degree: float) -> str | None:
         """Name a setting that pixels of this size cannot show, with the remedy."""
         if self.noise_sd and self.noise_element_deg * pixels_per_degree < 1:
             return f"noise_element_deg = {self.noise_element_deg:g} is less than a pixel. Raise it"
         return None
+
+
+class Mark(Stimulus):
+    """A shape in one ink, which is lighter or darker than the background."""
+
+    contrast: SignedContrast = 0.5
+    """The ink's departure from the background, as a share of the background's luminance. Below 0 it is dark."""
+    orientation_deg: float = Field(0.0, ge=-720, le=720)
+    """The rotation, counterclockwise: 0 is upright."""
+
+    @property
+    def darkest(self) -> float:
+        """The ink's contrast, if that is dark."""
+        return min(self.contrast, 0)

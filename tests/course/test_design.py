@@ -62,9 +62,9 @@ def test_a_stimulus_off_the_screen_is_refused_before_anyone_is_run(keyboard, com
 
 def test_a_level_is_the_difference_or_the_adapted_value():
     one, two = first_task("keyboard"), first_task("double-training")
-    assert [one.pair(0, 3, more=more)[0].orientation_deg for more in (True, False)] == [3, -3]
-    assert [stimulus.contrast for stimulus in two.pair(0, 0.1, more=False)] == [0.55, 0.45]
-    target, _ = first_task("external-noise").pair(0, 0.02, more=False)
+    assert [one.pair(0, 3, choice)[0].orientation_deg for choice in (0, 1)] == [3, -3]
+    assert [stimulus.contrast for stimulus in two.pair(0, 0.1, choice=1)] == [0.55, 0.45]
+    target, _ = first_task("external-noise").pair(0, 0.02, choice=1)
     assert target.contrast == 0.02
     assert target.orientation_deg == -12
 

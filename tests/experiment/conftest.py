@@ -51,7 +51,7 @@ def sit_down(monkeypatch):
     `answer(scene)` gives the volunteer's keys during trials.
     """
 
-    def run(study, display=None, answer=lambda scene: ["f"] if scene.picture else [], **request):
+    def run(study, display=None, answer=lambda scene: ["f"] if scene.elements else [], **request):
         display = display or FrameDisplay()
         monkeypatch.setattr(Hardware, "window", lambda *arguments, **options: display)
         monkeypatch.setattr(Hardware, "keyboard", lambda *_: Keyboard(display, lambda: answer(display.scenes[-1])))

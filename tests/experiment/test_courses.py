@@ -12,7 +12,7 @@ import pytest
 from fakes import FrameDisplay
 from helpers import ANSWERED, SEED, beh, configure, first_task, journal_path, person, reshape, wait_for
 from vplab_course.attempts import example_attempt
-from vplab_course.trial import Phase
+from vplab_course.trial import Scene
 from vplab_experiment.booth.run import too_early
 from vplab_experiment.devices.hardware import Hardware
 from vplab_experiment.devices.keyboard import Keyboard
@@ -162,7 +162,7 @@ class Fingers:
             self.scenes_seen = len(self.display.scenes)
             scene = self.display.scenes[-1]
             self.due_s = None
-            if scene.picture:
+            if scene.elements:
                 self.due_s = now + 0.049
             elif scene.fixation:
                 self.due_s = now + 0.099
@@ -231,8 +231,8 @@ def test_a_key_takes_the_queues_time_where_the_queue_saw_it():
     keys = [["f"], ["p", "j"]]
     board = Keyboard(FrameDisplay(), lambda: keys.pop(0) if keys else [])
     board.queue = Queue()
-    board.begin(example_attempt(first_task("keyboard"), 120))
-    board.mark(Phase.STIMULUS, 0)
+    board.begin(example_attempt(first_task("keyboard"), 120).trial)
+    board.mark(Scene("stimulus"), 0)
     assert board.read() == [("f", -0.004, "key-queue")]
     assert board.read() == [("j", 0, "window")]
     assert board.others(between_trials=False) == ["p"]

@@ -194,7 +194,7 @@ def test_losing_the_focus_pauses_and_costs_no_trial(brief, sit_down, when, outco
         return [] if display.focused else ["no key arrives"]
 
     display = FrameDisplay(press=press)
-    table, _ = sit_down(brief, display, answer=lambda scene: ["f"] if scene.picture and waited else [])
+    table, _ = sit_down(brief, display, answer=lambda scene: ["f"] if scene.elements and waited else [])
     assert list(table.query("outcome not in ('correct', 'incorrect')")["outcome"]) == outcomes
     assert table["level"][len(outcomes)] == table["level"][0]
     (why,) = pauses(brief)
@@ -240,7 +240,7 @@ def test_a_gamma_table_that_changes_in_a_session_pauses_it(calibrated, sit_down)
     def press(scene):
         if scene.text.startswith("Paused"):
             display.table = "linear"
-        elif scene.picture and not any(earlier.text.startswith("Paused") for earlier in display.scenes):
+        elif scene.elements and not any(earlier.text.startswith("Paused") for earlier in display.scenes):
             display.table = "warm"
         return []
 
@@ -248,4 +248,4 @@ def test_a_gamma_table_that_changes_in_a_session_pauses_it(calibrated, sit_down)
     _, scenes = sit_down(calibrated, display)
     (why,) = pauses(calibrated)
     assert "gamma table has changed" in why
-    assert [bool(scene.picture) for scene in scenes if scene.picture or "Paused" in scene.text][:2] == [True, False]
+    assert [bool(scene.elements) for scene in scenes if scene.elements or "Paused" in scene.text][:2] == [True, False]

@@ -61,8 +61,8 @@ def at_stimulus(count, action):
 
     def press(scene):
         nonlocal seen, was_stimulus
-        begins = scene.picture == "stimulus" and not was_stimulus
-        was_stimulus = scene.picture == "stimulus"
+        begins = scene.name == "stimulus" and not was_stimulus
+        was_stimulus = scene.name == "stimulus"
         if not begins:
             return []
         seen += 1
@@ -171,7 +171,7 @@ def test_the_drift_check_waits_for_the_release_of_the_key_that_ended_the_break(s
     released_s = []
 
     def press(scene):
-        if scene.text and not scene.picture:
+        if scene.text and not scene.elements:
             released_s.append(host.display.now() + 0.2)
         return []
 
@@ -194,9 +194,9 @@ def test_the_practice_can_be_repeated(short, booth):
 
 def test_only_a_frame_dropped_in_the_stimulus_aborts_and_repeated_aborts_pause(short, booth):
     def drop(scene, frame):
-        pictures = [earlier.picture for earlier in host.display.scenes]
+        pictures = [earlier.name for earlier in host.display.scenes]
         when = pictures.count("stimulus"), frame
-        if scene.picture == "stimulus" and when in [(1, 0), (3, 9), (4, 9), (5, 9), (6, 9)]:
+        if scene.name == "stimulus" and when in [(1, 0), (3, 9), (4, 9), (5, 9), (6, 9)]:
             return 1  # the first of these comes before its stimulus, and so does no harm
         if pictures[-2:-1] == ["stimulus"] and when == (7, 0):
             return 1  # the next scene comes late, which lengthens the stimulus

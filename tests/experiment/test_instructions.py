@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from fakes import FrameDisplay
 from helpers import configure, first_task, person, settings_of
-from vplab_course.trial import Phase
+from vplab_course.task import Draw
 from vplab_experiment.devices.hardware import Hardware
 from vplab_experiment.devices.virtual import Silence
 from vplab_experiment.instructions import Instructions
@@ -50,7 +50,7 @@ def told(scenes):
     """Name what was said about tasks and places, and each run of trials."""
     names = []
     for scene in scenes:
-        if scene.picture:
+        if scene.elements:
             names.append("trials")
         elif scene.text:
             names.append(next((key for start, key in KINDS.items() if start and scene.text.startswith(start)), "task"))
@@ -101,31 +101,34 @@ def test_a_judged_place_has_no_examples_for_they_would_look_the_same():
 
 
 def columns_of(task, size_px=(1920, 1080)):
-    return examples(task, Painter(RIG.screen, Palette(RIG.luminance), 10), size_px, reference_label="reference")
+    painter = Painter(RIG.screen, Palette(RIG.luminance, task.trial.background), 10)
+    return examples(task, task.main.question, painter, size_px, reference_label="reference")
 
 
 @pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize("size_px", [(1920, 1080), (800, 600)])
 def test_the_examples_differ_and_fit_the_screen(preset, size_px):
-    more, less = columns_of(first_task(preset), size_px)
-    pairs = zip(more.pictures, less.pictures, strict=True)
+    columns = columns_of(first_task(preset), size_px)
+    pairs = zip(columns[0].pictures, columns[1].pictures, strict=True)
     differences = [left.frames[-1].astype(int) - right.frames[-1] for left, right in pairs]
     assert max(np.abs(difference).max() for difference in differences) > 2
+    pictures = [picture for column in columns for picture in column.pictures]
     covered = np.zeros(size_px, int)
-    for picture in more.pictures + less.pictures:
-        half = len(picture.frames[0]) // 2
-        x = picture.centre_px[0] + size_px[0] // 2
-        y = picture.centre_px[1] + size_px[1] // 2
-        covered[max(x - half, 0) : x + half, max(y - half, 0) : y + half] += 1
+    for left, bottom, right, top in (
+        np.add(picture.box, [size_px[0] // 2, size_px[1] // 2] * 2) for picture in pictures
+    ):
+        covered[max(left, 0) : right, max(bottom, 0) : top] += 1
     assert covered.max() == 1
-    assert covered.sum() == sum(picture.frames[0].size for picture in more.pictures + less.pictures)
-    assert more.answer_px[1] > -size_px[1] / 2 + 20
+    assert covered.sum() == sum(picture.frames[0].size for picture in pictures)
+    assert columns[0].answer_px[1] > -size_px[1] / 2 + 20
 
 
 def test_the_example_of_counterclockwise_has_its_top_to_the_left():
     for column in columns_of(first_task("keyboard")):
         down, right = np.gradient(column.pictures[0].frames[0].astype(float))
-        assert ((down * right).sum() < 0) == column.more  # stripes like \ change in opposite ways down and to the right
+        assert ((down * right).sum() < 0) == (
+            column.choice == 0
+        )  # stripes like \ change in opposite ways down and to the right
 
 
 def test_the_example_of_detection_is_plain_to_see_and_its_intervals_are_numbered_downward():
@@ -134,7 +137,7 @@ def test_the_example_of_detection_is_plain_to_see_and_its_intervals_are_numbered
         assert column.labels == ["1.", "2."]
         assert first.centre_px[0] == second.centre_px[0]
         assert first.centre_px[1] > second.centre_px[1] > column.answer_px[1]
-        shown, empty = (first, second) if column.more else (second, first)
+        shown, empty = (second, first) if column.choice else (first, second)
         assert np.ptp(shown.frames[0]) > 40
         assert np.ptp(empty.frames[0]) == 0
 
@@ -182,10 +185,10 @@ def test_each_interleaved_trial_begins_with_its_place_and_its_tasks_letter(brief
     configure(brief, tasks=tasks, stages=[stage(*tasks, mix="interleaved")])
     table, scenes = sit_down(brief)
     assert told(scenes) == [*["mixed_tasks", "task", "examples"] * 2, "mixed_places", "trials"]
-    cues = [before for before, scene in itertools.pairwise(scenes) if scene.picture]
+    cues = [before for before, scene in itertools.pairwise(scenes) if scene.elements]
     expected = {"tilt": ("A", (0, 5)), "there": ("A", (-5, 0)), "size": ("B", (-5, 0))}
     assert [(cue.letter, cue.places[0].centre_deg) for cue in cues] == [expected[task] for task in table["task"]]
-    assert not any(scene.places or scene.letter for scene in scenes if scene.picture)
+    assert not any(scene.places or scene.letter for scene in scenes if scene.elements)
 
 
 def turned(orientation_deg, **keys):
@@ -251,8 +254,8 @@ def test_a_place_that_varies_within_a_task_is_shown_once_and_never_given_away(br
 
 @pytest.mark.parametrize(("delay_s", "fixation"), [([0, 0], "dark"), ([1, 2], "ring")])
 def test_fixation_stays_up_while_the_answer_is_awaited(delay_s, fixation):
-    *_, go = course_of(TILT | {"trial": {"delay_s": delay_s}}).tasks[0].steps(level=1, delay_s=1)
-    assert (go.phase, go.scene.fixation) == (Phase.GO, fixation)
+    *_, go = course_of(TILT | {"trial": {"delay_s": delay_s}}).tasks[0].scenes_of(Draw(level=1, delay_s=1))
+    assert (go.name, go.fixation) == ("go", fixation)
 
 
 @pytest.mark.parametrize(("kind", "feedback"), [("screen", True), ("tone", True), ("screen", False)])
@@ -262,9 +265,9 @@ def test_a_timeout_says_so_and_is_not_called_wrong(brief, sit_down, monkeypatch,
     shown = {}
 
     def answer(scene):
-        if scene.picture:
+        if scene.elements:
             shown[id(scene)] = scene
-        return ["f"] if scene.picture and len(shown) > 1 else []
+        return ["f"] if scene.elements and len(shown) > 1 else []
 
     table, scenes = sit_down(brief, answer=answer)
     assert table["outcome"][0] == "late"

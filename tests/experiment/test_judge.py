@@ -10,14 +10,15 @@ from helpers import first_task
 from hypothesis import given
 from hypothesis import strategies as st
 from vplab_course.attempts import example_attempt
-from vplab_course.trial import Phase, TrialSettings
-from vplab_experiment.booth.judge import Judge
+from vplab_course.trial_settings import TrialSettings
+from vplab_experiment.booth.judge import Judge, Landmarks
 from vplab_experiment.devices.eyelink import EyeLink
 from vplab_experiment.rig import RigSettings
 from vplab_stimuli.geometry import Screen
 
 NAN = math.nan
 ONSETS = {"fixation": 0, "placeholders": 0.5, "stimulus": 1, "delay": 1.25, "go": 2}
+LANDMARKS = Landmarks.of(example_attempt(first_task("paper"), 120).trial.scenes)
 BY_GAZE = {"answer": "gaze", "response_s": 1}
 LOST = (NAN, NAN)
 AWAY = (4, 0)
@@ -36,9 +37,9 @@ def gaze(*episodes):
 
 
 def judge(samples, onsets=ONSETS, eye="both", **settings):
-    judging = Judge(TrialSettings(**BY_GAZE | settings), eye)
+    judging = Judge(TrialSettings(**BY_GAZE | settings), eye, LANDMARKS)
     for phase, onset in onsets.items():
-        judging.mark(Phase(phase), onset)
+        judging.mark(phase, onset)
     judging.feed(samples)
     return judging
 
@@ -73,12 +74,12 @@ def test_verdicts(case):
 def test_chunking_changes_nothing(case, cuts):
     episodes, verdict = CASES[case]
     samples = gaze(*episodes)
-    chunked = Judge(TrialSettings(**BY_GAZE), "both")
+    chunked = Judge(TrialSettings(**BY_GAZE), "both", LANDMARKS)
     to_come = dict(ONSETS)
     for start, end in itertools.pairwise(sorted({0, *cuts, len(samples)})):
         for phase, onset in list(to_come.items()):
             if onset <= samples[end - 1][0]:  # as in the engine, only the phases that have begun are known
-                chunked.mark(Phase(phase), to_come.pop(phase))
+                chunked.mark(phase, to_come.pop(phase))
         chunked.feed(samples[start:end])
     assert chunked.verdict == verdict
     assert chunked.summary() == judge(samples).summary()
@@ -132,7 +133,7 @@ def replayed(eyes_px, rate_hz, screen):
     tracker = EyeLink(lambda: link, RigSettings(screen=screen), display, sleep=lambda seconds: None)
     tracker.open_file("REPLAY")
     link._calibrated = True  # noqa: SLF001
-    tracker.begin(example_attempt(first_task("paper"), 120))
+    tracker.begin(example_attempt(first_task("paper"), 120).trial)
     samples = [sample for _ in display.show(None, int(len(rows) / rate_hz * 120)) for sample in tracker.read()]
     assert np.diff([sample[7] for sample in samples]).tolist() == [1] * (len(samples) - 1)  # none is skipped
     return samples[::step]

@@ -107,6 +107,6 @@ def test_where_p_is_an_answer_it_neither_pauses_nor_ends_a_pause(keyboard, sit_d
             return operator.pop()
         return ["p", "q", "space"] if scene.text else []
 
-    _, scenes = sit_down(keyboard, FrameDisplay(press=press), answer=lambda scene: ["p"] if scene.picture else [])
+    _, scenes = sit_down(keyboard, FrameDisplay(press=press), answer=lambda scene: ["p"] if scene.elements else [])
     assert not volunteer
     assert sum(scene.text.startswith("Paused") for scene in scenes) == 1

@@ -208,7 +208,6 @@ from helpers import first_task
 from psychopy import visual
 from vplab_experiment.booth.check import check_size
 from vplab_course.attempts import example_attempt
-from vplab_course.trial import Phase, Scene
 from vplab_experiment.devices.window import Window
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.pictures import Painter
@@ -221,16 +220,18 @@ class RetinaWindow(visual.Window):
 visual.Window = RetinaWindow
 rig = RigSettings(screen={"width_px": 1280, "height_px": 720})
 window = Window(rig, first_task("keyboard").trial, paced=False)
-for preset in ("location", "vernier", "motion"):
-    attempt = example_attempt(first_task(preset), 120)
-    window.load(attempt)
-    frames, (x, y), _ = Painter(rig.screen, window.palette, 120).trial(attempt)[Phase.STIMULUS]
-    half = len(frames[0]) // 2
-    for number, _ in enumerate(window.show(Scene(Phase.STIMULUS), 3)):
+for preset in ("location", "vernier", "motion", "texture", "crowding", "identification"):
+    trial = example_attempt(first_task(preset), 120).trial
+    window.load(trial)
+    scene = next(scene for scene in trial.scenes if scene.is_stimulus)
+    pictures = Painter(rig.screen, window.palette, 120).pictures(scene)
+    for number, _ in enumerate(window.show(scene._replace(fixation=None), 3)):
         window.native.getMovieFrame()  # waits for the drawing
         screen = np.fromfile(sys.argv[1], np.uint8)[-1280 * 720 * 4:].reshape(720, 1280, 4)
-        patch = screen[360 - y - half : 360 - y + half, 640 + x - half : 640 + x + half, :3]
-        assert (patch == frames[number % len(frames)][..., None]).all(), (preset, number)
+        for picture in pictures:
+            left, bottom, right, top = picture.box
+            patch = screen[360 - top : 360 - bottom, 640 + left : 640 + right, :3]
+            assert (patch == picture.frames[number % len(picture.frames)][..., None]).all(), (preset, number)
 assert check_size(window, rig.screen).ok
 window.native.useRetina = True
 assert "drawn as 200 × 200" in check_size(window, rig.screen).detail

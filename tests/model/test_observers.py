@@ -87,10 +87,11 @@ def test_learning_needs_the_pixels(lab, weights, monkeypatch, observer):
     frames = View.frames
     lab.simulate(observer=observer, runs=1, jobs=1)
 
-    def of_another_trial(view, attempt, rng):
-        if attempt.task.name == "tilt":
-            attempt = attempt._replace(slot=attempt.slot._replace(more=bool(rng.integers(2))))
-        return frames(view, attempt, rng)
+    def of_another_trial(view, trial, rng):
+        if trial.task != "tilt":
+            return frames(view, trial, rng)
+        (level,) = (abs(scene.elements[0].stimulus.orientation_deg) for scene in trial.scenes if scene.is_stimulus)
+        return view.trial_at(level, variant=0, choice=int(rng.integers(2)), rng=rng)
 
     monkeypatch.setattr(View, "frames", of_another_trial)
     shuffled.simulate(observer=observer, runs=1, jobs=1)

@@ -46,7 +46,7 @@ def training_slots(seed, /, **changes):
 
 
 def offset(slot):
-    return slot.level if slot.more else -slot.level
+    return -slot.level if slot.choice else slot.level
 
 
 def test_the_papers_session():

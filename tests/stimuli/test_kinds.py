@@ -40,8 +40,9 @@ def test_each_frame_of_a_trial_has_a_new_pattern_of_dither(stimulus):
     task = {"judge": "size_deg", "stimulus": stimulus, "trial": {"mask_s": 0.2, "reference": "every-trial"}}
     task["procedure"] = {"start": 0.1, "max": 0.2}
     attempt = example_attempt(first_task("keyboard", tasks={"tilt": task}), 30)
-    for phase, picture in Painter(RIG.screen, PALETTE, 30).trial(attempt).items():
-        assert len(picture.frames) == (60 if phase == "reference" else 6)
+    for scene in (scene for scene in attempt.trial.scenes if scene.elements):
+        (picture,) = Painter(RIG.screen, PALETTE, 30).pictures(scene)
+        assert len(picture.frames) == (60 if scene.name == "reference" else 6)
         assert (np.diff(picture.frames, axis=0) != 0).mean(axis=(1, 2)).min() > 0.02
 
 

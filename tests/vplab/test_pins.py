@@ -29,7 +29,7 @@ def as_format_1(line):
         slots = [dict(zip(line["schedule_columns"], row, strict=True)) for row in line["schedule"]]
         for slot in slots:
             slot["kind"] = slot["kind"].replace("practice", "warmup")
-            slot["offset"] = slot["level"] if slot["more"] else -slot["level"]
+            slot["offset"] = -slot["level"] if slot["choice"] else slot["level"]
         order = ("trial", "kind", "block", "offset", "variant", "red_left", "praised")
         line["schedule"] = [[slot[key] for key in order] for slot in slots]
     return line

@@ -15,6 +15,7 @@ from vplab_core.system.terminal import someone_can_type
 from vplab_course.planted import PLANTED
 from vplab_course.procedures.procedure import pooled
 from vplab_course.stages import Course
+from vplab_course.task import distinct, own_stimuli
 from vplab_experiment.booth import service
 from vplab_experiment.booth.cohort import RECRUITING_ROUNDS, Cohort, recruit
 from vplab_experiment.booth.operator import Operator, summary
@@ -23,10 +24,11 @@ from vplab_experiment.booth.run import Runner, follows_at_once
 from vplab_experiment.devices import edfs
 from vplab_experiment.instructions import Instructions
 from vplab_experiment.screen import luminance
+from vplab_experiment.screen.trying import try_pictures
 from vplab_participants import bids, rewording
 from vplab_participants.columns import columns_of
 from vplab_participants.journals import soundness
-from vplab_participants.journals.records import Person, Session
+from vplab_participants.journals.records import Person, StoredSession
 from vplab_participants.progression import choose_course, next_session
 from vplab_participants.scoring import track_thresholds
 from vplab_stimuli.units import unit_of
@@ -49,7 +51,7 @@ def _course(space: Workspace, person: Person, stage: str | None = None) -> Cours
     return course
 
 
-def _say_thresholds(space: Workspace, session: Session, course: Course) -> None:
+def _say_thresholds(space: Workspace, session: StoredSession, course: Course) -> None:
     units = {task.name: unit_of(task.level_field) for task in course.tasks}
     for (task, condition), tracks in track_thresholds(session).items():
         level = pooled(found.level for found in tracks)
@@ -60,7 +62,7 @@ def _say_thresholds(space: Workspace, session: Session, course: Course) -> None:
         space.say(f"{label}: {result}.")
 
 
-def _sum_up(space: Workspace, person: Person, session: Session, course: Course) -> None:
+def _sum_up(space: Workspace, person: Person, session: StoredSession, course: Course) -> None:
     space.say(summary(session))
     if session.finished:
         _say_thresholds(space, session, course)
@@ -83,7 +85,7 @@ def _texts(space: Workspace, person: Person) -> Instructions:
     return texts
 
 
-def _run_one(space: Workspace, person: Person, course: Course, request: Request) -> Session:
+def _run_one(space: Workspace, person: Person, course: Course, request: Request) -> StoredSession:
     with Live(console=space.console, auto_refresh=False, transient=True) as panel:
         operator = Operator(space.say)
         if space.console.is_terminal:
@@ -129,6 +131,8 @@ def fetch(space: Workspace, label: str) -> None:
 def run_cohort(space: Workspace, *, per_group: int, seed: int) -> None:
     """Bring each group to `per_group` simulated people who have completed. Those excluded are replaced."""
     space.check_layout()
+    with space.importing([]):  # a cohort runs none of a lab's code
+        try_pictures([task for task in distinct(space.needs.tasks) if not own_stimuli([task])], space.rig)
     cohort = Cohort(space.register, space.settings.observer, space.rig.screen.refresh_hz)
     progress = Progress(console=space.console, disable=not space.console.is_terminal)
     labels, rounds = [], 0

@@ -84,12 +84,12 @@ def contents(space: Workspace, helpers: Helpers = _ALONE) -> Contents:
 
 
 @functools.lru_cache(maxsize=32)
-def _palette(luminance: str) -> Palette:
-    return Palette(LuminanceSettings.model_validate_json(luminance))
+def _palette(luminance: str, background: float | None) -> Palette:
+    return Palette(LuminanceSettings.model_validate_json(luminance), background)
 
 
-def _shown_contrast(rig: dict[str, Any], stimulus: Stimulus) -> float:
-    return _palette(json.dumps(rig["luminance"])).shown_contrast(stimulus)
+def _shown_contrast(rig: dict[str, Any], background: float | None, stimulus: Stimulus) -> float:
+    return _palette(json.dumps(rig["luminance"]), background).shown_contrast(stimulus)
 
 
 def built(space: Workspace, helpers: Helpers = _ALONE) -> Report:

@@ -1,5 +1,6 @@
 """One person's trials, divided by task and condition, with how each is to be measured."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 from vplab_core.arrays import Array
 from vplab_core.storage.files import natural_key
 from vplab_course.procedures.procedure import Adaptive
-from vplab_course.task import Task
+from vplab_course.task import Measure, Task
+from vplab_course.template import MORE
 from vplab_course.trial import Outcome
 from vplab_participants.answers import Answering, answering
 from vplab_participants.journals.entries import Reported
@@ -19,7 +21,6 @@ from vplab_participants.journals.records import Person
 from vplab_participants.scoring import SessionScore, counted_scores
 
 from vplab_analysis.measures import staircases
-from vplab_analysis.measures.scales import Score
 from vplab_analysis.measures.staircases import Run
 from vplab_analysis.tests.detection import Detection, detection
 
@@ -61,11 +62,19 @@ class Cell:
             return RECIPROCAL if self.key.task in header.reciprocal else ""
         return self.task.level_field if self.task else ""
 
+    @functools.cached_property
+    def absent(self) -> NDArray[np.bool_]:
+        """Which of the session's trials had no signal, if the question was yes or no. An import's have the level 0."""
+        if self.task is None or self.task.main.signal is None:
+            return np.asarray(self.score.level == 0)
+        signal = self.task.answers[self.task.main.signal]
+        return np.array([row.answer != signal for row in self.score.rows], dtype=bool)
+
     def detection(self) -> Detection:
         """Return d′ and the criterion, if the question was yes or no. All levels share the trials without a signal."""
         if not self.answering.yes_no:
             return Detection()
-        absent = self.score.level == 0
+        absent = self.absent
         return detection(present=self.score.tally(self.among & ~absent), absent=self.score.tally(self.among & absent))
 
     @property
@@ -92,11 +101,16 @@ class Cell:
         used = self.among & ~score.outlier if self.task else self.with_level & score.scored
         rows = [score.rows[place] for place in np.flatnonzero(used).tolist()]
         if self.task and isinstance(header, RunHeader):
-            signs = np.array([1 if header.schedule.slots[row.trial - 1].more else -1 for row in rows])
+            signs = np.array([1 if header.schedule.slots[row.trial - 1].choice == MORE else -1 for row in rows])
             said_more = np.array([row.response == self.task.answers[0] for row in rows], dtype=bool)
             return signs * score.level[used] + 0.0, said_more  # adding 0 turns −0 into 0
         level = np.array([row.level for row in rows], dtype=float)
         return level, (level > 0) == np.array([row.outcome is Outcome.CORRECT for row in rows], dtype=bool)
+
+
+def as_asked(task: Task) -> Answering:
+    """Say how a task of the design is answered."""
+    return Answering(choices=len(task.answers), yes_no=task.main.signal is not None)
 
 
 def _cells(score: SessionScore, answers: dict[str, Answering], *, counted: bool) -> Iterator[Cell]:
@@ -120,7 +134,7 @@ def _cells(score: SessionScore, answers: dict[str, Answering], *, counted: bool)
             task=task,
             reported=thresholds,
             counted=counted,
-            answering=answers.get(key[0], Answering()),
+            answering=as_asked(task) if task else answers.get(key[0], Answering()),
         )
 
 
@@ -134,7 +148,7 @@ def cells_of(person: Person, scores: Sequence[SessionScore]) -> list[Cell]:
 class Measuring(NamedTuple):
     """How one person's task is measured."""
 
-    measure: Score
+    measure: Measure
     has_tracks: bool = False
     """Whether the levels are known to have followed a procedure."""
     percent_correct: float | None = None

@@ -9,10 +9,11 @@ from vplab_course.criterion import Tally
 from vplab_course.indices import specificity_index, transfer_index
 from vplab_course.procedures.procedure import pooled
 from vplab_course.stages import Course, Stage
+from vplab_course.task import Measure
 from vplab_participants.journals.headers import ImportHeader
 
 from vplab_analysis.measures.cells import Key
-from vplab_analysis.measures.scales import Score, improvement
+from vplab_analysis.measures.scales import improvement
 from vplab_analysis.measures.sessions import Measured
 from vplab_analysis.tests.estimates import Estimate
 
@@ -28,7 +29,7 @@ class Change(NamedTuple):
     condition: str
     stage: str
     trained: bool
-    measure: Score
+    measure: Measure
     before: float
     after: float
     improvement: float

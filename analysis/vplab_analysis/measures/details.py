@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from vplab_core.arrays import Array
+from vplab_course.scripted import ScriptedTask
 from vplab_course.stages import Stage
+from vplab_course.template import TemplateTask
 from vplab_participants.journals.headers import RunHeader
 
 from vplab_analysis.measures.cells import Cell, Key, Measuring
@@ -41,11 +43,11 @@ class Counts(NamedTuple):
     chance: float = 0.5
 
 
-def _by_key(cells: Sequence[Cell]) -> dict[Key, list[Cell]]:
-    """Sort the cells of a forced choice that count, and have levels, by task and condition."""
+def _by_key(cells: Sequence[Cell], *, yes_no: bool = False) -> dict[Key, list[Cell]]:
+    """Sort the cells that count, and have levels, by task and condition: of a forced choice, or of `yes_no` too."""
     by_key: dict[Key, list[Cell]] = {}
     for cell in cells:
-        if cell.counted and cell.with_level.any() and not cell.answering.yes_no:
+        if cell.counted and cell.with_level.any() and (yes_no or not cell.answering.yes_no):
             by_key.setdefault(cell.key, []).append(cell)
     return by_key
 
@@ -99,6 +101,8 @@ def psychometric_counts(cells: Sequence[Cell]) -> Iterator[Counts]:
             used = cell.with_level & cell.score.scored
             counts = count_by_level(cell.score.level[used], cell.score.correct[used].astype(float))
             yield Counts(key, "last" if place else "first", *counts, chance=cell.chance)
+        if isinstance(own[0].task, ScriptedTask):  # whose choices need not be the two sides of anything
+            continue
         signed, more = map(np.concatenate, zip(*(cell.signed() for cell in own), strict=True))
         if own[0].answering.choices == 2 and (signed < 0).any() and (signed > 0).any():
             yield Counts(key, "all", *count_by_level(signed, more.astype(float)))
@@ -113,7 +117,9 @@ def biases(counts: Sequence[Counts], lapse: float) -> dict[Key, Bias]:
 def accuracy_by_variant(cell: Cell) -> dict[str, float]:
     """Return a session's accuracy with each of the stimuli that a task of fixed levels mixes, if there are several."""
     task, score, header = cell.task, cell.score, cell.score.session.header
-    if not (task and isinstance(header, RunHeader) and task.measure == "accuracy" and len(task.variants) > 1):
+    if not (isinstance(task, TemplateTask) and isinstance(header, RunHeader)):
+        return {}
+    if task.measure != "accuracy" or task.variant_count == 1:
         return {}
     varied = [name for name in task.stimulus.values() if len(task.vary.get(name, ())) > 1]
     shown = np.array([header.schedule.slots[row.trial - 1].variant for row in score.rows])
@@ -126,7 +132,7 @@ def example_tracks(
 ) -> list[Tracks]:
     """Return the first and the last session of one adaptive task: a trained one, if there is any."""
     adaptive = {(row.key, row.session): row for row in measures if ways[row.key].has_tracks}
-    by_key = _by_key([cell for cell in cells if (cell.key, cell.score.session.number) in adaptive])
+    by_key = _by_key([cell for cell in cells if (cell.key, cell.score.session.number) in adaptive], yes_no=True)
     if not by_key:
         return []
     key = max(by_key, key=lambda key: roles[key].trained)

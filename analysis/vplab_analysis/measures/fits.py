@@ -1,18 +1,49 @@
-"""One person's thresholds, from the likelihood of all their trials."""
+"""Thresholds from the likelihood of all of a person's trials. The report and `power` both fit them here."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 from vplab_core.arrays import Array
 from vplab_course.procedures.procedure import pooled
 
 from vplab_analysis.measures.cells import Cell, Key, Measuring
-from vplab_analysis.tests.thresholds import Answers, ForcedChoice, Function, YesNo, fit_thresholds, target_of
+from vplab_analysis.tests.detection import Detection
+from vplab_analysis.tests.thresholds import (
+    Answers,
+    ForcedChoice,
+    Function,
+    YesNo,
+    YesNoAtEachLevel,
+    fit_thresholds,
+    target_of,
+)
 
 _ALIKE_LEVELS = 0.01  # in ln: levels that differ by less are counted together, at their mean
+
+
+class Counted(NamedTuple):
+    """What the fit takes of one session, task and condition."""
+
+    counts: Array
+    """(3, levels): each level, its right answers and its trials. Trials that cannot show their level are left out."""
+    family: Hashable
+    """Those that have the same share a slope."""
+    chance: float
+    percent_correct: float | None
+    """What the procedure aims at."""
+    detection: Detection | None = None
+    """If the question is yes or no, over all its trials."""
+    absent_shows_level: bool = False
+
+    @property
+    def function(self) -> type[Function]:
+        """The kind of function that is fitted."""
+        if self.detection is None:
+            return ForcedChoice
+        return YesNoAtEachLevel if self.absent_shows_level else YesNo
 
 
 class Fitted(NamedTuple):
@@ -24,65 +55,98 @@ class Fitted(NamedTuple):
     percent_correct: float = math.nan
     at_bound: bool = False
     note: str = ""
-    d_prime: float = math.nan
-    """For yes or no at several levels, that at their geometric mean. Pooled hits would make it follow the criterion."""
+    detection: Detection | None = None
+    """For yes or no at several levels, d′ is that at their geometric mean. Pooled hits would make it follow c."""
 
 
-def _counts(cell: Cell) -> Array:
-    """Return (3, levels): each level, its right answers and its trials."""
-    used = cell.with_level & cell.score.scored
+def _function(cells: Sequence[Counted], lapse: float) -> tuple[Function, Array]:
+    """Return the function of like cells, and the share of right answers that each one's threshold stands for."""
+    detections = [cell.detection for cell in cells if cell.detection]
+    if not detections:
+        target = np.array([target_of(cell.percent_correct, chance=cell.chance, lapse=lapse) for cell in cells])
+        return ForcedChoice(chance=np.array([cell.chance for cell in cells]), target=target, lapse=lapse), target
+    _, criterion, false_alarm_rate = np.array(detections).T
+    unknown = np.full(len(cells), math.nan)
+    if cells[0].absent_shows_level:
+        return YesNoAtEachLevel(criterion=criterion, lapse=lapse), unknown
+    return YesNo(false_alarm_rate=false_alarm_rate, lapse=lapse), unknown
+
+
+def _at_middle(cell: Counted, threshold: float, slope: float) -> Detection | None:
+    if cell.detection is None:
+        return None
+    levels, _, trials = cell.counts
+    d_prime = (math.exp(np.average(np.log(levels), weights=trials)) / threshold) ** slope
+    return cell.detection._replace(d_prime=d_prime) if cell.absent_shows_level else cell.detection.at(d_prime)
+
+
+def _fit_alike(cells: Sequence[Counted], lapse: float, *, intervals: bool) -> Iterator[Fitted]:
+    function, target = _function(cells, lapse)
+    families: dict[Hashable, int] = {}
+    family = np.array([families.setdefault(cell.family, len(families)) for cell in cells])
+    cell_of_row = np.repeat(np.arange(len(cells)), [cell.counts.shape[1] for cell in cells])
+    answers = Answers(cell_of_row, *np.hstack([cell.counts for cell in cells]))
+    found = fit_thresholds(answers, family, function, intervals=intervals)
+    for cell, share, (level, at_bound, slope, low, high) in zip(
+        cells, target.tolist(), zip(*(column.tolist() for column in found), strict=True), strict=True
+    ):
+        lowest, highest = cell.counts[0, 0], cell.counts[0, -1]
+        note = "" if lowest <= level <= highest else f"{'above' if level > highest else 'below'} the tested levels"
+        yield Fitted(
+            threshold=level,
+            low=low,
+            high=high,
+            percent_correct=100 * share,
+            at_bound=at_bound,
+            note=f"at its bound, and perhaps far {note}" if at_bound else note,
+            detection=_at_middle(cell, level, slope),
+        )
+
+
+def fit_counted(cells: Sequence[Counted], lapse: float, *, intervals: bool) -> list[Fitted]:
+    """Fit any number of cells, of any people."""
+    by_function: dict[type[Function], list[int]] = {}
+    for place, cell in enumerate(cells):
+        by_function.setdefault(cell.function, []).append(place)
+    fitted: dict[int, Fitted] = {}
+    for places in by_function.values():
+        fitted |= zip(places, _fit_alike([cells[place] for place in places], lapse, intervals=intervals), strict=True)
+    return [fitted[place] for place in range(len(cells))]
+
+
+def _counts(cell: Cell, used: NDArray[np.bool_]) -> Array:
     level = cell.score.level[used]
     _, index, total = np.unique((np.log(level) / _ALIKE_LEVELS).round(), return_inverse=True, return_counts=True)
     return np.array([np.bincount(index, level) / total, np.bincount(index, cell.score.correct[used]), total], float)
 
 
-def _fit(
-    cells: Sequence[Cell], counts: Sequence[Array], ways: Mapping[Key, Measuring], lapse: float
-) -> Iterator[Fitted]:
-    """Fit cells that are all of yes or no, or all of a forced choice. An import's unit is known only within a task."""
-    function: Function
-    if cells[0].answering.yes_no:
-        target = np.full(len(cells), math.nan)
-        function = YesNo(false_alarm_rate=np.array([cell.detection().false_alarm_rate for cell in cells]), lapse=lapse)
-    else:
-        target = np.array(
-            [target_of(ways[cell.key].percent_correct, chance=cell.chance, lapse=lapse) for cell in cells]
-        )
-        function = ForcedChoice(chance=np.array([cell.chance for cell in cells]), target=target, lapse=lapse)
-    family, _ = pd.factorize(np.array([cell.task.level_field if cell.task else cell.key.task for cell in cells]))
-    cell_of_row = np.repeat(np.arange(len(cells)), [own.shape[1] for own in counts])
-    found = fit_thresholds(Answers(cell_of_row, *np.hstack(counts)), family, function, intervals=True)
-    for place, (levels, _, trials) in enumerate(counts):
-        level, note = float(found.level[place]), ""
-        if not levels[0] <= level <= levels[-1]:
-            note = f"{'above' if level > levels[-1] else 'below'} the tested levels"
-        middle = math.exp(np.average(np.log(levels), weights=trials))
-        yield Fitted(
-            threshold=level,
-            low=float(found.low[place]),
-            high=float(found.high[place]),
-            percent_correct=100 * float(target[place]),
-            at_bound=bool(found.at_bound[place]),
-            note=f"at its bound, and perhaps far {note}" if found.at_bound[place] else note,
-            d_prime=(middle / level) ** float(found.slope[place]) if cells[0].answering.yes_no else math.nan,
-        )
+def _counted(cell: Cell, how: Measuring) -> Counted:
+    """An import's unit is known only within a task."""
+    absent_shows_level = bool(cell.answering.yes_no and cell.task and cell.task.absent_shows_level)
+    used = cell.with_level & cell.score.scored
+    return Counted(
+        counts=_counts(cell, used if absent_shows_level else used & ~cell.absent),
+        family=cell.task.level_field if cell.task else cell.key.task,
+        chance=cell.chance,
+        percent_correct=how.percent_correct,
+        detection=cell.detection() if cell.answering.yes_no else None,
+        absent_shows_level=absent_shows_level,
+    )
 
 
 def fit_cells(cells: Sequence[Cell], ways: Mapping[Key, Measuring], lapse: float) -> list[Fitted]:
-    """Return each cell's threshold. One that was imported as such is taken as it is."""
-    counts = [_counts(cell) for cell in cells]
+    """Return the threshold of each of one person's cells. One that was imported as such is taken as it is."""
     fitted = {}
+    left = {}
     for place, cell in enumerate(cells):
+        counted = _counted(cell, ways[cell.key])
         if cell.reported:
             fitted[place] = Fitted(pooled(cell.reported))
-        elif counts[place].shape[1] < (1 if ways[cell.key].has_tracks else 2):
+        elif counted.counts.shape[1] < (1 if ways[cell.key].has_tracks else 2):
             fitted[place] = Fitted(note="fewer than two levels")
-        elif cell.answering.yes_no and math.isnan(cell.detection().false_alarm_rate):
+        elif counted.detection and math.isnan(counted.detection.false_alarm_rate):
             fitted[place] = Fitted(note="no trials without a signal")
-    for yes_no in (False, True):
-        if left := [
-            place for place, cell in enumerate(cells) if place not in fitted and cell.answering.yes_no == yes_no
-        ]:
-            found = _fit([cells[place] for place in left], [counts[place] for place in left], ways, lapse)
-            fitted |= dict(zip(left, found, strict=True))
+        else:
+            left[place] = counted
+    fitted |= zip(left, fit_counted(list(left.values()), lapse, intervals=True), strict=True)
     return [fitted[place] for place in range(len(cells))]

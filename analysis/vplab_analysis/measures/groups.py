@@ -106,7 +106,7 @@ class Grouping:
     def varied(self) -> dict[str, bool]:
         """Whether a group's training mixes several stimuli, for those that train."""
         trained = {name: course.trained_tasks for name, course in self.courses.items()}
-        return {name: any(len(task.variants) > 1 for task in tasks) for name, tasks in trained.items() if tasks}
+        return {name: any(task.variant_count > 1 for task in tasks) for name, tasks in trained.items() if tasks}
 
     def fixed_and_varied(self, *, control: bool = False) -> list[tuple[str, str]]:
         """Pair each group that trains on one stimulus with those that train on several, at the same difficulty."""

@@ -12,14 +12,16 @@ import numpy as np
 from vplab_core.system.memory import collector_paused
 from vplab_course.groups import Row, describe_row
 from vplab_course.stages import Course, Stage
+from vplab_course.task import Task
 from vplab_course.trial import ANSWERED
 from vplab_participants.journals.entries import AttemptRow, Began, Calibrated, Source
+from vplab_participants.journals.headers import RunHeader
 from vplab_participants.journals.log import Decided, Excluded, Overruled
 from vplab_participants.journals.records import Person
 from vplab_participants.progression import next_session
 from vplab_participants.scoring import SessionScore, counted_scores, outlier_threshold_of, score_sessions
 
-from vplab_analysis.measures import details
+from vplab_analysis.measures import choices, details
 from vplab_analysis.measures.cells import Cell, Key, cells_of, levels_differ, measuring
 from vplab_analysis.measures.changes import Role, imported_roles, roles_in
 from vplab_analysis.measures.details import Counts, Tracks
@@ -36,6 +38,8 @@ class Setup(NamedTuple):
     participant: str
     group: str | None
     course: Course
+    tasks: list[Task]
+    """Those of the course, with the person's own values where they have met them."""
     began: datetime
     sittings: list[Began]
     row: Row
@@ -122,6 +126,8 @@ class Scored:
     psychometric: list[Counts]
     biases: dict[Key, Bias]
     tracks: list[Tracks]
+    confusions: list[choices.Confusions]
+    ratings: list[choices.Ratings]
     setup: Setup | None
     left: bool
     """Whether they were excluded or withdrew."""
@@ -237,10 +243,19 @@ def _setup(person: Person, scores: Sequence[SessionScore]) -> Setup | None:
     sittings = [sitting for score in scores for sitting in score.session.events(Began)]
     if person.course is None or not sittings:
         return None
+    headers = (score.session.header for score in scores)
+    met = {
+        task.label: task
+        for each in headers
+        if isinstance(each, RunHeader)
+        for task in each.schedule.tasks
+        if task.earlier
+    }
     return Setup(
         participant=person.id,
         group=person.group,
         course=person.course,
+        tasks=[met.get(task.label, task) for task in person.course.tasks],
         began=datetime.fromisoformat(scores[0].session.header.at),
         sittings=sittings,
         row=person.counterbalance,
@@ -289,6 +304,8 @@ def score_person(person: Person, outlier_threshold: float, lapse: float) -> Scor
         psychometric=counts,
         biases=details.biases(counts, lapse),
         tracks=details.example_tracks(cells, measures, roles, ways),
+        confusions=list(choices.confusions(cells)),
+        ratings=list(choices.ratings(cells)),
         setup=_setup(person, scores),
         left=person.exit is not None,
         dropped=isinstance(person.exit, Excluded) and any(advised),

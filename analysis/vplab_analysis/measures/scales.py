@@ -2,45 +2,45 @@
 
 import math
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from vplab_course.indices import learning_index
+from vplab_course.task import Measure
 from vplab_stimuli.units import unit_of
 
 from vplab_analysis.tests.estimates import Mean
 
-Score = Literal["threshold", "accuracy", "d_prime"]
 SCORE_NAMES = {"threshold": "threshold", "accuracy": "accuracy", "d_prime": "d′"}
 
 
-def averaged(score: float, measure: Score) -> float:
+def averaged(score: float, measure: Measure) -> float:
     """Bring a score to the scale on which it is averaged. For a threshold that is the natural logarithm."""
     return math.log(score) if measure == "threshold" else score
 
 
-def natural(mean: float, measure: Score) -> float:
+def natural(mean: float, measure: Measure) -> float:
     """Bring a mean back to the score's own unit."""
     return math.exp(mean) if measure == "threshold" else mean
 
 
-def gain(before: Mean, after: Mean, measure: Score) -> Mean:
+def gain(before: Mean, after: Mean, measure: Measure) -> Mean:
     """Return by how much a score got better, on the scale on which it is averaged."""
     return before - after if measure == "threshold" else after - before
 
 
-def change(before: Mean, after: Mean, measure: Score) -> Mean:
+def change(before: Mean, after: Mean, measure: Measure) -> Mean:
     """Return what is tested of an improvement: the gain, which for accuracy is a share of the first."""
     if measure != "accuracy":
         return gain(before, after, measure)
     return (after - before) / before if before.value > 0 else Mean(math.nan)
 
 
-def improvement_of(change: float, measure: Score) -> float:
+def improvement_of(change: float, measure: Measure) -> float:
     """Bring a change from the scale that is tested to the improvement."""
     return -math.expm1(-change) if measure == "threshold" else change
 
 
-def improvement(before: float, after: float, measure: Score) -> float:
+def improvement(before: float, after: float, measure: Measure) -> float:
     """Return the share by which a threshold fell or accuracy rose. d′ may start at 0, so its own is the difference."""
     if measure == "d_prime":
         return after - before
@@ -51,7 +51,7 @@ class Scaled(NamedTuple):
     """A task, as one person had it. Scores can be averaged only where all of this is the same."""
 
     task: str
-    measure: Score
+    measure: Measure
     unit: str
     """The field that has the level. An import has none."""
 

@@ -7,13 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from vplab_course.procedures.procedure import Adaptive, pooled
 from vplab_course.procedures.staircase import Staircase
+from vplab_course.scripted import ScriptedTask
+from vplab_course.task import Measure
 from vplab_participants.journals.headers import ImportHeader
 from vplab_participants.scoring import track_thresholds
 
 from vplab_analysis.measures.cells import Cell, Key, Measuring
+from vplab_analysis.measures.choices import mean_rating
 from vplab_analysis.measures.fits import Fitted, fit_cells
-from vplab_analysis.measures.scales import Score
 from vplab_analysis.measures.staircases import mean_of_reversals
+from vplab_analysis.tests.detection import Detection, forced_choice_d_prime
 
 
 class Measured(NamedTuple):
@@ -23,7 +26,7 @@ class Measured(NamedTuple):
     session: int
     task: str
     condition: str
-    measure: Score
+    measure: Measure
     n_trials: int
     """Answered main trials."""
     n_scored: int
@@ -57,6 +60,8 @@ class Measured(NamedTuple):
     response_time: float = math.nan
     """The median."""
     noise_sd: float = math.nan
+    rating: float = math.nan
+    """The mean of the task's first rating, whose choices count from 1."""
 
     @property
     def key(self) -> Key:
@@ -71,7 +76,7 @@ class Measured(NamedTuple):
 
 def _noise_sd(cell: Cell) -> float:
     if cell.task:
-        return math.nan if "noise_sd" in cell.task.vary else cell.task.stimulus.noise_sd
+        return cell.task.noise_sd
     header = cell.score.session.header
     value = cell.key.condition.replace(",", ".")
     is_noise = isinstance(header, ImportHeader) and header.conditions_are_noise
@@ -82,7 +87,9 @@ def _row(cell: Cell, how: Measuring, fitted: Fitted) -> Measured:
     session = cell.score.session
     tally = cell.score.tally(cell.among)
     times = cell.score.response_time[cell.among & np.isfinite(cell.score.response_time)]
-    detection = cell.detection() if math.isnan(fitted.d_prime) else cell.detection().at(fitted.d_prime)
+    detection = fitted.detection or cell.detection()
+    if isinstance(cell.task, ScriptedTask) and how.measure == "accuracy" and len(cell.task.procedure.counts()) == 1:
+        detection = Detection(d_prime=forced_choice_d_prime(tally, choices=len(cell.task.answers)))
     return Measured(
         stage=session.stage,
         session=session.number,
@@ -108,6 +115,7 @@ def _row(cell: Cell, how: Measuring, fitted: Fitted) -> Measured:
         criterion=detection.criterion,
         response_time=float(np.median(times)) if len(times) else math.nan,
         noise_sd=_noise_sd(cell),
+        rating=mean_rating(cell),
     )
 
 

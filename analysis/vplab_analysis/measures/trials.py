@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 from vplab_course.trial import Outcome
-from vplab_participants.columns import column_of
+from vplab_participants.columns import answers_by_column, column_of
 from vplab_participants.journals.records import Person
 from vplab_participants.scoring import score_sessions
 
@@ -23,6 +23,7 @@ def _trials(person: Person, outlier_threshold: float) -> Iterator[dict[str, Any]
         for row, level, outlier in zip(score.rows, score.level.tolist(), score.outlier.tolist(), strict=True):
             yield {
                 **{column_of(name): value for name, value in row.stimulus.items()},
+                **answers_by_column(row),
                 **who,
                 "session": score.session.number,
                 "stage": score.session.stage,

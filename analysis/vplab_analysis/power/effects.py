@@ -32,7 +32,10 @@ def _of_accuracy(pilot: Sample, learning: Learning | None, observer: Planted) ->
     counts = opening.groupby("participant")[["n_correct", "n_scored"]].sum()
     first = counts["n_correct"] / counts["n_scored"]
     noise = float((first * (1 - first) / counts["n_scored"]).mean()) + (observer.day_sd or 0) ** 2
-    found = {"baseline": min(max(first.mean(), 0.5), 0.99), "baseline_sd": math.sqrt(max(first.var() - noise, 0))}
+    found = {
+        "baseline": min(max(first.mean(), opening["chance"].max()), 0.99),
+        "baseline_sd": math.sqrt(max(first.var() - noise, 0)),
+    }
     if learning is None or learning.estimate.n < _FEWEST:
         return found
     trained = pd.concat(map(pilot.changes_in, learning.findings)).query("trained")

@@ -1,8 +1,8 @@
 """Simulated people whose answers are drawn without the trial engine, and measured as the report measures them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 from vplab_core.arrays import Array
@@ -16,21 +16,13 @@ from vplab_course.task import Task
 
 from vplab_analysis.measures.cells import Key
 from vplab_analysis.measures.changes import Role, changes_of, roles_in
+from vplab_analysis.measures.fits import Counted, fit_counted
 from vplab_analysis.measures.observed import Observed, accuracies_of
 from vplab_analysis.measures.sessions import Measured
 from vplab_analysis.power.tracks import TrackBank
-from vplab_analysis.tests.thresholds import Answers, ForcedChoice, fit_thresholds, target_of
+from vplab_analysis.tests.detection import detection
 
 _MOST_RECRUITS = 200  # for each place
-_CHANCE = 0.5
-
-
-class _Tracked(NamedTuple):
-    """The trials behind one row of a person's measures."""
-
-    row: int
-    procedure: Adaptive
-    counts: Array
 
 
 @dataclass
@@ -42,7 +34,10 @@ class Recruit:
     learner: PlantedPerson
     measures: list[Measured] = field(default_factory=list)
     """They have no thresholds before `fit_everyone`."""
-    tracked: list[_Tracked] = field(default_factory=list)
+    to_fit: dict[int, Counted] = field(default_factory=dict)
+    """The trials behind those rows of the measures that need a fit."""
+    true_thresholds: dict[tuple[str, str, str], float] = field(default_factory=dict)
+    """Where the tracks of each stage, task and condition converge."""
     training: list[float] = field(default_factory=list)
     """The accuracy of each training session in which accuracy shows learning."""
     hours: float = 0.0
@@ -62,21 +57,22 @@ class Recruit:
 
 
 def fit_everyone(people: Sequence[Recruit], lapse: float) -> None:
-    """Fill in the thresholds of adaptive tasks, by the report's fit of each person's trials."""
-    cells = [(number, person, each) for number, person in enumerate(people) for each in person.tracked]
-    if not cells:
-        return
-    families: dict[tuple[int, str], int] = {}
-    family = [
-        families.setdefault((number, person.measures[each.row].unit), len(families)) for number, person, each in cells
-    ]
-    target = [target_of(each.procedure.percent_correct, chance=_CHANCE, lapse=lapse) for *_, each in cells]
-    counts = [each.counts for *_, each in cells]
-    answers = Answers(np.repeat(np.arange(len(cells)), [own.shape[1] for own in counts]), *np.hstack(counts))
-    function = ForcedChoice(chance=np.full(len(cells), _CHANCE), target=np.array(target), lapse=lapse)
-    found = fit_thresholds(answers, np.array(family), function)
-    for (_, person, each), level, at_bound in zip(cells, found.level.tolist(), found.at_bound.tolist(), strict=True):
-        person.measures[each.row] = person.measures[each.row]._replace(threshold=level, extrapolated=at_bound)
+    """Fill in the thresholds, and d′ at several levels, by the report's fit of each person's trials."""
+    rows = [(person, row) for person in people for row in person.to_fit]
+    fits = fit_counted([person.to_fit[row] for person, row in rows], lapse, intervals=False)
+    for (person, row), fitted in zip(rows, fits, strict=True):
+        measured = person.measures[row]._replace(threshold=fitted.threshold, extrapolated=fitted.at_bound)
+        person.measures[row] = measured._replace(d_prime=fitted.detection.d_prime) if fitted.detection else measured
+
+
+def _own_levels(person: Recruit, task: Task) -> Array:
+    """Return a task's constant levels. One that comes from an earlier threshold has the true one, with no error."""
+    levels = [level for level in task.procedure.counts() if level]
+    for earlier in task.earlier:
+        if earlier.path[:2] == ("procedure", "levels"):
+            threshold = person.true_thresholds[earlier.stage, earlier.threshold, earlier.condition]
+            levels[int(earlier.path[2])] = earlier.times * threshold
+    return np.array(levels)
 
 
 class Recruiter:
@@ -87,25 +83,51 @@ class Recruiter:
         self._planted = planted
         self._tracks = tracks
         self._roles = [roles_in(example.course) for example in examples]
+        self._sources = {
+            each.threshold for example in examples for task in example.course.tasks for each in task.earlier
+        }
         self._hours = [
             {stage.name: planted.session_seconds(example.course, stage) / 3600 for stage in example.course.taken}
             for example in examples
         ]
 
+    def _at_constant_levels(
+        self, task: Task, levels: Array, alpha: float, tracks: int, rng: np.random.Generator
+    ) -> Array:
+        """Return (kinds, 2, levels), as a `TrackBank` does."""
+        trials = tracks * np.array([count for level, count in task.procedure.counts().items() if level])
+        kinds = [trials] if task.main.signal is None else [trials - trials // 2, trials // 2]
+        p_correct = (self._planted.p_correct(task, levels, alpha, present=not kind) for kind in range(len(kinds)))
+        return np.array([(rng.binomial(own, p), own) for own, p in zip(kinds, p_correct, strict=True)], dtype=float)
+
     def _measure(self, person: Recruit, stage: Stage, task: Task, rng: np.random.Generator) -> None:
         """Draw one session of one task: the trials of its tracks, or the right answers at each of its levels."""
-        learner = person.learner
+        learner, procedure = person.learner, task.procedure
         alpha = self._planted.threshold_of(learner, stage, task)
-        tally = Tally(correct=0, total=0)
-        if isinstance(task.procedure, Adaptive):
-            trials = self._tracks.draw(
-                task.procedure, alpha, count=stage.tracks, rng=rng, met=learner.has_met(task.name)
-            )
-            person.tracked.append(_Tracked(len(person.measures), task.procedure, trials))
+        aim = procedure.percent_correct if isinstance(procedure, Adaptive) else None
+        if aim is None:
+            levels = _own_levels(person, task)
+            counts = self._at_constant_levels(task, levels, alpha, stage.tracks, rng)
         else:
-            counts = {level: stage.tracks * count for level, count in task.procedure.counts().items() if level}
-            right = rng.binomial(list(counts.values()), self._planted.p_correct(np.array(list(counts)), alpha))
-            tally = Tally(correct=int(right.sum()), total=sum(counts.values()))
+            levels, counts = self._tracks.draw(task, alpha, count=stage.tracks, rng=rng, met=learner.has_met(task.name))
+            if task.name in self._sources:
+                person.true_thresholds[stage.name, task.name, task.condition] = self._planted.level_for(
+                    aim / 100, task, alpha
+                )
+        tallies = [Tally(int(right), int(trials)) for right, trials in counts.sum(axis=2).tolist()]
+        found = detection(*tallies) if task.main.signal is not None else None
+        if aim is not None or (found and len(levels) > 1):
+            absent_shows_level = found is not None and task.absent_shows_level
+            fitted = counts.sum(axis=0) if absent_shows_level else counts[0]
+            person.to_fit[len(person.measures)] = Counted(
+                counts=np.concatenate([[levels], fitted])[:, fitted[1] > 0],
+                family=(learner.seed, task.level_field),
+                chance=task.chance,
+                percent_correct=aim,
+                detection=found,
+                absent_shows_level=absent_shows_level,
+            )
+        tally = Tally(*map(sum, zip(*tallies, strict=True)))
         row = Measured(
             stage=stage.name,
             session=len(learner.past) + 1,
@@ -117,6 +139,7 @@ class Recruiter:
             n_correct=tally.correct,
             accuracy=tally.accuracy,
             unit=task.level_field,
+            d_prime=found.d_prime if found else math.nan,
         )
         person.measures.append(row)
 

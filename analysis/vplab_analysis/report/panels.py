@@ -77,8 +77,8 @@ def session_panel(rows: pd.DataFrame, column: str, stages: Mapping[str, bool], *
     return Panel(
         title=title,
         axis=axis,
-        logarithmic=column not in ("accuracy", "d_prime"),
-        in_percent=column != "d_prime",
+        logarithmic=column not in ("accuracy", "d_prime", "criterion"),
+        in_percent=column not in ("d_prime", "criterion"),
         moments=labels,
         scores=scores,
         along="Training session" if training_sessions else "",

@@ -22,6 +22,14 @@ _NOUNS = {
     "motion_deg": "direction of motion",
     "stimulus_s": "duration",
     "noise_sd": "noise SD",
+    "soa_s": "SOA",
+    "shift_x_deg": "horizontal shift",
+    "shift_y_deg": "vertical shift",
+    "direction_deg": "polar angle",
+    "dots": "number of dots",
+    "dot_deg": "dot size",
+    "element_deg": "element size",
+    "moved_by": "displacement in cells",
 }
 
 

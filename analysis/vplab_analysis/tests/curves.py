@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
 from vplab_core.arrays import Array
+from vplab_course.psychometric import MOST_EXPONENT, missed, rate_at
 
 LAPSE = 0.005
 FEWEST_TRIALS = 50
@@ -53,8 +54,8 @@ class _Likelihood:
     """Of the logarithms of the start, the asymptote, the half-time and the shape."""
 
     def __init__(self, trial: Array, level: Array, correct: NDArray[np.bool_], chance: float) -> None:
-        self._rise = 1 - chance - LAPSE
-        self._rate_at_threshold = math.log(self._rise / ((1 - chance) / 2 - LAPSE))
+        self._chance = chance
+        self._rate_at_threshold = float(rate_at((1 + chance) / 2, chance=chance, lapse=LAPSE))
         self._elapsed = (trial - 1) * math.log(2)
         self._log_level = np.log(level)
         self._correct = correct
@@ -64,12 +65,12 @@ class _Likelihood:
         start, asymptote, half_time, shape = np.exp(point)
         left = np.exp(-self._elapsed / half_time)
         threshold = asymptote + (start - asymptote) * left
-        exponent = np.minimum(shape * (self._log_level - np.log(threshold)), 6)
+        exponent = np.minimum(shape * (self._log_level - np.log(threshold)), MOST_EXPONENT)
         rate = self._rate_at_threshold * np.exp(exponent)
-        missed = self._rise * np.exp(-rate)
-        error = LAPSE + missed
+        below_top = missed(rate, chance=self._chance, lapse=LAPSE)
+        error = LAPSE + below_top
         signed = np.where(self._correct, 1 - error, -error)  # the probability of what happened, negative for an error
-        by_exponent = missed * rate / signed
+        by_exponent = below_top * rate / signed
         by_threshold = -shape * by_exponent / threshold
         by_start = by_threshold @ left
         by_half_time = (start - asymptote) / half_time * ((by_threshold * left) @ self._elapsed)

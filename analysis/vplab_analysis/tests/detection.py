@@ -1,8 +1,9 @@
-"""Sensitivity and criterion in a task of yes or no, by signal detection theory with equal variances."""
+"""Sensitivity and criterion, by signal detection theory with equal variances."""
 
 import math
 from typing import NamedTuple
 
+import numpy as np
 from scipy import special
 from vplab_course.criterion import Tally
 
@@ -32,3 +33,19 @@ def detection(present: Tally, absent: Tally) -> Detection:
     false_alarm_rate = (absent.total - absent.correct + 0.5) / (absent.total + 1)
     hits, false_alarms = special.ndtri([(present.correct + 0.5) / (present.total + 1), false_alarm_rate]).tolist()
     return Detection(hits - false_alarms, criterion=-(hits + false_alarms) / 2, false_alarm_rate=false_alarm_rate)
+
+
+def forced_choice_d_prime(tally: Tally, *, choices: int) -> float:
+    """Return the d′ at which the signal's sample is the largest of `choices` as often as an unbiased observer is right.
+
+    The share is (count + 1/choices)/(n + 1), so that it is never 0 or 1.
+
+    >>> [round(forced_choice_d_prime(Tally(right, 10**6), choices=m), 2) for m, right in ((2, 760_200), (10, 341_000))]
+    [1.0, 1.0]
+    """
+    if not tally.total:
+        return math.nan
+    noise, weights = np.polynomial.hermite_e.hermegauss(60)
+    d_primes = np.linspace(-6, 8, 701)
+    shares = special.ndtr(d_primes[:, None] + noise) ** (choices - 1) @ weights / weights.sum()
+    return float(np.interp((tally.correct + 1 / choices) / (tally.total + 1), shares, d_primes))

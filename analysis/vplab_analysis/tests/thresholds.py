@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 from vplab_core.arrays import Array
+from vplab_course.psychometric import MOST_EXPONENT, missed, rate_at, share_at_alpha
 
 REACH = 2
 """A threshold is held within this factor of the levels that its cell had. Beyond that it would be a guess."""
@@ -20,7 +21,6 @@ _THRESHOLD_PRIOR_SD = 2.0  # about the mean logarithm of the cell's levels
 _LONGEST_STEP = 0.7
 _SETTLED = 1e-4
 _MOST_STEPS = 200
-_MOST_EXPONENT = 6  # beyond it the curve is at its top, to the last digit
 _LEAST_ERROR = 1e-9
 _SLOPE_GRID = np.linspace(-4.5, 3, 9)  # in standard errors from the peak, which a staircase makes too steep
 _THRESHOLD_GRID = np.sinh(np.linspace(-3.4, 3.4, 31))
@@ -55,7 +55,7 @@ def target_of(percent_correct: float | None, *, chance: float, lapse: float) -> 
     rise = 1 - lapse - chance
     if percent_correct is not None and 0.05 < (percent_correct / 100 - chance) / rise < 0.99:
         return percent_correct / 100
-    return 1 - lapse - rise / math.e
+    return share_at_alpha(chance=chance, lapse=lapse)
 
 
 class ForcedChoice:
@@ -65,14 +65,14 @@ class ForcedChoice:
 
     def __init__(self, *, chance: Array, target: Array, lapse: float) -> None:
         self._lapse = max(lapse, _LEAST_ERROR)
-        self._rise = 1 - self._lapse - chance
-        self._shift = np.log(-np.log1p(-np.clip((target - chance) / self._rise, 0.01, 0.99)))
+        self._chance = chance
+        self._shift = np.log(rate_at(target, chance=chance, lapse=self._lapse))
 
     def at(self, u: Array, cell: Codes) -> tuple[Array, Array]:
         """Return the probability of a right answer, and its derivative by u."""
-        rate = np.exp(np.minimum(u + self._shift[cell], _MOST_EXPONENT))
-        missed = self._rise[cell] * np.exp(-rate)
-        return 1 - self._lapse - missed, missed * rate
+        rate = np.exp(np.minimum(u + self._shift[cell], MOST_EXPONENT))
+        below_top = missed(rate, chance=self._chance[cell], lapse=self._lapse)
+        return 1 - self._lapse - below_top, below_top * rate
 
 
 class YesNo:
@@ -86,9 +86,30 @@ class YesNo:
 
     def at(self, u: Array, cell: Codes) -> tuple[Array, Array]:
         """Return the probability of a hit, and its derivative by u."""
-        d_prime = np.exp(np.minimum(u, _MOST_EXPONENT))
+        d_prime = np.exp(np.minimum(u, MOST_EXPONENT))
         z = d_prime + self._z[cell]
         return self._top * special.ndtr(z), self._top * d_prime * np.exp(-(z**2) / 2) / math.sqrt(math.tau)
+
+
+class YesNoAtEachLevel:
+    """Right answers with and without the signal, where both show the level, as with the time to a mask.
+
+    d′ is as in `YesNo`. False alarms then change with the level too, and it is each cell's c that stays.
+    """
+
+    usual_slope = 1.0
+
+    def __init__(self, *, criterion: Array, lapse: float) -> None:
+        self._lapse = max(lapse, _LEAST_ERROR)
+        self._criterion = criterion
+
+    def at(self, u: Array, cell: Codes) -> tuple[Array, Array]:
+        """Return the probability of a right answer, and its derivative by u."""
+        half = np.exp(np.minimum(u, MOST_EXPONENT)) / 2
+        hit, rejection = half - self._criterion[cell], half + self._criterion[cell]
+        scale = (1 - 2 * self._lapse) / 2
+        density = (np.exp(-(hit**2) / 2) + np.exp(-(rejection**2) / 2)) / math.sqrt(math.tau)
+        return self._lapse + scale * (special.ndtr(hit) + special.ndtr(rejection)), scale * half * density
 
 
 class Thresholds(NamedTuple):

@@ -9,10 +9,10 @@ from scipy import optimize, special
 from vplab_core import limits
 from vplab_core.arrays import Array
 from vplab_core.errors import UserError
+from vplab_course.psychometric import MOST_EXPONENT, missed, share_at_alpha, weibull
 
 _FREE_LAPSE = (0.0, 0.06)
 _BETTER = 1e-6  # in log likelihood
-_MOST_EXPONENT = 6  # beyond it the curve is at its top, to the last digit
 _FIRST_SLOPES = (1.0, 3.0, 10.0)  # the likelihood can have a shallow peak and a steep one
 
 
@@ -36,12 +36,6 @@ class Weibull:
     cautions: list[str] = field(default_factory=list)
 
 
-def p_correct(log_ratio: Array, *, beta: float, lapse: float, chance: float) -> Array:
-    """Return the probability of a right answer, where `log_ratio` is ln(level/α)."""
-    missed = np.exp(-np.exp(np.minimum(beta * log_ratio, _MOST_EXPONENT)))
-    return np.asarray(1 - lapse - (1 - chance - lapse) * missed)
-
-
 class _Counts(NamedTuple):
     """The answers at each distinct level, from the lowest level up."""
 
@@ -58,13 +52,13 @@ class _Counts(NamedTuple):
         """Return minus the log likelihood of (ln α, ln β, lapse), and its gradient."""
         log_alpha, log_beta, lapse = point
         beta = math.exp(log_beta)
-        exponent = np.minimum(beta * (self.log_level - log_alpha), _MOST_EXPONENT)
-        missed = np.exp(-np.exp(exponent))
-        rise = 1 - self.chance - lapse
-        error = lapse + rise * missed
+        exponent = np.minimum(beta * (self.log_level - log_alpha), MOST_EXPONENT)
+        rate = np.exp(exponent)
+        below_top = missed(rate, chance=self.chance, lapse=lapse)
+        error = lapse + below_top
         by_p = self.right / (1 - error) - self.wrong / error
-        by_exponent = by_p * rise * missed * np.exp(exponent)
-        gradient = [beta * by_exponent.sum(), -(by_exponent * exponent).sum(), (by_p * (1 - missed)).sum()]
+        by_exponent = by_p * below_top * rate
+        gradient = [beta * by_exponent.sum(), -(by_exponent * exponent).sum(), -(by_p * np.expm1(-rate)).sum()]
         return -float(self.right @ np.log1p(-error) + self.wrong @ np.log(error)), np.array(gradient)
 
 
@@ -76,7 +70,9 @@ def _best_fit(counts: _Counts, lapse_bounds: tuple[float, float]) -> optimize.Op
     bounds = (lowest - 30, highest + 30), (-5, 6), lapse_bounds
     fits = []
     for beta in _FIRST_SLOPES:
-        p = p_correct(counts.log_level - log_alphas[:, None], beta=beta, lapse=lapse, chance=counts.chance)
+        p = weibull(
+            np.exp(counts.log_level), np.exp(log_alphas)[:, None], slope=beta, chance=counts.chance, lapse=lapse
+        )
         start = log_alphas[counts.log_likelihoods(p).sum(axis=1).argmax()], math.log(beta), lapse
         fit = optimize.minimize(counts.cost, start, jac=True, bounds=bounds, options={"ftol": 1e-14, "gtol": 1e-8})
         fits.append(fit)
@@ -144,7 +140,7 @@ def fit_weibull(
         alpha=alpha,
         beta=beta,
         lapse=lapse,
-        criterion=1 - lapse - (1 - chance - lapse) / math.e,
+        criterion=share_at_alpha(chance=chance, lapse=lapse),
         level_at_75=alpha * (-math.log((0.25 - lapse) / (1 - chance - lapse))) ** (1 / beta)
         if lapse < 0.25
         else math.nan,

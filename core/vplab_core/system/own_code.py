@@ -1,14 +1,36 @@
-"""A lab's own classes, named in study.toml by their import paths."""
+"""What is a lab's own: classes, named in study.toml by their import paths, and files, named from its folder."""
 
 import importlib
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
 
+from vplab_core import limits
 from vplab_core.errors import UserError
 
 IMPORT_PATH = r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*:[A-Za-z_]\w*"
+_STUDY_FOLDER: ContextVar[Path] = ContextVar("study_folder")
+
+
+class StudyFile(NamedTuple):
+    """A file in one state, so that what is cached of it does not outlive an edit."""
+
+    path: Path
+    modified_ns: int
+    size: int
+
+
+def study_file(name: str) -> StudyFile:
+    """Find a picture or a font, within `importing_from`. A name that was written on Windows holds everywhere."""
+    if not name:
+        raise UserError("an image names no file. Give it one, as file = 'pictures/face.png'.")
+    path = _STUDY_FOLDER.get() / name.replace("\\", "/")
+    limits.check_file(path, limits.PICTURE_BYTES)
+    status = path.stat()
+    return StudyFile(path, status.st_mtime_ns, status.st_size)
 
 
 def import_class(path: str, setting: str) -> type:
@@ -26,7 +48,7 @@ def import_class(path: str, setting: str) -> type:
 
 @contextmanager
 def importing_from(folder: Path, names: Iterable[str]) -> Iterator[None]:
-    """Find the modules of those names that are import paths in a study's folder too.
+    """Find the modules of those names that are import paths in a study's folder too, and any `study_file`.
 
     Those found there are forgotten afterwards, so that an edit takes effect and two studies may each have a `mylab`.
     """
@@ -35,9 +57,11 @@ def importing_from(folder: Path, names: Iterable[str]) -> Iterator[None]:
     if local:
         sys.path.append(str(folder))  # last, so that a lab's random.py shadows nothing
     importlib.invalidate_caches()
+    outer = _STUDY_FOLDER.set(folder)
     try:
         yield
     finally:
+        _STUDY_FOLDER.reset(outer)
         if local:
             sys.path.remove(str(folder))
         for name in [name for name in sys.modules if name.split(".")[0] in local]:

@@ -14,7 +14,7 @@ class Constant(Procedure):
     levels: tuple[float, ...] = Field(min_length=1, max_length=100)
     """The levels, without a sign."""
     repeats: Trials = 20
-    """Trials at each level, half with each right answer."""
+    """Trials at each level, divided evenly between the right answers."""
     zero_trials: int = Field(0, ge=0, le=limits.SESSION_TRIALS)
     """Further trials at a level of zero. They have no right answer, get random feedback, and measure bias."""
 

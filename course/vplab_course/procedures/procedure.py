@@ -6,10 +6,8 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Annotated, ClassVar, NamedTuple, Protocol, Self
 
-import numpy as np
 from pydantic import Field
 from vplab_core import limits
-from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 from vplab_core.settings import Settings
 
@@ -28,31 +26,6 @@ def pooled(thresholds: Iterable[float]) -> float:
     """Return the geometric mean of the thresholds that there are, or NaN."""
     found = [level for level in thresholds if not math.isnan(level)]
     return statistics.geometric_mean(found) if found else math.nan
-
-
-def weibull(level: Array | float, threshold: Array | float, *, slope: float, lapse: float) -> Array:
-    """Return the two-choice Weibull function, ``1 − λ − (0.5 − λ) · exp(−(x/α)^β)``.
-
-    Parameters
-    ----------
-    level, threshold : float or ndarray
-        x and α, in one linear unit. They broadcast.
-    slope : float
-        β.
-    lapse : float
-        λ, the share of errors at the easiest levels.
-
-    Returns
-    -------
-    ndarray, of the broadcast shape
-        The probability of a right answer, from 0.5 to 1 − λ.
-    """
-    return np.asarray(1 - lapse - (0.5 - lapse) * np.exp(-((level / threshold) ** slope)))
-
-
-def weibull_percent(lapse: float) -> float:
-    """Return the percent correct at the α of a two-choice Weibull function."""
-    return 100 * (1 - lapse - (0.5 - lapse) / math.e)
 
 
 class Track(Protocol):
@@ -109,6 +82,10 @@ class Procedure(Settings):
     def typical_threshold(self) -> float:
         """The threshold that its levels suit. Simulated people have it, unless another is planted."""
         return pooled(self.extremes)
+
+    def at_chance(self, chance: float) -> Self:
+        """Return the procedure for a question that guessing answers rightly so often."""
+        return self
 
     def within(self, lowest: float, highest: float) -> Self:
         """Return the procedure with every value stated, refusing levels that the stimulus cannot have."""

@@ -7,8 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 from vplab_core.arrays import Array
+from vplab_core.errors import UserError
 
-from vplab_course.procedures.procedure import Adaptive, Level, Threshold, weibull, weibull_percent
+from vplab_course.procedures.procedure import Adaptive, Level, Threshold
+from vplab_course.psychometric import share_at_alpha, weibull
 
 _GRID_LOG10 = 0.05  # one decibel
 _TINY = 1e-300
@@ -27,6 +29,8 @@ class QuestPlus(Adaptive):
     """The exponent that the observer's Weibull function is taken to have."""
     lapse: float = Field(0.02, ge=0, le=0.2)
     """Its share of errors at any level."""
+    chance: float = Field(0.5, gt=0, lt=1)
+    """Its floor. vplab takes it from the number of choices."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -42,11 +46,17 @@ class QuestPlus(Adaptive):
     @property
     def percent_correct(self) -> float:
         """The threshold is the Weibull function's α."""
-        return weibull_percent(self.lapse)
+        return 100 * share_at_alpha(chance=self.chance, lapse=self.lapse)
 
     def p_correct(self, level: Array | float, threshold: Array) -> Array:
         """Return the probability of a right answer."""
-        return weibull(level, threshold, slope=self.slope, lapse=self.lapse)
+        return weibull(level, threshold, slope=self.slope, chance=self.chance, lapse=self.lapse)
+
+    def at_chance(self, chance: float) -> Self:
+        """The floor is the question's, so another is refused."""
+        if "chance" in self.model_fields_set and not math.isclose(self.chance, chance):
+            raise UserError(f"procedure.chance = {self.chance:g}, and the question's is {chance:.3g}. Leave it out.")
+        return self.model_copy(update={"chance": chance})
 
     def begin(self) -> "QuestTrack":
         """Return a new track."""

@@ -1,23 +1,22 @@
 """What the observer is told before a block, and shown before a trial, so that no change takes them by surprise."""
 
-import itertools
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from vplab_course.schedule import Schedule, Slot
-from vplab_course.task import Task, seen_value
-from vplab_course.trial import ANSWERED, Place, Scene
+from vplab_course.session import tasks_around
+from vplab_course.task import Task
+from vplab_course.template import TemplateTask
+from vplab_course.trial import ANSWERED, Place, Question, Scene
 from vplab_participants.journals.entries import AttemptRow
 from vplab_participants.journals.headers import RunHeader
 from vplab_participants.journals.records import Person
 from vplab_stimuli.geometry import Point
+from vplab_stimuli.stimulus import PLACE_FIELDS
 
 from vplab_experiment.instructions import Instructions
-from vplab_experiment.wording import PLACE_FIELDS, exemplars, rule_of
+from vplab_experiment.wording import exemplars, rule_of
 
 _CENTRE = (0.0, 0.0)
-_DIGITS = 6  # so that −90° and 270° are one place
 
 
 class Words(NamedTuple):
@@ -30,23 +29,16 @@ class Words(NamedTuple):
     """The lab's own instructions for each task of the course, as they read today."""
 
 
-class Announcement(NamedTuple):
+class Notice(NamedTuple):
     """A screen that waits for the observer."""
 
     scene: Scene
-    examples_of: Task | None = None
-
-
-def tasks_around(schedule: Schedule, slot: Slot) -> list[Task]:
-    """Return the tasks that are mixed with a trial's own."""
-    if slot.kind == "main" and schedule.stage.mix == "interleaved":
-        return schedule.tasks
-    return [schedule.tasks[slot.task]]
+    examples_of: tuple[Task, Question] | None = None
 
 
 def answer_keys(tasks: Iterable[Task]) -> list[str]:
     """Return the keys by which these tasks are answered."""
-    return list(dict.fromkeys(key for task in tasks if task.trial.answer == "keys" for key in task.trial.keys))
+    return list(dict.fromkeys(key for task in tasks for key in task.keys))
 
 
 class Experience(NamedTuple):
@@ -73,44 +65,25 @@ class Experience(NamedTuple):
 def _places(tasks: Iterable[Task]) -> dict[Point, Place]:
     """Return each place at which a stimulus appears, as large as it must be to hold that at any level."""
     sizes: dict[Point, float] = {}
-    for task in tasks:
-        for (number, variant), level in itertools.product(enumerate(task.variants), task.procedure.extremes):
-            x, y = variant.position_deg
-            centre = round(x, _DIGITS), round(y, _DIGITS)
-            for stimulus in task.pair(number, level, more=True):
-                size = stimulus.size_deg + 2 * math.dist(stimulus.position_deg, (x, y))
-                sizes[centre] = max(size, sizes.get(centre, 0))
+    for centre, size in (place for task in tasks for place in task.places()):
+        sizes[centre] = max(size, sizes.get(centre, 0))
     return {centre: Place(centre, size) for centre, size in sizes.items()}
 
 
 def _remembered(task: Task) -> frozenset[float]:
-    """Return the bases that the observer must keep in mind, because no trial shows them."""
-    is_shown = task.trial.intervals == 2 or task.trial.reference == "every-trial"
-    return frozenset(() if is_shown else task.bases)
-
-
-def references_due(tasks: Sequence[Task], coming: Task, variant: int) -> list[tuple[Task, int]]:
-    """Return the tasks and variants whose references make up a reminder, before a trial of `coming`.
-
-    Beside that trial's own, there is one for each other base that the observer must keep in mind.
-    """
-    due = {}
-    if coming.trial.reference != "none":
-        due[coming.judge, seen_value(coming.variants[variant], coming.judge)] = coming, variant
-    for task in tasks:
-        if task.trial.reference == "reminders" and _remembered(task):
-            for base, number in task.bases.items():
-                due.setdefault((task.judge, base), (task, number))
-    return list(due.values())
+    return task.remembered if isinstance(task, TemplateTask) else frozenset()
 
 
 def _looks(tasks: Iterable[Task]) -> set[tuple[object, ...]]:
     """Return all that the observer sees of each kind of trial, but for its place and its level."""
-    return {
-        (variant.model_dump_json(exclude=PLACE_FIELDS), task.trial, task.adapt)
-        for task in tasks
-        for variant in task.variants
-    }
+    looks: set[tuple[object, ...]] = set()
+    for task in tasks:
+        if isinstance(task, TemplateTask):
+            looks |= {(each.model_dump_json(exclude=PLACE_FIELDS), task.trial, task.adapt) for each in task.variants}
+        else:
+            stimuli = task.model_dump_json(include={"stimuli"}, exclude={"stimuli": {"__all__": PLACE_FIELDS}})
+            looks.add((stimuli, task.model_dump_json(include={"scenes", "set", "vary", "trial"})))
+    return looks
 
 
 class Announcer:
@@ -124,18 +97,17 @@ class Announcer:
         self._instructed: list[tuple[object, ...]] = []
         self._cues: dict[str, Scene] = {}
 
-    def cue(self, task: Task) -> Scene:
-        """Return the fixation phase of a trial of the part that was announced last."""
-        return self._cues[task.label]
+    def cue(self, label: str) -> Scene:
+        """Return the circles and the letter with which a trial begins, in the part that was announced last."""
+        return self._cues.get(label, Scene())
 
-    def announce(self, tasks: Sequence[Task]) -> list[Announcement]:
+    def announce(self, tasks: Sequence[Task]) -> list[Notice]:
         """Return the screens that come before a part with these tasks, and settle its trials' cues."""
         wordings = list(dict.fromkeys(map(self._wording, tasks)))
         lettered = len(wordings) > 1 and bool(self._texts.mixed_tasks)
         circled = len({frozenset(_places([task])) for task in tasks}) > 1 and bool(self._texts.mixed_places)
         self._cues = {
             task.label: Scene(
-                fixation="dark",
                 places=tuple(_places([task]).values()) if circled else (),
                 letter=chr(ord("A") + wordings.index(self._wording(task))) if lettered else "",
             )
@@ -171,24 +143,24 @@ class Announcer:
     def _looks_new(self, tasks: Sequence[Task]) -> bool:
         return bool(_looks(tasks) - _looks(self._before))
 
-    def _what(self, tasks: Sequence[Task], *, reworded: bool) -> Iterator[Announcement]:
+    def _what(self, tasks: Sequence[Task], *, reworded: bool) -> Iterator[Notice]:
         """Yield the notice of a change, and the instructions and examples that the observer has not just had."""
-        yield Announcement(Scene(text=self._notice(tasks)))
+        yield Notice(Scene(text=self._notice(tasks)))
         by_wording: dict[tuple[object, ...], list[Task]] = {}
         for task in tasks:
             by_wording.setdefault(self._wording(task), []).append(task)
         for alike in by_wording.values():
             task = alike[0]
-            letter = self.cue(task).letter
+            letter = self.cue(task.label).letter
             if reworded and letter:
-                yield Announcement(Scene(text=self._texts.mixed_tasks.replace("{letter}", letter)))
+                yield Notice(Scene(text=self._texts.mixed_tasks.replace("{letter}", letter)))
             if reworded:
-                yield Announcement(Scene(text=self._task_texts.get(task.label, ""), letter=letter))
+                yield Notice(Scene(text=self._task_texts.get(task.label, ""), letter=letter))
             if reworded or self._looks_new(tasks):
                 scene = Scene(text=self._texts.examples, examples=True, letter=letter)
-                yield from (Announcement(scene, examples_of=each) for each in exemplars(alike))
+                yield from (Notice(scene, examples_of=each) for each in exemplars(alike))
 
-    def _where(self, tasks: Sequence[Task], *, reworded: bool, circled: bool) -> Announcement:
+    def _where(self, tasks: Sequence[Task], *, reworded: bool, circled: bool) -> Notice:
         """Return the screen with a circle at each place. It has no text where there is nothing to tell."""
         places = _places(tasks)
         before = _places(self._before).keys()
@@ -200,4 +172,4 @@ class Announcer:
             text = self._texts.new_place
         else:
             text = self._texts.place if {*places, *before} != {_CENTRE} else ""
-        return Announcement(Scene(text=text, fixation="dark", places=tuple(places.values())))
+        return Notice(Scene(text=text, fixation="dark", places=tuple(places.values())))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from vplab_core import limits
 from vplab_core.errors import UserError
 from vplab_course.design import Design
+from vplab_course.earlier import NoThreshold
 from vplab_course.planted import Planted
 from vplab_course.stages import Course, Stage
 from vplab_participants.journals.log import Details, Excluded
@@ -86,7 +87,11 @@ class Cohort:
         with self.register.holding(label) as person:
             log_decisions(person)
             while (planned := next_session(person, course)).stage is not None:
-                self._run_session(person, course, course.stage(planned.stage), operator)
+                try:
+                    self._run_session(person, course, course.stage(planned.stage), operator)
+                except NoThreshold as why:
+                    person.add(Excluded(session=None, reason="no usable threshold"))
+                    return [*warnings, f"{label} is excluded. {why}"]
             if planned.exclude:
                 person.add(Excluded(session=None, reason="did not learn"))
         return warnings

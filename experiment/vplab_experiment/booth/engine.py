@@ -1,220 +1,225 @@
-"""The trial engine: one attempt at any task, from its first phase to the next trial, on any booth."""
+"""The trial engine: it presents one trial on any booth, from its first scene to the next trial."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from vplab_core.system.memory import collector_paused
-from vplab_course.attempts import Attempt
-from vplab_course.trial import INTERVALS, Feedback, Outcome, Phase, Scene, Step, to_frames
+from vplab_course.trial import FEEDBACK, INTERVAL, Answer, Outcome, Question, Result, Scene, Told, Trial, to_frames
 from vplab_participants.journals.entries import AttemptRow, Tone
 
-from vplab_experiment.booth.judge import HELD, Judge
-from vplab_experiment.devices.booth import AnswerKeys, Booth, Gaze, GazeSample, Press, TrackerError
+from vplab_experiment.booth.judge import HELD, Judge, Landmarks
+from vplab_experiment.devices.booth import Booth, Buttons, Gaze, GazeSample, Press, TrackerError
 
 _LINK_DELAY_S = 0.1  # samples arrive a little after their time
-_EXACT = frozenset(phase for interval in INTERVALS for phase in interval)
 _CUT_SHORT = (Outcome.TRACKER_FAULT, Outcome.INTERRUPTED)
 _OBSERVERS_ABORTS = (Outcome.NO_FIXATION, Outcome.FIXATION_BREAK, Outcome.BLINK, Outcome.LATE)
 _REASON_S = 1.5  # long enough to read why an attempt was aborted
+_BETWEEN_SIGNALS_S = 0.15
 _HIGH_TONES: tuple[Tone, ...] = ("high1", "high2", "high3")
 
 
-class _Answer(NamedTuple):
-    more: bool
-
-
 class Guidance(NamedTuple):
-    """What an attempt shows beside its task's own scenes."""
+    """What a trial shows beside its own scenes."""
 
-    cue: Scene = Scene(fixation="dark")
-    """The fixation phase, which may say where the stimulus will be or which task it is."""
+    cue: Scene = Scene()
+    """Its circles and its letter are added to the first scene of fixation, to say where and which the task is."""
     reasons: dict[Outcome, str] = {}
     """What the screen says after each kind of abort."""
 
 
-class AttemptRun:
-    """Runs one attempt. `interrupted` is asked on each frame whether the operator has stepped in."""
+class Presentation:
+    """One trial in the booth: `present`, then `give_feedback`, and once the `result` is saved, `finish`.
+
+    `interrupted` is asked on each frame whether the operator has stepped in.
+    """
 
     def __init__(
-        self, booth: Booth, attempt: Attempt, guidance: Guidance, *, eye: str, interrupted: Callable[[], bool]
+        self, booth: Booth, trial: Trial, guidance: Guidance, *, eye: str, interrupted: Callable[[], bool]
     ) -> None:
         self._booth = booth
         self._guidance = guidance
-        self._attempt = attempt
+        self._trial = trial
         self._interrupted = interrupted
-        trial = self._trial = attempt.task.trial
-        self._gaze = booth.gaze if trial.tracked else None
-        self._judge = Judge(trial, eye) if trial.tracked else None
-        self._keys = booth.keys if trial.answer == "keys" else None
-        self._inputs: list[Gaze | AnswerKeys] = [device for device in (self._gaze, self._keys) if device]
-        self._press: Press | None = None
-        self._samples: list[GazeSample] = []
-        self._onsets: dict[Phase, float] = {}
-        self._dropped = 0
+        self._gaze = booth.gaze if trial.settings.tracked else None
+        self._judge = Judge(trial.settings, eye, Landmarks.of(trial.scenes)) if trial.settings.tracked else None
+        by_device = {"keys": booth.keys, "click": booth.pointer}
+        used = (by_device.get(question.device) for question in trial.questions)
+        self._buttons: list[Buttons] = list(dict.fromkeys(device for device in used if device))
+        self._inputs: list[Gaze | Buttons] = [*([self._gaze] if self._gaze else []), *self._buttons]
+        self._unanswered = [question for question in trial.questions if question.device != "gaze"]
+        self._presses: dict[str, Press] = {}
+        self._answers: dict[str, Answer] = {}
+        self._onsets: dict[str, float] = {}
+        self._measured: dict[str, Any] = {"dropped_frames": 0, "tone": None}
+        self._aborted: Outcome | None = None
+        self._fault: TrackerError | None = None
+        self.samples: list[GazeSample] | None = [] if self._gaze else None
 
-    def run(self, *, streak: int, save: Callable[[AttemptRow, list[GazeSample] | None], None]) -> AttemptRow:
-        """Run, and return the row. Once there is a verdict it is saved, whatever happens next.
-
-        `streak` is the number of right answers in a row before this attempt, which sets the tone's loudness.
-        """
-        fault = None
-        clipped = self._booth.display.load(self._attempt)
+    def present(self) -> Result:
+        """Show the scenes, and take the answers."""
+        self._measured["clipped"] = self._booth.display.load(self._trial)
         for device in self._inputs:
-            device.begin(self._attempt)
-        with collector_paused():
-            try:
-                verdict = self._until_verdict()
-            except TrackerError as error:
-                verdict = Outcome.TRACKER_FAULT
-                fault = error
-            outcome = self._outcome(verdict)
-            feedback = self._attempt.feedback_for(outcome)
-            tone = self._tone(outcome, feedback, streak)
-            try:
-                if outcome not in _CUT_SHORT:
-                    self._give_feedback(outcome, feedback, tone)
-            finally:
-                row = self._row(verdict, outcome=outcome, feedback=feedback, tone=tone, clipped=clipped)
-                save(row, self._samples if self._gaze else None)
-        if self._keys:
-            self._keys.end()
-        if fault:
-            raise fault
+            device.begin(self._trial)
+        try:
+            self._aborted = self._until_answered()
+        except TrackerError as error:
+            self._aborted = Outcome.TRACKER_FAULT
+            self._fault = error
+        return self.result
+
+    @property
+    def result(self) -> Result:
+        """All that has come of the trial so far."""
+        measured = self._measured
+        if self._judge:
+            measured = measured | self._judge.summary()._asdict() | {"gaze_samples": len(self.samples or ())}
+        return Result(
+            number=self._trial.number,
+            attempt=self._trial.attempt,
+            answers=self._answers,
+            onsets={name: round(onset, 5) for name, onset in self._onsets.items()},
+            aborted=self._aborted,
+            measured=measured,
+        )
+
+    def give_feedback(self, told: Sequence[Told]) -> None:
+        """Signal each answer in turn, or say why the attempt was aborted. Go on to the first frame of the interval."""
+        if self._aborted in _CUT_SHORT:
+            return
+        signals = [self._signal(each) for each in (told[:1] if self._aborted else told)]
+        if self._aborted and (reason := self._guidance.reasons.get(self._aborted)):
+            signals = [(Scene(duration_s=_REASON_S, text=reason), signals[0][1] if signals else None)]
+        for number, (scene, tone) in enumerate(signals):
+            if number:
+                self._hold(Scene(duration_s=_BETWEEN_SIGNALS_S))
+            if tone:
+                self._measured["tone"] = self._measured["tone"] or tone
+                self._booth.speaker.play(tone)
+            self._hold(scene if number else scene._replace(name=FEEDBACK))
+        self._hold(Scene(INTERVAL))
+
+    def finish(self, row: AttemptRow) -> None:
+        """Stop the devices, and show an empty screen for what saving has left of the time between trials."""
+        for device in self._buttons:
+            device.end()
+        if self._fault:
+            raise self._fault
         if self._gaze:
             self._gaze.end(row)
-        if Phase.INTERVAL in self._onsets:
-            self._finish_interval()
-        return row
-
-    def _finish_interval(self) -> None:
-        """Show an empty screen for what saving has left of the time between trials."""
-        spent_s = self._booth.clock.now() - self._onsets[Phase.INTERVAL]
-        for _ in self._booth.display.show(Scene(), self._frames(self._attempt.interval_s - spent_s)):
-            if self._interrupted():
-                break
+        if INTERVAL in self._onsets:
+            spent_s = self._booth.clock.now() - self._onsets[INTERVAL]
+            for _ in self._booth.display.show(Scene(), self._frames(self._trial.interval_s - spent_s)):
+                if self._interrupted():
+                    break
 
     def _frames(self, seconds: float) -> int:
         return to_frames(seconds, self._booth.display.refresh_hz)
 
-    def _as_shown(self, seconds: float) -> float:
-        return round(self._frames(seconds) / self._booth.display.refresh_hz, 5)
+    def _hold(self, scene: Scene) -> None:
+        with suppress(TrackerError):  # the answer stands, and the fault shows again when recording ends
+            for _ in self._show(scene):
+                pass
 
-    def _show(self, step: Step) -> Iterator[int]:
-        """Show a phase, and take in gaze and keys. After each flip, yield the frames dropped before it."""
-        for time, dropped in self._booth.display.show(step.scene, self._frames(step.seconds)):
-            if step.phase not in self._onsets:
-                self._mark(step.phase, time)
-            if self._gaze and self._judge:
+    def _show(self, scene: Scene) -> Iterator[int]:
+        """Show a scene, and take in gaze and presses. After each flip, yield the frames dropped before it."""
+        for time, dropped in self._booth.display.show(scene, self._frames(scene.duration_s)):
+            if scene.name and scene.name not in self._onsets:
+                self._mark(scene, time)
+            if self._gaze and self._judge and self.samples is not None:
                 samples = self._gaze.read()
-                self._samples += samples
+                self.samples += samples
                 self._judge.feed(samples)
-            if self._keys and self._press is None:
-                self._press = self._first_in_time(self._keys.read())
+            if self._unanswered:
+                for device in self._buttons:
+                    for press in device.read():
+                        self._take(press)
             yield dropped
 
-    def _mark(self, phase: Phase, onset_s: float) -> None:
-        self._onsets[phase] = onset_s
+    def _mark(self, scene: Scene, onset_s: float) -> None:
+        self._onsets[scene.name] = onset_s
         for device in self._inputs:
-            device.mark(phase, onset_s)
+            device.mark(scene, onset_s)
         if self._judge:
-            self._judge.mark(phase, onset_s)
+            self._judge.mark(scene.name, onset_s)
 
-    def _first_in_time(self, presses: list[Press]) -> Press | None:
-        """Return the first press that did not come before answers count."""
-        opened_s = self._onsets.get(self._trial.answer_from)
-        if opened_s is None:
-            return None
-        return next((press for press in presses if press.time_s >= opened_s), None)
+    def _take(self, press: Press) -> None:
+        """Give a press to the first question that has none, if that is open and the press is one of its choices."""
+        if not self._unanswered:
+            return
+        question = self._unanswered[0]
+        opened_s = self._onsets.get(question.opens)
+        if opened_s is not None and press.time_s >= opened_s and press.choice_in(question) is not None:
+            self._presses[question.name] = press
+            del self._unanswered[0]
 
-    def _steps(self) -> list[Step]:
-        """Return the task's steps, with the cue, and with time at the end for the gaze to be judged."""
-        trial = self._trial
-        *steps, go = self._attempt.task.steps(self._attempt.level, self._attempt.delay_s)
-        steps = [step._replace(scene=self._guidance.cue) if step.phase is Phase.FIXATION else step for step in steps]
-        if trial.answer == "gaze":
-            go = go._replace(seconds=go.seconds + trial.dwell_s + trial.blink_edge_s + _LINK_DELAY_S)
-        elif trial.tracked:
-            go = go._replace(seconds=max(go.seconds, trial.blink_edge_s + _LINK_DELAY_S))
-        return [*steps, go]
+    def _scenes(self) -> Iterator[Scene]:
+        """Yield the trial's scenes, with the cue, and with time at the end for the gaze to be judged."""
+        settings, cue = self._trial.settings, self._guidance.cue
+        first_fixed = next((scene.name for scene in self._trial.scenes if scene.fixate), None)
+        for scene in self._trial.scenes:
+            if scene.name == first_fixed and (cue.places or cue.letter):
+                scene = scene._replace(places=cue.places, letter=cue.letter)
+            if scene.asks in self._presses:  # it passes in a frame, in which its words would only flash
+                scene = scene._replace(prompt="")
+            if scene.asks and settings.answer == "gaze":
+                scene = scene._replace(
+                    duration_s=scene.duration_s + settings.dwell_s + settings.blink_edge_s + _LINK_DELAY_S
+                )
+            elif scene.asks and settings.tracked:
+                scene = scene._replace(duration_s=max(scene.duration_s, settings.blink_edge_s + _LINK_DELAY_S))
+            yield scene
 
-    def _until_verdict(self) -> _Answer | Outcome:
-        before = Phase.REFERENCE  # what was on the screen before a flip, which a late flip lengthens
-        for step in self._steps():
-            for dropped in self._show(step):
-                if dropped and before is not Phase.REFERENCE:
-                    self._dropped += dropped
-                    if before in _EXACT and self._booth.exact_timing:
+    def _until_answered(self) -> Outcome | None:
+        """Return the reason to abort, if there is one. An answer never cuts a stimulus short."""
+        questions = {question.name: question for question in self._trial.questions}
+        before: Scene | None = None  # what was on the screen before a flip, which a late flip lengthens
+        for scene in self._scenes():
+            for dropped in self._show(scene):
+                if dropped and before is not None:
+                    self._measured["dropped_frames"] += dropped
+                    if before.exact and self._booth.exact_timing:
                         return Outcome.DROPPED_FRAME
-                before = step.phase
-                if (verdict := self._verdict()) is not None:
-                    return verdict
+                if before is not None or scene.fixate or scene.exact:
+                    before = scene
+                gaze = self._judge.verdict if self._judge else HELD
+                if isinstance(gaze, Outcome):
+                    return gaze
+                if scene.asks and gaze and self._has_answer(questions[scene.asks], gaze):
+                    break
                 if self._interrupted():
                     return Outcome.INTERRUPTED
-        if self._judge and self._judge.verdict is None and self._booth.exact_timing:
-            raise TrackerError("the tracker's samples lag behind the display")
-        return Outcome.LATE  # also where a slow window gives a mouse too few samples
+            if scene.asks and not self._in_time(questions[scene.asks], scene):
+                if self._judge and self._judge.verdict is None and self._booth.exact_timing:
+                    raise TrackerError("the tracker's samples lag behind the display")
+                return Outcome.LATE  # also where a slow window gives a mouse too few samples
+        return None
 
-    def _verdict(self) -> _Answer | Outcome | None:
-        """Return the answer or the reason to abort, once there is one. A key never cuts a stimulus short."""
-        gaze = self._judge.verdict if self._judge else HELD
-        if gaze is None or isinstance(gaze, Outcome):
-            return gaze
-        if gaze != HELD:
-            return _Answer(more=gaze == self._attempt.side(more=True))
-        if self._press is None or Phase.GO not in self._onsets:
-            return None
-        if self._press.time_s > self._onsets[Phase.GO] + self._trial.response_s:
-            return Outcome.LATE
-        return _Answer(more=self._press.key == self._trial.keys[0])
+    def _has_answer(self, question: Question, gaze: str) -> bool:
+        """Take down a question's answer, if there is one yet."""
+        if self._judge and question.device == "gaze":
+            choice = 0 if gaze == self._trial.side(0) else 1
+            self._answers[question.name] = Answer(choice, self._judge.summary().response_time)
+        elif press := self._presses.get(question.name):
+            time_s = round(press.time_s - self._onsets[question.timed_from], 5)
+            self._answers[question.name] = Answer(press.choice_in(question) or 0, time_s, press.clock)
+        return question.name in self._answers
 
-    def _outcome(self, verdict: _Answer | Outcome) -> Outcome:
-        if isinstance(verdict, Outcome):
-            return verdict
-        return self._attempt.task.outcome(self._attempt.level, more=self._attempt.slot.more, said_more=verdict.more)
+    def _in_time(self, question: Question, scene: Scene) -> bool:
+        press = self._presses.get(question.name)
+        is_late = press is not None and press.time_s > self._onsets[scene.name] + question.response_s
+        return question.name in self._answers and not is_late
 
-    def _tone(self, outcome: Outcome, feedback: Feedback | None, streak: int) -> Tone | None:
-        if not self._attempt.feedback or self._trial.feedback != "tone":
-            return None
-        if feedback is None:
+    def _signal(self, told: Told) -> tuple[Scene, Tone | None]:
+        """Return the scene and the tone of one feedback."""
+        scene = Scene(duration_s=self._trial.settings.feedback_s)
+        if told.by == "screen":
+            return scene._replace(mark=told.said), None
+        if told.by == "colour":
+            return scene._replace(fixation=told.said), None
+        if told.said is None:
             # As in Manenti et al. (2023). The eyes may be far from the centre, where the reason is written.
-            return "low" if self._trial.answer == "gaze" and outcome in _OBSERVERS_ABORTS else None
-        if feedback == "wrong":
-            return "low"
-        in_row = streak + 1 if outcome is Outcome.CORRECT else streak
-        return _HIGH_TONES[min(max(in_row, 1), len(_HIGH_TONES)) - 1]
-
-    def _give_feedback(self, outcome: Outcome, feedback: Feedback | None, tone: Tone | None) -> None:
-        """Go on to the first frame of the interval."""
-        steps = [Step(Phase.INTERVAL, 0, Scene())]
-        if tone:
-            self._booth.speaker.play(tone)
-        if reason := self._guidance.reasons.get(outcome):
-            steps.insert(0, Step(Phase.FEEDBACK, _REASON_S, Scene(text=reason)))
-        elif self._attempt.feedback:
-            scene = Scene() if tone else Scene(mark=feedback)
-            steps.insert(0, Step(Phase.FEEDBACK, self._trial.feedback_s, scene))
-        for step in steps:
-            with suppress(TrackerError):  # the answer stands, and the fault shows again when recording ends
-                for _ in self._show(step):
-                    pass
-
-    def _row(self, verdict: _Answer | Outcome, **fields: Any) -> AttemptRow:
-        attempt = self._attempt
-        if self._judge:
-            fields |= self._judge.summary()._asdict() | {"gaze_samples": len(self._samples)}
-        if self._trial.answer == "gaze":
-            fields["red_side"] = attempt.side(more=True)
-        if self._trial.delayed:
-            fields["delay_s"] = self._as_shown(attempt.delay_s)
-        if self._press and isinstance(verdict, _Answer):
-            fields["response_time"] = round(self._press.time_s - self._onsets[self._trial.last_stimulus], 5)
-            fields["response_clock"] = self._press.clock
-        return AttemptRow.of(
-            attempt,
-            said_more=verdict.more if isinstance(verdict, _Answer) else None,
-            stimulus_s=self._as_shown(attempt.task.stimulus_s(attempt.level)),
-            dropped_frames=self._dropped,
-            onsets={phase: round(onset, 5) for phase, onset in self._onsets.items()},
-            **fields,
-        )
+            is_heard = self._trial.settings.answer == "gaze" and self._aborted in _OBSERVERS_ABORTS
+            return scene, "low" if is_heard else None
+        if told.said == "wrong":
+            return scene, "low"
+        return scene, _HIGH_TONES[min(max(told.in_row, 1), len(_HIGH_TONES)) - 1]

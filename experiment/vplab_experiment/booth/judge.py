@@ -15,12 +15,13 @@ from enum import Enum, auto
 from math import hypot, isnan
 from typing import Final, Literal, NamedTuple
 
-from vplab_course.trial import Outcome, Phase, Side, TrialSettings
+from vplab_course.trial import Outcome, Scene, Side
+from vplab_course.trial_settings import TrialSettings
 
 from vplab_experiment.devices.booth import GazeSample
 
 HELD: Final = "held"
-"""The verdict where the answer is by key, and fixation was kept until the go signal."""
+"""The verdict where the answer is by hand, and fixation was kept until the go signal."""
 _SACCADE_DEG_PER_S = 30
 _SPEED_SPAN_S = 0.004  # over a single millisecond, noise alone can look this fast
 _ROUNDING_S = 1e-9
@@ -44,9 +45,29 @@ _ACQUIRING = _State.ACQUIRING
 _STRAYED = _State.STRAYED
 
 
+class Landmarks(NamedTuple):
+    """The scenes, by name, at whose onsets the rules change. All from the first stimulus to the last counts as one."""
+
+    fixation: str
+    after_fixation: str
+    stimulus: str
+    after_stimulus: str
+    go: str
+    """Gaze is free from here on."""
+
+    @classmethod
+    def of(cls, scenes: Sequence[Scene]) -> "Landmarks":
+        """Find them in a trial."""
+        fixating = [place for place, scene in enumerate(scenes) if scene.fixate]
+        go = fixating[-1] + 1
+        seen = [place for place in fixating[1:] if scenes[place].exact or scenes[place].elements] or [go]
+        places = fixating[0], fixating[0] + 1, seen[0], min(seen[-1] + 1, go), go
+        return cls(*(scenes[place].name for place in places))
+
+
 @dataclass
 class _Onsets:
-    """When the parts of a trial began. Those that are still to come have no time."""
+    """When the landmarks began. Those that are still to come have no time."""
 
     fixation: float | None = None
     after_fixation: float | None = None
@@ -123,7 +144,8 @@ class Judge:
         "left", "right", or "both" for the mean of the eyes that are seen.
     """
 
-    def __init__(self, settings: TrialSettings, eye: str) -> None:
+    def __init__(self, settings: TrialSettings, eye: str, landmarks: Landmarks) -> None:
+        self._landmarks = landmarks
         self._settings = settings
         self._eye = eye
         self.verdict: Side | Literal["held"] | Outcome | None = None
@@ -139,22 +161,14 @@ class Judge:
         self._during_stimulus: list[_Point] = []
         self._before_saccade: list[_Point] = []
 
-    def mark(self, phase: Phase, onset_s: float) -> None:
-        """Take note that a phase has begun. With two intervals, the stimulus is all from the first to the last."""
-        onsets = self._onsets
-        if phase is Phase.FIXATION:
-            onsets.fixation = onset_s
-        elif phase is not Phase.REFERENCE and onsets.after_fixation is None:
-            onsets.after_fixation = onset_s
-        if phase is Phase.STIMULUS:
-            onsets.stimulus = onset_s
-        if phase in (Phase.DELAY, Phase.GO) and onsets.after_stimulus is None:
-            onsets.after_stimulus = onset_s
-        if phase is Phase.GO:
-            onsets.go = onset_s
+    def mark(self, scene: str, onset_s: float) -> None:
+        """Take note that a scene has begun."""
+        for landmark, name in zip(Landmarks._fields, self._landmarks, strict=True):
+            if name == scene:
+                setattr(self._onsets, landmark, onset_s)
 
     def feed(self, samples: Iterable[GazeSample]) -> None:
-        """Take the next samples, in order. Those before the fixation phase or after the verdict are ignored."""
+        """Take the next samples, in order. Those before the scene of fixation or after the verdict are ignored."""
         # All of these are looked up once, for the loop runs on every sample.
         start = self._onsets.fixation
         stimulus = self._onsets.stimulus
@@ -190,7 +204,7 @@ class Judge:
                 self._after_go((time, x, y), go=go, inside=inside, apart_deg=apart_deg)
 
     def _acquire(self, time: float, *, inside: bool) -> None:
-        """Wait for gaze to rest in the window. Once the fixation phase is over, it must be there at once."""
+        """Wait for gaze to rest in the window. Once the scene of fixation is over, it must be there at once."""
         due = self._onsets.after_fixation
         overdue = due is not None and time >= due
         if not inside:
@@ -245,7 +259,7 @@ class Judge:
         if self._state is _State.STRAYED:
             self._settle_stray(time, lost=isnan(x))
             return
-        if self._settings.answer == "keys":
+        if self._settings.answer != "gaze":
             self.verdict = HELD
             return
         self._state = _State.ANSWERING

@@ -11,10 +11,11 @@ from vplab_core.errors import counted, listed
 from vplab_course.attempts import SessionState
 from vplab_course.schedule import PRACTICE_BLOCK
 from vplab_course.task import Task
-from vplab_course.trial import Phase
+from vplab_course.trial import Trial
 from vplab_participants.journals.entries import AttemptRow
-from vplab_participants.journals.records import Session
+from vplab_participants.journals.records import StoredSession
 
+from vplab_experiment.booth.judge import Landmarks
 from vplab_experiment.devices.booth import GazeSample
 
 _GAZE_SAMPLES = 200  # enough for a median
@@ -39,7 +40,7 @@ class OperatorKeys(NamedTuple):
     @classmethod
     def beside(cls, tasks: Iterable[Task], *, tracker: bool) -> "OperatorKeys":
         """Take P and C, or else End and Home, which no design can use."""
-        taken = {key for task in tasks for key in (*task.trial.keys, task.trial.continue_key)}
+        taken = {key for task in tasks for key in (*task.keys, task.trial.continue_key)}
         pause = "end" if "p" in taken else "p"
         recalibrate = "home" if "c" in taken else "c"
         return cls(pause=pause, recalibrate=recalibrate if tracker else None)
@@ -83,10 +84,11 @@ def _eye(name: str, points: Sequence[tuple[float, float]]) -> str:
     return f"{name} eye {abs(x):.1f}° {sideways}, {abs(y):.1f}° {vertically} (seen {len(seen) / len(points):.0%})"
 
 
-def _gaze(row: AttemptRow, samples: Sequence[GazeSample]) -> str:
+def gaze_line(trial: Trial, row: AttemptRow, samples: Sequence[GazeSample]) -> str:
     """Say where each eye rested from the fixation point's onset to the go signal, or to the abort."""
-    start = row.onsets.get(Phase.FIXATION, 0)
-    end = row.onsets.get(Phase.GO, math.inf)
+    landmarks = Landmarks.of(trial.scenes)
+    start = row.onsets.get(landmarks.fixation, 0)
+    end = row.onsets.get(landmarks.go, math.inf)
     stride = len(samples) // _GAZE_SAMPLES + 1
     left, right = [], []
     for time, left_x, left_y, right_x, right_y, *_ in samples[::stride]:
@@ -96,9 +98,7 @@ def _gaze(row: AttemptRow, samples: Sequence[GazeSample]) -> str:
     return f"{_eye('left', left)}; {_eye('right', right)}"
 
 
-def progress(
-    state: SessionState, row: AttemptRow, samples: Sequence[GazeSample] | None, *, trial_s: float, dropped_frames: int
-) -> str:
+def progress(state: SessionState, row: AttemptRow, *, gaze: str, trial_s: float, dropped_frames: int) -> str:
     """Describe a session after an attempt. `trial_s` is the time that a trial takes, with its aborts."""
     where = "practice" if row.block == PRACTICE_BLOCK else f"block {row.block} of {state.schedule.slots[-1].block}"
     left = f"{counted(len(state.queue), 'trial')} and about {math.ceil(len(state.queue) * trial_s / 60)} min left"
@@ -108,12 +108,12 @@ def progress(
         "Levels": _levels(state, row.block),
         "Aborts": f"{_aborts(state)}; {counted(dropped_frames, 'dropped frame')}",
         "Last": f"{row.outcome.replace('_', ' ')}, at level {row.level:.3g}",
-        "Gaze": "" if samples is None else _gaze(row, samples),
+        "Gaze": gaze,
     }
     return "\n".join(f"{name:<9}{text}" for name, text in lines.items() if text)
 
 
-def summary(session: Session) -> str:
+def summary(session: StoredSession) -> str:
     """Sum up all of a session so far, without its practice's answers."""
     state = session.replay()
     blocks = {slot.block for slot in state.schedule.slots} - {PRACTICE_BLOCK}

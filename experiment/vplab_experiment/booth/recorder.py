@@ -13,7 +13,7 @@ from vplab_core.errors import UserError
 from vplab_core.storage.files import cause_of, write_atomic
 from vplab_participants.journals import formats, journal
 from vplab_participants.journals.entries import AttemptRow, Began, Event
-from vplab_participants.journals.records import JOURNAL, Session, advance
+from vplab_participants.journals.records import JOURNAL, StoredSession
 
 from vplab_experiment.devices.booth import SAMPLE_FIELDS, Clock, GazeSample
 
@@ -21,17 +21,16 @@ _RESERVE_BYTES = 2_000_000
 
 
 class Recorder:
-    """Appends to a session, and keeps its `state` in step with the journal.
+    """Appends to a session's journal.
 
     With `durable`, each entry is synced and gaze is kept. Some disk space is also held in reserve, and given up
     if the disk fills, so that the attempt in hand is saved before the session stops.
     """
 
-    def __init__(self, session: Session, clock: Clock, *, durable: bool) -> None:
+    def __init__(self, session: StoredSession, clock: Clock, *, durable: bool) -> None:
         self.session = session
         self._clock = clock
         self._durable = durable
-        self.state = session.replay()
         self.dropped_frames = sum(row.dropped_frames or 0 for row in session.events(AttemptRow))
         self._sitting = len(session.events(Began)) + 1
         self._reserve = session.folder / ".reserve"
@@ -58,9 +57,8 @@ class Recorder:
         entry = entry.model_copy(update={"sitting": self._sitting, "time_s": round(self._clock.now(), 3)})
         self._insist(lambda: self._journal.append(formats.line_of(entry)))
         self.session.entries.append(entry)
-        advance(self.state, entry)
 
-    def save_attempt(self, row: AttemptRow, samples: list[GazeSample] | None) -> None:
+    def save_attempt(self, row: AttemptRow, samples: list[GazeSample] | None) -> AttemptRow:
         """Save an attempt's gaze, if it was tracked, then its row. A failure to save gaze never costs the row."""
         if self._durable and samples is not None:
             path = Path("gaze", f"trial-{row.trial:04d}_attempt-{row.attempt}_sitting-{self._sitting}.npz")
@@ -74,6 +72,7 @@ class Recorder:
                 f"Writing to {self.session.folder} failed. {cause_of(self._trouble)} "
                 "Every attempt so far is saved, and the same command goes on."
             )
+        return row
 
     def close(self) -> None:
         """Sync the journal, and give the reserve back."""

@@ -12,12 +12,14 @@ from typing import Any
 from vplab_core.errors import UserError
 from vplab_core.provenance import timestamp, versions
 from vplab_course.groups import Row
-from vplab_course.planted import Planted, PlantedObserver, PlantedPerson
+from vplab_course.planted import Planted, PlantedPerson
+from vplab_course.planted_observer import PlantedObserver
 from vplab_course.stages import Course, Stage
 from vplab_participants import bids
+from vplab_participants.earlier import own_tasks
 from vplab_participants.journals.entries import Began, Finished, Source
 from vplab_participants.journals.log import Overruled
-from vplab_participants.journals.records import Person, Session
+from vplab_participants.journals.records import Person, StoredSession
 from vplab_participants.progression import create_session, log_decisions, next_session
 
 from vplab_experiment.booth.announcer import Experience, Words
@@ -30,11 +32,12 @@ from vplab_experiment.devices import eyelink
 from vplab_experiment.devices.booth import Booth
 from vplab_experiment.devices.hardware import Hardware
 from vplab_experiment.devices.mouse import MouseGaze
-from vplab_experiment.devices.virtual import SimulatedGaze, SimulatedKeys, virtual_booth
+from vplab_experiment.devices.virtual import occupied, virtual_booth
 from vplab_experiment.instructions import Instructions
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
-from vplab_experiment.screen.layout import check_layout, try_own_code
+from vplab_experiment.screen.layout import check_layout
+from vplab_experiment.screen.trying import try_own_code, try_pictures
 from vplab_experiment.wording import task_instructions
 
 
@@ -163,14 +166,13 @@ class Runner:
     planted: Planted
     operator: Operator
 
-    def run(self, person: Person, course: Course, request: Request) -> Session:
+    def run(self, person: Person, course: Course, request: Request) -> StoredSession:
         """Run a person's next session, or the rest of an unfinished one. The caller holds their lock."""
         log_decisions(person)  # in case a crash came between a session and its decision
         stage = choose_stage(person, course, request, date.today())
         if request.gaze == "eyelink" and not Needs.of_courses([course]).tracker:
             raise UserError('This design tracks no gaze. Drop --gaze, or set trial.fixation = "tracked" in study.toml.')
-        check_layout(course.tasks, self.rig.screen)
-        own_code = try_own_code(course.tasks, self.rig.screen)
+        sources = self._try_drawing(person, course, stage)
         if warning := too_early(person, stage, date.today()):
             self.operator.say(warning)
         with ExitStack() as stack:
@@ -190,8 +192,18 @@ class Runner:
             notes = self._notes(hardware, request, words)
             with _stopping_gently(self.operator.stop):
                 recorder = Recorder(session, booth.clock, durable=True)
-                sit(person, recorder, booth, words=words, operator=self.operator, own_code=own_code, **notes)
+                sit(person, recorder, booth, words=words, operator=self.operator, **sources, **notes)
         return session
+
+    def _try_drawing(self, person: Person, course: Course, stage: Stage) -> dict[str, Any]:
+        """Refuse what cannot be shown to this person, and return the hashes of what it is drawn from."""
+        rig = self.rig
+        today = own_tasks(person, course, stage)
+        check_layout([*course.tasks, *today], rig.screen, begun=person.course is not None)
+        return {
+            "own_code": try_own_code(course.tasks, rig.screen),
+            "files": try_pictures(today if person.course else [*course.tasks, *today], rig),
+        }
 
     def _check_ready(self, hardware: Hardware, request: Request) -> None:
         """Refuse a real session on a rig that fails its checks, unless that is overridden. Else only say so."""
@@ -223,7 +235,7 @@ class Runner:
             texts = texts.model_copy(update={"goodbye": ""})
         return Words(texts, task_instructions(stage, tasks), {task.label: task.instructions for task in course.tasks})
 
-    def _announce(self, person: Person, session: Session, request: Request) -> None:
+    def _announce(self, person: Person, session: StoredSession, request: Request) -> None:
         resumed = ", resumed" if session.entries else ""
         line = f"{person.id}, session {session.number}: {session.stage}{resumed}."
         if request.simulated:
@@ -252,8 +264,9 @@ class Runner:
             hardware.findings.append(check_gamma_table(window.gamma_table(), rig, self.folder))
             booth = replace(booth, gamma_table=window.gamma_table)
         if request.simulated:
-            eyes = SimulatedGaze(window, observer, rig.tracker.rate_hz)
-            return replace(booth, gaze=eyes, keys=SimulatedKeys(window, observer), attended=False)
+            return occupied(booth, observer, gaze_rate_hz=rig.tracker.rate_hz)
+        if needs.pointer:
+            booth = replace(booth, pointer=window.pointer)
         if needs.keys:
             booth = replace(booth, keys=hardware.keyboard(window))
         if gaze == "eyelink":

@@ -11,7 +11,7 @@ from vplab_core.errors import UserError
 from vplab_core.provenance import timestamp
 from vplab_participants.journals import formats, journal
 from vplab_participants.journals.entries import EdfFetched, Tone
-from vplab_participants.journals.records import JOURNAL, Person, Session
+from vplab_participants.journals.records import JOURNAL, Person, StoredSession
 
 from vplab_experiment.booth.check import check_gamma_table, check_settings
 from vplab_experiment.devices import edfs, eyelink
@@ -20,13 +20,16 @@ from vplab_experiment.devices.virtual import VirtualDisplay
 from vplab_experiment.devices.window import Window
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
-from vplab_experiment.screen.layout import try_own_code
+from vplab_experiment.screen.layout import layout_faults
 from vplab_experiment.screen.luminance import LEVELS, Readings, colour
+from vplab_experiment.screen.trying import try_own_code, try_pictures
 
 
 def check_rig(rig: RigSettings, needs: Needs, study: Path) -> list[CheckResult]:
     """Run every check that a design calls for, going on past those that fail. Any tones are played."""
     try_own_code(needs.tasks, rig.screen)
+    if not layout_faults(needs.tasks, rig.screen):  # which are among the findings
+        try_pictures(needs.tasks, rig)
     with ExitStack() as stack:
         hardware = Hardware(rig, needs, stack, findings=check_settings(rig, needs, study))
         speaker = hardware.speaker()
@@ -51,7 +54,7 @@ def check_rig(rig: RigSettings, needs: Needs, study: Path) -> list[CheckResult]:
 
 def _ask_reading(window: Window, channel: str, level: int) -> float:
     side = min(window.size_px) // 2
-    patch = window.patch((side, side), (0, 0), colour(channel, level))
+    patch = window.scenery.patch((side, side), (0, 0), colour(channel, level))
     prompt = f"Type the reading of {channel} {level} in cd/m², then Enter. Esc stops."
     while (typed := window.ask(prompt, [patch])) is not None:
         with suppress(ValueError):
@@ -80,7 +83,7 @@ def measure_luminance(rig: RigSettings, needs: Needs) -> Measured:
     return Measured(readings, gamma_table)
 
 
-def _log(session: Session, entry: EdfFetched) -> None:
+def _log(session: StoredSession, entry: EdfFetched) -> None:
     with closing(journal.Appender(session.folder / JOURNAL)) as appender:
         appender.append(formats.line_of(entry.model_copy(update={"at": timestamp()})))
 

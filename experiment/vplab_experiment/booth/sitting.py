@@ -2,18 +2,17 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from enum import Enum, auto
 
 from vplab_core.errors import UserError, listed
-from vplab_course.attempts import Part
-from vplab_course.schedule import PRACTICE_BLOCK
-from vplab_course.task import Task
-from vplab_course.trial import ANSWERED, Outcome, Scene, to_frames
-from vplab_participants.journals.entries import AttemptRow, Paused, PracticeRepeated, Quit, Reminded
+from vplab_core.system.memory import collector_paused
+from vplab_course.criterion import Tally
+from vplab_course.session import Announcement, BlockOver, Halfway, Message, PracticeOver, Reminder, Scored, Session
+from vplab_course.trial import ANSWERED, Outcome, Scene, Trial, to_frames
+from vplab_participants.journals.entries import AttemptRow, Paused, PracticeRepeated, Quit, Reminded, ScoreShown
 
-from vplab_experiment.booth.announcer import Announcer, Experience, Words, answer_keys, references_due, tasks_around
-from vplab_experiment.booth.engine import AttemptRun, Guidance
-from vplab_experiment.booth.operator import Operator, OperatorKeys, progress
+from vplab_experiment.booth.announcer import Announcer, Experience, Words, answer_keys
+from vplab_experiment.booth.engine import Guidance, Presentation
+from vplab_experiment.booth.operator import Operator, OperatorKeys, gaze_line, progress
 from vplab_experiment.booth.recorder import Recorder
 from vplab_experiment.booth.tracking import TrackerRoutine
 from vplab_experiment.devices.booth import ENDLESS_FRAMES, Booth, GazeSample, TrackerError
@@ -28,15 +27,6 @@ _UNFOCUSED = "unfocused"
 
 class _Quit(Exception):
     """The operator, or a signal, has ended the sitting."""
-
-
-class _Interlude(Enum):
-    """What can come between two trials of a part."""
-
-    REMINDER = auto()
-    """The reference, before the next trial."""
-    HALFWAY = auto()
-    """The score so far and another reminder, once half of a block is answered."""
 
 
 @dataclass
@@ -63,10 +53,13 @@ class Sitting:
         self._operator = operator
         self._eye = eye
         self._texts = words.texts
+        self._reasons = words.texts.reasons if booth.attended else {}
         self._announcer = Announcer(words, experience.last_tasks)
         self._used_keys = experience.used_keys
-        self._state = recorder.state
-        self._schedule = recorder.state.schedule
+        self._state = recorder.session.replay()
+        self._schedule = self._state.schedule
+        self._session = Session(self._state, refresh_hz=booth.display.refresh_hz, journal=self._save)
+        self._samples: list[GazeSample] | None = None  # of the attempt that is being saved
         self._tracking = TrackerRoutine(booth, recorder, operator)
         self._operator_keys = OperatorKeys.beside(self._schedule.tasks, tracker=booth.tracker is not None)
         self._continue_keys = {"space"} | {task.trial.continue_key for task in self._schedule.tasks}
@@ -76,9 +69,8 @@ class Sitting:
         }
         self._gamma_table = self._first_gamma_table = booth.gamma_table()
         self._pending_key: str | None = None
-        self._part: Part | None = None
-        self._to_come: set[_Interlude] = set()
         self._aborts_in_row = 0
+        self._aborts_call_for_pause = False
         self._pace = _Pace(self._schedule.tasks[0].mean_seconds(reaction_s=_USUAL_REACTION_S, feedback=True))
 
     def run(self) -> bool:
@@ -90,10 +82,9 @@ class Sitting:
                 self._wait(Scene(text=self._texts.welcome))
             if self._state.queue:
                 self._try_keys()
-            while self._state.queue:
+            while (step := self._session.next()) is not None:
                 try:
-                    self._prepare()
-                    self._attempt()
+                    self._take(step)
                 except TrackerError as error:
                     self._recover(error)
             self._hold(Scene(text=self._texts.goodbye), _READING_S)
@@ -102,14 +93,6 @@ class Sitting:
         finally:
             self._tracking.close_file()
         return not self._state.queue
-
-    @property
-    def _next_task(self) -> Task:
-        return self._schedule.tasks[self._state.queue[0].task]
-
-    @property
-    def _next_part(self) -> Part:
-        return Part.of(self._state.queue[0])
 
     # Keys and screens.
 
@@ -200,27 +183,39 @@ class Sitting:
 
     # Between trials.
 
-    def _prepare(self) -> None:
-        """Do whatever is due before the next attempt."""
+    def _take(self, step: Trial | Message) -> None:
+        """Do whatever is due, and then present one step. It comes again if the operator steps in before it."""
+        is_last = isinstance(step, BlockOver) and step.is_last
+        if not is_last:
+            self._attend()
+        if isinstance(step, Trial | Reminder):
+            self._await_release()
+            if self._pending_key:
+                return
+            self._tracking.get_ready(self._state.queue[0].block)
+        if isinstance(step, Trial):
+            self._present(step)
+            return
+        self._session.dismiss()
+        if isinstance(step, Announcement):
+            self._announce(step)
+        elif isinstance(step, PracticeOver):
+            self._offer_more_practice()
+        elif isinstance(step, BlockOver):
+            self._end_block(step)
+        elif isinstance(step, Halfway):
+            self._show_score(self._texts.performance, step.score)
+        else:
+            self._remind(step)
+
+    def _attend(self) -> None:
+        """Pause, if the operator, the aborts or the screen call for it."""
+        is_aborting, self._aborts_call_for_pause = self._aborts_call_for_pause, False
         if why := self._pauses.get(self._take_key()):
             self._pause(why)
-        elif self._aborts_in_row and self._aborts_in_row % self._next_task.trial.aborts_before_pause == 0:
+        elif is_aborting:
             self._pause(f"{self._aborts_in_row} aborts in a row")
         self._watch_gamma_table()
-        if self._next_part != self._part:
-            self._end_part()
-            self._begin_part()
-        part = self._next_part
-        if _Interlude.HALFWAY in self._to_come and self._past_halfway(part):
-            self._to_come = {_Interlude.REMINDER}
-            self._show_score(part.block)
-        self._await_release()
-        if self._pending_key:
-            return
-        self._tracking.get_ready(part.block)
-        if _Interlude.REMINDER in self._to_come:
-            self._to_come.remove(_Interlude.REMINDER)
-            self._remind(part.block)
 
     def _watch_gamma_table(self) -> None:
         """Pause at each change away from the table with which the sitting began, as a night light makes at dusk."""
@@ -228,89 +223,86 @@ class Sitting:
         if self._gamma_table not in (before, self._first_gamma_table):
             self._pause("the system's gamma table has changed, which falsifies luminances. Turn off any night light")
 
-    def _past_halfway(self, part: Part) -> bool:
-        return self._state.left[part] <= self._state.sizes[part] / 2
+    def _show_score(self, text: str, tally: Tally) -> None:
+        percent = f"{100 * tally.accuracy:.0f}" if tally.total else "–"
+        self._wait(Scene(text=text.replace("{percent}", percent)))
 
-    def _show_score(self, block: int) -> None:
-        if self._schedule.stage.performance:
-            tally = self._state.tally(block)
-            percent = f"{100 * tally.accuracy:.0f}" if tally.total else "–"
-            self._wait(Scene(text=self._texts.performance.replace("{percent}", percent)))
+    def _remind(self, reminder: Reminder) -> None:
+        for reference in reminder.references:
+            self._booth.display.load(reference)
+            self._recorder.log(Reminded(block=reminder.block))
+            (scene,) = reference.scenes
+            letter = self._announcer.cue(reference.task).letter
+            self._hold(scene._replace(text=self._texts.reminder, letter=letter), scene.duration_s)
 
-    def _remind(self, block: int) -> None:
-        display = self._booth.display
-        attempt = self._state.next_attempt(display.refresh_hz)
-        slot = attempt.slot
-        for task, variant in references_due(tasks_around(self._schedule, slot), attempt.task, slot.variant):
-            display.load(attempt._replace(task=task, slot=slot._replace(variant=variant)), reminder=True)
-            self._recorder.log(Reminded(block=block))
-            scene = task.reference_scene._replace(text=self._texts.reminder, letter=self._announcer.cue(task).letter)
-            self._hold(scene, task.trial.reference_s)
+    def _offer_more_practice(self) -> None:
+        if self._wait(Scene(text=self._texts.practice_over), other_keys={"w"}) == "w":
+            self._recorder.log(PracticeRepeated())
+            self._session.repeat_practice()
+        self._tracking.close_file()
 
-    def _end_part(self) -> None:
-        """Offer to repeat a practice, or give the rest after a block."""
-        if self._part is None:
-            return
-        block = self._part.block
-        if block == PRACTICE_BLOCK:
-            if self._wait(Scene(text=self._texts.practice_over), other_keys={"w"}) == "w":
-                self._recorder.log(PracticeRepeated())
-            self._tracking.close_file()
-        else:
-            blocks = self._schedule.slots[-1].block
-            text = self._texts.rest.replace("{block}", str(block)).replace("{blocks}", str(blocks))
+    def _end_block(self, over: BlockOver) -> None:
+        """Give the score if that is the feedback, and a rest if another block follows."""
+        if over.score is not None:
+            self._recorder.log(ScoreShown(block=over.block, correct=over.score.correct, total=over.score.total))
+            self._show_score(self._texts.block_score, over.score)
+        if not over.is_last:
+            text = self._texts.rest.replace("{block}", str(over.block)).replace("{blocks}", str(over.blocks))
             self._hold(Scene(text=text), seconds=0)  # on the screen while the file is fetched
             self._tracking.close_file()
             self._wait(Scene(text=text))
 
-    def _begin_part(self) -> None:
-        part = self._part = self._next_part
-        practice = part.block == PRACTICE_BLOCK
-        self._to_come = set()
-        if not practice or self._next_task.trial.reference == "reminders":
-            self._to_come.add(_Interlude.REMINDER)
-        if not practice and not self._past_halfway(part):
-            self._to_come.add(_Interlude.HALFWAY)
-        self._announce()
-
-    def _announce(self) -> None:
+    def _announce(self, announcement: Announcement) -> None:
         """Tell the observer what the next part asks of them, and where."""
-        screens = self._announcer.announce(tasks_around(self._schedule, self._state.queue[0]))
-        for scene, examples_of in screens if self._booth.attended else ():
+        for scene, examples_of in self._announcer.announce(announcement.tasks) if self._booth.attended else ():
             if examples_of:
-                self._booth.display.load_examples(examples_of, reference_label=self._texts.reminder)
+                self._booth.display.load_examples(*examples_of, reference_label=self._texts.reminder)
             self._wait(scene)
 
     # A trial.
 
-    def _attempt(self) -> None:
+    def _present(self, trial: Trial) -> None:
+        """Present a trial. Once it has been answered or aborted it is saved, whatever happens next."""
         if self._interrupted():
             return
-        attempt = self._state.next_attempt(self._booth.display.refresh_hz)
         start_s = self._booth.clock.now()
-        reasons = self._texts.reasons if self._booth.attended else {}
-        guidance = Guidance(cue=self._announcer.cue(attempt.task), reasons=reasons)
-        running = AttemptRun(self._booth, attempt, guidance, eye=self._eye, interrupted=self._interrupted)
-        row = running.run(streak=self._state.streak, save=self._save)
+        self._booth.confide(self._session.attempt)
+        guidance = Guidance(cue=self._announcer.cue(trial.task), reasons=self._reasons)
+        presentation = Presentation(self._booth, trial, guidance, eye=self._eye, interrupted=self._interrupted)
+        with collector_paused():
+            result = presentation.present()
+            try:
+                presentation.give_feedback(self._session.feedback(result))
+            finally:
+                self._samples = presentation.samples
+                row = self._session.submit(presentation.result)
+            assert row is not None
+            self._tell_operator(trial, row)
+        presentation.finish(row)
         self._pace.spent_s += self._booth.clock.now() - start_s
-        self._count(row.outcome)
+        self._count(row.outcome, pause_after=trial.settings.aborts_before_pause)
 
-    def _count(self, outcome: Outcome) -> None:
+    def _count(self, outcome: Outcome, *, pause_after: int) -> None:
         if outcome in ANSWERED:
             self._pace.answered += 1
         if outcome in ANSWERED or outcome is Outcome.INTERRUPTED:
             self._aborts_in_row = 0
         else:
             self._aborts_in_row += 1
+            self._aborts_call_for_pause = self._aborts_in_row % pause_after == 0
         if self._aborts_in_row >= _HOPELESS_ABORTS:
             raise UserError(
                 f"{_HOPELESS_ABORTS} attempts in a row were aborted ({outcome}). Check [trial] and [observer]."
             )
 
-    def _save(self, row: AttemptRow, samples: list[GazeSample] | None) -> None:
-        """Save an attempt and tell the operator. This falls into the time between trials, where no frame counts."""
-        self._recorder.save_attempt(row, samples)
+    def _save(self, scored: Scored) -> AttemptRow:
+        """Save an attempt. This falls into the time between trials, where no frame counts."""
+        return self._recorder.save_attempt(AttemptRow.of(scored), self._samples)
+
+    def _tell_operator(self, trial: Trial, row: AttemptRow) -> None:
         if self._operator.progress:
+            gaze = "" if self._samples is None else gaze_line(trial, row, self._samples)
             dropped = self._recorder.dropped_frames
-            text = progress(self._state, row, samples, trial_s=self._pace.trial_s, dropped_frames=dropped)
-            self._operator.progress(text)
+            self._operator.progress(
+                progress(self._state, row, gaze=gaze, trial_s=self._pace.trial_s, dropped_frames=dropped)
+            )

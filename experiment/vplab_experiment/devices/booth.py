@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from vplab_course.attempts import Attempt
 from vplab_course.task import Task
-from vplab_course.trial import Phase, Scene
+from vplab_course.trial import Question, Scene, Trial
 from vplab_participants.journals.entries import AttemptRow, Calibrated, ResponseClock, Tone
 
 GazeSample = tuple[float, float, float, float, float, float, float, float]
@@ -33,11 +33,18 @@ class TrackerError(Exception):
 
 
 class Press(NamedTuple):
-    """A key that went down, at a time on the display's clock."""
+    """A key that went down or a click, at a time on the display's clock."""
 
-    key: str
+    on: str | int
+    """The key's name, or the number of the choice that was clicked on."""
     time_s: float
     clock: ResponseClock
+
+    def choice_in(self, question: Question) -> int | None:
+        """Return the choice that it stands for, if it is an answer to a question."""
+        if isinstance(self.on, int):
+            return self.on if question.device == "click" else None
+        return question.keys.index(self.on) if self.on in question.keys else None
 
 
 class Clock(Protocol):
@@ -60,11 +67,11 @@ class Display(Protocol):
     def key_is_down(self) -> bool:
         """Whether the latest key is still held, as of the last call of `keys`."""
 
-    def load(self, attempt: Attempt, *, reminder: bool = False) -> float | None:
-        """Prepare an attempt's pictures, or only its reference. Return the share that is clipped, if any are drawn."""
+    def load(self, trial: Trial) -> float | None:
+        """Prepare a trial's pictures. Return the share that is clipped, if any are drawn."""
 
-    def load_examples(self, task: Task, *, reference_label: str) -> None:
-        """Prepare a picture of each of a task's answers."""
+    def load_examples(self, task: Task, question: Question, *, reference_label: str) -> None:
+        """Prepare a picture of each of a question's answers."""
 
     def show(self, scene: Scene, frames: int) -> Iterator[Flip]:
         """Show a scene, yielding at its onset and then as often as it likes until the frames have passed."""
@@ -80,14 +87,14 @@ class Speaker(Protocol):
         """Start a tone, and return at once."""
 
 
-class AnswerKeys(Protocol):
-    """A source of the observer's key presses."""
+class Buttons(Protocol):
+    """A source of the observer's key presses, or of their clicks."""
 
-    def begin(self, attempt: Attempt) -> None:
-        """Start taking the task's two keys as answers."""
+    def begin(self, trial: Trial) -> None:
+        """Start taking answers."""
 
-    def mark(self, phase: Phase, onset_s: float) -> None:
-        """Take note that a phase has just begun."""
+    def mark(self, scene: Scene, onset_s: float) -> None:
+        """Take note that a scene has just begun."""
 
     def read(self) -> list[Press]:
         """Return the presses since the last call, in order."""
@@ -99,11 +106,11 @@ class AnswerKeys(Protocol):
 class Gaze(Protocol):
     """A source of gaze samples. Any method may raise `TrackerError`."""
 
-    def begin(self, attempt: Attempt) -> None:
+    def begin(self, trial: Trial) -> None:
         """Start recording."""
 
-    def mark(self, phase: Phase, onset_s: float) -> None:
-        """Take note that a phase has just begun."""
+    def mark(self, scene: Scene, onset_s: float) -> None:
+        """Take note that a scene has just begun."""
 
     def read(self) -> list[GazeSample]:
         """Return every sample since the last call, in order."""
@@ -139,11 +146,14 @@ class Booth:
     display: Display
     speaker: Speaker
     gaze: Gaze | None = None
-    keys: AnswerKeys | None = None
+    keys: Buttons | None = None
+    pointer: Buttons | None = None
     tracker: Tracker | None = None
     gamma_table: Callable[[], str | None] = lambda: None
     """Gives the fingerprint of the system's gamma table, where a calibration rests on it."""
+    confide: Callable[[Attempt], None] = lambda attempt: None
+    """Tells a simulated person the coming attempt, for their answers are planted. No real device learns it."""
     attended: bool = True
     """Whether someone is there to press keys."""
     exact_timing: bool = True
-    """Whether a frame dropped during a stimulus or its mask aborts the trial. A rehearsal only counts it."""
+    """Whether a frame dropped in an exact scene aborts the trial. A rehearsal only counts it."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from vplab_core.storage.files import checksum
 from vplab_participants.journals.entries import EdfFetched, EdfOpened
-from vplab_participants.journals.records import Session
+from vplab_participants.journals.records import StoredSession
 
 from vplab_experiment.devices.booth import Tracker, TrackerError
 
@@ -16,13 +16,13 @@ def new_name() -> str:
     return "V" + "".join(secrets.choice(string.digits + string.ascii_uppercase) for _ in range(7))
 
 
-def pending(session: Session) -> dict[str, int]:
+def pending(session: StoredSession) -> dict[str, int]:
     """Return the block of each file that was opened and has not been fetched, by its name."""
     fetched = {entry.name for entry in session.events(EdfFetched)}
     return {entry.name: entry.block for entry in session.events(EdfOpened) if entry.name not in fetched}
 
 
-def fetch_pending(session: Session, tracker: Tracker, log: Callable[[EdfFetched], None]) -> list[str]:
+def fetch_pending(session: StoredSession, tracker: Tracker, log: Callable[[EdfFetched], None]) -> list[str]:
     """Fetch a session's missing files, logging each. Return a warning for each that failed."""
     warnings = []
     for name, block in pending(session).items():

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 from vplab_core.errors import UserError, require_extra
 from vplab_core.storage.files import replacing
-from vplab_course.attempts import Attempt
-from vplab_course.trial import Phase
+from vplab_course.trial import Scene, Trial
 from vplab_participants.columns import values_by_column
 from vplab_participants.journals.entries import AttemptRow, Calibrated
 
@@ -61,7 +60,7 @@ def draw_in(window: Window, link: Any) -> None:
     from EyeLinkCoreGraphicsPsychoPy.EyeLinkCoreGraphicsPsychoPy import EyeLinkCoreGraphicsPsychoPy
 
     graphics = EyeLinkCoreGraphicsPsychoPy(link, window.native, disableAudio=True)
-    graphics.setCalibrationColors("black", window.native.color)
+    graphics.setCalibrationColors("white" if window.palette.is_dark else "black", window.native.color)
     pylink.closeGraphics()
     pylink.openGraphicsEx(graphics)
 
@@ -226,11 +225,11 @@ class EyeLink:
                 result = self._validation()
         return result
 
-    def begin(self, attempt: Attempt) -> None:
+    def begin(self, trial: Trial) -> None:
         """Start recording, and relate the tracker's clock to the display's."""
         with _guarded("starting to record"):
             self._link.setOfflineMode()
-            self._message(f"TRIALID {attempt.slot.trial}.{attempt.number}")
+            self._message(f"TRIALID {trial.number}.{trial.attempt}")
             self._start_recording(to_file=True)
             self._recording = True
             self._sleep(_SETTLE_S)
@@ -241,10 +240,10 @@ class EyeLink:
             self._fresh_at = after
             self._newest_ms = -math.inf  # any sample is newer
 
-    def mark(self, phase: Phase, onset_s: float) -> None:
-        """Send a phase's onset."""
+    def mark(self, scene: Scene, onset_s: float) -> None:
+        """Send a scene's onset."""
         with _guarded("sending a message"):
-            self._message(f"{phase}_onset")
+            self._message(f"{scene.name}_onset")
 
     def _eye(self, data: Any) -> tuple[float, float, float]:
         """Return one eye's x and y in degrees, and its pupil's size."""

@@ -9,7 +9,7 @@ from vplab_core.errors import UserError, require_extra
 
 from vplab_experiment.booth.check import check_gaze, check_size, judge_timing, measure_flips
 from vplab_experiment.devices import eyelink
-from vplab_experiment.devices.booth import AnswerKeys, Speaker, TrackerError
+from vplab_experiment.devices.booth import Buttons, Speaker, TrackerError
 from vplab_experiment.devices.keyboard import KeyQueue
 from vplab_experiment.devices.sound import Loudspeaker
 from vplab_experiment.devices.virtual import Silence
@@ -47,23 +47,21 @@ class Hardware:
         return speaker
 
     def window(self, *, measure: bool) -> Window:
-        """Open the window. With `measure` its frames time the phases, at the rate that it really has."""
+        """Open the window. With `measure` its frames time the scenes, at the rate that it really has."""
         require_extra("booth")
         window = Window(self.rig, self.needs.tasks[0].trial, paced=not measure)
         self.stack.callback(window.close)
-        window.window_keys.in_use = {
-            key for task in self.needs.tasks for key in (*task.trial.keys, task.trial.continue_key)
-        }
+        window.window_keys.in_use = {key for task in self.needs.tasks for key in (*task.keys, task.trial.continue_key)}
         if measure:
             timing = judge_timing(measure_flips(window), self.rig.screen.refresh_hz)
             self.findings += [timing.rate, timing.steadiness, check_size(window, self.rig.screen)]
             if not timing.rate.ok and timing.steadiness.ok:
-                window.refresh_hz = timing.measured_hz
+                window.set_refresh_hz(timing.measured_hz)
             elif not timing.rate.ok:  # there is no vsync, so frames can time nothing
                 window.paced = True
         return window
 
-    def keyboard(self, window: Window) -> AnswerKeys:
+    def keyboard(self, window: Window) -> Buttons:
         """Start the system's queue of key events, where there is one."""
         queue = window.keyboard.queue = KeyQueue(window)
         self.stack.callback(queue.close)

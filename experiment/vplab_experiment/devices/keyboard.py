@@ -11,8 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from vplab_course.attempts import Attempt
-from vplab_course.trial import Phase
+from vplab_course.trial import Scene, Trial
 
 from vplab_experiment.devices.booth import Clock, Press
 
@@ -92,13 +91,13 @@ class Keyboard:
         keys, self._others = self._others, []
         return keys
 
-    def begin(self, attempt: Attempt) -> None:
-        """Start taking the task's two keys as answers."""
-        self._answer_keys = attempt.task.trial.keys
+    def begin(self, trial: Trial) -> None:
+        """Start taking the keys of a trial's questions as answers."""
+        self._answer_keys = tuple(key for question in trial.questions for key in question.keys)
         self._answering = True
         self._answers = []
 
-    def mark(self, phase: Phase, onset_s: float) -> None:
+    def mark(self, scene: Scene, onset_s: float) -> None:
         """A real observer needs no telling."""
 
     def read(self) -> list[Press]:

@@ -2,8 +2,7 @@
 
 import math
 
-from vplab_course.attempts import Attempt
-from vplab_course.trial import Phase
+from vplab_course.trial import Scene, Trial
 from vplab_participants.journals.entries import AttemptRow
 
 from vplab_experiment.devices.booth import GazeSample
@@ -19,10 +18,10 @@ class MouseGaze:
         self._window = window
         self._mouse = event.Mouse(visible=True, win=window.native)
 
-    def begin(self, attempt: Attempt) -> None:
+    def begin(self, trial: Trial) -> None:
         """There is no recording to start."""
 
-    def mark(self, phase: Phase, onset_s: float) -> None:
+    def mark(self, scene: Scene, onset_s: float) -> None:
         """There is no recording to mark."""
 
     def read(self) -> list[GazeSample]:

@@ -5,13 +5,14 @@ import math
 import random
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from vplab_core.provenance import derive_seed
 from vplab_course.attempts import Attempt
-from vplab_course.planted import PlantedObserver, Reply
+from vplab_course.planted_observer import PlantedObserver, Reply
 from vplab_course.task import Task
-from vplab_course.trial import Phase, Scene, TrialSettings
+from vplab_course.trial import Question, Scene, Trial
 from vplab_participants.journals.entries import AttemptRow, Tone
 
 from vplab_experiment.devices.booth import Booth, Clock, Flip, GazeSample, Press
@@ -21,7 +22,7 @@ _GLANCE_S = 0.25
 
 
 class VirtualDisplay:
-    """A clock and a display that shows nothing and passes a phase at a time: at once, or at `speed` times real time."""
+    """A clock and a display that shows nothing and passes a scene at a time: at once, or at `speed` times real time."""
 
     focused = True
     key_is_down = False
@@ -38,10 +39,10 @@ class VirtualDisplay:
         """Return the time."""
         return self._frame / self.refresh_hz
 
-    def load(self, attempt: Attempt, *, reminder: bool = False) -> None:
+    def load(self, trial: Trial) -> None:
         """There are no pictures to prepare."""
 
-    def load_examples(self, task: Task, *, reference_label: str) -> None:
+    def load_examples(self, task: Task, question: Question, *, reference_label: str) -> None:
         """Nor are there examples."""
 
     def show(self, scene: Scene, frames: int) -> Iterator[Flip]:
@@ -69,38 +70,57 @@ class Silence:
         """Do nothing."""
 
 
-class SimulatedKeys:
-    """Presses the key that an observer chooses."""
+class SimulatedPerson:
+    """A planted observer in a booth. They alone are told each attempt. Their hands and eyes act for them."""
 
-    def __init__(self, clock: Clock, observer: PlantedObserver) -> None:
+    def __init__(self, observer: PlantedObserver) -> None:
+        self.observer = observer
+        self.attempt: Attempt
+
+    def confide(self, attempt: Attempt) -> None:
+        """Take the attempt that is about to be presented."""
+        self.attempt = attempt
+
+
+class SimulatedHands:
+    """Presses the keys and clicks on the choices that a simulated person picks."""
+
+    def __init__(self, clock: Clock, person: SimulatedPerson) -> None:
         self._clock = clock
-        self._observer = observer
-        self._trial = TrialSettings()
-        self._reply: Reply | None = None
-        self._press: Press | None = None
+        self._person = person
+        self._replies: list[tuple[Question, Reply]] = []
+        self._presses: list[Press] = []
+        self._onsets: dict[str, float] = {}
+        self._busy_until_s = 0.0
 
-    def begin(self, attempt: Attempt) -> None:
-        """Choose the answer."""
-        self._trial = attempt.task.trial
-        self._press = None
-        self._reply = self._observer.reply(attempt, random.Random(derive_seed(attempt.seed, "keys")))
+    def begin(self, trial: Trial) -> None:
+        """Choose the answers."""
+        attempt = self._person.attempt
+        replies = self._person.observer.replies(attempt, random.Random(derive_seed(attempt.draw.seed, "keys")))
+        self._replies = list(zip(trial.questions, replies, strict=False))
+        self._presses = []
+        self._onsets = {}
+        self._busy_until_s = 0.0
 
-    def mark(self, phase: Phase, onset_s: float) -> None:
-        """Start the reaction time."""
-        if self._reply and phase is self._trial.answer_from:
-            key = self._trial.keys[0] if self._reply.more else self._trial.keys[1]
-            self._press = Press(key, onset_s + self._reply.reaction_s, "simulated")
+    def mark(self, scene: Scene, onset_s: float) -> None:
+        """Start the reaction time of each question that is now open."""
+        self._onsets[scene.name] = onset_s
+        while self._replies and self._replies[0][0].opens in self._onsets:
+            question, reply = self._replies.pop(0)
+            self._busy_until_s = max(self._onsets[question.opens], self._busy_until_s) + reply.reaction_s
+            on = question.keys[reply.choice] if question.keys else reply.choice
+            self._presses.append(Press(on, self._busy_until_s, "simulated"))
 
     def due_s(self) -> float | None:
-        """Return the time of the press to come, if there is one."""
-        return self._press.time_s if self._press else None
+        """Return the time of the next press, if one is to come."""
+        return self._presses[0].time_s if self._presses else None
 
     def read(self) -> list[Press]:
-        """Return the press, once its time has come."""
-        if self._press is None or self._press.time_s > self._clock.now():
-            return []
-        press, self._press = self._press, None
-        return [press]
+        """Return the presses whose time has come."""
+        done = []
+        while self._presses and self._presses[0].time_s <= self._clock.now():
+            done.append(self._presses.pop(0))
+        return done
 
     def end(self) -> None:
         """There is nothing to stop."""
@@ -117,55 +137,57 @@ class _Jump(NamedTuple):
 class SimulatedGaze:
     """Fixates, now and then blinks or glances away, and if the answer is by gaze, jumps to the observer's choice."""
 
-    def __init__(self, clock: Clock, observer: PlantedObserver, rate_hz: float) -> None:
+    def __init__(self, clock: Clock, person: SimulatedPerson, rate_hz: float) -> None:
         self._clock = clock
-        self._observer = observer
+        self._person = person
         self._rate_hz = rate_hz
-        self._planned: dict[Phase, list[_Jump]] = {}  # timed from their phase's onset
+        self._planned: dict[str, list[_Jump]] = {}  # timed from their scene's onset
         self._ahead: list[_Jump] = []  # timed on the clock
         self._position = (0.0, 0.0)
         self._lag_s = 0.0
         self._first_sample_s: float | None = None
         self._count = 0
 
-    def begin(self, attempt: Attempt) -> None:
+    def begin(self, trial: Trial) -> None:
         """Plan the attempt's eye movements. The order of the draws is fixed."""
-        trial = attempt.task.trial
-        rng = random.Random(attempt.seed)
-        x = rng.gauss(0, trial.fixation_window_deg / 20)
-        y = rng.gauss(0, trial.fixation_window_deg / 20)
+        settings, attempt = trial.settings, self._person.attempt
+        rng = random.Random(attempt.draw.seed)
+        x = rng.gauss(0, settings.fixation_window_deg / 20)
+        y = rng.gauss(0, settings.fixation_window_deg / 20)
         self._position = x, y
         self._lag_s = rng.random() / self._rate_hz
         self._first_sample_s = None
         self._count = 0
         self._ahead = []
-        self._planned = {Phase.FIXATION: self._slip(attempt, rng)}
-        if trial.answer == "gaze" and (reply := self._observer.reply(attempt, rng)):
-            rightward = -1 if attempt.side(more=reply.more) == "left" else 1
-            self._planned[Phase.GO] = [_Jump(reply.reaction_s, x + rightward * trial.target_eccentricity_deg, y)]
+        fixating = [scene for scene in trial.scenes if scene.fixate]
+        self._planned = {fixating[0].name: self._slip(trial, sum(scene.duration_s for scene in fixating), rng)}
+        if settings.answer == "gaze":
+            for choice, reaction_s in self._person.observer.replies(attempt, rng):
+                rightward = -1 if trial.side(choice) == "left" else 1
+                self._planned[trial.scenes[-1].name] = [
+                    _Jump(reaction_s, x + rightward * settings.target_eccentricity_deg, y)
+                ]
 
-    def _slip(self, attempt: Attempt, rng: random.Random) -> list[_Jump]:
+    def _slip(self, trial: Trial, fixating_s: float, rng: random.Random) -> list[_Jump]:
         """Draw a blink, a glance upward or neither, as the jumps away from the fixation point and back."""
-        habits = self._observer.habits
+        habits = self._person.observer.habits
         draw = rng.random()
         if draw < habits.blink_rate:
             away = math.nan, math.nan
             length_s = _BLINK_S
         elif draw < habits.blink_rate + habits.break_rate:
-            away = 0.0, attempt.task.trial.fixation_window_deg
+            away = 0.0, trial.settings.fixation_window_deg
             length_s = _GLANCE_S
         else:
             return []
-        steps = attempt.task.steps(attempt.level, attempt.delay_s)
-        fixating_s = sum(step.seconds for step in steps if step.phase not in (Phase.REFERENCE, Phase.GO))
         start_s = rng.uniform(0, fixating_s - length_s)
         return [_Jump(start_s, *away), _Jump(start_s + length_s, *self._position)]
 
-    def mark(self, phase: Phase, onset_s: float) -> None:
-        """Start sampling with the fixation phase, and set the movements that a phase triggers."""
-        if phase is Phase.FIXATION:
+    def mark(self, scene: Scene, onset_s: float) -> None:
+        """Start sampling with the first scene of fixation, and set the movements that a scene triggers."""
+        if scene.fixate and self._first_sample_s is None:
             self._first_sample_s = onset_s + self._lag_s
-        for after_s, x, y in self._planned.get(phase, ()):
+        for after_s, x, y in self._planned.get(scene.name, ()):
             bisect.insort(self._ahead, _Jump(onset_s + after_s, x, y))
 
     def read(self) -> list[GazeSample]:
@@ -192,12 +214,19 @@ class SimulatedGaze:
         """There is no recording to stop."""
 
 
+def occupied(booth: Booth, observer: PlantedObserver, *, gaze_rate_hz: float) -> Booth:
+    """Return a booth with a simulated person's eyes and hands in it."""
+    person = SimulatedPerson(observer)
+    hands = SimulatedHands(booth.clock, person)
+    if isinstance(booth.display, VirtualDisplay):
+        booth.display.due_s = hands.due_s
+    eyes = SimulatedGaze(booth.clock, person, gaze_rate_hz)
+    return replace(booth, gaze=eyes, keys=hands, pointer=hands, confide=person.confide, attended=False)
+
+
 def virtual_booth(
     observer: PlantedObserver, *, refresh_hz: float, gaze_rate_hz: float, speed: float | None = None
 ) -> Booth:
-    """Return the virtual rig with a simulated observer in it."""
+    """Return the virtual rig with a simulated person in it."""
     display = VirtualDisplay(refresh_hz, speed)
-    gaze = SimulatedGaze(display, observer, gaze_rate_hz)
-    keys = SimulatedKeys(display, observer)
-    display.due_s = keys.due_s
-    return Booth(clock=display, display=display, speaker=Silence(), gaze=gaze, keys=keys, attended=False)
+    return occupied(Booth(clock=display, display=display, speaker=Silence()), observer, gaze_rate_hz=gaze_rate_hz)

@@ -4,13 +4,13 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from vplab_core.errors import UserError
-from vplab_course.attempts import Attempt
 from vplab_course.task import Task
-from vplab_course.trial import INTERVALS, Phase, Place, Scene, TrialSettings
+from vplab_course.trial import Question, Scene, Trial
+from vplab_course.trial_settings import TrialSettings
 from vplab_stimuli.geometry import Screen
 
 from vplab_experiment.devices.booth import Flip
@@ -18,23 +18,11 @@ from vplab_experiment.devices.desktop import Desktop, desktop_of
 from vplab_experiment.devices.film import Film
 from vplab_experiment.devices.keyboard import Keyboard
 from vplab_experiment.devices.keys import WindowKeys
-from vplab_experiment.instructions import key_name
+from vplab_experiment.devices.pointer import Pointer
+from vplab_experiment.devices.scenery import BLACK, WHITE, Scenery
 from vplab_experiment.rig import RigSettings
-from vplab_experiment.screen.examples import AnswerColumn, examples
-from vplab_experiment.screen.layout import circle_px, clear_height_px
 from vplab_experiment.screen.luminance import Colour, Palette
-from vplab_experiment.screen.pictures import MARKS, RING_HOLE, Painter
-
-_STIMULI = [stimulus for stimulus, _, _ in INTERVALS]
-_BLACK = (0, 0, 0)
-_WHITE = (255, 255, 255)
-
-
-class _Photodiode(NamedTuple):
-    """The corner patch: white during a stimulus, and black otherwise."""
-
-    black: Any
-    white: Any
+from vplab_experiment.screen.pictures import Painter
 
 
 def _open_native(screen: Screen, background: Colour) -> Any:
@@ -76,17 +64,17 @@ def _fitted(screen: Screen, size_px: tuple[int, int]) -> Screen:
 
 
 class Window:
-    """A full-screen window and its clock. With `paced`, the clock times the phases, for there may be no vsync."""
+    """A full-screen window and its clock. With `paced`, the clock times the scenes, for there may be no vsync."""
 
     def __init__(self, rig: RigSettings, trial: TrialSettings, *, paced: bool) -> None:
         self.paced = paced
         self.refresh_hz = rig.screen.refresh_hz
         self._start = time.perf_counter()
         self._last_flip: float | None = None
-        self.palette = Palette(rig.luminance)
+        self.palette = Palette(rig.luminance, trial.background)
         _ask_for_true_pixels()
         try:
-            from psychopy import event, visual
+            from psychopy import event
 
             self.native = _open_native(rig.screen, self.palette.background)
         except Exception as error:  # pyglet and OpenGL raise many kinds
@@ -94,45 +82,20 @@ class Window:
                 f"No window could be opened ({type(error).__name__}: {error}). "
                 "Check the monitor and the graphics driver, or rehearse with --headless."
             ) from error
-        self._visual = visual
         # Asking PsychoPy for its keys lets the events in, and leaves none behind for the tracker's set-up to find.
         self.window_keys = WindowKeys(self.native.winHandle, let_events_in=event.getKeys)
         self.keyboard = Keyboard(self, self.window_keys.read)
         self._desktop: Desktop = desktop_of(self.native)
         self.size_px = int(self.native.size[0]), int(self.native.size[1])
         self.screen = _fitted(rig.screen, self.size_px)
-        self._films: dict[Phase, Film] = {}
-        self._examples: list[Film] = []
-        self._captions: list[Any] = []
-        self._discs: dict[tuple[float, float, Colour], Any] = {}
-        self._circles: dict[Place, Any] = {}
-        self._letters: dict[tuple[str, float], Any] = {}
+        self.scenery = Scenery(self.native, Painter(self.screen, self.palette, self.refresh_hz), rig, trial)
+        self.pointer = Pointer(self.native, self, boxes_of=self.scenery.boxes)
         self._showing_text = False
-        self._make_text_and_marks()
-        self._photodiode = self._make_photodiode(rig)
-        self._place_discs(trial, red_left=True)
-
-    def _circle(self, radius_px: float, centre_px: tuple[float, float], colour: Colour) -> Any:
-        return self._visual.Circle(
-            self.native, radius_px, pos=centre_px, edges=64, colorSpace="rgb255", fillColor=colour, lineColor=None
-        )
-
-    def _disc(self, diameter_deg: float, x_deg: float, colour: Colour) -> Any:
-        if (key := (diameter_deg, x_deg, colour)) not in self._discs:
-            radius_px = diameter_deg / 2 * self.screen.pixels_per_degree(abs(x_deg))
-            self._discs[key] = self._circle(radius_px, (round(self.screen.to_px((x_deg, 0))[0]), 0), colour)
-        return self._discs[key]
-
-    def patch(self, size_px: tuple[int, int], centre_px: tuple[float, float], colour: Colour) -> Any:
-        """Return a rectangle to draw."""
-        return self._visual.Rect(
-            self.native, size=size_px, pos=centre_px, colorSpace="rgb255", fillColor=colour, lineColor=None
-        )
 
     def drawn_size(self, side_px: int) -> tuple[int, int]:
         """Draw a square out of sight, and count the columns and rows of pixels that it covers."""
-        self.patch((2 * self.size_px[0], 2 * self.size_px[1]), centre_px=(0, 0), colour=_BLACK).draw()
-        self.patch((side_px, side_px), centre_px=(0, 0), colour=_WHITE).draw()
+        self.scenery.patch((2 * self.size_px[0], 2 * self.size_px[1]), centre_px=(0, 0), colour=BLACK).draw()
+        self.scenery.patch((side_px, side_px), centre_px=(0, 0), colour=WHITE).draw()
         self.native.getMovieFrame(buffer="back")
         covered = np.asarray(self.native.movieFrames.pop().convert("L")) > 127
         self.native.clearBuffer()
@@ -150,143 +113,34 @@ class Window:
 
         # Characters and not keys, so that any layout and the number pad work.
         self.native.winHandle.push_handlers(on_text=characters.append, on_text_motion=on_text_motion)
-        self._text.pos = 0, 0.38 * self.size_px[1]
+        text = self.scenery.text
+        text.pos = 0, 0.38 * self.size_px[1]
         try:
             while "\r" not in characters:
-                self._text.text = f"{prompt}\n{''.join(characters)}_"
-                self.flip([*parts, self._text])
+                text.text = f"{prompt}\n{''.join(characters)}_"
+                self.flip([*parts, text])
                 if "escape" in self.keyboard.others(between_trials=True):
                     return None
         finally:
             self.native.winHandle.pop_handlers()
         return "".join(characters).partition("\r")[0]
 
-    def _make_text_and_marks(self) -> None:
-        dark = self.palette.colours["dark"]
-        scale = self.screen.pixels_per_degree()
-        wrap = min(32 * scale, 0.9 * self.size_px[0])
-        self._text = self._visual.TextStim(
-            self.native, "", height=0.7 * scale, wrapWidth=wrap, color=dark, colorSpace="rgb255"
-        )
-        self._outline = {"fillColor": None, "lineColor": dark, "colorSpace": "rgb255", "lineWidth": 1.5}
-        pen = {"closeShape": False, "fillColor": None, "lineColor": dark, "colorSpace": "rgb255", "lineWidth": 3}
-        self._marks = {
-            name: [self._visual.ShapeStim(self.native, vertices=stroke, size=scale, **pen) for stroke in strokes]
-            for name, strokes in MARKS.items()
-        }
-
-    def _make_photodiode(self, rig: RigSettings) -> _Photodiode | None:
-        if rig.photodiode == "off":
-            return None
-        side = rig.photodiode_px
-        right = (self.size_px[0] - side) / 2
-        top = (self.size_px[1] - side) / 2
-        x = -right if "left" in rig.photodiode else right
-        y = top if "top" in rig.photodiode else -top
-        return _Photodiode(
-            black=self.patch((side, side), (x, y), _BLACK), white=self.patch((side, side), (x, y), _WHITE)
-        )
-
-    def _place_discs(self, trial: TrialSettings, *, red_left: bool) -> None:
-        colours = self.palette.colours
-        red_x = -trial.target_eccentricity_deg if red_left else trial.target_eccentricity_deg
-        self._fixation = {name: [self._disc(trial.fixation_point_deg, 0, colours[name])] for name in ("dark", "light")}
-        hole = self._disc(RING_HOLE * trial.fixation_point_deg, 0, colours["background"])
-        self._fixation["ring"] = [*self._fixation["dark"], hole]
-        size = trial.target_deg
-        self._targets = {
-            "grey": [self._disc(size, red_x, colours["grey"]), self._disc(size, -red_x, colours["grey"])],
-            "coloured": [self._disc(size, red_x, colours["red"]), self._disc(size, -red_x, colours["green"])],
-        }
-
     def now(self) -> float:
         """Return the time."""
         return time.perf_counter() - self._start
 
-    def load(self, attempt: Attempt, *, reminder: bool = False) -> float:
-        """Draw and upload an attempt's pictures, and return the share of the stimulus that is clipped."""
-        painter = Painter(self.screen, self.palette, self.refresh_hz)
-        pictures = painter.reference(attempt) if reminder else painter.trial(attempt)
-        for film in self._films.values():
-            film.delete()
-        self._films = {phase: Film(self.native, picture) for phase, picture in pictures.items()}
-        for film in self._films.values():
-            film.rehearse()
-        self.native.clearBuffer()
-        self._place_discs(attempt.task.trial, red_left=attempt.red_left)
-        return round(max((pictures[phase].clipped for phase in _STIMULI if phase in pictures), default=0), 4)
+    def set_refresh_hz(self, refresh_hz: float) -> None:
+        """Go by the rate that was measured."""
+        self.refresh_hz = refresh_hz
+        self.scenery.painter = self.scenery.painter._replace(refresh_hz=refresh_hz)
 
-    def load_examples(self, task: Task, *, reference_label: str) -> None:
-        """Draw and upload a picture of each answer, with arrows down to its key or its target."""
-        for film in self._examples:
-            film.delete()
-        painter = Painter(self.screen, self.palette, self.refresh_hz)
-        columns = examples(task, painter, self.size_px, reference_label=reference_label)
-        self._examples = [Film(self.native, picture) for column in columns for picture in column.pictures]
-        self._captions = [part for column in columns for part in self._caption(column, task.trial)]
+    def load(self, trial: Trial) -> float:
+        """Draw and upload a trial's pictures, and return the share of the stimulus that is clipped."""
+        return self.scenery.load(trial)
 
-    def _caption(self, column: AnswerColumn, trial: TrialSettings) -> list[Any]:
-        degree = self.screen.pixels_per_degree()
-        side = column.side_px
-        outward = -1 if column.more else 1
-        parts = [self._label("↓", arrow_px, height_deg=0.8) for arrow_px in column.arrows_px]
-        for picture, label in zip(column.pictures, column.labels, strict=True):
-            x, y = picture.centre_px
-            parts.append(self._visual.Rect(self.native, size=(side, side), pos=(x, y), **self._outline))
-            parts.append(self._label(label, (x + outward * (side / 2 + 2.2 * degree), y), height_deg=0.7))
-        if trial.answer == "keys":
-            key = trial.keys[0] if column.more else trial.keys[1]
-            return [*parts, self._label(key_name(key), column.answer_px, height_deg=1)]
-        colour = self.palette.colours["red" if column.more else "green"]
-        return [*parts, self._circle(degree / 2, column.answer_px, colour)]
-
-    def _label(self, text: str, centre_px: tuple[float, float], *, height_deg: float) -> Any:
-        degree = self.screen.pixels_per_degree()
-        pen = {"color": self.palette.colours["dark"], "colorSpace": "rgb255", "wrapWidth": 4 * degree}
-        return self._visual.TextStim(self.native, text, pos=centre_px, height=height_deg * degree, **pen)
-
-    def _letter(self, scene: Scene) -> Any:
-        """Return a task's letter: above the fixation point in a trial, and at the top of a text."""
-        y = self.screen.pixels_per_degree() if scene.fixation else 0.45 * self.size_px[1]
-        if (scene.letter, y) not in self._letters:
-            self._letters[scene.letter, y] = self._label(scene.letter, (0, y), height_deg=0.8)
-        return self._letters[scene.letter, y]
-
-    def _around(self, place: Place) -> Any:
-        if place not in self._circles:
-            centre_px, radius_px = circle_px(place, self.screen)
-            self._circles[place] = self._visual.Circle(self.native, radius_px, pos=centre_px, edges=64, **self._outline)
-        return self._circles[place]
-
-    def _parts(self, scene: Scene) -> list[Any]:
-        """Return what there is to draw of a scene, from back to front."""
-        parts: list[Any] = []
-        text_px: tuple[float, float] = (0, 0)
-        if scene.picture:
-            film = self._films[scene.picture]
-            parts.append(film)
-            text_px = film.top_px[0], film.top_px[1] + 2 * self.screen.pixels_per_degree()
-        if scene.targets:
-            parts += self._targets[scene.targets]
-        if scene.fixation:
-            parts += self._fixation[scene.fixation]
-        if scene.places:
-            parts += map(self._around, scene.places)
-            text_px = 0, clear_height_px(scene.places, self.screen, self.size_px[1])
-        if scene.letter:
-            parts.append(self._letter(scene))
-        if scene.mark:
-            parts += self._marks[scene.mark]
-        if self._photodiode:
-            parts.append(self._photodiode.white if scene.picture in _STIMULI else self._photodiode.black)
-        if scene.text:
-            self._text.text = scene.text
-            self._text.pos = text_px
-            parts.append(self._text)
-        if scene.examples:
-            self._text.pos = 0, 0.35 * self.size_px[1]
-            parts += [*self._examples, *self._captions]
-        return parts
+    def load_examples(self, task: Task, question: Question, *, reference_label: str) -> None:
+        """Draw and upload a picture of each answer."""
+        self.scenery.load_examples(task, question, reference_label=reference_label)
 
     def flip(self, parts: list[Any]) -> Flip:
         """Draw one frame, and wait for it to appear."""
@@ -303,15 +157,13 @@ class Window:
 
     def show(self, scene: Scene, frames: int) -> Iterator[Flip]:
         """Show a scene, yielding after each flip."""
-        parts = self._parts(scene)
+        parts = self.scenery.parts(scene)
+        films = [part for part in parts if isinstance(part, Film)]
         self._showing_text = bool(scene.text)
         shown = 0
         while shown < frames:
-            if scene.picture:
-                self._films[scene.picture].frame = shown
-            if scene.examples:
-                for film in self._examples:
-                    film.frame = shown
+            for film in films:
+                film.frame = shown
             flipped_at, dropped = self.flip(parts)
             if shown == 0:
                 onset = flipped_at

@@ -7,11 +7,13 @@ right.
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 from vplab_course.attempts import example_attempt
+from vplab_course.scripted import ScriptedTask
 from vplab_course.task import Task
-from vplab_stimuli.stimulus import Stimulus
+from vplab_course.template import LESS, MORE, TemplateTask
+from vplab_course.trial import Question
 
+from vplab_experiment.instructions import key_name
 from vplab_experiment.screen.pictures import Painter, Picture
 
 _PLAIN = {"orientation_deg": 15, "motion_deg": 15, "contrast": 0.4, "coherence": 0.6}
@@ -23,13 +25,14 @@ _HEIGHT = 0.7
 _WIDEST = 0.25
 """A picture's share of the screen's width."""
 _GAP_DEG = 1.2  # for an arrow
+_APART_DEG = 6
 _ANSWER_DEG = 1.2
 
 
 class AnswerColumn(NamedTuple):
     """The pictures that call for one answer, placed on the screen."""
 
-    more: bool
+    choice: int
     pictures: list[Picture]
     labels: list[str]
     """What stands beside each picture."""
@@ -37,70 +40,87 @@ class AnswerColumn(NamedTuple):
     """The side of the outline around each picture, which shows an empty interval too."""
     arrows_px: list[tuple[int, int]]
     """The centre of the arrow under each picture."""
+    answer: str
+    """The key or the choice. An answer by gaze has its target instead."""
     answer_px: tuple[int, int]
-    """Where the key or the target goes."""
 
 
-def _plain(task: Task, refresh_hz: float) -> tuple[Task, float]:
+def _plain(task: TemplateTask, refresh_hz: float) -> tuple[TemplateTask, float]:
     """Return the task and the level at which its answer is obvious."""
-    level = task.practice_level or task.procedure.easy_level
+    level = task.easy_level
     if task.adapt in ("contrast", "coherence"):
         level = max(level, _PLAIN[task.adapt])
     level = task.shown(level, refresh_hz)
     difference = max(task.difference_at(level), min(_PLAIN.get(task.judge, 0), task.room(task.judge)))
-    return task.model_copy(update={"difference": difference}), level
+    return task.changed_to(difference=difference), level
 
 
-def _seen(task: Task, refresh_hz: float, *, more: bool) -> list[Stimulus]:
-    """Return the reference, if there is one, and the stimuli of an easy trial with this answer."""
-    task, level = _plain(task, refresh_hz)
-    attempt = example_attempt(task, refresh_hz)
-    attempt = attempt._replace(level=level, slot=attempt.slot._replace(more=more))
-    if task.trial.reference == "none":
-        return attempt.stimuli()
-    return [attempt.reference(), *attempt.stimuli()]
+def _of_template(task: TemplateTask, painter: Painter, choice: int) -> list[Picture]:
+    """Draw the reference, if there is one, and the stimuli of an easy trial with this answer."""
+    task, level = _plain(task, painter.refresh_hz)
+    draw = example_attempt(task, painter.refresh_hz).draw._replace(level=level, choice=choice)
+    scenes = [] if task.trial.reference == "none" else [task.reference_scene(draw)]
+    scenes += [scene for scene in task.scenes_of(draw) if scene.is_stimulus]
+    return [
+        painter.picture(scene.elements[0].stimulus, _FILM_S, np.random.default_rng(number))
+        for number, scene in enumerate(scenes)
+    ]
 
 
-def _within(picture: Picture, side_px: int) -> Picture:
-    if len(picture.frames[0]) <= side_px:
-        return picture
-    frames = [np.array(Image.fromarray(frame).resize((side_px, side_px))) for frame in picture.frames]
-    return picture._replace(frames=frames)
+def _of_script(task: ScriptedTask, painter: Painter, question: Question) -> list[list[Picture]]:
+    """Draw the scenes that tell each answer. All have one outline, so that a change of place shows."""
+    by_choice = task.example_scenes(question.name, painter.refresh_hz)
+    outline = painter.outline([scene for scenes in by_choice for scene in scenes])
+    return [
+        [painter.pictures(scene._replace(duration_s=_FILM_S), whole=False, outline=outline)[0] for scene in scenes]
+        for scenes in by_choice
+    ]
 
 
-def examples(task: Task, painter: Painter, size_px: tuple[int, int], *, reference_label: str) -> list[AnswerColumn]:
-    """Lay out both answers on a screen. Pictures keep their size, unless they would not fit."""
+def _answer(task: Task, question: Question, choice: int) -> str:
+    if question.device != "keys":
+        return question.choices[choice] if question.device == "click" else ""
+    key = key_name(question.keys[choice])
+    is_named = isinstance(task, TemplateTask) or key == question.choices[choice].upper()
+    return key if is_named else f"{key}: {question.choices[choice]}"
+
+
+def examples(
+    task: Task, question: Question, painter: Painter, size_px: tuple[int, int], *, reference_label: str
+) -> list[AnswerColumn]:
+    """Lay out a question's answers on a screen. Pictures keep their size, unless they would not fit."""
     width, height = size_px
     degree = painter.screen.pixels_per_degree()
+    if isinstance(task, TemplateTask):
+        drawn = [_of_template(task, painter, choice) for choice in (MORE, LESS)]
+    else:
+        assert isinstance(task, ScriptedTask)
+        drawn = _of_script(task, painter, question)
     labels = [] if task.trial.reference == "none" else [reference_label]
-    labels += ["1.", "2."] if task.trial.intervals == 2 else [""]
-    drawn = {
-        more: [
-            painter.picture(stimulus, _FILM_S, np.random.default_rng(number))
-            for number, stimulus in enumerate(_seen(task, painter.refresh_hz, more=more))
-        ]
-        for more in (True, False)
-    }
+    shown = len(drawn[0]) - len(labels)
+    labels += [f"{number + 1}." if shown > 1 else "" for number in range(shown)]
     gap = round(_GAP_DEG * degree)
-    room = int(min((_HEIGHT * height - _ANSWER_DEG * degree) / len(labels) - gap, _WIDEST * width))
-    largest = max(len(picture.frames[0]) for pictures in drawn.values() for picture in pictures)
+    widest = min(_WIDEST, 0.75 / len(drawn)) * width
+    room = int(min((_HEIGHT * height - _ANSWER_DEG * degree) / len(labels) - gap, widest))
+    largest = max(max(picture.frames[0].shape) for pictures in drawn for picture in pictures)
     # Pictures shrink alike, so that a difference in size remains.
     scale = min(room / largest, 1)
     side = round(largest * scale)
     top = min(_TOP * height, (len(labels) * (side + gap) + _ANSWER_DEG * degree) / 2)
     centres_y = [round(top - side / 2) - row * (side + gap) for row in range(len(labels))]
     answer_y = centres_y[-1] - side // 2 - gap - round(_ANSWER_DEG * degree / 2)
+    pitch = min(side + _APART_DEG * degree, 0.85 * width / len(drawn))
     columns = []
-    for more, pictures in drawn.items():
-        x = round((side / 2 + 3 * degree) * (-1 if more else 1))
-        fitted = [_within(picture, 2 * max(int(len(picture.frames[0]) * scale / 2), 1)) for picture in pictures]
+    for choice, pictures in enumerate(drawn):
+        x = round((choice - (len(drawn) - 1) / 2) * pitch)
         columns.append(
             AnswerColumn(
-                more=more,
-                pictures=[picture._replace(centre_px=(x, y)) for picture, y in zip(fitted, centres_y, strict=True)],
-                labels=labels,
+                choice=choice,
+                pictures=[picture.moved((x, y), scale) for picture, y in zip(pictures, centres_y, strict=True)],
+                labels=labels if choice in (0, len(drawn) - 1) else [""] * len(labels),
                 side_px=side,
                 arrows_px=[(x, y - (side + gap) // 2) for y in centres_y],
+                answer=_answer(task, question, choice),
                 answer_px=(x, answer_y),
             )
         )

@@ -3,18 +3,20 @@
 import math
 from collections.abc import Iterable, Iterator
 
-import numpy as np
 from vplab_core import limits
 from vplab_core.errors import UserError
-from vplab_course.task import Task
-from vplab_course.trial import Place, TrialSettings, to_frames
+from vplab_course.scripted import ScriptedTask
+from vplab_course.task import Draw, Task, distinct
+from vplab_course.template import TemplateTask
+from vplab_course.trial import Place, to_frames
+from vplab_course.trial_settings import TrialSettings
 from vplab_stimuli.geometry import Point, Screen
-from vplab_stimuli.own import OwnStimulus
-from vplab_stimuli.stimulus import Grid, Stimulus
+from vplab_stimuli.stimulus import Stimulus
 
 _CIRCLE_MARGIN_DEG = 0.25
 _TEXT_HEIGHTS = (0.2, -0.2, 0.3, -0.3, 0.4, -0.4)
 _TEXT_REACH_DEG = 2.5
+_MOST_FAULTS = 10
 
 
 def circle_px(place: Place, screen: Screen) -> tuple[Point, float]:
@@ -45,62 +47,96 @@ def _windows(trial: TrialSettings) -> dict[str, tuple[Point, float]]:
     return windows
 
 
-def _faults(task: Task, screen: Screen) -> Iterator[str]:
+def _reaches(stimulus: Stimulus, centre: Point, radius_deg: float) -> bool:
+    """Tell whether a stimulus touches a window. One that is centred on the window is meant to be looked at."""
+    position = stimulus.position_deg
+    return position != centre and math.dist(position, centre) <= stimulus.diameter_deg / 2 + radius_deg
+
+
+def _space_faults(task: Task, screen: Screen) -> Iterator[str]:
     trial = task.trial
-    stimuli = task.extreme_stimuli()
-    references = [] if trial.reference == "none" else task.references
-    if trial.answer == "gaze" and not screen.holds((trial.target_eccentricity_deg, 0), trial.target_deg / 2):
+    if trial.answer == "gaze" and not screen.holds((trial.target_eccentricity_deg, 0), (trial.target_deg,) * 2):
         yield "the targets leave the screen. Lower trial.target_eccentricity_deg, or sit nearer."
-    for stimulus in stimuli + references:
-        if not screen.holds(stimulus.position_deg, stimulus.size_deg / 2):
+    references = task.references if isinstance(task, TemplateTask) and trial.reference != "none" else []
+    for stimulus in (*task.extreme_stimuli, *references):
+        if not screen.holds(stimulus.position_deg, stimulus.extent_deg):
             yield f"{_where(stimulus)} leaves the screen. Move or shrink it in study.toml, or sit nearer."
         if fine := stimulus.too_fine(screen.pixels_per_degree()):
             yield f"{fine}, or sit further away."
-    for stimulus in stimuli:
-        for name, (centre, reach) in _windows(trial).items():
-            foveal = stimulus.position_deg == centre  # it is meant to be looked at
-            if not foveal and math.dist(stimulus.position_deg, centre) <= stimulus.size_deg / 2 + reach:
+    for stimulus in task.extreme_stimuli:
+        for name, (centre, radius_deg) in _windows(trial).items():
+            is_flanker = isinstance(task, ScriptedTask) and not any(centre)  # a scene may surround the point
+            if _reaches(stimulus, centre, radius_deg) and not is_flanker:
                 yield f"{_where(stimulus)} touches {name}. Move or shrink one of them in study.toml."
-        frames = to_frames(task.stimulus_s(task.procedure.extremes[1]), screen.refresh_hz) if stimulus.moves else 1
-        side = 2 * stimulus.reach_deg * screen.pixels_per_degree(stimulus.eccentricity_deg)
-        if trial.intervals * frames * side**2 > limits.TRIAL_PIXELS:
-            yield f"its frames are above the limit of {limits.TRIAL_PIXELS:,} pixels. Lower size_deg or stimulus_s."
+
+
+def _work_faults(task: Task, screen: Screen) -> Iterator[str]:
+    works: dict[tuple[str, int], float] = {}
+    for draw in task.draws(task.extreme_levels[-1:], screen.refresh_hz):
+        work = 0.0
+        for scene in task.scenes_of(draw):
+            frames = to_frames(scene.duration_s, screen.refresh_hz)
+            for stimulus in (element.stimulus for element in scene.elements):
+                if (key := (repr(stimulus.values()), frames)) not in works:
+                    works[key] = stimulus.work(screen.pixels_per_degree(stimulus.distance_deg), frames)
+                work += works[key]
+        if work > limits.TRIAL_PIXELS:
+            yield (
+                f"drawing a trial takes {work:,.0f} pixels' worth of work, above the limit of {limits.TRIAL_PIXELS:,} "
+                "pixels. Use smaller or fewer stimuli, dots or items, or show those that move for less time."
+            )
+            return
+
+
+def _frameless(task: Task, level: float, refresh_hz: float) -> Iterator[tuple[str, float]]:
+    """Yield each scene that gets no frame at a level, with its duration."""
+    if isinstance(task, ScriptedTask):
+        for draw in task.draws([level]):
+            settled = task.settled(draw)
+            lengths = settled.frames(refresh_hz)
+            yield from ((scene.name, scene.duration_s or 0) for scene in settled.scenes if lengths[scene.name] < 1)
+    else:
+        scenes = (scene for scene in task.scenes_of(Draw(level, delay_s=1)) if not scene.asks)
+        yield from ((scene.name, scene.duration_s) for scene in scenes if round(scene.duration_s * refresh_hz) < 1)
+
+
+def _time_faults(task: Task, screen: Screen) -> Iterator[str]:
+    """An adaptive procedure is told the duration that was shown, so only its first level must have a frame."""
+    for level in [task.easy_level] if task.measure == "threshold" else task.extreme_levels:
+        for name, seconds in _frameless(task, level, screen.refresh_hz):
+            yield (
+                f"the scene '{name}' has a duration of {1000 * seconds:.3g} ms, which leaves it no frame at "
+                f"{screen.refresh_hz:g} Hz. A frame has {1000 / screen.refresh_hz:.1f} ms: make it longer."
+            )
 
 
 def _where(stimulus: Stimulus) -> str:
+    size = f"size_deg = {stimulus.size_deg:g}"
+    if stimulus.diameter_deg != stimulus.size_deg:
+        size = "{:.3g} × {:.3g}°".format(*stimulus.extent_deg)
+    shift = ""
+    if stimulus.shift_x_deg or stimulus.shift_y_deg:
+        shift = f", shifted by {stimulus.shift_x_deg:g} and {stimulus.shift_y_deg:g},"
     return (
-        f"a stimulus with size_deg = {stimulus.size_deg:g}, eccentricity_deg = {stimulus.eccentricity_deg:g} and "
-        f"direction_deg = {stimulus.direction_deg:g}"
+        f"a stimulus with {size}, eccentricity_deg = {stimulus.eccentricity_deg:g} and "
+        f"direction_deg = {stimulus.direction_deg:g}{shift}"
     )
 
 
-def layout_faults(tasks: Iterable[Task], screen: Screen) -> list[str]:
-    """Say what does not fit on a screen, is finer than its pixels, or touches a window in which gaze is judged."""
+def layout_faults(tasks: Iterable[Task], screen: Screen, *, begun: bool = False) -> list[str]:
+    """Say what does not fit on a screen, is finer than its pixels or its frames, or takes too long to draw.
+
+    One who has `begun` cannot change their course, so their scenes that are too short go on with one frame each.
+    """
     faults: dict[str, str] = {}
-    for task in tasks:
-        for fault in _faults(task, screen):
+    for task in distinct(tasks):
+        too_short = () if begun and isinstance(task, TemplateTask) else _time_faults(task, screen)
+        for fault in (*_space_faults(task, screen), *_work_faults(task, screen), *too_short):
             faults.setdefault(fault, f"study.toml, task '{task.name}': {fault}")
-    return list(faults.values())
+    return list(faults.values())[:_MOST_FAULTS]
 
 
-def check_layout(tasks: Iterable[Task], screen: Screen) -> None:
+def check_layout(tasks: Iterable[Task], screen: Screen, *, begun: bool = False) -> None:
     """Refuse tasks that a screen cannot show."""
-    if faults := layout_faults(tasks, screen):
+    if faults := layout_faults(tasks, screen, begun=begun):
         raise UserError("\n".join(faults))
-
-
-def try_own_code(tasks: Iterable[Task], screen: Screen) -> dict[str, str]:
-    """Draw a lab's own stimuli at their extreme levels, so that a fault shows at once. Return their sources' hashes."""
-    hashes = {}
-    for task in tasks:
-        if not isinstance(task.stimulus, OwnStimulus):
-            continue
-        for stimulus in task.extreme_stimuli():
-            assert isinstance(stimulus, OwnStimulus)
-            grid = Grid.square(stimulus.reach_deg, screen.pixels_per_degree(), frames=2, refresh_hz=screen.refresh_hz)
-            try:
-                next(stimulus.frames(grid, np.random.default_rng(0)))
-            except UserError as error:
-                raise UserError(f"study.toml, task '{task.name}': {error}") from error
-            hashes[stimulus.kind] = stimulus.source_hash()
-    return hashes

@@ -1,6 +1,6 @@
 """From luminances to pixel values, in software: setting the graphics card's gamma fails on second monitors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ from vplab_core.errors import UserError
 from vplab_core.provenance import timestamp
 from vplab_core.spreadsheets.sheets import read_sheet
 from vplab_core.storage.files import read_text, write_atomic
+from vplab_course.task import Task, distinct
+from vplab_course.template import TemplateTask
 from vplab_stimuli.gabor import Gabor
 from vplab_stimuli.stimulus import Frame, Stimulus
 
@@ -25,6 +27,9 @@ LEVELS = (*range(0, 256, 16), 255)
 _GAMMA = 2.2
 _NOMINAL_PEAKS = {"grey": 120.0, "red": 25.5, "green": 85.8}  # an sRGB screen, where there are no readings
 _FEWEST_STEPS = 4  # of grey, for an undithered peak to be within an eighth of its contrast
+_LEGIBLE_STEPS = 64  # of grey, between the background and what is written on it
+_LIGHT_INK = 200
+_RIGHT, _WRONG = (0, 255, 0), (170, 0, 0)  # unlike in luminance too, for those who confuse the hues
 _BLACK = 0.01  # of the background: no screen is quite black, so a contrast of 1 may fall this short
 
 
@@ -44,9 +49,12 @@ def colour(channel: str, level: int) -> Colour:
 
 
 class Palette:
-    """The luminance of each pixel value, measured or, on an uncalibrated rig, nominal."""
+    """The luminance of each pixel value, measured or, on an uncalibrated rig, nominal.
 
-    def __init__(self, settings: LuminanceSettings) -> None:
+    `background` is a task's own luminance, if it has one. 0 is the screen's black.
+    """
+
+    def __init__(self, settings: LuminanceSettings, background: float | None = None) -> None:
         from scipy.interpolate import PchipInterpolator
 
         self.settings = settings
@@ -56,16 +64,35 @@ class Palette:
             # Interpolated on an axis on which a usual screen is a straight line, and never falling.
             curve = PchipInterpolator((levels / 255) ** _GAMMA, np.maximum.accumulate(readings))
             self.tables[channel] = curve((np.arange(256) / 255) ** _GAMMA)
-        self.background = self.colour("grey", settings.background)
+        self.background = self.colour("grey", settings.background if background is None else background)
+        grey = self.tables["grey"]
+        self._base = float(grey[self.background[0]])
+        self._wanted_base = settings.background if background is None else background or self._base
+        self._unit = float(grey[-1]) - self._base if background == 0 else self._base
+        """The luminance that a contrast of 1 adds."""
+        ink = self.colour("grey", settings.fixation)
+        self.is_dark = max(ink[0], self.background[0]) < 128 and abs(ink[0] - self.background[0]) < _LEGIBLE_STEPS
+        """Whether the fixation point and the text would not show, and so are light instead."""
         self.colours = {
             "background": self.background,
-            "dark": self.colour("grey", settings.fixation),
+            "dark": colour("grey", _LIGHT_INK) if self.is_dark else ink,
+            "right": _RIGHT,
+            "wrong": _WRONG,
             "light": colour("grey", 255),
             "grey": self.colour("grey", settings.placeholders),
             "red": self.colour("red", settings.targets),
             "green": self.colour("green", settings.targets),
         }
         """Those of the fixation point and of the targets."""
+
+    @property
+    def contrast_range(self) -> tuple[float, float]:
+        """The contrasts of the screen's black and of its white. No screen is quite black, and that is allowed for."""
+        table = self.tables["grey"]
+        if not self._unit:
+            return 0, 0
+        low, high = (table[[0, -1]] - self._base) / self._unit
+        return -1 if low <= _BLACK - 1 else float(low), float(high)
 
     def levels(self, channel: str, luminance: ArrayLike) -> NDArray[np.uint8]:
         """Find the pixel values whose luminances come nearest.
@@ -92,7 +119,7 @@ class Palette:
     def pixels(
         self, frames: Iterable[Frame], dither: np.random.Generator | None, *, refreshes: int = 1
     ) -> tuple[list[NDArray[np.uint8]], float]:
-        """Turn frames of contrast into grey levels, by luminance = background · (1 + contrast).
+        """Turn frames of contrast into grey levels, by luminance = background · (1 + contrast), unless that is black.
 
         Only the luminances that differ from the frame before are worked out, which keeps moving dots quick.
 
@@ -121,7 +148,7 @@ class Palette:
             if not shown:
                 exact = np.zeros(frame.size)  # each pixel's level, which with dither may lie between two
             changed = np.flatnonzero(frame != before)
-            luminance = table[self.background[0]] * (1 + frame.take(changed).astype(np.float64))
+            luminance = self._base + self._unit * frame.take(changed).astype(np.float64)
             exact[changed] = (
                 np.interp(luminance, table, range(len(table))) if dither else self.levels("grey", luminance)
             )
@@ -146,30 +173,43 @@ class Palette:
     def shown_contrast(self, stimulus: Stimulus) -> float:
         """Return the contrast that a stimulus's peak gets: no more than white, and a whole level unless dithered."""
         table = self.tables["grey"]
-        background = table[self.background[0]]
-        peak = min(background * (1 + stimulus.contrast), table[-1])
+        peak = min(self._base + self._unit * stimulus.contrast, table[-1])
         if not stimulus.dither:
             peak = table[self.levels("grey", peak)]
-        return float(peak / background - 1)
+        return float((peak - self._base) / self._unit)
 
     def _wanted(self, what: str, channel: str, luminance: float) -> Wanted:
         level = int(self.levels(channel, luminance))
         return Wanted(what=what, channel=channel, wanted=luminance, level=level, given=self.tables[channel][level])
 
-    def report(self, needs: Needs) -> list[Wanted]:
-        """List the luminances that a study needs."""
-        settings = self.settings
-        stimuli = _stimuli(needs)
-        masks = [task.stimulus.mask_contrast for task in needs.tasks if task.trial.mask_s]
+    def _by_background(self, needs: Needs) -> list[tuple["Palette", list[Task]]]:
+        """Divide the tasks by their background, each with its own palette."""
+        tasks: dict[float | None, list[Task]] = {}
+        for task in distinct(needs.tasks):
+            tasks.setdefault(task.trial.background, []).append(task)
+        return [(Palette(self.settings, background), own) for background, own in tasks.items()]
+
+    def needed_greys(self, tasks: list[Task]) -> list[tuple[str, str, float]]:
+        """List the background, and the peak and the trough of the template's stimuli. `trying` checks any others."""
+        wanted = [("the background", "grey", self._wanted_base)]
+        templates = [task for task in tasks if isinstance(task, TemplateTask)]
+        if not templates:
+            return wanted
+        stimuli = _stimuli(templates)
+        masks = [task.stimulus.mask_contrast for task in templates if task.trial.mask_s]
         lightest = max([*(stimulus.contrast for stimulus in stimuli), *masks])
         darkest = min([*(stimulus.darkest for stimulus in stimuli), *(-contrast for contrast in masks)])
         name = "Gabor" if all(isinstance(stimulus, Gabor) for stimulus in stimuli) else "stimulus"
-        wanted = [
-            ("the background", "grey", settings.background),
-            (f"the {name}'s peak", "grey", settings.background * (1 + lightest)),
-        ]
+        unit = self._wanted_base if self._unit == self._base else self._unit
+        wanted.append((f"the {name}'s peak", "grey", self._wanted_base + unit * lightest))
         if darkest < 0:
-            wanted.append((f"the {name}'s trough", "grey", settings.background * max(1 + darkest, _BLACK)))
+            wanted.append((f"the {name}'s trough", "grey", self._wanted_base + unit * max(darkest, _BLACK - 1)))
+        return wanted
+
+    def report(self, needs: Needs) -> list[Wanted]:
+        """List the luminances that a study needs."""
+        settings = self.settings
+        wanted = [row for palette, tasks in self._by_background(needs) for row in palette.needed_greys(tasks)]
         if needs.colours:
             wanted += [
                 ("the placeholders", "grey", settings.placeholders),
@@ -189,10 +229,16 @@ class Palette:
                     f"and {row.channel} spans {table[0]:.1f} to {table[-1]:.1f}. "
                     "Change the monitor's brightness and calibrate again, or change [luminance] in rig.toml."
                 )
-        undithered = {stimulus.contrast for stimulus in _stimuli(needs) if stimulus.contrast and not stimulus.dither}
-        for contrast in sorted(undithered):
-            grey = self.background[0]
-            steps = int(self.levels("grey", self.tables["grey"][grey] * (1 + contrast))) - grey
+        for palette, tasks in self._by_background(needs):
+            faults += palette.too_faint(tasks)
+        return faults
+
+    def too_faint(self, tasks: list[Task]) -> list[str]:
+        """Say which contrasts need dither."""
+        faults = []
+        undithered = (part for stimulus in _stimuli(tasks) if not stimulus.dither for part in stimulus.parts)
+        for contrast in sorted({stimulus.contrast for stimulus in undithered if stimulus.contrast}):
+            steps = abs(int(self.levels("grey", self._base + self._unit * contrast)) - self.background[0])
             if steps < _FEWEST_STEPS:
                 faults.append(
                     f"contrast = {contrast:g} spans {steps} steps of grey, too few to show it. "
@@ -201,9 +247,10 @@ class Palette:
         return faults
 
 
-def _stimuli(needs: Needs) -> list[Stimulus]:
-    references = [reference for task in needs.tasks if task.trial.reference != "none" for reference in task.references]
-    return [*(stimulus for task in needs.tasks for stimulus in task.extreme_stimuli()), *references]
+def _stimuli(tasks: Sequence[Task]) -> list[Stimulus]:
+    referring = (task for task in tasks if isinstance(task, TemplateTask) and task.trial.reference != "none")
+    references = [reference for task in referring for reference in task.references]
+    return [*(stimulus for task in tasks for stimulus in task.extreme_stimuli), *references]
 
 
 def read_readings(path: Path, decimal: str | None, channels: Iterable[str]) -> Readings:

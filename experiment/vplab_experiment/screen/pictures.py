@@ -1,15 +1,17 @@
-"""An attempt's pictures, as the pixel values of one screen."""
+"""A scene's pictures, as the pixel values of one screen."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from vplab_core.provenance import derive_seed
-from vplab_course.attempts import Attempt
-from vplab_course.trial import INTERVALS, Phase, to_frames
-from vplab_stimuli.geometry import Screen
-from vplab_stimuli.stimulus import Grid, Stimulus
+from vplab_course.trial import Element, Scene, to_frames
+from vplab_stimuli.compose import Box, Patch, added, clusters
+from vplab_stimuli.geometry import Point, Screen
+from vplab_stimuli.stimulus import Stimulus
 
 from vplab_experiment.screen.luminance import Palette
 
@@ -20,6 +22,8 @@ MARKS = {
 """The strokes of the tick and of the cross, in degrees."""
 RING_HOLE = 0.6
 """The share of the fixation point's diameter that is left open when it becomes a ring."""
+COLOURED_POINT = 2
+"""How many times larger the fixation point is when its colour is the feedback."""
 _DITHERED_PIXELS = 8_000_000  # about 0.1 s of work. A larger picture has fewer patterns, which come round again
 _FEWEST_PATTERNS = 4
 
@@ -28,9 +32,35 @@ class Picture(NamedTuple):
     """Frames of grey levels, with row 0 at the top. They are shown in turn, and again if there are too few."""
 
     frames: list[NDArray[np.uint8]]
-    centre_px: tuple[int, int]
+    centre_px: Point
     clipped: float
     """The share of the drawn pixels that the screen cannot make dark or light enough."""
+
+    @property
+    def box(self) -> Box:
+        """The pixels that it covers."""
+        (x, y), (rows, columns) = self.centre_px, self.frames[0].shape
+        left, bottom = math.floor(x - columns / 2), math.floor(y - rows / 2)
+        return Box(left, bottom, left + columns, bottom + rows)
+
+    def moved(self, centre_px: tuple[int, int], scale: float = 1) -> "Picture":
+        """Return it at another place, and if the scale is below 1, smaller."""
+        if scale >= 1:
+            return self._replace(centre_px=centre_px)
+        rows, columns = (2 * max(int(side * scale / 2), 1) for side in self.frames[0].shape)
+        frames = [np.array(Image.fromarray(frame).resize((columns, rows))) for frame in self.frames]
+        return self._replace(frames=frames, centre_px=centre_px)
+
+
+class _Layer(NamedTuple):
+    stimulus: Stimulus
+    rng: np.random.Generator
+    masked: bool
+
+
+def generator_of(element: Element) -> np.random.Generator:
+    """Return the source of an element's noise, dots and dither."""
+    return np.random.default_rng(derive_seed(element.seed, "picture", element.name))
 
 
 class Painter(NamedTuple):
@@ -40,56 +70,48 @@ class Painter(NamedTuple):
     palette: Palette
     refresh_hz: float
 
+    def _pictures(self, layers: Sequence[_Layer], seconds: float, *, whole: bool, outline: Box | None) -> list[Picture]:
+        count = to_frames(seconds, self.refresh_hz)
+        patches = [Patch.of(layer.stimulus, self.screen, frames=count, refresh_hz=self.refresh_hz) for layer in layers]
+        pictures = []
+        for cluster in [list(range(len(layers)))] if outline else clusters([patch.box for patch in patches]):
+            films, dithers = [], []
+            for index in cluster:
+                (stimulus, rng, masked), (grid, box) = layers[index], patches[index]
+                drawing, dithering = rng.spawn(2)  # so that a model, which needs no dither, can draw the same frames
+                films.append((box, [stimulus.mask(grid, drawing)] if masked else stimulus.frames(grid, drawing)))
+                dithers += [dithering] if stimulus.dither else []
+            own = outline or Box.around(box for box, _ in films)
+            patterns = min(count, max(_DITHERED_PIXELS // math.prod(own.shape), _FEWEST_PATTERNS)) if whole else 1
+            contrasts = added(films, own) if films else [np.zeros(own.shape)]
+            frames, clipped = self.palette.pixels(contrasts, dithers[0] if dithers else None, refreshes=patterns)
+            pictures.append(Picture(frames, own.centre_px, clipped))
+        return pictures
+
     def picture(
         self, stimulus: Stimulus, seconds: float, rng: np.random.Generator, *, mask: bool = False, whole: bool = False
     ) -> Picture:
-        """Draw a stimulus, or its mask, at the scale that the screen has where it stands.
+        """Draw one stimulus, or its mask.
 
         Parameters
         ----------
-        stimulus
-            Its sizes and its position are in degrees.
         seconds
             How long it is shown. One that moves gets a frame for each refresh.
         rng
             The source of its noise, its dots and its dither.
-        mask
-            Whether to draw its mask instead.
         whole
             Whether one that stands still gets each refresh's pattern of dither, and not the first alone.
-
-        Returns
-        -------
-        Picture
-            Grey levels of shape (side, side) for each frame, and the centre in pixels from the screen's, with y up.
         """
-        scale = self.screen.pixels_per_degree(stimulus.eccentricity_deg)
-        count = to_frames(seconds, self.refresh_hz)
-        grid = Grid.square(stimulus.reach_deg, scale, frames=count, refresh_hz=self.refresh_hz)
-        drawing, dithering = rng.spawn(2)  # so that a model, which needs no dither, can draw the same frames
-        contrasts = [stimulus.mask(grid, drawing)] if mask else stimulus.frames(grid, drawing)
-        patterns = min(count, max(_DITHERED_PIXELS // math.prod(grid.shape), _FEWEST_PATTERNS)) if whole else 1
-        frames, clipped = self.palette.pixels(contrasts, dithering if stimulus.dither else None, refreshes=patterns)
-        x, y = self.screen.to_px(stimulus.position_deg)
-        return Picture(frames, (round(x), round(y)), clipped)
+        (picture,) = self._pictures([_Layer(stimulus, rng, mask)], seconds, whole=whole, outline=None)
+        return picture
 
-    def reference(self, attempt: Attempt) -> dict[Phase, Picture]:
-        """Draw an attempt's reference alone."""
-        rng = _generator(attempt, Phase.REFERENCE)
-        return {Phase.REFERENCE: self.picture(attempt.reference(), attempt.task.trial.reference_s, rng, whole=True)}
+    def pictures(self, scene: Scene, *, whole: bool = True, outline: Box | None = None) -> list[Picture]:
+        """Draw a scene's elements: a picture for each set of those that overlap, or one picture of an outline."""
+        layers = [_Layer(element.stimulus, generator_of(element), element.masked) for element in scene.elements]
+        return self._pictures(layers, scene.duration_s, whole=whole, outline=outline)
 
-    def trial(self, attempt: Attempt) -> dict[Phase, Picture]:
-        """Draw the picture of each phase that has one."""
-        trial = attempt.task.trial
-        seconds = attempt.task.stimulus_s(attempt.level)
-        pictures = self.reference(attempt) if trial.reference == "every-trial" else {}
-        for stimulus, (shown, _, masked) in zip(attempt.stimuli(), INTERVALS, strict=False):
-            pictures[shown] = self.picture(stimulus, seconds, _generator(attempt, shown), whole=True)
-            if trial.mask_s:
-                rng = _generator(attempt, masked)
-                pictures[masked] = self.picture(stimulus, trial.mask_s, rng, mask=True, whole=True)
-        return pictures
-
-
-def _generator(attempt: Attempt, phase: Phase) -> np.random.Generator:
-    return np.random.default_rng(derive_seed(attempt.seed, "picture", phase))
+    def outline(self, scenes: Sequence[Scene]) -> Box:
+        """Return the box that holds every element of some scenes. Its sides are even."""
+        box = Box.around(Patch.of(each.stimulus, self.screen).box for scene in scenes for each in scene.elements)
+        rows, columns = box.shape
+        return box._replace(right=box.right + columns % 2, top=box.top + rows % 2)

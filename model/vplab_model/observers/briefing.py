@@ -6,9 +6,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 from vplab_core.arrays import Array
-from vplab_course.attempts import Attempt
-from vplab_course.task import DURATION, Task
-from vplab_course.trial import Feedback
+from vplab_course.task import Task
+from vplab_course.template import DURATION, LESS, MORE, TemplateTask
+from vplab_course.trial import Feedback, Trial
 from vplab_stimuli.geometry import Point
 from vplab_stimuli.stimulus import Grid, Stimulus
 
@@ -72,15 +72,19 @@ class Observer(Protocol):
 class View:
     """Draws one task for a model."""
 
-    task: Task
+    task: TemplateTask
     grid: Grid
 
     @classmethod
     def of(cls, task: Task, pixels_per_degree: float) -> "View":
         """Draw at this resolution or, if the stimulus needs it, a finer one."""
+        if not isinstance(task, TemplateTask):
+            raise CannotSee("it judges one stimulus with two answers, and the task writes its own scenes")
+        if task.earlier:
+            raise CannotSee("it is briefed before it has a threshold, from which the task takes a value")
         if task.adapt == DURATION:
             raise CannotSee("it has no sense of duration")
-        stimuli = task.extreme_stimuli()
+        stimuli = task.extreme_stimuli
         while any(stimulus.too_fine(pixels_per_degree / _PIXEL_MARGIN) for stimulus in stimuli):
             pixels_per_degree *= 1.1
             if pixels_per_degree > _MOST_PIXELS_PER_DEGREE:
@@ -99,31 +103,28 @@ class View:
             drawn.append(first)
         return np.array(drawn, dtype=np.float32)
 
-    def frames(self, attempt: Attempt, rng: np.random.Generator) -> Frames:
+    def frames(self, trial: Trial, rng: np.random.Generator) -> Frames:
         """Draw a trial, as (intervals, rows, columns)."""
-        return self._draw(attempt.stimuli(), rng)
+        return self._draw([scene.elements[0].stimulus for scene in trial.scenes if scene.is_stimulus], rng)
 
-    def trial_at(self, level: float, variant: int, rng: np.random.Generator, *, more: bool) -> Frames:
+    def trial_at(self, level: float, variant: int, choice: int, rng: np.random.Generator) -> Frames:
         """Draw a trial outside any session."""
-        target, standard = self.task.pair(variant, level, more=more)
-        if self.task.trial.intervals == 1:
-            return self._draw([target], rng)
-        return self._draw([target, standard] if more else [standard, target], rng)
+        return self._draw(self.task.in_intervals(self.task.pair(variant, level, choice), choice), rng)
 
     def _pair(self, level: float, variant: int, seed: int) -> Frames:
         """Draw "more" and "less" with the same random phase and noise, so that they differ in nothing else."""
-        more, standard = self.task.pair(variant, level, more=True)
+        more, standard = self.task.pair(variant, level, MORE)
         if self.task.trial.intervals == 2:
             less = standard
         else:
-            less, _ = self.task.pair(variant, level, more=False)
+            less, _ = self.task.pair(variant, level, LESS)
         return np.concatenate([self._draw([stimulus], np.random.default_rng(seed)) for stimulus in (more, less)])
 
     def briefing(self, rng: np.random.Generator) -> Briefing:
         """Draw the task's instructions."""
         task = self.task
         variants = range(len(task.variants))
-        level = task.practice_level or task.procedure.easy_level
+        level = task.easy_level
         strengths = np.resize(_STRENGTHS, max(_EXAMPLES // len(variants), 2 * len(_STRENGTHS)))
         examples = []
         for variant in variants:
@@ -131,7 +132,7 @@ class View:
             examples.append(pairs)
         usual = []
         for variant in variants:
-            _, standard = task.pair(variant, level, more=True)
+            _, standard = task.pair(variant, level)
             usual.append(self._draw([standard] * _USUAL, rng))
         return Briefing(
             judge=task.judge,

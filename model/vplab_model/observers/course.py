@@ -9,12 +9,14 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 from vplab_core.provenance import derive_seed, timestamp, versions
-from vplab_course.attempts import Attempt
 from vplab_course.planted import Planted
+from vplab_course.session import Session
 from vplab_course.stages import Course
+from vplab_course.template import LESS, MORE
+from vplab_course.trial import Answer, Result, Trial
 from vplab_participants.journals.entries import AttemptRow, Began, Event, Finished, Model
 from vplab_participants.journals.log import Enrolled
-from vplab_participants.journals.records import Person, Session
+from vplab_participants.journals.records import Person, StoredSession
 from vplab_participants.progression import create_session, log_decisions, next_session
 
 from vplab_model.observers.briefing import CannotSee, Observer, Skill, View
@@ -97,28 +99,28 @@ def prepare(theory: Theory, course: Course, planted: Planted, *, seed: int, devi
     return Prepared(observer=observer, skills=skills, scalings=scalings, unseen=unseen)
 
 
-def _attempt(attempt: Attempt, skill: Skill, view: View, rng: np.random.Generator) -> AttemptRow:
-    said_more = skill.answer(view.frames(attempt, rng), rng)
-    outcome = attempt.task.outcome(attempt.level, more=attempt.slot.more, said_more=said_more)
-    feedback = attempt.feedback_for(outcome)
-    skill.learn(feedback)
-    return AttemptRow.of(attempt, said_more=said_more, outcome=outcome, feedback=feedback)
+def _present(trial: Trial, skill: Skill, view: View, rng: np.random.Generator) -> Result:
+    (question,) = trial.questions
+    choice = MORE if skill.answer(view.frames(trial, rng), rng) else LESS
+    return Result(trial.number, trial.attempt, answers={question.name: Answer(choice)})
 
 
-def _sit(session: Session, prepared: Prepared, after_trial: Callable[[], None]) -> None:
-    """Take a whole session, and write its journal once it has ended."""
-    state = session.replay()
-    rng = np.random.default_rng(derive_seed(state.schedule.seed, "model"))
-    entries: list[Event] = [Began(at=timestamp(), refresh_hz=_REFRESH_HZ, eye="both", versions=versions())]
-    while state.queue:
-        attempt = state.next_attempt(_REFRESH_HZ)
-        skill, view = prepared.skills[attempt.task.label]
-        row = _attempt(attempt, skill, view, rng)
-        entries.append(row)
-        state.record(row.trial, row.outcome, attempt.level)
+def _sit(stored: StoredSession, prepared: Prepared, after_trial: Callable[[], None]) -> None:
+    """Take a whole session, and write its journal once it has ended. A model needs no messages."""
+    session = Session(stored.replay(), refresh_hz=_REFRESH_HZ, journal=AttemptRow.of)
+    rng = np.random.default_rng(derive_seed(session.state.schedule.seed, "model"))
+    entries: list[Event | None] = [Began(at=timestamp(), refresh_hz=_REFRESH_HZ, eye="both", versions=versions())]
+    while (step := session.next()) is not None:
+        if not isinstance(step, Trial):
+            session.dismiss()
+            continue
+        skill, view = prepared.skills[step.task]
+        result = _present(step, skill, view, rng)
+        skill.learn(next((told.said for told in session.feedback(result)), None))
+        entries.append(session.submit(result))
         after_trial()
-    session.entries.extend([*entries, Finished(at=timestamp())])
-    session.create(session.header, session.entries)
+    stored.entries.extend([*filter(None, entries), Finished(at=timestamp())])
+    stored.create(stored.header, stored.entries)
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ from typing import Any
 from vplab_core.provenance import derive_seed, fingerprint
 from vplab_course.design import Design
 from vplab_course.groups import Group, draw_reference_deg
+from vplab_course.task import distinct, own_stimuli, parts_of
 from vplab_participants import runs
 from vplab_participants.journals.log import Enrolled
-from vplab_stimuli.own import OwnStimulus
+from vplab_stimuli.own import file_hashes
 
 from vplab_model.observers.course import CourseRun, Theory
 from vplab_model.observers.settings import ModelSettings
@@ -32,10 +33,16 @@ def plan_observers(
 
     The rows of the counterbalancing are dealt out in turn.
     """
-    own_stimuli = _own_stimuli(design)
-    resolved = {**identity, "seed": settings.seed, "design": design.identity(), "own_code": own_stimuli}
+    tasks = distinct(task for example in design.examples for task in example.course.tasks)
+    classes = {stimulus.kind: stimulus.source_hash() for stimulus in own_stimuli(tasks)}
+    resolved = {
+        **identity,
+        "seed": settings.seed,
+        "design": design.identity(),
+        "own_code": classes | file_hashes(parts_of(tasks)),
+    }
     variant = "_".join([*name, fingerprint(resolved)[:6]])
-    own_code = OwnCode(root.parent, (*own_stimuli, identity.get("backbone", "")))
+    own_code = OwnCode(root.parent, (*classes, identity.get("backbone", "")))
     own_designs = {group.name: design.identity(only_group=group.name) for group in groups}
     jobs = []
     for run, group in itertools.product(range(1, settings.runs + 1), groups):
@@ -61,9 +68,3 @@ def plan_observers(
         )
         jobs.append(job)
     return jobs
-
-
-def _own_stimuli(design: Design) -> dict[str, str]:
-    """Return the hash of the code of each stimulus that is a lab's own, by its import path."""
-    stimuli = [task.stimulus for example in design.examples for task in example.course.tasks]
-    return {stimulus.kind: stimulus.source_hash() for stimulus in stimuli if isinstance(stimulus, OwnStimulus)}

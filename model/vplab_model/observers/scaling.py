@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 from vplab_core.arrays import Array
-from vplab_course.procedures.procedure import weibull_percent
+from vplab_course.psychometric import share_at_alpha
+from vplab_course.template import LESS, MORE
 
 from vplab_model.observers.briefing import CannotSee, Skill, View
 
 _TRIALS = 100
-_TARGET = weibull_percent(lapse=0) / 100
+_TARGET = share_at_alpha(chance=0.5, lapse=0)
 _SEEN = 0.75  # the share of the easiest trials that it must get right with no internal noise
 _WIDEST = 3  # the gain is sought up to this many times that for a stimulus with no randomness
 
@@ -25,13 +26,15 @@ class Scaling(NamedTuple):
 
 def _evidence_for_right(skill: Skill, view: View, level: float, rng: np.random.Generator) -> Array:
     """Return the evidence for the right answer in trials at `level`, in SDs of the internal noise, as (trials,)."""
-    more = np.arange(_TRIALS) % 2 == 0
+    choices = np.resize([MORE, LESS], _TRIALS)
     trials = []
-    for number in range(_TRIALS):
-        variant = number // 2 % len(view.task.variants)  # each has both answers in turn
-        trials.append(view.trial_at(level, variant, rng, more=bool(more[number])))
+    for number, choice in enumerate(choices.tolist()):
+        variant = number // 2 % view.task.variant_count  # each has both answers in turn
+        trials.append(view.trial_at(level, variant, choice, rng))
     evidence = skill.evidence(np.array(trials))
-    return np.asarray(np.where(more, 1, -1) * (evidence - evidence.mean()) / skill.noise_sd)  # it adapts to the mean
+    return np.asarray(
+        np.where(choices == MORE, 1, -1) * (evidence - evidence.mean()) / skill.noise_sd
+    )  # it adapts to the mean
 
 
 def scale(skill: Skill, view: View, threshold: float, rng: np.random.Generator) -> Scaling:

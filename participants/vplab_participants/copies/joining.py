@@ -9,7 +9,7 @@ from vplab_core.errors import Damaged, UserError
 from vplab_core.storage.files import checksum
 
 from vplab_participants.journals import erased, formats, journal, soundness
-from vplab_participants.journals.records import JOURNAL, LOG, Person, Session, data_files
+from vplab_participants.journals.records import JOURNAL, LOG, Person, StoredSession, data_files
 
 
 class Conflict(UserError):
@@ -201,7 +201,7 @@ def _held(folder: Path, source: Person) -> Person | None:
     return Person.read(folder)
 
 
-def _belongs(session: Session, source: Person) -> bool:
+def _belongs(session: StoredSession, source: Person) -> bool:
     offered = source.folder / session.folder.name / JOURNAL
     return _was_cut(session.folder / JOURNAL, of=offered) or soundness.is_own(source, session)
 

@@ -17,7 +17,7 @@ from vplab_participants.importing.rows import FileRows
 from vplab_participants.importing.stages import ImportedStage
 from vplab_participants.journals.entries import AttemptRow, Event, Reported
 from vplab_participants.journals.headers import ImportHeader
-from vplab_participants.journals.records import Session
+from vplab_participants.journals.records import StoredSession
 
 _TELLING_CHANGES = 10  # so many turns between right and wrong do not come in the same places by chance
 _CHECK_SESSIONS = "Check --column session=NAME."
@@ -53,7 +53,7 @@ class Imported:
     """From a new one's first row to its last, among all that are imported."""
 
     @classmethod
-    def stored(cls, session: Session, tasks: Mapping[str, Answering]) -> "Imported":
+    def stored(cls, session: StoredSession, tasks: Mapping[str, Answering]) -> "Imported":
         """Read a session that was imported earlier, whose `tasks` were answered in these ways."""
         assert isinstance(session.header, ImportHeader)
         return cls(session.header, [*scored_attempts(session, tasks), *session.events(Reported)], session.number)

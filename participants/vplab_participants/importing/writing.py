@@ -11,7 +11,7 @@ from vplab_participants.importing.plan import Addition
 from vplab_participants.journals import formats
 from vplab_participants.journals.entries import Finished
 from vplab_participants.journals.log import Enrolled, ImportedSessions, Regrouped
-from vplab_participants.journals.records import JOURNAL, LOG, Person, Session, new_token
+from vplab_participants.journals.records import JOURNAL, LOG, Person, StoredSession, new_token
 from vplab_participants.register import Register
 
 
@@ -52,7 +52,7 @@ def _stage_archive(changes: staging.Changes, person: Person, addition: Addition)
     archive = person.folder / f"replaced-{len(list(person.folder.glob('replaced-*'))) + 1}"
     overwritten = {new.number for new in addition.new}
     for old in addition.replaced:
-        folder = Session.numbered(person.folder, old.number).folder
+        folder = StoredSession.numbered(person.folder, old.number).folder
         changes.copy(folder / JOURNAL, archive / folder.name / JOURNAL)
         for table in bids.tables_of(folder):
             changes.remove(table)
@@ -68,7 +68,7 @@ def _stage_records(changes: staging.Changes, person: Person, addition: Addition)
         log.append(Regrouped(at=timestamp(), group=addition.group))
     for new in addition.new:
         header = new.header.model_copy(update={"enrolment": person.origin})
-        journal = Session.numbered(person.folder, new.number).folder / JOURNAL
+        journal = StoredSession.numbered(person.folder, new.number).folder / JOURNAL
         changes.write(journal, formats.journal_bytes(header, [*new.entries, Finished()]))
     if addition.new:
         earlier_imports = person.events(ImportedSessions)

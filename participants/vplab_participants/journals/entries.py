@@ -3,9 +3,10 @@
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
-from vplab_course.attempts import Attempt
 from vplab_course.groups import Row
-from vplab_course.trial import Feedback, Outcome, Phase, Side, TrialKind
+from vplab_course.scripted import ScriptedTask
+from vplab_course.session import Scored
+from vplab_course.trial import Feedback, Outcome, Side, TrialKind
 
 Model = Literal["reweighting", "network"]
 Source = Literal["booth", "imported", "rehearsal", "simulated", Model]
@@ -51,6 +52,24 @@ class Began(Event):
     """What the group's "$names" stood for in those texts."""
     own_code: dict[str, str] = {}
     """The SHA-256 of the source of each of a lab's own stimuli."""
+    files: dict[str, str] = {}
+    """That of each picture and font."""
+
+
+class QuestionRow(BaseModel):
+    """One question of one attempt, in a task that writes its own."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    answer: str | None = None
+    response: str | None = None
+    time: float | None = None
+    feedback: Feedback | None = None
+
+    @property
+    def correct(self) -> bool | None:
+        """None for a rating, and with no response."""
+        return None if self.answer is None or self.response is None else self.answer == self.response
 
 
 class AttemptRow(Event):
@@ -85,18 +104,41 @@ class AttemptRow(Event):
     gaze_y_deg: float | None = None
     gaze_max_deg: float | None = None
     blinks: int | None = None
-    onsets: dict[Phase, float] = Field(default_factory=dict)
+    onsets: dict[str, float] = Field(default_factory=dict)
     gaze_samples: int | None = None
     gaze_file: str | None = None
+    questions: dict[str, QuestionRow] = Field(default_factory=dict)
 
     @classmethod
-    def of(cls, attempt: Attempt, *, said_more: bool | None, **fields: Any) -> "AttemptRow":
-        """Record what an attempt showed, its answer if it had one, and further `fields`."""
-        slot = attempt.slot
-        task = attempt.task
+    def of(cls, scored: Scored) -> "AttemptRow":
+        """Record what an attempt showed, and what came of it."""
+        attempt, result = scored.attempt, scored.result
+        slot, task = attempt.slot, attempt.task
+        said = {told.question: told.said for told in scored.told}
+        answers = {} if result.aborted else result.answers
+        right = attempt.right
+        questions = {}
+        for name, choices, *_ in task.trial_questions:
+            answer = answers.get(name)
+            questions[name] = {
+                "answer": choices[right[name]] if name in right else None,
+                "response": answer and choices[answer.choice],
+                "time": answer and answer.time_s,
+                "feedback": said.get(name),
+            }
+        name = task.main.question.name
+        fields = dict(result.measured)
+        if result.onsets:
+            fields |= task.timing(attempt.draw) | {"onsets": result.onsets}
+        if result.onsets and task.trial.answer == "gaze":
+            fields["red_side"] = attempt.trial.side(0)
+        if (main := answers.get(name)) and main.clock:
+            fields |= {"response_time": main.time_s, "response_clock": main.clock}
+        if isinstance(task, ScriptedTask):
+            fields["questions"] = questions
         return cls(
             trial=slot.trial,
-            attempt=attempt.number,
+            attempt=result.attempt,
             kind=slot.kind,
             block=slot.block,
             task=task.name,
@@ -104,9 +146,11 @@ class AttemptRow(Event):
             track=slot.track,
             level=attempt.level,
             level_asked=attempt.level_asked,
-            answer=task.answer(more=slot.more) if attempt.level else None,
-            stimulus=attempt.values(),
-            response=None if said_more is None else task.answer(more=said_more),
+            answer=questions[name]["answer"],
+            stimulus=task.values(attempt.draw),
+            response=questions[name]["response"],
+            outcome=scored.outcome,
+            feedback=said.get(name),
             **fields,
         )
 
@@ -141,6 +185,15 @@ class Reminded(Event):
 
     event: Literal["reminder"] = "reminder"
     block: int
+
+
+class ScoreShown(Event):
+    """The observer was told their score in a block, as its feedback."""
+
+    event: Literal["score"] = "score"
+    block: int
+    correct: int
+    total: int
 
 
 class PracticeRepeated(Event):
@@ -185,6 +238,7 @@ JournalEntry = (
     | Calibrated
     | Paused
     | Reminded
+    | ScoreShown
     | PracticeRepeated
     | Quit
     | EdfOpened

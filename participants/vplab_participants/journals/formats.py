@@ -76,6 +76,7 @@ def _header_line(header: Header) -> Line:
         "procedures": [procedure.plain() for procedure in schedule.procedures],
         "schedule_columns": Slot._fields,
         "schedule": schedule.slots,
+        "thresholds": header.thresholds,
     }
 
 
@@ -91,9 +92,10 @@ def header_of(line: Line) -> Header:
         return ImportHeader.model_validate(line)
     course = Course.model_validate(line["course"])
     stage = course.stage(line["stage"])
+    thresholds = line.get("thresholds", {})
     schedule = Schedule(
         stage=stage,
-        tasks=course.tasks_of(stage),
+        tasks=[task.with_earlier(thresholds.get(task.label, ())) for task in course.tasks_of(stage)],
         procedures=[procedure_class(data["kind"]).model_validate(data) for data in line["procedures"]],
         seed=line["seed"],
         slots=[Slot(*row) for row in line["schedule"]],
@@ -107,6 +109,7 @@ def header_of(line: Line) -> Header:
         schedule=schedule,
         enrolment=line.get("enrolment"),
         group=line.get("group"),
+        thresholds=thresholds,
     )
 
 

@@ -1,6 +1,7 @@
 """The first line of a session's journal. `formats` reads and writes it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import BaseModel
@@ -27,6 +28,8 @@ class RunHeader:
     enrolment: str | None = None
     """The origin of the person whose it is."""
     group: str | None = None
+    thresholds: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """By a task's label, the person's threshold for each of its `earlier` values. The schedule's tasks have them."""
 
     @property
     def stage(self) -> str:

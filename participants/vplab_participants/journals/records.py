@@ -38,14 +38,6 @@ _MOST_STAGE_SESSIONS = 100
 Kind = TypeVar("Kind", bound=Record)
 
 
-def advance(state: SessionState, entry: Event) -> None:
-    """Let a session's state take one entry of its journal."""
-    if isinstance(entry, AttemptRow):
-        state.record(entry.trial, entry.outcome, entry.level or 0.0)
-    elif isinstance(entry, PracticeRepeated):
-        state.repeat_practice()
-
-
 def new_token() -> str:
     """Draw what tells an enrolment from every other."""
     return secrets.token_hex(8)
@@ -73,7 +65,7 @@ def _imported_stages(headers: Sequence[ImportHeader]) -> list[Stage]:
     return [stage for stages in by_place.values() for stage in stages.values()]
 
 
-class Session:
+class StoredSession:
     """One session. The journal's first line is its `header`."""
 
     def __init__(self, folder: Path) -> None:
@@ -81,7 +73,7 @@ class Session:
         self.number = int(folder.name.removeprefix("ses-"))
 
     @classmethod
-    def numbered(cls, person_folder: Path, number: int) -> "Session":
+    def numbered(cls, person_folder: Path, number: int) -> "StoredSession":
         """Return the session with this number in a person's folder, whether or not it exists yet."""
         return cls(person_folder / f"ses-{number:02d}")
 
@@ -111,7 +103,10 @@ class Session:
         assert isinstance(self.header, RunHeader)
         state = SessionState(self.header.schedule)
         for entry in self.entries:
-            advance(state, entry)
+            if isinstance(entry, AttemptRow):
+                state.record(entry.trial, entry.outcome, entry.level or 0.0)
+            elif isinstance(entry, PracticeRepeated):
+                state.repeat_practice()
         return state
 
     @property
@@ -143,7 +138,7 @@ class Person:
 
     folder: Path
     log: list[LogEntry]
-    sessions: list[Session]
+    sessions: list[StoredSession]
     """All of them, the excluded ones too."""
 
     @classmethod
@@ -154,13 +149,13 @@ class Person:
         return cls.read(folder)
 
     @staticmethod
-    def sessions_in(folder: Path) -> list[Session]:
+    def sessions_in(folder: Path) -> list[StoredSession]:
         """Find the sessions in a person's folder."""
         sessions = []
         for path in folder.glob(f"ses-*/{JOURNAL}"):
             digits = path.parent.name.removeprefix("ses-")
             if digits.isdecimal() and digits == f"{int(digits):02d}":  # and no copy, such as `ses-01 (2)` or `ses-1`
-                sessions.append(Session(path.parent))
+                sessions.append(StoredSession(path.parent))
         return sorted(sessions, key=lambda session: session.number)
 
     @classmethod
@@ -269,13 +264,13 @@ class Person:
         return details
 
     @property
-    def kept_sessions(self) -> list[Session]:
+    def kept_sessions(self) -> list[StoredSession]:
         """The sessions that were not excluded."""
         excluded = self.exclusions
         return [session for session in self.sessions if session.number not in excluded]
 
     @property
-    def readable_sessions(self) -> list[Session]:
+    def readable_sessions(self) -> list[StoredSession]:
         """All but those that are damaged, which an excluded one may be."""
         readable = []
         for session in self.sessions:
@@ -296,7 +291,7 @@ class Person:
         return standing
 
     @property
-    def unfinished(self) -> Session | None:
+    def unfinished(self) -> StoredSession | None:
         """The session that `run` would resume."""
         kept = self.kept_sessions
         return kept[-1] if kept and not kept[-1].finished else None

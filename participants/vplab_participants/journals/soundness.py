@@ -10,7 +10,7 @@ from vplab_participants import bids, index
 from vplab_participants.journals import erased, journal
 from vplab_participants.journals.headers import RunHeader
 from vplab_participants.journals.log import Decided, Excluded, ImportedSessions
-from vplab_participants.journals.records import JOURNAL, LOG, Person, Session
+from vplab_participants.journals.records import JOURNAL, LOG, Person, StoredSession
 
 _RESTORE = "Restore it with `vplab merge STUDY BACKUP`"
 
@@ -34,7 +34,7 @@ def expected_sessions(person: Person) -> set[int]:
     return set(range(1, max(numbers, default=0) + 1))
 
 
-def is_own(person: Person, session: Session) -> bool:
+def is_own(person: Person, session: StoredSession) -> bool:
     """Tell whether a session was recorded for this enrolment, under this number."""
     header = session.header
     if header.enrolment not in (None, person.origin):
@@ -45,10 +45,10 @@ def is_own(person: Person, session: Session) -> bool:
     return person.enrolment.source == "imported"
 
 
-def _sign_of_loss(person: Person, session: Session) -> str | None:
+def _sign_of_loss(person: Person, session: StoredSession) -> str | None:
     """Say what shows that a journal once had more. After a crash, nothing does."""
     # Where it seems so, the journal is read again, because a sitting may have ended since.
-    if (table := bids.fuller_table(session)) and bids.fuller_table(Session(session.folder)):
+    if (table := bids.fuller_table(session)) and bids.fuller_table(StoredSession(session.folder)):
         return f"{table} has more trials, and is kept"
     if session.finished:
         return None
@@ -56,7 +56,7 @@ def _sign_of_loss(person: Person, session: Session) -> str | None:
         return "an import leaves no session unfinished"
     if any(person.folder.glob(f"replaced-*/{session.folder.name}")):  # it may be the other that was finished
         return None
-    if session.number in _known_finished(person) and not Session(session.folder).finished:
+    if session.number in _known_finished(person) and not StoredSession(session.folder).finished:
         return f"the log or {index.NAME} says that this session was finished"
     was_excluded = any(entry.session == session.number for entry in person.events(Excluded))
     if session.number < person.sessions[-1].number and not was_excluded:
@@ -64,7 +64,7 @@ def _sign_of_loss(person: Person, session: Session) -> str | None:
     return None
 
 
-def _session_faults(person: Person, session: Session) -> Iterator[str]:
+def _session_faults(person: Person, session: StoredSession) -> Iterator[str]:
     header = session.header
     path = session.folder / JOURNAL
     or_exclude = f"or set it aside with `vplab exclude STUDY {person.id} --session {session.number} --reason TEXT`"
@@ -88,7 +88,7 @@ def _session_faults(person: Person, session: Session) -> Iterator[str]:
         yield f"{path} has lost lines: {sign}. {_RESTORE}, {or_exclude}."
 
 
-def _copies_of_journal(session: Session) -> Iterator[Path]:
+def _copies_of_journal(session: StoredSession) -> Iterator[Path]:
     """Yield the copies that a syncing program has left beside a journal, or in a folder such as `ses-01 (2)`."""
     for folder in session.folder.parent.glob(f"{session.folder.name}*"):
         suffix = folder.name[len(session.folder.name) :]
@@ -135,7 +135,7 @@ def _faults(person: Person) -> Iterator[str]:
         return
     present = {session.number for session in person.sessions}
     for number in sorted(expected_sessions(person) - present - set(person.exclusions)):
-        path = Session.numbered(person.folder, number).folder / JOURNAL
+        path = StoredSession.numbered(person.folder, number).folder / JOURNAL
         yield (
             f"{path} is missing. {_RESTORE}, or go on without it: "
             f"`vplab exclude STUDY {person.id} --session {number} --reason TEXT`."

@@ -1,7 +1,8 @@
 """Journals, runs and BIDS tables of formats 1 and 2. A log has not changed.
 
 Format 1 has a design in the short form, signed offsets in place of levels, and one task a session. Both call practice
-a warm-up. A session that goes on gains lines of today's format, so each line is told by what it holds.
+a warm-up, and say whether "more" is right in place of a choice. A session that goes on
+gains lines of today's format, so each line is told by what it holds.
 """
 
 import functools
@@ -12,8 +13,8 @@ from typing import Any
 from vplab_course.batches import in_batches
 from vplab_course.design import Design
 from vplab_course.stages import TRAINING, Course
-from vplab_course.task import Task
-from vplab_course.trial import Phase, to_frames
+from vplab_course.template import LESS, MORE, SCENE_NAMES, TemplateTask
+from vplab_course.trial import FEEDBACK, INTERVAL, to_frames
 
 from vplab_participants.journals.headers import Header, RunHeader
 from vplab_participants.journals.journal import Line
@@ -23,7 +24,7 @@ FORMER_BIDS_TASK = "orientation"
 """The label of the tables that were derived from format 1. Each is replaced when its session's is next written."""
 
 _KINDS = {"warmup": "practice"}
-_ONSETS = {f"{phase}_onset": phase for phase in Phase}
+_ONSETS = {f"{phase}_onset": phase for phase in (*SCENE_NAMES, FEEDBACK, INTERVAL)}
 _DRAWN = ("offset_deg", "reference_deg", "phase_deg", "reference_phase_deg")
 
 
@@ -62,10 +63,12 @@ def upgraded_header(line: Line) -> Line:
         for procedure in (*line["procedures"], *(task["procedure"] for task in line["course"]["tasks"])):
             if procedure["kind"] == "staircase":
                 procedure["forgive_lapse"] = False
+    if line["source"] != "imported" and "choice" not in line["schedule_columns"]:
+        line["schedule"] = [(*row[:-3], MORE if row[-3] else LESS, *row[-2:]) for row in line["schedule"]]
     return line
 
 
-def _attempt(line: Line, task: Task, stimulus: dict[str, Any], refresh_hz: float) -> Line:
+def _attempt(line: Line, task: TemplateTask, stimulus: dict[str, Any], refresh_hz: float) -> Line:
     """Return what format 1 leaves unsaid of an attempt."""
     offset_deg = line["offset_deg"]
     tilted = {"orientation_deg": round(stimulus["orientation_deg"] + offset_deg, 12)}
@@ -73,7 +76,7 @@ def _attempt(line: Line, task: Task, stimulus: dict[str, Any], refresh_hz: float
     return {
         "level": abs(offset_deg),
         "level_asked": abs(offset_deg),
-        "answer": task.answer(more=offset_deg > 0) if offset_deg else None,
+        "answer": task.answers[MORE if offset_deg > 0 else LESS] if offset_deg else None,
         "stimulus": stimulus | tilted | {key: line[key] for key in _DRAWN},
         "stimulus_s": round(to_frames(task.trial.stimulus_s, refresh_hz) / refresh_hz, 5),
         "feedback": tone and ("wrong" if tone == "low" else "right"),
@@ -84,15 +87,15 @@ def _attempt(line: Line, task: Task, stimulus: dict[str, Any], refresh_hz: float
 def upgraded_entries(lines: Iterable[Line], header: Header) -> Iterator[Line]:
     """Yield a journal's later lines."""
     schedule = header.schedule if isinstance(header, RunHeader) else None
-    stimuli = [variant.values() for variant in schedule.tasks[0].variants] if schedule else []
+    task = schedule.tasks[0] if schedule else None
     refresh_hz = 0.0
     for line in lines:
         if line["event"] == "attempt":
             if "task" not in line:
                 line |= {"task": header.stage, "track": line.get("track", _track(line["kind"]))}
-                if schedule:
-                    variant = schedule.slots[line["trial"] - 1].variant
-                    line |= _attempt(line, schedule.tasks[0], stimuli[variant], refresh_hz)
+                if schedule and isinstance(task, TemplateTask):
+                    stimulus = task.recorded(task.variants[schedule.slots[line["trial"] - 1].variant])
+                    line |= _attempt(line, task, stimulus, refresh_hz)
             line["kind"] = _KINDS.get(line["kind"], line["kind"])
         elif line["event"] == "sitting":
             refresh_hz = line["refresh_hz"]
@@ -105,6 +108,8 @@ def upgraded_entries(lines: Iterable[Line], header: Header) -> Iterator[Line]:
 
 def upgraded_run_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """Return the settings of a finished run. A two-stream run had the short form's design in place of a course."""
+    if "course" in settings:  # it gains the settings that are new, at their defaults
+        return settings | {"course": Course.model_validate(settings["course"]).plain()}
     if not isinstance(settings.get("design"), dict):
         return settings
     # A network has no sessions, and the shortest ones suit any number of offsets.

@@ -10,7 +10,7 @@ from vplab_core.settings import Settings, validate
 from vplab_core.storage.files import FORMAT
 from vplab_course.conditions import Table
 from vplab_course.stages import TRAINING
-from vplab_course.trial import TrialSettings
+from vplab_course.trial_settings import TrialSettings
 
 Value = float | Literal["random"]
 

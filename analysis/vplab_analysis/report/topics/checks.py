@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from vplab_core.errors import UserError, listed
+from vplab_core.errors import UserError, counted, listed
 
 from vplab_analysis.measures.person import QUARTERS
 from vplab_analysis.measures.sample import Sample, by_group
@@ -149,7 +149,7 @@ def _trial_counts(sessions: pd.DataFrame, aborts: pd.DataFrame) -> str:
     why = f" ({', '.join(reasons)})" if reasons else ""
     return (
         f"{answered:,} main trials were answered, and {dropped:,} of them dropped for their reaction time. "
-        f"{aborted:,} attempts had no answer{why}."
+        f"{counted(aborted, 'attempt')} did not count{why}."
     )
 
 

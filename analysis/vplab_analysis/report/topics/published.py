@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from vplab_course.batches import in_batches, suits_batches
+from vplab_course.batches import in_batches, suits_batches, templates
 from vplab_course.stages import Course
 
 from vplab_analysis.measures.groups import Grouping
@@ -37,7 +37,7 @@ def _shared_columns(group: str, course: Course) -> list[str]:
     """Return the indices that a course has as the paper's group of that name has them."""
     if not suits_batches(course):
         return []
-    trained, *tests = in_batches(course).tasks
+    trained, *tests = templates(in_batches(course))
     frequencies = sorted(variant.values()["frequency_cpd"] for variant in trained.variants)
     if (set(trained.procedure.counts()), frequencies) != _GROUPS[group]:
         return []

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from vplab_core.arrays import Array
-from vplab_course.task import Task
+from vplab_course.template import TemplateTask
 from vplab_stimuli.gabor import SIGMAS_PER_SIZE, Gabor, gabor
 from vplab_stimuli.geometry import Point, polar
 
@@ -22,7 +22,7 @@ _NEARER_STEP_DEG = 0.25
 def _at(stimulus: Gabor, place_deg: Point) -> Gabor:
     x_deg, y_deg = place_deg
     place = {"eccentricity_deg": math.hypot(x_deg, y_deg), "direction_deg": math.degrees(math.atan2(y_deg, x_deg))}
-    return stimulus.model_copy(update=place)
+    return stimulus.model_copy(update=place | {"shift_x_deg": 0.0, "shift_y_deg": 0.0})
 
 
 class Stimuli(NamedTuple):
@@ -34,7 +34,7 @@ class Stimuli(NamedTuple):
     """In rising order. Positive is counterclockwise."""
 
     @classmethod
-    def of(cls, task: Task) -> "Stimuli":
+    def of(cls, task: TemplateTask) -> "Stimuli":
         """Take them from a task that `in_batches` has passed."""
         offsets_deg = sorted(sign * level for level in task.procedure.counts() if level for sign in (-1, 1))
         return cls(cast(list[Gabor], task.variants), cast(list[Gabor], task.references), offsets_deg)
@@ -66,7 +66,7 @@ class Nearer(NamedTuple):
 class Canvas:
     """Draws Gabors relative to the trained task's own, which stands at the centre with `sigma_px`."""
 
-    trained: Task
+    trained: TemplateTask
     settings: NetworkSettings
 
     def _centre_px(self, stimulus: Gabor) -> tuple[float, float]:

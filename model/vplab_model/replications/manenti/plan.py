@@ -9,7 +9,7 @@ from typing import Any
 
 from vplab_core.errors import UserError
 from vplab_core.provenance import derive_seed, fingerprint
-from vplab_course.batches import in_batches
+from vplab_course.batches import in_batches, templates
 from vplab_course.design import Design
 from vplab_course.groups import Group
 from vplab_course.stages import Course
@@ -94,7 +94,7 @@ def _courses(design: Design, reference_deg: float, wanted: Sequence[Group]) -> d
         except UserError as why:
             if group in wanted:
                 raise UserError(f"The paper's networks cannot take group '{group.name}': {why}. {_OTHERWISE}") from None
-    if len({course.tasks[0].stimulus.size_deg for own in courses.values() for course in own}) > 1:
+    if len({templates(course)[0].stimulus.size_deg for own in courses.values() for course in own}) > 1:
         raise UserError(
             "The groups' trained stimuli differ in size_deg, and network.sigma_px would draw them all alike. "
             "Give them one stimulus.size_deg, and each its own as vary.size_deg = [2]."
@@ -133,7 +133,7 @@ def _work(
     variant: _Variant, group: str, course: Course, *, engine: str | None, keep_weights: bool, notes: list[str]
 ) -> LearningRun:
     """Refuse a group that cannot be trained or probed, and add what its user must know to `notes`."""
-    trained, *untrained = course.tasks
+    trained, *untrained = templates(course)
     canvas = Canvas(trained, variant.settings)
     if fault := canvas.fault(Stimuli.of(trained)) or canvas.fault(canvas.probes()):
         raise UserError(f"Group '{group}' cannot be simulated: {fault}.")

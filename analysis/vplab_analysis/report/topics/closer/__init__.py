@@ -8,7 +8,7 @@ from importlib import import_module
 from vplab_analysis.measures.sample import Sample
 from vplab_analysis.report.page import Section
 
-FIGURES = ("psychometric", "tracks", "response_times", "stimuli")
+FIGURES = ("psychometric", "tracks", "detection", "confusions", "ratings", "response_times", "stimuli")
 
 
 def add_closer_look(section: Section, sample: Sample) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from vplab_core.arrays import Array
+from vplab_course.psychometric import weibull
 
 from vplab_analysis.measures.cells import Key
 from vplab_analysis.measures.details import Counts, count_by_level
@@ -30,7 +31,7 @@ from vplab_analysis.report.plots import Colours
 from vplab_analysis.report.topics.common import sizes
 from vplab_analysis.tests.bias import fit_bias, p_more
 from vplab_analysis.tests.estimates import of_mean
-from vplab_analysis.tests.weibull import fit_weibull, p_correct
+from vplab_analysis.tests.weibull import fit_weibull
 
 _MOST_FUNCTIONS = 4
 
@@ -77,7 +78,7 @@ def _function(rows: list[Counts], *, key: Key, group: str, when: str, lapse: flo
     else:
         fit = fit_weibull(level, n_correct=hits, n_total=trials, lapse=lapse, chance=chance)
         curve_level = np.geomspace(point_level[0], point_level[-1], _CURVE_POINTS)
-        curve_share = p_correct(np.log(curve_level / fit.alpha), beta=fit.beta, lapse=lapse, chance=chance)
+        curve_share = weibull(curve_level, fit.alpha, slope=fit.beta, chance=chance, lapse=lapse)
     return Function(
         key=key,
         group=group,
@@ -128,7 +129,7 @@ def _draw_functions(ax: Axes, panel: Functions, colours: Colours) -> None:
     chance = panel.functions[0].chance
     ax.axhline(chance, color="grey", lw=0.6, ls=":")
     ax.set(title=plots.wrap(panel.title, 36), xlabel=panel.level_axis, ylabel=panel.share_axis)
-    ax.set_ylim(-0.03 if panel.signed else chance - 0.2, 1.03)
+    ax.set_ylim(-0.03 if panel.signed else max(chance - 0.2, -0.03), 1.03)
     plots.percent_axis(ax)
     if panel.signed:
         ax.axvline(0, color="grey", lw=0.6, ls=":")

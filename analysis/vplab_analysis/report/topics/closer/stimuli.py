@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import cast
 
 import numpy as np
 from matplotlib.figure import Figure
 from vplab_core.arrays import Array
-from vplab_course.task import Task
+from vplab_course.scripted import ScriptedTask
+from vplab_course.task import Task, parts_of
+from vplab_course.template import LESS, TemplateTask
+from vplab_stimuli.compose import Box, Patch, added
+from vplab_stimuli.geometry import Screen
 from vplab_stimuli.own import OwnStimulus
 from vplab_stimuli.stimulus import Grid
 
@@ -17,34 +22,58 @@ from vplab_analysis.report.phrases import capital, joined, task_title
 from vplab_analysis.report.topics.common import MOST_PANELS, left_out
 
 _CAPTION = "One person’s stimuli at an easy level, each enlarged to fill its picture. Moving dots show as trails."
-
-
 _PICTURE_PX = 160
 _TRAIL_FRAMES = 4
+_REFRESH_HZ = 60
 
 
-def _both_answers(task: Task) -> Array:
-    """Return two pictures side by side: of a trial's two intervals, or else of its two answers."""
+def _of_template(task: TemplateTask) -> list[Array]:
+    """Draw a trial's two intervals, or else its two answers."""
     level = task.procedure.easy_level
-    stimuli = list(task.pair(0, level, more=True))
+    stimuli = list(task.pair(0, level))
     if task.trial.intervals != 2:
-        stimuli = [stimuli[0], task.pair(0, level, more=False)[0]]
+        stimuli = [stimuli[0], task.pair(0, level, LESS)[0]]
     reach_deg = stimuli[0].reach_deg
-    grid = Grid.square(reach_deg, _PICTURE_PX / 2 / reach_deg, frames=_TRAIL_FRAMES, refresh_hz=60)
-    return np.hstack([np.max(list(each.frames(grid, np.random.default_rng(0))), axis=0) for each in stimuli])
+    grid = Grid.square(reach_deg, _PICTURE_PX / 2 / reach_deg, frames=_TRAIL_FRAMES, refresh_hz=_REFRESH_HZ)
+    return [np.max(list(each.frames(grid, np.random.default_rng(0))), axis=0) for each in stimuli]
+
+
+def _of_script(task: ScriptedTask) -> list[Array]:
+    """Draw the last scene that tells the answer, for the first two choices."""
+    scenes = [own[-1] for own in task.example_scenes(task.main.question.name, _REFRESH_HZ)[:2]]
+    patches = [
+        [Patch.of(each.stimulus, Screen(), frames=_TRAIL_FRAMES, refresh_hz=_REFRESH_HZ) for each in scene.elements]
+        for scene in scenes
+    ]
+    outline = Box.around(patch.box for own in patches for patch in own)
+    pictures = []
+    for scene, own in zip(scenes, patches, strict=True):
+        rng = np.random.default_rng(0)
+        films = [(box, each.stimulus.frames(grid, rng)) for each, (grid, box) in zip(scene.elements, own, strict=True)]
+        pictures.append(np.max(list(added(films, outline)) or [np.zeros(outline.shape)], axis=0))
+    return pictures
 
 
 def _figure(tasks: Mapping[str, Task]) -> Figure:
-    """Draw, for each title, a task's stimulus at an easy level for each of its two answers."""
+    """Draw, for each title, a task's stimulus at an easy level for two of its answers."""
     figure, axes = plots.panels(len(tasks), columns=4, height_in=1.7)
     figure.set_figwidth(2.5 * min(len(tasks), 4))
     for ax, (title, task) in zip(axes, tasks.items(), strict=True):
-        ax.imshow(_both_answers(task), cmap="gray", vmin=-1, vmax=1, extent=(-0.5, 1.5, 0, 1), interpolation="none")
-        ax.set_xticks([0, 1], ("target", "standard") if task.trial.intervals == 2 else task.answers, fontsize=8)
+        pictures = _of_script(task) if isinstance(task, ScriptedTask) else _of_template(cast(TemplateTask, task))
+        rows, columns = pictures[0].shape
+        darkest = 0 if task.trial.background == 0 else -1
+        smoothing = "none" if columns <= 2 * _PICTURE_PX else "antialiased"
+        extent = -0.5, 1.5, 0, rows / columns
+        ax.imshow(np.hstack(pictures), cmap="gray", vmin=darkest, vmax=1, extent=extent, interpolation=smoothing)
+        ax.set_xticks([0, 1], ("target", "standard") if task.trial.intervals == 2 else task.answers[:2], fontsize=8)
         ax.set(title=plots.wrap(title, 26), yticks=[])
         ax.tick_params(length=0)
         ax.spines[:].set_visible(False)
     return figure
+
+
+def _needs_nothing_else(task: Task) -> bool:
+    return not any(isinstance(part, OwnStimulus) or part.files for part in parts_of([task]))
 
 
 def add(section: Section, sample: Sample) -> None:
@@ -53,13 +82,13 @@ def add(section: Section, sample: Sample) -> None:
     for setup in reversed(sample.setups):  # so that the first person's stay
         tasks |= {
             capital(task_title(sample.name_of(setup.participant, task.name), task.condition)): task
-            for task in setup.course.tasks
+            for task in setup.tasks
         }
-    built_in = [(title, task) for title, task in tasks.items() if not isinstance(task.stimulus, OwnStimulus)]
+    built_in = [(title, task) for title, task in tasks.items() if _needs_nothing_else(task)]
     if tasks:
         section.add("heading", "Stimuli")
     if built_in:
         draw = partial(_figure, dict(built_in[:MOST_PANELS]))
         section.figure("stimuli", draw, joined(_CAPTION, left_out(len(built_in))))
     if len(built_in) < len(tasks):
-        section.add("text", "The report runs none of your own code. `vplab preview` draws your own stimuli.")
+        section.add("text", "The report uses none of your own code and pictures. `vplab preview` draws those stimuli.")

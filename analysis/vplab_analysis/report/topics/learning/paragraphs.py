@@ -6,12 +6,13 @@ from functools import partial
 
 from vplab_core.errors import listed
 from vplab_course.stages import TRAINING
+from vplab_course.task import Measure
 
 from vplab_analysis.findings import Comparison, Finding
 from vplab_analysis.headline import Contrast, Headline, Learning, contrast_of
 from vplab_analysis.measures.changes import INDEX_NAMES, own_improvement
 from vplab_analysis.measures.sample import Sample
-from vplab_analysis.measures.scales import SCORE_NAMES, Score
+from vplab_analysis.measures.scales import SCORE_NAMES
 from vplab_analysis.report import phrases
 from vplab_analysis.report.phrases import (
     Format,
@@ -58,7 +59,7 @@ def _standing(contrast: Contrast, headline: Headline) -> str | None:
     return f", Holm-adjusted {p_value(headline.p_holm[contrast])}" if len(headline.p_holm) > 1 else ""
 
 
-def _improvement(change: Estimate, measure: Score, standing: str | None) -> str:
+def _improvement(change: Estimate, measure: Measure, standing: str | None) -> str:
     """Give an improvement or a worsening, with its interval, and its test if that has a `standing`."""
     show = change_format(measure)
     if measure == "d_prime":

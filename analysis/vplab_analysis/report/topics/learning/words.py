@@ -6,11 +6,12 @@ from typing import Any, cast
 
 import numpy as np
 from vplab_course.stages import TRAINING
+from vplab_course.task import Measure
 
 from vplab_analysis.findings import Finding
 from vplab_analysis.measures.changes import INDEX_NAMES
 from vplab_analysis.measures.sample import Sample
-from vplab_analysis.measures.scales import SCORE_NAMES, Score, natural
+from vplab_analysis.measures.scales import SCORE_NAMES, natural
 from vplab_analysis.report import phrases
 from vplab_analysis.report.frames import split_by
 from vplab_analysis.report.phrases import (
@@ -56,12 +57,12 @@ def score_format(sample: Sample, task: str, measure: str) -> Format:
     return lambda value: phrases.figure(value) + unit
 
 
-def change_format(measure: Score) -> Format:
+def change_format(measure: Measure) -> Format:
     """Return how an improvement or a loss is written."""
     return number if measure == "d_prime" else percent
 
 
-def quantity_name(quantity: Quantity, measure: Score) -> str:
+def quantity_name(quantity: Quantity, measure: Measure) -> str:
     """Name what groups are compared on."""
     if quantity in INDEX_NAMES:
         return f"pooled {INDEX_NAMES[quantity]}"
@@ -133,7 +134,7 @@ def first_session(sample: Sample) -> str:
             show = score_format(sample, task, measure)
             criterion = f", with a criterion of {number(rows['criterion'].mean())}" if measure == "d_prime" else ""
             estimate = of_mean(np.log(values) if measure == "threshold" else values).through(
-                partial(natural, measure=cast(Score, measure))
+                partial(natural, measure=cast(Measure, measure))
             )
             if measure == "threshold" and len(rows) == 1:
                 estimate = estimate._replace(low=rows["threshold_low"].item(), high=rows["threshold_high"].item())

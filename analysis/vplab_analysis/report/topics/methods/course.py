@@ -9,14 +9,23 @@ from vplab_core.errors import counted
 from vplab_course.procedures.staircase import Staircase
 from vplab_course.stages import TRAINING, Stage
 from vplab_course.task import Task
+from vplab_course.template import TemplateTask
 from vplab_stimuli.stimulus import Stimulus
 
 from vplab_analysis.measures.person import Setup
 from vplab_analysis.report.phrases import capital, joined, percent, series
-from vplab_analysis.report.topics.methods.task import ASPECTS, Shown, either
+from vplab_analysis.report.topics.methods import scripted, template
+from vplab_analysis.report.topics.methods.common import Aspects, Shown
+from vplab_analysis.report.topics.methods.stimuli import either
 
-ShownContrast = Callable[[dict[str, Any], Stimulus], float]
-"""Given a stored rig, returns the contrast that its screen gave a stimulus."""
+ShownContrast = Callable[[dict[str, Any], float | None, Stimulus], float]
+"""Given a stored rig and a task's own background, returns the contrast that the screen gave a stimulus."""
+_FEEDBACK = {
+    "screen": "a tick or a cross",
+    "tone": "a tone",
+    "colour": "the fixation point’s colour",
+    "block": "each block’s score",
+}
 
 
 def _any_of(words: Iterable[str]) -> str:
@@ -41,19 +50,24 @@ def _taken(setup: Setup) -> list[Stage]:
     return [stage for stage in setup.course.taken if stage.name in setup.sessions]
 
 
-def _shown(name: str, setups: Sequence[Setup], shown_contrast: ShownContrast) -> Shown:
-    shown = Shown(tasks=[], rates=set(), contrasts=set(), drawn=set())
+def _shown(name: str, setups: Sequence[Setup], shown_contrast: ShownContrast) -> Shown[Any]:
+    shown: Shown[Any] = Shown(tasks=[], rates=set(), contrasts=set(), drawn=set())
     for setup in setups:
         rigs = {json.dumps(sitting.rig): sitting.rig for sitting in setup.sittings}.values()
         shown.rates.update(sitting.refresh_hz for sitting in setup.sittings)
-        for task in setup.course.tasks:
-            if task.name != name:
-                continue
+        for task in (task for task in setup.tasks if task.name == name):
             shown.tasks.append(task)
+            if not isinstance(task, TemplateTask):
+                continue
             for rig, variant in itertools.product(rigs, task.variants):
-                shown.contrasts.add(shown_contrast(rig, variant) if rig else variant.contrast)
+                shown.contrasts.add(shown_contrast(rig, task.trial.background, variant) if rig else variant.contrast)
             shown.drawn.add(task.stimulus.values().get("orientation_deg") == setup.reference_deg)
     return shown
+
+
+def _aspects(name: str, setups: Sequence[Setup]) -> Aspects[Any]:
+    task = next(task for setup in setups for task in setup.tasks if task.name == name)
+    return template.ASPECTS if isinstance(task, TemplateTask) else scripted.ASPECTS
 
 
 class _Said(NamedTuple):
@@ -78,13 +92,15 @@ def _describe(name: str, setups: Sequence[Setup], shown_contrast: ShownContrast)
             by_group={key: aspect(shown) for key, shown in by_group.items()},
             by_row={key: aspect(shown) for key, shown in by_row.items()},
         )
-        for aspect in ASPECTS
+        for aspect in _aspects(name, setups)
     ]
 
 
-def _differences(said: Sequence[_Said], first: Sequence[_Said], first_title: str) -> Iterator[str]:
+def _differences(
+    said: Sequence[_Said], first: Sequence[_Said], first_title: str, aspects: Aspects[Any]
+) -> Iterator[str]:
     """Yield the sentences in which a task differs from the first."""
-    for own, other, otherwise in zip(said, first, ASPECTS.values(), strict=True):
+    for own, other, otherwise in zip(said, first, aspects.values(), strict=True):
         same_in_each_row = own.by_row.items() <= other.by_row.items()
         same_for_everyone = len({*own.by_row.values(), *other.by_row.values()}) == 1
         if same_in_each_row or same_for_everyone:
@@ -102,7 +118,11 @@ def task_paragraphs(setups: Sequence[Setup], shown_contrast: ShownContrast) -> I
     opening = f"{capital(titles[0])} was as follows. " if len(names) > 1 else ""
     yield opening + joined(*(_by_groups(said.by_group) for said in first))
     for name, title in zip(names[1:], titles[1:], strict=True):
-        differences = joined(*_differences(_describe(name, setups, shown_contrast), first, titles[0]))
+        said, aspects = _describe(name, setups, shown_contrast), _aspects(name, setups)
+        if aspects is not _aspects(names[0], setups):
+            yield f"{capital(title)} was as follows. " + joined(*(_by_groups(each.by_group) for each in said))
+            continue
+        differences = joined(*_differences(said, first, titles[0], aspects))
         opening = f"{capital(title)} was like {titles[0]}"
         yield f"{opening}, but for this. {differences}" if differences else f"{opening}."
 
@@ -114,6 +134,16 @@ def _tracks(stage: Stage, tasks: Sequence[Task]) -> str:
     elif len(stage.tasks) > 1:
         text += " each"
     return f"{text}, {stage.mix}" if len(tasks) * stage.tracks > 1 else text
+
+
+def _feedback(stage: Stage, tasks: Sequence[Task]) -> str:
+    scored = [asked for task in tasks for asked in task.asked if asked.role != "rating"]
+    told = [asked for asked in scored if asked.feedback != "none"]
+    if not (stage.feedback and told):
+        return "without feedback"
+    names = dict.fromkeys(f"“{asked.question.name}”" for asked in told)
+    only = f" on {series(names)} only" if len(told) < len(scored) and any(len(task.asked) > 1 for task in tasks) else ""
+    return f"with {_any_of(_FEEDBACK[asked.feedback] for asked in told)} as feedback{only}"
 
 
 def _stage(stage: Stage, setups: Sequence[Setup]) -> str:
@@ -132,8 +162,7 @@ def _stage(stage: Stage, setups: Sequence[Setup]) -> str:
         text += f", in {stage.blocks} blocks"
         if stage.mix == "blocked" and len(tasks) * stage.tracks > 1:
             text += " a track"
-    marks = _any_of("a tone" if task.trial.feedback == "tone" else "a tick or a cross" for task in tasks)
-    text += f", with {marks} as feedback." if stage.feedback else ", without feedback."
+    text += f", {_feedback(stage, tasks)}."
     if stage.criterion:
         text += (
             f" It went on until accuracy had risen by {percent(stage.criterion.min_li)} of its first value and was "
@@ -153,7 +182,8 @@ def _stage_sentences(name: str, setups: Sequence[Setup]) -> Iterator[str]:
     for setup in takers:
         groups.setdefault(str(setup.group), []).append(setup)
     stages = {group: own[0].course.stage(name) for group, own in groups.items()}
-    if len(set(stages.values())) == 1:
+    feedback = {_feedback(stages[group], own[0].course.tasks_of(stages[group])) for group, own in groups.items()}
+    if len(set(stages.values())) == 1 and len(feedback) == 1:
         yield _stage(stages[str(takers[0].group)], takers)
     else:
         yield _by_groups({group: _stage(stages[group], own) for group, own in groups.items()})
@@ -173,11 +203,13 @@ def course_paragraph(setups: Sequence[Setup]) -> str:
     return " ".join(sentences)
 
 
-def _apparatus(rig: dict[str, Any], *, tracked: bool) -> str:
+def _apparatus(rig: dict[str, Any], *, tracked: bool, own_background: bool) -> str:
     screen, luminance = rig["screen"], rig["luminance"]
     calibration = "was not calibrated, so contrasts are nominal"
     if luminance["grey"]:
-        calibration = f"was linearised with a photometer, and the background was {luminance['background']:g} cd/m²"
+        calibration = "was linearised with a photometer"
+        if not own_background:
+            calibration += f", and the background was {luminance['background']:g} cd/m²"
     tracker = f" An EyeLink sampled gaze at {rig['tracker']['rate_hz']} Hz." if tracked else ""
     return (
         f"Stimuli were shown with PsychoPy on a screen {screen['width_cm']:g} cm wide ({screen['width_px']} × "
@@ -190,7 +222,10 @@ def apparatus_sentences(setups: Sequence[Setup]) -> Iterator[str]:
     """Describe each screen and tracker that was used, and what timed the keys."""
     sittings = [sitting for setup in setups for sitting in setup.sittings]
     real = [sitting for sitting in sittings if sitting.rig and sitting.observer is None]
-    yield from dict.fromkeys(_apparatus(sitting.rig or {}, tracked=sitting.gaze == "eyelink") for sitting in real)
+    own = all(task.trial.background is not None for setup in setups for task in setup.tasks)
+    yield from dict.fromkeys(
+        _apparatus(each.rig or {}, tracked=each.gaze == "eyelink", own_background=own) for each in real
+    )
     if not real:
         yield f"The sessions ran on a virtual screen at {either((sitting.refresh_hz for sitting in sittings), ' Hz')}."
     clocks = {"key-queue": "by the operating system", "window": "to the nearest frame"}

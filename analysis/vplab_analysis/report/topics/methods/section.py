@@ -15,7 +15,7 @@ from vplab_analysis.report.page import Section
 from vplab_analysis.report.phrases import joined, noun_of, percent, series, title
 from vplab_analysis.report.references import Work
 from vplab_analysis.report.topics.methods import course as procedure
-from vplab_analysis.report.topics.methods.task import either
+from vplab_analysis.report.topics.methods.stimuli import either
 from vplab_analysis.report.topics.networks.variant import Variant
 from vplab_analysis.tests.curves import LAPSE
 from vplab_analysis.tests.thresholds import REACH
@@ -80,10 +80,20 @@ def _scoring(section: Section, sample: Sample) -> list[str]:
         sentences.append("Accuracy was the share of right answers among the answered trials that had one.")
     if len(chances := sorted(set(measures["chance"].dropna()))) and chances != [0.5]:
         sentences.append(f"Guessing gave {series(map(percent, chances), 'or')} right answers.")
-    if measures["d_prime"].notna().any():
+    if (measures["d_prime"].notna() & measures["criterion"].isna()).any():
+        sentences.append(
+            "With one level and no signal, d′ was that of an unbiased observer who takes the largest of as many "
+            "equal-variance samples as there were choices."
+        )
+    if measures["criterion"].notna().any():
         sentences.append(
             "d′ was z(H) − z(F) and the criterion c was −(z(H) + z(F))/2, with each rate as (count + 0.5)/(n + 1)."
         )
+        if any(task.main.signal is not None for task in sample.tasks.values()):
+            sentences.append(
+                "That is the model of yes or no with equal variances. For same or different it is used as it stands, "
+                "with no correction for the observer’s strategy."
+            )
     if len(fitted):
         percents = sorted({f"{value:.1f}%" for value in fitted["percent_correct"].dropna()})
         at = f"{percents[0]} to {percents[-1]}" if len(percents) > 3 else series(percents, "or")

@@ -1,18 +1,19 @@
-"""A task's instructions, worded from what its trials really show."""
+"""The instructions of a task that follows the template."""
 
 import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vplab_course.stages import Stage
-from vplab_course.task import Task, seen_value
+from vplab_course.task import Task
+from vplab_course.template import TemplateTask, seen_value
+from vplab_stimuli.bar import Bar
 from vplab_stimuli.dots import Dots
-from vplab_stimuli.stimulus import TURNS_DEG, Stimulus
+from vplab_stimuli.image import Image
+from vplab_stimuli.letter import Letter
+from vplab_stimuli.stimulus import PLACE_FIELDS, TURNS_DEG, Stimulus
 from vplab_stimuli.units import UNITS
 from vplab_stimuli.vernier import Vernier
-
-from vplab_experiment.instructions import continue_name, key_name
 
 
 class _Comparison(NamedTuple):
@@ -23,9 +24,14 @@ class _Comparison(NamedTuple):
     less: str
 
 
-PLACE_FIELDS = {"eccentricity_deg", "direction_deg"}
 _MOST_NAMED = 4
-_NOUNS: dict[type[Stimulus], str] = {Dots: "cloud of moving dots", Vernier: "pair of lines"}
+_NOUNS: dict[type[Stimulus], str] = {
+    Dots: "cloud of moving dots",
+    Vernier: "pair of lines",
+    Bar: "line",
+    Letter: "letter",
+    Image: "picture",
+}
 _TWO_INTERVALS = {
     "orientation_deg": "Which of them is turned further counterclockwise?",
     "motion_deg": "Which of them moves in the more counterclockwise direction?",
@@ -33,6 +39,9 @@ _TWO_INTERVALS = {
     "contrast": "Which of them is stronger?",
     "frequency_cpd": "Which of them has finer stripes?",
     "size_deg": "Which of them is larger?",
+    "length_deg": "Which of them is longer?",
+    "shift_x_deg": "Which of them lies further to the right?",
+    "shift_y_deg": "Which of them lies higher?",
     "coherence": "In which of them do more dots move together?",
     "speed_deg_s": "Which of them is faster?",
     "eccentricity_deg": "Which of them is further from the dot?",
@@ -42,6 +51,9 @@ _COMPARISONS = {
     "contrast": _Comparison("Is it stronger or fainter", "stronger", "fainter"),
     "frequency_cpd": _Comparison("Does it have finer or coarser stripes", "finer", "coarser"),
     "size_deg": _Comparison("Is it larger or smaller", "larger", "smaller"),
+    "length_deg": _Comparison("Is it longer or shorter", "longer", "shorter"),
+    "shift_x_deg": _Comparison("Does it lie further to the right or to the left", "right", "left"),
+    "shift_y_deg": _Comparison("Does it lie higher or lower", "higher", "lower"),
     "coherence": _Comparison("Does it have more or fewer dots that move together", "more", "fewer"),
     "speed_deg_s": _Comparison("Is it faster or slower", "faster", "slower"),
     "eccentricity_deg": _Comparison("Is it further from the dot or nearer to it", "further", "nearer"),
@@ -64,14 +76,14 @@ _SIDES: dict[tuple[str, float], tuple[str, str]] = {
 """Plainer words for counterclockwise and clockwise, by the judged field and the base angle."""
 
 
-def _base_angle(task: Task) -> float | None:
+def _base_angle(task: TemplateTask) -> float | None:
     """Return the stimulus's orientation or direction, if it is always the same."""
     field = "motion_deg" if task.judge == "motion_deg" else "orientation_deg"
     angles = {seen_value(variant, field) for variant in task.variants}
     return angles.pop() if len(angles) == 1 else None
 
 
-def _is_turn(task: Task) -> bool:
+def _is_turn(task: TemplateTask) -> bool:
     return task.answers[0] == "counterclockwise"
 
 
@@ -81,11 +93,11 @@ def _noun(field: str) -> str:
     return field.removesuffix(ending).replace("_", " ")
 
 
-def _comparison(task: Task) -> _Comparison:
+def _comparison(task: TemplateTask) -> _Comparison:
     return _COMPARISONS.get(task.judge, _Comparison(f"Does it have more or less {_noun(task.judge)}", "more", "less"))
 
 
-def has_standard(task: Task) -> bool:
+def has_standard(task: TemplateTask) -> bool:
     """Tell whether the observer is shown what to compare with: the other interval, or a reference at the base."""
     if task.trial.intervals == 2:
         return True
@@ -105,7 +117,7 @@ def _angle_name(field: str, angle: float) -> str:
     return _DIRECTIONS.get(angle, f"{from_level:.4g}° {'above' if angle < 180 else 'below'} {way}")
 
 
-def _stays_nearest(task: Task) -> bool:
+def _stays_nearest(task: TemplateTask) -> bool:
     """Tell whether no level turns the stimulus past halfway to another of its base angles."""
     angles = sorted(task.bases)
     period = 360 if task.judge == "motion_deg" else 180
@@ -113,7 +125,7 @@ def _stays_nearest(task: Task) -> bool:
     return task.difference_at(max(*task.procedure.extremes, task.practice_level or 0)) <= spacing / 2
 
 
-def _turn_question(task: Task) -> str:
+def _turn_question(task: TemplateTask) -> str:
     moves = task.judge == "motion_deg"
     turned = f"Is {'its motion' if moves else 'it'} turned counterclockwise or clockwise from"
     noun = "direction" if moves else "tilt"
@@ -128,13 +140,13 @@ def _turn_question(task: Task) -> str:
     return f"Each trial starts from one of {len(names)} {noun}s. {turned} that {noun}?"
 
 
-def _step_question(task: Task) -> str:
+def _step_question(task: TemplateTask) -> str:
     if list(task.bases) == [0]:
         return "Is the step between the two lines counterclockwise or clockwise?"
     return _against_base(task, "Is the step between the two lines more counterclockwise or more clockwise")
 
 
-def _against_base(task: Task, question: str) -> str:
+def _against_base(task: TemplateTask, question: str) -> str:
     if has_standard(task):
         return f"{question} than the reference?"
     if len(task.bases) == 1:
@@ -142,12 +154,12 @@ def _against_base(task: Task, question: str) -> str:
     return f"Each trial starts from one of {len(task.bases)} standards. {question} than its own standard?"
 
 
-def _may_be_empty(task: Task) -> bool:
+def _may_be_empty(task: TemplateTask) -> bool:
     """Tell whether one of two intervals has no stimulus, on some trials at least."""
     return task.trial.intervals == 2 and task.judge == "contrast" and 0 in task.bases
 
 
-def _question(task: Task) -> str:
+def _question(task: TemplateTask) -> str:
     if task.detects:
         return "In which interval was it?"
     if _may_be_empty(task):
@@ -159,7 +171,7 @@ def _question(task: Task) -> str:
     return _against_base(task, _comparison(task).question)
 
 
-def _answers(task: Task) -> str:
+def _answers(task: TemplateTask) -> str:
     """Return a line for each answer. Its key or its colour is still to be filled in."""
     more, less = task.answers
     if more == "more":
@@ -168,21 +180,21 @@ def _answers(task: Task) -> str:
     if angle is not None and (sides := _SIDES.get((task.judge, angle))):
         more += f" ({sides[0]})"
         less += f" ({sides[1]})"
-    verb = "press" if task.trial.answer == "keys" else "look at"
+    verb = {"keys": "press", "click": "click on", "gaze": "look at"}[task.trial.answer]
     return f"{more.capitalize()}: {verb} {{more}}\n{less.capitalize()}: {verb} {{less}}"
 
 
-def rule_of(task: Task) -> tuple[object, ...]:
+def rule_of(task: TemplateTask) -> tuple[object, ...]:
     """Return what the observer must know in order to answer, whatever the words in which they are told it."""
     remembered = None if has_standard(task) else frozenset(task.bases)
     return task.judge, _question(task), _answers(task), remembered, task.trial.answer, task.trial.keys
 
 
-def exemplars(tasks: Sequence[Task]) -> list[Task]:
+def exemplars(tasks: Sequence[TemplateTask]) -> list[TemplateTask]:
     """Return the variants of like tasks whose answers look so unlike that each needs its examples. Of many, a few."""
     if tasks[0].judge in PLACE_FIELDS:  # the pictures leave the place out, so both answers would look the same
         return []
-    by_look: dict[float, Task] = {}
+    by_look: dict[float, TemplateTask] = {}
     for task in tasks:
         for base, number in task.bases.items():
             look = base if task.trial.intervals == 1 else _may_be_empty(task) and base == 0
@@ -190,7 +202,7 @@ def exemplars(tasks: Sequence[Task]) -> list[Task]:
     return list(by_look.values())[:: math.ceil(len(by_look) / _MOST_NAMED)]
 
 
-def _seen(task: Task) -> str:
+def _seen(task: TemplateTask) -> str:
     """Say what a trial shows, in its order."""
     noun = _NOUNS.get(type(task.stimulus), "pattern")
     then = "First comes the reference. Then you" if task.trial.reference == "every-trial" else "You"
@@ -206,7 +218,7 @@ def _seen(task: Task) -> str:
     return f"{then} will see a {noun} for a moment."
 
 
-def _distractions(task: Task, *, noisy: bool) -> str:
+def _distractions(task: TemplateTask, *, noisy: bool) -> str:
     sentences = []
     if noisy:
         sentences.append("Speckles may appear with it.")
@@ -215,50 +227,23 @@ def _distractions(task: Task, *, noisy: bool) -> str:
     return " ".join([*sentences, "Ignore the speckles."]) if sentences else ""
 
 
-def _how_to_answer(task: Task) -> str:
+def _how_to_answer(task: TemplateTask) -> str:
     trial = task.trial
     limit = f"within {trial.response_s:g} s"
     if trial.answer == "gaze":
         return f"Wait for a red and a green disc, which may change sides. Then answer with your eyes, {limit}."
+    if trial.answer == "click":
+        return f"Answer {limit} of when the two boxes appear."
     if trial.delayed:
         return f"Wait until the dot becomes a ring, and then answer {limit}."
     return f"Answer {limit}."
 
 
-def _feedback(task: Task, stage: Stage, *, practice: bool) -> str:
-    meaning = "a tick means right, and a cross means wrong."
-    if task.trial.feedback == "tone":
-        meaning = "a high tone means right, and a low tone means wrong."
-        if task.trial.answer == "gaze":
-            meaning = "a high tone means right, and a low tone means wrong or that the trial did not count."
-    if stage.feedback:
-        return meaning.capitalize()
-    if practice:
-        return f"In practice, {meaning} After that, you are not told."
-    return "You are not told whether an answer was right."
-
-
-def _worded(task: Task, stage: Stage, tasks: Sequence[Task]) -> str:
-    """Word a task. What is true of only some of a stage's tasks is said for all, so that like tasks read alike."""
-    noisy = any(variant.noise_sd for other in tasks for variant in other.variants)
-    practice = any(other.practice for other in tasks)
-    paragraphs = [
+def paragraphs(task: TemplateTask, tasks: Sequence[Task]) -> list[str]:
+    """Return what is seen, the question and the answers, for one of a stage's tasks."""
+    noisy = any(variant.noise_sd for other in tasks if isinstance(other, TemplateTask) for variant in other.variants)
+    return [
         f"Keep your eyes on the dot in the centre. {_seen(task)} {_distractions(task, noisy=noisy)}".strip(),
         f"{_question(task)}\nIf you are unsure, guess. {_how_to_answer(task)}",
         _answers(task),
-        _feedback(task, stage, practice=practice),
-        "Press {continue} to go on.",
     ]
-    return "\n\n".join(paragraphs)
-
-
-def task_instructions(stage: Stage, tasks: Sequence[Task]) -> dict[str, str]:
-    """Return the instructions of a stage's tasks by label: their own words or else ours, with the keys filled in."""
-    texts = {}
-    for task in tasks:
-        trial = task.trial
-        more, less = ("RED", "GREEN") if trial.answer == "gaze" else map(key_name, trial.keys)
-        text = _worded(task, stage, tasks) if task.instructions is None else task.instructions
-        text = text.replace("{more}", more).replace("{less}", less)
-        texts[task.label] = text.replace("{continue}", continue_name(trial))
-    return texts

@@ -1,0 +1,34 @@
+"""Sensitivity and criterion of yes or no, session by session."""
+
+from functools import partial
+
+from vplab_analysis.measures.sample import Sample
+from vplab_analysis.report.frames import split
+from vplab_analysis.report.page import Section
+from vplab_analysis.report.panels import panels_figure, session_panel
+from vplab_analysis.report.phrases import capital, joined, task_title
+from vplab_analysis.report.topics.common import MOST_PANELS, left_out, sizes
+
+_AXES = {"d_prime": "d′", "criterion": "Criterion c"}
+_CAPTION = (
+    "Each session, averaged over its conditions. c is above 0 for people who are slow to report the signal. With "
+    "several levels, d′ is that at their geometric mean, which under a staircase falls with the threshold."
+)
+
+
+def add(section: Section, sample: Sample) -> None:
+    """Add them where a question was yes or no."""
+    rows = sample.measures.dropna(subset="criterion")
+    panels = []
+    for task, own in split(rows, "task"):
+        means = (
+            own.groupby(["participant", "group", "task", "stage", "day"], sort=False)[list(_AXES)].mean().reset_index()
+        )
+        title = capital(task_title(task))
+        panels += [
+            session_panel(means, column, sample.stages, title=title, axis=axis) for column, axis in _AXES.items()
+        ]
+    if panels:
+        section.add("heading", "Sensitivity and criterion")
+        caption = joined(_CAPTION, left_out(len(panels)), sizes(sample, set(rows["participant"])))
+        section.figure("detection", partial(panels_figure, panels[:MOST_PANELS], sample.grouping.colours), caption)

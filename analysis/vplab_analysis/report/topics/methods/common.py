@@ -1,0 +1,136 @@
+"""The sentences that any task has, with the durations and the levels that were really shown."""
+
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from vplab_core.errors import counted
+from vplab_course.procedures.constant import Constant
+from vplab_course.procedures.quest import QuestPlus
+from vplab_course.procedures.staircase import Staircase
+from vplab_course.task import Task
+from vplab_course.trial import to_frames
+from vplab_stimuli.units import unit_of
+
+from vplab_analysis.report.phrases import capital, percent, series
+from vplab_analysis.report.references import Work
+from vplab_analysis.report.topics.methods.stimuli import MOST_VALUES, either
+
+Form = TypeVar("Form", bound=Task)
+
+
+class Shown(NamedTuple, Generic[Form]):
+    """One task, over its conditions and over some people."""
+
+    tasks: list[Form]
+    rates: set[float]
+    """The screens' refresh rates, in Hz."""
+    contrasts: set[float]
+    drawn: set[bool]
+    """Whether the orientation is the one that was drawn for the person."""
+
+    @property
+    def task(self) -> Form:
+        """An example, for what all have in common."""
+        return self.tasks[0]
+
+    def setting(self, read: Callable[[Form], float], unit: str = "") -> str:
+        """Give the values of a setting of the task."""
+        return either(map(read, self.tasks), unit)
+
+    def time(self, read: Callable[[Form], float]) -> str:
+        """Give a duration in the whole frames that were shown."""
+        seconds = {to_frames(read(task), rate) / rate for task in self.tasks for rate in self.rates}
+        return either((round(1000 * each) for each in seconds), " ms") if max(seconds) < 1 else either(seconds, " s")
+
+
+Aspects = dict[Callable[[Shown[Form]], str], str]
+"""Each gives a sentence, or none. The value is what to say if another task had one."""
+
+
+def fixation_rule(shown: Shown[Any]) -> str:
+    """Say how fixation was kept, and which trials came again."""
+    if shown.task.trial.tracked:
+        window = shown.setting(lambda task: task.trial.fixation_window_deg, "°")
+        return f"Trials with no answer, or on which gaze left a window {window} wide, were repeated."
+    return "They were asked to fixate, and trials with no answer were repeated."
+
+
+def _constant_levels(shown: Shown[Any], procedure: Constant, *, level: str, unit: str) -> str:
+    levels = set()
+    for task in shown.tasks:
+        for rate in shown.rates:
+            levels |= {task.shown(value, rate) for value in task.procedure.counts() if value}
+    values = either(levels, unit)
+    if any(earlier.path[0] == "procedure" for earlier in shown.task.earlier):
+        values = f"each person’s own ({values})"
+    elif len(levels) > MOST_VALUES:
+        values = f"one of {len(levels)} values from {values}"
+    zero = f", and 0 on {procedure.zero_trials} more" if procedure.zero_trials else ""
+    return f"{capital(level)} was {values}, on {counted(procedure.repeats, 'trial')} each in random order{zero}."
+
+
+def _staircase(shown: Shown[Any], rules: Staircase, *, level: str, unit: str, trials: str) -> str:
+    staircases = [each.procedure for each in shown.tasks if isinstance(each.procedure, Staircase)]
+    aim = either((round(each.percent_correct, 1) for each in staircases), "%")
+    start = f"{rules.easy_level:g}{unit}" + (", and later the last threshold" if rules.start == "previous" else "")
+    steps = series((f"{step:g}" for step in rules.step_log10), "and then")
+    ratio = f", and steps down were {rules.step_ratio:g} times as large" if rules.step_ratio != 1 else ""
+    end = f", or ended at reversal {rules.reversals}" if rules.reversals else ""
+    return (
+        f"A {either(each.down for each in staircases)}-down 1-up staircase set {level}, aiming at {aim} correct. "
+        f"It started at {start}, its steps were {steps} log units{ratio}, and a track had {trials} trials{end}. "
+        f"Its first {counted(rules.discard, 'reversal')} did not count."
+    )
+
+
+def levels_sentence(shown: Shown[Any], level: str) -> str:
+    """Say how the procedure set the `level`, which is that in words."""
+    task = shown.task
+    procedure = task.procedure
+    unit = unit_of(task.level_field)
+    if isinstance(procedure, Constant):
+        return _constant_levels(shown, procedure, level=level, unit=unit)
+    trials = shown.setting(lambda each: each.procedure.length)
+    if isinstance(procedure, QuestPlus):
+        return (
+            f"QUEST+, after {Work.WATSON}, set {level} between {procedure.min:g} and {procedure.max:g}{unit} in tracks "
+            f"of {trials} trials, assuming a Weibull function with a slope of {procedure.slope:g} and a lapse rate of "
+            f"{procedure.lapse:g}."
+        )
+    if isinstance(procedure, Staircase):
+        return _staircase(shown, procedure, level=level, unit=unit, trials=trials)
+    return f"The procedure “{procedure.kind}” set {level}, in tracks of {trials} trials."
+
+
+def _practice(shown: Shown[Any]) -> str:
+    return f"Each session began with {counted(shown.task.practice, 'practice trial')}." if shown.task.practice else ""
+
+
+def _background(shown: Shown[Any]) -> str:
+    backgrounds = [task.trial.background for task in shown.tasks if task.trial.background is not None]
+    if backgrounds and not any(backgrounds):
+        return "The background was the screen’s black, and contrasts are shares of its white."
+    return f"The background was set to {either(backgrounds, ' cd/m²')}." if backgrounds else ""
+
+
+def _earlier(shown: Shown[Any]) -> str:
+    return " ".join(
+        f"For each person, {earlier.key} was {earlier.times:g} times their own threshold in “{earlier.threshold}”, as "
+        f"the tracks of the stage “{earlier.stage}” gave it."
+        for earlier in shown.task.earlier
+    )
+
+
+def _false_feedback(shown: Shown[Any]) -> str:
+    shares = sorted({asked.feedback_valid for task in shown.tasks for asked in task.asked if asked.role != "rating"})
+    if shares == [1]:
+        return ""
+    return f"Feedback was true with a probability of {series(map(percent, shares), 'or')}, and otherwise reversed."
+
+
+COMMON_ASPECTS: Aspects[Any] = {
+    _earlier: "No value came from an earlier threshold.",
+    _background: "The background was the usual one.",
+    _false_feedback: "Any feedback was true.",
+    _practice: "There was no practice.",
+}

@@ -1,0 +1,128 @@
+"""The sentences that describe a task that writes its own scenes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from vplab_course.script import SAME, SceneEntry, Target
+from vplab_course.scripted import SOA, ScriptedTask
+from vplab_course.task import Asked
+
+from vplab_analysis.report.phrases import capital, joined, noun_of, series
+from vplab_analysis.report.topics.methods.common import COMMON_ASPECTS, Aspects, Shown, fixation_rule, levels_sentence
+from vplab_analysis.report.topics.methods.stimuli import any_of, described
+
+_WORDS = {"level": "the level", "+level": "raised by the level", "-level": "lowered by the level", SAME: "unchanged"}
+_DEVICES = {"keys": "by key", "click": "by a click", "gaze": "by looking at a red or a green target"}
+
+
+def _field(target: Target) -> str:
+    if target.field == "show":
+        return f"what “{target.name}” showed"
+    part = {"item": "the items of ", "odd": "the odd items of "}.get(target.field.partition(".")[0], "")
+    return f"the {noun_of(target.last)} of {part}“{target.name}”"
+
+
+def _value(target: Target, value: Any) -> str:
+    if isinstance(value, str) and value in _WORDS:
+        return _WORDS[value]
+    if target.field == "show":
+        return series(f"“{name}”" for name in ([value] if isinstance(value, str) else value)) or "nothing"
+    return any_of(target.last, [value])
+
+
+def _stimuli(shown: Shown[ScriptedTask]) -> str:
+    task = shown.task
+    replaced = [
+        task.targets[path]
+        for _, path, values in task.written()
+        if not any(each in (SAME, "+level", "-level") for each in values)
+    ]
+    names: dict[str, list[str]] = {}
+    for name in task.stimuli:
+        without = [target.field for target in replaced if target.name == name and not target.of_scene]
+        own = [each.stimuli[name] for each in shown.tasks if name in each.stimuli]
+        names.setdefault(described(own, without), []).append(f"“{name}”")
+    parts = (f"{series(own)} {'was' if len(own) == 1 else 'were each'} {text}" for text, own in names.items())
+    return f"The stimuli were as follows: {'; '.join(parts)}."
+
+
+def _scene(shown: Shown[ScriptedTask], place: int, scene: SceneEntry) -> str:
+    is_set = any(target == Target(scene.name, "duration_s", of_scene=True) for target in shown.task.targets.values())
+    duration = "a time that varied" if is_set else shown.time(lambda task: task.scenes[place].duration_s or 0)
+    if scene.since:
+        duration = f"until {duration} after the onset of “{scene.since}”"
+    showing = f", with {series(f'“{name}”' for name in scene.show)}" if scene.show else ""
+    return f"“{scene.name}” ({duration}{showing})"
+
+
+def _scenes(shown: Shown[ScriptedTask]) -> str:
+    alike = shown._replace(tasks=[task for task in shown.tasks if len(task.scenes) == len(shown.task.scenes)])
+    return f"A trial had the scenes {series(_scene(alike, *each) for each in enumerate(shown.task.scenes))}."
+
+
+def _over_tasks(target: Target, values: Sequence[Any]) -> str:
+    if any(isinstance(value, str) and value in _WORDS for value in values) or target.field == "show":
+        return series(dict.fromkeys(_value(target, value) for value in values), "or")
+    return any_of(target.last, values)
+
+
+def _changes(shown: Shown[ScriptedTask]) -> str:
+    """Say what is set on every trial, but for the level itself, and what is mixed."""
+    fixed, varied = [], []
+    for path, target in shown.task.targets.items():
+        values = [task.set[path] for task in shown.tasks if task.set.get(path, "level") != "level"]
+        if values:
+            fixed.append(f"{_field(target)} was {_over_tasks(target, values)}")
+        if values := [value for task in shown.tasks for value in task.vary.get(path, ())]:
+            varied.append(f"{_field(target)} ({_over_tasks(target, values)})")
+    return joined(
+        f"{capital(series(fixed))}." if fixed else "",
+        f"{capital(series(varied))} varied from trial to trial." if varied else "",
+    )
+
+
+def _question(shown: Shown[ScriptedTask], asked: Asked, opening: str) -> str:
+    task, question = shown.task, asked.question
+    how = f"{_DEVICES[question.device]} within {shown.time(lambda _: question.response_s)}"
+    choices = series(question.choices, "or")
+    if asked.role == "rating":
+        return f"{opening} gave a rating, “{question.name}” ({choices}), {how}."
+    settings = []
+    for path, values in task.questions[question.name].set.items():
+        target = task.targets[path]
+        settings.append(f"{_field(target)} was {series((_value(target, value) for value in values), 'or')}")
+    text = f"{opening} answered “{question.name}” ({choices}) {how}. For these choices, {series(settings)}."
+    if asked.role == "check":
+        text += " After a wrong answer to it, the trial did not count and was repeated."
+    if asked.signal is not None:
+        text += f" “{question.choices[asked.signal]}” was the signal."
+    return text
+
+
+def _questions(shown: Shown[ScriptedTask]) -> str:
+    asked = shown.task.asked
+    openings = ["People first" if len(asked) > 1 else "People", *["They then"] * (len(asked) - 1)]
+    return " ".join([*(_question(shown, *each) for each in zip(asked, openings, strict=True)), fixation_rule(shown)])
+
+
+def _levels(shown: Shown[ScriptedTask]) -> str:
+    task = shown.task
+    target, word = task.level_uses[0]
+    if task.level_field == SOA:
+        since = next(scene.since for scene in task.scenes if scene.name == target.name)
+        return levels_sentence(shown, f"the time from the onset of “{since}” to the end of “{target.name}” (SOA)")
+    is_plain = word == "level" and len(task.level_uses) == 1 and str(target) in task.set
+    also = [_field(each) for each, _ in task.level_uses if task.set.get(str(each)) == "level"]
+    return levels_sentence(
+        shown, _field(target) if is_plain else "the level" + (f", which was {series(also)}," if also else "")
+    )
+
+
+ASPECTS: Aspects[ScriptedTask] = {
+    _stimuli: "",
+    _scenes: "",
+    _changes: "Nothing else varied.",
+    _questions: "",
+    _levels: "",
+    **COMMON_ASPECTS,
+}

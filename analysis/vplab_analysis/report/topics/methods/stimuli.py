@@ -1,0 +1,99 @@
+"""A stimulus in words, over the values that some people had."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from vplab_stimuli.array import RANDOM, Array
+from vplab_stimuli.stimulus import Stimulus
+from vplab_stimuli.units import unit_of
+
+from vplab_analysis.report.phrases import noun_of, series
+
+MOST_VALUES = 6
+_NOUNS = {
+    "gabor": "Gabor",
+    "vernier": "Vernier",
+    "dots": "disc of moving dots",
+    "bar": "bar",
+    "letter": "letter",
+    "image": "picture",
+    "noise": "square of Gaussian noise",
+}
+_FEATURES = {
+    "gabor": ("size_deg", "frequency_cpd", "orientation_deg", "phase_deg", "contrast"),
+    "vernier": ("size_deg", "width_deg", "gap_deg", "offset_deg", "orientation_deg", "contrast"),
+    "dots": ("size_deg", "dots", "dot_deg", "speed_deg_s", "motion_deg", "coherence", "contrast"),
+    "bar": ("length_deg", "width_deg", "orientation_deg", "contrast"),
+    "letter": ("text", "font", "size_deg", "stroke_deg", "orientation_deg", "contrast"),
+    "image": ("file", "size_deg", "orientation_deg", "contrast"),
+    "noise": ("size_deg", "element_deg", "band_cpd", "pattern", "contrast"),
+    "array": ("spacing_deg", "jitter_deg"),
+}
+_OF_CONTRAST = {"gabor": "peak contrast", "image": "RMS contrast", "noise": "RMS contrast"}
+_UNLESS_ZERO = ("eccentricity_deg", "shift_x_deg", "shift_y_deg", "noise_sd")
+
+
+def either(values: Iterable[float], unit: str = "") -> str:
+    """List a few values, or give the range of many."""
+    distinct = sorted({float(f"{value:.4g}") for value in values})
+    if len(distinct) > MOST_VALUES:
+        return f"{distinct[0]:g} to {distinct[-1]:g}{unit}"
+    return series((f"{value:g}" for value in distinct), "or") + unit
+
+
+def any_of(field: str, values: Sequence[Any]) -> str:
+    """List some values of a field, whatever their type."""
+    if all(type(value) in (int, float) for value in values):
+        return either(values, unit_of(field))
+    if field == "band_cpd":
+        return series(dict.fromkeys(f"{low:g} to {high:g} cpd" for low, high in values), "or")
+    words = list(dict.fromkeys(str(value) for value in values))
+    return series(words, "or") if len(words) <= 2 * MOST_VALUES else f"one of {len(words)}"
+
+
+def _features(kind: str, fields: Sequence[dict[str, Any]], without: Collection[str]) -> list[str]:
+    own = [key for key in fields[0] if key not in Stimulus.model_fields and "." not in key]
+    names = [*_FEATURES.get(kind, ("size_deg", *own, "contrast"))]
+    names += [name for name in _UNLESS_ZERO if any(each.get(name) for each in fields)]
+    if "eccentricity_deg" in names:
+        names.insert(names.index("eccentricity_deg") + 1, "direction_deg")
+    if "band_cpd" in names and fields[0]["band_cpd"]:
+        names.remove("element_deg")
+    features = []
+    for name in names:
+        values = [each[name] for each in fields if each.get(name) is not None]
+        noun = _OF_CONTRAST.get(kind, "Weber contrast") if name == "contrast" else noun_of(name)
+        if values and name not in without:
+            features.append(f"random {noun}" if values[0] == RANDOM else f"{noun} {any_of(name, values)}")
+    return features
+
+
+def _with_features(noun: str, features: list[str]) -> str:
+    return f"{noun} ({', '.join(features)})" if features else noun
+
+
+def described(stimuli: Sequence[Stimulus], without: Collection[str] = ()) -> str:
+    """Describe like stimuli, `without` the fields that change from trial to trial."""
+    first = stimuli[0]
+    fields = [stimulus.fields() for stimulus in stimuli if stimulus.kind == first.kind]
+    if not isinstance(first, Array):
+        noun = _NOUNS.get(first.kind, f"stimulus drawn by {first.kind}")
+        return _with_features(f"a {noun}", _features(first.kind, fields, without))
+
+    def inner(table: str, keys: Collection[str] | None = None) -> list[str]:
+        own = [
+            {key.removeprefix(f"{table}."): value for key, value in each.items() if key.startswith(f"{table}.")}
+            for each in fields
+        ]
+        changing = {
+            name.removeprefix(f"{table}.") for name in without if name.startswith(f"{table}.") or name == "contrast"
+        }
+        unstated = set() if keys is None else own[0].keys() - set(keys)
+        return _features(own[0]["kind"], own, changing | unstated)
+
+    size = " × ".join(either(each[key] for each in fields) for key in ("rows", "columns"))
+    item = _with_features(f"a {_NOUNS.get(fields[0]['item.kind'], 'stimulus')}", inner("item"))
+    text = f"{_with_features(f'a {size} array', _features('array', fields, without))}, each item {item}"
+    if odd := inner("odd", first.odd):
+        text += f", with odd ones of {series(odd)}"
+    return text + (f", and {len(first.empty)} left empty" if first.empty else "")

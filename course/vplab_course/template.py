@@ -1,0 +1,366 @@
+"""The template for the common trial: one stimulus or two intervals, and two answers. It expands into scenes."""
+
+import functools
+import itertools
+import math
+import random
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
+from vplab_core.errors import UserError, suggest
+from vplab_core.provenance import derive_seed
+from vplab_core.settings import Settings, validate
+from vplab_stimuli.gabor import Gabor
+from vplab_stimuli.kinds import AnyStimulus
+from vplab_stimuli.own import OwnStimulus, Setting
+from vplab_stimuli.stimulus import Stimulus
+
+from vplab_course.procedures.procedure import Level
+from vplab_course.task import DIGITS, LONGEST_S, Asked, Draw, Task, in_grains
+from vplab_course.trial import Element, Option, Place, Question, Scene, to_frames
+
+DURATION = "stimulus_s"
+"""The one setting of the trial that can be adapted."""
+MORE, LESS = 0, 1
+"""The two choices."""
+TENTHS_OF_A_TURN = 3600
+_INTERVALS = (("stimulus", "blank", "mask"), ("second_stimulus", "second_blank", "second_mask"))
+SCENE_NAMES = ("reference", "fixation", "placeholders", *_INTERVALS[0], "gap", *_INTERVALS[1], "delay", "go")
+"""All that the template can make, in their order."""
+_QUESTION = "answer"
+_SHIFTS = ("shift_x_deg", "shift_y_deg")
+_PERIODS_DEG = {"orientation_deg": 180, "motion_deg": 360, "direction_deg": 360}
+
+
+class TemplateSettings(Settings):
+    """The keys of a task that follows the template."""
+
+    judge: str
+    """The field of the stimulus that the observer judges. The level is the difference in it."""
+    adapt: str | None = None
+    """Another field, or "stimulus_s", whose value is the level instead. Higher must be easier."""
+    difference: Level | None = None
+    """With adapt, the fixed difference in the judged field."""
+
+
+class TemplateTask(Task, TemplateSettings):
+    """The observer says if one field of a stimulus is above or below its base, or in which interval it is above."""
+
+    vary: dict[str, Annotated[tuple[Setting, ...], Field(min_length=1)]] = {}
+    stimulus: AnyStimulus
+    reference: dict[str, Setting] = {}
+    """How the reference differs from the stimulus."""
+
+    @property
+    def level_field(self) -> str:
+        """The adapted field, or else the judged one."""
+        return self.adapt or self.judge
+
+    @property
+    def noise_sd(self) -> float:
+        """The stimulus's."""
+        return math.nan if "noise_sd" in self.vary else self.stimulus.noise_sd
+
+    @property
+    def kinds(self) -> str:
+        """The one."""
+        return self.stimulus.kind
+
+    @property
+    def judged(self) -> str:
+        """The one field."""
+        return self.judge
+
+    @property
+    def difficulty(self) -> tuple[object, ...]:
+        """The level's field, the difference, the intervals, the noise and the procedure's aim."""
+        noise = {variant.noise_sd for variant in self.variants}
+        return self.level_field, self.difference, self.trial.intervals, noise, self.procedure.yardstick
+
+    @functools.cached_property
+    def variants(self) -> list[Stimulus]:
+        """The stimulus with each combination of `vary`."""
+        return [_with(self.stimulus, self.varied(number), "vary") for number in range(self.variant_count)]
+
+    @functools.cached_property
+    def references(self) -> list[Stimulus]:
+        """The reference that goes with each variant."""
+        return [_with(variant, self.reference, "reference") for variant in self.variants]
+
+    @functools.cached_property
+    def bases(self) -> dict[float, int]:
+        """Each value that the judged field departs from, with the number of the first variant that has it."""
+        bases: dict[float, int] = {}
+        for number, variant in enumerate(self.variants):
+            bases.setdefault(seen_value(variant, self.judge), number)
+        return bases
+
+    @property
+    def remembered(self) -> frozenset[float]:
+        """The bases that the observer must keep in mind, because no trial shows them."""
+        is_shown = self.trial.intervals == 2 or self.trial.reference == "every-trial"
+        return frozenset(() if is_shown else self.bases)
+
+    def only(self, variant: int) -> Self:
+        """Return the task with just one of its variants."""
+        return self.changed_to(stimulus=self.variants[variant], vary={})
+
+    def variant_order(self, rng: random.Random) -> list[int]:
+        """Their own, which draws nothing."""
+        return list(range(self.variant_count))
+
+    @functools.cached_property
+    def asked(self) -> tuple[Asked, ...]:
+        """One question, whose first choice is "more"."""
+        trial = self.trial
+        choices = "more", "less"
+        if trial.intervals == 2:
+            choices = "first", "second"
+        elif self.stimulus.seen_as_turn(self.judge):
+            choices = "counterclockwise", "clockwise"
+        last_stimulus = _INTERVALS[trial.intervals - 1][0]
+        question = Question(
+            name=_QUESTION,
+            choices=choices,
+            device=trial.answer,
+            keys=trial.keys if trial.answer == "keys" else (),
+            opens="go" if trial.delayed or trial.answer == "click" else last_stimulus,
+            timed_from=last_stimulus,
+            response_s=trial.response_s,
+        )
+        return (Asked(question, role="main", feedback=trial.feedback, feedback_valid=trial.feedback_valid),)
+
+    @property
+    def detects(self) -> bool:
+        """Whether only one of two intervals has a stimulus."""
+        has_no_standard = self.judge == "contrast" and not any(variant.contrast for variant in self.variants)
+        return self.trial.intervals == 2 and has_no_standard
+
+    def room(self, field: str) -> float:
+        """Return the largest difference in a field that every variant allows."""
+        room = math.inf
+        for variant in self.variants:
+            low, high = variant.span(field)
+            base = variant.values()[field]
+            room = min(room, high - base)
+            if self.trial.intervals == 1:  # the difference also goes below the base
+                room = min(room, base - low)
+        return round(room, DIGITS)
+
+    def shown(self, level: float, refresh_hz: float, variant: int = 0) -> float:
+        """Return the nearest level that can be shown."""
+        if level == 0:
+            return 0.0
+        if self.level_field == DURATION:
+            return to_frames(level, refresh_hz) / refresh_hz
+        return in_grains(level, self.variants[variant].grain(self.level_field))
+
+    def difference_at(self, level: float) -> float:
+        """Return the size of the difference in the judged field."""
+        if self.difference is None or level == 0:
+            return level
+        return self.difference
+
+    def pair(self, variant: int, level: float, choice: int = MORE) -> tuple[Stimulus, Stimulus]:
+        """Return the stimulus that has the difference, and the standard that has the base value."""
+        standard = self.variants[variant]
+        if self.adapt not in (None, DURATION):
+            standard = standard.model_copy(update={self.level_field: level})
+        sign = 1 if choice == MORE or self.trial.intervals == 2 else -1
+        value = standard.values()[self.judge] + sign * self.difference_at(level)
+        return standard.model_copy(update={self.judge: round(value, DIGITS)}), standard
+
+    def _phased_pair(self, draw: Draw) -> tuple[Stimulus, Stimulus]:
+        target, standard = self.pair(draw.variant, draw.level, draw.choice)
+        if self.trial.intervals == 2:
+            standard = standard.at_phase(derive_seed(draw.seed, "standard") % TENTHS_OF_A_TURN / 10)
+        return target.at_phase(draw.phase_deg), standard
+
+    def in_intervals(self, pair: tuple[Stimulus, Stimulus], choice: int) -> list[Stimulus]:
+        """Return the stimulus of each interval."""
+        target, standard = pair
+        if self.trial.intervals == 1:
+            return [target]
+        return [target, standard] if choice == MORE else [standard, target]
+
+    def stimulus_s(self, level: float) -> float:
+        """Return how long each stimulus is to be shown."""
+        return level if self.adapt == DURATION else self.trial.stimulus_s
+
+    def _covers_fixation(self, stimuli: list[Stimulus]) -> bool:
+        reach = self.trial.fixation_point_deg / 2
+        return any(stimulus.distance_deg < stimulus.diameter_deg / 2 + reach for stimulus in stimuli)
+
+    @functools.cached_property
+    def hides_fixation(self) -> bool:
+        """Whether the fixation point makes way for the stimulus."""
+        return self._covers_fixation(self.variants)
+
+    def reference_scene(self, draw: Draw) -> Scene:
+        """Return the reference, as a trial and a reminder show it."""
+        element = Element("reference", self.references[draw.variant].at_phase(draw.reference_phase_deg), draw.seed)
+        hidden = self._covers_fixation(self.references)
+        return Scene("reference", self.trial.reference_s, (element,), fixation=None if hidden else "dark")
+
+    def is_reference(self, scene: Scene) -> bool:
+        """It goes by the name."""
+        return scene.name == "reference"
+
+    @functools.cached_property
+    def _go_scene(self) -> Scene:
+        """The fixation point stays while the answer is awaited. Where a key must wait for it, a ring says go."""
+        trial = self.trial
+        go = Scene("go", trial.response_s, asks=_QUESTION, fixation="dark")
+        if trial.answer == "gaze":
+            return go._replace(targets="coloured")
+        if trial.answer == "click":
+            return go._replace(options=tuple(map(Option, self.answers)))
+        return go._replace(fixation="ring") if trial.delayed else go
+
+    def scenes_of(self, draw: Draw) -> tuple[Scene, ...]:
+        """Expand the template."""
+        trial = self.trial
+        targets: Literal["grey"] | None = "grey" if trial.placeholders_s else None
+        # A stimulus may be too faint to show when its interval is.
+        point: Literal["light", "dark"] = "light" if trial.intervals == 2 else "dark"
+
+        def waiting(name: str, seconds: float) -> Scene:
+            return Scene(name, seconds, fixate=True, fixation="dark", targets=targets)
+
+        def timed(name: str, seconds: float, *elements: Element) -> Scene:
+            return Scene(
+                name,
+                seconds,
+                elements,
+                exact=True,
+                fixate=True,
+                is_stimulus=any(not element.masked for element in elements),
+                fixation=None if self.hides_fixation else point,
+                targets=targets,
+            )
+
+        scenes = [self.reference_scene(draw)] if trial.reference == "every-trial" else []
+        scenes.append(Scene("fixation", trial.fixation_s, fixate=True, fixation="dark"))
+        if trial.placeholders_s:
+            scenes.append(waiting("placeholders", trial.placeholders_s))
+        stimuli = self.in_intervals(self._phased_pair(draw), draw.choice)
+        for number, (stimulus, (shown, blank, mask)) in enumerate(zip(stimuli, _INTERVALS, strict=False)):
+            if number:
+                scenes.append(waiting("gap", trial.gap_s))
+            scenes.append(timed(shown, self.stimulus_s(draw.level), Element(shown, stimulus, draw.seed)))
+            if trial.mask_delay_s:
+                scenes.append(timed(blank, trial.mask_delay_s))
+            if trial.mask_s:
+                scenes.append(timed(mask, trial.mask_s, Element(mask, stimulus, draw.seed, masked=True)))
+        if trial.delayed:
+            scenes.append(waiting("delay", draw.delay_s))
+        return (*scenes, self._go_scene)
+
+    @functools.cached_property
+    def _unshifted(self) -> list[str]:
+        """The shifts that no trial has, and so no table."""
+        used = (self.judge, self.adapt)
+        return [key for key in _SHIFTS if key not in used and not any(each.values()[key] for each in self.variants)]
+
+    def recorded(self, stimulus: Stimulus) -> dict[str, Any]:
+        """Return the settings of one of its stimuli that a table has."""
+        values = stimulus.values()
+        for key in self._unshifted:
+            del values[key]
+        return values
+
+    def values(self, draw: Draw) -> dict[str, Any]:
+        """Return the settings of the stimulus that has the difference, and what was drawn for a Gabor's companions."""
+        target, standard = self._phased_pair(draw)
+        values = self.recorded(target)
+        if not isinstance(standard, Gabor):
+            return values
+        if self.trial.intervals == 2:
+            values["standard_phase_deg"] = standard.phase_deg
+        elif self.judge == "orientation_deg":
+            offset = self.difference_at(draw.level)
+            values["offset_deg"] = offset if draw.choice == MORE else 0 - offset  # -offset would store a zero as -0.0
+            values["reference_deg"] = standard.tilt_deg
+        if self.trial.reference != "none":
+            phase_deg = self.references[draw.variant].values()["phase_deg"]
+            values["reference_phase_deg"] = draw.reference_phase_deg if phase_deg == "random" else phase_deg
+        return values
+
+    def timing(self, draw: Draw) -> dict[str, float]:
+        """Return that of each stimulus, and of any delay."""
+        planned = {"stimulus_s": self.stimulus_s(draw.level)}
+        if self.trial.delayed:
+            planned["delay_s"] = draw.delay_s
+        return {
+            key: round(to_frames(seconds, draw.refresh_hz) / draw.refresh_hz, 5) for key, seconds in planned.items()
+        }
+
+    def places(self) -> list[Place]:
+        """Return each variant's."""
+        places = []
+        for (number, variant), level in itertools.product(enumerate(self.variants), self.procedure.extremes):
+            for stimulus in self.pair(number, level):
+                size_deg = stimulus.diameter_deg + 2 * math.dist(stimulus.position_deg, variant.position_deg)
+                places.append(Place(variant.rounded_position_deg, size_deg))
+        return places
+
+    def checked(self) -> Self:
+        """Refuse fields that the stimulus lacks, and levels that it has no room for."""
+        if "kind" in self.vary or "kind" in self.reference:
+            raise UserError("vary and reference cannot change the stimulus's kind. Use split, or another task.")
+        self._check_fields()
+        lowest, highest = self._room_for_levels()
+        if self.practice_level is not None and not lowest <= self.practice_level <= highest:
+            raise UserError(f"practice_level = {self.practice_level:g}, and there is room for {highest:g}. Change it.")
+        return self.model_copy(update={"procedure": self.procedure.within(lowest, highest).at_chance(self.chance)})
+
+    def _check_fields(self) -> None:
+        named = {"judge": self.judge}
+        if self.adapt is not None and self.adapt != DURATION:
+            named["adapt"] = self.adapt
+        for (key, field), (variant, _) in itertools.product(
+            named.items(), zip(self.variants, self.references, strict=True)
+        ):
+            fields = [name for name, value in variant.values().items() if type(value) in (int, float)]
+            if field not in fields:
+                hint = suggest(field, [*fields, DURATION] if key == "adapt" else fields)
+                if isinstance(variant, OwnStimulus):
+                    hint = f"Give its base value as stimulus.{field}, even if the class has a default."
+                raise UserError(f"{key} = '{field}', and a {variant.kind} stimulus has no number of that name. {hint}")
+        if (self.adapt is None) != (self.difference is None):
+            raise UserError("adapt and difference go together. Give both, or neither.")
+        if self.adapt == self.judge or self.adapt in self.vary:
+            raise UserError(
+                f"adapt = '{self.adapt}' is also judged or varied. Leave adapt and difference out to judge it."
+            )
+        if "contrast" in (self.judge, self.adapt) and not all(variant.dither for variant in self.variants):
+            raise UserError("With dither = false, a level of contrast cannot be shown as asked. Set dither = true.")
+
+    def _room_for_levels(self) -> tuple[float, float]:
+        highest = self.room(self.judge)
+        if highest <= 0:
+            way = "base ± level" if self.trial.intervals == 1 else "base + level"
+            raise UserError(
+                f"stimulus.{self.judge} leaves no room for {way}. Change it, or for detection set trial.intervals = 2."
+            )
+        if self.adapt is None or self.difference is None:
+            return 0.0, highest
+        if self.difference > highest:
+            raise UserError(f"difference = {self.difference:g}, and {self.judge} has room for {highest:g}. Lower it.")
+        grain = self.stimulus.grain(self.judge)
+        if grain and not math.isclose(self.difference / grain, round(self.difference / grain)):
+            raise UserError(f"difference = {self.difference:g} cannot be drawn. Make it a multiple of {grain:g}.")
+        return (0, LONGEST_S) if self.adapt == DURATION else self.stimulus.span(self.adapt)
+
+
+def seen_value(stimulus: Stimulus, field: str) -> float:
+    """Return a field's value as it looks: an orientation with its shift, and an angle within its period."""
+    values = stimulus.values()
+    value: float = values.get(field, 0)
+    if field == "orientation_deg":
+        value += values.get("reference_shift_deg", 0)
+    return round(value % _PERIODS_DEG[field] if field in _PERIODS_DEG else value, DIGITS)
+
+
+def _with(stimulus: Stimulus, changes: dict[str, Setting], table: str) -> Stimulus:
+    return validate(type(stimulus), stimulus.values() | changes, "", table=table) if changes else stimulus
