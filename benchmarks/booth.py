@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 from vplab_core.system.memory import collector_paused
 from vplab_course.attempts import example_attempt
+from vplab_course.session import Scored
 from vplab_experiment.booth.engine import Guidance, Presentation
 from vplab_experiment.devices.booth import Booth
 from vplab_experiment.devices.eyelink import EyeLink
@@ -25,6 +26,7 @@ from vplab_experiment.devices.keyboard import Keyboard, KeyQueue
 from vplab_experiment.devices.virtual import Silence
 from vplab_experiment.devices.window import Window
 from vplab_experiment.rig import RigSettings
+from vplab_participants.journals.entries import AttemptRow
 
 from vplab import Study
 from vplab.presets import PRESETS
@@ -66,12 +68,18 @@ def frame_ms(task):
     keyboard.queue = KeyQueue(display)
     booth = Booth(clock=display, display=display, speaker=Silence(), gaze=tracker, keys=keyboard, tracker=tracker)
     while len(display.times) < FRAMES:
-        trial = example_attempt(task, display.refresh_hz, seed=len(display.times)).trial
+        attempt = example_attempt(task, display.refresh_hz, seed=len(display.times))
         presentation = Presentation(
-            booth, trial, Guidance(), eye="both", interrupted=lambda: bool(keyboard.others(between_trials=False))
+            booth,
+            attempt.trial,
+            Guidance(),
+            eye="both",
+            interrupted=lambda: bool(keyboard.others(between_trials=False)),
         )
         with collector_paused():
-            presentation.present()
+            result = presentation.present()
+            presentation.give_feedback(told := attempt.told(result, streak=0))
+        presentation.finish(AttemptRow.of(Scored(attempt, presentation.whole_result(), attempt.outcome(result), told)))
     keyboard.queue.close()
     return 1000 * np.array(display.times)
 

@@ -208,3 +208,20 @@ def edits():
 def lacking(reason):
     """Skip on a user's machine. CI has everything, so there it is a failure."""
     (pytest.fail if os.environ.get("VPLAB_NO_SKIPS") else pytest.skip)(reason)
+
+
+def scripted(**keys):
+    """Return a small task with its own scenes: which of four letters was it, at an adapted contrast?"""
+    task = {
+        "scenes": [{"name": "wait", "duration_s": 0.1}, {"name": "flash", "duration_s": 0.1, "show": ["target"]}],
+        "stimuli": {"target": {"kind": "letter", "size_deg": 1}},
+        "set": {"target": {"contrast": "level"}},
+        "procedure": {"start": 0.5, "max": 0.9, "trials": 8},
+        "questions": {"letter": {"choices": list("DHKN"), "set": {"target": {"text": list("DHKN")}}}},
+    }
+    return task | keys
+
+
+def one_stage(**tasks):
+    """Return the keys of a design that trains some tasks."""
+    return {"tasks": tasks, "stages": [{"name": "training", "kind": "training", "tasks": list(tasks)}]}

@@ -153,7 +153,7 @@ def _scene(
         )
     frames = to_frames(scene.duration_s, screen.refresh_hz)
     for own in checked.values():
-        _check_pixels(own, screen.pixels_per_degree(own.distance_deg), frames)
+        _check_pixels(own, screen.pixels_per_degree(own.eccentricity_deg), frames)
     painter = Painter(screen, Palette(space.rig.luminance, task.trial.background), screen.refresh_hz)
     outline = painter.outline([scene])
     limits.check_count("Pixels of the scene", math.prod(outline.shape), limits.PHOTO_PIXELS, "Lower pixels_per_degree.")
@@ -178,7 +178,7 @@ def _target(
     rng = np.random.default_rng(wanted.seed)
     if wanted.shown_by == "network":
         return _on_canvas(space, course, drawn, rng)
-    scale = wanted.pixels_per_degree or screen.pixels_per_degree(drawn.distance_deg)
+    scale = wanted.pixels_per_degree or screen.pixels_per_degree(drawn.eccentricity_deg)
     seconds = task.stimulus_s(draw.level)
     frames = to_frames(seconds, screen.refresh_hz)
     _check_pixels(drawn, scale, frames)

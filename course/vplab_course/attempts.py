@@ -34,8 +34,10 @@ class Attempt(NamedTuple):
     @property
     def right(self) -> dict[str, int]:
         """The right choice for each question that has one, by its name."""
-        right = {check.question.name: choice for check, choice in zip(self.task.checks, self.slot.checks, strict=True)}
-        return right | {self.task.main.question.name: self.slot.choice} if self.level else right
+        right = {self.task.main.question.name: self.slot.choice} if self.draw.level else {}
+        for check, choice in zip(self.task.checks, self.slot.checks, strict=True):
+            right[check.question.name] = choice
+        return right
 
     def outcome(self, result: Result) -> Outcome:
         """Score the answers."""

@@ -246,7 +246,9 @@ class Design(TaskTables):
             for name in self.tasks:
                 if name not in used:
                     continue
-                stimuli = sum(task.variant_count for task in self._conditions(name, group.name, names))
+                stimuli = sum(
+                    task.kinds_of_trial // 2 for task in self._conditions(name, group.name, names)
+                )  # in pairs
                 count += stimuli * max(len(self.counterbalance), 1)
                 what = "Stimuli, over all groups, rows of counterbalance, tasks, split and vary"
                 limits.check_count(what, count, limits.DESIGN_STIMULI, "Use fewer values.")

@@ -1,7 +1,7 @@
 """How a simulated person answers one trial."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -34,11 +34,19 @@ class PlantedObserver:
     habits: Planted
     thresholds: list[float]
     """For each of the session's tasks."""
+    _known: dict[tuple[int, float, bool], float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, planted: Planted, learner: PlantedPerson, stage: Stage) -> "PlantedObserver":
         """Return the observer of a person's next session."""
         return cls(planted, [planted.threshold_of(learner, stage, task) for task in learner.course.tasks_of(stage)])
+
+    def _p_correct(self, attempt: Attempt) -> float:
+        index, present = attempt.slot.task, attempt.slot.choice == attempt.task.main.signal
+        if (key := (index, attempt.level, present)) not in self._known:  # levels recur, and NumPy is slow on one number
+            p = self.habits.p_correct(attempt.task, attempt.level, self.thresholds[index], present=present)
+            self._known[key] = float(p)
+        return self._known[key]
 
     def _reaction_s(self, rng: random.Random) -> float:
         return self.habits.reaction_s * rng.lognormvariate(0, _REACTION_SPREAD)
@@ -46,10 +54,7 @@ class PlantedObserver:
     def replies(self, attempt: Attempt, rng: random.Random) -> list[Reply]:
         """Answer each question, or now and then none. The main question's draws come first, in a fixed order."""
         habits, slot, task = self.habits, attempt.slot, attempt.task
-        present = slot.choice == task.main.signal
-        is_right = bool(
-            rng.random() < habits.p_correct(task, attempt.level, self.thresholds[slot.task], present=present)
-        )
+        is_right = rng.random() < self._p_correct(attempt)
         reaction_s = self._reaction_s(rng)
         if rng.random() < habits.late_rate:
             return []

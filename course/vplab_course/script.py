@@ -102,7 +102,7 @@ class QuestionEntry(Settings):
     click_on: Literal["labels", "pictures"] | None = None
     """Unset, pictures if the choices differ in one stimulus's own look, and else labels."""
     opens: Name | None = None
-    """The scene from whose onset a key counts and is timed. Unset, when the scenes and the questions before are over."""
+    """The scene from whose onset a key counts and is timed. Unset, once the scenes and earlier questions are over."""
     response_s: Duration | None = None
     """Unset, trial.response_s."""
     check: bool = False
@@ -133,7 +133,7 @@ class QuestionEntry(Settings):
         if self.signal is not None and (count != 2 or self.signal not in self.choices or self.check):
             raise ValueError("signal names one of the two choices of the main question; change or remove it")
         if not self.set and (self.check or self.signal or self.feedback not in (None, "none")):
-            raise ValueError("with no set it is a rating, and has no check, signal or feedback; add a set")
+            raise ValueError("with no set it is a rating, with no check, signal or feedback; add a set")
         return self
 
 

@@ -1,7 +1,6 @@
 """Refusing a task with its own scenes that cannot work. What depends on the screen is checked with the screen."""
 
 import itertools
-import math
 from collections.abc import Iterator
 
 from vplab_core import limits
@@ -125,8 +124,7 @@ def _check_changes(task: ScriptedTask) -> None:
     if len({unit_of(target.last) for target, _ in task.level_uses}) > 1:
         fields = listed(dict.fromkeys(target for target, _ in task.level_uses))
         raise UserError(f"the level goes to {fields}, which differ in their unit. Give it to fields of one unit.")
-    combinations = task.variant_count * math.prod(len(asked.question.choices) for asked in (task.main, *task.checks))
-    limits.check_count("vary and choices, combinations", combinations, limits.TRIAL_KINDS, "Use fewer values.")
+    limits.check_count("vary and choices, combinations", task.kinds_of_trial, limits.TRIAL_KINDS, "Use fewer values.")
 
 
 def _check_values(task: ScriptedTask, settled: Settled, seen: set[str]) -> None:

@@ -320,10 +320,7 @@ class ScriptedTask(Task, ScriptSettings):
             elif question.device == "click":
                 scene = scene._replace(options=self._options(question))
             elif prompt or len(self.questions) > 1:
-                keys = "     ".join(
-                    f"{key.upper()}: {choice}" for key, choice in zip(question.keys, question.choices, strict=True)
-                )
-                prompt = f"{prompt}\n{keys}".strip()
+                prompt = f"{prompt}\n{'     '.join(question.legend)}".strip()
             scenes.append(scene._replace(prompt=prompt))
         return scenes
 

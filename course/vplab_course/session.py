@@ -109,6 +109,7 @@ class Session(Generic[Row]):
         self._to_come: set[_Interlude] = set()
         self._message: Message | None = None
         self._attempt: Attempt | None = None
+        self._told: list[Told] | None = None
 
     @property
     def attempt(self) -> Attempt:
@@ -135,8 +136,10 @@ class Session(Generic[Row]):
         self._attempt = None
 
     def feedback(self, result: Result) -> list[Told]:
-        """Say what the observer is to be told of their answers to the present trial."""
-        return self.attempt.told(result, self.state.streak)
+        """Say what the observer is to be told of their answers to the present trial. That is then settled."""
+        if self._told is None:
+            self._told = self.attempt.told(result, self.state.streak)
+        return self._told
 
     def submit(self, result: Result) -> Row | None:
         """Score and journal the present trial's result. That of any other counts for nothing, and gives None."""
@@ -145,7 +148,7 @@ class Session(Generic[Row]):
             return None
         outcome = attempt.outcome(result)
         row = self._journal(Scored(attempt, result, outcome, told=self.feedback(result)))
-        self._attempt = None
+        self._attempt = self._told = None
         self.state.record(result.number, outcome, attempt.level)
         return row
 

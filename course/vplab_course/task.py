@@ -210,6 +210,11 @@ class Task(TaskSettings):
         """The combinations of `vary`."""
         return math.prod(map(len, self.vary.values()))
 
+    @property
+    def kinds_of_trial(self) -> int:
+        """The combinations of `vary` and of the right answers."""
+        return self.variant_count * math.prod(len(asked.question.choices) for asked in (self.main, *self.checks))
+
     def varied(self, variant: int) -> dict[str, Any]:
         """Return one combination of `vary`. The last field changes fastest."""
         values = {}

@@ -27,7 +27,9 @@ TENTHS_OF_A_TURN = 3600
 _INTERVALS = (("stimulus", "blank", "mask"), ("second_stimulus", "second_blank", "second_mask"))
 SCENE_NAMES = ("reference", "fixation", "placeholders", *_INTERVALS[0], "gap", *_INTERVALS[1], "delay", "go")
 """All that the template can make, in their order."""
+_MASKS = [mask for *_, mask in _INTERVALS]
 _QUESTION = "answer"
+_KEPT_PAIRS = 256
 _SHIFTS = ("shift_x_deg", "shift_y_deg")
 _PERIODS_DEG = {"orientation_deg": 180, "motion_deg": 360, "direction_deg": 360}
 
@@ -163,18 +165,24 @@ class TemplateTask(Task, TemplateSettings):
 
     def pair(self, variant: int, level: float, choice: int = MORE) -> tuple[Stimulus, Stimulus]:
         """Return the stimulus that has the difference, and the standard that has the base value."""
+        if (key := (variant, level, choice)) not in self._pairs:
+            if len(self._pairs) >= _KEPT_PAIRS:
+                self._pairs.clear()
+            self._pairs[key] = self._new_pair(*key)
+        return self._pairs[key]
+
+    @functools.cached_property
+    def _pairs(self) -> dict[tuple[int, float, int], tuple[Stimulus, Stimulus]]:
+        """The latest, for a procedure comes back to its levels."""
+        return {}
+
+    def _new_pair(self, variant: int, level: float, choice: int) -> tuple[Stimulus, Stimulus]:
         standard = self.variants[variant]
         if self.adapt not in (None, DURATION):
-            standard = standard.model_copy(update={self.level_field: level})
+            standard = standard.with_fields({self.level_field: level})
         sign = 1 if choice == MORE or self.trial.intervals == 2 else -1
         value = standard.values()[self.judge] + sign * self.difference_at(level)
-        return standard.model_copy(update={self.judge: round(value, DIGITS)}), standard
-
-    def _phased_pair(self, draw: Draw) -> tuple[Stimulus, Stimulus]:
-        target, standard = self.pair(draw.variant, draw.level, draw.choice)
-        if self.trial.intervals == 2:
-            standard = standard.at_phase(derive_seed(draw.seed, "standard") % TENTHS_OF_A_TURN / 10)
-        return target.at_phase(draw.phase_deg), standard
+        return standard.with_fields({self.judge: round(value, DIGITS)}), standard
 
     def in_intervals(self, pair: tuple[Stimulus, Stimulus], choice: int) -> list[Stimulus]:
         """Return the stimulus of each interval."""
@@ -199,8 +207,11 @@ class TemplateTask(Task, TemplateSettings):
     def reference_scene(self, draw: Draw) -> Scene:
         """Return the reference, as a trial and a reminder show it."""
         element = Element("reference", self.references[draw.variant].at_phase(draw.reference_phase_deg), draw.seed)
-        hidden = self._covers_fixation(self.references)
-        return Scene("reference", self.trial.reference_s, (element,), fixation=None if hidden else "dark")
+        return Scene("reference", self.trial.reference_s, (element,), fixation=self._point_with_reference)
+
+    @functools.cached_property
+    def _point_with_reference(self) -> Literal["dark"] | None:
+        return None if self._covers_fixation(self.references) else "dark"
 
     def is_reference(self, scene: Scene) -> bool:
         """It goes by the name."""
@@ -217,8 +228,9 @@ class TemplateTask(Task, TemplateSettings):
             return go._replace(options=tuple(map(Option, self.answers)))
         return go._replace(fixation="ring") if trial.delayed else go
 
-    def scenes_of(self, draw: Draw) -> tuple[Scene, ...]:
-        """Expand the template."""
+    @functools.cached_property
+    def _empty_scenes(self) -> list[Scene]:
+        """Expand the template, but for what each trial draws: the stimuli, an adapted duration and the delay."""
         trial = self.trial
         targets: Literal["grey"] | None = "grey" if trial.placeholders_s else None
         # A stimulus may be too faint to show when its interval is.
@@ -227,34 +239,44 @@ class TemplateTask(Task, TemplateSettings):
         def waiting(name: str, seconds: float) -> Scene:
             return Scene(name, seconds, fixate=True, fixation="dark", targets=targets)
 
-        def timed(name: str, seconds: float, *elements: Element) -> Scene:
-            return Scene(
-                name,
-                seconds,
-                elements,
-                exact=True,
-                fixate=True,
-                is_stimulus=any(not element.masked for element in elements),
-                fixation=None if self.hides_fixation else point,
-                targets=targets,
-            )
+        def timed(name: str, seconds: float) -> Scene:
+            fixation = None if self.hides_fixation else point
+            return Scene(name, seconds, exact=True, fixate=True, fixation=fixation, targets=targets)
 
-        scenes = [self.reference_scene(draw)] if trial.reference == "every-trial" else []
-        scenes.append(Scene("fixation", trial.fixation_s, fixate=True, fixation="dark"))
+        scenes = [Scene("fixation", trial.fixation_s, fixate=True, fixation="dark")]
         if trial.placeholders_s:
             scenes.append(waiting("placeholders", trial.placeholders_s))
-        stimuli = self.in_intervals(self._phased_pair(draw), draw.choice)
-        for number, (stimulus, (shown, blank, mask)) in enumerate(zip(stimuli, _INTERVALS, strict=False)):
+        for number, (shown, blank, mask) in enumerate(_INTERVALS[: trial.intervals]):
             if number:
                 scenes.append(waiting("gap", trial.gap_s))
-            scenes.append(timed(shown, self.stimulus_s(draw.level), Element(shown, stimulus, draw.seed)))
+            scenes.append(timed(shown, trial.stimulus_s)._replace(is_stimulus=True))
             if trial.mask_delay_s:
                 scenes.append(timed(blank, trial.mask_delay_s))
             if trial.mask_s:
-                scenes.append(timed(mask, trial.mask_s, Element(mask, stimulus, draw.seed, masked=True)))
+                scenes.append(timed(mask, trial.mask_s))
         if trial.delayed:
-            scenes.append(waiting("delay", draw.delay_s))
-        return (*scenes, self._go_scene)
+            scenes.append(waiting("delay", 0))
+        return [*scenes, self._go_scene]
+
+    def scenes_of(self, draw: Draw) -> tuple[Scene, ...]:
+        """Fill in the template."""
+        scenes = [self.reference_scene(draw)] if self.trial.reference == "every-trial" else []
+        target, standard = self.pair(draw.variant, draw.level, draw.choice)
+        if self.trial.intervals == 2:
+            standard = standard.at_phase(_standard_phase_deg(draw))
+        stimuli = iter(self.in_intervals((target.at_phase(draw.phase_deg), standard), draw.choice))
+        stimulus = target
+        for scene in self._empty_scenes:
+            if scene.is_stimulus:
+                stimulus = next(stimuli)
+                element = Element(scene.name, stimulus, draw.seed)
+                scene = scene._replace(duration_s=self.stimulus_s(draw.level), elements=(element,))
+            elif scene.name in _MASKS:
+                scene = scene._replace(elements=(Element(scene.name, stimulus, draw.seed, masked=True),))
+            elif scene.name == "delay":
+                scene = scene._replace(duration_s=draw.delay_s)
+            scenes.append(scene)
+        return tuple(scenes)
 
     @functools.cached_property
     def _unshifted(self) -> list[str]:
@@ -271,19 +293,20 @@ class TemplateTask(Task, TemplateSettings):
 
     def values(self, draw: Draw) -> dict[str, Any]:
         """Return the settings of the stimulus that has the difference, and what was drawn for a Gabor's companions."""
-        target, standard = self._phased_pair(draw)
+        target, standard = self.pair(draw.variant, draw.level, draw.choice)
         values = self.recorded(target)
         if not isinstance(standard, Gabor):
             return values
+        values["phase_deg"] = _or_drawn(values["phase_deg"], draw.phase_deg)
         if self.trial.intervals == 2:
-            values["standard_phase_deg"] = standard.phase_deg
+            values["standard_phase_deg"] = _or_drawn(standard.phase_deg, _standard_phase_deg(draw))
         elif self.judge == "orientation_deg":
             offset = self.difference_at(draw.level)
             values["offset_deg"] = offset if draw.choice == MORE else 0 - offset  # -offset would store a zero as -0.0
             values["reference_deg"] = standard.tilt_deg
         if self.trial.reference != "none":
             phase_deg = self.references[draw.variant].values()["phase_deg"]
-            values["reference_phase_deg"] = draw.reference_phase_deg if phase_deg == "random" else phase_deg
+            values["reference_phase_deg"] = _or_drawn(phase_deg, draw.reference_phase_deg)
         return values
 
     def timing(self, draw: Draw) -> dict[str, float]:
@@ -351,6 +374,14 @@ class TemplateTask(Task, TemplateSettings):
         if grain and not math.isclose(self.difference / grain, round(self.difference / grain)):
             raise UserError(f"difference = {self.difference:g} cannot be drawn. Make it a multiple of {grain:g}.")
         return (0, LONGEST_S) if self.adapt == DURATION else self.stimulus.span(self.adapt)
+
+
+def _standard_phase_deg(draw: Draw) -> float:
+    return derive_seed(draw.seed, "standard") % TENTHS_OF_A_TURN / 10
+
+
+def _or_drawn(phase_deg: float | str, drawn_deg: float) -> float | str:
+    return drawn_deg if phase_deg == "random" else phase_deg
 
 
 def seen_value(stimulus: Stimulus, field: str) -> float:

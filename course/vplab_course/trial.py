@@ -111,6 +111,12 @@ class Question(NamedTuple):
     response_s: float
     """The time to answer, from the onset of the scene that waits for it."""
 
+    @property
+    def legend(self) -> list[str]:
+        """Each key with its choice, or alone if it is the choice."""
+        pairs = zip((key.upper() for key in self.keys), self.choices, strict=False)
+        return [key if key == choice.upper() else f"{key}: {choice}" for key, choice in pairs]
+
 
 class Trial(NamedTuple):
     """One attempt at a trial, as the observer meets it."""

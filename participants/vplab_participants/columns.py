@@ -1,5 +1,6 @@
 """The columns of a session's table, and what each means."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -88,6 +89,7 @@ _OF_THE_TEMPLATE = {"stimulus_s", "delay_s", *_onsets(SCENE_NAMES)}
 _OF_THE_ATTEMPT = {*AttemptRow.model_fields, *COLUMNS}
 
 
+@functools.cache
 def column_of(setting: str) -> str:
     """Name the column of a stimulus's setting."""
     return f"stimulus_{setting}" if setting in _OF_THE_ATTEMPT else setting
@@ -153,6 +155,9 @@ def answers_by_column(attempt: AttemptRow) -> dict[str, Any]:
 
 def values_by_column(attempt: AttemptRow) -> dict[str, Any]:
     """Return an attempt's values, less those of its session."""
-    row = {column_of(name): value for name, value in attempt.stimulus.items()}
+    row = dict(zip(map(column_of, attempt.stimulus), attempt.stimulus.values(), strict=True))
     row |= {f"{scene}_onset": onset for scene, onset in attempt.onsets.items()}
-    return row | answers_by_column(attempt) | vars(attempt) | {"outcome": attempt.outcome.value}
+    row |= answers_by_column(attempt)
+    row |= vars(attempt)
+    row["outcome"] = attempt.outcome.value
+    return row

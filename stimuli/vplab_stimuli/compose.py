@@ -55,10 +55,10 @@ class Patch(NamedTuple):
 
     @classmethod
     def of(cls, stimulus: Stimulus, screen: Screen, *, frames: int = 1, refresh_hz: float = 1) -> "Patch":
-        """Centre it on a corner between pixels. From there, its shift is exact."""
-        scale = screen.pixels_per_degree(stimulus.distance_deg)
+        """Centre it on a corner between pixels. Its shift is exact, and at that scale, so that a row stays straight."""
+        scale = screen.pixels_per_degree(stimulus.eccentricity_deg)
         base = np.array(screen.to_px(polar(stimulus.eccentricity_deg, stimulus.direction_deg)))
-        exact = base.round() + (np.array(screen.to_px(stimulus.position_deg)) - base)
+        exact = base.round() + scale * np.array([stimulus.shift_x_deg, stimulus.shift_y_deg])
         x, y = exact.round().astype(int).tolist()
         off_x, off_y = (exact[0] - x) / scale, (exact[1] - y) / scale
         margin_deg = 1 / scale if off_x or off_y else 0

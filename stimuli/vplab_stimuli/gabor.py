@@ -98,7 +98,7 @@ class Gabor(Stimulus):
 
     def at_phase(self, phase_deg: float) -> Self:
         """Return the Gabor at this phase, if its own is random."""
-        return self.model_copy(update={"phase_deg": phase_deg}) if self.phase_deg == "random" else self
+        return self.with_fields({"phase_deg": phase_deg}) if self.phase_deg == "random" else self
 
     def bounds(self, grid: Grid) -> tuple[Frame, Frame]:
         """At a random phase, any pixel may reach the envelope."""

@@ -104,7 +104,7 @@ class Stimulus(Settings):
     direction_deg: float = Field(0.0, ge=-360, le=360)
     """Direction from the fixation point, counterclockwise from rightward."""
     shift_x_deg: float = Field(0.0, ge=-60, le=60)
-    """Moves it rightward from there, by fractions of a pixel too."""
+    """Moves it rightward from there, at that place's scale and by fractions of a pixel too."""
     shift_y_deg: float = Field(0.0, ge=-60, le=60)
     """Moves it upward."""
     noise_sd: Proportion = 0.0
@@ -233,10 +233,15 @@ class Stimulus(Settings):
         return self.values()
 
     def with_fields(self, changes: Mapping[str, Any]) -> Self:
-        """Return a copy with changes that are known to be valid."""
-        declared = type(self).model_fields
-        whole = [key for key in changes if key in declared and declared[key].annotation is int]
-        return self.model_copy(update={**changes, **{key: round(changes[key]) for key in whole}})
+        """Return a copy with changes that are known to be valid. Every trial needs some, and `model_copy` is slow."""
+        own = vars(self).copy()
+        if not changes.keys() <= own.keys():  # a lab's own settings are kept apart
+            return self.model_copy(update=changes)
+        for key, value in changes.items():
+            own[key] = round(value) if type(own[key]) is int and self.grain(key) == 1 else value
+        copy = object.__new__(type(self))
+        copy.__setstate__(self.__getstate__() | {"__dict__": own})
+        return copy
 
     def look(self) -> object:
         """Return something that is equal for two stimuli that look the same. It is None if there is nothing to see."""

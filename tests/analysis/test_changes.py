@@ -100,7 +100,10 @@ def test_without_one_si_compares_like_conditions_of_equal_difficulty():
 ADAPTIVE = [name for name in PRESETS if "threshold" in helpers.preset(name)["observer"]]
 
 
-@pytest.mark.parametrize("preset", [name for name in ADAPTIVE if name != "quick"])  # which plants no learning
+OF_D_PRIME = ("pop-out", "same-different")  # test_paradigms.py has these, and `feedback`
+
+
+@pytest.mark.parametrize("preset", [name for name in ADAPTIVE if name not in ("quick", *OF_D_PRIME)])
 def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path, cli, preset):
     """People are alike, their psychometric function is steep and training is short, so that few are needed."""
     assert cli("init", tmp_path, "--preset", preset)[0] == 0
@@ -135,7 +138,7 @@ def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path
         assert np.log(rows["before"].mean() / np.mean(planted["threshold"][task])) == pytest.approx(0, abs=0.2)
 
 
-@pytest.mark.parametrize("preset", [name for name in PRESETS if name not in ADAPTIVE])
+@pytest.mark.parametrize("preset", [name for name in PRESETS if name not in (*ADAPTIVE, "feedback")])
 def test_a_preset_of_the_papers_shape_has_a_preview(tmp_path, preset):
     sessions = Study.init(tmp_path, preset=preset, output=io.StringIO()).preview()
     assert list(sessions["group"].unique()) == [group["name"] for group in helpers.preset(preset)["groups"]]

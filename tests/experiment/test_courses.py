@@ -10,7 +10,7 @@ from unittest import mock
 
 import pytest
 from fakes import FrameDisplay
-from helpers import ANSWERED, SEED, beh, configure, first_task, journal_path, person, reshape, wait_for
+from helpers import ANSWERED, SEED, beh, configure, first_task, journal_path, person, preset, reshape, wait_for
 from vplab_course.attempts import example_attempt
 from vplab_course.trial import Scene
 from vplab_experiment.booth.run import too_early
@@ -43,8 +43,11 @@ def stretches(table):
 
 
 def test_an_adaptive_session_killed_at_random_moments_has_the_same_levels(keyboard, killed, tmp_path):
-    mixed = stage(tasks=["tilt", "quest"], tracks=3, mix="interleaved", blocks=2)
-    configure(keyboard, tasks={"quest": QUEST}, stages=[mixed], procedure={"reversals": 9}, observer={"late_rate": 0.1})
+    """The texture has a check that is often failed, and false feedback."""
+    mixed = stage(tasks=["tilt", "quest", "texture"], tracks=2, mix="interleaved", blocks=2)
+    texture = preset("texture")["tasks"]["trained"] | {"procedure": {"start": 0.3}, "trial": {"feedback_valid": 0.5}}
+    configure(keyboard, tasks={"quest": QUEST, "texture": texture}, observer={"check_errors": 0.2})
+    configure(keyboard, stages=[mixed], procedure={"reversals": 9}, observer={"late_rate": 0.1})
     keyboard.enroll("p1")
     unbroken = Study(shutil.copytree(keyboard.folder, tmp_path / "unbroken")).run("p1", headless=True)
     path = journal_path(keyboard, "p1")
@@ -55,7 +58,8 @@ def test_an_adaptive_session_killed_at_random_moments_has_the_same_levels(keyboa
             wait_for(lambda before=before: path.exists() and path.stat().st_size > before + 3000)
             time.sleep(rng.uniform(0, 0.3))
     resumed = keyboard.run("p1", headless=True)
-    columns = ["trial", "attempt", "task", "track", "level", "level_asked", "answer", "outcome"]
+    columns = ["trial", "attempt", "task", "track", "level", "level_asked", "answer", "outcome", "letter_feedback"]
+    assert (resumed["outcome"] == "failed_check").any()
     assert resumed["sitting"].nunique() > 4
     assert resumed[columns].equals(unbroken[columns])
 

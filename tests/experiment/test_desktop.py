@@ -181,7 +181,7 @@ def pauses(study):
     return [entry.why for entry in person(study, "p1").sessions[-1].events(entries.Paused)]
 
 
-@pytest.mark.parametrize(("when", "outcomes"), [("picture", ["interrupted"]), ("examples", [])])
+@pytest.mark.parametrize(("when", "outcomes"), [("elements", ["interrupted"]), ("examples", [])])
 def test_losing_the_focus_pauses_and_costs_no_trial(brief, sit_down, when, outcomes):
     waited = []
 

@@ -221,12 +221,12 @@ class Watching(FrameDisplay):
         super().__init__()
         self.examples, self.reminders = [], []
 
-    def load_examples(self, task, *, reference_label):
+    def load_examples(self, task, question, *, reference_label):
         self.examples.append(task.variants[0].orientation_deg)
 
-    def load(self, attempt, *, reminder=False):
-        if reminder:
-            self.reminders.append(attempt.reference().orientation_deg)
+    def load(self, trial):
+        if not trial.questions:
+            self.reminders.append(trial.scenes[0].elements[0].stimulus.orientation_deg)
 
 
 @pytest.mark.parametrize("reference", ["none", "reminders", "every-trial"])

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from fakes import XVFB_PX
-from helpers import ANSWERED, beh, configure, group, person, reshape, start, wait_for
+from helpers import ANSWERED, beh, configure, design, group, one_stage, person, preset, reshape, start, wait_for
+from scipy import ndimage, signal
 from vplab_experiment.screen.luminance import LEVELS
 
 WIDTH, HEIGHT = XVFB_PX
@@ -324,3 +325,105 @@ def test_the_trackers_targets_appear_in_our_window(desktop):
     command = [sys.executable, "-c", SHOW_TRACKER_TARGET, desktop.folder / "Xvfb_screen0"]
     done = subprocess.run(command, env=desktop.environment, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr[-3000:]
+
+
+def steady(desktop, process):
+    """Yield each new screen that has stood still for a moment, as grey levels."""
+    last = None
+    deadline = time.monotonic() + 240
+    while process.poll() is None and time.monotonic() < deadline:
+        time.sleep(0.02)
+        image = desktop.screenshot()[..., 1].astype(float)
+        if np.array_equal(desktop.screenshot()[..., 1], image):
+            yield image, last is None or not np.array_equal(image, last)
+            last = image
+
+
+def cell_of(image, row, column):
+    """Cut a cell out of the texture, whose centre is [10, 10]."""
+    pitch = 0.7 * DISTANCE_PX * math.radians(1)
+    y, x = round(HEIGHT / 2 + (row - 10) * pitch), round(WIDTH / 2 + (column - 10) * pitch)
+    return image[y - 9 : y + 9, x - 9 : x + 9]
+
+
+def read_texture(image):
+    """Return the letter, by whether its ink is off-centre along both axes, and the line of the slanted bars."""
+    letter = cell_of(image, 10, 10)
+    off_centre = np.abs(np.array(ndimage.center_of_mass(letter)) - 8.5)
+    cells = [(row, column) for row in range(1, 20) for column in range(1, 20) if (row, column) != (10, 10)]
+    rows, columns = zip(*(cell for cell in cells if (cell_of(image, *cell).max(axis=1) > 60).sum() > 5), strict=True)
+    assert len(rows) == 3
+    assert max(*rows, *columns) < 10  # the upper left quadrant
+    return "L" if off_centre.min() > 1 else "T", "row" if len(set(rows)) == 1 else "column"
+
+
+def test_texture_discrimination_played_from_the_screen(desktop, desk):
+    texture = preset("texture")
+    task = texture["tasks"]["trained"] | {"practice": 0}
+    task["scenes"] = [scene | {"duration_s": 0.4} if scene["name"] == "target" else scene for scene in task["scenes"]]
+    trial = texture["trial"] | {"feedback_s": 0.1, "interval_s": [0.1, 0.1], "response_s": 1.5}
+    steps = {"start": 0.7, "max": 0.7, "down": 1, "step_log10": 0.05, "trials": 4}
+    design(desk, **one_stage(t=task), stimulus=texture["stimulus"], trial=trial, procedure=steps)
+    desk.enroll("p1")
+    seen, to_press = [], []
+    with start("run", desk.folder, "p1", "--rehearsal", env=desktop.environment) as process:
+        try:
+            for image, is_new in steady(desktop, process):
+                desktop.look(0)
+                prompt = image[430:460].max() > 100 and image[200:340].max() == 0 and cell_of(image, 10, 10).max() > 100
+                if image[0, 0] == 255 and is_new:
+                    seen.append(read_texture(image))
+                    is_slip = len(seen) == 2
+                    to_press = ["t" if (seen[-1][0] == "T") != is_slip else "l", seen[-1][1][0]]
+                elif prompt and is_new and to_press:
+                    desktop.xdotool("key", to_press.pop(0))
+                elif not seen and image[0, 0] == 0 and not prompt:
+                    desktop.xdotool("key", "t", "l", "r", "c", "space")  # the first four for the test of the keys
+        finally:
+            process.kill()
+        assert process.wait() == 0, process.stdout.read()
+    table = beh(desk, "p1")
+    assert set(seen) <= set(zip(table["letter_answer"], table["answer"], strict=True))
+    table = table.query("outcome != 'late'")  # a busy machine may miss a trial, which comes again
+    assert list(table["outcome"].value_counts().items()) in ([("correct", 4), ("failed_check", 1)], [("correct", 4)])
+    assert list(table.query("outcome == 'correct'")["mask_soa_s"] * 30) == pytest.approx([21, 19, 17, 15], abs=0.01)
+
+
+def test_identification_by_click_played_from_the_screen(desktop, desk):
+    task = preset("identification")["tasks"]["trained"] | {"practice": 0, "split": {}}
+    task["scenes"] = [{"name": "flash", "duration_s": 0.5, "show": ["texture", "noise"]}]
+    task["questions"]["which"]["response_s"] = 3
+    still = {"size_deg": 3, "dither": False, "contrast": 0.05}
+    trial = {"feedback_s": 0.1, "interval_s": [0.1, 0.1]}
+    design(
+        desk,
+        **one_stage(t=task),
+        stimulus=still,
+        trial=trial,
+        procedure={"start": 0.2, "max": 0.2, "down": 1, "trials": 4},
+    )
+    desk.enroll("p1")
+    centre = np.s_[HEIGHT // 2 - 36 : HEIGHT // 2 + 36, WIDTH // 2 - 36 : WIDTH // 2 + 36]
+    flashed = None
+    with start("run", desk.folder, "p1", "--rehearsal", env=desktop.environment) as process:
+        try:
+            for image, _ in steady(desktop, process):
+                if image[0, 0] == 255:
+                    flashed = image[centre] - image[centre].mean()
+                elif flashed is None and image[-1, -1]:
+                    desktop.look(0)
+                    desktop.xdotool("key", "space")
+                elif (
+                    flashed is not None and flashed.any() and image[400:440, 420:470].std() > 5
+                ):  # a picture to click on
+                    match = signal.fftconvolve(image[200:520] - image[-1, -1], flashed[::-1, ::-1], "same")
+                    y, x = np.unravel_index(match.argmax(), match.shape)
+                    desktop.xdotool("mousemove", 20, 300, "click", 1, "mousemove", x, 200 + y, "click", 1)
+                    flashed = np.zeros(1)
+        finally:
+            process.kill()
+        assert process.wait() == 0, process.stdout.read()
+    table = beh(desk, "p1").query("outcome != 'late'")
+    assert list(table["outcome"]) == ["correct"] * 4
+    assert table["which_response"].nunique() == 4
+    assert table["level"].is_monotonic_decreasing

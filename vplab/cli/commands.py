@@ -59,12 +59,15 @@ def stimulus(
     level: Annotated[
         float | None, typer.Option(metavar="X", help="Unset, the easiest, or 0 with --orientation.")
     ] = None,
+    choice: Annotated[str | None, typer.Option(metavar="NAME", help="The right answer. Unset, the first.")] = None,
+    scene: Annotated[str | None, typer.Option(metavar="NAME", help="In a task with its own scenes, which.")] = None,
     shown_by: Annotated[str, typer.Option("--for", metavar="booth|network", help="Whose grey levels.")] = "booth",
     orientation: Annotated[float | None, typer.Option(metavar="DEG", help="Counterclockwise from vertical.")] = None,
     frequency: Annotated[float | None, typer.Option(metavar="CPD")] = None,
     phase: Annotated[float | None, typer.Option(metavar="DEG")] = None,
     changes: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any key of [stimulus].")
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Any key of [stimulus], or with scenes NAME.FIELD."),
     ] = None,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.png")] = Path("stimulus.png"),
 ) -> None:
@@ -79,7 +82,8 @@ def stimulus(
         level = 0
     with tempfile.TemporaryDirectory() as scratch:
         source = vplab.Study(study) if study else vplab.Study.init(scratch)
-        frames = source.stimulus(task, **{"level": level, "group": group, "shown_by": shown_by} | settings)
+        which = {"level": level, "choice": choice, "scene": scene, "group": group, "shown_by": shown_by}
+        frames = source.stimulus(task, **which | settings)
     first, *later = map(Image.fromarray, frames)
     first.save(output, save_all=bool(later), append_images=later)
     print(f"Saved {output}.")

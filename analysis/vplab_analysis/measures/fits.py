@@ -37,13 +37,13 @@ class Counted(NamedTuple):
     detection: Detection | None = None
     """If the question is yes or no, over all its trials."""
     absent_shows_level: bool = False
+    has_lapses: bool = True
+    """Where d′ is the measure, the fit allows for none. d′ at one level does not either."""
 
     @property
-    def function(self) -> type[Function]:
-        """The kind of function that is fitted."""
-        if self.detection is None:
-            return ForcedChoice
-        return YesNoAtEachLevel if self.absent_shows_level else YesNo
+    def kind(self) -> tuple[bool, ...]:
+        """Those that have the same get one kind of function."""
+        return self.detection is None, self.absent_shows_level, self.has_lapses
 
 
 class Fitted(NamedTuple):
@@ -77,11 +77,14 @@ def _at_middle(cell: Counted, threshold: float, slope: float) -> Detection | Non
         return None
     levels, _, trials = cell.counts
     d_prime = (math.exp(np.average(np.log(levels), weights=trials)) / threshold) ** slope
-    return cell.detection._replace(d_prime=d_prime) if cell.absent_shows_level else cell.detection.at(d_prime)
+    if not cell.absent_shows_level:
+        return cell.detection.at(d_prime)
+    criterion = cell.detection.criterion_over((levels / threshold) ** slope, trials)
+    return cell.detection._replace(d_prime=d_prime, criterion=criterion)
 
 
 def _fit_alike(cells: Sequence[Counted], lapse: float, *, intervals: bool) -> Iterator[Fitted]:
-    function, target = _function(cells, lapse)
+    function, target = _function(cells, lapse if cells[0].has_lapses else 0)
     families: dict[Hashable, int] = {}
     family = np.array([families.setdefault(cell.family, len(families)) for cell in cells])
     cell_of_row = np.repeat(np.arange(len(cells)), [cell.counts.shape[1] for cell in cells])
@@ -105,11 +108,11 @@ def _fit_alike(cells: Sequence[Counted], lapse: float, *, intervals: bool) -> It
 
 def fit_counted(cells: Sequence[Counted], lapse: float, *, intervals: bool) -> list[Fitted]:
     """Fit any number of cells, of any people."""
-    by_function: dict[type[Function], list[int]] = {}
+    by_kind: dict[tuple[bool, ...], list[int]] = {}
     for place, cell in enumerate(cells):
-        by_function.setdefault(cell.function, []).append(place)
+        by_kind.setdefault(cell.kind, []).append(place)
     fitted: dict[int, Fitted] = {}
-    for places in by_function.values():
+    for places in by_kind.values():
         fitted |= zip(places, _fit_alike([cells[place] for place in places], lapse, intervals=intervals), strict=True)
     return [fitted[place] for place in range(len(cells))]
 
@@ -131,6 +134,7 @@ def _counted(cell: Cell, how: Measuring) -> Counted:
         percent_correct=how.percent_correct,
         detection=cell.detection() if cell.answering.yes_no else None,
         absent_shows_level=absent_shows_level,
+        has_lapses=how.measure != "d_prime",
     )
 
 

@@ -29,6 +29,7 @@ _NOUNS = {
     "dots": "number of dots",
     "dot_deg": "dot size",
     "element_deg": "element size",
+    "cells": "place in cells",
     "moved_by": "displacement in cells",
 }
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
+from vplab_core.arrays import Array
 from vplab_course.criterion import Tally
 
 
@@ -19,6 +20,15 @@ class Detection(NamedTuple):
     def at(self, d_prime: float) -> "Detection":
         """Return it with another d′ and the same false alarms."""
         return self._replace(d_prime=d_prime, criterion=self.criterion + (self.d_prime - d_prime) / 2)
+
+    def criterion_over(self, d_primes: Array, trials: Array) -> float:
+        """Return the c that says yes as often, where trials have different d′. Pooled rates shrink c towards 0."""
+        says_yes = special.ndtr([self.d_prime / 2 - self.criterion, -self.d_prime / 2 - self.criterion]).sum()
+        criteria = np.linspace(4, -4, 81)[:, None]
+        shares = (
+            (special.ndtr(d_primes / 2 - criteria) + special.ndtr(-d_primes / 2 - criteria)) @ trials / trials.sum()
+        )
+        return float(np.interp(says_yes, shares, criteria[:, 0]))
 
 
 def detection(present: Tally, absent: Tally) -> Detection:

@@ -1,5 +1,6 @@
 """The tables that vplab writes: UTF-8 TSV, with `n/a` for a missing value."""
 
+import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,13 +14,18 @@ _BREAKS = str.maketrans("\t\r\n", "   ")
 
 def _cell(value: Any) -> str:
     if isinstance(value, float):
-        return repr(float(value)) if math.isfinite(value) else MISSING
-    if value is None or value == "":
-        return MISSING
+        return float.__repr__(value) if math.isfinite(value) else MISSING
+    if isinstance(value, str):
+        return _text(value)
     if isinstance(value, bool):
         return "true" if value else "false"
-    if not isinstance(value, str):
-        return str(value)
+    return str(value)
+
+
+@functools.lru_cache(maxsize=1024)  # a table of trials has few different words
+def _text(value: str) -> str:
+    if not value:
+        return MISSING
     text = value if value.isprintable() else value.translate(_BREAKS)
     # A spreadsheet would run such text as a formula.
     if text.lstrip().startswith(("=", "+", "-", "@")):
@@ -30,7 +36,8 @@ def _cell(value: Any) -> str:
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
     """Write `columns` of each row, atomically. Every table is derived from a record, so none is synced."""
     lines = ["\t".join(map(_cell, columns))]
-    lines += ["\t".join([_cell(row.get(column)) for column in columns]) for row in rows]
+    for row in rows:  # most cells of a table of trials are empty, and need no call
+        lines.append("\t".join([MISSING if value is None else _cell(value) for value in map(row.get, columns)]))
     write_atomic(path, "\n".join(lines) + "\n", sync=False)
 
 

@@ -82,7 +82,7 @@ def _looks(tasks: Iterable[Task]) -> set[tuple[object, ...]]:
             looks |= {(each.model_dump_json(exclude=PLACE_FIELDS), task.trial, task.adapt) for each in task.variants}
         else:
             stimuli = task.model_dump_json(include={"stimuli"}, exclude={"stimuli": {"__all__": PLACE_FIELDS}})
-            looks.add((stimuli, task.model_dump_json(include={"scenes", "set", "vary", "trial"})))
+            looks.add((stimuli, task.model_dump_json(include={"scenes", "set", "vary", "questions", "trial"})))
     return looks
 
 

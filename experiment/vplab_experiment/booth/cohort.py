@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from vplab_core import limits
 from vplab_core.errors import UserError
+from vplab_core.system.memory import collector_paused
 from vplab_course.design import Design
 from vplab_course.earlier import NoThreshold
 from vplab_course.planted import Planted
@@ -96,6 +97,7 @@ class Cohort:
                 person.add(Excluded(session=None, reason="did not learn"))
         return warnings
 
+    @collector_paused()
     def _run_session(self, person: Person, course: Course, stage: Stage, operator: Operator) -> None:
         observer = observer_of(person, course, stage, self.planted)
         booth = virtual_booth(observer, refresh_hz=self.refresh_hz, gaze_rate_hz=_GAZE_RATE_HZ)

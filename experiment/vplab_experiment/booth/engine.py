@@ -28,7 +28,7 @@ class Guidance(NamedTuple):
 
 
 class Presentation:
-    """One trial in the booth: `present`, then `give_feedback`, and once the `result` is saved, `finish`.
+    """One trial in the booth: `present`, then `give_feedback`, and once the `whole_result` is saved, `finish`.
 
     `interrupted` is asked on each frame whether the operator has stepped in.
     """
@@ -53,7 +53,7 @@ class Presentation:
         self._measured: dict[str, Any] = {"dropped_frames": 0, "tone": None}
         self._aborted: Outcome | None = None
         self._fault: TrackerError | None = None
-        self.samples: list[GazeSample] | None = [] if self._gaze else None
+        self.samples: list[GazeSample] = []
 
     def present(self) -> Result:
         """Show the scenes, and take the answers."""
@@ -65,14 +65,18 @@ class Presentation:
         except TrackerError as error:
             self._aborted = Outcome.TRACKER_FAULT
             self._fault = error
-        return self.result
+        return Result(self._trial.number, self._trial.attempt, self._answers, aborted=self._aborted)
 
-    @property
-    def result(self) -> Result:
-        """All that has come of the trial so far."""
+    def whole_result(self) -> Result:
+        """Return the result with its onsets and measurements, those of the feedback too."""
         measured = self._measured
         if self._judge:
-            measured = measured | self._judge.summary()._asdict() | {"gaze_samples": len(self.samples or ())}
+            gaze = self._judge.summary()
+            measured = measured | gaze._asdict() | {"gaze_samples": len(self.samples)}
+            if self._trial.settings.answer == "gaze":
+                self._answers = {
+                    name: Answer(choice, gaze.response_time) for name, (choice, *_) in self._answers.items()
+                }
         return Result(
             number=self._trial.number,
             attempt=self._trial.attempt,
@@ -125,8 +129,7 @@ class Presentation:
         for time, dropped in self._booth.display.show(scene, self._frames(scene.duration_s)):
             if scene.name and scene.name not in self._onsets:
                 self._mark(scene, time)
-            if self._gaze and self._judge and self.samples is not None:
-                samples = self._gaze.read()
+            if self._gaze and self._judge and (samples := self._gaze.read()):
                 self.samples += samples
                 self._judge.feed(samples)
             if self._unanswered:
@@ -196,9 +199,9 @@ class Presentation:
 
     def _has_answer(self, question: Question, gaze: str) -> bool:
         """Take down a question's answer, if there is one yet."""
-        if self._judge and question.device == "gaze":
+        if question.device == "gaze":
             choice = 0 if gaze == self._trial.side(0) else 1
-            self._answers[question.name] = Answer(choice, self._judge.summary().response_time)
+            self._answers[question.name] = Answer(choice)
         elif press := self._presses.get(question.name):
             time_s = round(press.time_s - self._onsets[question.timed_from], 5)
             self._answers[question.name] = Answer(press.choice_in(question) or 0, time_s, press.clock)

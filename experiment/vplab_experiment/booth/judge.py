@@ -145,7 +145,9 @@ class Judge:
     """
 
     def __init__(self, settings: TrialSettings, eye: str, landmarks: Landmarks) -> None:
-        self._landmarks = landmarks
+        self._landmarks: dict[str, list[str]] = {}
+        for landmark, scene in zip(Landmarks._fields, landmarks, strict=True):
+            self._landmarks.setdefault(scene, []).append(landmark)
         self._settings = settings
         self._eye = eye
         self.verdict: Side | Literal["held"] | Outcome | None = None
@@ -163,9 +165,8 @@ class Judge:
 
     def mark(self, scene: str, onset_s: float) -> None:
         """Take note that a scene has begun."""
-        for landmark, name in zip(Landmarks._fields, self._landmarks, strict=True):
-            if name == scene:
-                setattr(self._onsets, landmark, onset_s)
+        for landmark in self._landmarks.get(scene, ()):
+            setattr(self._onsets, landmark, onset_s)
 
     def feed(self, samples: Iterable[GazeSample]) -> None:
         """Take the next samples, in order. Those before the scene of fixation or after the verdict are ignored."""
@@ -311,9 +312,10 @@ class Judge:
         if self._fixation_samples:
             missing = round(self._missing_samples / self._fixation_samples, 4)
         if seen := self._during_stimulus:
-            mean_x = round(sum(x for _, x, _ in seen) / len(seen), 3)
-            mean_y = round(sum(y for _, _, y in seen) / len(seen), 3)
-            furthest = round(max(hypot(x, y) for _, x, y in seen), 3)
+            _, xs, ys = zip(*seen, strict=True)
+            mean_x = round(sum(xs) / len(seen), 3)
+            mean_y = round(sum(ys) / len(seen), 3)
+            furthest = round(max(map(hypot, xs, ys)), 3)
         return GazeSummary(
             response_time=response_time,
             arrival_time=arrival_time,

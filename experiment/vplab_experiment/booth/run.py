@@ -9,7 +9,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
-from vplab_core.errors import UserError
+from vplab_core.errors import UserError, listed
 from vplab_core.provenance import timestamp, versions
 from vplab_course.groups import Row
 from vplab_course.planted import Planted, PlantedPerson
@@ -200,10 +200,19 @@ class Runner:
         rig = self.rig
         today = own_tasks(person, course, stage)
         check_layout([*course.tasks, *today], rig.screen, begun=person.course is not None)
-        return {
-            "own_code": try_own_code(course.tasks, rig.screen),
-            "files": try_pictures(today if person.course else [*course.tasks, *today], rig),
+        own_code = try_own_code(course.tasks, rig.screen)
+        files = try_pictures(today if person.course else [*course.tasks, *today], rig)
+        before = {
+            name: sha
+            for each in person.kept_sessions
+            for sitting in each.events(Began)
+            for name, sha in sitting.files.items()
         }
+        if changed := [name for name, sha in files.items() if before.get(name, sha) != sha]:
+            self.operator.say(
+                f"CHANGED since {person.id} last saw them: {listed(changed)}. To put them back first, press Esc."
+            )
+        return {"own_code": own_code, "files": files}
 
     def _check_ready(self, hardware: Hardware, request: Request) -> None:
         """Refuse a real session on a rig that fails its checks, unless that is overridden. Else only say so."""

@@ -274,8 +274,8 @@ class Sitting:
             try:
                 presentation.give_feedback(self._session.feedback(result))
             finally:
-                self._samples = presentation.samples
-                row = self._session.submit(presentation.result)
+                self._samples = presentation.samples if trial.settings.tracked else None
+                row = self._session.submit(presentation.whole_result())
             assert row is not None
             self._tell_operator(trial, row)
         presentation.finish(row)

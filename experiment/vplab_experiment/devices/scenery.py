@@ -20,7 +20,7 @@ from vplab_experiment.screen.pictures import COLOURED_POINT, MARKS, RING_HOLE, P
 BLACK = (0, 0, 0)
 WHITE = (255, 255, 255)
 _PROMPT_DEG = -3.0  # below the fixation point
-_PROMPT_OVER_OPTIONS = 0.44  # of the screen's height
+_PROMPT_OVER_OPTIONS_DEG = 1.5
 
 
 class _Photodiode(NamedTuple):
@@ -138,7 +138,8 @@ class Scenery:
         for scene in trial.scenes:
             self.parts(scene)
         self._native.clearBuffer()
-        counted = (scene for scene in trial.scenes if scene.exact and not all(each.masked for each in scene.elements))
+        watched = (scene for scene in trial.scenes if scene.exact or scene.fixate or scene.is_stimulus)
+        counted = (scene for scene in watched if not all(each.masked for each in scene.elements))
         return round(max((picture.clipped for scene in counted for picture in pictures[scene.name]), default=0), 4)
 
     def load_examples(self, task: Task, question: Question, *, reference_label: str) -> None:
@@ -219,7 +220,9 @@ class Scenery:
             y = self._degree if scene.fixation else 0.45 * height_px
             parts.append(self._kept_words(scene.letter, y, height_deg=0.8))
         if scene.prompt:
-            y = _PROMPT_OVER_OPTIONS * height_px if scene.options else _PROMPT_DEG * self._degree
+            y = _PROMPT_DEG * self._degree
+            if scene.options:
+                y = max(0, *(box.top for box in self.boxes(scene))) + _PROMPT_OVER_OPTIONS_DEG * self._degree
             parts.append(self._kept_words(scene.prompt, y, height_deg=0.7))
         if scene.options:
             parts += self._panel(scene.options).parts

@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from math import nan
 from typing import NamedTuple
 
 from vplab_core.provenance import derive_seed
@@ -50,13 +51,17 @@ class VirtualDisplay:
         end = self._frame + frames
         yield self.now(), 0
         due_s = self.due_s()
-        stops: list[float] = [end] if due_s is None else [due_s * self.refresh_hz, end]
-        for frame in stops:
-            if self._frame < frame <= end:
-                self._frame = math.ceil(frame)
-                if self._speed:
-                    time.sleep(max(self._start + self.now() / self._speed - time.monotonic(), 0))
-                yield self.now(), 0
+        if due_s is not None and self._frame < due_s * self.refresh_hz <= end:
+            yield self._pass_to(math.ceil(due_s * self.refresh_hz))
+        if self._frame < end:
+            yield self._pass_to(end)
+
+    def _pass_to(self, frame: int) -> Flip:
+        self._frame = frame
+        now = frame / self.refresh_hz
+        if self._speed:
+            time.sleep(max(self._start + now / self._speed - time.monotonic(), 0))
+        return now, 0
 
     def keys(self) -> list[str]:
         """Nobody presses any."""
@@ -141,6 +146,7 @@ class SimulatedGaze:
         self._clock = clock
         self._person = person
         self._rate_hz = rate_hz
+        self._period_s = 1 / rate_hz
         self._planned: dict[str, list[_Jump]] = {}  # timed from their scene's onset
         self._ahead: list[_Jump] = []  # timed on the clock
         self._position = (0.0, 0.0)
@@ -196,13 +202,13 @@ class SimulatedGaze:
         if first is None:
             return []
         now = self._clock.now()
-        period = 1 / self._rate_hz
+        period = self._period_s
         samples: list[GazeSample] = []
         while first + self._count * period < now:
             until = min(self._ahead[0].time_s, now) if self._ahead else now
             end = max(math.ceil((until - first) / period), self._count)
             x, y = self._position
-            samples += [(first + n * period, x, y, x, y, math.nan, math.nan, math.nan) for n in range(self._count, end)]
+            samples += [(first + n * period, x, y, x, y, nan, nan, nan) for n in range(self._count, end)]
             self._count = end
             if until == now:
                 break

@@ -26,6 +26,8 @@ _WIDEST = 0.25
 """A picture's share of the screen's width."""
 _GAP_DEG = 1.2  # for an arrow
 _APART_DEG = 6
+_MOST_WHOLE = 4
+"""With more choices there is room only for the stimulus in which they differ."""
 _ANSWER_DEG = 1.2
 
 
@@ -70,6 +72,11 @@ def _of_template(task: TemplateTask, painter: Painter, choice: int) -> list[Pict
 def _of_script(task: ScriptedTask, painter: Painter, question: Question) -> list[list[Picture]]:
     """Draw the scenes that tell each answer. All have one outline, so that a change of place shows."""
     by_choice = task.example_scenes(question.name, painter.refresh_hz)
+    if len(by_choice) > _MOST_WHOLE and (name := task.pictured(question.name)):
+        by_choice = [
+            [scene._replace(elements=tuple(each for each in scene.elements if each.name == name))]
+            for *_, scene in by_choice
+        ]
     outline = painter.outline([scene for scenes in by_choice for scene in scenes])
     return [
         [painter.pictures(scene._replace(duration_s=_FILM_S), whole=False, outline=outline)[0] for scene in scenes]
@@ -80,9 +87,7 @@ def _of_script(task: ScriptedTask, painter: Painter, question: Question) -> list
 def _answer(task: Task, question: Question, choice: int) -> str:
     if question.device != "keys":
         return question.choices[choice] if question.device == "click" else ""
-    key = key_name(question.keys[choice])
-    is_named = isinstance(task, TemplateTask) or key == question.choices[choice].upper()
-    return key if is_named else f"{key}: {question.choices[choice]}"
+    return key_name(question.keys[choice]) if isinstance(task, TemplateTask) else question.legend[choice]
 
 
 def examples(

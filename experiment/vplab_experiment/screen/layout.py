@@ -78,7 +78,7 @@ def _work_faults(task: Task, screen: Screen) -> Iterator[str]:
             frames = to_frames(scene.duration_s, screen.refresh_hz)
             for stimulus in (element.stimulus for element in scene.elements):
                 if (key := (repr(stimulus.values()), frames)) not in works:
-                    works[key] = stimulus.work(screen.pixels_per_degree(stimulus.distance_deg), frames)
+                    works[key] = stimulus.work(screen.pixels_per_degree(stimulus.eccentricity_deg), frames)
                 work += works[key]
         if work > limits.TRIAL_PIXELS:
             yield (

@@ -42,7 +42,8 @@ def buttons(options: Sequence[Option], painter: Painter, size_px: tuple[int, int
         width = max(width, (max(len(option.label) for option in options) + 2) * _CHARACTER_DEG * degree)
     gap, free = _GAP_DEG * degree, _FREE_DEG * degree
     fitting = max(int(_WIDTH * size_px[0] / (width + gap)), _PER_ROW if pictures else 1)
-    rows = math.ceil(len(options) / min(fitting, max(_PER_ROW, math.ceil(len(options) / 4))))
+    per_row = max(_PER_ROW, math.ceil(len(options) / 4)) if pictures else 2 * _PER_ROW  # a scale stays on one line
+    rows = math.ceil(len(options) / min(fitting, per_row))
     columns = math.ceil(len(options) / rows)
     above = rows // 2
     room = (_HEIGHT * size_px[1] - free) / (rows - above) - gap

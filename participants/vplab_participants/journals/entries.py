@@ -117,15 +117,15 @@ class AttemptRow(Event):
         said = {told.question: told.said for told in scored.told}
         answers = {} if result.aborted else result.answers
         right = attempt.right
-        questions = {}
-        for name, choices, *_ in task.trial_questions:
-            answer = answers.get(name)
-            questions[name] = {
-                "answer": choices[right[name]] if name in right else None,
-                "response": answer and choices[answer.choice],
+        questions = {
+            question.name: {
+                "answer": question.choices[right[question.name]] if question.name in right else None,
+                "response": question.choices[answer.choice] if (answer := answers.get(question.name)) else None,
                 "time": answer and answer.time_s,
-                "feedback": said.get(name),
+                "feedback": said.get(question.name),
             }
+            for question in task.trial_questions
+        }
         name = task.main.question.name
         fields = dict(result.measured)
         if result.onsets:

@@ -13,6 +13,7 @@ from typing import Literal, TypeVar, get_args
 from vplab_core.errors import Damaged
 from vplab_core.provenance import fingerprint, timestamp
 from vplab_core.storage.files import write_atomic
+from vplab_core.system.memory import collector_paused
 from vplab_course.attempts import SessionState
 from vplab_course.groups import Row
 from vplab_course.stages import TRAINING, Course, Stage
@@ -91,7 +92,7 @@ class StoredSession:
     def entries(self) -> list[Event]:
         """Attempts and events, in order."""
         header = self.header
-        with formats.reading(self.folder / JOURNAL):
+        with formats.reading(self.folder / JOURNAL), collector_paused():
             return formats.entries_of(journal.read_rest(self.folder / JOURNAL), header)
 
     def events(self, kind: type[Kind]) -> list[Kind]:

@@ -49,6 +49,8 @@ def _stimuli(shown: Shown[ScriptedTask]) -> str:
 def _scene(shown: Shown[ScriptedTask], place: int, scene: SceneEntry) -> str:
     is_set = any(target == Target(scene.name, "duration_s", of_scene=True) for target in shown.task.targets.values())
     duration = "a time that varied" if is_set else shown.time(lambda task: task.scenes[place].duration_s or 0)
+    if (Target(scene.name, "duration_s", of_scene=True), "level") in shown.task.level_uses:
+        duration = "the SOA" if scene.since else "for the level"
     if scene.since:
         duration = f"until {duration} after the onset of “{scene.since}”"
     showing = f", with {series(f'“{name}”' for name in scene.show)}" if scene.show else ""
@@ -88,9 +90,11 @@ def _question(shown: Shown[ScriptedTask], asked: Asked, opening: str) -> str:
     if asked.role == "rating":
         return f"{opening} gave a rating, “{question.name}” ({choices}), {how}."
     settings = []
-    for path, values in task.questions[question.name].set.items():
-        target = task.targets[path]
-        settings.append(f"{_field(target)} was {series((_value(target, value) for value in values), 'or')}")
+    for path in task.questions[question.name].set:
+        lists = [each.questions[question.name].set.get(path) for each in shown.tasks if question.name in each.questions]
+        by_choice = [_over_tasks(task.targets[path], values) for values in zip(*filter(None, lists), strict=False)]
+        by_choice = [f"({words})" if " or " in words else words for words in by_choice]
+        settings.append(f"{_field(task.targets[path])} was {series(by_choice, 'or')}")
     text = f"{opening} answered “{question.name}” ({choices}) {how}. For these choices, {series(settings)}."
     if asked.role == "check":
         text += " After a wrong answer to it, the trial did not count and was repeated."

@@ -89,6 +89,8 @@ def _scoring(section: Section, sample: Sample) -> list[str]:
         sentences.append(
             "d′ was z(H) − z(F) and the criterion c was −(z(H) + z(F))/2, with each rate as (count + 0.5)/(n + 1)."
         )
+        if fitted["criterion"].notna().any():
+            sentences.append("With several levels, d′ was that of the fitted function at their geometric mean.")
         if any(task.main.signal is not None for task in sample.tasks.values()):
             sentences.append(
                 "That is the model of yes or no with equal variances. For same or different it is used as it stands, "
@@ -98,10 +100,11 @@ def _scoring(section: Section, sample: Sample) -> list[str]:
         percents = sorted({f"{value:.1f}%" for value in fitted["percent_correct"].dropna()})
         at = f"{percents[0]} to {percents[-1]}" if len(percents) > 3 else series(percents, "or")
         function = f"a Weibull function at {at} correct" if percents else "a power function, at d′ = 1"
+        lapse = either(0 if measure == "d_prime" else section.settings.lapse for measure in fitted["measure"].unique())
         sentences.append(
             f"Thresholds were those of {function}. It was fitted to all of a person’s trials by likelihood, with weak "
             "priors, a threshold for each session, task and condition, one slope for levels in one unit, and a lapse "
-            f"rate of {section.settings.lapse:g}. A threshold was held within a factor of {REACH} of the tested levels."
+            f"rate of {lapse}. A threshold was held within a factor of {REACH} of the tested levels."
         )
     return sentences
 

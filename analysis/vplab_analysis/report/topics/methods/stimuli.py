@@ -62,7 +62,7 @@ def _features(kind: str, fields: Sequence[dict[str, Any]], without: Collection[s
     features = []
     for name in names:
         values = [each[name] for each in fields if each.get(name) is not None]
-        noun = _OF_CONTRAST.get(kind, "Weber contrast") if name == "contrast" else noun_of(name)
+        noun = _OF_CONTRAST.get(kind, "contrast") if name == "contrast" else noun_of(name)
         if values and name not in without:
             features.append(f"random {noun}" if values[0] == RANDOM else f"{noun} {any_of(name, values)}")
     return features

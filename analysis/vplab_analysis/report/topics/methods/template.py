@@ -3,7 +3,6 @@
 from vplab_course.template import DURATION, TemplateTask
 from vplab_stimuli.dots import Dots
 from vplab_stimuli.gabor import Gabor
-from vplab_stimuli.own import OwnStimulus
 from vplab_stimuli.stimulus import PLACE_FIELDS, TURNS_DEG, Stimulus
 from vplab_stimuli.units import unit_of
 from vplab_stimuli.vernier import Vernier
@@ -13,6 +12,8 @@ from vplab_analysis.report.topics.methods import common
 from vplab_analysis.report.topics.methods.stimuli import described, either
 
 Shown = common.Shown[TemplateTask]
+_DESCRIBED = ("bar", "letter", "array", "image", "noise")
+"""One sentence has all of their features."""
 _FEATURES: dict[type[Stimulus], list[str]] = {
     Gabor: ["frequency_cpd"],
     Vernier: ["width_deg", "gap_deg"],
@@ -40,7 +41,7 @@ def _stimulus(shown: Shown) -> str:
         return (
             f"The stimulus was {_field(shown, 'dots')} moving dots of {_field(shown, 'dot_deg')} in a disc of {size}."
         )
-    if isinstance(stimulus, OwnStimulus):
+    if stimulus.kind not in _DESCRIBED:
         return f"The stimulus was drawn by {stimulus.kind}, and was {size} wide."
     return (
         f"The stimulus was {described(_variants(shown), without=[*PLACE_FIELDS, 'noise_sd', str(shown.task.adapt)])}."
@@ -50,7 +51,7 @@ def _stimulus(shown: Shown) -> str:
 def _features(shown: Shown) -> str:
     task = shown.task
     stimulus = task.stimulus
-    if not isinstance(stimulus, (*_FEATURES, OwnStimulus)):
+    if stimulus.kind in _DESCRIBED:
         return ""
     values = stimulus.values()
     own = [key for key in values if key not in Stimulus.model_fields and isinstance(values[key], int | float)]
