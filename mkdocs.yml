@@ -26,6 +26,7 @@ nav:
       - glossary.md
   - How to:
       - designs.md
+      - scenes.md
       - new-study.md
       - models.md
       - power.md

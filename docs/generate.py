@@ -13,8 +13,12 @@ from pathlib import Path
 from vplab_core.settings import nested_model, toml_value
 from vplab_course.conditions import TaskEntry, TaskTables
 from vplab_course.design import StageEntry
+from vplab_course.earlier import EarlierSettings
 from vplab_course.procedures import PROCEDURES
-from vplab_course.trial import TrialSettings
+from vplab_course.script import QuestionEntry, ScriptSettings
+from vplab_course.task import TaskSettings
+from vplab_course.template import TemplateSettings
+from vplab_course.trial_settings import TrialSettings
 from vplab_experiment.rig import RigSettings
 from vplab_stimuli.kinds import STIMULI
 from vplab_stimuli.stimulus import Stimulus
@@ -86,6 +90,11 @@ def study_toml():
     others = {name for name, field in StudySettings.model_fields.items() if nested_model(field.annotation)} - {"groups"}
     lines = tables(StudySettings, without=apart | others)
     lines += tables(TaskEntry, "`[tasks.NAME]`", "A task. Its tables override the defaults of the same name.")
+    lines += tables(TaskSettings, "`[tasks.NAME]`, in either form", TaskSettings.__doc__)
+    lines += tables(TemplateSettings, "`[tasks.NAME]`, with `judge`", TemplateSettings.__doc__)
+    lines += tables(ScriptSettings, "`[tasks.NAME]`, with `scenes`", ScriptSettings.__doc__, "tasks.NAME.")
+    lines += tables(QuestionEntry, "`[tasks.NAME.questions.NAME]`", QuestionEntry.__doc__)
+    lines += tables(EarlierSettings, "A value from an earlier threshold", EarlierSettings.__doc__)
     lines += tables(StageEntry, "`[[stages]]`", "The stages, in order.", "stages.")
     lines += tables(Stimulus, "`[stimulus]`", "Every kind has these.")
     for kind, model in STIMULI.items():

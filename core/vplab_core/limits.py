@@ -25,7 +25,6 @@ CONDITIONS = 256
 DESIGN_STIMULI = 20_000
 TRIAL_PIXELS = 500_000_000
 """The work of drawing one trial, in pixels' worth of arithmetic. That many take a few seconds."""
-WORK_OF_A_CALL = 10_000
 SCENES = 32
 ELEMENTS = 32
 QUESTIONS = 8

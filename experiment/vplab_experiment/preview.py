@@ -142,7 +142,8 @@ def _caption(scene: Scene, task: Task, refresh_hz: float) -> str:
     if scene.asks:
         (question,) = (question for question in task.trial_questions if question.name == scene.asks)
         keys = [key.upper() for key in question.keys]
-        how = {"gaze": "look at a target", "click": "click", "keys": (" or " if len(keys) == 2 else " ").join(keys)}
+        by_key = " or ".join(keys) if len(keys) == 2 else f"one of {len(keys)} keys"
+        how = {"gaze": "look at a target", "click": "click", "keys": by_key}
         return f"{textwrap.fill(f'{question.name}: {how[question.device]}', 26)}\nwithin {scene.duration_s:g} s"
     return f"{name}\n{1000 * to_frames(scene.duration_s, refresh_hz) / refresh_hz:,.0f} ms"
 

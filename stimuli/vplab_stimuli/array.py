@@ -15,6 +15,7 @@ from vplab_core.settings import Settings, validate
 from vplab_stimuli.stimulus import PLACE_FIELDS, Frame, Grid, SignedContrast, Stimulus
 
 RANDOM = "random"
+_WORK_OF_A_CALL = 10_000  # in pixels' worth of arithmetic
 Cell = Annotated[list[int], Field(min_length=2, max_length=2)]
 
 
@@ -187,7 +188,7 @@ class Array(Stimulus):
     def work(self, pixels_per_degree: float, frames: int) -> float:
         """Each item is drawn by itself, and then added."""
         item = max(part.work(pixels_per_degree, frames) for part in self.parts)
-        return super().work(pixels_per_degree, frames) + self.rows * self.columns * (4 * item + limits.WORK_OF_A_CALL)
+        return super().work(pixels_per_degree, frames) + self.rows * self.columns * (4 * item + _WORK_OF_A_CALL)
 
     def _centres(self, rng: np.random.Generator) -> dict[str, Floats]:
         """Return the centres of the usual and of the odd items, each as (items, 2)."""

@@ -22,13 +22,13 @@ def test_a_d_prime_of_one_in_a_forced_choice(choices, percent):
 
 
 def test_d_prime_and_c_where_false_alarms_change_with_the_level():
-    """Sharing the absent trials between levels would take the pooled c, which is here a fifth too small."""
+    """The c of the pooled rates is too small, and a fit that kept it would lose d′ too."""
     levels = np.array([0.25, 1, 4.0])
     d_primes, total = 1.5 * levels, 10**6
     hits, rejections = (total * stats.norm.cdf(d_primes / 2 + shift) for shift in (-0.4, 0.4))
     pooled = detection(Tally(hits.sum(), 3 * total), Tally(rejections.sum(), 3 * total))
     counts = np.array([levels, hits + rejections, np.full(3, 2 * total)])
-    cell = Counted(counts, 0, 0.5, None, detection=pooled, absent_shows_level=True, has_lapses=False)
+    cell = Counted(counts, 0, 0.5, None, detection=pooled, absent_shows_level=True, lapse_is_fitted=True)
     (fitted,) = fit_counted([cell], lapse=0.02, intervals=False)
     assert pooled.criterion < 0.35
     assert fitted.detection[:2] == pytest.approx((1.5, 0.4), abs=0.025)
@@ -52,8 +52,8 @@ def test_planted_people_err_evenly_at_the_questions_chance_and_are_surer_when_ri
         trials["sure_response"].map({"guess": 1, "unsure": 2, "sure": 3}).mean(), abs=0.01
     )
     page = keyboard.report().read_text("utf-8")
-    assert f"<td>{errors['D', 'K']}</td>" in page.partition("the number of trials with each choice")[2]
-    assert f"<td>{100 * accuracy['sure']:.1f}%</td>" in page.partition("Accuracy by rating")[2]
+    assert f">{errors['D', 'K']}</td>" in page.partition("the number of trials with each choice")[2]
+    assert f">{100 * accuracy['sure']:.1f}%</td>" in page.partition("Accuracy by rating")[2]
     assert "Guessing gave 25.0% right answers" in page
 
 

@@ -221,7 +221,7 @@ BAR = {
     "questions": {"q": {"choices": [1, 2], "set": {"target.orientation_deg": [0, 90]}}},
 }
 CANNOT_BE_SHOWN = {
-    "target, flanker comes to 2.3.*room for -1 to 2.0": with_flanker(contrast=0.9)
+    "target, flanker comes to 2.2.*room for -1 to 2.0": with_flanker(contrast=0.9)
     | {"procedure": {"start": 1.5, "max": 1.5}},
     "target comes to -0.5.*room for 0 to 1": scripted(
         trial={"background": 0}, set={"target.contrast": -0.5, "target.size_deg": "level"}, procedure=TWO

@@ -334,7 +334,7 @@ def steady(desktop, process):
     while process.poll() is None and time.monotonic() < deadline:
         time.sleep(0.02)
         image = desktop.screenshot()[..., 1].astype(float)
-        if np.array_equal(desktop.screenshot()[..., 1], image):
+        if np.allclose(desktop.screenshot()[..., 1], image, atol=1):  # dither moves a pixel by one level
             yield image, last is None or not np.array_equal(image, last)
             last = image
 
@@ -393,12 +393,12 @@ def test_identification_by_click_played_from_the_screen(desktop, desk):
     task = preset("identification")["tasks"]["trained"] | {"practice": 0, "split": {}}
     task["scenes"] = [{"name": "flash", "duration_s": 0.5, "show": ["texture", "noise"]}]
     task["questions"]["which"]["response_s"] = 3
-    still = {"size_deg": 3, "dither": False, "contrast": 0.05}
+    faint_noise = {"size_deg": 3, "contrast": 0.05}
     trial = {"feedback_s": 0.1, "interval_s": [0.1, 0.1]}
     design(
         desk,
         **one_stage(t=task),
-        stimulus=still,
+        stimulus=faint_noise,
         trial=trial,
         procedure={"start": 0.2, "max": 0.2, "down": 1, "trials": 4},
     )

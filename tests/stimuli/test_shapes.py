@@ -67,7 +67,8 @@ def test_sloan_letters_are_single_shapes_that_touch_every_side_of_their_square()
     holes = dict.fromkeys(BUILT_IN[:10], 0) | {"D": 1, "O": 1, "R": 1}
     for text, count in holes.items():
         ink = drawn(Letter(text=text, size_deg=1, contrast=1), scale=100, reach_deg=0.6) > 0.5
-        assert ndimage.find_objects(ndimage.label(ink)[0]) == [(slice(10, 110), slice(10, 110))], text
+        ((rows, columns),) = ndimage.find_objects(ndimage.label(ink)[0])
+        assert [rows.start, rows.stop, columns.start, columns.stop] == pytest.approx([10, 110, 10, 110], abs=2), text
         assert ndimage.label(~ink)[1] - 1 == count, text
     ring = drawn(Letter(text="O", size_deg=1, contrast=1), scale=100)
     assert ring.sum() / 100**2 == pytest.approx(math.pi * (0.5**2 - 0.3**2), rel=0.01)

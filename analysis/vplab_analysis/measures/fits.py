@@ -22,6 +22,7 @@ from vplab_analysis.tests.thresholds import (
 )
 
 _ALIKE_LEVELS = 0.01  # in ln: levels that differ by less are counted together, at their mean
+_CLEARLY_BETTER = 1.92  # log units, as in a likelihood-ratio test at 0.05
 
 
 class Counted(NamedTuple):
@@ -37,13 +38,13 @@ class Counted(NamedTuple):
     detection: Detection | None = None
     """If the question is yes or no, over all its trials."""
     absent_shows_level: bool = False
-    has_lapses: bool = True
-    """Where d′ is the measure, the fit allows for none. d′ at one level does not either."""
+    lapse_is_fitted: bool = False
+    """Where d′ is the measure, it is. d′ grows without bound near the top, so a wrong lapse rate would bias it."""
 
     @property
     def kind(self) -> tuple[bool, ...]:
         """Those that have the same get one kind of function."""
-        return self.detection is None, self.absent_shows_level, self.has_lapses
+        return self.detection is None, self.absent_shows_level, self.lapse_is_fitted
 
 
 class Fitted(NamedTuple):
@@ -57,6 +58,8 @@ class Fitted(NamedTuple):
     note: str = ""
     detection: Detection | None = None
     """For yes or no at several levels, d′ is that at their geometric mean. Pooled hits would make it follow c."""
+    height: float = math.nan
+    """How well its family is fitted."""
 
 
 def _function(cells: Sequence[Counted], lapse: float) -> tuple[Function, Array]:
@@ -83,14 +86,13 @@ def _at_middle(cell: Counted, threshold: float, slope: float) -> Detection | Non
     return cell.detection._replace(d_prime=d_prime, criterion=criterion)
 
 
-def _fit_alike(cells: Sequence[Counted], lapse: float, *, intervals: bool) -> Iterator[Fitted]:
-    function, target = _function(cells, lapse if cells[0].has_lapses else 0)
+def _fit_once(cells: Sequence[Counted], function: Function, target: Array, *, intervals: bool) -> Iterator[Fitted]:
     families: dict[Hashable, int] = {}
     family = np.array([families.setdefault(cell.family, len(families)) for cell in cells])
     cell_of_row = np.repeat(np.arange(len(cells)), [cell.counts.shape[1] for cell in cells])
     answers = Answers(cell_of_row, *np.hstack([cell.counts for cell in cells]))
     found = fit_thresholds(answers, family, function, intervals=intervals)
-    for cell, share, (level, at_bound, slope, low, high) in zip(
+    for cell, share, (level, at_bound, slope, low, high, height) in zip(
         cells, target.tolist(), zip(*(column.tolist() for column in found), strict=True), strict=True
     ):
         lowest, highest = cell.counts[0, 0], cell.counts[0, -1]
@@ -103,7 +105,27 @@ def _fit_alike(cells: Sequence[Counted], lapse: float, *, intervals: bool) -> It
             at_bound=at_bound,
             note=f"at its bound, and perhaps far {note}" if at_bound else note,
             detection=_at_middle(cell, level, slope),
+            height=height,
         )
+
+
+def _fit_at(cells: Sequence[Counted], lapse: float, *, intervals: bool) -> Iterator[Fitted]:
+    """Fit with one lapse rate. Rates that are pooled over levels shrink c, so a first fit gives the second its c."""
+    function, target = _function(cells, lapse)
+    if cells[0].absent_shows_level:
+        first = _fit_once(cells, function, target, intervals=False)
+        criterion = np.array([each.detection.criterion for each in first if each.detection])
+        function = YesNoAtEachLevel(criterion=criterion, lapse=lapse)
+    return _fit_once(cells, function, target, intervals=intervals)
+
+
+def _fit_alike(cells: Sequence[Counted], lapse: float, *, intervals: bool) -> list[Fitted]:
+    """Where the lapse rate is fitted, a family has none unless its trials clearly show them."""
+    lapsing = list(_fit_at(cells, lapse, intervals=intervals))
+    if not cells[0].lapse_is_fitted:
+        return lapsing
+    pairs = zip(lapsing, _fit_at(cells, 0, intervals=intervals), strict=True)
+    return [own if own.height > steady.height + _CLEARLY_BETTER else steady for own, steady in pairs]
 
 
 def fit_counted(cells: Sequence[Counted], lapse: float, *, intervals: bool) -> list[Fitted]:
@@ -134,7 +156,7 @@ def _counted(cell: Cell, how: Measuring) -> Counted:
         percent_correct=how.percent_correct,
         detection=cell.detection() if cell.answering.yes_no else None,
         absent_shows_level=absent_shows_level,
-        has_lapses=how.measure != "d_prime",
+        lapse_is_fitted=how.measure == "d_prime",
     )
 
 

@@ -126,7 +126,7 @@ class Recruiter:
                 percent_correct=aim,
                 detection=found,
                 absent_shows_level=absent_shows_level,
-                has_lapses=task.measure != "d_prime",
+                lapse_is_fitted=task.measure == "d_prime",
             )
         tally = Tally(*map(sum, zip(*tallies, strict=True)))
         row = Measured(

@@ -121,6 +121,8 @@ class Thresholds(NamedTuple):
     low: Array
     high: Array
     """The 95% interval, if it was asked for. At a bound, it has no far end."""
+    height: Array
+    """The log posterior of its family at the peak."""
 
 
 class _Peak(NamedTuple):
@@ -130,6 +132,7 @@ class _Peak(NamedTuple):
     threshold_error: Array
     slope: Array
     slope_error: Array
+    height: Array
 
 
 class _Scored(NamedTuple):
@@ -239,7 +242,7 @@ def _climb(posterior: _Posterior, family: Codes) -> _Peak:
         moving &= length > _SETTLED
         if not moving.any():
             break
-    return _Peak(threshold, threshold_error, slope, slope_error)
+    return _Peak(threshold, threshold_error, slope, slope_error, height)
 
 
 def fit_thresholds(answers: Answers, family: Codes, function: Function, *, intervals: bool = False) -> Thresholds:
@@ -265,4 +268,5 @@ def fit_thresholds(answers: Answers, family: Codes, function: Function, *, inter
         slope=np.exp(peak.slope)[family],
         low=np.where(below, np.nan, np.minimum(low, level)),
         high=np.where(above, np.nan, np.maximum(high, level)),
+        height=peak.height[family],
     )

@@ -63,10 +63,11 @@ def _figure(tasks: Mapping[str, Task]) -> Figure:
         rows, columns = pictures[0].shape
         darkest = 0 if task.trial.background == 0 else -1
         smoothing = "none" if columns <= 2 * _PICTURE_PX else "antialiased"
-        extent = -0.5, 1.5, 0, rows / columns
-        ax.imshow(np.hstack(pictures), cmap="gray", vmin=darkest, vmax=1, extent=extent, interpolation=smoothing)
+        for x, picture in enumerate(pictures):
+            extent = x - 0.48, x + 0.48, 0, 0.96 * rows / columns
+            ax.imshow(picture, cmap="gray", vmin=darkest, vmax=1, extent=extent, interpolation=smoothing)
         ax.set_xticks([0, 1], ("target", "standard") if task.trial.intervals == 2 else task.answers[:2], fontsize=8)
-        ax.set(title=plots.wrap(title, 26), yticks=[])
+        ax.set(title=plots.wrap(title, 26), yticks=[], xlim=(-0.5, 1.5))
         ax.tick_params(length=0)
         ax.spines[:].set_visible(False)
     return figure

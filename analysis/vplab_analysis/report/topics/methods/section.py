@@ -100,7 +100,9 @@ def _scoring(section: Section, sample: Sample) -> list[str]:
         percents = sorted({f"{value:.1f}%" for value in fitted["percent_correct"].dropna()})
         at = f"{percents[0]} to {percents[-1]}" if len(percents) > 3 else series(percents, "or")
         function = f"a Weibull function at {at} correct" if percents else "a power function, at d′ = 1"
-        lapse = either(0 if measure == "d_prime" else section.settings.lapse for measure in fitted["measure"].unique())
+        lapse = f"{section.settings.lapse:g}"
+        if (fitted["measure"] == "d_prime").any():
+            lapse += " (for d′, of 0 unless a person’s trials clearly showed lapses)"
         sentences.append(
             f"Thresholds were those of {function}. It was fitted to all of a person’s trials by likelihood, with weak "
             "priors, a threshold for each session, task and condition, one slope for levels in one unit, and a lapse "
