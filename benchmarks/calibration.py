@@ -109,20 +109,18 @@ def true_gain_in_d_prime(planted, person):
 
 
 def true_index(planted, finding, summary, course):
-    varied = any(task.variant_count > 1 for task in course.trained_tasks)
-    usual = planted.transfer_varied if varied else planted.transfer_fixed
-    share = planted.transfer.get(summary.group, {}).get(finding.task, usual)
+    share = planted.transfer_to(next(task for task in course.tasks if task.name == finding.task), course, summary.group)
     return 1 - share if summary.index_kind == "si" else share
 
 
 def play(case, studies):
     settings = settings_of(case)
     planted = settings.observer.changed("", day_sd=settings.observer.usual_day_sd)
-    simulator = Simulator(settings, planted, settings.analysis)
+    simulator = Simulator(settings, planted, settings.analysis, seed=derive_seed(0, repr(case)))
     in_d_prime = settings.examples[0].course.tasks[0].measure == "d_prime"
     estimates, truths, covered = [], [], []
     counts = dict.fromkeys(("claims", "of_training", "any_p"), 0)
-    for study in simulator.studies(case.size, studies, seed=derive_seed(0, repr(case))):
+    for study in simulator.studies(case.size, range(studies)):
         headline = simulator.headline(study)
         learning = headline.learnings[0]
         estimates.append(learning.estimate)

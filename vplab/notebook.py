@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -13,17 +12,16 @@ from pydantic import Field
 from vplab_core import limits
 from vplab_core.errors import UserError, choose, listed
 from vplab_core.settings import Settings, validate
-from vplab_core.storage.files import damaged
 from vplab_core.system.own_code import importing_from
 from vplab_course.scripted import ScriptedTask
 from vplab_course.stages import Course
 from vplab_course.task import Draw, Task
 from vplab_course.template import TemplateTask
 from vplab_course.trial import Element, to_frames
-from vplab_experiment.devices.booth import SAMPLE_FIELDS
 from vplab_experiment.screen.luminance import Palette
 from vplab_experiment.screen.pictures import Painter, generator_of
 from vplab_model.replications.manenti.images import Canvas, Stimuli, to_levels
+from vplab_participants.gaze import SAMPLE_FIELDS, read_samples
 from vplab_participants.journals.entries import AttemptRow
 from vplab_stimuli.compose import Patch, added
 from vplab_stimuli.gabor import Gabor
@@ -35,12 +33,7 @@ _ATTEMPT_COLUMNS = ("sitting", "trial", "attempt", "outcome")
 
 
 def _samples(folder: Path, row: AttemptRow) -> pd.DataFrame:
-    path = folder / str(row.gaze_file)
-    try:
-        with path.open("rb") as stream, np.load(stream) as file:
-            samples = pd.DataFrame({name: file[name] for name in SAMPLE_FIELDS})
-    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
-        raise damaged(path, f"it cannot be read ({type(error).__name__})") from error
+    samples = read_samples(folder, row)
     begun = np.searchsorted(list(row.onsets.values()), samples["time_s"], side="right")
     phases = np.array([None, *map(str, row.onsets)])[begun]
     return samples.assign(

@@ -1,13 +1,9 @@
 """Tables for the terminal."""
 
-import io
 import math
-import sys
 from typing import TYPE_CHECKING, Any
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from rich.cells import cell_len, set_cell_size
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,11 +30,7 @@ def table_lines(table: "pd.DataFrame", *, digits: int) -> list[str]:
     table = table.replace("", None).dropna(axis=1, how="all")
     if table.empty:
         return []
-    layout = Table(box=None, pad_edge=False)
-    for name in table.columns:
-        layout.add_column(Text(printable(str(name))))
-    for row in table.to_dict("split")["data"]:
-        layout.add_row(*(Text(cell_text(value, digits)) for value in row))
-    plain = io.StringIO()
-    Console(file=plain, width=sys.maxsize, color_system=None, force_jupyter=False).print(layout)
-    return [line.rstrip() for line in plain.getvalue().splitlines()]
+    rows = [[printable(str(name)) for name in table.columns]]
+    rows += [[cell_text(value, digits) for value in row] for row in table.to_dict("split")["data"]]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in rows]

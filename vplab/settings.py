@@ -11,6 +11,7 @@ from vplab_model.networks.settings import NetworkSettings
 from vplab_model.observers.settings import ModelSettings
 from vplab_model.replications.biscione.settings import InvarianceSettings
 from vplab_model.settings import ComputeSettings
+from vplab_participants.enrolment import EnrolmentSettings
 from vplab_participants.pay import PaySettings
 from vplab_participants.upgrade.study import upgraded_study
 
@@ -22,6 +23,10 @@ class StudySettings(Design):
     """The title of the report and of the dataset."""
     seed: int = Field(0, ge=0)
     """Seeds assignment and schedules, and names the backup. `vplab init` draws it; leave it as it is."""
+    blind: bool = False
+    """No message or screen of the operator's shows a person's group. The files and the report still do."""
+    enrolment: EnrolmentSettings = EnrolmentSettings()
+    """Who may take part, and what is recorded of them."""
     pay: PaySettings = PaySettings()
     """Pay, for the time that `vplab run` is running."""
     instructions: Instructions = Instructions()

@@ -1,13 +1,15 @@
 """`Study`: from Python, everything that the commands do."""
 
 import sys
-from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import pandas as pd
 from numpy.typing import NDArray
 from rich.console import Console
+from vplab_analysis.settings import PowerOptions
 from vplab_core.errors import UserError, require_extra
 from vplab_core.system.terminal import allow_any_text
 from vplab_experiment.booth.request import Request
@@ -22,8 +24,9 @@ from vplab import notebook
 from vplab.modelling import simulations
 from vplab.modelling.launcher import Launcher, Resources
 from vplab.options import PathLike, absolute, takes
-from vplab.people import overview
+from vplab.people import enrolling, overview
 from vplab.people.backups import after_change
+from vplab.people.blinding import blinded
 from vplab.people.merge import merge
 from vplab.reports import reporting
 from vplab.workspace import Workspace, create_study, upgrade_study
@@ -34,7 +37,7 @@ if TYPE_CHECKING:
 
 _ID = Annotated[str, "The person's pseudonymous ID."]
 _Eligible = Annotated[bool | None, "Normal or corrected vision, and no neurological or psychiatric disease."]
-_DETAILS = ("consent", "age", "sex", "handedness", "eye")
+_DETAILS = ("consent", "age", "sex", "handedness", "eye", "screening", "notes", "consent_version", "operator")
 _OF_A_NETWORK = ("steps", "checkpoints", "seed", "weights", "backbone")
 
 
@@ -60,6 +63,10 @@ class Study:
 
     def _open(self) -> Workspace:
         return Workspace.open(self._folder, self._console)
+
+    def _operating(self) -> AbstractContextManager[Workspace]:
+        """Open the study for a command of the operator's, who may be blind to the groups."""
+        return blinded(self._open())
 
     @property
     def folder(self) -> Path:
@@ -100,15 +107,9 @@ class Study:
         **options: Any,
     ) -> pd.DataFrame:
         """Add a person, and return their status."""
-        space = self._open()
         details = Details.among(options | {"normal_vision": eligible, "no_disease": eligible})
-        settings = space.settings
-        person = space.register.enroll(participant, settings, seed=settings.seed, details=details, group=group)
-        space.say(f"Enrolled {person.id} in {person.group}.")
-        after_change(space, [person.id])
-        if person.id.isalpha():
-            space.say("An ID is stored with the data, so it must be a code and not a name or initials.")
-        return overview.people_status(space, person.id)
+        with self._operating() as space:
+            return overview.people_status(space, enrolling.enroll(space, participant, details, group))
 
     @takes(Details, *_DETAILS)
     def amend(
@@ -120,14 +121,34 @@ class Study:
         **options: Any,
     ) -> None:
         """Log further or corrected details of a person."""
-        space = self._open()
         details = Details.among(options | {"normal_vision": eligible, "no_disease": eligible})
-        person = space.register.amend(participant, details, group, space.settings)
-        after_change(space, [person.id])
+        with self._operating() as space:
+            enrolling.amend(space, participant, details, group)
 
-    def status(self, participant: str | None = None) -> pd.DataFrame:
-        """Return a row for each person, or for one: their sessions, what comes next, and their pay."""
+    def status(
+        self,
+        participant: str | None = None,
+        *,
+        due: Annotated[bool, "Only who has a session left: due today, late, lost or waiting, and since when."] = False,
+    ) -> pd.DataFrame:
+        """Return a row for each person, or for one: their sessions, what comes next and when, and their pay."""
+        if due:
+            return overview.those_due(self._open(), participant, date.today())
         return overview.people_status(self._open(), participant)
+
+    def pay(
+        self,
+        participant: _ID,
+        *,
+        add: Annotated[float | None, "An amount to add, such as a fare. One below 0 is taken off."] = None,
+        reason: Annotated[str | None, "Why, for the log."] = None,
+        paid: Annotated[bool, "Log that all that is owed has been paid."] = False,
+    ) -> pd.DataFrame:
+        """Adjust a person's pay or mark it as paid, and return their status."""
+        with self._operating() as space:
+            if add is not None or paid:
+                enrolling.pay(space, participant, add=add, reason=reason, paid=paid)
+            return overview.people_status(space, participant)
 
     def history(self, participant: str) -> pd.DataFrame:
         """Return a person's sessions and logged events."""
@@ -146,12 +167,12 @@ class Study:
         undo: Annotated[bool, "Take an exclusion back."] = False,
     ) -> None:
         """Leave a person, or one session, out of the analyses, or `undo` that. The data is kept."""
-        space = self._open()
-        if undo:
-            person = space.register.restore(participant, reason, session)
-        else:
-            person = space.register.exclude(participant, reason, session)
-        after_change(space, [person.id])
+        with self._operating() as space:
+            if undo:
+                person = space.register.restore(participant, reason, session)
+            else:
+                person = space.register.exclude(participant, reason, session)
+            after_change(space, [person.id])
 
     def withdraw(
         self,
@@ -177,7 +198,8 @@ class Study:
         self, other: Annotated[PathLike, "Another copy of the study, or its backup."], **options: Any
     ) -> pd.DataFrame:
         """Join another copy's people and runs into this study, all or nothing, and return a row for each change."""
-        return merge(self._open(), Path(absolute(other)), Choices.among(options))
+        with self._operating() as space:
+            return merge(space, Path(absolute(other)), Choices.among(options))
 
     @takes(Resources, "device")
     def check(
@@ -218,7 +240,8 @@ class Study:
         """Run a person's next session, or the rest of an unfinished one, and return its attempts."""
         from vplab.people import sessions
 
-        return sessions.run_session(self._open(), participant, Request.among(options))
+        with self._operating() as space:
+            return sessions.run_session(space, participant, Request.among(options))
 
     def fetch(self, participant: _ID) -> None:
         """Fetch a person's EDFs that are still on the tracker, and update their backup."""
@@ -241,6 +264,20 @@ class Study:
         from vplab.people import imports
 
         return imports.import_trials(self._open(), [Path(file) for file in files], ImportOptions.among(options))
+
+    def export(
+        self,
+        destination: Annotated[PathLike, "A folder that is new or empty."],
+        *,
+        imported_consent: Annotated[bool, "Imported people have consented, unless their record says not."] = False,
+    ) -> pd.DataFrame:
+        """Write the real, consenting people as a BIDS dataset that is safe to share, and return each one's ID there.
+
+        It is a study too, whose report gives the same numbers.
+        """
+        from vplab.people.export import export
+
+        return export(self._open(), Path(absolute(destination)), imported_consent=imported_consent)
 
     @takes(Resources)
     @takes(NetworkSettings, "runs", *_OF_A_NETWORK, overriding=True)
@@ -338,17 +375,18 @@ class Study:
         """Write the report, and return the path of its page."""
         return reporting.report(self._open())
 
+    @takes(PowerOptions)
     def power(
         self,
         *,
-        per_group: Annotated[Sequence[int], "The group sizes to try."] = (5, 7, 10),
-        studies: Annotated[int, "Simulated studies at each size."] = 1000,
-        seed: int = 0,
         pilot: Annotated[PathLike | None, "Fit the simulated people to this study's real ones."] = None,
-        model: Annotated[str | None, "Plant the transfer that this model has predicted."] = None,
+        **options: Any,
     ) -> pd.DataFrame:
-        """Return each planned test's power at each group size, with the people, hours and pay that it takes."""
+        """Return each planned test's power at each group size, with the people, hours and pay that it takes.
+
+        Its `attrs` have the `assumptions`, `per_group_needed` (with the dropout), and a `paragraph` to paste.
+        """
         from vplab.reports.power import power
 
         earlier = None if pilot is None else Workspace.open(Path(pilot), self._console)
-        return power(self._open(), per_group, studies=studies, seed=seed, pilot=earlier, model=model)
+        return power(self._open(), PowerOptions.among(options), pilot=earlier)

@@ -90,7 +90,7 @@ class Workspace:
     @property
     def register(self) -> Register:
         """The participants."""
-        return Register(self.folder / "participants")
+        return Register.of_study(self.folder)
 
     @property
     def backup(self) -> Path | None:

@@ -21,6 +21,9 @@ from vplab_analysis.tests.anova import Factorial
 from vplab_analysis.tests.estimates import Mean
 
 _OF_LEARNING = (Quantity.IMPROVEMENT, Quantity.SCORE)
+_COMPARED = (
+    Quantity.TRANSFER_INDEX, Quantity.SI, Quantity.IMPROVEMENT, Quantity.SPECIFICITY, Quantity.LOSS, Quantity.SCORE
+)  # fmt: skip
 _Levels = tuple[tuple[tuple[str, str], ...], ...]
 """Each group's level of each factor."""
 
@@ -81,6 +84,11 @@ class Finding:
         return any(summary.improvement.n for summary in self.groups)
 
     @property
+    def of_specificity(self) -> Quantity:
+        """What tests it against the trained task."""
+        return Quantity.SPECIFICITY if self.has_baseline else Quantity.LOSS
+
+    @property
     def people(self) -> list[str]:
         """Everyone who has a score, with the controls."""
         return [name for summary in (*self.groups, *self.controls) for name in summary.people]
@@ -125,9 +133,9 @@ def _compare(quantity: Quantity, summaries: Sequence[Summary], grouping: Groupin
 
 
 def _comparisons(summaries: Sequence[Summary], grouping: Grouping) -> Iterator[Comparison]:
-    """Compare groups on an index, then on their improvement, and on the score alone if some have neither."""
+    """Compare groups on an index, their improvement and their specificity, and on the score if some have none."""
     covered: set[str] = set()
-    for quantity in (Quantity.TRANSFER_INDEX, Quantity.SI, Quantity.IMPROVEMENT, Quantity.SCORE):
+    for quantity in _COMPARED:
         having = [each for each in summaries if quantity in each.estimates]
         names = {each.group for each in having}
         if len(names) > 1 and not (quantity is Quantity.SCORE and names <= covered):

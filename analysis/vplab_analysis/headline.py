@@ -1,13 +1,13 @@
 """The report's first answers: one primary contrast, and a few other tests that are adjusted for their number."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 from vplab_analysis.findings import Finding
-from vplab_analysis.measures.scales import improvement_of
+from vplab_analysis.measures.scales import improvement_of, loss_of
 from vplab_analysis.settings import AnalysisSettings, Primary
 from vplab_analysis.summaries import Quantity, Summary
 from vplab_analysis.tests.effects import holm
@@ -15,6 +15,7 @@ from vplab_analysis.tests.estimates import Estimate, average
 
 _MOST_ANSWERS = 4
 _INDICES = (Quantity.TRANSFER_INDEX, Quantity.SI)
+_OF_SPECIFICITY = (Quantity.SPECIFICITY, Quantity.LOSS)
 
 
 class Contrast(NamedTuple):
@@ -47,6 +48,20 @@ class Learning(NamedTuple):
         return Contrast(self.findings[0].task, self.findings[0].trained, Quantity.IMPROVEMENT)
 
 
+class Specificity(NamedTuple):
+    """The trained task against an untrained one: in one group, or as the mean of several groups'."""
+
+    finding: Finding
+    summaries: list[Summary]
+    estimate: Estimate
+
+    @property
+    def contrast(self) -> Contrast:
+        """Its test."""
+        group = self.summaries[0].group if len(self.summaries) == 1 else ""
+        return Contrast(self.finding.task, trained=False, quantity=self.finding.of_specificity, group=group)
+
+
 def learning_and_transfer(findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
     """Part the findings on trained tasks from the others. If nothing was trained, all count as learning."""
     trained = [finding for finding in findings if finding.trained]
@@ -54,11 +69,25 @@ def learning_and_transfer(findings: Sequence[Finding]) -> tuple[list[Finding], l
     return (trained, untrained) if trained else (untrained, [])
 
 
-def _learning(findings: list[Finding]) -> Learning:
-    """Average the groups. Controls that train, and groups of one, count only where there is no other."""
-    summaries = [each for finding in findings for each in finding.groups if each.improvement.n]
+def _averaged(groups: Iterable[Summary], quantity: Quantity) -> list[Summary]:
+    """Pick the groups to average. Controls that train, and groups of one, count only where there is no other."""
+    summaries = [each for each in groups if each.estimate(quantity).n]
     summaries = [each for each in summaries if each.is_main] or summaries
-    summaries = [each for each in summaries if each.improvement.n > 1] or summaries
+    return [each for each in summaries if each.estimate(quantity).n > 1] or summaries
+
+
+def _specificities(untrained: Sequence[Finding]) -> Iterator[Specificity]:
+    for finding in untrained:
+        quantity = finding.of_specificity
+        if summaries := _averaged(finding.groups, quantity):
+            scale = loss_of if quantity is Quantity.LOSS else improvement_of
+            means = [each.means[quantity] for each in summaries]
+            estimate = average(means).estimate().through(partial(scale, measure=finding.measure))
+            yield Specificity(finding, summaries, estimate._replace(n=sum(mean.n for mean in means)))
+
+
+def _learning(findings: list[Finding]) -> Learning:
+    summaries = _averaged((each for finding in findings for each in finding.groups), Quantity.IMPROVEMENT)
     findings = [finding for finding in findings if any(each is own for each in finding.groups for own in summaries)]
     means = [each.means[Quantity.IMPROVEMENT] for each in summaries]
     estimate = average(means).estimate().through(partial(improvement_of, measure=findings[0].measure))
@@ -97,7 +126,7 @@ def contrast_of(finding: Finding, summary: Summary, quantity: Quantity, learning
 def _p_values(finding: Finding, learnings: Sequence[Learning]) -> Iterator[tuple[Contrast, float]]:
     of_task = partial(Contrast, finding.task, finding.trained)
     for summary in finding.groups:
-        for quantity in (Quantity.IMPROVEMENT, Quantity.LOSS, *_INDICES):
+        for quantity in (Quantity.IMPROVEMENT, *_OF_SPECIFICITY, *_INDICES):
             if quantity in summary.estimates:
                 yield contrast_of(finding, summary, quantity, learnings), summary.estimate(quantity).p
     for comparison in finding.comparisons:
@@ -124,7 +153,13 @@ def _is_meant(contrast: Contrast, finding: Finding, primary: Primary) -> bool:
         if primary.between
         else [Quantity.IMPROVEMENT, Quantity.LOSS]
     )
-    quantities = {None: usual, "index": _INDICES, "improvement": [Quantity.IMPROVEMENT], "score": [Quantity.SCORE]}
+    quantities = {
+        None: usual,
+        "index": _INDICES,
+        "specificity": _OF_SPECIFICITY,
+        "improvement": [Quantity.IMPROVEMENT],
+        "score": [Quantity.SCORE],
+    }
     only_group = finding.groups[0].group if len(finding.groups) == 1 else None
     return (
         primary.task in (None, contrast.task, contrast.task.partition(" (")[0])
@@ -142,6 +177,7 @@ class Headline:
     shown: list[Finding]
     """Those that there is room for."""
     learnings: list[Learning]
+    specificities: list[Specificity]
     p: dict[Contrast, float]
     """Every test of the main findings, unadjusted."""
     primary: Contrast | None
@@ -155,9 +191,12 @@ class Headline:
         """Pick them from all findings."""
         learnt, others = learning_and_transfer([finding for finding in findings if finding.main])
         learnings = list(_learnings(learnt, others))
+        specificities = list(_specificities(others))
         p = {each.contrast: each.estimate.p for each in learnings}
         p |= {contrast: value for finding in (*learnt, *others) for contrast, value in _p_values(finding, learnings)}
-        may_have = [*learnt, *others] if settings.primary.task or settings.primary.quantity == "index" else learnt
+        p |= {each.contrast: each.estimate.p for each in specificities}
+        may_be_untrained = settings.primary.task or settings.primary.quantity in ("index", "specificity")
+        may_have = [*learnt, *others] if may_be_untrained else learnt
         of_task = {(finding.task, finding.trained): finding for finding in may_have}
         meant = (each for each in p if each[:2] in of_task and _is_meant(each, of_task[each[:2]], settings.primary))
         primary = next(meant, None)
@@ -166,9 +205,23 @@ class Headline:
             is_primary = [primary is not None and primary[:2] == (each.task, each.trained) for each in part]
             shown += [each for place, each in enumerate(part) if place < _MOST_ANSWERS or is_primary[place]]
         contrasts = dict.fromkeys(each for finding in shown for each in _shown_contrasts(finding, learnings))
+        contrasts |= {each.contrast: None for each in specificities if any(each.finding is own for own in shown)}
         family = [each for each in contrasts if each != primary and not math.isnan(p.get(each, math.nan))]
         p_holm = dict(zip(family, holm([p[each] for each in family]).tolist(), strict=True))
-        return cls([*learnt, *others], shown, learnings, p=p, primary=primary, p_holm=p_holm, alpha=settings.alpha)
+        return cls(
+            [*learnt, *others],
+            shown,
+            learnings,
+            specificities,
+            p=p,
+            primary=primary,
+            p_holm=p_holm,
+            alpha=settings.alpha,
+        )
+
+    def finding_of(self, contrast: Contrast) -> Finding:
+        """Return the main finding that a test is of."""
+        return next(each for each in self.main if (each.task, each.trained) == (contrast.task, contrast.trained))
 
     def reported_p(self, contrast: Contrast) -> float:
         """Return a test's p, adjusted if the headline adjusts it. An index's test is that of the change it divides."""

@@ -1,5 +1,6 @@
 """Settings of the report."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -11,9 +12,9 @@ class Primary(Settings):
 
     task: Name | None = None
     """Unset, the trained task."""
-    quantity: Literal["improvement", "index", "score"] | None = None
-    """What is tested. "index" is the transfer index, or without a pre-test SI. Unset, it is the task's own change, or
-    between groups the index if there is one."""
+    quantity: Literal["improvement", "specificity", "index", "score"] | None = None
+    """What is tested. "specificity" sets an untrained task against the trained one. "index" is the transfer index, or
+    without a pre-test SI. Unset, it is the task's own change, or between groups the index if there is one."""
     group: Name | None = None
     """Test this group against 0. Unset, a trained task's groups are averaged."""
     between: str | None = None
@@ -48,3 +49,19 @@ class AnalysisSettings(Settings):
     """The fixed lapse rate of the Weibull fits."""
     layer_step: int = Field(100, ge=1)
     """Layers are reported at the checkpoint nearest to this step. The paper's is 100."""
+
+
+class PowerOptions(Settings):
+    """The options of `vplab power`."""
+
+    per_group: Sequence[int] | None = None
+    """The group sizes to list. Unset, 5, 7, 10 and the one that is needed."""
+    target: float | None = Field(None, gt=0.05, lt=1)
+    """The power that the primary contrast should have. Unset, 0.8, with no search beyond any per_group."""
+    dropout: float = Field(0.0, ge=0, le=0.9)
+    """The share of people who will not finish, such as 0.15."""
+    studies: int = 1000
+    """Simulated studies at each size."""
+    seed: int = 0
+    model: str | None = None
+    """Plant the transfer that this model has predicted."""

@@ -28,8 +28,11 @@ class Quantity(StrEnum):
     IMPROVEMENT = "improvement"
     TRANSFER_INDEX = "transfer_index"
     SI = "si"
+    SPECIFICITY = "specificity"
+    """The trained task's improvement, net of an untrained one's."""
     LOSS = "loss"
-    """By how much a new task falls short of the trained one's last score. It is SI's numerator."""
+    """What takes its place without a pre-test: by how much a new task falls short of the trained one's last score. It
+    is SI's numerator."""
     SCORE = "score"
 
 
@@ -45,7 +48,15 @@ class Summary(NamedTuple):
     means: Mapping[Quantity, Mean]
     """The same on the scale that is tested, for contrasts of groups."""
     own_improvements: Array
-    """Each person's as it was seen, less the controls' mean."""
+    """Each person's, as it was seen."""
+    change: Mean = Mean(math.nan)
+    """The group's own, on the scale that is tested."""
+    retest: Mean = Mean(0)
+    """That of the controls, which is subtracted from it."""
+    trained_task: str | None = None
+    """The one behind the specificity."""
+    specificity_within: Mapping[str, Estimate] = {}
+    """Where it is net of controls, the two that it is the difference of, by group."""
     index_kind: Index | None = None
     control: str | None = None
     """The untrained group that the improvement, the loss and the index are net of."""
@@ -104,6 +115,7 @@ class Cohort:
         self.controls = untrained if not all(each.untrained for each in people) else []
         """The groups that only take the tests, if any other trains."""
         modelled = {key.task for each in people for key in each.accuracies}
+        self._summaries: dict[Cell, Summary] = {}
         self._true = {task: TrueAccuracies(task, self._groups) for task in modelled}
 
     def _control(self, cell: Cell) -> Scores | None:
@@ -136,9 +148,7 @@ class Cohort:
         difference: Callable[[Mean, Mean], Mean] = partial(scales.gain if is_si else scales.change, measure=measure)
         below = difference(first, last)
         above = difference(new, last) if is_si else summary.means.get(Quantity.IMPROVEMENT, Mean(math.nan))
-        scale = partial(scales.improvement_of, measure=measure)
-        if is_si and measure == "threshold":  # both are then shares of the trained task's last threshold
-            scale = partial(math.expm1)
+        scale = partial(scales.loss_of if is_si else scales.improvement_of, measure=measure)
         summary = summary._replace(index_kind=example.index_kind, modelled=true is not None)
         retested = self.scores.get(Cell(task, stage, False, control.group)) if control else None
         retest = retested.means("before", "after") if retested else []
@@ -160,7 +170,39 @@ class Cohort:
         no_index = "" if estimates[index].n else _why_no_index(below.estimate())
         return summary._replace(estimates=estimates, means=means, no_index=no_index)
 
+    def _trained_cell(self, cell: Cell) -> Cell | None:
+        """Return what an untrained task is set against: the task of its index, or else the one trained task."""
+        scores = self.scores[cell]
+        if example := scores.indexed:
+            return Cell(str(example.compared_with), str(example.compared_at), True, cell.group)
+        trained = [each for each in self.scores if each == cell._replace(task=each.task, trained=True)]
+        alike = [each for each in trained if self.scores[each].example.measure == scores.example.measure]
+        return alike[0] if len(alike) == 1 and alike[0].task != cell.task else None
+
+    def _with_specificity(self, summary: Summary, cell: Cell) -> Summary:
+        """Test an untrained task's improvement against the trained one's, in the same people."""
+        if cell.trained or not summary.improvement.n or not (other := self._trained_cell(cell)):
+            return summary
+        trained = self.summary(other)
+        if not trained.improvement.n or trained.control != summary.control:
+            return summary
+        scale = partial(scales.improvement_of, measure=self.scores[cell].example.measure)
+        own, of_controls = trained.change - summary.change, trained.retest - summary.retest
+        within = {cell.group: own, summary.control: of_controls} if summary.control else {}
+        return summary._replace(
+            estimates={**summary.estimates, Quantity.SPECIFICITY: (own - of_controls).estimate().through(scale)},
+            means={**summary.means, Quantity.SPECIFICITY: own - of_controls},
+            trained_task=other.task,
+            specificity_within={group: mean.estimate().through(scale) for group, mean in within.items()},
+        )
+
     def summary(self, cell: Cell) -> Summary:
+        """Estimate all that a cell's scores allow."""
+        if cell not in self._summaries:
+            self._summaries[cell] = self._with_specificity(self._summary(cell), cell)
+        return self._summaries[cell]
+
+    def _summary(self, cell: Cell) -> Summary:
         """Estimate a cell's score, improvement and index. The score is of those who have a baseline, if anyone has."""
         scores, control = self.scores[cell], self._control(cell)
         measure = scores.example.measure
@@ -197,8 +239,9 @@ class Cohort:
             means[Quantity.IMPROVEMENT] = change - retest
             estimates[Quantity.IMPROVEMENT] = (change - retest).estimate().through(to_improvement)
             own = seen_before - seen_after if measure == "threshold" else seen_after - seen_before
-            own = own[places] / (before.value if measure == "accuracy" else 1) - retest.value
-            summary = summary._replace(own_improvements=np.array([to_improvement(each) for each in own.tolist()]))
+            own = own[places] / (before.value if measure == "accuracy" else 1)
+            improvements = np.array([to_improvement(each) for each in own.tolist()])
+            summary = summary._replace(own_improvements=improvements, change=change, retest=retest)
         summary = summary._replace(before=natural(before.value), estimates=estimates, means=means)
         return self._with_index(summary, scores, control)
 

@@ -60,6 +60,8 @@ def require_extra(extra: str) -> None:
     modules = {
         "booth": ("psychopy", "sounddevice"),
         "eyelink": ("psychopy", "pylink", "EyeLinkCoreGraphicsPsychoPy"),
+        "lsl": ("pylsl",),
+        "serial": ("serial",),
         "model": ("torch", "torchvision", "trimesh", "submitit", "safetensors", "huggingface_hub"),
     }
     newest = (3, 11) if sys.platform == "win32" else (3, 12)  # for PsychoPy, as in pyproject.toml

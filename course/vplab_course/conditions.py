@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field
 from vplab_core import limits
 from vplab_core.errors import UserError, suggest
-from vplab_core.settings import Name, Settings, toml_value, validate
+from vplab_core.settings import Name, Settings, Title, toml_value, validate
 from vplab_stimuli.kinds import STIMULI, stimulus_class
 from vplab_stimuli.own import OwnStimulus
 
@@ -44,6 +44,8 @@ class TaskTables(Settings):
 class TaskEntry(TaskTables):
     """The keys of a task from which its conditions are made."""
 
+    title: Title | None = None
+    """Its name in figures and sentences. It may change at any time, and `like` does not pass it on."""
     like: Name | None = None
     """Another task, whose keys this one has too, unless it gives its own."""
     split: dict[Literal["stimulus", "trial", "procedure", "stimuli", "set"], _SplitValues] = {}

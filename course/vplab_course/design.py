@@ -52,6 +52,12 @@ def _check_known(name: str, known: list[str], *, key: str, what: str) -> None:
         raise UserError(f"{key} names '{name}', and there is no such {what}. {suggest(name, known)}")
 
 
+def _distinct_titles(titles: dict[str, str | None]) -> dict[str, str]:
+    """Return those that are given. One that stands for two, as after a table was copied, gains the name."""
+    shown = [title or name for name, title in titles.items()]
+    return {name: title if shown.count(title) == 1 else f"{title} ({name})" for name, title in titles.items() if title}
+
+
 class Design(TaskTables):
     """A study's design."""
 
@@ -100,6 +106,21 @@ class Design(TaskTables):
         """Return the group called `name`."""
         by_name = {group.name: group for group in self.groups}
         return by_name[choose("group", name, by_name)]
+
+    @property
+    def task_titles(self) -> dict[str, str]:
+        """The titles of the tasks that have one, by name."""
+        return _distinct_titles({name: written.get("title") for name, written in self.tasks.items()})
+
+    @property
+    def group_titles(self) -> dict[str, str]:
+        """The titles of the groups that have one, by name."""
+        return _distinct_titles({group.name: group.title for group in self.groups})
+
+    def title_of(self, task: str) -> str:
+        """Return a task's title, or else its name. What the report has added in brackets stays."""
+        name, bracket, added = task.partition(" (")
+        return self.task_titles.get(name, name) + bracket + added
 
     def row_in_turn(self, number: int) -> Row:
         """Return the row of the counterbalancing that a model's run gets. Runs are numbered from 1."""
@@ -307,6 +328,9 @@ def _check_stage(course: Course, stage: Stage) -> None:
     if stage.performance and any(task.main.feedback_valid < 1 for task in tasks):
         raise UserError("performance shows the true score, which would betray false feedback. Remove one of them.")
     before = {each.name: each.tasks for each in course.stages[: course.stages.index(stage)]}
+    if stage.since and not before.get(stage.since):
+        hint = suggest(stage.since, [name for name, own in before.items() if own])
+        raise UserError(f"since = '{stage.since}' must name an earlier stage that each of its groups takes. {hint}")
     for task in tasks:
         for earlier in task.earlier:
             if earlier.threshold not in before.get(earlier.stage, ()):

@@ -2,7 +2,7 @@
 
 import random
 
-from vplab_core.settings import Name, Settings
+from vplab_core.settings import Name, Settings, Title
 from vplab_stimuli.own import Setting
 
 Row = dict[str, Setting]
@@ -19,6 +19,8 @@ class Group(Settings):
 
     name: Name
     """The group's name in commands and tables."""
+    title: Title | None = None
+    """Its name in figures and sentences. It may change at any time."""
     factors: dict[Name, Name] = {}
     """Its level of each factor of the ANOVA. With no factors, the groups are the levels of one."""
     values: Row = {}

@@ -29,6 +29,30 @@ _KEYS_OF_ACCURACY = {"baseline", "baseline_sd", "gain", "gain_sd"}
 _KEYS_OF_THRESHOLDS = {"threshold", "threshold_sd_log10", "improvement", "improvement_sd"}
 
 
+class Traits(NamedTuple):
+    """How a simulated person differs from the mean, in SDs."""
+
+    start: float
+    ability: float
+    transfer: float
+
+
+class Prospect(NamedTuple):
+    """One task in one session, before a person's traits and their day are known."""
+
+    task: Task
+    first: float
+    """The typical α before training."""
+    learnt: float
+    """The share of the learning that training has reached, on this task or on the one that it gains from."""
+    transfer: float | None
+    """The share of that which carries over, unless the task is trained."""
+    left_by_tests: float
+    """The share of the rest that earlier tests have not taught."""
+    of_group: float
+    retest: float
+
+
 class PlantedPerson(NamedTuple):
     """A simulated person, at the start of a session."""
 
@@ -53,6 +77,11 @@ class PlantedPerson(NamedTuple):
         if not stage.trains and any(each.trains for each in before_first_test):
             return len(tested) + 1
         return len(tested)
+
+    def traits(self) -> Traits:
+        """Draw them. They are the same whenever they are asked."""
+        rng = random.Random(self.seed)
+        return Traits(start=rng.gauss(0, 1), ability=rng.gauss(0, 1), transfer=rng.gauss(0, 1))
 
     def day(self) -> float:
         """Draw how good a day they have, in SDs."""
@@ -155,43 +184,58 @@ class Planted(Settings):
         return task.procedure.typical_threshold
 
     def threshold_of(self, learner: PlantedPerson, stage: Stage, task: Task) -> float:
-        """Return a person's Weibull α in their next session, in the level's unit. It is the same whenever it is asked.
+        """Return a person's Weibull α in their next session, in the level's unit. It never changes."""
+        day = learner.day() if self.day_sd else 0
+        return self.own_threshold(self.prospect(learner, stage, task), learner.traits(), day=day)
+
+    def prospect(self, learner: PlantedPerson, stage: Stage, task: Task) -> Prospect:
+        """Return what a task has in store for anyone with this course, group and past."""
+        course = learner.course
+        is_trained = task.name in course.trained
+        teachers = [task.name] if is_trained else course.comparisons(task) or course.trained
+        return Prospect(
+            task=task,
+            first=self.first_threshold(course, task),
+            learnt=max((self._learnt(learner, stage, name) for name in teachers), default=0),
+            transfer=None if is_trained else self.transfer_to(task, course, learner.group),
+            left_by_tests=(1 - self.test_learning * self.rate) ** learner.test_practice(stage, task.name),
+            of_group=self.learning.get(learner.group, 1),
+            retest=self.retest_gain if learner.has_met(task.name) else 0,
+        )
+
+    def transfer_to(self, task: Task, course: Course, group: str) -> float:
+        """Return the mean share of the learning that carries over to an untrained task."""
+        varied = any(other.variant_count > 1 for other in course.trained_tasks)
+        return self.transfer.get(group, {}).get(task.name, self.transfer_varied if varied else self.transfer_fixed)
+
+    def own_threshold(self, prospect: Prospect, traits: Traits, *, day: float) -> float:
+        """Return one person's α, on a day that is so many SDs from their usual.
 
         It is ``first · (1 − share · improvement)``, or else the α that gives an accuracy of ``baseline + share · gain``
         over the task's levels. The share is how much of the learning has reached this task. The day's luck is added,
         and any gain from a retest.
         """
-        rng = random.Random(learner.seed)
-        start, ability, transfer = (rng.gauss(0, 1) for _ in range(3))  # how this person differs, in SDs
-        share = self._with_tests(self._share(learner, stage, task, transfer), learner, stage, task)
-        share *= self.learning.get(learner.group, 1)
-        today = self.day_sd * learner.day() if self.day_sd else 0
-        retest = self.retest_gain if self.retest_gain and learner.has_met(task.name) else 0
+        share = prospect.learnt
+        if prospect.transfer is not None:
+            share *= prospect.transfer + traits.transfer * self.transfer_sd
+        if self.test_learning and share < 1:
+            share = 1 - (1 - share) * prospect.left_by_tests
+        share *= prospect.of_group
+        today = (self.day_sd or 0) * day
         if self.baseline is not None:
-            gain = (self.gain + ability * self.gain_sd) * share + retest
-            return self._threshold_for(self.baseline + start * self.baseline_sd + gain + today, task)
-        first = self.first_threshold(learner.course, task) * math.pow(10, start * self.threshold_sd_log10)
-        improvement = self.improvement + ability * self.improvement_sd
+            gain = (self.gain + traits.ability * self.gain_sd) * share + prospect.retest
+            return self._threshold_for(self.baseline + traits.start * self.baseline_sd + gain + today, prospect.task)
+        first = prospect.first * math.pow(10, traits.start * self.threshold_sd_log10)
+        improvement = self.improvement + traits.ability * self.improvement_sd
         left = 1 - share * improvement
-        if task.measure == "d_prime":  # so that the share is one of the gain in d′
+        if prospect.task.measure == "d_prime":  # so that the share is one of the gain in d′
             left = 1 / max(1 + share * improvement / max(1 - improvement, _LEAST_SHARE), _LEAST_SHARE)
-        return first * max(left, _LEAST_SHARE) * (1 - retest) * math.pow(10, today)
+        return first * max(left, _LEAST_SHARE) * (1 - prospect.retest) * math.pow(10, today)
 
     def _threshold_for(self, accuracy: float, task: Task) -> float:
         assert isinstance(task.procedure, Constant)  # the design's check sees to it
         accuracies, thresholds = _threshold_table(task.procedure.levels, self.slope, task.chance, self.lapse)
         return float(np.interp(accuracy, accuracies, thresholds))
-
-    def _share(self, learner: PlantedPerson, stage: Stage, task: Task, own_transfer_sds: float) -> float:
-        """Return the share of the learning that a trained task has reached. Another gets the planted part of that."""
-        course = learner.course
-        if task.name in course.trained:
-            return self._learnt(learner, stage, task.name)
-        varied = any(other.variant_count > 1 for other in course.trained_tasks)
-        usual = self.transfer_varied if varied else self.transfer_fixed
-        transfer = self.transfer.get(learner.group, {}).get(task.name, usual) + own_transfer_sds * self.transfer_sd
-        teachers = course.comparisons(task) or course.trained
-        return transfer * max((self._learnt(learner, stage, name) for name in teachers), default=0)
 
     def _learnt(self, learner: PlantedPerson, stage: Stage, task: str) -> float:
         """Return the share reached: none in the first training session. An improvement is whole in the last one."""
@@ -203,12 +247,6 @@ class Planted(Settings):
         if self.measure == "accuracy":
             return reached
         return min(reached / (1 - (1 - self.rate) ** max(planned - 1, 1)), 1)
-
-    def _with_tests(self, share: float, learner: PlantedPerson, stage: Stage, task: Task) -> float:
-        """Add what tests have taught to the share of the learning that is reached."""
-        if not self.test_learning or share >= 1:
-            return share
-        return 1 - (1 - share) * (1 - self.test_learning * self.rate) ** learner.test_practice(stage, task.name)
 
     def p_correct(self, task: Task, level: Array | float, threshold: Array | float, *, present: bool = True) -> Array:
         """Return the probability of a right answer. With a `signal`, that depends on whether the signal is `present`.

@@ -43,6 +43,8 @@ class StageSettings(Settings):
     """Show the percent correct in the middle of each block."""
     after_days: int = Field(0, ge=0, le=3650)
     """The days that should pass before the stage's first session. `run` warns if it is early."""
+    since: Name | None = None
+    """An earlier stage, from whose last session after_days count. Unset, they count from the person's latest."""
     same_day: bool = False
     """The stage's first session follows the one before at once, in the same `run`."""
 
@@ -59,6 +61,8 @@ class StageSettings(Settings):
             raise ValueError("criterion takes the place of sessions in a training stage; remove one of them")
         if self.criterion and self.criterion.max_sessions < 2:
             raise ValueError("the criterion compares two sessions; raise its max_sessions")
+        if self.since and not self.after_days:
+            raise ValueError("since says from where after_days count; give after_days too")
         if self.same_day and self.after_days:
             raise ValueError("same_day and after_days contradict each other; remove one")
         return self

@@ -95,6 +95,27 @@ class TrackerSettings(Settings):
         return None if address is None else str(ipaddress.IPv4Address(address.strip()))
 
 
+class MarkerSettings(Settings):
+    """Markers for EEG, at each scene's onset and at each answer."""
+
+    kind: Literal["off", "serial", "lsl"] = "off"
+    """A byte on a "serial" port, or a sample in an "lsl" stream, which any computer on the network can read."""
+    port: str | None = None
+    """The serial port, such as "COM3" or "/dev/ttyUSB0"."""
+    baud: int = Field(115_200, ge=300, le=10_000_000)
+    """Its rate."""
+    reset: bool = True
+    """Send 0 at the next flip. Turn it off for a box that does so itself, as BioSemi's does."""
+    stream: str = Field("vplab-markers", min_length=1, max_length=100)
+    """The name of the LSL stream. Give each booth its own."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.kind == "serial") != bool(self.port) and self.kind != "off":
+            raise ValueError('port is for kind = "serial", which needs one; add it or remove it')
+        return self
+
+
 class RigSettings(Settings):
     """One booth."""
 
@@ -112,6 +133,8 @@ class RigSettings(Settings):
     """The feedback tones, for a design that has them."""
     tracker: TrackerSettings = TrackerSettings()
     """The EyeLink, for a design that tracks gaze."""
+    markers: MarkerSettings = MarkerSettings()
+    """Markers for EEG, at each scene's onset and at each answer."""
 
     @field_validator("backup_folder")
     @classmethod

@@ -19,9 +19,10 @@ from vplab_participants.journals.headers import RunHeader
 from vplab_participants.journals.records import JOURNAL, Person, StoredSession
 from vplab_participants.upgrade.records import FORMER_BIDS_TASK
 
-_TASK = "learning"
+DESCRIPTION = "dataset_description.json"
+TASK = "learning"
 """BIDS's name for a whole session. The column `task` tells a session's tasks apart."""
-_OWN_TASKS = (_TASK, FORMER_BIDS_TASK)
+_OWN_TASKS = (TASK, FORMER_BIDS_TASK)
 _README = """Behavioural data on perceptual learning, written by vplab.
 
 The tables are derived from the journals under sourcedata, and edits to them are lost when they are written again.
@@ -51,8 +52,8 @@ def _try_writing(path: Path, write: Callable[[Path], None]) -> list[str]:
 def _missing_introductions(root: Path, name: str) -> dict[str, str]:
     """Return the texts of the description and the README, unless they exist: labs add their authors and licence."""
     made_by = [{"Name": "vplab", "Version": versions().get("vplab", "unknown")}]
-    description = {"Name": name, "BIDSVersion": "1.10.0", "GeneratedBy": made_by}
-    texts = {"dataset_description.json": json.dumps(description, indent=2), "README": _README}
+    description = {"Name": name, "BIDSVersion": "1.11.0", "GeneratedBy": made_by}
+    texts = {DESCRIPTION: json.dumps(description, indent=2), "README": _README}
     return {file: text for file, text in texts.items() if not (root / file).exists()}
 
 
@@ -82,14 +83,14 @@ def _derived_from(session_folder: Path) -> Path:
     return session_folder.parents[2] / session_folder.parent.name / session_folder.name
 
 
-def _table_path(session_folder: Path, task: str = _TASK) -> Path:
+def table_path(session_folder: Path, task: str = TASK) -> Path:
     name = f"{session_folder.parent.name}_{session_folder.name}_task-{task}_beh.tsv"
     return _derived_from(session_folder) / "beh" / name
 
 
 def tables_of(folder: Path) -> list[Path]:
     """Return the tables that were derived from the journal in a session's folder, and none of a lab's own."""
-    return [path for task in _OWN_TASKS if (path := _table_path(folder, task)).exists()]
+    return [path for task in _OWN_TASKS if (path := table_path(folder, task)).exists()]
 
 
 def derived_sessions(person: Person) -> set[int]:
@@ -109,7 +110,7 @@ def is_derived(path: Path) -> bool:
 def is_stale(session: StoredSession) -> bool:
     """Tell whether a session's table lacks attempts or columns. Lines are counted, for times do not survive a copy."""
     journal = (session.folder / JOURNAL).read_bytes()
-    table = _table_path(session.folder)
+    table = table_path(session.folder)
     n_rows = journal.count(b'{"event":"attempt"') + journal.count(b'{"event":"threshold"')
     if not n_rows:
         return False
@@ -160,6 +161,6 @@ def write_session(session: StoredSession) -> list[str]:
         write_table(path, columns_of(session.header), rows)
         if isinstance(session.header, RunHeader) and (own := scripted_columns(session.header.course)):
             _write_text(path.with_suffix(".json"), json.dumps(_describe(own), indent=2))
-        _table_path(session.folder, FORMER_BIDS_TASK).unlink(missing_ok=True)
+        table_path(session.folder, FORMER_BIDS_TASK).unlink(missing_ok=True)
 
-    return _try_writing(_table_path(session.folder), replace_tables)
+    return _try_writing(table_path(session.folder), replace_tables)

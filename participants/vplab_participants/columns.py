@@ -73,6 +73,7 @@ COLUMNS = {
     "gaze_y_deg": Column("Mean gaze during the stimulus, upward from the fixation point.", "deg"),
     "gaze_max_deg": Column("The gaze's greatest distance from the fixation point during the stimulus.", "deg"),
     "blinks": Column("Losses of gaze while fixation was enforced."),
+    "markers": Column("The codes that were sent to the EEG, in order."),
 }
 """Those of every table. A session that vplab ran adds those of its own stimuli, and an import `threshold`."""
 

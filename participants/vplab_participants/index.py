@@ -10,7 +10,7 @@ from typing import Any
 
 from vplab_core.provenance import fingerprint
 from vplab_core.storage.files import SCRATCH
-from vplab_core.storage.tables import MISSING, write_table
+from vplab_core.storage.tables import write_table
 from vplab_course.groups import describe_row
 
 from vplab_participants.columns import COLUMNS, REFERENCE_DEG, Column
@@ -24,7 +24,6 @@ PERSON_COLUMNS = {
     "source_id": Column("An imported person's ID in the original file."),
     "group": Column("The training group."),
     "status": Column("enrolled, excluded or withdrawn."),
-    "reason": Column("Why they were excluded or withdrew."),
     "reference_deg": REFERENCE_DEG,
     "eye": Column("Whose gaze is judged: both, left or right."),
     "age": Column("Age at enrolment. BIDS caps it at 89.", "year"),
@@ -37,7 +36,7 @@ PERSON_COLUMNS = {
     "last_finished": Column("The number of the last session that vplab ran to its end."),
     "last_entry": Column("Identifies the last entry of their log."),
 }
-_OLDEST_AGE = 89  # BIDS caps ages, lest they identify someone
+OLDEST_AGE = 89  # BIDS caps ages, lest they identify someone
 _ENTRY = re.compile(r"(?P<origin>[0-9a-f]{8})-[0-9a-f]{8}")
 _Row = Mapping[str, Any]
 
@@ -83,16 +82,15 @@ def _row(person: Person, held: _Row) -> _Row:
         "source_id": None if person.erased else enrolment.source_id,
         "group": person.group,
         "status": person.status,
-        "reason": person.exit.reason if person.exit and not person.erased else None,
         "reference_deg": enrolment.reference_deg,
-        "age": None if details.age is None else min(details.age, _OLDEST_AGE),
+        "age": None if details.age is None else min(details.age, OLDEST_AGE),
         "counterbalance": describe_row(person.counterbalance),
         "last_finished": None if person.erased else max(_finished_in(held, person), _finished_now(person)) or None,
         "last_entry": _entries(person)[-1],
     }
 
 
-def _read(path: Path) -> dict[str, _Row]:
+def read(path: Path) -> dict[str, _Row]:
     """Return the rows by ID. A file that is gone, or that is no longer a table, knows nothing."""
     try:
         with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
@@ -104,7 +102,7 @@ def _read(path: Path) -> dict[str, _Row]:
 
 @functools.lru_cache(maxsize=2)
 def _read_once(path: Path, _version: tuple[int, ...]) -> dict[str, _Row]:
-    return _read(path)
+    return read(path)
 
 
 def _knows_more(row: _Row, person: Person) -> bool:
@@ -136,20 +134,19 @@ def sign_of_loss(person: Person) -> str | None:
     # The log is read again, because another program may have added to both since.
     if not (_knows_more(row, person) and _knows_more(row, Person.read(person.folder))):
         return None
-    reason = "" if row.get("reason") in (None, MISSING) else f" ({row['reason']})"
-    return f"{person.folder.parents[1] / NAME} knows of a later entry, and has them as {row.get('status')}{reason}"
+    return f"{person.folder.parents[1] / NAME} knows of a later entry, and has them as {row.get('status')}"
 
 
 def write(path: Path, *, labels: Iterable[str], people: Iterable[Person]) -> None:
     """Write a row for each person. One whose log is cut or cannot be read keeps the row that they have."""
-    held = _read(path)
+    held = read(path)
     rows = held | {person.id: _row(person, held.get(person.id, {})) for person in people}
     write_table(path, ["participant_id", *PERSON_COLUMNS], [rows[label] for label in labels if label in rows])
 
 
 def forget_departed(path: Path, *, present: Callable[[], list[str]]) -> None:
     """Drop the rows that would be taken for a newcomer's: those without `last_entry`, whose folders are gone."""
-    rows = _read(path)
+    rows = read(path)
     old = [label for label, row in rows.items() if not _ENTRY.fullmatch(row.get("last_entry") or "")]
     left = {label for label in old if rows[label].get("status") in ("excluded", "withdrawn")}
     if left and (gone := left - set(present())):

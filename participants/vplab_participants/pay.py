@@ -1,12 +1,14 @@
 """What a person has earned."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from pydantic import Field
 from vplab_core.settings import Settings
 
+from vplab_participants.journals.log import Paid, PayAdjusted
 from vplab_participants.journals.records import Person
 
 _ROUNDING = 1e-12  # so that a gain of exactly `bonus_gain` earns the bonus
@@ -17,8 +19,11 @@ class Earnings(NamedTuple):
 
     hours: float
     bonus: float
+    adjusted: float
     pay: float
-    """For the hours, with the bonus."""
+    """For the hours, with the bonus and the adjustments."""
+    paid: float
+    owed: float
 
 
 class PaySettings(Settings):
@@ -42,9 +47,12 @@ class PaySettings(Settings):
         return self.bonus * n_earned
 
     def earnings(self, person: Person, accuracies: Sequence[float]) -> Earnings | None:
-        """Return the pay for real sessions, if there are any. Time in one that was later excluded is still paid."""
+        """Return the pay for real sessions and adjustments, if any. Time in an excluded session is still paid."""
         hours = sum(session.seconds for session in person.readable_sessions if session.header.source == "booth") / 3600
-        if not hours:
+        if not hours and not person.events(PayAdjusted):
             return None
-        bonus = self.bonuses(accuracies)
-        return Earnings(hours=hours, bonus=bonus, pay=round(hours * self.hourly + bonus, 2))
+        bonus = self.bonuses(accuracies) if person.source == "booth" else 0.0
+        adjusted = round(math.fsum(entry.amount for entry in person.events(PayAdjusted)), 2)
+        paid = round(math.fsum(entry.amount for entry in person.events(Paid)), 2)
+        pay = round(hours * self.hourly + bonus + adjusted, 2)
+        return Earnings(hours=hours, bonus=bonus, adjusted=adjusted, pay=pay, paid=paid, owed=round(pay - paid, 2))

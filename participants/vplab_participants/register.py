@@ -20,7 +20,6 @@ from vplab_participants import bids, index
 from vplab_participants.journals import erased, soundness
 from vplab_participants.journals.entries import Source
 from vplab_participants.journals.log import (
-    CRITERIA,
     Amended,
     Details,
     Enrolled,
@@ -34,6 +33,7 @@ from vplab_participants.regrouping import names_today
 
 Option = TypeVar("Option")
 Result = TypeVar("Result")
+EXPORT_MARK = Path("sourcedata", "vplab-export.json")
 
 
 def _least_used(options: Sequence[Option], used: Sequence[object]) -> list[Option]:
@@ -98,9 +98,15 @@ class Register:
         self._sourcedata = root / "sourcedata"
         self.locks = self._sourcedata / "locks"
 
+    @classmethod
+    def of_study(cls, study: Path) -> "Register":
+        """Return the people of a study. One that was exported is itself their dataset."""
+        return cls(study if (study / EXPORT_MARK).exists() else study / "participants")
+
     def ids(self) -> list[str]:
         """Return the ID of every folder that has records, sound or not, in natural order."""
-        folders = (folder for folder in self._sourcedata.glob("sub-*") if any(folder.glob("**/[!.]*.jsonl")))
+        found = self._sourcedata.glob("sub-*")
+        folders = (folder for folder in found if (folder / LOG).exists() or any(folder.glob("**/[!.]*.jsonl")))
         return sorted((folder.name[len("sub-") :] for folder in folders), key=natural_key)
 
     def folder(self, label: str) -> Path:
@@ -169,6 +175,14 @@ class Register:
                 index.forget_departed(self.root / index.NAME, present=self.ids)
             yield
 
+    def check_is_free(self, label: str) -> None:
+        """Refuse an ID that someone has or had, in any case."""
+        if namesake := next((name for name in self.ids() if name.casefold() == label.casefold()), None):
+            self.read(namesake)  # refuses a folder that has lost its log
+            raise UserError(f"'{namesake}' is enrolled already. Use another ID, or `vplab amend`.")
+        if self._erased_as(label):
+            raise UserError(f"'{label}' was the ID of a person who was erased. Use another ID.")
+
     def enroll(
         self,
         label: str,
@@ -181,16 +195,9 @@ class Register:
     ) -> Person:
         """Add a person, to `group` or else at random to one of the smallest groups."""
         label = check_id(label.removeprefix("sub-"))
-        if unmet := [name for name in CRITERIA if getattr(details, name) is False]:
-            raise UserError(f"'{label}' cannot be enrolled without: {', '.join(unmet)}. Nothing was stored.")
         with self.adding():
-            taken = {name.casefold(): name for name in self.ids()}
-            if namesake := taken.get(label.casefold()):
-                self.read(namesake)  # refuses a folder that has lost its log
-                raise UserError(f"'{namesake}' is enrolled already. Use another ID, or `vplab amend`.")
-            if self._erased_as(label):
-                raise UserError(f"'{label}' was the ID of a person who was erased. Use another ID.")
-            limits.check_count(f"People in {self.root}", len(taken) + 1, limits.PEOPLE, "Start another study.")
+            self.check_is_free(label)
+            limits.check_count(f"People in {self.root}", len(self.ids()) + 1, limits.PEOPLE, "Start another study.")
             seed = derive_seed(seed, label)
             rng = random.Random(seed)
             reference_deg = draw_reference_deg(rng)  # before the group, from the same generator
@@ -225,7 +232,7 @@ class Register:
 
     def amend(self, label: str, details: Details, group: str | None, design: Design) -> Person:
         """Log further or corrected details, or another group."""
-        given = details.model_dump(exclude_none=True)
+        given = details.model_dump(exclude_defaults=True)
         if not given and group is None:
             raise UserError("Nothing to amend. Give a detail, such as --consent or --age 25.")
         with self.holding(label) as person:

@@ -89,6 +89,20 @@ def stimulus(
     print(f"Saved {output}.")
 
 
+def _asked_at_enrolment(study: "Study", given: dict[str, Any]) -> dict[str, Any]:
+    """Ask for what [enrolment] needs, and the flags have left out."""
+    from vplab.settings import read_study
+
+    enrolment = read_study(study.folder / "study.toml").enrolment
+    asked: dict[str, Any] = {"screening": dict(given.get("screening", {}))}
+    if enrolment.age and "age" not in given:
+        asked["age"] = typer.prompt("Age in years", type=int)
+    for name, item in enrolment.screening.items():
+        if name not in asked["screening"]:
+            asked["screening"][name] = typer.prompt(item.question)
+    return asked
+
+
 @command
 def enroll(study: "Study", participant: str, eligible: bool | None = None, **options: Any) -> None:
     """Add a person, and assign them to a group."""
@@ -97,6 +111,8 @@ def enroll(study: "Study", participant: str, eligible: bool | None = None, **opt
         eligible = typer.confirm(question, default=None)
     if "consent" not in options and eligible and someone_can_type():
         options["consent"] = typer.confirm("Written informed consent?", default=None)
+    if eligible and options.get("consent") and someone_can_type():
+        options |= _asked_at_enrolment(study, options)
     study.enroll(participant, eligible=eligible, **options)
     if not (eligible and options.get("consent")):
         amend = f"vplab amend STUDY {participant} --eligible --consent"
@@ -111,9 +127,14 @@ def amend(study: "Study", **options: Any) -> None:
 
 
 @command
-def status(study: "Study", participant: str | None = None) -> None:
-    """Show where each person and each sweep stands, or one person's history."""
-    people = study.status(participant)
+def status(study: "Study", participant: str | None = None, due: bool = False) -> None:
+    """Show where each person and each sweep stands, who is due, or one person's history."""
+    people = study.status(participant, due=due)
+    if due:
+        show(people)
+        if people.empty:
+            print("Nobody has a session left.")
+        return
     show(people.drop(columns="status"), digits=2)
     if participant:
         print()
@@ -123,13 +144,23 @@ def status(study: "Study", participant: str | None = None) -> None:
         print("Nobody is enrolled.")
     else:
         print()
-        people = people.fillna({"source": "no session yet", "group": "no group"})
+        people = people.fillna({"source": "no session yet", "group": "no group" if people["group"].any() else ""})
         people.loc[people["status"] == "set aside", "source"] = "unknown"
         show(people.groupby(["source", "group", "status"]).size().unstack(fill_value=0).reset_index())
     if len(runs := study.runs()):
         print()
         show(runs.groupby(["study", "variant", "state"]).size().unstack(fill_value=0).reset_index())
         show(runs.loc[runs["state"].isin(["failed", "set aside"]), ["variant", "run", "error"]])
+
+
+@command
+def pay(study: "Study", **options: Any) -> None:
+    """Show a person's pay, adjust it, or mark it as paid."""
+    row = study.pay(**options)
+    if row["pay"].isna().all():
+        print("They have earned nothing yet. Only real sessions are paid.")
+    else:
+        show(row[["participant", "hours", "bonus", "adjusted", "pay", "paid", "owed", "currency"]], digits=2)
 
 
 @command
@@ -241,9 +272,25 @@ def report(study: "Study") -> None:
 
 
 @command
+def export(study: "Study", **options: Any) -> None:
+    """Write the real, consenting people as a BIDS dataset that is safe to share."""
+    people = study.export(**options)
+    if (people["participant"] != people["shared_as"]).any():
+        print("Their IDs could identify them, so they have new ones. This key is stored nowhere:")
+        show(people)
+
+
+@command
 def power(study: "Study", *, as_json: AsJson = False, **options: Any) -> None:
-    """Estimate each planned test's power, and the study's cost."""
+    """Find the sample size, each planned test's power and the cost, for a preregistration."""
     table = study.power(**options)
     costs = table[["per_group", "people", "booth_hours", "pay", "currency"]].drop_duplicates().round(1)
     powers = table[["test", "per_group", "power", "low", "high"]]
-    show_result({"source": "simulated", "power": powers, "costs": costs}, as_json=as_json)
+    if as_json:
+        found = {str(name): value for name, value in table.attrs.items()}
+        show_result({"source": "simulated", "power": powers, "costs": costs, **found}, as_json=True)
+        return
+    for each, digits in ((powers, 2), (costs, 1)):
+        print()
+        show(each, digits=digits)
+    print(f"\nFor the preregistration:\n\n{table.attrs['paragraph']}")

@@ -105,7 +105,7 @@ def simulate(space: Workspace, options: Mapping[str, Any]) -> pd.DataFrame:
     from vplab_analysis.report.topics.models import predictions
 
     variant = ModelVariant.read(done, space.settings, space.settings.analysis.lapse)
-    space.say_all([*variant.set_aside, *predictions(variant)])
+    space.say_all([*variant.set_aside, *predictions(variant), f"Its runs are stored as {variant.name}."])
     return variant.sample.people.changes
 
 

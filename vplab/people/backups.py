@@ -13,6 +13,8 @@ from vplab_participants.journals import erased
 from vplab_participants.journals.records import Person
 from vplab_participants.register import Register
 
+from vplab.people import status_cache
+from vplab.people.blinding import hidden
 from vplab.reports import reporting
 from vplab.workspace import Workspace
 
@@ -21,28 +23,35 @@ def _mirror(space: Workspace, people: Sequence[Person], destination: Path) -> li
     if not destination.parent.is_dir():  # or an unplugged drive's place would fill up on this disk
         return [f"{destination.parent} is not there. Connect it."]
     backup = Register(destination / "participants")
-    if not destination.exists() and all(person.erased for person in people):
+    if not destination.exists() and people and all(person.erased for person in people):
         return []
     people = list({person.origin: person for person in [*erasures_due(space.register, backup), *people]}.values())
     faults = back_up(space.register, people, backup)
     if any(person.erased for person in people):
-        faults += reporting.remove(destination)
+        faults += reporting.remove(destination) + status_cache.remove(destination)
     for name in ("study.toml", "rig.toml"):
         faults += filter(None, [failure_of(partial(copy_file, space.folder / name, destination / name))])
     return faults + back_up_dataset(space.register, backup, space.settings.name)
 
 
-def update_backup(space: Workspace, people: Sequence[Person]) -> list[str]:
-    """Bring the backup of some people up to date, if one is set. Say how it went, and return what failed."""
+def update_backup(space: Workspace, people: Sequence[Person], *, always: bool = False) -> list[str]:
+    """Bring the backup of some people up to date, if one is set. Say how it went, and return what failed.
+
+    With `always`, the dataset's own files are backed up even if there are no people.
+    """
     try:
-        if not people or not (space.folder / "rig.toml").exists() or space.backup is None:
+        if not (people or always) or not (space.folder / "rig.toml").exists() or space.backup is None:
             return []
         faults = _mirror(space, people, space.backup)
     except (UserError, OSError) as error:
         faults = [str(error)]
     who = people[0].id if len(people) == 1 else counted(len(people), "person", "people")
+    faults = [hidden(space, fault, (name for each in people for name in each.group_names)) for fault in faults]
     if faults:
-        space.say_all([f"THE BACKUP OF {who} IS NOT UP TO DATE. Mend this, and run `vplab fetch STUDY ID`:", *faults])
+        of_whom = f" OF {who}" if people else ""
+        space.say_all([f"THE BACKUP{of_whom} IS NOT UP TO DATE. Mend this, and run `vplab fetch STUDY ID`:", *faults])
+    elif not people:
+        return []
     elif all(person.erased for person in people):
         space.say(f"Nothing of {who} is left in {space.backup}.")
     else:
@@ -72,7 +81,7 @@ def _renew_report(space: Workspace) -> list[str]:
     left = reporting.remove(space.folder)
     if had_one:
         try:
-            reporting.report(space)
+            reporting.report(space, summary=(lambda tables: []) if space.settings.blind else None)
         except UserError as error:
             space.say(f"The old report is deleted, and no new one is written. {error}")
     return left
@@ -90,6 +99,7 @@ def after_change(space: Workspace, labels: Sequence[str]) -> None:
         return
     left = [failure for each in erasures for failure in each.left]
     left += [*warnings, *update_backup(space, [each.person for each in erasures]), *_renew_report(space)]
+    left += status_cache.remove(space.folder)
     if left:
         again = f"Mend that, and run `vplab withdraw STUDY {erasures[0].person.id} --erase`."
         raise UserError("\n".join(["THE ERASURE IS NOT FINISHED. This is left:", *left[:20], again]))

@@ -7,7 +7,7 @@ import pandas as pd
 from vplab_core.errors import UserError, counted
 from vplab_core.storage import staging
 from vplab_core.storage.files import portable
-from vplab_participants import bids, runs
+from vplab_participants import absent, bids, runs
 from vplab_participants.copies.merging import Arrival, Choices, plan_people
 from vplab_participants.journals.records import LOG, data_files
 from vplab_participants.register import Register
@@ -71,10 +71,12 @@ def merge(space: Workspace, other: Path, choices: Choices) -> pd.DataFrame:
         raise UserError(f"{other} is this study itself. Name another copy.")
     if (other / "study.toml").read_bytes() != (space.folder / "study.toml").read_bytes():
         space.say("The two study.toml differ. This one stays, and people keep the design that they were run with.")
-    register, theirs = space.register, Register(other / "participants")
+    register, theirs = space.register, Register.of_study(other)
     arrivals, results = plan_people(register, theirs, choices), _missing_runs(space, other)
     rows = [(arrival.label, _describe(arrival)) for arrival in arrivals]
     rows += [(path.as_posix(), "is a new run") for path in results]
+    screened = absent.lacking(theirs.root, in_copy=register.root)
+    rows += [(counted(len(screened), "person", "people"), "will be counted as screened out")] if screened else []
     space.say_all(f"{name} {change}." for name, change in rows)
     if choices.dry_run or not rows:
         space.say("Nothing was written." if rows else "This study already holds all that the other does.")
@@ -88,6 +90,8 @@ def merge(space: Workspace, other: Path, choices: Choices) -> pd.DataFrame:
         with staging.changing(space.folder) as changes:
             for arrival in arrivals:
                 _stage(changes, register, arrival)
+            for path, place in screened.items():
+                changes.copy(path, place)
             for path in (path for run in results for path in runs.files_of(other / run)):
                 changes.copy(path, space.folder / portable(path.relative_to(other)))
         people = [register.read(arrival.label) for arrival in arrivals]

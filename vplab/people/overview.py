@@ -1,21 +1,26 @@
 """Wiring for `status`: where each person and each sweep stands."""
 
 from dataclasses import replace
-from typing import Any
+from datetime import date
+from typing import Any, get_args
 
 import pandas as pd
+from vplab_core.storage.tables import jsonable
 from vplab_course.groups import describe_row
 from vplab_course.indices import learning_index
 from vplab_course.stages import Course
 from vplab_experiment.devices import edfs
 from vplab_model.sweep.status import run_folders, run_status
-from vplab_participants import runs
+from vplab_participants import calendar, runs
+from vplab_participants.journals import soundness
 from vplab_participants.journals.formats import line_of
 from vplab_participants.journals.records import Person
 from vplab_participants.progression import next_session
 from vplab_participants.register import SetAside
 from vplab_participants.scoring import score_sessions, training_accuracies
 
+from vplab.people.blinding import hidden
+from vplab.people.status_cache import StatusCache
 from vplab.workspace import RUN_FOLDERS, Workspace
 
 _COLUMNS = (
@@ -27,12 +32,19 @@ _COLUMNS = (
     "accuracy",
     "li",
     "next",
+    "last_seen",
+    "due",
     "hours",
     "bonus",
+    "adjusted",
     "pay",
+    "paid",
+    "owed",
     "currency",
     "note",
 )
+_OF_THOSE_DUE = ["participant", "source", "state", "next", "due", "days_late", "last_seen", "note"]
+_NOT_IF_BLIND = ("group", "counterbalance")
 _NOT_IN_HISTORY = ("format", "event", "at", "id", "seed", "tallies", "token", "order", "last_session", "digests")
 
 
@@ -56,7 +68,10 @@ def _notes(space: Workspace, person: Person, *, why: str, has_next: bool) -> lis
 
 def _row(space: Workspace, person: Person) -> dict[str, Any]:
     pay = space.settings.pay
-    upcoming = next_session(person, _unbegun(space, person))
+    course = person.course
+    upcoming = next_session(person, course or _unbegun(space, person))
+    due = calendar.due_on(person, course.stage(upcoming.stage)) if course and upcoming.stage else None
+    last_seen = calendar.last_seen(person)
     scores = score_sessions(person, space.settings.outlier_threshold)[0]
     accuracies = training_accuracies(person, scores)
     notes = _notes(space, person, why=upcoming.why, has_next=bool(upcoming.stage))
@@ -69,6 +84,8 @@ def _row(space: Workspace, person: Person) -> dict[str, Any]:
         "accuracy": accuracies[-1] if accuracies else None,
         "li": learning_index(accuracies[0], accuracies[-1]) if len(accuracies) > 1 else None,
         "next": upcoming.stage,
+        "last_seen": last_seen and last_seen.isoformat(),
+        "due": due and due.isoformat(),
         "note": "; ".join(notes),
     }
     if earnings := pay.earnings(person, accuracies):
@@ -76,20 +93,58 @@ def _row(space: Workspace, person: Person) -> dict[str, Any]:
     return row
 
 
+def owed_to(space: Workspace, person: Person) -> float:
+    """Return what a person has earned, and has not been paid."""
+    return float(_row(space, soundness.check(person)).get("owed", 0))
+
+
+def _read_row(space: Workspace, label: str) -> dict[str, Any]:
+    found = space.register.study(lambda person: _row(space, person), label)
+    if isinstance(found, SetAside):
+        note = hidden(space, found.why, found.person.group_names if found.person else ())
+        found = found.row | {"sessions": 0, "note": note}
+    return dict(jsonable(found | {"group": None} if space.settings.blind else found))
+
+
+def _everyones_rows(space: Workspace) -> list[dict[str, Any]]:
+    cache = StatusCache(space, _COLUMNS)
+    rows = []
+    for label in space.register.ids():
+        stamp = cache.stamp(label)
+        rows.append(cache.get(stamp) or _read_row(space, label))
+        if rows[-1]["status"] != "set aside":  # the cause may be one that passes, such as a file that is held
+            cache.put(stamp, rows[-1])
+    cache.save()
+    return rows
+
+
 def people_status(space: Workspace, label: str | None) -> pd.DataFrame:
     """Return a row for each person, or for one."""
-    labels = [space.register.find(label)] if label else space.register.ids()
-    rows = []
-    for each in labels:
-        found = space.register.study(lambda person: _row(space, person), each)
-        rows.append(found.row | {"sessions": 0} if isinstance(found, SetAside) else found)
+    rows = [_read_row(space, space.register.find(label))] if label else _everyones_rows(space)
     return pd.DataFrame(rows, columns=list(_COLUMNS))
 
 
-def _details_of(entry: dict[str, Any]) -> str:
+def those_due(space: Workspace, label: str | None, today: date) -> pd.DataFrame:
+    """Return a row for each person who has a session left or is set aside, with the most urgent first."""
+    states = ["set aside", *get_args(calendar.State)]
+    rows = []
+    for row in [_read_row(space, space.register.find(label))] if label else _everyones_rows(space):
+        if row["status"] == "set aside":
+            rows.append(row | {"state": "set aside"})
+        elif row.get("next"):
+            due = date.fromisoformat(row["due"]) if row["due"] else None
+            state = calendar.state_of(due, today, lost_after_days=space.settings.enrolment.lost_after_days)
+            rows.append(row | {"state": state, "days_late": (today - due).days if due and due < today else None})
+    rows.sort(key=lambda row: (states.index(row["state"]), row.get("due") or ""))
+    return pd.DataFrame(rows, columns=_OF_THOSE_DUE).astype({"days_late": "Int64"})
+
+
+def _details_of(entry: dict[str, Any], *, blind: bool) -> str:
     parts = []
     for key, value in entry.items():
-        if key not in _NOT_IN_HISTORY and value is not None:
+        if key == "screening":
+            parts += [f"{name} {answer}" for name, answer in value.items()]
+        elif key not in _NOT_IN_HISTORY and value is not None and not (blind and key in _NOT_IF_BLIND):
             parts.append(f"{key} {round(value, 3) if isinstance(value, float) else value}")
     return ", ".join(parts)
 
@@ -99,7 +154,8 @@ def history(space: Workspace, label: str) -> pd.DataFrame:
     person = space.register.person(label)
     readable = replace(person, sessions=person.readable_sessions)
     scores = {score.session.number: score for score in score_sessions(readable, space.settings.outlier_threshold)[0]}
-    rows = [(entry.get("at") or "", entry["event"], _details_of(entry)) for entry in map(line_of, person.log)]
+    lines = map(line_of, person.log)
+    rows = [(line.get("at") or "", line["event"], _details_of(line, blind=space.settings.blind)) for line in lines]
     for session in person.readable_sessions:
         parts = [session.stage]
         if score := scores.get(session.number):

@@ -1,6 +1,7 @@
 """Wiring for the booth: sessions, cohorts and calibration."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -34,6 +35,7 @@ from vplab_participants.scoring import track_thresholds
 from vplab_stimuli.units import unit_of
 
 from vplab.people.backups import after_change, update_backup
+from vplab.people.blinding import hidden
 from vplab.workspace import Workspace
 
 
@@ -42,12 +44,14 @@ def _course(space: Workspace, person: Person, stage: str | None = None) -> Cours
     if outdated:
         space.say(f"study.toml has changed since {person.id} began. They keep the settings of their first session.")
         if all(group.name != person.group for group in space.settings.groups):
+            group = hidden(space, f"'{person.group}'", person.group_names)
             space.say(
-                f"It has no group '{person.group}', so their tasks' instructions stay too. "
+                f"It has no group {group}, so their tasks' instructions stay too. "
                 f"If the group was renamed, run `vplab amend STUDY {person.id} --group NAME`."
             )
         elif names := rewording.held_back(person, course, space.settings):
-            space.say(f"They also keep their instructions for {listed(names)}: today's may not fit what they see.")
+            tasks = "some tasks" if space.settings.blind else listed(names)
+            space.say(f"They also keep their instructions for {tasks}: today's may not fit what they see.")
     return course
 
 
@@ -65,7 +69,8 @@ def _say_thresholds(space: Workspace, session: StoredSession, course: Course) ->
 def _sum_up(space: Workspace, person: Person, session: StoredSession, course: Course) -> None:
     space.say(summary(session))
     if session.finished:
-        _say_thresholds(space, session, course)
+        if not space.settings.blind:  # a task or its levels may be one group's alone
+            _say_thresholds(space, session, course)
         upcoming = next_session(person, None)
         space.say(f"Session {session.number} is finished. Next: {upcoming.stage or 'nothing'} ({upcoming.why}).")
     else:
@@ -87,9 +92,9 @@ def _texts(space: Workspace, person: Person) -> Instructions:
 
 def _run_one(space: Workspace, person: Person, course: Course, request: Request) -> StoredSession:
     with Live(console=space.console, auto_refresh=False, transient=True) as panel:
-        operator = Operator(space.say)
+        operator = Operator(space.say, blind=space.settings.blind)
         if space.console.is_terminal:
-            operator = Operator(space.say, progress=lambda text: panel.update(Text(text), refresh=True))
+            operator = replace(operator, progress=lambda text: panel.update(Text(text), refresh=True))
         values = rewording.group_values(person, space.settings)
         runner = Runner(space.folder, space.rig, _texts(space, person), values, space.settings.observer, operator)
         try:
@@ -110,6 +115,8 @@ def run_session(space: Workspace, label: str, request: Request) -> pd.DataFrame:
     """Run a person's next session and those that are chained to it, and return their attempts."""
     with space.register.holding(label) as person:
         course = _course(space, person, request.stage)
+        if request.source == "booth" and person.course is None and person.exit is None:
+            space.settings.enrolment.check_admits(person.id, person.details)
         with space.importing(course.tasks):
             done = [_run_one(space, person, course, request)]
             while done[-1].finished and request.stage is None and follows_at_once(person, course):

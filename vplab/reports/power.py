@@ -1,17 +1,22 @@
 """Wiring for the power analysis."""
 
-from collections.abc import Sequence
+from pathlib import Path
 from typing import get_args
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 from vplab_analysis.models import Answers
-from vplab_analysis.power.analysis import PowerAnalysis
+from vplab_analysis.power.analysis import Plan, PowerAnalysis
 from vplab_analysis.power.effects import as_in_pilot, as_predicted
+from vplab_analysis.power.sizing import size_for
+from vplab_analysis.power.words import Sized, assumptions, paragraph
 from vplab_analysis.report import plots
 from vplab_analysis.report.topics import models as words
+from vplab_analysis.settings import PowerOptions
+from vplab_core import limits
 from vplab_core.errors import UserError, choose
 from vplab_core.storage.files import replacing
+from vplab_core.system import workers
 from vplab_course.planted import PLANTED, Planted
 from vplab_participants.journals.entries import Model
 from vplab_participants.runs import read_runs
@@ -19,6 +24,11 @@ from vplab_participants.runs import read_runs
 from vplab.reports import results
 from vplab.workspace import Workspace
 
+_USUAL_SIZES = (5, 7, 10)
+_USUAL_TARGET = 0.8
+_LARGEST_GROUP = 200
+_WORTH_HELP = 200  # studies
+_MOST_HELPERS = 7
 _UNDER_A_CRITERION = (
     "People must reach an LI to be included, so the paper's test 'li > 0' passes even with no learning. "
     "'improvement' and 'second session > first' do not."
@@ -43,39 +53,78 @@ def _with_a_models_effects(space: Workspace, model: str, observer: Planted) -> t
     return observer, {words.title(other, current): other.answers for other in current if other is not variant}
 
 
-def power(
-    space: Workspace, sizes: Sequence[int], *, studies: int, seed: int, pilot: Workspace | None, model: str | None
-) -> pd.DataFrame:
-    """Return each test's power at each size, with that size's costs, and save the plot."""
-    settings, rivals = space.settings, dict[str, Answers]()
-    observer: Planted = settings.observer
+def _planted(space: Workspace, pilot: Workspace | None, model: str | None) -> tuple[Planted, dict[str, Answers]]:
+    """Return the simulated people, and the predictions of any rival models."""
+    observer: Planted = space.settings.observer
     if pilot and model:
         raise UserError("The effects come from --pilot or from --model. Drop one of the two.")
     if observer.day_sd is None:
         observer = observer.changed("The usual noise", day_sd=observer.usual_day_sd)
     if pilot:
-        observer, notes = as_in_pilot(results.people(pilot), pilot.settings, settings, observer)
+        observer, notes = as_in_pilot(results.people(pilot), pilot.settings, space.settings, observer)
         space.say_all(notes)
-    if model:
-        observer, rivals = _with_a_models_effects(space, model, observer)
-    with threadpool_limits(1):
-        analysis = PowerAnalysis(settings, observer, settings.pay, settings.analysis, rivals)
-        table, costs = analysis.run(sizes, studies, seed)
-    plot = space.folder / "report" / "power.svg"
-    origin = "not from the stimulus"
-    if model:
-        origin = f"with the transfer of the model {model}"
-    elif pilot:
-        origin = "as in a pilot"
-    with plots.styled(), replacing(plot) as scratch:
-        plots.power_figure(table, settings.analysis.alpha, origin).savefig(scratch)
-    space.say(f"Power from {studies:,} studies of SIMULATED people. The plot: {plot}")
-    unit = "in accuracy" if observer.measure == "accuracy" else "in a threshold's log10"
-    space.say(f"They vary from day to day, with observer.day_sd = {observer.day_sd:g} {unit}.")
-    if not (pilot or model):
+    return _with_a_models_effects(space, model, observer) if model else (observer, {})
+
+
+def _save_plot(space: Workspace, table: pd.DataFrame, origin: str) -> Path:
+    path = space.folder / "report" / "power.svg"
+    with plots.styled(), replacing(path) as scratch:
+        plots.power_figure(table, space.settings.analysis.alpha, origin).savefig(scratch)
+    return path
+
+
+def power(space: Workspace, options: PowerOptions, *, pilot: Workspace | None) -> pd.DataFrame:
+    """Return each test's power at each size with that size's costs, and in `attrs` what is needed. Save the plot."""
+    settings = space.settings
+    observer, rivals = _planted(space, pilot, options.model)
+    plan = Plan(settings, observer, settings.pay, settings.analysis, seed=options.seed, rivals=rivals)
+    sizes = list(_USUAL_SIZES if options.per_group is None else options.per_group)
+    target = options.target or _USUAL_TARGET
+    most = max(sizes, default=0)
+    if options.per_group is None or options.target:
+        most = max(most, min(_LARGEST_GROUP, limits.PEOPLE // len(settings.groups)))
+    count = min(workers.cores() - 1, _MOST_HELPERS) if options.studies >= _WORTH_HELP else 0
+    with workers.helpers(count) as helpers, threadpool_limits(1):
+        helpers.load(PowerAnalysis.__module__)
+        analysis = PowerAnalysis(plan, studies=options.studies, helpers=helpers)
+        size = size_for(analysis.primary_power, sizes, target=target, alpha=settings.analysis.alpha, most=most)
+        powers = analysis.primary_power(sizes)
+    table = analysis.table([*sizes, size] if size and options.per_group is None else sizes)
+    origin = (
+        ", as in a pilot" if pilot else f", with the transfer of the model {options.model}" if options.model else ""
+    )
+    plot = _save_plot(space, table, origin.removeprefix(", ") or "not from the stimulus")
+    assumed = assumptions(settings, observer, analysis.grouping)
+    sized = Sized(
+        primary=" or ".join(analysis.primary.values()) or "not defined",
+        alpha=settings.analysis.alpha,
+        target=target,
+        dropout=options.dropout,
+        studies=options.studies,
+        seed=options.seed,
+        groups=len(analysis.grouping.names),
+        size=size or max(powers),
+        power=powers[size or max(powers)],
+        has_criterion=any(stage.criterion for stage in settings.stages),
+    )
+    space.say(f"Power from {options.studies:,} studies of SIMULATED people. The plot: {plot}")
+    space.say_all([f"They have the effects and the noise of [observer]{origin}:", *(f"  {each}" for each in assumed)])
+    if not origin:
         space.say(PLANTED)
-    for name in table.loc[table["primary"], "test"].unique():
+    for name in analysis.primary:
         space.say(f"The primary contrast is '{name}'. The headline's other tests are adjusted, as in the report.")
-    if settings.analysis.tests == "paper" and any(stage.criterion for stage in settings.stages):
+    if settings.analysis.tests == "paper" and sized.has_criterion:
         space.say(_UNDER_A_CRITERION)
-    return table.merge(costs, on="per_group").assign(currency=settings.pay.currency)
+    if size is None:
+        further = f"Add --target {target:g} to search further" if most == max(sizes) else "Plan more trials or sessions"
+        space.say(f"Groups of up to {most} do not reach a power of {target:g}. {further}, or check the planted effect.")
+    table = table.assign(currency=settings.pay.currency)
+    table.attrs = {
+        "assumptions": assumed,
+        "target": target,
+        "dropout": options.dropout,
+        "per_group_completing": size,
+        "per_group_needed": sized.needed,
+        "paragraph": paragraph(sized, assumed, origin),
+    }
+    return table

@@ -16,7 +16,7 @@ from vplab_analysis.report.write import Report
 from vplab_core.system.workers import Helpers
 from vplab_experiment.rig import LuminanceSettings
 from vplab_experiment.screen.luminance import Palette
-from vplab_participants import runs
+from vplab_participants import absent, runs
 from vplab_participants.register import SetAside
 from vplab_stimuli.stimulus import Stimulus
 
@@ -69,6 +69,7 @@ def contents(space: Workspace, helpers: Helpers = _ALONE) -> Contents:
         name=space.settings.name,
         design=space.settings,
         people=scored,
+        absent=absent.read_all(space.register.root),
         simulations=list(simulations.results.values()),
         cnns=list(cnns.results.values()),
         models=models,

@@ -12,6 +12,18 @@ from vplab_course.stages import Course
 from vplab_analysis.tests.anova import Factorial
 
 
+class Colours(dict[str, int]):
+    """Each group's place among the colours, in the order of the legend, and what a figure calls it."""
+
+    def __init__(self, places: Mapping[str, int], titles: Mapping[str, str] = {}) -> None:
+        super().__init__(places)
+        self._titles = titles
+
+    def title(self, group: str) -> str:
+        """Return a group's title, or else its name."""
+        return self._titles.get(group, group)
+
+
 @dataclass(frozen=True)
 class Grouping:
     """The groups at hand, in the design's order, and then any that the design lacks."""
@@ -73,9 +85,25 @@ class Grouping:
         return self.order.index(name) if name in self.order else len(self.order)
 
     @property
-    def colours(self) -> dict[str, int]:
+    def colours(self) -> Colours:
         """The place of each group at hand."""
-        return {name: self.place(name) for name in self.names}
+        return Colours({name: self.place(name) for name in self.names}, self.design.group_titles)
+
+    def title(self, name: str) -> str:
+        """Name a group in a table or a figure."""
+        return self.design.group_titles.get(name, name)
+
+    def called(self, name: str) -> str:
+        """Name a group in a sentence. A title is quoted, for it may have commas."""
+        return f"“{self.title(name)}”" if name in self.design.group_titles else name
+
+    def within(self, name: str) -> str:
+        """Return " in GROUP" for the end of a phrase, or nothing where there is only one."""
+        return f" in {self.called(name)}" if len(self.names) > 1 else ""
+
+    def cell(self, name: str) -> str:
+        """Return a table's entry for a group, which is empty where there is only one."""
+        return self.title(name) if len(self.names) > 1 else ""
 
     def factorial(self, sizes: Mapping[str, int]) -> Factorial:
         """Return the design for values that run through the groups of `levels`, with these numbers in each."""

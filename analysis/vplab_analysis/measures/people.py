@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
 
 import pandas as pd
 from vplab_core.provenance import derive_seed
@@ -59,13 +58,6 @@ def _versions(people: Sequence[Scored], design: Design) -> dict[str, list[Versio
     }
 
 
-def _days_between(days: Mapping[int, date | None], earlier: int, later: int) -> float:
-    """Count the days between two sessions, by their numbers. It is NaN unless the dates run in order."""
-    start, end = days[earlier], days[later]
-    between = [day for number, day in days.items() if day and earlier <= number <= later]
-    return (end - start).days if start and end and between == sorted(between) else math.nan
-
-
 def _accuracies(each: Scored) -> list[float]:
     """Return the accuracy of each session of the trained task, if there is only one such task."""
     rows = [row for row in each.measures if row.counted and each.roles[row.key].trained and row.n_scored]
@@ -91,8 +83,8 @@ def _index_columns(each: Scored, indices: Indices) -> dict[str, float]:
         loss = test.trained_after - test.after
         low = high = days = math.nan
         if learning:
-            low, high = si_interval(learning, test, seed=derive_seed(each.participant, task))
-            days = _days_between(each.days, learning.session, test.session)
+            low, high = si_interval(learning, test, seed=derive_seed(task, repr(test.si)))
+            days = each.days_between(learning.session, test.session)
         accuracy = test.after if test.measure == "accuracy" else math.nan
         loss = -loss if test.measure == "threshold" else loss
         values = accuracy, loss, test.si, low, high, of_thresholds.si(task), days
@@ -148,7 +140,9 @@ def gather_people(found: Sequence[Scored | SetAside], design: Design, variant: s
         participants=pd.DataFrame(participants, columns=list(dict.fromkeys(columns))).astype(
             {"included": bool, "version": "Int64"}
         ),
-        sessions=table(lambda each: map(SessionRow._asdict, each.sessions), *_WHO, *SessionRow._fields),
+        sessions=table(lambda each: map(SessionRow._asdict, each.sessions), *_WHO, *SessionRow._fields).astype(
+            {"day": "Int64"}
+        ),
         measures=table(lambda each: map(Measured._asdict, each.measures), *_OBSERVER, *Measured._fields, "included"),
         changes=table(
             lambda each: map(Change._asdict, changes[each.participant]), *_OBSERVER, *Change._fields, "included"

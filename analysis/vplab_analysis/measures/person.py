@@ -5,7 +5,6 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +39,7 @@ class Setup(NamedTuple):
     course: Course
     tasks: list[Task]
     """Those of the course, with the person's own values where they have met them."""
-    began: datetime
+    began: float
     sittings: list[Began]
     row: Row
     reference_deg: float
@@ -50,6 +49,9 @@ class Setup(NamedTuple):
     """The largest share of a stimulus that the screen could not show."""
     clocks: set[str]
     """What timed their keys."""
+    at_random: bool
+    """Whether chance chose their group."""
+    consented: bool
 
     @property
     def counterbalance(self) -> str:
@@ -80,6 +82,10 @@ class SessionRow(NamedTuple):
 
     session: int
     stage: str
+    date: str | None
+    """That of its last sitting."""
+    day: int | None
+    """The days since the person's first session."""
     finished: bool
     n_trials: int
     n_answered: int
@@ -113,7 +119,6 @@ class Scored:
     group: str | None
     standing: Standing
     sessions: list[SessionRow]
-    days: dict[int, date | None]
     measures: list[Measured]
     measure_is_open: bool
     """Whether their measure was recognised, and neither designed nor chosen."""
@@ -139,6 +144,14 @@ class Scored:
     """Those of their imports, and of their sessions' dates."""
     outlier_threshold: float
 
+    def days_between(self, earlier: int, later: int) -> float:
+        """Count the days between two sessions, by their numbers. It is NaN unless the dates run in order."""
+        days = [row.day for row in self.sessions if earlier <= row.session <= later]
+        known = [day for day in days if day is not None]
+        if not days or None in (days[0], days[-1]) or known != sorted(known):
+            return math.nan
+        return known[-1] - known[0]
+
 
 def _mean(values: Iterable[float | None]) -> float:
     present = [value for value in values if value is not None]
@@ -155,7 +168,7 @@ def _share_counterclockwise(answered: Sequence[AttemptRow]) -> float:
     return _mean(answer == "counterclockwise" for answer in at_zero if answer and answer.endswith("clockwise"))
 
 
-def _session_row(score: SessionScore, measures: Sequence[Measured]) -> SessionRow:
+def _session_row(score: SessionScore, measures: Sequence[Measured], day: int | None) -> SessionRow:
     session = score.session
     imported = session.header.source == "imported"
     answered = score.rows
@@ -170,6 +183,8 @@ def _session_row(score: SessionScore, measures: Sequence[Measured]) -> SessionRo
     return SessionRow(
         session=session.number,
         stage=session.stage,
+        date=session.day.isoformat() if session.day else None,
+        day=day,
         finished=session.finished,
         n_trials=len(attempts if imported else answered),
         n_answered=len(answered),
@@ -231,10 +246,10 @@ def _standing(person: Person, scores: list[SessionScore], *, sn: float, measures
 
 
 def _out_of_order(person: Person) -> Iterator[str]:
-    for earlier, later in itertools.pairwise(person.kept_sessions):
-        if earlier.day and later.day and later.day < earlier.day:
+    for (earlier, start), (later, end) in itertools.pairwise(person.days.items()):
+        if start is not None and end is not None and end < start:
             yield (
-                f"Session {later.number} of {person.id} is dated before session {earlier.number}, "
+                f"Session {later} of {person.id} is dated before session {earlier}, "
                 "as when a clock is set back. Their numbers give the order, and no days are counted between them."
             )
 
@@ -256,13 +271,15 @@ def _setup(person: Person, scores: Sequence[SessionScore]) -> Setup | None:
         group=person.group,
         course=person.course,
         tasks=[met.get(task.label, task) for task in person.course.tasks],
-        began=datetime.fromisoformat(scores[0].session.header.at),
+        began=person.began,
         sittings=sittings,
         row=person.counterbalance,
         reference_deg=person.draws[1],
         sessions=Counter(score.session.stage for score in scores),
         clipped=max((row.clipped or 0 for score in scores for row in score.rows), default=0),
         clocks={row.response_clock for score in scores for row in score.rows if row.response_clock},
+        at_random=person.enrolment.assignment == "random" and person.group_names[0] == person.enrolment.group,
+        consented=bool(person.details.consent),
     )
 
 
@@ -279,7 +296,7 @@ def score_person(person: Person, outlier_threshold: float, lapse: float) -> Scor
     """Read and score one person's sessions."""
     scores, sn = score_sessions(person, outlier_threshold)
     course = person.course
-    imports = person.imports
+    imports, days = person.imports, person.days
     cells = cells_of(person, scores)
     ways = measuring(person, cells)
     measures = measure_person(cells, ways, lapse)
@@ -292,8 +309,7 @@ def score_person(person: Person, outlier_threshold: float, lapse: float) -> Scor
         source=person.source,
         group=person.group,
         standing=_standing(person, scores, sn=sn, measures=measures),
-        sessions=[_session_row(score, measures) for score in scores],
-        days={session.number: session.day for session in person.kept_sessions},
+        sessions=[_session_row(score, measures, days[score.session.number]) for score in scores],
         measures=measures,
         measure_is_open=course is None and not any(header.measure for header in imports),
         stages=person.all_stages,

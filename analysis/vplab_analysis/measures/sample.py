@@ -1,6 +1,7 @@
 """The people of one source and one version of the design, who are analysed together."""
 
 import functools
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -226,6 +227,15 @@ class Sample:
         rows = self.changes
         is_own = (rows["task"] == finding.task) & (rows["stage"] == finding.stage)
         return rows[is_own & rows["participant"].isin(finding.people)]
+
+    @staticmethod
+    def over_conditions(rows: pd.DataFrame, column: str) -> pd.DataFrame:
+        """Average rows of `measures` within each person, task and session. Thresholds get their geometric mean."""
+        keys = [rows[name] for name in ("participant", "group", "task", "stage", "day")]
+        values = rows[column].astype(float)
+        if column == "threshold":
+            return values.map(math.log).groupby(keys, sort=False).mean().map(math.exp).reset_index()
+        return values.groupby(keys, sort=False).mean().reset_index()
 
     def values(self, column: str) -> ByGroup:
         """Return the defined values of a column of `participants`, by group."""

@@ -40,6 +40,11 @@ def improvement_of(change: float, measure: Measure) -> float:
     return -math.expm1(-change) if measure == "threshold" else change
 
 
+def loss_of(loss: float, measure: Measure) -> float:
+    """Bring a loss from the scale that is tested to that which is shown. For a threshold it is a share of the last."""
+    return math.expm1(loss) if measure == "threshold" else loss
+
+
 def improvement(before: float, after: float, measure: Measure) -> float:
     """Return the share by which a threshold fell or accuracy rose. d′ may start at 0, so its own is the difference."""
     if measure == "d_prime":

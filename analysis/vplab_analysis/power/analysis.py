@@ -1,22 +1,29 @@
 """Many simulated studies at each size: the share in which a test is significant, and the mean cost."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import functools
+import math
+import secrets
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
-from scipy import stats
 from vplab_core import limits
 from vplab_core.errors import UserError, listed
 from vplab_core.system.memory import collector_paused
+from vplab_core.system.workers import Helpers
 from vplab_course.design import Design
 from vplab_course.planted import Planted
 from vplab_participants.pay import PaySettings
 
+from vplab_analysis.measures.changes import Z_95
+from vplab_analysis.measures.groups import Grouping
 from vplab_analysis.models import Answers
+from vplab_analysis.naming import in_words, name_of
 from vplab_analysis.power.people import Recruit
-from vplab_analysis.power.studies import Simulator, first_people
-from vplab_analysis.power.tests import PapersTests, PValues, against_rivals, name_of, reports_p_values
+from vplab_analysis.power.sizing import FEWEST, Power
+from vplab_analysis.power.studies import PEOPLE_AT_ONCE, Simulator, first_people
+from vplab_analysis.power.tests import PapersTests, PValues, against_rivals, reports_p_values
 from vplab_analysis.settings import AnalysisSettings, Primary
 
 
@@ -25,99 +32,144 @@ class _Totals:
     """Sums over the simulated studies of one size."""
 
     significant: Counter[str] = field(default_factory=Counter)
-    """The studies in which each test was."""
-    primary: set[str] = field(default_factory=set)
-    people: int = 0
-    hours: float = 0.0
-    bonuses: float = 0.0
+    """The studies in which each test was. One that never is still has its entry."""
+    primary: dict[str, str] = field(default_factory=dict)
+    """The name of the primary contrast, and the same in words."""
+    costs: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     def add_tests(self, p_values: PValues, alpha: float) -> None:
-        """Count the significant tests. One that never is still gets its row."""
-        for name, p in dict(p_values).items():
-            self.significant.setdefault(name, 0)
-            if p <= alpha:
-                self.significant[name] += 1
+        """Count the significant tests."""
+        self.significant.update({name: int(p <= alpha) for name, p in p_values})
 
     def add_costs(self, people: Sequence[Recruit], pay: PaySettings) -> None:
         """Count everyone who was run, whether they completed or not."""
-        self.people += len(people)
-        self.hours += sum(person.hours for person in people)
-        self.bonuses += sum(pay.bonuses(person.training) for person in people)
+        hours = sum(person.hours for person in people)
+        bonuses = sum(pay.bonuses(person.training) for person in people)
+        self.costs["people"] += len(people)
+        self.costs["booth_hours"] += hours
+        self.costs["pay"] += hours * pay.hourly + bonuses
+
+    def add(self, other: "_Totals") -> None:
+        """Add further studies."""
+        self.significant.update(other.significant)
+        self.primary |= other.primary
+        for name, cost in other.costs.items():
+            self.costs[name] += cost
 
 
-def _power_table(totals: Mapping[int, _Totals], studies: int, wanted: Primary) -> pd.DataFrame:
-    names = dict.fromkeys(name for total in reversed(list(totals.values())) for name in total.significant)
-    if not names:
-        raise UserError("No task is met in two sessions, so there is no change to test. Add a session or a stage.")
-    rows = []
-    for size, total in totals.items():
-        for name in names:  # also those that cannot be run with so few
-            count = total.significant[name]
-            low, high = stats.binomtest(count, studies).proportion_ci(method="wilson")
-            rows.append({"test": name, "per_group": size, "power": count / studies, "low": low, "high": high})
-    primary = {name for total in totals.values() for name in total.primary}
-    if not primary and wanted != Primary():
-        raise UserError(f"[analysis] primary names no test of this design. It has: {listed(names, most=40)}.")
-    return pd.DataFrame(rows).assign(primary=lambda table: table["test"].isin(primary))
-
-
-def _cost_table(totals: Mapping[int, _Totals], studies: int, hourly: float) -> pd.DataFrame:
-    rows = []
-    for size, total in totals.items():
-        hours = total.hours / studies
-        pay = hours * hourly + total.bonuses / studies
-        rows.append({"per_group": size, "people": total.people / studies, "booth_hours": hours, "pay": pay})
-    return pd.DataFrame(rows)
-
-
-@dataclass(frozen=True)
-class PowerAnalysis:
+@dataclass(frozen=True, eq=False)
+class Plan:
     """A study's design, its simulated people, and what they cost."""
 
     design: Design
     observer: Planted
     pay: PaySettings
     settings: AnalysisSettings
+    seed: int
     rivals: Mapping[str, Answers] = field(default_factory=dict)
     """Other predictions, by the models' names, to be told apart from the planted ones."""
+    token: str = field(default_factory=secrets.token_hex)
+    """A helper gets a copy with each share of the work, and knows it by this."""
 
-    def _check(self, sizes: Sequence[int], studies: int) -> None:
-        if not sizes or min(sizes) < 2 or studies < 1:
+    def __hash__(self) -> int:
+        return hash(self.token)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Plan) and other.token == self.token
+
+
+@functools.lru_cache(maxsize=1)
+def _simulator(plan: Plan) -> Simulator:
+    """Keep one in each process, for it holds the tracks that have been played."""
+    return Simulator(plan.design, plan.observer, plan.settings, plan.seed)
+
+
+@collector_paused()
+def _simulate(plan: Plan, sizes: Sequence[int], numbers: range) -> dict[int, _Totals]:
+    """Simulate some studies of the largest size. A smaller study is the first people of such a one."""
+    simulator, alpha = _simulator(plan), plan.settings.alpha
+    totals = {size: _Totals() for size in sizes}
+    grouping, papers_tests = simulator.grouping, PapersTests(simulator.grouping)
+    for whole in simulator.studies(max(sizes), numbers):
+        for size, total in totals.items():
+            study = first_people(whole, size)
+            headline = simulator.headline(study)
+            total.add_tests(reports_p_values(headline, grouping), alpha)
+            total.add_tests(against_rivals(headline, grouping, plan.rivals), alpha)
+            if plan.settings.tests == "paper":
+                total.add_tests(papers_tests.p_values(study, size), alpha)
+            if primary := headline.primary:
+                total.primary[name_of(primary, headline, grouping)] = in_words(primary, headline, grouping)
+            total.add_costs([each.recruit for people in study.values() for each in people], plan.pay)
+    return totals
+
+
+def _power(count: int, studies: int) -> Power:
+    share, weight = count / studies, Z_95**2 / studies
+    middle = (share + weight / 2) / (1 + weight)
+    reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    return Power(share, low=max(middle - reach, 0), high=min(middle + reach, 1))
+
+
+class PowerAnalysis:
+    """Simulates so many `studies` at each size that it is asked for. A size is how many complete in each group."""
+
+    def __init__(self, plan: Plan, *, studies: int, helpers: Helpers) -> None:
+        self._plan, self._studies, self._helpers = plan, studies, helpers
+        self._totals: dict[int, _Totals] = {}
+
+    @property
+    def grouping(self) -> Grouping:
+        """The groups that are simulated."""
+        return _simulator(self._plan).grouping
+
+    @property
+    def _tests(self) -> list[str]:
+        return list(
+            dict.fromkeys(
+                name for size in sorted(self._totals, reverse=True) for name in self._totals[size].significant
+            )
+        )
+
+    @property
+    def primary(self) -> dict[str, str]:
+        """The primary contrast's name, with its words. A design that has none has no entry."""
+        return {name: words for total in self._totals.values() for name, words in total.primary.items()}
+
+    def _check(self, sizes: Sequence[int]) -> None:
+        if not sizes or min(sizes) < FEWEST or self._studies < 1:
             raise UserError("Power needs groups of 2 or more, and at least one simulated study.")
-        people = max(sizes) * len(self.design.groups)
+        people = max(sizes) * len(self._plan.design.groups)
         limits.check_count("People in a study", people, limits.PEOPLE, "Lower --per-group.")
 
-    @collector_paused()
-    def run(self, sizes: Sequence[int], studies: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Simulate studies of the largest size. A smaller study is the first people of such a one.
+    def primary_power(self, sizes: Sequence[int]) -> dict[int, Power]:
+        """Simulate those sizes that are new, and return the primary contrast's power at each size so far."""
+        self._check(sizes)
+        if new := sorted(set(sizes) - set(self._totals)):
+            step = max(2 * PEOPLE_AT_ONCE // (new[-1] * len(self.grouping.names)), 1)
+            shares = [range(self._studies)[start : start + step] for start in range(0, self._studies, step)]
+            for totals in self._helpers.map(functools.partial(_simulate, self._plan, new), shares):
+                for size, total in totals.items():
+                    self._totals.setdefault(size, _Totals()).add(total)
+        if not self._tests:
+            raise UserError("No task is met in two sessions, so there is no change to test. Add a session or a stage.")
+        if not self.primary and self._plan.settings.primary != Primary():
+            raise UserError(f"[analysis] primary names no test of this design. It has: {listed(self._tests, most=40)}.")
+        counts = {size: sum(total.significant[name] for name in self.primary) for size, total in self._totals.items()}
+        return {size: _power(min(count, self._studies), self._studies) for size, count in counts.items()}
 
-        Parameters
-        ----------
-        sizes
-            How many people complete the course in each group.
+    def table(self, sizes: Iterable[int]) -> pd.DataFrame:
+        """Return a row for each test and simulated size, also for a test that cannot be run with so few.
 
-        Returns
-        -------
-        power
-            For each test and size, the share of the studies in which it is significant, with Wilson's 95% interval,
-            and whether it is the primary contrast.
-        costs
-            For each size, a study's mean people, hours in the booth and pay, with those who are excluded.
+        It has the power with its interval, whether the test is the primary contrast, and a study's mean people, hours
+        in the booth and pay, with those who are excluded.
         """
-        self._check(sizes, studies)
-        sizes = sorted(set(sizes))
-        totals = {size: _Totals() for size in sizes}
-        simulator = Simulator(self.design, self.observer, self.settings)
-        grouping, papers_tests = simulator.grouping, PapersTests(simulator.grouping)
-        for whole in simulator.studies(sizes[-1], studies, seed):
-            for size, total in totals.items():
-                study = first_people(whole, size)
-                headline = simulator.headline(study)
-                total.add_tests(reports_p_values(headline, grouping), self.settings.alpha)
-                total.add_tests(against_rivals(headline, grouping, self.rivals), self.settings.alpha)
-                if self.settings.tests == "paper":
-                    total.add_tests(papers_tests.p_values(study, size), self.settings.alpha)
-                if headline.primary:
-                    total.primary.add(name_of(headline.primary, headline, grouping))
-                total.add_costs([each.recruit for people in study.values() for each in people], self.pay)
-        return _power_table(totals, studies, self.settings.primary), _cost_table(totals, studies, self.pay.hourly)
+        rows = []
+        for size in sorted(set(sizes)):
+            total = self._totals[size]
+            costs = {name: value / self._studies for name, value in total.costs.items()}
+            for name in self._tests:
+                power, low, high = _power(total.significant[name], self._studies)
+                figures = {"power": power, "low": low, "high": high, "primary": name in self.primary}
+                rows.append({"test": name, "per_group": size, **figures, **costs})
+        return pd.DataFrame(rows)

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 from vplab_course.criterion import Tally, Then, Trained, decide
 from vplab_course.design import Example
-from vplab_course.planted import Planted, PlantedPerson
-from vplab_course.procedures.procedure import Adaptive
+from vplab_course.planted import Planted, PlantedPerson, Prospect
 from vplab_course.stages import Stage
 from vplab_course.task import Task
 
@@ -19,7 +19,7 @@ from vplab_analysis.measures.changes import Role, changes_of, roles_in
 from vplab_analysis.measures.fits import Counted, fit_counted
 from vplab_analysis.measures.observed import Observed, accuracies_of
 from vplab_analysis.measures.sessions import Measured
-from vplab_analysis.power.tracks import TrackBank
+from vplab_analysis.power.tracks import TrackBank, Tracks
 from vplab_analysis.tests.detection import detection
 
 _MOST_RECRUITS = 200  # for each place
@@ -75,6 +75,18 @@ def _own_levels(person: Recruit, task: Task) -> Array:
     return np.array(levels)
 
 
+class _Planned(NamedTuple):
+    """One task in one session, with all that is the same for everyone who comes to it by the same way."""
+
+    prospect: Prospect
+    row: Measured
+    """With no trials yet."""
+    chance: float
+    tracks: Tracks | None
+    """If its procedure adapts."""
+    absent_shows_level: bool
+
+
 class Recruiter:
     """Takes people of one group through their course, with the rows of the counterbalancing in turn."""
 
@@ -90,59 +102,64 @@ class Recruiter:
             {stage.name: planted.session_seconds(example.course, stage) / 3600 for stage in example.course.taken}
             for example in examples
         ]
+        self._plans: dict[tuple[object, ...], list[_Planned]] = {}
+
+    def _plan(self, place: int, learner: PlantedPerson, stage: Stage) -> list[_Planned]:
+        """Return the tasks of a person's next session."""
+        key = place, stage.name, *(each.name for each in learner.past)
+        if key not in self._plans:
+            self._plans[key] = [
+                _Planned(
+                    prospect=self._planted.prospect(learner, stage, task),
+                    row=_empty_row(task, stage, session=len(learner.past) + 1),
+                    chance=task.chance,
+                    tracks=self._tracks.of(task, met=learner.has_met(task.name)),
+                    absent_shows_level=task.main.signal is not None and task.absent_shows_level,
+                )
+                for task in learner.course.tasks_of(stage)
+            ]
+        return self._plans[key]
 
     def _at_constant_levels(
         self, task: Task, levels: Array, alpha: float, tracks: int, rng: np.random.Generator
     ) -> Array:
-        """Return (kinds, 2, levels), as a `TrackBank` does."""
+        """Return (kinds, 2, levels), as `Tracks` do."""
         trials = tracks * np.array([count for level, count in task.procedure.counts().items() if level])
         kinds = [trials] if task.main.signal is None else [trials - trials // 2, trials // 2]
         p_correct = (self._planted.p_correct(task, levels, alpha, present=not kind) for kind in range(len(kinds)))
         return np.array([(rng.binomial(own, p), own) for own, p in zip(kinds, p_correct, strict=True)], dtype=float)
 
-    def _measure(self, person: Recruit, stage: Stage, task: Task, rng: np.random.Generator) -> None:
+    def _measure(
+        self, person: Recruit, stage: Stage, planned: _Planned, alpha: float, rng: np.random.Generator
+    ) -> None:
         """Draw one session of one task: the trials of its tracks, or the right answers at each of its levels."""
-        learner, procedure = person.learner, task.procedure
-        alpha = self._planted.threshold_of(learner, stage, task)
-        aim = procedure.percent_correct if isinstance(procedure, Adaptive) else None
-        if aim is None:
+        task, tracks, row = planned.prospect.task, planned.tracks, planned.row
+        if tracks is None:
             levels = _own_levels(person, task)
             counts = self._at_constant_levels(task, levels, alpha, stage.tracks, rng)
         else:
-            levels, counts = self._tracks.draw(task, alpha, count=stage.tracks, rng=rng, met=learner.has_met(task.name))
+            levels, counts = tracks.draw(alpha, count=stage.tracks, rng=rng)
             if task.name in self._sources:
-                person.true_thresholds[stage.name, task.name, task.condition] = self._planted.level_for(
-                    aim / 100, task, alpha
-                )
+                threshold = self._planted.level_for(tracks.percent_correct / 100, task, alpha)
+                person.true_thresholds[stage.name, task.name, task.condition] = threshold
         tallies = [Tally(int(right), int(trials)) for right, trials in counts.sum(axis=2).tolist()]
-        found = detection(*tallies) if task.main.signal is not None else None
-        if aim is not None or (found and len(levels) > 1):
-            absent_shows_level = found is not None and task.absent_shows_level
-            fitted = counts.sum(axis=0) if absent_shows_level else counts[0]
+        found = detection(*tallies) if len(tallies) > 1 else None
+        if tracks or (found and len(levels) > 1):
+            fitted = counts.sum(axis=0) if planned.absent_shows_level else counts[0]
             person.to_fit[len(person.measures)] = Counted(
-                counts=np.concatenate([[levels], fitted])[:, fitted[1] > 0],
-                family=(learner.seed, task.level_field),
-                chance=task.chance,
-                percent_correct=aim,
+                counts=np.concatenate([levels[None], fitted]).compress(fitted[1] > 0, axis=1),
+                family=(person.learner.seed, row.unit),
+                chance=planned.chance,
+                percent_correct=tracks.percent_correct if tracks else None,
                 detection=found,
-                absent_shows_level=absent_shows_level,
-                lapse_is_fitted=task.measure == "d_prime",
+                absent_shows_level=planned.absent_shows_level,
+                lapse_is_fitted=row.measure == "d_prime",
             )
-        tally = Tally(*map(sum, zip(*tallies, strict=True)))
-        row = Measured(
-            stage=stage.name,
-            session=len(learner.past) + 1,
-            task=task.name,
-            condition=task.condition,
-            measure=task.measure,
-            n_trials=tally.total,
-            n_scored=tally.total,
-            n_correct=tally.correct,
-            accuracy=tally.accuracy,
-            unit=task.level_field,
-            d_prime=found.d_prime if found else math.nan,
+        correct, total = map(sum, zip(*tallies, strict=True))
+        d_prime = found.d_prime if found else math.nan
+        person.measures.append(
+            row._replace(n_trials=total, n_scored=total, n_correct=correct, accuracy=correct / total, d_prime=d_prime)
         )
-        person.measures.append(row)
 
     def _person(self, place: int, rng: np.random.Generator) -> Recruit:
         """Run one person, on the row of the counterbalancing at `place`."""
@@ -150,18 +167,20 @@ class Recruiter:
         course = example.course
         past: list[Stage] = []  # the learner sees it grow
         learner = PlantedPerson(course, example.group, seed=int(rng.integers(2**62)), past=past)
-        person = Recruit(example, self._roles[place], learner)
+        person, traits = Recruit(example, self._roles[place], learner), learner.traits()
         for stage in course.taken:
-            tasks = course.tasks_of(stage)
             sessions: list[Trained] = []
             then: Then = "training"
+            is_judged = stage.trains and course.by_accuracy(stage)
             for _ in range(stage.most_sessions):
-                for task in tasks:
-                    self._measure(person, stage, task, rng)
+                plan, day = self._plan(place, learner, stage), rng.normal()
+                for planned in plan:
+                    alpha = self._planted.own_threshold(planned.prospect, traits, day=day)
+                    self._measure(person, stage, planned, alpha, rng)
                 person.hours += self._hours[place][stage.name]
                 past.append(stage)
-                if stage.trains and course.by_accuracy(stage):
-                    sessions.append(_with_last_block(person.measures[-len(tasks) :], stage, rng))
+                if is_judged:
+                    sessions.append(_with_last_block(person.measures[-len(plan) :], stage, rng))
                     person.training.append(sessions[-1].whole.accuracy)
                     then = decide(sessions, stage.criterion, stage.most_sessions).then
                     if then != "training":
@@ -186,6 +205,21 @@ class Recruiter:
                     "Plant more learning under [observer], or lower min_li."
                 )
         return recruits
+
+
+def _empty_row(task: Task, stage: Stage, *, session: int) -> Measured:
+    return Measured(
+        stage=stage.name,
+        session=session,
+        task=task.name,
+        condition=task.condition,
+        measure=task.measure,
+        n_trials=0,
+        n_scored=0,
+        n_correct=0,
+        accuracy=math.nan,
+        unit=task.level_field,
+    )
 
 
 def _with_last_block(rows: list[Measured], stage: Stage, rng: np.random.Generator) -> Trained:

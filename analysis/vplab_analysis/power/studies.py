@@ -18,7 +18,7 @@ from vplab_analysis.power.people import Recruit, Recruiter, fit_everyone
 from vplab_analysis.power.tracks import TrackBank
 from vplab_analysis.settings import AnalysisSettings
 
-_PEOPLE_AT_ONCE = 500
+PEOPLE_AT_ONCE = 500
 
 
 class Volunteer(NamedTuple):
@@ -43,34 +43,37 @@ def first_people(study: Study, size: int) -> Study:
 class Simulator:
     """Simulates a design's groups. Of those that are marked as controls, it takes the untrained ones."""
 
-    def __init__(self, design: Design, observer: Planted, settings: AnalysisSettings) -> None:
+    def __init__(self, design: Design, observer: Planted, settings: AnalysisSettings, seed: int) -> None:
         main = {group.name for group in design.main_groups}
         self._examples = [each for each in design.examples if each.group in main or not each.course.trained]
         self._observer, self._settings = observer, settings
         self._stages = {stage.name: stage.trains for stage in design.stages}
         self._selected = any(stage.criterion for stage in design.stages)
-        self._names = distinct_names(task for each in self._examples for task in _scaled(each.course))
-        self.grouping = Grouping.of(design, (each.group for each in self._examples), taken={})
-
-    def _volunteer(self, recruit: Recruit, name: str) -> Volunteer:
-        names = {
-            task.task: self._names[task] for task in _scaled(recruit.example.course) if self._names[task] != task.task
+        names = distinct_names(task for each in self._examples for task in _scaled(each.course))
+        self._names = {
+            each.group: {task.task: names[task] for task in _scaled(each.course) if names[task] != task.task}
+            for each in self._examples
         }
-        return Volunteer(recruit, recruit.observed(name, selected=self._selected).renamed(names))
-
-    def studies(self, size: int, count: int, seed: int) -> Iterator[Study]:
-        """Yield studies in which `size` complete in each group. Each has its own seed. Memory does not grow."""
-        tracks = TrackBank(self._observer, seed)
-        recruiters = {
-            name: Recruiter([each for each in self._examples if each.group == name], self._observer, tracks)
+        self.grouping = Grouping.of(design, (each.group for each in self._examples), taken={})
+        self._seed = seed
+        tracks = TrackBank(observer, seed)
+        self._recruiters = {
+            name: Recruiter([each for each in self._examples if each.group == name], observer, tracks)
             for name in self.grouping.names
         }
-        at_once = max(_PEOPLE_AT_ONCE // (size * len(recruiters)), 1)
-        for start in range(0, count, at_once):
+
+    def _volunteer(self, recruit: Recruit, name: str) -> Volunteer:
+        observed = recruit.observed(name, selected=self._selected)
+        return Volunteer(recruit, observed.renamed(self._names[observed.group]))
+
+    def studies(self, size: int, numbers: range) -> Iterator[Study]:
+        """Yield studies in which `size` complete in each group. Each has its own seed. Memory does not grow."""
+        at_once = max(PEOPLE_AT_ONCE // (size * len(self._recruiters)), 1)
+        for start in range(0, len(numbers), at_once):
             batch = []
-            for own_seed in (derive_seed(seed, number) for number in range(start, min(start + at_once, count))):
-                rngs = {name: np.random.default_rng(derive_seed(own_seed, name)) for name in recruiters}
-                batch.append({name: recruiter.recruit(size, rngs[name]) for name, recruiter in recruiters.items()})
+            for own_seed in (derive_seed(self._seed, number) for number in numbers[start : start + at_once]):
+                rngs = {name: np.random.default_rng(derive_seed(own_seed, name)) for name in self._recruiters}
+                batch.append({name: each.recruit(size, rngs[name]) for name, each in self._recruiters.items()})
             fit_everyone([each for study in batch for own in study.values() for each in own], self._settings.lapse)
             for study in batch:
                 yield {

@@ -9,12 +9,12 @@ import numpy as np
 from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 
-from vplab_analysis.findings import Finding
-from vplab_analysis.headline import Contrast, Headline
+from vplab_analysis.headline import Headline
 from vplab_analysis.measures.changes import INDEX_NAMES
 from vplab_analysis.measures.groups import Grouping
 from vplab_analysis.measures.indices import indices_of
 from vplab_analysis.models import Answers, Question
+from vplab_analysis.naming import name_of, task_name
 from vplab_analysis.power.studies import Study
 from vplab_analysis.summaries import Quantity
 from vplab_analysis.tests.estimates import Mean
@@ -60,31 +60,6 @@ class PapersTests:
                 yield f"si_{task}: {first} vs {second}", p
 
 
-def _title(finding: Finding, headline: Headline) -> str:
-    """Name a task, with the stage if another answers for those who have the task in the other role."""
-    stages = {other.stage for other in headline.main if other.task == finding.task}
-    return finding.task if len(stages) == 1 else f"{finding.task} ({finding.stage})"
-
-
-def name_of(contrast: Contrast, headline: Headline, grouping: Grouping) -> str:
-    """Name one of the report's tests."""
-    finding = next(each for each in headline.main if (each.task, each.trained) == (contrast.task, contrast.trained))
-    what = INDEX_NAMES.get(contrast.quantity, contrast.quantity.value)
-    if contrast.group and len(grouping.names) > 1:
-        what += f" in {contrast.group}"
-    if contrast.term:
-        what += f" by {contrast.term}"
-    if contrast.quantity is Quantity.IMPROVEMENT and not contrast.trained:
-        is_only_role = not any(each.task == contrast.task and each.trained for each in headline.main)
-        what += "" if contrast.term and is_only_role else ", untrained"
-    elif contrast.quantity in INDEX_NAMES and not contrast.term:
-        what += " is not 0"
-    titles = [_title(finding, headline)]
-    for learning in (each for each in headline.learnings if each.contrast == contrast):
-        titles = sorted(_title(each, headline) for each in learning.findings)
-    return f"{' and '.join(titles)}: {what}"
-
-
 def reports_p_values(headline: Headline, grouping: Grouping) -> PValues:
     """Yield the tests of the main findings, adjusted where the report adjusts them."""
     for contrast in headline.p:
@@ -96,9 +71,9 @@ def against_rivals(headline: Headline, grouping: Grouping, rivals: Mapping[str, 
     for finding in headline.main:
         for summary in (summary for summary in finding.groups if summary.index_kind):
             index = Quantity(str(summary.index_kind))
-            what = INDEX_NAMES[index] + (f" in {summary.group}" if len(grouping.names) > 1 else "")
+            what = INDEX_NAMES[index] + grouping.within(summary.group)
             for name, rival in rivals.items():
                 if predicted := rival.get(Question(finding.task, False, index), {}).get(summary.group):
                     value = predicted.estimate.value
                     p = (summary.means.get(index, Mean(math.nan)) - Mean(value)).estimate().p
-                    yield f"{_title(finding, headline)}: {what} is not {value:.2f}, as {name} has it", p
+                    yield f"{task_name(finding, headline, grouping)}: {what} is not {value:.2f}, as {name} has it", p

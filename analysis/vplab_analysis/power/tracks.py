@@ -25,16 +25,18 @@ class _Played(NamedTuple):
     """(tracks, kinds, 2, levels): the right answers, and the trials. With a signal, the second kind is without it."""
 
 
-class TrackBank:
-    """Whole tracks, as the procedures themselves run them."""
+class Tracks:
+    """Whole tracks of one kind, as the procedure itself runs them. With `goes_on`, each starts at α."""
 
-    def __init__(self, planted: Planted, seed: int) -> None:
-        self._planted = planted
-        self._seed = seed
-        self._played: dict[tuple[object, ...], _Played] = {}
+    def __init__(self, task: Task, procedure: Adaptive, planted: Planted, *, seed: int, goes_on: bool) -> None:
+        self._task, self._procedure, self._planted = task, procedure, planted
+        self._seed, self._goes_on = seed, goes_on
+        self._played: dict[int, _Played] = {}
+        self.percent_correct = procedure.percent_correct
 
-    def _play(self, task: Task, procedure: Adaptive, step: int, *, goes_on: bool) -> _Played:
-        """Play the tracks at one step of the grid. One that `goes_on` starts at α."""
+    def _play(self, step: int) -> _Played:
+        """Play the tracks at one step of the grid."""
+        task, procedure, goes_on = self._task, self._procedure, self._goes_on
         alpha = 10 ** (step * _GRID_LOG10)
         rng = random.Random(derive_seed(self._seed, "tracks", step))
         procedure = procedure.for_session(previous=lambda: alpha if goes_on else math.nan, shown=lambda level: level)
@@ -59,18 +61,29 @@ class TrackBank:
         )
         return _Played(np.exp(distinct), counts.swapaxes(2, 3).copy())
 
-    def draw(self, task: Task, alpha: float, *, count: int, rng: np.random.Generator, met: bool) -> tuple[Array, Array]:
-        """Return the levels of `count` tracks in α's unit, and their summed `_Played.counts`.
-
-        `met` tells whether an earlier session had the task.
-        """
-        procedure = task.procedure
-        assert isinstance(procedure, Adaptive)
+    def draw(self, alpha: float, *, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return the levels of `count` tracks in α's unit, and their summed `_Played.counts`."""
         draws = rng.random(count + 1)
         step = math.floor(math.log10(alpha) / _GRID_LOG10 + draws[0])  # either neighbour, by its nearness
+        if step not in self._played:
+            self._played[step] = self._play(step)
+        played = self._played[step]
+        return alpha * played.level, played.counts.take((draws[1:] * _TRACKS).astype(int), axis=0).sum(axis=0)
+
+
+class TrackBank:
+    """Tasks whose tracks would run alike share them."""
+
+    def __init__(self, planted: Planted, seed: int) -> None:
+        self._planted = planted
+        self._seed = seed
+        self._kinds: dict[tuple[object, ...], Tracks] = {}
+
+    def of(self, task: Task, *, met: bool) -> Tracks | None:
+        """Return a task's tracks, if its procedure adapts. `met` tells whether an earlier session had the task."""
+        procedure = task.procedure
+        if not isinstance(procedure, Adaptive):
+            return None
         goes_on = met and getattr(procedure, "start", None) == "previous"
-        key = procedure, step, goes_on, task.chance, task.main.signal is not None and (task.absent_shows_level,)
-        if key not in self._played:
-            self._played[key] = self._play(task, procedure, step, goes_on=goes_on)
-        played = self._played[key]
-        return alpha * played.level, played.counts[(draws[1:] * _TRACKS).astype(int)].sum(axis=0)
+        key = procedure, goes_on, task.chance, task.main.signal is not None and (task.absent_shows_level,)
+        return self._kinds.setdefault(key, Tracks(task, procedure, self._planted, seed=self._seed, goes_on=goes_on))

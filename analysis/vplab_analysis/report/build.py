@@ -9,6 +9,7 @@ from vplab_core.errors import listed
 from vplab_course.batches import suits_batches
 from vplab_course.design import Design
 from vplab_participants import runs
+from vplab_participants.absent import Absent
 from vplab_participants.journals.entries import Source
 
 from vplab_analysis.measures.people import People
@@ -17,14 +18,17 @@ from vplab_analysis.models import ModelVariant
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.references import Work
 from vplab_analysis.report.topics import checks, models, similarity
+from vplab_analysis.report.topics.flow import flow_of
 from vplab_analysis.report.topics.invariance.section import invariance_section
 from vplab_analysis.report.topics.learning.section import results_section
 from vplab_analysis.report.topics.methods import section as methods
-from vplab_analysis.report.topics.methods.course import ShownContrast
+from vplab_analysis.report.topics.methods.tasks import ShownContrast
 from vplab_analysis.report.topics.networks.behaviour import behaviour_section
 from vplab_analysis.report.topics.networks.layers import add_layers
 from vplab_analysis.report.topics.networks.robustness import robustness_section
 from vplab_analysis.report.topics.networks.variant import Variant
+from vplab_analysis.report.topics.opening import opening_of
+from vplab_analysis.report.variants import titles_of
 from vplab_analysis.report.write import Report
 from vplab_analysis.settings import AnalysisSettings
 
@@ -42,6 +46,8 @@ class Contents:
     name: str
     design: Design
     people: People
+    absent: Sequence[Absent]
+    """Those who are only counted."""
     simulations: Sequence[runs.Result]
     cnns: Sequence[runs.Result]
     models: Sequence[ModelVariant]
@@ -96,11 +102,30 @@ class _Draft:
     results: list[Section] = field(default_factory=list)
     appendices: list[Section] = field(default_factory=list)
     answers: list[str] = field(default_factory=list)
-    """The paragraphs of the summary."""
+    """Those of each section, in full."""
+    opening: Section | None = None
+    summary: list[str] = field(default_factory=list)
+    """The answers that the opening leaves out."""
 
-    def add(self, section: Section, *answers: str) -> None:
+    def add(self, section: Section, *answers: str, sample: Sample | None = None) -> None:
+        """Add a section. The first that has a result gives the opening: on its `sample`, or else its own answer."""
         self.results.append(section)
-        self.answers += [answer for answer in answers if answer]
+        given = [answer for answer in answers if answer]
+        self.answers += given
+        if self.opening is None and sample and sample.each:
+            self.opening = opening_of(sample, section)
+        else:
+            self.summary += given
+
+    def opened(self) -> Section:
+        """Return the opening. Without observers it is the first answer of the networks, with their first figure."""
+        if self.opening:
+            return self.opening
+        shown = next((section for section in self.results if section.figures), None)
+        opening = Section("", "", label=shown.label if shown else "")
+        opening.add("text", self.summary.pop(0) if self.summary else "This study holds no results yet.")
+        opening.blocks += [block for block in shown.blocks if block.figure][:1] if shown else []
+        return opening
 
 
 def _add_models(draft: _Draft, contents: Contents, samples: Sequence[Sample], settings: AnalysisSettings) -> None:
@@ -109,7 +134,8 @@ def _add_models(draft: _Draft, contents: Contents, samples: Sequence[Sample], se
     section, answers = models.comparison_section(samples, current, settings)
     draft.add(section, *answers)
     for model in contents.models:
-        draft.add(models.model_section(model, settings, current=model.design == today))
+        section = models.model_section(model, contents.models, settings, current=model.design == today)
+        draft.add(section, sample=model.sample)
 
 
 def _add_two_streams(draft: _Draft, variants: Sequence[Variant], samples: Sequence[Sample], *, layer_step: int) -> None:
@@ -129,11 +155,9 @@ def _add_two_streams(draft: _Draft, variants: Sequence[Variant], samples: Sequen
                 draft.add(similarity.comparison_section(sample, variant))
 
 
-def _summary(contents: Contents, answers: list[str]) -> list[str]:
-    summary = answers or ["This study holds no results yet."]
-    if names := [each.label for each in contents.people.set_aside]:
-        summary = [f"Not in these results, for their records are not sound: {listed(names)}.", *summary]
-    return [*summary, *contents.unfinished]
+def _unsound(contents: Contents) -> list[str]:
+    names = [each.label for each in contents.people.set_aside]
+    return [f"Not in these results, for their records are not sound: {listed(names)}."] if names else []
 
 
 def build_report(contents: Contents, settings: AnalysisSettings, shown_contrast: ShownContrast) -> Report:
@@ -142,22 +166,35 @@ def build_report(contents: Contents, settings: AnalysisSettings, shown_contrast:
     sources = [source for source in get_args(Source) if source in present]
     samples = [sample for source in sources for sample in Sample.all_of(contents.people, source, contents.design)]
     draft = _Draft()
+    largest = {source: max(len(each.included) for each in samples if each.source == source) for source in sources}
     for sample in samples:
         section, answer = results_section(sample, settings)
-        draft.add(section, answer)
-        draft.appendices.append(checks.checks_section(sample, settings, cites=Work.MANENTI in section.works))
-        draft.appendices.append(methods.people_methods(sample, section, shown_contrast))
+        draft.add(section, answer, sample=sample if len(sample.included) == largest[sample.source] else None)
+        flow = flow_of(sample, contents.absent, has_the_rest=sample.source == sources[0])
+        draft.appendices.append(checks.checks_section(sample, settings, flow, cites=Work.MANENTI in section.works))
+        draft.appendices.append(methods.people_methods(sample, section, flow, shown_contrast))
     _add_models(draft, contents, samples, settings)
     variants = Variant.all_of(contents.simulations, contents.design)
     _add_two_streams(draft, variants, samples, layer_step=settings.layer_step)
-    cnns = runs.by_variant(contents.cnns)
-    for results in cnns.values():
-        draft.add(*invariance_section(results))
+    by_name = runs.by_variant(contents.cnns)
+    titles = titles_of("CNN invariance", {name: own[0].settings["invariance"] for name, own in by_name.items()})
+    cnns = {titles[name]: own for name, own in by_name.items()}
+    for title, results in cnns.items():
+        draft.add(*invariance_section(results, title))
     draft.appendices.append(methods.network_methods(variants, cnns))
     sections = [_set_aside(contents), *draft.results, *draft.appendices, _gaps(contents, samples)]
+    unsaid = [] if draft.opening else _unsound(contents)
+    opening = draft.opened()
     return Report(
         title=contents.name,
-        summary=_summary(contents, draft.answers),
+        opening=opening,
+        summary=[
+            *(block.text for block in opening.blocks if not block.figure),
+            *draft.summary,
+            *unsaid,
+            *contents.unfinished,
+        ],
+        answers=[*_unsound(contents), *draft.answers, *contents.unfinished],
         sections=[section for section in sections if section.blocks],
         tables=contents.tables(),
     )

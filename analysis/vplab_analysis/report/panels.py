@@ -1,7 +1,8 @@
 """How people changed: session by session, and before against after. Several topics draw these panels."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,15 +10,21 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from vplab_core.arrays import Array
+from vplab_course.task import Measure
 
 from vplab_analysis.findings import Finding
+from vplab_analysis.measures.groups import Colours
+from vplab_analysis.measures.scales import improvement_of
 from vplab_analysis.report import plots
 from vplab_analysis.report.frames import split
-from vplab_analysis.report.plots import Colours
-from vplab_analysis.summaries import Quantity
+from vplab_analysis.summaries import Quantity, Summary
+from vplab_analysis.tests.estimates import Estimate
 
 LINES = "Faint lines are individuals, and bold ones the groups’ means (geometric, for thresholds)."
-ESTIMATES = "Large marks are the groups’ estimates with their 95% intervals, and small ones individuals’ improvements."
+ESTIMATES = (
+    "Large marks are the groups’ estimates with their 95% intervals. Small ones are individuals’ improvements, of "
+    "which one that is off the scale is a triangle at its edge."
+)
 
 
 class Panel(NamedTuple):
@@ -115,7 +122,7 @@ def change_panel(finding: Finding, changes: pd.DataFrame, *, title: str, axis: s
     )
 
 
-def _draw_group(ax: Axes, panel: Panel, name: str, index: int) -> None:
+def _draw_group(ax: Axes, panel: Panel, name: str, *, index: int, title: str) -> None:
     """Draw each person faintly and the mean boldly. A mean over fewer of them has an open mark."""
     x = np.arange(len(panel.moments))
     scores = panel.scores[name]
@@ -129,15 +136,15 @@ def _draw_group(ax: Axes, panel: Panel, name: str, index: int) -> None:
         means = np.exp(means)
     plots.faint_lines(ax, [np.column_stack([x, row])[np.isfinite(row)] for row in scores], look["color"])
     if not complete[measured].all():
-        ax.plot(x[measured], means[measured], ls=":", lw=1.3, ms=4.5, mfc="white", zorder=3, **look)
-    ax.plot(x[complete], means[complete], lw=1.8, ms=4.5, label=name, zorder=4, **look)
+        ax.plot(x[measured], means[measured], ls=":", lw=1.1, ms=3.5, mfc="white", zorder=3, **look)
+    ax.plot(x[complete], means[complete], lw=1.5, ms=3.5, label=title, zorder=4, **look)
 
 
-def _draw_panel(ax: Axes, panel: Panel, colours: Colours) -> None:
+def draw_panel(ax: Axes, panel: Panel, colours: Colours, *, among: Sequence[Panel]) -> None:
     """Draw each group. Where the sample shrinks, each moment has its n."""
     groups = [name for name in colours if name in panel.scores]
     for name in groups:
-        _draw_group(ax, panel, name, colours[name])
+        _draw_group(ax, panel, name, index=colours[name], title=colours.title(name))
     labels = panel.moments
     along = panel.along
     if panel.shrinks:
@@ -148,6 +155,7 @@ def _draw_panel(ax: Axes, panel: Panel, colours: Colours) -> None:
         along = f"{along}, and n" if along else "n"
     plots.label_ticks(ax, labels)
     ax.set(title=plots.wrap(panel.title, 36), ylabel=panel.axis, xlabel=along, xlim=(-0.4, len(labels) - 0.6))
+    _scale_panel(ax, panel, among)
 
 
 def _scale_panel(ax: Axes, panel: Panel, among: Sequence[Panel]) -> None:
@@ -162,40 +170,67 @@ def _scale_panel(ax: Axes, panel: Panel, among: Sequence[Panel]) -> None:
         plots.log_axis(ax, "y")
 
 
-def _crop(ax: Axes, points: list[float], keep: list[float]) -> None:
-    """Leave out and count the points that lie far from −1 to 2 and from `keep`."""
-    low = np.nanmin([*keep, -1]) - 0.5
-    high = np.nanmax([*keep, 2]) + 0.5
-    if beyond := [point for point in points if not low < point < high]:
-        ax.set_ylim(max(low, min(points) - 0.1), min(high, max(*points, 1) + 0.1))
-        ax.set_xlabel(f"{len(beyond)} off the scale")
+class Mark(NamedTuple):
+    """An estimate at a place on the horizontal axis, with the individuals behind it."""
+
+    x: float
+    estimate: Estimate
+    individuals: Array
+    look: dict[str, Any]
+
+
+def draw_marks(ax: Axes, marks: Sequence[Mark], *, width: float = 0.5) -> None:
+    """Draw each interval beside its dots. A dot that lies far from −1 to 2 and from the intervals is at the edge."""
+    bounds = [value for mark in marks for value in (mark.estimate.value, mark.estimate.low, mark.estimate.high)]
+    low, high = np.nanmin([*bounds, -1]) - 0.5, np.nanmax([*bounds, 2]) + 0.5
+    for x, estimate, own, look in marks:
+        places = x + width * (0.4 * plots.spread(len(own)) - 0.3)
+        for among, marker in (((own >= low) & (own <= high), look["marker"]), (own < low, "v"), (own > high, "^")):
+            if among.any():
+                ax.plot(
+                    places[among], own[among].clip(low, high), marker, color=look["color"], ms=2.5, mew=0, alpha=0.6
+                )
+        beside = x + 0.3 * width if len(own) else x
+        ax.plot([beside] * 2, [estimate.low, estimate.high], color=look["color"], lw=1.3)
+        ax.plot(beside, estimate.value, ms=4.5, ls="", **look)
+
+
+def raw_improvement(summary: Summary, measure: Measure) -> Estimate:
+    """Return a group's improvement before that of any controls is subtracted."""
+    return summary.change.estimate().through(partial(improvement_of, measure=measure))
+
+
+def _draw_improvements(ax: Axes, finding: Finding, colours: Colours) -> None:
+    """Draw each group beside the controls, and then each difference from them."""
+    summaries = [summary for summary in (*finding.groups, *finding.controls) if summary.improvement.n]
+    marks: list[Mark] = []
+    sizes: dict[str, int | None] = {}
+    for summary in summaries:
+        look = plots.look(colours[summary.group])
+        marks.append(Mark(len(marks), raw_improvement(summary, finding.measure), summary.own_improvements, look))
+        sizes[colours.title(summary.group) if len(colours) > 1 else ""] = len(summary.own_improvements)
+    if len(net := [summary for summary in summaries if summary.control]) == 1:
+        marks.append(Mark(len(marks), net[0].improvement, np.zeros(0), {"color": "black", "marker": "D"}))
+        sizes["net of controls"] = None
+    draw_marks(ax, marks)
+    plots.group_ticks(ax, sizes)
+    if finding.measure != "d_prime":
+        plots.percent_axis(ax)
 
 
 def _draw_estimates(ax: Axes, panel: Estimates, colours: Colours) -> None:
-    """Draw each group's estimate with its interval, beside each person's improvement. One's own index is left out."""
+    """Draw improvements, or indices. A pooled index is no mean of individuals', so it has no dots."""
     title, finding, quantity = panel
-    summaries = [summary for summary in finding.groups if summary.estimate(quantity).n]
-    bounds: list[float] = []
-    points: list[float] = []
-    sizes = {}
-    for x, summary in enumerate(summaries):
-        estimate = summary.estimate(quantity)
-        look = plots.look(colours[summary.group])
-        own = summary.own_improvements if quantity is Quantity.IMPROVEMENT else np.zeros(0)
-        ax.plot(x - 0.15 + 0.2 * plots.spread(len(own)), own, ls="", ms=3, mew=0, alpha=0.5, **look)
-        beside = x + 0.15 if len(own) else x
-        ax.plot([beside] * 2, [estimate.low, estimate.high], color=look["color"], lw=1.6)
-        ax.plot(beside, estimate.value, ms=6, **look)
-        bounds += [estimate.value, estimate.low, estimate.high]
-        points += list(own)
-        sizes[summary.group if len(colours) > 1 else ""] = estimate.n
     plots.transfer_lines(ax, is_index=quantity is not Quantity.IMPROVEMENT)
-    _crop(ax, points, keep=bounds)
-    plots.group_ticks(ax, sizes)
-    is_net = any(summary.control for summary in summaries)
-    ax.set_title(plots.wrap(f"{title}, net of controls" if is_net else title, 36))
-    if quantity is Quantity.IMPROVEMENT and finding.measure != "d_prime":
-        plots.percent_axis(ax)
+    if quantity is Quantity.IMPROVEMENT:
+        _draw_improvements(ax, finding, colours)
+    else:
+        summaries = [summary for summary in finding.groups if summary.estimate(quantity).n]
+        looks = [plots.look(colours[summary.group]) for summary in summaries]
+        draw_marks(ax, [Mark(x, each.estimate(quantity), np.zeros(0), looks[x]) for x, each in enumerate(summaries)])
+        plots.group_ticks(ax, {colours.title(each.group) if len(colours) > 1 else "": None for each in summaries})
+        title += ", net of controls" if any(summary.control for summary in summaries) else ""
+    ax.set_title(plots.wrap(title, 36))
 
 
 def panels_figure(panels: Sequence[Panel | Estimates], colours: Colours, *, columns: int = 3) -> Figure:
@@ -204,12 +239,11 @@ def panels_figure(panels: Sequence[Panel | Estimates], colours: Colours, *, colu
         columns = 2
     elif len(panels) > 6 and columns > 2:
         columns = 4
-    figure, axes = plots.panels(len(panels), columns=columns, height_in=3.1 if len(panels) <= 4 else 2.5)
+    figure, axes = plots.panels(len(panels), columns=columns, height_in=2.3 if len(panels) <= 4 else 1.9)
     of_scores = [panel for panel in panels if isinstance(panel, Panel)]
     for ax, panel in zip(axes, panels, strict=True):
         if isinstance(panel, Panel):
-            _draw_panel(ax, panel, colours)
-            _scale_panel(ax, panel, among=of_scores)
+            draw_panel(ax, panel, colours, among=of_scores)
         else:
             _draw_estimates(ax, panel, colours)
     if len(colours) > 1:

@@ -26,11 +26,12 @@ _NOUNS = {
     "shift_x_deg": "horizontal shift",
     "shift_y_deg": "vertical shift",
     "direction_deg": "polar angle",
+    "text": "character",
     "dots": "number of dots",
     "dot_deg": "dot size",
     "element_deg": "element size",
-    "cells": "place in cells",
-    "moved_by": "displacement in cells",
+    "cells": "row and column",
+    "moved_by": "displacement in rows and columns",
 }
 
 
@@ -154,10 +155,20 @@ def level_axis(sample: Sample, task: str, what: str) -> str:
     return f"{what} ({joined(noun_of(field), unit_of(field).strip(), by=', ')})"
 
 
-def task_title(task: str, condition: str = "") -> str:
+def task_title(sample: Sample, task: str, condition: str = "") -> str:
     """Name a task and its condition, in a figure or a table."""
-    name = "trained task" if task == TRAINING else task
+    name = sample.design.title_of(task)
     if not condition:
-        return name
+        return "trained task" if name == TRAINING else name
     condition = f"condition {condition}" if condition.replace(".", "", 1).isdecimal() else condition
-    return condition if task == TRAINING else f"{name}, {condition}"
+    return condition if name == TRAINING else f"{name}, {condition}"
+
+
+def task_called(sample: Sample, task: str) -> str:
+    """Name a task in a sentence."""
+    name = sample.design.title_of(task)
+    if name in (TRAINING, "trained"):
+        return "the trained task"
+    if name == "untrained":
+        return "the untrained task"
+    return f"the {name} test" if sample.stages.get(name) is False else f"“{name}”"

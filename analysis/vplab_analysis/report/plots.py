@@ -23,26 +23,31 @@ from matplotlib.textpath import text_to_path
 from vplab_core.arrays import Array
 from vplab_core.storage.files import replacing
 
+from vplab_analysis.measures.groups import Colours
 from vplab_analysis.report.frames import split
 
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999933", "#555555")
 _MARKERS = "os^vDPX"
-WIDTH_IN = 10
+COLUMN_IN, WIDTH_IN = 89 / 25.4, 183 / 25.4
+"""One and two columns of a journal."""
 GAP = (math.nan, math.nan)
 """A point that breaks a line, so that many can be drawn as one."""
-Colours = Mapping[str, int]
-"""Each group's index for `look`, in the order of the legend."""
 _SMALL_FONT = "VplabSans"
-_SMALL_PT = 8
+_SMALL_PT = 6
 _LEAST_RANGE = 1.7  # of a logarithmic axis, so that a change of a few percent does not fill it
 _STYLE: Any = {
-    "font.size": 9,
-    "axes.titlesize": 9.5,
+    "font.size": 7,
+    "axes.titlesize": 7.5,
+    "axes.linewidth": 0.6,
+    "xtick.major.size": 2.5,
+    "xtick.major.width": 0.6,
+    "ytick.major.size": 2.5,
+    "ytick.major.width": 0.6,
     "axes.titley": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
-    "legend.fontsize": 8,
+    "legend.fontsize": 6.5,
     "text.parse_math": False,  # names from users' files stay text
     "svg.fonttype": "none",
     "svg.hashsalt": "vplab",
@@ -91,11 +96,11 @@ def wrap(name: str, width: int = 11) -> str:
     return textwrap.fill(re.sub(r"[_-]+(?=[A-Za-z])", " ", name)[:80], width, break_long_words=width > 10)
 
 
-def panels(count: int, *, columns: int, height_in: float = 2.9, **options: Any) -> tuple[Figure, list[Axes]]:
+def panels(count: int, *, columns: int, height_in: float = 2.2, **options: Any) -> tuple[Figure, list[Axes]]:
     """Return a figure with `count` axes, at most `columns` in a row."""
     columns = max(min(count, columns), 1)
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(min(WIDTH_IN, 5.5 * columns), height_in * rows + 0.4), layout="constrained")
+    figure = Figure(figsize=(WIDTH_IN if columns > 1 else COLUMN_IN, height_in * rows + 0.3), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for spare in axes[count:]:
         spare.remove()
@@ -109,7 +114,7 @@ def legend(figure: Figure, columns: int = 4) -> None:
         handles, labels = ax.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
     if entries:
-        entry_in = max(map(_width_in, entries)) + 0.5
+        entry_in = max(map(_width_in, entries)) * 1.1 + 0.4
         columns = min(columns, max(int(figure.get_figwidth() / entry_in), 1))
         figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
 
@@ -131,7 +136,7 @@ def _width_in(text: str) -> float:
     """Measure a label of the small size, with a little room beside it."""
     font = font_manager.FontProperties(size=_SMALL_PT)
     widths = [text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in text.split("\n")]
-    return float(max(widths)) / 72 + 0.04
+    return float(max(widths)) / 72 + 0.03
 
 
 def _slot_in(ax: Axes, count: int) -> float:
@@ -140,7 +145,7 @@ def _slot_in(ax: Axes, count: int) -> float:
     spec = ax.get_subplotspec()
     assert isinstance(figure, Figure)
     assert spec is not None
-    return float(figure.get_figwidth() / spec.get_gridspec().ncols - 0.8) / max(count, 1)
+    return float(figure.get_figwidth() / spec.get_gridspec().ncols - 0.6) / max(count, 1)
 
 
 def label_ticks(ax: Axes, labels: Sequence[str]) -> None:
@@ -154,20 +159,21 @@ def label_ticks(ax: Axes, labels: Sequence[str]) -> None:
         ax.set_xticks(list(shown), list(shown.values()), fontsize=_SMALL_PT)
         return
     lines = [label.replace("\n", ", ") for label in shown.values()]
-    if slot_in > 0.25:
+    if slot_in > 0.19:
         ax.set_xticks(list(shown), lines, fontsize=_SMALL_PT, rotation=40, ha="right", rotation_mode="anchor")
     else:
         ax.set_xticks(list(shown), lines, fontsize=min(_SMALL_PT, 60 * slot_in), rotation=90)
 
 
-def group_ticks(ax: Axes, sizes: Mapping[str, int]) -> None:
-    """Label places with the groups' names, on as few lines as fit, and their n."""
+def group_ticks(ax: Axes, sizes: Mapping[str, int | None]) -> None:
+    """Label places with the groups' names, on as few lines as fit, and the n of their dots if they have any."""
+    counts = {name: "" if size is None else f"\nn = {size}" for name, size in sizes.items()}
     for width in (30, 16, 11, 7):
-        labels = [f"{wrap(name, width)}\nn = {size}".strip() for name, size in sizes.items()]
+        labels = [(wrap(name, width) + count).strip() for name, count in counts.items()]
         if all(_width_in(label) <= _slot_in(ax, len(labels)) for label in labels):
             break
     else:
-        labels = [f"{name[:32]}\nn = {size}".strip() for name, size in sizes.items()]
+        labels = [(name[:32] + count).strip() for name, count in counts.items()]
     label_ticks(ax, labels)
     ax.set_xlim(-0.55, max(len(labels), 1) - 0.45)
 
@@ -180,7 +186,7 @@ def log_axis(ax: Axes, which: Literal["x", "y"], limits: tuple[float, float] | N
     widening = math.sqrt(max(_LEAST_RANGE * low / high, 1))
     ax.set(**{f"{which}lim": (low / widening, high * widening)})
     # Take the finest ticks within a decade of which not too many fall on the axis.
-    most = 7 if which == "y" else int(_slot_in(ax, 1) / 0.45)
+    most = 7 if which == "y" else int(_slot_in(ax, 1) / 0.34)
     for subs in ((1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
         if len(subs) * math.log10(high / low * widening**2) <= most:
             break
@@ -229,7 +235,7 @@ def _group_bars(ax: Axes, samples: Mapping[str, Array], colours: Colours, publis
         bar(ax, x, values, index=colours[name])
         if name in published:
             ax.plot(x + 0.42, published[name], "<", color="black", ms=6, label="the published mean")
-    group_ticks(ax, {name: len(values) for name, values in samples.items()})
+    group_ticks(ax, {colours.title(name): len(values) for name, values in samples.items()})
     ax.axhline(0, color="black", lw=0.6)
 
 
@@ -239,7 +245,7 @@ def index_figure(
     published: Mapping[str, Mapping[str, float]] | None = None,
 ) -> Figure:
     """Return a panel of group bars for each measure."""
-    figure, axes = panels(len(samples), columns=2 if len(colours) > 4 else 3, height_in=3.2)
+    figure, axes = panels(len(samples), columns=2 if len(colours) > 4 else 3, height_in=2.4)
     for ax, (title, groups) in zip(axes, samples.items(), strict=True):
         _group_bars(ax, groups, colours, (published or {}).get(title, {}))
         ax.set_title(title)
@@ -253,7 +259,7 @@ def mean_lines(ax: Axes, table: pd.DataFrame, *, x: str, y: str, colours: Colour
         summary = table[table["group"] == name].groupby(x)[y].agg(["mean", "sem"]).astype(float).dropna(subset="mean")
         mean, error = summary["mean"], summary["sem"].fillna(0)
         style = look(index)
-        ax.plot(mean.index, mean, ms=4 if points else 0, lw=1.3, label=name, **style)
+        ax.plot(mean.index, mean, ms=4 if points else 0, lw=1.3, label=colours.title(name), **style)
         ax.fill_between(mean.index.astype(float), mean - error, mean + error, color=style["color"], alpha=0.2, lw=0)
 
 
@@ -261,7 +267,7 @@ def power_figure(power: pd.DataFrame, alpha: float, origin: str) -> Figure:
     """Return a panel for each measure, with each test's power and its interval against the group size."""
     parts = power["test"].str.partition(": ")
     measures = split(power.assign(measure=parts[0], test=parts[2]), "measure", sort=False)
-    figure, axes = panels(len(measures), columns=2, height_in=4.2, sharey=True)
+    figure, axes = panels(len(measures), columns=2, height_in=3.2, sharey=True)
     for ax, (measure, rows) in zip(axes, measures, strict=True):
         for index, (name, line) in enumerate(split(rows, "test", sort=False)):
             errors = np.abs([line["power"] - line["low"], line["high"] - line["power"]])
@@ -274,6 +280,6 @@ def power_figure(power: pd.DataFrame, alpha: float, origin: str) -> Figure:
             ylim=(0, 1.03),
             xticks=rows["per_group"].unique(),
         )
-        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), fontsize=7)
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), fontsize=5.5)
     figure.suptitle(f"Simulated people: the effects are planted, {origin}")
     return figure

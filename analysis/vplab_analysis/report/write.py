@@ -32,7 +32,12 @@ class Report:
     """A report that is ready to be written."""
 
     title: str
+    opening: Section
+    """A few sentences, and one figure."""
     summary: list[str]
+    """Those sentences, and the answers of the sections that they are not about."""
+    answers: list[str]
+    """Every section's answer in full."""
     sections: list[Section]
     tables: dict[str, pd.DataFrame]
 
@@ -47,7 +52,7 @@ class Report:
         """Draw the figures, by the names of their files."""
         figures = {}
         with plots.styled():
-            for section in self.sections:
+            for section in (self.opening, *self.sections):
                 for name, draw in section.figures.items():
                     figures[name] = _drawn(draw, section.label)
                     figures[name].draw_without_rendering()  # which makes the ticks, while the style holds
@@ -57,7 +62,7 @@ class Report:
 def _drawn(draw: Draw, label: str) -> Figure:
     figure = draw()
     if label:
-        figure.suptitle(label, x=0.005, ha="left", fontsize=8, color="#a33b00")
+        figure.suptitle(label, x=0.005, ha="left", fontsize=6, color="#a33b00")
     return figure
 
 
@@ -111,7 +116,8 @@ def _table_writers(tables: dict[str, pd.DataFrame]) -> dict[str, _Writer]:
 
 def _figure_files(report: Report, helpers: Helpers) -> dict[str, dict[str, bytes]]:
     """Return the content of each figure's files, by its name and their suffix."""
-    draws = {name: (draw, section.label) for section in report.sections for name, draw in section.figures.items()}
+    sections = report.opening, *report.sections
+    draws = {name: (draw, section.label) for section in sections for name, draw in section.figures.items()}
     return dict(zip(draws, helpers.map(_render, draws.values()), strict=True))
 
 
@@ -137,6 +143,7 @@ def write_report(folder: Path, report: Report, helpers: Helpers) -> list[str]:
         "format": FORMAT,
         **made,
         "summary": report.summary,
+        "answers": report.answers,
         "tests": tests,
         "cautions": report.notes("caution"),
         "missing": report.notes("missing"),

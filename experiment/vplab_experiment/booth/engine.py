@@ -8,7 +8,8 @@ from vplab_course.trial import FEEDBACK, INTERVAL, Answer, Outcome, Question, Re
 from vplab_participants.journals.entries import AttemptRow, Tone
 
 from vplab_experiment.booth.judge import HELD, Judge, Landmarks
-from vplab_experiment.devices.booth import Booth, Buttons, Gaze, GazeSample, Press, TrackerError
+from vplab_experiment.booth.marking import Marking
+from vplab_experiment.devices.booth import Booth, Buttons, Gaze, GazeSample, MarkerError, Press, TrackerError
 
 _LINK_DELAY_S = 0.1  # samples arrive a little after their time
 _CUT_SHORT = (Outcome.TRACKER_FAULT, Outcome.INTERRUPTED)
@@ -53,7 +54,13 @@ class Presentation:
         self._measured: dict[str, Any] = {"dropped_frames": 0, "tone": None}
         self._aborted: Outcome | None = None
         self._fault: TrackerError | None = None
+        self._marking = Marking(booth.markers, booth.clock, trial.scenes) if booth.markers else None
         self.samples: list[GazeSample] = []
+
+    @property
+    def marker_fault(self) -> MarkerError | None:
+        """It aborts an attempt that has no answer yet."""
+        return self._marking.fault if self._marking else None
 
     def present(self) -> Result:
         """Show the scenes, and take the answers."""
@@ -70,6 +77,8 @@ class Presentation:
     def whole_result(self) -> Result:
         """Return the result with its onsets and measurements, those of the feedback too."""
         measured = self._measured
+        if self._marking:
+            measured = measured | {"markers": " ".join(map(str, self._marking.sent))}
         if self._judge:
             gaze = self._judge.summary()
             measured = measured | gaze._asdict() | {"gaze_samples": len(self.samples)}
@@ -106,6 +115,11 @@ class Presentation:
         """Stop the devices, and show an empty screen for what saving has left of the time between trials."""
         for device in self._buttons:
             device.end()
+        if self._marking and INTERVAL in self._onsets:  # its code holds for a frame
+            for _ in self._booth.display.show(Scene(), 1):
+                self._marking.go_on()
+        if self._marking:
+            self._marking.end()
         if self._fault:
             raise self._fault
         if self._gaze:
@@ -129,6 +143,8 @@ class Presentation:
         for time, dropped in self._booth.display.show(scene, self._frames(scene.duration_s)):
             if scene.name and scene.name not in self._onsets:
                 self._mark(scene, time)
+            elif self._marking:
+                self._marking.go_on()
             if self._gaze and self._judge and (samples := self._gaze.read()):
                 self.samples += samples
                 self._judge.feed(samples)
@@ -139,6 +155,8 @@ class Presentation:
             yield dropped
 
     def _mark(self, scene: Scene, onset_s: float) -> None:
+        if self._marking:
+            self._marking.begin(scene, onset_s)
         self._onsets[scene.name] = onset_s
         for device in self._inputs:
             device.mark(scene, onset_s)
@@ -151,9 +169,11 @@ class Presentation:
             return
         question = self._unanswered[0]
         opened_s = self._onsets.get(question.opens)
-        if opened_s is not None and press.time_s >= opened_s and press.choice_in(question) is not None:
+        if opened_s is not None and press.time_s >= opened_s and (choice := press.choice_in(question)) is not None:
             self._presses[question.name] = press
             del self._unanswered[0]
+            if self._marking:
+                self._marking.answer(choice, press.time_s)
 
     def _scenes(self) -> Iterator[Scene]:
         """Yield the trial's scenes, with the cue, and with time at the end for the gaze to be judged."""
@@ -189,7 +209,7 @@ class Presentation:
                     return gaze
                 if scene.asks and gaze and self._has_answer(questions[scene.asks], gaze):
                     break
-                if self._interrupted():
+                if self._interrupted() or self.marker_fault:
                     return Outcome.INTERRUPTED
             if scene.asks and not self._in_time(questions[scene.asks], scene):
                 if self._judge and self._judge.verdict is None and self._booth.exact_timing:
@@ -202,6 +222,8 @@ class Presentation:
         if question.device == "gaze":
             choice = 0 if gaze == self._trial.side(0) else 1
             self._answers[question.name] = Answer(choice)
+            if self._marking:
+                self._marking.answer(choice, self._booth.clock.now())
         elif press := self._presses.get(question.name):
             time_s = round(press.time_s - self._onsets[question.timed_from], 5)
             self._answers[question.name] = Answer(press.choice_in(question) or 0, time_s, press.clock)

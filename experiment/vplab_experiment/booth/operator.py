@@ -27,6 +27,8 @@ class Operator:
 
     say: Callable[[str], None]
     progress: Callable[[str], None] | None = None
+    blind: bool = False
+    """Whether tasks and levels are kept from them, since those may be one group's alone."""
     stop: threading.Event = field(default_factory=threading.Event)
     """Set by a signal, and treated like Esc."""
 
@@ -98,16 +100,18 @@ def gaze_line(trial: Trial, row: AttemptRow, samples: Sequence[GazeSample]) -> s
     return f"{_eye('left', left)}; {_eye('right', right)}"
 
 
-def progress(state: SessionState, row: AttemptRow, *, gaze: str, trial_s: float, dropped_frames: int) -> str:
+def progress(
+    state: SessionState, row: AttemptRow, *, gaze: str, trial_s: float, dropped_frames: int, blind: bool
+) -> str:
     """Describe a session after an attempt. `trial_s` is the time that a trial takes, with its aborts."""
     where = "practice" if row.block == PRACTICE_BLOCK else f"block {row.block} of {state.schedule.slots[-1].block}"
     left = f"{counted(len(state.queue), 'trial')} and about {math.ceil(len(state.queue) * trial_s / 60)} min left"
     lines = {
         "Now": f"{where}; {left}",
         "Correct": f"{_accuracy(state, [row.block])} in this block",
-        "Levels": _levels(state, row.block),
+        "Levels": "" if blind else _levels(state, row.block),
         "Aborts": f"{_aborts(state)}; {counted(dropped_frames, 'dropped frame')}",
-        "Last": f"{row.outcome.replace('_', ' ')}, at level {row.level:.3g}",
+        "Last": row.outcome.replace("_", " ") + ("" if blind else f", at level {row.level:.3g}"),
         "Gaze": gaze,
     }
     return "\n".join(f"{name:<9}{text}" for name, text in lines.items() if text)

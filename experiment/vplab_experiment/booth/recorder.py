@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from vplab_core.errors import UserError
 from vplab_core.storage.files import cause_of, write_atomic
+from vplab_participants.gaze import SAMPLE_FIELDS
 from vplab_participants.journals import formats, journal
 from vplab_participants.journals.entries import AttemptRow, Began, Event
 from vplab_participants.journals.records import JOURNAL, StoredSession
 
-from vplab_experiment.devices.booth import SAMPLE_FIELDS, Clock, GazeSample
+from vplab_experiment.devices.booth import Clock, GazeSample
 
 _RESERVE_BYTES = 2_000_000
 

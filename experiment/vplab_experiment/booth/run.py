@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from vplab_course.planted import Planted, PlantedPerson
 from vplab_course.planted_observer import PlantedObserver
 from vplab_course.stages import Course, Stage
 from vplab_participants import bids
+from vplab_participants.calendar import begins, due_on
 from vplab_participants.earlier import own_tasks
 from vplab_participants.journals.entries import Began, Finished, Source
 from vplab_participants.journals.log import Overruled
@@ -41,16 +42,10 @@ from vplab_experiment.screen.trying import try_own_code, try_pictures
 from vplab_experiment.wording import task_instructions
 
 
-def _begins(person: Person, stage: Stage) -> bool:
-    """Tell whether a session of this stage would be its first, with another before it."""
-    kept = person.kept_sessions
-    return bool(kept) and all(session.stage != stage.name for session in kept)
-
-
 def follows_at_once(person: Person, course: Course) -> bool:
     """Tell whether a person's next session is chained to their last."""
     name = next_session(person, course).stage
-    return name is not None and course.stage(name).same_day and _begins(person, course.stage(name))
+    return name is not None and course.stage(name).same_day and begins(person, course.stage(name))
 
 
 def _may_be_followed(person: Person, course: Course, stage: Stage) -> bool:
@@ -99,13 +94,11 @@ def choose_stage(person: Person, course: Course, request: Request, today: date) 
 
 def too_early(person: Person, stage: Stage, today: date) -> str | None:
     """Return a warning if a stage is begun before its time."""
-    last = person.kept_sessions[-1].day if _begins(person, stage) else None
-    if last is None or not stage.after_days or (today - last).days >= stage.after_days:
+    due = due_on(person, stage) if stage.after_days and begins(person, stage) else None
+    if due is None or today >= due:
         return None
-    due = last + timedelta(stage.after_days)
-    return (
-        f"EARLY: stage '{stage.name}' has after_days = {stage.after_days}, so it is due on {due}. To wait, press Esc."
-    )
+    wait = f"after_days = {stage.after_days}" + (f" since '{stage.since}'" if stage.since else "")
+    return f"EARLY: stage '{stage.name}' has {wait}, so it is due on {due}. To wait, press Esc."
 
 
 def observer_of(person: Person, course: Course, stage: Stage, planted: Planted) -> PlantedObserver:
@@ -178,7 +171,9 @@ class Runner:
         with ExitStack() as stack:
             hardware = Hardware(self.rig, Needs.of([(course, stage)]), stack)
             observer = observer_of(person, course, stage, self.planted)
+            markers = hardware.markers()
             booth = self._open(hardware, request, observer, eye=person.details.eye or "both")
+            booth = replace(booth, markers=markers)
             self._check_ready(hardware, request)
             if request.stage is not None:
                 person.add(Overruled(stage=stage.name, planned=next_session(person, course), reason=request.reason))
@@ -228,6 +223,8 @@ class Runner:
         return {
             "gaze": request.source_of_gaze(hardware.needs),
             "rig": self.rig.model_dump(mode="json", exclude={"luminance": {"gamma_table"}}),  # that is among the checks
+            "blind": self.operator.blind,
+            "pupil": "area" if request.source_of_gaze(hardware.needs) == "eyelink" else None,
             "calibrated": bool(self.rig.luminance.grey),
             "checks": hardware.findings,
             "override": request.override if hardware.failures else None,

@@ -37,6 +37,10 @@ def check_rig(rig: RigSettings, needs: Needs, study: Path) -> list[CheckResult]:
             for tone in get_args(Tone):
                 speaker.play(tone)
                 time.sleep(needs.tone_s + 0.1)
+        try:
+            hardware.markers()
+        except UserError as error:
+            hardware.findings.append(CheckResult("markers", ok=False, detail=str(error)))
         step = "window"
         try:
             window = hardware.window(measure=True)

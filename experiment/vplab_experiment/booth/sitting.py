@@ -15,7 +15,7 @@ from vplab_experiment.booth.engine import Guidance, Presentation
 from vplab_experiment.booth.operator import Operator, OperatorKeys, gaze_line, progress
 from vplab_experiment.booth.recorder import Recorder
 from vplab_experiment.booth.tracking import TrackerRoutine
-from vplab_experiment.devices.booth import ENDLESS_FRAMES, Booth, GazeSample, TrackerError
+from vplab_experiment.devices.booth import ENDLESS_FRAMES, Booth, GazeSample, MarkerError, TrackerError
 from vplab_experiment.instructions import key_name
 
 _HOPELESS_ABORTS = 200
@@ -69,6 +69,7 @@ class Sitting:
         }
         self._gamma_table = self._first_gamma_table = booth.gamma_table()
         self._pending_key: str | None = None
+        self._marker_fault: MarkerError | None = None
         self._aborts_in_row = 0
         self._aborts_call_for_pause = False
         self._pace = _Pace(self._schedule.tasks[0].mean_seconds(reaction_s=_USUAL_REACTION_S, feedback=True))
@@ -216,6 +217,20 @@ class Sitting:
         elif is_aborting:
             self._pause(f"{self._aborts_in_row} aborts in a row")
         self._watch_gamma_table()
+        self._mend_markers()
+
+    def _mend_markers(self) -> None:
+        """Pause until markers can be sent again."""
+        while self._booth.markers and (fault := self._marker_fault):
+            why = f"no markers can be sent, on {fault}. Check the cable"
+            if not self._booth.attended:
+                raise UserError(f"Stopped, for {why}. Every attempt is saved, and the same command goes on.")
+            self._pause(f"{why}, then go on")
+            try:
+                self._booth.markers.open()
+                self._marker_fault = None
+            except MarkerError as error:
+                self._marker_fault = error
 
     def _watch_gamma_table(self) -> None:
         """Pause at each change away from the table with which the sitting began, as a night light makes at dusk."""
@@ -278,7 +293,10 @@ class Sitting:
                 row = self._session.submit(presentation.whole_result())
             assert row is not None
             self._tell_operator(trial, row)
-        presentation.finish(row)
+        try:
+            presentation.finish(row)
+        finally:
+            self._marker_fault = presentation.marker_fault
         self._pace.spent_s += self._booth.clock.now() - start_s
         self._count(row.outcome, pause_after=trial.settings.aborts_before_pause)
 
@@ -303,6 +321,7 @@ class Sitting:
         if self._operator.progress:
             gaze = "" if self._samples is None else gaze_line(trial, row, self._samples)
             dropped = self._recorder.dropped_frames
+            blind = self._operator.blind
             self._operator.progress(
-                progress(self._state, row, gaze=gaze, trial_s=self._pace.trial_s, dropped_frames=dropped)
+                progress(self._state, row, gaze=gaze, trial_s=self._pace.trial_s, dropped_frames=dropped, blind=blind)
             )

@@ -11,17 +11,7 @@ from vplab_course.trial import Question, Scene, Trial
 from vplab_participants.journals.entries import AttemptRow, Calibrated, ResponseClock, Tone
 
 GazeSample = tuple[float, float, float, float, float, float, float, float]
-"""One sample with the fields of `SAMPLE_FIELDS`. Its time is on the display's clock, and NaN is missing."""
-SAMPLE_FIELDS = (
-    "time_s",
-    "left_x_deg",
-    "left_y_deg",
-    "right_x_deg",
-    "right_y_deg",
-    "left_pupil",
-    "right_pupil",
-    "tracker_time_ms",
-)
+"""One sample with a gaze file's `SAMPLE_FIELDS`. Its time is on the display's clock, and NaN is missing."""
 ENDLESS_FRAMES = 10**9
 """Shows a scene until its caller has seen enough."""
 Flip = tuple[float, int]
@@ -30,6 +20,10 @@ Flip = tuple[float, int]
 
 class TrackerError(Exception):
     """The tracker or its link has failed. It is never the participant's fault."""
+
+
+class MarkerError(Exception):
+    """A marker could not be sent."""
 
 
 class Press(NamedTuple):
@@ -138,6 +132,22 @@ class Tracker(Protocol):
         """Copy a closed file from the tracker, and verify it."""
 
 
+class Markers(Protocol):
+    """Takes codes to an EEG recording. Any method but `close` may raise `MarkerError`."""
+
+    def open(self) -> None:
+        """Connect, or connect again."""
+
+    def send(self, code: int, *, age_s: float) -> None:
+        """Send a code from 1 to 255, for something that happened `age_s` ago."""
+
+    def clear(self) -> None:
+        """End the last code."""
+
+    def close(self) -> None:
+        """Disconnect."""
+
+
 @dataclass(frozen=True)
 class Booth:
     """The devices of a sitting."""
@@ -149,6 +159,7 @@ class Booth:
     keys: Buttons | None = None
     pointer: Buttons | None = None
     tracker: Tracker | None = None
+    markers: Markers | None = None
     gamma_table: Callable[[], str | None] = lambda: None
     """Gives the fingerprint of the system's gamma table, where a calibration rests on it."""
     confide: Callable[[Attempt], None] = lambda attempt: None

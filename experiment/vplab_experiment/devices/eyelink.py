@@ -135,6 +135,7 @@ class EyeLink:
         commands = {
             "screen_pixel_coords": self._corners,
             "sample_rate": tracker.rate_hz,
+            "pupil_size_diameter": "NO",
             "calibration_type": tracker.calibration,
             "calibration_area_proportion": area,
             "validation_area_proportion": area,

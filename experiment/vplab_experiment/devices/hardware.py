@@ -8,9 +8,11 @@ from vplab_core.checks import CheckResult
 from vplab_core.errors import UserError, require_extra
 
 from vplab_experiment.booth.check import check_gaze, check_size, judge_timing, measure_flips
+from vplab_experiment.booth.marking import code_table
 from vplab_experiment.devices import eyelink
-from vplab_experiment.devices.booth import Buttons, Speaker, TrackerError
+from vplab_experiment.devices.booth import Buttons, MarkerError, Markers, Speaker, TrackerError
 from vplab_experiment.devices.keyboard import KeyQueue
+from vplab_experiment.devices.markers import markers_of
 from vplab_experiment.devices.sound import Loudspeaker
 from vplab_experiment.devices.virtual import Silence
 from vplab_experiment.devices.window import Window
@@ -45,6 +47,21 @@ class Hardware:
         self.stack.callback(speaker.close)
         self.findings.append(CheckResult("sound", ok=True, detail="The device is open."))
         return speaker
+
+    def markers(self) -> Markers | None:
+        """Open the port or the stream, if the rig has one. A failure is refused: such a session would be lost."""
+        if self.rig.markers.kind == "off":
+            return None
+        markers = markers_of(self.rig.markers)
+        self.stack.callback(markers.close)
+        try:
+            markers.open()
+        except MarkerError as error:
+            raise UserError(
+                f'No markers can be sent, on {error}. Check the cable and [markers] in rig.toml, or set kind = "off".'
+            ) from error
+        self.findings.append(CheckResult("markers", ok=True, detail=code_table(self.needs.tasks)))
+        return markers
 
     def window(self, *, measure: bool) -> Window:
         """Open the window. With `measure` its frames time the scenes, at the rate that it really has."""

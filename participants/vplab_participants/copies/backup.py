@@ -7,7 +7,7 @@ from pathlib import Path
 from vplab_core.errors import UserError
 from vplab_core.storage.files import checksum, copy_verified, failure_of, write_atomic
 
-from vplab_participants import bids, erasure
+from vplab_participants import absent, bids, erasure
 from vplab_participants.copies.joining import Conflict, Join, plan_join
 from vplab_participants.journals import erased, soundness
 from vplab_participants.journals.records import LOG, Person
@@ -43,6 +43,8 @@ def _copy_files_of_the_lab(folder: Path, copy: Path, *, pattern: str) -> list[st
 def back_up_dataset(register: Register, backup: Register, name: str) -> list[str]:
     """Copy the dataset's own files, and derive its index from the people that the backup holds. Return what failed."""
     faults = _copy_files_of_the_lab(register.root, backup.root, pattern="*")
+    counted = absent.lacking(register.root, in_copy=backup.root)
+    faults += _failures(partial(copy_verified, path, place) for path, place in counted.items())
     return faults + backup.write_index(name)
 
 

@@ -54,6 +54,12 @@ class Began(Event):
     """The SHA-256 of the source of each of a lab's own stimuli."""
     files: dict[str, str] = {}
     """That of each picture and font."""
+    blind: bool = False
+    """Whether the groups were kept from the operator."""
+    pupil: Literal["area"] | None = None
+    """What the size of the pupil is, if vplab set that on the tracker."""
+    day: int | None = None
+    """In a shared dataset, in place of `at`: the session's days since the person's first."""
 
 
 class QuestionRow(BaseModel):
@@ -107,6 +113,7 @@ class AttemptRow(Event):
     onsets: dict[str, float] = Field(default_factory=dict)
     gaze_samples: int | None = None
     gaze_file: str | None = None
+    markers: str | None = None
     questions: dict[str, QuestionRow] = Field(default_factory=dict)
 
     @classmethod

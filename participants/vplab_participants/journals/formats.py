@@ -43,7 +43,7 @@ def line_of(record: Record) -> Line:
     """Return the line for an entry of a log or of a journal."""
     line = {"event": record.event} | record.model_dump(mode="json", exclude_unset=True)
     if isinstance(record, Enrolled) and line.pop("details", None) is not None:
-        line |= record.details.plain()
+        line |= record.details.model_dump(mode="json", exclude_defaults=True)
     return line
 
 

@@ -1,9 +1,11 @@
 """The typed lines of a person's log. `formats` reads and writes them."""
 
-from typing import Literal
+import math
+from typing import Annotated, Literal
 
 from pydantic import Field
-from vplab_core.settings import Settings
+from vplab_core.errors import UserError
+from vplab_core.settings import Name, Settings, Text
 from vplab_course.criterion import Then, Trained
 from vplab_course.groups import Row
 
@@ -27,6 +29,19 @@ class Details(Settings):
     handedness: Literal["left", "right", "ambidextrous"] | None = None
     eye: Eye | None = None
     """Whose gaze is judged."""
+    screening: dict[Name, Annotated[str, Field(min_length=1, max_length=200)]] = {}
+    """An answer to one of the lab's own questions."""
+    notes: Text | None = None
+    """They stay in the person's log, and out of every table."""
+    consent_version: str | None = Field(None, min_length=1, max_length=100)
+    """Of the form that was signed. Unset, that in study.toml."""
+    operator: str | None = Field(None, min_length=1, max_length=100)
+    """Who enrolled them."""
+
+    def amended(self, later: "Details") -> "Details":
+        """Return them with those that were recorded later."""
+        changes = later.model_dump(exclude_none=True) | {"screening": self.screening | later.screening}
+        return self.model_copy(update=changes)
 
     @property
     def unmet(self) -> list[str]:
@@ -38,7 +53,8 @@ class Logged(Record):
     """A line of a log."""
 
     order: int | None = None
-    """Where it stands among the lines of all copies. Only a merge stores it; else it follows from `at`."""
+    """Where it stands among the lines of all copies. Only a merge stores it; else it follows from `at`.
+    In a shared dataset, which has no times, an enrolment's is the order in which people began."""
 
 
 class Enrolled(Logged):
@@ -132,4 +148,38 @@ class Decided(Logged):
     flag: str | None
 
 
-LogEntry = Enrolled | Amended | Regrouped | ImportedSessions | Excluded | Restored | Withdrawn | Overruled | Decided
+class PayAdjusted(Logged):
+    """An amount is added to what a person has earned, or taken from it."""
+
+    event: Literal["pay_adjusted"] = "pay_adjusted"
+    amount: float
+    reason: str
+
+    @classmethod
+    def of(cls, amount: float, reason: str) -> "PayAdjusted":
+        """Round to hundredths, and refuse what is then no amount."""
+        if not (math.isfinite(amount) and round(amount, 2)):
+            raise UserError(f"--add {amount} is no amount. Give one such as 5, or -2.50.")
+        return cls(amount=round(amount, 2), reason=reason)
+
+
+class Paid(Logged):
+    """An amount was handed over."""
+
+    event: Literal["paid"] = "paid"
+    amount: float
+
+
+LogEntry = (
+    Enrolled
+    | Amended
+    | Regrouped
+    | ImportedSessions
+    | Excluded
+    | Restored
+    | Withdrawn
+    | Overruled
+    | Decided
+    | PayAdjusted
+    | Paid
+)

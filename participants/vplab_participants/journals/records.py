@@ -261,7 +261,7 @@ class Person:
         """What was recorded at enrolment, with later amendments."""
         details = self.enrolment.details
         for entry in self.events(Amended):
-            details = details.model_copy(update=entry.details.model_dump(exclude_none=True))
+            details = details.amended(entry.details)
         return details
 
     @property
@@ -269,6 +269,22 @@ class Person:
         """The sessions that were not excluded."""
         excluded = self.exclusions
         return [session for session in self.sessions if session.number not in excluded]
+
+    @property
+    def days(self) -> dict[int, int | None]:
+        """By the number of each kept session, the days since the first. A shared dataset has those, and no dates."""
+        first = next(filter(None, (session.day for session in self.kept_sessions)), None)
+        days = {}
+        for session in self.kept_sessions:
+            stored = next((sitting.day for sitting in session.events(Began)), None)
+            days[session.number] = (session.day - first).days if session.day and first else stored
+        return days
+
+    @property
+    def began(self) -> float:
+        """What sorts people by their first session that counts."""
+        at = self.kept_sessions[0].header.at
+        return datetime.fromisoformat(at).timestamp() if at else self.enrolment.order or 0
 
     @property
     def readable_sessions(self) -> list[StoredSession]:

@@ -7,16 +7,18 @@ import numpy as np
 import pandas as pd
 from vplab_core.errors import UserError, counted, listed
 
+from vplab_analysis.measures.intervals import intervals_of
 from vplab_analysis.measures.person import QUARTERS
 from vplab_analysis.measures.sample import Sample, by_group
 from vplab_analysis.report import plots, significance
 from vplab_analysis.report.frames import records, split
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.panels import Panel, panels_figure
-from vplab_analysis.report.phrases import LABELS, p_value, title
+from vplab_analysis.report.phrases import LABELS, number, p_value, title
 from vplab_analysis.report.references import Work
 from vplab_analysis.report.significance import Test
 from vplab_analysis.report.topics.common import sizes
+from vplab_analysis.report.topics.flow import Flow, add_flow
 from vplab_analysis.settings import AnalysisSettings
 from vplab_analysis.tests.anova import Factorial
 
@@ -34,10 +36,28 @@ _QUALITY = {
 """For some columns of the table of sessions, how a person's are joined, and their heading."""
 
 
-def _describe(section: Section, sample: Sample) -> None:
+def _intervals(section: Section, sample: Sample) -> None:
+    table = pd.DataFrame(
+        {
+            "days": f"between the sessions of {start}" if start == end else f"from {start} to {end}",
+            "group": sample.grouping.cell(group),
+            "n": len(days),
+            "mean": number(float(np.mean(days)), 1),
+            "SD": number(float(np.std(days, ddof=1)), 1) if len(days) > 1 else "",
+            "range": f"{min(days):.3g} to {max(days):.3g}",
+        }
+        for (start, end), groups in intervals_of(sample).items()
+        for group, days in groups.items()
+    )
+    section.table(table, "The actual intervals, in days", folded=sample.source == "simulated")
+
+
+def _describe(section: Section, sample: Sample, flow: Flow) -> None:
     section.add("heading", "The sample")
     gone = sample.everyone[~sample.everyone["included"]].fillna({"reason": ""})
     section.add("text", f"Included: {len(sample.included)} of {len(sample.everyone)}.")
+    add_flow(section, flow)
+    _intervals(section, sample)
     reasons = gone.groupby(["status", "reason"])["participant"].agg(people="size", who=", ".join).reset_index()
     section.table(reasons, "Not included, by reason")
     columns = ["participant", "group", "included", "training_sessions", "accuracy_first", "accuracy_last", "li", "note"]
@@ -127,7 +147,9 @@ def _baselines(section: Section, sample: Sample, origin: str) -> None:
         wide = rows.pivot(index="participant", columns="condition", values="accuracy")[rows["condition"].unique()]
         labels = [plots.wrap(condition, 14) for condition in wide.columns]
         scores = {group: wide.to_numpy(float)}
-        panels.append(Panel(title=group, axis="Accuracy", logarithmic=False, moments=labels, scores=scores))
+        panels.append(
+            Panel(title=sample.grouping.title(group), axis="Accuracy", logarithmic=False, moments=labels, scores=scores)
+        )
         what = f"Baseline accuracy in {group}"
         with section.attempt(f"Baseline by condition in {group}"):
             found.append(_effect_of_condition(what, wide, art=art))
@@ -185,11 +207,11 @@ def _origin(figure: str, *, cites: bool) -> str:
     return f": our reconstruction of Figure {figure} of {Work.MANENTI}" if cites else ""
 
 
-def checks_section(sample: Sample, settings: AnalysisSettings, *, cites: bool) -> Section:
+def checks_section(sample: Sample, settings: AnalysisSettings, flow: Flow, *, cites: bool) -> Section:
     """Return the section. `cites` is for the published design."""
     heading = f"{title(sample)}: sample, checks and quality"
     section = Section(f"{sample.key}-checks", heading, label=LABELS.get(sample.source, ""), settings=settings)
-    _describe(section, sample)
+    _describe(section, sample, flow)
     if sample.has("accuracy_first") or sample.has("li"):
         with section.fold("Did the groups take the same course?"):
             _course(section, sample)

@@ -13,6 +13,7 @@ from vplab_core.arrays import Array
 from vplab_core.errors import counted
 from vplab_course.stages import TRAINING
 
+from vplab_analysis.measures.groups import Colours
 from vplab_analysis.measures.sample import Sample
 from vplab_analysis.report import plots
 from vplab_analysis.report.frames import records, split, split_by
@@ -24,9 +25,9 @@ from vplab_analysis.report.phrases import (
     number,
     p_value,
     series,
+    task_called,
     task_title,
 )
-from vplab_analysis.report.plots import Colours
 from vplab_analysis.report.references import Work
 from vplab_analysis.report.topics.common import MOST_PANELS, sizes
 from vplab_analysis.report.topics.learning.words import score_format
@@ -62,7 +63,7 @@ def _draw_curves(ax: Axes, panel: _Panel, colours: Colours) -> None:
             ax.plot(*_fitted_lines(rows), color=plots.look(place)["color"], lw=1.4, label=joined(*names, by=", "))
     else:
         for group, rows in split(curves, "group", sort=False):
-            label = group if len(colours) > 1 else None
+            label = colours.title(group) if len(colours) > 1 else None
             ax.plot(*_fitted_lines(rows), color=plots.look(colours[group])["color"], lw=0.8, label=label)
     ax.set(title=panel.title, xlabel="Trial", ylabel=panel.axis)
     low, high = ax.yaxis.get_data_interval()
@@ -90,12 +91,12 @@ def _group_clause(task: str, group: str, curves: pd.DataFrame, sample: Sample) -
         facts.insert(0, f"test of a {direction}, t({trend.df:g}) = {number(abs(trend.t))}, {p_value(trend.p)}")
     elif len(curves) == 1 and not math.isnan(curves["p_change"].iloc[0]):
         facts.insert(0, f"against a steady threshold, {p_value(curves['p_change'].iloc[0])}")
-    where = f" in {group}" if len(sample.grouping.names) > 1 else ""
+    where = sample.grouping.within(group)
     return f"from {show(early)} to {show(late)}{where} ({'; '.join(facts)})"
 
 
 def _paragraph(task: str, curves: pd.DataFrame, sample: Sample) -> str:
-    on_task = "" if task == TRAINING else f" on “{task}”"
+    on_task = "" if task == TRAINING else f" on {task_called(sample, task)}"
     groups = series(_group_clause(task, group, own, sample) for group, own in split(curves, "group", sort=False))
     text = (
         f"Fitted trial by trial, between the first fifth of the trials and the last, the "
@@ -118,7 +119,9 @@ def add_curves(section: Section, sample: Sample) -> list[str]:
         return []
     section.add("heading", "Learning, trial by trial")
     section.works.add(Work.COCHRANE)
-    panels = [_Panel(capital(task_title(task)), level_axis(sample, task, "Threshold"), own) for task, own in tasks]
+    panels = [
+        _Panel(capital(task_title(sample, task)), level_axis(sample, task, "Threshold"), own) for task, own in tasks
+    ]
     rows = pd.concat([own for _, own in tasks])
     caption = f"The fitted threshold, in {counted(len(rows), 'curve')}: one for each person and condition."
     draw = partial(_figure, panels, sample.grouping.colours)

@@ -35,6 +35,7 @@ from vplab_analysis.report.topics.learning import section as people
 from vplab_analysis.report.topics.learning import tables
 from vplab_analysis.report.topics.learning.words import index_meanings
 from vplab_analysis.report.topics.similarity import mantel_test
+from vplab_analysis.report.variants import titles_of
 from vplab_analysis.settings import AnalysisSettings
 from vplab_analysis.summaries import Quantity
 from vplab_analysis.tests.estimates import Estimate
@@ -50,12 +51,13 @@ _METHODS = {
 }
 
 
-def title(variant: ModelVariant, among: Sequence[ModelVariant] = ()) -> str:
-    """Name a model: by its kind, unless there are several of that."""
+def title(variant: ModelVariant, among: Sequence[ModelVariant]) -> str:
+    """Name a model by its kind, and by what differs in it if there are several of that."""
     source = variant.sample.source
-    if sum(other.sample.source == source for other in among) > 1:
-        return variant.name
-    return "the reweighting model" if source == "reweighting" else "the network observer"
+    alike = {other.name: other.results[0].settings for other in (*among, variant) if other.sample.source == source}
+    return titles_of("the reweighting model" if source == "reweighting" else "the network observer", alike)[
+        variant.name
+    ]
 
 
 def label(variant: ModelVariant) -> str:
@@ -64,12 +66,11 @@ def label(variant: ModelVariant) -> str:
     return joined("Model observers: not people", network, by="; ")
 
 
-def question_title(question: Question) -> str:
+def question_title(question: Question, sample: Sample) -> str:
     """Name a question."""
-    what = INDEX_NAMES.get(question.quantity, "improvement")
-    if question.quantity is Quantity.IMPROVEMENT and not question.trained:
-        return f"{task_title(question.task)}, untrained: {what}"
-    return f"{task_title(question.task)}: {what}"
+    return f"{task_title(sample, question.task)}: {INDEX_NAMES.get(question.quantity, 'improvement')}" + (
+        " without training on it" if question.quantity is Quantity.IMPROVEMENT and not question.trained else ""
+    )
 
 
 def format_of(question: Question) -> Format:
@@ -95,28 +96,28 @@ def limits(variant: ModelVariant) -> Iterator[str]:
         yield f"The criterion was not reached by {counted(stopped, 'observer')}, who took no later test."
 
 
-def predictions(variant: ModelVariant) -> Iterator[str]:
+def predictions(variant: ModelVariant, among: Sequence[ModelVariant] = ()) -> Iterator[str]:
     """Yield a heading, a line for each question, and the limits."""
-    yield f"{variant.name} [{label(variant)}], {counted(len(variant.results), 'observer')}, with 95% intervals:"
-    several = len(variant.sample.grouping.names) > 1
+    observers, grouping = counted(len(variant.results), "observer"), variant.sample.grouping
+    yield f"{capital(title(variant, among))} [{label(variant)}], {observers}, with 95% intervals:"
     for question, groups in variant.answers.items():
         estimates = []
         for group, answer in groups.items():
             text = with_interval(answer.estimate, format_of(question))
-            text += f" in {group}" if several else ""
-            estimates.append(f"{text}, net of {answer.control}" if answer.control else text)
-        yield f"  {question_title(question)} {series(estimates)}"
+            text += grouping.within(group)
+            estimates.append(f"{text}, net of {grouping.called(answer.control)}" if answer.control else text)
+        yield f"  {question_title(question, variant.sample)} {series(estimates)}"
     yield from limits(variant)
 
 
-def _contrast(contrast: Contrast, *, name_group: bool) -> str:
+def _contrast(contrast: Contrast, sample: Sample) -> str:
     show = format_of(contrast.question)
-    where = f" in {contrast.group}" if name_group else ""
+    where = sample.grouping.within(contrast.group)
     values = f"{show(contrast.first.value)} against {show(contrast.second.value)}"
-    return f"“{question_title(contrast.question)}”{where} ({values}, {p_value(contrast.p_holm)})"
+    return f"“{question_title(contrast.question, sample)}”{where} ({values}, {p_value(contrast.p_holm)})"
 
 
-def disagreement(both: str, contrasts: Sequence[Contrast], *, alpha: float, name_groups: bool) -> str:
+def disagreement(both: str, contrasts: Sequence[Contrast], sample: Sample, *, alpha: float) -> str:
     """Say where two models, which `both` names, predict different transfer."""
     if not contrasts:
         return f"{capital(both)} have no measure of transfer in common that has an interval."
@@ -126,7 +127,7 @@ def disagreement(both: str, contrasts: Sequence[Contrast], *, alpha: float, name
             f"{capital(both)} do not differ reliably in transfer ({counted(len(contrasts), 'comparison')}). "
             "With this many observers, this design does not tell them apart."
         )
-    examples = [_contrast(contrast, name_group=name_groups) for contrast in clear[:_MOST_CONTRASTS]]
+    examples = [_contrast(contrast, sample) for contrast in clear[:_MOST_CONTRASTS]]
     return (
         f"{capital(both)} disagree on {len(clear)} of {counted(len(contrasts), 'measure')} of transfer, by Welch’s "
         f"test with Holm’s correction: {'most clearly ' if len(clear) > len(examples) else ''}on {series(examples)}. "
@@ -143,7 +144,7 @@ class SourcesPanel(NamedTuple):
     """By source, and then by group."""
 
 
-def _draw_panel(ax: Axes, panel: SourcesPanel, sources: Mapping[str, int], groups: Sequence[str]) -> None:
+def _draw_panel(ax: Axes, panel: SourcesPanel, sources: Mapping[str, int], groups: Mapping[str, str]) -> None:
     shown = [group for group in groups if any(group in own for own in panel.estimates.values())]
     for place, (source, index) in enumerate(sources.items()):
         colour, marker = _LOOKS[index % len(_LOOKS)]
@@ -153,25 +154,28 @@ def _draw_panel(ax: Axes, panel: SourcesPanel, sources: Mapping[str, int], group
             ax.plot([x, x], [estimate.low, estimate.high], color=colour, lw=1.5)
             ax.plot(x, estimate.value, marker, color=colour, ms=6, label=source)
     plots.transfer_lines(ax, is_index=not panel.is_share)
-    plots.label_ticks(ax, [plots.wrap(group, 16) if len(groups) > 1 else "" for group in shown])
+    plots.label_ticks(ax, [plots.wrap(groups[group], 16) if len(groups) > 1 else "" for group in shown])
     ax.set(title=plots.wrap(panel.title, 40), xlim=(-0.55, len(shown) - 0.45))
     if panel.is_share:
         plots.percent_axis(ax)
 
 
-def comparison_figure(panels: Sequence[SourcesPanel], sources: Mapping[str, int], groups: Sequence[str]) -> Figure:
-    """Draw each source's estimate and interval within each group. `sources` gives each its look."""
+def comparison_figure(panels: Sequence[SourcesPanel], sources: Mapping[str, int], groups: Mapping[str, str]) -> Figure:
+    """Draw each source's estimate and interval within each group. `sources` has their looks, and `groups` titles."""
     columns = 2 if len(groups) > 2 or len(panels) == 4 else 3
-    figure, axes = plots.panels(len(panels), columns=columns, height_in=2.7)
+    figure, axes = plots.panels(len(panels), columns=columns, height_in=2.0)
     for ax, panel in zip(axes, panels, strict=True):
         _draw_panel(ax, panel, sources, groups)
     plots.legend(figure)
     return figure
 
 
-def model_section(variant: ModelVariant, settings: AnalysisSettings, *, current: bool) -> Section:
+def model_section(
+    variant: ModelVariant, among: Sequence[ModelVariant], settings: AnalysisSettings, *, current: bool
+) -> Section:
     """Return one model's results, in the figures that people's have."""
-    section = Section(variant.name, f"Model: {variant.name}", label=label(variant), settings=settings)
+    section = Section(variant.name, capital(title(variant, among)), label=label(variant), settings=settings)
+    section.add("text", f"Its runs are stored as {variant.name}.")
     sample = variant.sample
     if not current:
         section.add("caution", "It took another design than today’s study.toml, so it is not compared with others.")
@@ -193,13 +197,13 @@ def model_section(variant: ModelVariant, settings: AnalysisSettings, *, current:
         people.draw_transfer(section, sample, untrained)
     noise.add_noise(section, sample)
     section.table(tables.estimates_table({"": findings}, sample), "Estimates, with 95% intervals")
-    section.table(tables.anova_table(findings), "The groups compared, by Welch’s ANOVA", folded=True)
+    section.table(tables.anova_table(findings, sample), "The groups compared, by Welch’s ANOVA", folded=True)
     section.table(tables.conditions_table(findings, sample), "Each condition", folded=True)
     return section
 
 
 def _side_by_side(
-    section: Section, sources: Mapping[str, Answers], looks: Mapping[str, int], groups: list[str]
+    section: Section, sources: Mapping[str, Answers], looks: Mapping[str, int], groups: list[str], sample: Sample
 ) -> None:
     questions = list(dict.fromkeys(question for answers in sources.values() for question in answers))
     panels = []
@@ -210,7 +214,7 @@ def _side_by_side(
             for name, answers in sources.items()
             if question in answers
         }
-        heading = capital(question_title(question))
+        heading = capital(question_title(question, sample))
         panels.append(SourcesPanel(heading, is_share=question.quantity is Quantity.IMPROVEMENT, estimates=estimates))
         for group in groups:
             cells = {
@@ -219,24 +223,27 @@ def _side_by_side(
                 if group in own
             }
             if cells:
-                rows.append({"measure": heading, "group": group if len(groups) > 1 else "", **cells})
+                rows.append(
+                    {"measure": heading, "group": sample.grouping.title(group) if len(groups) > 1 else "", **cells}
+                )
     meanings = index_meanings([question.quantity for question in questions])
     is_net = any(
         own.control for answers in sources.values() for by_group in answers.values() for own in by_group.values()
     )
+    titles = {group: sample.grouping.title(group) for group in groups}
     net = "Where there is an untrained group, they are net of it." if is_net else ""
     caption = joined("Estimates with their 95% intervals. The table has each n.", net, *meanings, left_out(len(panels)))
-    section.figure("estimates", partial(comparison_figure, panels[:MOST_PANELS], looks, groups), caption)
+    section.figure("estimates", partial(comparison_figure, panels[:MOST_PANELS], looks, titles), caption)
     section.table(pd.DataFrame(rows, columns=["measure", "group", *sources]), "Estimates, with 95% intervals")
 
 
-def _rsa(section: Section, name: str, of_people: Answers, models: Mapping[str, Answers]) -> None:
+def _rsa(section: Section, name: str, of_people: Answers, models: Mapping[str, Answers], sample: Sample) -> None:
     tests = []
     for model, predicted in models.items():
         for question in transfer_questions([of_people, predicted]):
             groups = [group for group in of_people[question] if group in predicted[question]]
             if len(groups) >= 4:  # with three, the smallest p is 1/6
-                what = f"RSA of {name.lower()} and {model.lower()} ({question_title(question)})"
+                what = f"RSA of {name.lower()} and {model.lower()} ({question_title(question, sample)})"
                 ours, theirs = (
                     np.array([each[question][group].estimate.value for group in groups])
                     for each in (of_people, predicted)
@@ -262,7 +269,7 @@ def comparison_section(
     of_people = {phrases.title(sample): answers for sample in samples if (answers := answers_of(sample))}
     heading = "People against models" if of_people else "What the models predict"
     section = Section("models", heading, label=_label(samples, variants), settings=settings)
-    summary = ["\n".join(predictions(variant)) for variant in variants]
+    summary = ["\n".join(predictions(variant, variants)) for variant in variants]
     answering = [variant for variant in variants if variant.answers]
     if not answering:
         return section, summary
@@ -272,14 +279,14 @@ def comparison_section(
     # People take the first look and then count back, so a model keeps its own whichever people there are.
     looks = {name: -place for place, name in enumerate(of_people)}
     looks |= {name: place for place, name in enumerate(models, 1)}
-    _side_by_side(section, of_people | models, looks, groups)
+    _side_by_side(section, of_people | models, looks, groups, answering[0].sample)
     section.add("text", "How much a model improves rests on its learning rate, which is a setting. Compare transfer.")
     for one, other in itertools.combinations(answering, 2):
         both = f"{title(one, variants)} and {title(other, variants)}"
         found = contrasts(one.answers, other.answers)
-        verdict = disagreement(both, found, alpha=settings.alpha, name_groups=len(groups) > 1)
+        verdict = disagreement(both, found, one.sample, alpha=settings.alpha)
         section.paragraph(verdict)
         summary.append(verdict)
     for name, answers in of_people.items():
-        _rsa(section, name, answers, models)
+        _rsa(section, name, answers, models, answering[0].sample)
     return section, summary

@@ -8,13 +8,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from vplab_analysis.measures.groups import Colours
 from vplab_analysis.measures.sample import Sample
 from vplab_analysis.report import plots
 from vplab_analysis.report.frames import split_by
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.panels import means_by
 from vplab_analysis.report.phrases import capital, joined, task_title
-from vplab_analysis.report.plots import Colours
 from vplab_analysis.report.topics.common import score_axis, sizes
 
 
@@ -35,7 +35,7 @@ def _draw(ax: Axes, panel: _Panel, colours: Colours) -> None:
         colour = plots.look(colours[group])["color"]
         marker = plots.look(criteria.index(criterion))["marker"]
         for when, line, fill in (("before", "--", "white"), ("after", "-", colour)):
-            label = joined(group if len(colours) > 1 else "", criterion, when, by=", ")
+            label = joined(colours.title(group) if len(colours) > 1 else "", criterion, when, by=", ")
             if means[when].notna().any():
                 ax.plot(means.index, means[when], ms=5, label=label, ls=line, mfc=fill, color=colour, marker=marker)
     ax.set_xscale("symlog", linthresh=min(noise for noise in noises if noise), linscale=0.4)
@@ -67,7 +67,7 @@ def add_noise(section: Section, sample: Sample) -> None:
         changes = sample.changes_in(finding).merge(noises)
         if changes["noise_sd"].nunique() > 1:
             axis = score_axis(sample, finding.task, "threshold")
-            panels.append(_Panel(title=capital(task_title(finding.task)), axis=axis, changes=changes))
+            panels.append(_Panel(title=capital(task_title(sample, finding.task)), axis=axis, changes=changes))
     if panels:
         section.add("heading", "External noise")
         caption = "Geometric mean thresholds at each level of noise. “Each condition” has the figures."

@@ -9,12 +9,12 @@ from matplotlib.figure import Figure
 from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 
+from vplab_analysis.measures.groups import Colours
 from vplab_analysis.measures.sample import ByGroup, Sample
 from vplab_analysis.report import plots
 from vplab_analysis.report.frames import records
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.phrases import LABELS, joined, p_value, title
-from vplab_analysis.report.plots import Colours
 from vplab_analysis.report.references import Work
 from vplab_analysis.report.significance import Test
 from vplab_analysis.report.topics.networks.variant import Variant
@@ -91,7 +91,7 @@ def _compare(section: Section, sample: Sample, variant: Variant, test: str) -> N
     }
     found, table, best = mantel_test(f"RSA ({test})", people, networks)
     step = best["step"]
-    colours = {name: sample.grouping.place(name) for name in groups}
+    colours = Colours({name: sample.grouping.place(name) for name in groups}, sample.design.group_titles)
     draw = partial(_figure, table, test=test, step=step, networks=networks[step], people=people, colours=colours)
     counts = f"n = {sum(len(human[name]) for name in groups)} people and {len(variant.results)} runs"
     section.figure(test, draw, f"Representational similarity of people and networks in the {test} test. {counts}.")
@@ -108,7 +108,7 @@ def comparison_section(sample: Sample, variant: Variant) -> Section:
     """Compare people's transfer with a variant's, at each checkpoint."""
     section = Section(
         key=f"{sample.key}-vs-{variant.name}",
-        title=f"{title(sample)} against {variant.name}",
+        title=f"{title(sample)} against the {variant.title}",
         label=joined(LABELS.get(sample.source, ""), variant.label, by="; "),
     )
     shared = [test for test in variant.tests if test in sample.people.tests and sample.has(f"si_{test}")]

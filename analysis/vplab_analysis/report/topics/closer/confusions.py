@@ -18,18 +18,18 @@ _CAPTION = "The percent of each right answer's trials on which each choice was m
 
 
 def _figure(tables: Mapping[str, pd.DataFrame]) -> Figure:
-    figure, axes = plots.panels(len(tables), columns=2, height_in=3.6)
+    figure, axes = plots.panels(len(tables), columns=2, height_in=2.7)
     for ax, (title, counts) in zip(axes, tables.items(), strict=True):
         percents = 100 * counts.to_numpy() / np.maximum(counts.to_numpy().sum(axis=1, keepdims=True), 1)
         ax.imshow(percents, cmap="Blues", vmin=0, vmax=100)
         labels = [plots.wrap(choice, 12) for choice in counts.columns]
-        ax.set_xticks(range(len(labels)), labels, fontsize=7, rotation=90 * (max(map(len, labels)) > 3))
-        ax.set_yticks(range(len(labels)), labels, fontsize=7)
+        ax.set_xticks(range(len(labels)), labels, fontsize=5.5, rotation=90 * (max(map(len, labels)) > 3))
+        ax.set_yticks(range(len(labels)), labels, fontsize=5.5)
         ax.set(title=plots.wrap(title, 36), xlabel="Chosen", ylabel="Right answer")
         ax.spines[:].set_visible(False)
         for (row, column), percent in np.ndenumerate(percents) if len(labels) <= _MOST_NUMBERED else ():
             colour = "white" if percent > 55 else "black"
-            ax.text(column, row, f"{percent:.0f}", ha="center", va="center", fontsize=7, color=colour)
+            ax.text(column, row, f"{percent:.0f}", ha="center", va="center", fontsize=5.5, color=colour)
     return figure
 
 
@@ -38,7 +38,7 @@ def add(section: Section, sample: Sample) -> None:
     tables: dict[str, pd.DataFrame] = {}
     for each in sample.each:
         for key, choices, counts in each.confusions:
-            title = capital(task_title(sample.name_of(each.participant, key.task)))
+            title = capital(task_title(sample, sample.name_of(each.participant, key.task)))
             own = pd.DataFrame(counts, index=list(choices), columns=list(choices))
             if title in tables:  # people may have different choices, which keep their order
                 order = list(dict.fromkeys([*tables[title].columns, *choices]))

@@ -24,7 +24,7 @@ def add(section: Section, sample: Sample) -> None:
         means = (
             own.groupby(["participant", "group", "task", "stage", "day"], sort=False)[list(_AXES)].mean().reset_index()
         )
-        title = capital(task_title(task))
+        title = capital(task_title(sample, task))
         panels += [
             session_panel(means, column, sample.stages, title=title, axis=axis) for column, axis in _AXES.items()
         ]

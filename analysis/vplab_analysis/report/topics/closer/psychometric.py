@@ -13,6 +13,7 @@ from vplab_course.psychometric import weibull
 
 from vplab_analysis.measures.cells import Key
 from vplab_analysis.measures.details import Counts, count_by_level
+from vplab_analysis.measures.groups import Colours
 from vplab_analysis.measures.sample import NO_GROUP, Sample
 from vplab_analysis.report import plots
 from vplab_analysis.report.frames import split_by
@@ -27,7 +28,6 @@ from vplab_analysis.report.phrases import (
     task_title,
     with_interval,
 )
-from vplab_analysis.report.plots import Colours
 from vplab_analysis.report.topics.common import sizes
 from vplab_analysis.tests.bias import fit_bias, p_more
 from vplab_analysis.tests.estimates import of_mean
@@ -123,7 +123,7 @@ def _draw_functions(ax: Axes, panel: Functions, colours: Colours) -> None:
         sizes = 4 + 26 * each.trials / each.trials.max()
         fill = "white" if is_before else look["color"]
         ax.scatter(each.level, each.share, sizes, marker=look["marker"], fc=fill, ec=look["color"], lw=0.7)
-        label = None if is_before or len(colours) == 1 else each.group
+        label = None if is_before or len(colours) == 1 else colours.title(each.group)
         line = "--" if is_before else "-"
         ax.plot(each.curve_level, each.curve_share, color=look["color"], ls=line, lw=1.2, label=label)
     chance = panel.functions[0].chance
@@ -140,7 +140,7 @@ def _draw_functions(ax: Axes, panel: Functions, colours: Colours) -> None:
 def _figure(panels: Sequence[Functions], colours: Colours) -> Figure:
     """Draw the functions with their data. A point's area shows its number of trials."""
     unsigned = [panel for panel in panels if not panel.signed]
-    figure, axes = plots.panels(len(panels), columns=max(len(unsigned), 2), height_in=2.5)
+    figure, axes = plots.panels(len(panels), columns=max(len(unsigned), 2), height_in=1.9)
     for ax, panel in zip(axes, panels, strict=True):
         _draw_functions(ax, panel, colours)
     plots.legend(figure)
@@ -169,7 +169,7 @@ def _panels(sample: Sample, keys: list[Key], lapse: float) -> list[Functions]:
                 continue
             more = sample.tasks[key.task].answers[0] if key.task in sample.tasks else "positive"
             panel = Functions(
-                title=capital(task_title(*key)),
+                title=capital(task_title(sample, *key)),
                 level_axis=level_axis(sample, key.task, "Signed level" if signed else "Level"),
                 share_axis=f"Answered “{more}”" if signed else "Right answers",
                 signed=signed,
@@ -184,8 +184,8 @@ def _bias_table(sample: Sample) -> pd.DataFrame:
     estimates = [(key, of_mean(rows["pse"].to_numpy(float))) for key, rows in cells]
     return pd.DataFrame(
         {
-            "task": task_title(task, condition),
-            "group": group if len(sample.grouping.names) > 1 else "",
+            "task": task_title(sample, task, condition),
+            "group": sample.grouping.cell(group),
             "n": estimate.n,
             "point of subjective equality": with_interval(estimate, figure),
             "unit": level_unit(sample, task).strip(),

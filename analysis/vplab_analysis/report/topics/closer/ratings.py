@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from vplab_analysis.measures.groups import Colours
 from vplab_analysis.measures.sample import NO_GROUP, Sample
 from vplab_analysis.report import plots
 from vplab_analysis.report.frames import split, split_by
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.phrases import capital, joined, percent, task_title, with_interval
-from vplab_analysis.report.plots import Colours
 from vplab_analysis.report.topics.common import MOST_PANELS, left_out, sizes
 from vplab_analysis.tests.estimates import of_mean
 
@@ -24,7 +24,7 @@ def _by_person(sample: Sample) -> pd.DataFrame:
     rows = []
     for each in sample.each:
         for key, question, choices, right, trials in each.ratings:
-            title = f"{capital(task_title(sample.name_of(each.participant, key.task)))}: {question}"
+            title = f"{capital(task_title(sample, sample.name_of(each.participant, key.task)))}: {question}"
             who = title, each.group or NO_GROUP, each.participant
             rows += [(*who, *counts) for counts in zip(choices, right, trials, strict=True)]
     table = pd.DataFrame(rows, columns=["title", "group", "participant", "rating", "right", "trials"])
@@ -33,14 +33,20 @@ def _by_person(sample: Sample) -> pd.DataFrame:
 
 
 def _figure(panels: Mapping[str, pd.DataFrame], colours: Colours) -> Figure:
-    figure, axes = plots.panels(len(panels), columns=3, height_in=2.6)
+    figure, axes = plots.panels(len(panels), columns=3, height_in=2.0)
     for ax, (title, rows) in zip(axes, panels.items(), strict=True):
         order = list(rows["rating"].unique())
         for group, own in split(rows, "group"):
             accuracy = own.pivot(index="participant", columns="rating", values="accuracy").reindex(columns=order)
             look = plots.look(colours[group])
             ax.plot(np.arange(len(order)), accuracy.to_numpy().T, color=look["color"], lw=0.5, alpha=0.3)
-            ax.plot(accuracy.mean().to_numpy(), lw=1.8, ms=5, label=group if len(colours) > 1 else None, **look)
+            ax.plot(
+                accuracy.mean().to_numpy(),
+                lw=1.8,
+                ms=5,
+                label=colours.title(group) if len(colours) > 1 else None,
+                **look,
+            )
         ax.set_xticks(range(len(order)), [plots.wrap(rating) for rating in order])
         ax.set(title=plots.wrap(title, 36), xlabel="Rating", ylabel="Right answers")
         plots.percent_axis(ax)
@@ -60,7 +66,7 @@ def add(section: Section, sample: Sample) -> None:
     table = pd.DataFrame(
         {
             "task": title,
-            "group": group if len(sample.grouping.names) > 1 else "",
+            "group": sample.grouping.cell(group),
             "rating": rating,
             "trials": int(own["trials"].sum()),
             "accuracy": with_interval(of_mean(own["accuracy"].dropna().to_numpy(float)), percent),

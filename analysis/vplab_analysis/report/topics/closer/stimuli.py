@@ -56,8 +56,7 @@ def _of_script(task: ScriptedTask) -> list[Array]:
 
 def _figure(tasks: Mapping[str, Task]) -> Figure:
     """Draw, for each title, a task's stimulus at an easy level for two of its answers."""
-    figure, axes = plots.panels(len(tasks), columns=4, height_in=1.7)
-    figure.set_figwidth(2.5 * min(len(tasks), 4))
+    figure, axes = plots.panels(len(tasks), columns=4, height_in=1.3)
     for ax, (title, task) in zip(axes, tasks.items(), strict=True):
         pictures = _of_script(task) if isinstance(task, ScriptedTask) else _of_template(cast(TemplateTask, task))
         rows, columns = pictures[0].shape
@@ -66,7 +65,7 @@ def _figure(tasks: Mapping[str, Task]) -> Figure:
         for x, picture in enumerate(pictures):
             extent = x - 0.48, x + 0.48, 0, 0.96 * rows / columns
             ax.imshow(picture, cmap="gray", vmin=darkest, vmax=1, extent=extent, interpolation=smoothing)
-        ax.set_xticks([0, 1], ("target", "standard") if task.trial.intervals == 2 else task.answers[:2], fontsize=8)
+        ax.set_xticks([0, 1], ("target", "standard") if task.trial.intervals == 2 else task.answers[:2], fontsize=6)
         ax.set(title=plots.wrap(title, 26), yticks=[], xlim=(-0.5, 1.5))
         ax.tick_params(length=0)
         ax.spines[:].set_visible(False)
@@ -82,7 +81,7 @@ def add(section: Section, sample: Sample) -> None:
     tasks: dict[str, Task] = {}
     for setup in reversed(sample.setups):  # so that the first person's stay
         tasks |= {
-            capital(task_title(sample.name_of(setup.participant, task.name), task.condition)): task
+            capital(task_title(sample, sample.name_of(setup.participant, task.name), task.condition)): task
             for task in setup.tasks
         }
     built_in = [(title, task) for title, task in tasks.items() if _needs_nothing_else(task)]

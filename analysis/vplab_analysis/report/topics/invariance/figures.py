@@ -44,7 +44,7 @@ def networks_in(table: pd.DataFrame) -> list[str]:
 
 def pictures_figure(pictures: dict[str, str]) -> Figure:
     """Show example objects of each test set, from PNGs in base 64."""
-    figure, axes = plots.panels(len(pictures), columns=3, height_in=2.9 if len(pictures) > 2 else 4)
+    figure, axes = plots.panels(len(pictures), columns=3, height_in=2.2 if len(pictures) > 2 else 3)
     names = ["base view", *TRANSFORMATIONS]
     for ax, (test_set, picture) in zip(axes, pictures.items(), strict=True):
         image = np.asarray(Image.open(io.BytesIO(base64.b64decode(picture))))
@@ -110,7 +110,7 @@ def choice_figure(choice: pd.DataFrame) -> Figure:
     networks = networks_in(choice)
     has_photos = "photos" in test_sets
     count = len(test_sets) + 1 if has_photos else len(test_sets)
-    figure, axes = plots.panels(count, columns=1, height_in=2.2, sharex=True)
+    figure, axes = plots.panels(count, columns=1, height_in=1.7, sharex=True)
     figure.set_figwidth(plots.WIDTH_IN)
     for ax, test_set in zip(axes, test_sets, strict=False):
         _draw_choices(ax, choice[choice["test_set"] == test_set], networks)
@@ -125,7 +125,7 @@ def choice_figure(choice: pd.DataFrame) -> Figure:
 def cross_figure(choice: pd.DataFrame) -> Figure:
     """Draw each network's accuracy for every pair of trained and tested transformation."""
     networks = networks_in(choice)
-    figure, axes = plots.panels(len(networks), columns=3, height_in=3.3)
+    figure, axes = plots.panels(len(networks), columns=3, height_in=2.5)
     for ax, network in zip(axes, networks, strict=True):
         own = choice[choice["network"].isin([network, "pixels"])]
         own = own.assign(trained_on=own["trained_on"].mask(own["network"] == "pixels", PIXELS))
@@ -143,7 +143,7 @@ def curves_figure(curves: pd.DataFrame, rows: Sequence[tuple[str, str]]) -> Figu
     """Draw a row of curves for each pair of test set and measure."""
     names = [name for name in TRANSFORMATIONS if name not in MAP_AXES]
     networks = networks_in(curves)
-    figure, axes = plots.panels(len(rows) * len(names), columns=len(names), height_in=2.1, sharex="col", sharey="row")
+    figure, axes = plots.panels(len(rows) * len(names), columns=len(names), height_in=1.6, sharex="col", sharey="row")
     for place, ax in enumerate(axes):
         row, column = divmod(place, len(names))
         test_set, measure = rows[row]
@@ -162,14 +162,14 @@ def curves_figure(curves: pd.DataFrame, rows: Sequence[tuple[str, str]]) -> Figu
         if row == len(rows) - 1:
             ax.set_xlabel("Degrees" if name == "rotation" else "Factor")
         if column == 0:
-            ax.set_ylabel(plots.wrap(f"{CURVE_TITLES[measure]} ({test_set})", width=26), fontsize=8)
+            ax.set_ylabel(plots.wrap(f"{CURVE_TITLES[measure]} ({test_set})", width=26), fontsize=6)
     plots.legend(figure)
     return figure
 
 
 def maps_figure(curves: pd.DataFrame, name: str, rows: Sequence[tuple[str, str]]) -> Figure:
     """Draw a row of heat maps of the transformation `name` for each pair of network and measure."""
-    figure, axes = plots.panels(len(rows) * len(ROLES), columns=len(ROLES), height_in=1.8, sharex=True, sharey=True)
+    figure, axes = plots.panels(len(rows) * len(ROLES), columns=len(ROLES), height_in=1.4, sharex=True, sharey=True)
     curves = curves[curves["tested_on"] == name]
     image = None
     for place, ax in enumerate(axes):
@@ -186,8 +186,8 @@ def maps_figure(curves: pd.DataFrame, name: str, rows: Sequence[tuple[str, str]]
         if row == len(rows) - 1:
             ax.set_xlabel(MAP_AXES[name][0])
         if column == 0:
-            ax.set_ylabel(plots.wrap(f"{network}: {CURVE_TITLES[measure]}", width=24), fontsize=8)
-    figure.supylabel(MAP_AXES[name][1], fontsize=9)
+            ax.set_ylabel(plots.wrap(f"{network}: {CURVE_TITLES[measure]}", width=24), fontsize=6)
+    figure.supylabel(MAP_AXES[name][1], fontsize=7)
     if image:
         figure.colorbar(image, ax=axes, shrink=0.4)
     return figure
@@ -195,7 +195,7 @@ def maps_figure(curves: pd.DataFrame, name: str, rows: Sequence[tuple[str, str]]
 
 def sweep_figure(choice: pd.DataFrame) -> Figure:
     """Draw accuracy against the number of objects trained on."""
-    figure, axes = plots.panels(len(TRANSFORMATIONS), columns=3, height_in=2.2, sharey=True)
+    figure, axes = plots.panels(len(TRANSFORMATIONS), columns=3, height_in=1.7, sharey=True)
     networks = networks_in(choice)
     sizes = sorted(set(choice["objects_per_class"]) - {0})
     for ax, name in zip(axes, TRANSFORMATIONS, strict=True):

@@ -9,7 +9,6 @@ from vplab_participants import runs
 from vplab_stimuli.transformations import TRANSFORMATIONS
 
 from vplab_analysis.report.page import Section
-from vplab_analysis.report.phrases import joined
 from vplab_analysis.report.references import Work
 from vplab_analysis.report.topics.common import note_adoption
 from vplab_analysis.report.topics.invariance import figures
@@ -144,23 +143,24 @@ def _label(results: Sequence[runs.Result]) -> str:
     return "; ".join(labels)
 
 
-def _answer(main: pd.DataFrame, about: str) -> str:
+def _answer(main: pd.DataFrame) -> str:
     novel = main[main["test_set"] == "novel"]
     trained = novel.loc[novel["role"] == WITH, "tested_on"]
     means = novel[novel["tested_on"].isin(trained)].groupby("role")["accuracy"].mean()
     baselines = "".join(f", {means[role]:.0%} with {role}" for role in (UNTRAINED, PIXELS) if role in means)
     return (
-        f"CNNs ({about}) matched objects of novel classes on {means[WITH]:.0%} of 5AFC trials after training with "
+        f"networks matched objects of novel classes on {means[WITH]:.0%} of 5AFC trials after training with "
         f"the tested transformation, against {means[WITHOUT]:.0%} after training without it{baselines}."
     )
 
 
-def invariance_section(results: Sequence[runs.Result]) -> tuple[Section, str]:
+def invariance_section(results: Sequence[runs.Result], title: str) -> tuple[Section, str]:
     """Return one variant's section, and its answer in a sentence."""
     name = results[0].labels["variant"]
     objects = results[0].settings["objects"]
     size = objects["main_size"]
-    section = Section(name, f"CNN invariance: {name}", label=_label(results))
+    section = Section(name, title, label=_label(results))
+    section.add("text", f"Its runs are stored as {name}.")
     choice = runs.gather(results, "choice")
     main = _with_roles(choice, size)
     seeds = choice.loc[choice["network"] != "pixels", "seed"].nunique()
@@ -180,4 +180,4 @@ def invariance_section(results: Sequence[runs.Result]) -> tuple[Section, str]:
     _add_pairs(section, runs.gather(results, "same_different"), size)
     _add_curves(section, _with_roles(runs.gather(results, "curves"), size))
     _add_sweep(section, choice)
-    return section, _answer(main, about=joined(name, section.label, by="; "))
+    return section, section.labelled(f"{title}: {_answer(main)}")

@@ -28,6 +28,7 @@ from vplab_analysis.report.topics.learning.words import (
     change_format,
     quantity_name,
     score_format,
+    specificity_format,
     term_name,
     welch_clause,
 )
@@ -39,12 +40,13 @@ _MOST_GROUPS = 6
 
 def _where(finding: Finding, sample: Sample) -> str:
     """Name the task, to begin a sentence."""
-    if finding.task == finding.stage and finding.task != TRAINING:
-        return f"In the {finding.task} test"
+    title = sample.design.title_of(finding.task)
+    if title == finding.stage and title != TRAINING:
+        return f"In the {title} test"
     kind = "trained " if finding.trained else "untrained " if sample.changes["trained"].any() else ""
-    text = (
-        f"On the {kind}task" if finding.trained and finding.task == TRAINING else f"On the {kind}task “{finding.task}”"
-    )
+    text = f"On the {kind}task"
+    if title != kind.strip() and not (finding.trained and title == TRAINING):
+        text += f" “{title}”"
     if (conditions := sample.changes_in(finding)["condition"].nunique()) > 1:
         text += f", averaged over its {conditions} conditions"
     return text
@@ -87,7 +89,7 @@ class Wording:
         self._learning = next((each for each in headline.learnings if each.findings[-1] is finding), None)
 
     def _in(self, summary: Summary) -> str:
-        return f" in {summary.group}" if len(self._sample.grouping.names) > 1 else ""
+        return self._sample.grouping.within(summary.group)
 
     def _own_standing(self, summary: Summary, quantity: Quantity) -> str | None:
         return _standing(contrast_of(self._finding, summary, quantity, self._headline.learnings), self._headline)
@@ -95,16 +97,14 @@ class Wording:
     def _group(self, summary: Summary) -> str:
         """Say how one group's score changed, or what it was."""
         measure, where = self._finding.measure, self._in(summary)
-        net = f"which net of the group {summary.control} is " if summary.control else ""
+        net = f"which net of the group {self._sample.grouping.called(summary.control)} is " if summary.control else ""
         if not summary.score.n:
             return f"mostly lay far outside the tested levels{where}, so it is not estimated"
         if summary.improvement.n:
             change = _improvement(summary.improvement, measure, self._own_standing(summary, Quantity.IMPROVEMENT))
             return f"{_movement(summary, self._show)}{where}, {net}{change}"
         if (loss := summary.estimate(Quantity.LOSS)).n:
-            show = change_format(measure)
-            if measure == "accuracy":
-                show = phrases.points
+            show = specificity_format(self._finding)
             figures = in_brackets(loss, show, tested=self._own_standing(summary, Quantity.LOSS))
             lost = f"a loss of {show(loss.value)} from the trained task {figures}"
             return f"was {self._show(summary.score.value)}{where}, {net}{lost}"
@@ -125,7 +125,7 @@ class Wording:
 
     def _controls(self) -> Iterator[str]:
         for control in self._finding.controls:
-            opening = f"In {control.group}, with the tests alone, it"
+            opening = f"In {self._sample.grouping.called(control.group)}, with the tests alone, it"
             if control.improvement.n:
                 change = _improvement(control.improvement, self._finding.measure, None)
                 yield f"{opening} {_movement(control, self._show)}, {change}."
@@ -156,8 +156,37 @@ class Wording:
         )
         which = f"these {len(learning.summaries)} changes"
         if len(learning.summaries) < sum(len(finding.groups) for finding in learning.findings):
-            which = f"the changes in {series(dict.fromkeys(summary.group for summary in learning.summaries))}"
+            groups = dict.fromkeys(self._sample.grouping.called(each.group) for each in learning.summaries)
+            which = f"the changes in {series(groups)}"
         return f"The mean of {which} was {change.rstrip()}."
+
+    def _specificity(self) -> str:
+        """Set the task against the trained one, in each group and in their mean. A loss is given with the score."""
+        finding, headline = self._finding, self._headline
+        show = specificity_format(finding)
+        groups = [each for each in finding.groups if each.estimate(Quantity.SPECIFICITY).n]
+        sentences = []
+        if 0 < len(groups) <= _MOST_GROUPS:
+            parts = []
+            for summary in groups:
+                estimate = summary.estimate(Quantity.SPECIFICITY)
+                standing = self._own_standing(summary, Quantity.SPECIFICITY)
+                figures = in_brackets(estimate, show, tested=standing or "")
+                parts.append(f"{show(estimate.value)}{self._in(summary)} {figures}")
+            net = ", net of the controls’," if any(summary.control for summary in groups) else ""
+            trained = series(
+                dict.fromkeys(phrases.task_called(self._sample, str(each.trained_task)) for each in groups)
+            )
+            sentences.append(f"The specificity against {trained}{net} was {series(parts)}.")
+        for each in headline.specificities:
+            if each.finding is finding and len(each.summaries) > 1:
+                figures = in_brackets(
+                    each.estimate._replace(n=0), show, tested=_standing(each.contrast, headline) or ""
+                )
+                sentences.append(
+                    f"The groups’ mean {finding.of_specificity} was {show(each.estimate.value)} {figures}."
+                )
+        return joined(*sentences)
 
     def _indices(self) -> str:
         """Give each index with its interval, and name the groups in which it would have no bounds."""
@@ -172,7 +201,7 @@ class Wording:
             parts.append(f"{number(index.value)}{self._in(summary)} {in_brackets(index, number, tested=standing)}")
         sentences = [f"the pooled {name} was {series(parts)}."] if parts else []
         for why in dict.fromkeys(summary.no_index for summary in groups if summary.no_index):
-            lacking = listed([summary.group for summary in groups if summary.no_index == why])
+            lacking = listed(self._sample.grouping.called(each.group) for each in groups if each.no_index == why)
             where = f" in {lacking}" if len(self._sample.grouping.names) > 1 else ""
             sentences.append(f"there is no {name}{where}, for {why}.")
         return joined(*sentences[:1], *map(capital, sentences[1:]))
@@ -191,7 +220,7 @@ class Wording:
         reliable = [term for term in tests if p[term] <= headline.alpha]
         primary = [term for term in tests if contrasts[term] == headline.primary and term not in reliable]
         has_all = all(each.group in comparison.means for each in self._finding.groups)
-        between = "the groups" if has_all else series(comparison.means)
+        between = "the groups" if has_all else series(map(self._sample.grouping.called, comparison.means))
         if not reliable:
             term = min(primary or tests, key=p.__getitem__)
             which = f"{'' if primary else 'the smallest p was for '}{term_name(term)}: " if len(tests) > 1 else ""
@@ -212,10 +241,11 @@ class Wording:
         wanted = primary.quantity if primary and primary[:2] == (finding.task, finding.trained) else None
         by_si_alone = not finding.has_baseline and len(finding.groups) > 1 and wanted is not Quantity.LOSS
         if brief and by_si_alone and indices and all(summary.pooled_index.n for summary in finding.groups):
-            sentences = [f"{_where(finding, self._sample)}, {indices}"]
+            sentences = [f"{_where(finding, self._sample)}, {indices}", self._specificity()]
         else:
             over_groups = self._over_groups(self._learning) if self._learning else ""
-            sentences = [self._changes(), self._one_person(), *self._controls(), over_groups, capital(indices)]
+            sentences = [self._changes(), self._one_person(), *self._controls(), over_groups]
+            sentences += [self._specificity(), capital(indices)]
         comparisons = finding.comparisons
         if brief:
             comparisons = [each for each in comparisons if each.terms]
@@ -236,7 +266,7 @@ def _criteria(finding: Finding, sample: Sample) -> str:
         if len(own) and (sessions.size() > 1).any():
             first, last = sessions.first(), sessions.last()
             shift = of_mean((last - first).to_numpy(float))
-            where = f" in {summary.group}" if len(sample.grouping.names) > 1 else ""
+            where = sample.grouping.within(summary.group)
             figures = f"a shift of {number(shift.value)} {in_brackets(shift, number, tested=None)}"
             parts.append(f"went from {number(first.mean())} to {number(last.mean())}{where}, {figures}")
     if not parts:

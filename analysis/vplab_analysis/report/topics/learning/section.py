@@ -51,10 +51,11 @@ def _cautions(section: Section, sample: Sample) -> None:
 
 def _tables(section: Section, sample: Sample, findings: Sequence[Finding], headline: Headline) -> None:
     section.table(tables.estimates_table({"": findings}, sample), "Estimates, with 95% intervals")
-    section.table(tables.anova_table(findings), "The groups compared, by Welch’s ANOVA")
+    section.table(tables.specificity_table(findings, sample), "Specificity, in the trained and in the controls")
+    section.table(tables.anova_table(findings, sample), "The groups compared, by Welch’s ANOVA")
     for finding in findings:
         section.keep(list(tables.main_tests(finding, headline)))
-        for caution in words.cautions(finding):
+        for caution in words.cautions(finding, sample):
             section.add("caution", caution)
     section.table(tables.conditions_table(findings, sample), "Each condition", folded=True)
     pairs = [test for finding in findings for test in tables.pair_tests(finding, sample)]
@@ -78,7 +79,9 @@ def _name_lacking(section: Section, sample: Sample, finding: Finding) -> None:
         why = "a session or a threshold is missing"
         if finding.measure == "accuracy":
             why = "a session is missing, or the first had no right answer"
-        section.add("caution", f"Not in the result on {task_title(finding.task)}, because {why}: {listed(lacking)}.")
+        section.add(
+            "caution", f"Not in the result on {task_title(sample, finding.task)}, because {why}: {listed(lacking)}."
+        )
 
 
 def _paragraphs(section: Section, sample: Sample, main: Sequence[Finding], headline: Headline) -> None:
@@ -96,12 +99,12 @@ def draw_learning(section: Section, sample: Sample, main: list[Finding]) -> None
     cells = split_by(measures, ["task", "condition", "measure"], sort=False)
     sessions = []
     for (task, condition, measure), rows in cells[:MOST_PANELS]:
-        name = capital(task_title(task, condition))
+        name = capital(task_title(sample, task, condition))
         axis = score_axis(sample, task, measure)
         sessions.append(session_panel(rows, measure, sample.stages, title=name, axis=axis))
     panels: list[Panel | Estimates] = [*sessions]
     for finding in main[:MOST_PANELS]:
-        name = "Improvement" if len(main) == 1 else f"Improvement: {finding.task}"
+        name = "Improvement" if len(main) == 1 else f"Improvement: {task_title(sample, finding.task)}"
         panels.append(Estimates(name, finding, Quantity.IMPROVEMENT))
     fewer = "An open mark is a mean over fewer of them." if any(panel.shrinks for panel in sessions) else ""
     caption = joined("Each session.", LINES, fewer, ESTIMATES if main else "")
@@ -125,10 +128,11 @@ def draw_transfer(section: Section, sample: Sample, main: list[Finding]) -> None
     section.add("heading", "Transfer")
     panels: list[Panel | Estimates] = []
     for finding in main[: MOST_PANELS // 2]:
-        name = capital(finding.task)
+        name = capital(task_title(sample, finding.task))
         axis = score_axis(sample, finding.task, finding.measure)
         panels.append(change_panel(finding, sample.changes_in(finding), title=name, axis=axis))
-        if (kind := finding.index_kind) and all(each.pooled_index.n for each in finding.groups if each.index_kind):
+        has_index = all(each.pooled_index.n for each in finding.groups if each.index_kind)
+        if (kind := finding.index_kind) and has_index and not (finding.controls and finding.has_baseline):
             panels.append(Estimates(f"{name}: {INDEX_NAMES[kind]}", finding, Quantity(kind)))
         elif finding.has_baseline:
             panels.append(Estimates(f"{name}: improvement", finding, Quantity.IMPROVEMENT))
@@ -145,6 +149,8 @@ def _transfer(section: Section, sample: Sample, findings: list[Finding], headlin
     if findings:
         draw_transfer(section, sample, main)
         _paragraphs(section, sample, main, headline)
+        for meaning in words.index_meanings([each.finding.of_specificity for each in headline.specificities]):
+            section.add("text", meaning)
         _tables(section, sample, findings, headline)
     measured = set(sample.measures["stage"])
     for stage, trains in sample.stages.items():
@@ -171,6 +177,7 @@ def _answer(sample: Sample, headline: Headline, on_curves: list[str]) -> str:
     )
     lines += words.index_meanings(
         [each.index_kind for finding in shown for each in finding.groups if each.pooled_index.n]
+        + [each.finding.of_specificity for each in headline.specificities]
     )
     if sample.source == "simulated":
         lines.append(PLANTED)

@@ -17,13 +17,14 @@ from vplab_analysis.report.topics.learning.words import (
     change_format,
     quantity_name,
     score_format,
+    specificity_format,
     term_name,
     welch_clause,
 )
 from vplab_analysis.summaries import Quantity, Summary
 from vplab_analysis.tests.estimates import Estimate
 
-_TESTED = (Quantity.IMPROVEMENT, Quantity.LOSS, Quantity.TRANSFER_INDEX, Quantity.SI)
+_TESTED = (Quantity.IMPROVEMENT, Quantity.SPECIFICITY, Quantity.LOSS, Quantity.TRANSFER_INDEX, Quantity.SI)
 
 
 def _stage_cell(finding: Finding) -> str:
@@ -34,16 +35,17 @@ def _estimate_row(finding: Finding, summary: Summary, sample: Sample, condition:
     show, show_change = score_format(sample, finding.task, finding.measure), change_format(finding.measure)
     after = show(summary.score.value) if summary.improvement.n else with_interval(summary.score, show)
     row: dict[str, object] = {
-        "task": task_title(finding.task, condition),
+        "task": task_title(sample, finding.task, condition),
         "stage": _stage_cell(finding),
-        "group": summary.group if len(sample.grouping.names) > 1 else "",
+        "group": sample.grouping.cell(summary.group),
         "n": summary.score.n or len(summary.people),
         "before": "" if math.isnan(summary.before) else show(summary.before),
         "after": after,
-        "net of": summary.control or "",
+        "net of": sample.grouping.title(summary.control) if summary.control else "",
         "improvement": with_interval(summary.improvement, show_change),
         "unadjusted p": p_number(summary.improvement.p),
-        "loss": with_interval(summary.estimate(Quantity.LOSS), show_change),
+        "specificity": with_interval(summary.estimate(Quantity.SPECIFICITY), specificity_format(finding)),
+        "loss": with_interval(summary.estimate(Quantity.LOSS), specificity_format(finding)),
     }
     for kind, name in INDEX_NAMES.items():
         row[f"pooled {name}"] = with_interval(summary.estimate(Quantity(kind)), number)
@@ -78,7 +80,7 @@ def people_table(findings: Sequence[Finding], sample: Sample) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "participant": person.participant,
-            "group": person.group if len(sample.grouping.names) > 1 else "",
+            "group": sample.grouping.cell(person.group),
             **{name: getattr(change, name) for name in ("task", "condition", "stage", "before", "after")},
             "improvement": with_interval(own_improvement([change]), change_format(change.measure)),
             "note": "a threshold is at its bound" if change.at_bound else change.note,
@@ -89,11 +91,11 @@ def people_table(findings: Sequence[Finding], sample: Sample) -> pd.DataFrame:
     )
 
 
-def anova_table(findings: Sequence[Finding]) -> pd.DataFrame:
+def anova_table(findings: Sequence[Finding], sample: Sample) -> pd.DataFrame:
     """Tabulate the comparisons of groups."""
     return pd.DataFrame(
         {
-            "task": task_title(finding.task),
+            "task": task_title(sample, finding.task),
             "stage": _stage_cell(finding),
             "measure": quantity_name(comparison.quantity, finding.measure),
             "effect": term_name(row["term"]),
@@ -140,7 +142,7 @@ def _groups(summary: Summary) -> str:
     return f"{summary.group}, net of {summary.control}" if summary.control else summary.group
 
 
-def _tests(finding: Finding, headline: Headline) -> Iterator[tuple[Contrast, Test]]:
+def _tests(finding: Finding, headline: Headline) -> Iterator[tuple[Contrast | None, Test]]:
     """Yield a finding's tests, each with the contrast that it would be of a main finding."""
     for learning in (each for each in headline.learnings if each.findings[0] is finding):
         if len(learning.summaries) > 1:
@@ -150,6 +152,14 @@ def _tests(finding: Finding, headline: Headline) -> Iterator[tuple[Contrast, Tes
         for quantity in (quantity for quantity in _TESTED if summary.estimate(quantity).n):
             contrast = contrast_of(finding, summary, quantity, headline.learnings)
             yield contrast, _t_test(_measure_name(finding, quantity), _groups(summary), summary.estimate(quantity))
+        what = _measure_name(finding, Quantity.SPECIFICITY)
+        for group, estimate in summary.specificity_within.items():
+            if group == summary.group or summary is next(each for each in finding.groups if each.control == group):
+                yield None, _t_test(what, group, estimate)
+    for each in headline.specificities:
+        if each.finding is finding and len(each.summaries) > 1:
+            what = _measure_name(finding, finding.of_specificity)
+            yield each.contrast, _t_test(what, "the mean of the groups", each.estimate)
     for comparison in finding.comparisons:
         for row in comparison.terms:
             test = _welch_test(finding, comparison, row, name=f"effect of {term_name(row['term'])}")
@@ -159,11 +169,33 @@ def _tests(finding: Finding, headline: Headline) -> Iterator[tuple[Contrast, Tes
 def main_tests(finding: Finding, headline: Headline) -> Iterator[Test]:
     """Yield the tests that the paragraph and the tables show, with the part that each plays in the headline."""
     for contrast, test in _tests(finding, headline):
-        if finding.main and contrast == headline.primary:
+        if finding.main and contrast and contrast == headline.primary:
             test = test._replace(figures=test.figures | {"primary": True})
-        elif finding.main and contrast in headline.p_holm:
+        elif finding.main and contrast and contrast in headline.p_holm:
             test = test.adjusted(headline.p_holm[contrast])
         yield test
+
+
+def specificity_table(findings: Sequence[Finding], sample: Sample) -> pd.DataFrame:
+    """Tabulate the specificity of each group and of its controls by themselves, and the difference of the two."""
+    rows = []
+    for finding in findings:
+        for summary in (summary for summary in finding.groups if summary.specificity_within):
+            estimates = {sample.grouping.title(group): own for group, own in summary.specificity_within.items()}
+            estimates[" against ".join(estimates)] = summary.estimate(Quantity.SPECIFICITY)
+            rows += [
+                {
+                    "task": task_title(sample, finding.task),
+                    "stage": _stage_cell(finding),
+                    "group": group,
+                    "specificity": with_interval(estimate, specificity_format(finding)),
+                    "t": number(estimate.t),
+                    "df": number(estimate.df, 1),
+                    "unadjusted p": p_number(estimate.p),
+                }
+                for group, estimate in estimates.items()
+            ]
+    return pd.DataFrame(rows).drop_duplicates()
 
 
 def pair_tests(finding: Finding, sample: Sample) -> Iterator[Test]:

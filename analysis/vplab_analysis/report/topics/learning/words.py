@@ -27,6 +27,7 @@ from vplab_analysis.summaries import Quantity
 from vplab_analysis.tests.estimates import of_mean
 
 _MEANINGS = {
+    "specificity": "Specificity is the trained task’s improvement net of an untrained task’s: 0 is full transfer.",
     "transfer_index": "The transfer index is the improvement on an untrained task over that on the trained one: "
     "1 is full transfer, and 0 is no transfer.",
     "si": "SI, the Specificity Index, is the share of the learning that is lost in a transfer test: "
@@ -62,6 +63,11 @@ def change_format(measure: Measure) -> Format:
     return number if measure == "d_prime" else percent
 
 
+def specificity_format(finding: Finding) -> Format:
+    """Return how the gap between the trained task and an untrained one is written."""
+    return phrases.points if finding.measure == "accuracy" else change_format(finding.measure)
+
+
 def quantity_name(quantity: Quantity, measure: Measure) -> str:
     """Name what groups are compared on."""
     if quantity in INDEX_NAMES:
@@ -79,8 +85,8 @@ def welch_clause(row: dict[str, Any]) -> str:
     return f"Welch’s F({row['df']}, {row['df_res']:.1f}) = {row['F']:.2f}, {p_value(row['p'])}"
 
 
-def _tasks(findings: Sequence[Finding]) -> str:
-    return series(dict.fromkeys(f"“{finding.task}”" for finding in findings))
+def _tasks(findings: Sequence[Finding], sample: Sample) -> str:
+    return series(dict.fromkeys(phrases.task_called(sample, finding.task) for finding in findings))
 
 
 def provisos(findings: Sequence[Finding], sample: Sample) -> Iterator[str]:
@@ -97,24 +103,26 @@ def provisos(findings: Sequence[Finding], sample: Sample) -> Iterator[str]:
         yield selection
     raw = [finding for finding in findings if any(each.improvement.n and not each.control for each in finding.groups)]
     if raw and any(each.untrained for each in sample.recruited):
-        yield f"On {_tasks(raw)}, no two controls have a change to subtract, so it includes any gain from the retest."
+        tasks = _tasks(raw, sample)
+        yield f"On {tasks}, no two controls have a change to subtract, so it includes any gain from the retest."
     elif raw:
         yield "There is no untrained group to compare with, so each change includes any gain from the retest."
     if at_bound := [
         finding for finding in findings if any(each.n_at_bound and each.score.n for each in finding.groups)
     ]:
         yield (
-            f"On {_tasks(at_bound)}, some thresholds lay far outside the "
+            f"On {_tasks(at_bound, sample)}, some thresholds lay far outside the "
             "tested levels. They count at their bound, so the true change may be larger."
         )
 
 
-def cautions(finding: Finding) -> Iterator[str]:
+def cautions(finding: Finding, sample: Sample) -> Iterator[str]:
     """Yield what a reader of a finding's tables must know."""
     if any(comparison.quantity is Quantity.SCORE for comparison in finding.comparisons):
         yield (
-            f"Some groups have no index or no pre-test on {task_title(finding.task)}, so they are also compared on the "
-            f"{SCORE_NAMES[finding.measure]} itself. That shows transfer only between groups that had the same test."
+            f"Some groups have no index or no pre-test on {task_title(sample, finding.task)}, so they are also "
+            f"compared on the {SCORE_NAMES[finding.measure]} itself. That shows transfer only between groups that had "
+            "the same test."
         )
 
 
@@ -126,8 +134,8 @@ def first_session(sample: Sample) -> str:
     parts = []
     for (task, condition, measure, group), rows in cells[:_MOST_FIRST_SCORES]:
         values = rows[measure].dropna().to_numpy(float)
-        where = "" if task == TRAINING and not condition else f" on {task_title(task, condition)}"
-        where += f" in {group}" if len(sample.grouping.names) > 1 else ""
+        where = "" if task == TRAINING and not condition else f" on {task_title(sample, task, condition)}"
+        where += sample.grouping.within(group)
         if measure == "threshold" and 2 * rows["extrapolated"].sum() > len(values):
             parts.append(f"the threshold{where} mostly lay far outside the tested levels")
         elif len(values):

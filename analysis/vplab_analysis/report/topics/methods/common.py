@@ -11,6 +11,7 @@ from vplab_course.task import Task
 from vplab_course.trial import to_frames
 from vplab_stimuli.units import unit_of
 
+from vplab_analysis.measures.sample import Sample
 from vplab_analysis.report.phrases import capital, percent, series
 from vplab_analysis.report.references import Work
 from vplab_analysis.report.topics.methods.stimuli import MOST_VALUES, either
@@ -44,7 +45,21 @@ class Shown(NamedTuple, Generic[Form]):
 
 
 Aspects = dict[Callable[[Shown[Form]], str], str]
-"""Each gives a sentence, or none. The value is what to say if another task had one."""
+"""Each gives sentences, a line for each, or none. The value is what to say if another task had one."""
+
+
+def _uncapitalised(sentence: str) -> str:
+    return sentence if sentence.startswith("QUEST") else sentence[0].lower() + sentence[1:]
+
+
+def by_groups(sample: Sample, sentences: dict[str, str]) -> str:
+    """Join the sentences of groups, naming the groups only where they differ."""
+    groups: dict[str, list[str]] = {}
+    for group, sentence in sentences.items():
+        groups.setdefault(sentence, []).append(sample.grouping.called(group))
+    if len(groups) == 1:
+        return next(iter(groups))
+    return " ".join(f"In {series(names)}, {_uncapitalised(sentence)}" for sentence, names in groups.items() if sentence)
 
 
 def fixation_rule(shown: Shown[Any]) -> str:
@@ -52,7 +67,7 @@ def fixation_rule(shown: Shown[Any]) -> str:
     if shown.task.trial.tracked:
         window = shown.setting(lambda task: task.trial.fixation_window_deg, "°")
         return f"Trials with no answer, or on which gaze left a window {window} wide, were repeated."
-    return "They were asked to fixate, and trials with no answer were repeated."
+    return "They were asked to fixate, and their gaze was not tracked. Trials with no answer were repeated."
 
 
 def _constant_levels(shown: Shown[Any], procedure: Constant, *, level: str, unit: str) -> str:
@@ -65,8 +80,9 @@ def _constant_levels(shown: Shown[Any], procedure: Constant, *, level: str, unit
         values = f"each person’s own ({values})"
     elif len(levels) > MOST_VALUES:
         values = f"one of {len(levels)} values from {values}"
+    each = " each, in random order," if len(procedure.counts()) > 1 else ""
     zero = f", and 0 on {procedure.zero_trials} more" if procedure.zero_trials else ""
-    return f"{capital(level)} was {values}, on {counted(procedure.repeats, 'trial')} each in random order{zero}."
+    return f"{capital(level)} was {values}, on {counted(procedure.repeats, 'trial')}{each} in a run{zero}."
 
 
 def _staircase(shown: Shown[Any], rules: Staircase, *, level: str, unit: str, trials: str) -> str:
@@ -74,12 +90,13 @@ def _staircase(shown: Shown[Any], rules: Staircase, *, level: str, unit: str, tr
     aim = either((round(each.percent_correct, 1) for each in staircases), "%")
     start = f"{rules.easy_level:g}{unit}" + (", and later the last threshold" if rules.start == "previous" else "")
     steps = series((f"{step:g}" for step in rules.step_log10), "and then")
-    ratio = f", and steps down were {rules.step_ratio:g} times as large" if rules.step_ratio != 1 else ""
+    shrinking = " (shrinking with the reversals)" if len(rules.step_log10) > 1 else ""
+    ratio = f", steps down were {rules.step_ratio:g} times as large" if rules.step_ratio != 1 else ""
     end = f", or ended at reversal {rules.reversals}" if rules.reversals else ""
     return (
-        f"A {either(each.down for each in staircases)}-down 1-up staircase set {level}, aiming at {aim} correct. "
-        f"It started at {start}, its steps were {steps} log units{ratio}, and a track had {trials} trials{end}. "
-        f"Its first {counted(rules.discard, 'reversal')} did not count."
+        f"A {either(each.down for each in staircases)}-down 1-up staircase set {level}, aiming at {aim} correct.\n"
+        f"The staircase started at {start}, its steps were {steps} log10 units{shrinking}{ratio}, and a run had "
+        f"{trials} trials{end}."
     )
 
 
@@ -93,17 +110,20 @@ def levels_sentence(shown: Shown[Any], level: str) -> str:
     trials = shown.setting(lambda each: each.procedure.length)
     if isinstance(procedure, QuestPlus):
         return (
-            f"QUEST+, after {Work.WATSON}, set {level} between {procedure.min:g} and {procedure.max:g}{unit} in tracks "
+            f"QUEST+, after {Work.WATSON}, set {level} between {procedure.min:g} and {procedure.max:g}{unit} in runs "
             f"of {trials} trials, assuming a Weibull function with a slope of {procedure.slope:g} and a lapse rate of "
             f"{procedure.lapse:g}."
         )
     if isinstance(procedure, Staircase):
         return _staircase(shown, procedure, level=level, unit=unit, trials=trials)
-    return f"The procedure “{procedure.kind}” set {level}, in tracks of {trials} trials."
+    return f"The procedure “{procedure.kind}” set {level}, in runs of {trials} trials."
 
 
 def _practice(shown: Shown[Any]) -> str:
-    return f"Each session began with {counted(shown.task.practice, 'practice trial')}." if shown.task.practice else ""
+    if not shown.task.practice:
+        return ""
+    trials = counted(shown.task.practice, "practice trial")
+    return f"In each session, the task’s first block was preceded by {trials} with feedback, which did not count."
 
 
 def _background(shown: Shown[Any]) -> str:
@@ -116,7 +136,7 @@ def _background(shown: Shown[Any]) -> str:
 def _earlier(shown: Shown[Any]) -> str:
     return " ".join(
         f"For each person, {earlier.key} was {earlier.times:g} times their own threshold in “{earlier.threshold}”, as "
-        f"the tracks of the stage “{earlier.stage}” gave it."
+        f"the runs of the stage “{earlier.stage}” gave it."
         for earlier in shown.task.earlier
     )
 
@@ -132,5 +152,5 @@ COMMON_ASPECTS: Aspects[Any] = {
     _earlier: "No value came from an earlier threshold.",
     _background: "The background was the usual one.",
     _false_feedback: "Any feedback was true.",
-    _practice: "There was no practice.",
+    _practice: "It had no practice trials.",
 }

@@ -7,11 +7,16 @@ from vplab_course.script import SAME, SceneEntry, Target
 from vplab_course.scripted import SOA, ScriptedTask
 from vplab_course.task import Asked
 
-from vplab_analysis.report.phrases import capital, joined, noun_of, series
+from vplab_analysis.report.phrases import capital, noun_of, series
 from vplab_analysis.report.topics.methods.common import COMMON_ASPECTS, Aspects, Shown, fixation_rule, levels_sentence
 from vplab_analysis.report.topics.methods.stimuli import any_of, described
 
-_WORDS = {"level": "the level", "+level": "raised by the level", "-level": "lowered by the level", SAME: "unchanged"}
+_WORDS = {
+    "level": "the level",
+    "+level": "its own plus the level",
+    "-level": "its own minus the level",
+    SAME: "unchanged",
+}
 _DEVICES = {"keys": "by key", "click": "by a click", "gaze": "by looking at a red or a green target"}
 
 
@@ -41,9 +46,13 @@ def _stimuli(shown: Shown[ScriptedTask]) -> str:
     for name in task.stimuli:
         without = [target.field for target in replaced if target.name == name and not target.of_scene]
         own = [each.stimuli[name] for each in shown.tasks if name in each.stimuli]
-        names.setdefault(described(own, without), []).append(f"“{name}”")
-    parts = (f"{series(own)} {'was' if len(own) == 1 else 'were each'} {text}" for text, own in names.items())
-    return f"The stimuli were as follows: {'; '.join(parts)}."
+        is_set = any(target.name == name for target in task.targets.values())
+        is_seen = is_set or any(stimulus.look() is not None for stimulus in own)
+        names.setdefault(described(own, without) if is_seen else "left out", []).append(f"“{name}”")
+    return "\n".join(
+        f"The stimulus {own[0]} was {text}." if len(own) == 1 else f"The stimuli {series(own)} were each {text}."
+        for text, own in names.items()
+    )
 
 
 def _scene(shown: Shown[ScriptedTask], place: int, scene: SceneEntry) -> str:
@@ -76,37 +85,35 @@ def _changes(shown: Shown[ScriptedTask]) -> str:
         if values:
             fixed.append(f"{_field(target)} was {_over_tasks(target, values)}")
         if values := [value for task in shown.tasks for value in task.vary.get(path, ())]:
-            varied.append(f"{_field(target)} ({_over_tasks(target, values)})")
-    return joined(
-        f"{capital(series(fixed))}." if fixed else "",
-        f"{capital(series(varied))} varied from trial to trial." if varied else "",
-    )
+            varied.append(f"{_field(target)} on a trial was {_over_tasks(target, values)}")
+    return "\n".join([*(f"{capital(each)}." for each in fixed), *(f"{capital(each)}, at random." for each in varied)])
 
 
 def _question(shown: Shown[ScriptedTask], asked: Asked, opening: str) -> str:
     task, question = shown.task, asked.question
     how = f"{_DEVICES[question.device]} within {shown.time(lambda _: question.response_s)}"
     choices = series(question.choices, "or")
+    asked_in = f"“{task.questions[question.name].text or question.name}”"
     if asked.role == "rating":
-        return f"{opening} gave a rating, “{question.name}” ({choices}), {how}."
+        return f"{opening} gave a rating, {asked_in} ({choices}), {how}."
     settings = []
     for path in task.questions[question.name].set:
         lists = [each.questions[question.name].set.get(path) for each in shown.tasks if question.name in each.questions]
         by_choice = [_over_tasks(task.targets[path], values) for values in zip(*filter(None, lists), strict=False)]
         by_choice = [f"({words})" if " or " in words else words for words in by_choice]
         settings.append(f"{_field(task.targets[path])} was {series(by_choice, 'or')}")
-    text = f"{opening} answered “{question.name}” ({choices}) {how}. For these choices, {series(settings)}."
+    text = f"{opening} answered {asked_in} ({choices}) {how}.\nFor these choices, {series(settings)}."
     if asked.role == "check":
-        text += " After a wrong answer to it, the trial did not count and was repeated."
+        text += "\nAfter a wrong answer to it, the trial did not count and was repeated."
     if asked.signal is not None:
-        text += f" “{question.choices[asked.signal]}” was the signal."
+        text += f"\nThe choice “{question.choices[asked.signal]}” was the signal."
     return text
 
 
 def _questions(shown: Shown[ScriptedTask]) -> str:
     asked = shown.task.asked
     openings = ["People first" if len(asked) > 1 else "People", *["They then"] * (len(asked) - 1)]
-    return " ".join([*(_question(shown, *each) for each in zip(asked, openings, strict=True)), fixation_rule(shown)])
+    return "\n".join([*(_question(shown, *each) for each in zip(asked, openings, strict=True)), fixation_rule(shown)])
 
 
 def _levels(shown: Shown[ScriptedTask]) -> str:
@@ -115,11 +122,12 @@ def _levels(shown: Shown[ScriptedTask]) -> str:
     if task.level_field == SOA:
         since = next(scene.since for scene in task.scenes if scene.name == target.name)
         return levels_sentence(shown, f"the time from the onset of “{since}” to the end of “{target.name}” (SOA)")
-    is_plain = word == "level" and len(task.level_uses) == 1 and str(target) in task.set
+    if word == "level" and len(task.level_uses) == 1 and str(target) in task.set:
+        return levels_sentence(shown, _field(target))
     also = [_field(each) for each, _ in task.level_uses if task.set.get(str(each)) == "level"]
-    return levels_sentence(
-        shown, _field(target) if is_plain else "the level" + (f", which was {series(also)}," if also else "")
-    )
+    difference = "" if word == "level" else "difference in "
+    meaning = f"which was {series(also)}" if also else f"a {difference}{noun_of(target.last)}"
+    return levels_sentence(shown, f"the level ({meaning})")
 
 
 ASPECTS: Aspects[ScriptedTask] = {

@@ -1,6 +1,7 @@
 """Methods paragraphs, written from the settings stored with the data and not from today's study.toml."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 from vplab_core.errors import counted
 from vplab_core.provenance import versions
@@ -10,13 +11,19 @@ from vplab_participants import runs
 from vplab_stimuli.own import Setting
 from vplab_stimuli.units import unit_of
 
+from vplab_analysis.headline import Headline
 from vplab_analysis.measures.sample import Sample
+from vplab_analysis.naming import in_words
 from vplab_analysis.report.page import Section
-from vplab_analysis.report.phrases import joined, noun_of, percent, series, title
+from vplab_analysis.report.phrases import LABELS, capital, joined, noun_of, percent, series, title
 from vplab_analysis.report.references import Work
-from vplab_analysis.report.topics.methods import course as procedure
+from vplab_analysis.report.topics.flow import Flow
+from vplab_analysis.report.topics.methods import tasks as procedure
+from vplab_analysis.report.topics.methods.apparatus import apparatus_sentences
+from vplab_analysis.report.topics.methods.course import course_paragraph
 from vplab_analysis.report.topics.methods.stimuli import either
 from vplab_analysis.report.topics.networks.variant import Variant
+from vplab_analysis.settings import AnalysisSettings
 from vplab_analysis.tests.curves import LAPSE
 from vplab_analysis.tests.thresholds import REACH
 
@@ -28,12 +35,17 @@ _DEFINITIONS = {
     "transfer_index": "The transfer index was the improvement on an untrained task over that on the trained task.",
     "si": "The Specificity Index (SI) was (last trained − transfer)/(last trained − first).",
 }
+_SPECIFICITY = {
+    "specificity": "Specificity was tested within people, as the trained task’s improvement less an untrained task’s.",
+    "loss": "For a task with no pre-test, specificity was tested within people, as its loss from the trained task’s "
+    "last score.",
+}
 _USES = {
     Work.JOHANSEN: f"Groups were compared by Welch’s ANOVA, after {Work.JOHANSEN}, "
     "which does not assume equal variances.",
     Work.WOBBROCK: "Each person’s indices were also tested by permutation, and by the ANOVA of aligned ranks (ART) of "
     f"{Work.WOBBROCK}.",
-    Work.HOLM: f"The main tests but the primary contrast were adjusted after {Work.HOLM}, "
+    Work.HOLM: f"The other main tests were adjusted for their number after {Work.HOLM}, "
     "as was each list of like tests.",
     Work.COCHRANE: f"Learning curves were fitted to single trials after {Work.COCHRANE}: the threshold of a Weibull "
     f"function with a lapse rate of {LAPSE:g} moved exponentially from a start to an asymptote. The test of a trend "
@@ -41,7 +53,31 @@ _USES = {
 }
 
 
-def _participants(sample: Sample) -> str:
+def _recruitment(sample: Sample, flow: Flow) -> Iterator[str]:
+    """Say how many were screened and enrolled, how they came to their groups, and who is not analysed."""
+    lost = sum((arm.lost for arm in flow.arms), Counter[str]())
+    if out := flow.screened_out.total():
+        yield f"Of {flow.enrolled + out} people who were screened, {out} {'was' if out == 1 else 'were'} not eligible."
+    if lost:
+        reasons = ", ".join(f"{why}: {count}" for why, count in lost.most_common())
+        yield f"Of {flow.enrolled} who were enrolled, {lost.total()} did not enter the analysis ({reasons})."
+    if sample.source != "booth" or not (setups := sample.setups):
+        return
+    if all(setup.consented for setup in setups):
+        yield "All had normal or corrected vision, and gave written informed consent."
+    if len(sample.grouping.names) > 1:
+        by_chance = sum(setup.at_random for setup in setups)
+        who = "People" if by_chance == len(setups) else f"{by_chance} of {len(setups)}"
+        yield (
+            f"{who} were assigned at random to one of the smallest groups."
+            if by_chance
+            else "The operator chose the groups."
+        )
+        if all(sitting.blind for setup in setups for sitting in setup.sittings):
+            yield "The program did not show the operator a person’s group."
+
+
+def _participants(sample: Sample, flow: Flow) -> str:
     people = sample.included
     sizes = people["group"].value_counts()
     facts = []
@@ -49,17 +85,15 @@ def _participants(sample: Sample) -> str:
         if len(counts := people[column].value_counts()):
             facts.append(f"{column}: " + ", ".join(f"{count} {name}" for name, count in counts.items()))
     if len(ages := people["age"].dropna().astype(float)):
-        spread = f", SD {ages.std():.1f}" if len(ages) > 1 else ""
-        facts.append(f"mean age {ages.mean():.1f} years{spread}, known for {len(ages)}")
+        spread = f", SD {ages.std():.1f}, range {ages.min():g} to {ages.max():g}" if len(ages) > 1 else ""
+        known = f", known for {len(ages)}" if len(ages) < len(people) else ""
+        facts.append(f"mean age {ages.mean():.1f} years{spread}{known}")
     text = f"The analysis included {counted(len(people), 'person', 'people')}"
     if facts:
         text += f" ({'; '.join(facts)})"
     if len(sizes) > 1:
-        text += ": " + series(f"{sizes[name]} in {name}" for name in sample.grouping.names)
-    statuses = sample.everyone.loc[~sample.everyone["included"], "status"].value_counts()
-    if len(statuses):
-        text += ". Not included: " + series(f"{count} ({status})" for status, count in statuses.items())
-    return f"{text}."
+        text += ": " + series(f"{sizes.get(name, 0)}{sample.grouping.within(name)}" for name in sample.grouping.names)
+    return joined(f"{text}.", *_recruitment(sample, flow))
 
 
 def _scoring(section: Section, sample: Sample) -> list[str]:
@@ -111,11 +145,14 @@ def _scoring(section: Section, sample: Sample) -> list[str]:
     return sentences
 
 
-def _statistics(sample: Sample, works: set[Work]) -> list[str]:
+def _statistics(sample: Sample, works: set[Work], settings: AnalysisSettings) -> list[str]:
     changes = sample.changes
     kinds = set(changes["index_kind"].dropna())
     used = {*changes["measure"], *kinds}
     sentences = [sentence for name, sentence in _DEFINITIONS.items() if name in used]
+    headline = Headline.of(sample.findings, settings)
+    for quantity in dict.fromkeys(each.finding.of_specificity for each in headline.specificities):
+        sentences.append(_SPECIFICITY[quantity])
     if kinds:
         sentences.append("A group’s pooled index was computed from its means, with an interval after Fieller.")
     summaries = [summary for finding in sample.findings for summary in finding.groups]
@@ -129,6 +166,9 @@ def _statistics(sample: Sample, works: set[Work]) -> list[str]:
         )
     if len(changes) and len(sample.included) > 1:
         sentences.append("Intervals and tests against zero used Student’s t, or between groups Welch’s, two-sided.")
+    if headline.primary:
+        named = in_words(headline.primary, headline, sample.grouping)
+        sentences.append(f"The primary contrast was {named}, at α = {settings.alpha:g}.")
     sentences += [sentence for work, sentence in _USES.items() if work in works]
     return [*sentences, f"The analysis used vplab {versions().get('vplab')}."]
 
@@ -140,7 +180,7 @@ def _references(section: Section) -> None:
         section.add("text", entry)
 
 
-def people_methods(sample: Sample, results: Section, shown_contrast: procedure.ShownContrast) -> Section:
+def people_methods(sample: Sample, results: Section, flow: Flow, shown_contrast: procedure.ShownContrast) -> Section:
     """Return the methods of one source, whose `results` say which statistics were used."""
     section = Section(
         key=f"{sample.key}-methods",
@@ -155,16 +195,21 @@ def people_methods(sample: Sample, results: Section, shown_contrast: procedure.S
     section.add("heading", "Participants and procedure")
     if setups:
         origin = f"The design followed {Work.MANENTI}." if Work.MANENTI in results.works else ""
-        section.paragraph(origin, _participants(sample), *procedure.apparatus_sentences(setups))
-        for text in (*procedure.task_paragraphs(setups, shown_contrast), procedure.course_paragraph(setups)):
+        section.paragraph(origin, _participants(sample, flow))
+        section.paragraph(*apparatus_sentences(setups))
+        for text in procedure.task_paragraphs(sample, setups, shown_contrast):
             section.paragraph(text)
+        section.paragraph(course_paragraph(sample, setups))
         if any(isinstance(task.procedure, QuestPlus) for task in sample.tasks.values()):
             section.works.add(Work.WATSON)
     else:
-        section.paragraph(_participants(sample))
+        section.paragraph(_participants(sample, flow))
         section.add("missing", "The procedure is not stored with these data. Describe it yourself.")
     section.add("heading", "Analysis")
-    section.paragraph(*_scoring(section, sample), *_statistics(sample, results.works))
+    section.paragraph(*_scoring(section, sample))
+    section.paragraph(*_statistics(sample, results.works, results.settings))
+    if sample.source not in LABELS:
+        section.add("text", "vplab does not know your ethics approval, or how people were recruited. Add those.")
     _references(section)
     return section
 
@@ -221,7 +266,7 @@ def network_methods(variants: Sequence[Variant], cnns: dict[str, list[runs.Resul
     """Return the methods of both network studies."""
     section = Section("methods", "Networks: methods")
     for variant in variants:
-        section.add("heading", variant.name)
+        section.add("heading", capital(variant.title))
         section.paragraph(_network(variant))
         section.works.add(Work.MANENTI)
     for name, results in cnns.items():

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from vplab_core.errors import counted
 from vplab_stimuli.array import RANDOM, Array
 from vplab_stimuli.stimulus import Stimulus
 from vplab_stimuli.units import unit_of
@@ -33,12 +34,16 @@ _OF_CONTRAST = {"gabor": "peak contrast", "image": "RMS contrast", "noise": "RMS
 _UNLESS_ZERO = ("eccentricity_deg", "shift_x_deg", "shift_y_deg", "noise_sd")
 
 
+def _signed(value: float) -> str:
+    return f"−{-value:g}" if value < 0 else f"{value:g}"
+
+
 def either(values: Iterable[float], unit: str = "") -> str:
     """List a few values, or give the range of many."""
     distinct = sorted({float(f"{value:.4g}") for value in values})
     if len(distinct) > MOST_VALUES:
-        return f"{distinct[0]:g} to {distinct[-1]:g}{unit}"
-    return series((f"{value:g}" for value in distinct), "or") + unit
+        return f"{_signed(distinct[0])} to {_signed(distinct[-1])}{unit}"
+    return series(map(_signed, distinct), "or") + unit
 
 
 def any_of(field: str, values: Sequence[Any]) -> str:
@@ -47,6 +52,9 @@ def any_of(field: str, values: Sequence[Any]) -> str:
         return either(values, unit_of(field))
     if field == "band_cpd":
         return series(dict.fromkeys(f"{low:g} to {high:g} cpd" for low, high in values), "or")
+    if field in ("cells", "moved_by"):
+        cells = (value if field == "cells" else [value] for value in values)
+        values = [" + ".join(f"({_signed(row)}, {_signed(column)})" for row, column in own) for own in cells]
     words = list(dict.fromkeys(str(value) for value in values))
     return series(words, "or") if len(words) <= 2 * MOST_VALUES else f"one of {len(words)}"
 
@@ -63,7 +71,7 @@ def _features(kind: str, fields: Sequence[dict[str, Any]], without: Collection[s
     for name in names:
         values = [each[name] for each in fields if each.get(name) is not None]
         noun = _OF_CONTRAST.get(kind, "contrast") if name == "contrast" else noun_of(name)
-        if values and name not in without:
+        if values and name not in without and (name != "jitter_deg" or any(values)):
             features.append(f"random {noun}" if values[0] == RANDOM else f"{noun} {any_of(name, values)}")
     return features
 
@@ -96,4 +104,4 @@ def described(stimuli: Sequence[Stimulus], without: Collection[str] = ()) -> str
     text = f"{_with_features(f'a {size} array', _features('array', fields, without))}, each item {item}"
     if odd := inner("odd", first.odd):
         text += f", with odd ones of {series(odd)}"
-    return text + (f", and {len(first.empty)} left empty" if first.empty else "")
+    return text + (f", and {counted(len(first.empty), 'cell')} left empty" if first.empty else "")

@@ -30,6 +30,14 @@ def _field(shown: Shown, name: str) -> str:
     return either((variant.values()[name] for variant in _variants(shown)), unit_of(name))
 
 
+def _paradigm(shown: Shown) -> str:
+    task = shown.task
+    what = "contrast detection" if task.detects else f"the discrimination of {noun_of(task.judge)}"
+    return (
+        f"The task was {what}, by a {'two-interval' if task.trial.intervals == 2 else 'two-alternative'} forced choice."
+    )
+
+
 def _stimulus(shown: Shown) -> str:
     stimulus = shown.task.stimulus
     size = _field(shown, "size_deg")
@@ -48,6 +56,12 @@ def _stimulus(shown: Shown) -> str:
     )
 
 
+def _kind_of_contrast(stimulus: Stimulus) -> str:
+    if stimulus.kind in ("image", "noise"):
+        return "RMS"
+    return "Michelson" if isinstance(stimulus, Gabor) and stimulus.carrier == "bipolar" else "peak Weber"
+
+
 def _features(shown: Shown) -> str:
     task = shown.task
     stimulus = task.stimulus
@@ -57,24 +71,26 @@ def _features(shown: Shown) -> str:
     own = [key for key in values if key not in Stimulus.model_fields and isinstance(values[key], int | float)]
     fields = [field for field in _FEATURES.get(type(stimulus), own) if field != task.adapt]
     parts = [f"a {noun_of(field)} of {_field(shown, field)}" for field in fields]
-    if task.adapt != "contrast":
-        kind = "Michelson" if isinstance(stimulus, Gabor) and stimulus.carrier == "bipolar" else "peak Weber"
+    if task.adapt != "contrast" and not task.detects:
+        kind = _kind_of_contrast(stimulus)
         parts.append(f"a {kind} contrast of {either(round(value, 3) for value in shown.contrasts)}")
     varied = [noun_of(field) for field, values in task.vary.items() if len(values) > 1]
     mixed = f", and its {series(varied)} varied from trial to trial" if varied else ""
-    return f"It had {series(parts)}{mixed}." if parts else ""
+    return f"The stimulus had {series(parts)}{mixed}." if parts else ""
 
 
 def _angle(shown: Shown) -> str:
     if isinstance(shown.task.stimulus, Dots):
-        return f"The base direction of motion was {_field(shown, 'motion_deg')} counterclockwise from rightward."
+        return f"The standard direction of motion was {_field(shown, 'motion_deg')} counterclockwise from rightward."
     if shown.drawn == {True}:
         shifts = [variant.values().get("reference_shift_deg", 0) for variant in _variants(shown)]
         turned = f", and turned by {either(shifts, '°')}" if any(shifts) else ""
-        return f"The base orientation was drawn for each person, at least 10° from the meridians and diagonals{turned}."
+        drawn = "drawn for each person, at least 10° from the meridians and diagonals"
+        return f"The standard orientation was {drawn}{turned}."
     lines = [variant for variant in _variants(shown) if isinstance(variant, Gabor | Vernier)]
     tilts = [each.tilt_deg if isinstance(each, Gabor) else each.orientation_deg for each in lines]
-    return f"The base orientation was {either(tilts, '°')} counterclockwise from vertical." if tilts else ""
+    noun = "standard orientation" if shown.task.judge == "orientation_deg" else "orientation"
+    return f"The {noun} was {either(tilts, '°')} counterclockwise from vertical." if tilts else ""
 
 
 def _place(shown: Shown) -> str:
@@ -82,9 +98,10 @@ def _place(shown: Shown) -> str:
     if any(variant.shift_x_deg or variant.shift_y_deg for variant in _variants(shown)):
         shift = f", shifted by {_field(shown, 'shift_x_deg')} rightward and {_field(shown, 'shift_y_deg')} upward"
     if not any(variant.eccentricity_deg for variant in _variants(shown)):
-        return f"It was shown at the fovea{shift}."
+        return f"The stimulus was shown at the fovea{shift}."
     eccentricity, direction = _field(shown, "eccentricity_deg"), _field(shown, "direction_deg")
-    return f"It lay {eccentricity} from fixation, at {direction} counterclockwise from the right horizontal{shift}."
+    where = f"{eccentricity} from fixation, at {direction} counterclockwise from the right horizontal"
+    return f"The stimulus lay {where}{shift}."
 
 
 def _noise(shown: Shown) -> str:
@@ -121,7 +138,7 @@ def _timing(shown: Shown) -> str:
     if shown.task.adapt != DURATION:
         duration = shown.time(lambda task: task.trial.stimulus_s)
     if trial.intervals == 2:
-        steps.append(f"two stimuli (each {duration}, {shown.time(lambda task: task.trial.gap_s)} apart)")
+        steps.append(f"two intervals (each {duration}, {shown.time(lambda task: task.trial.gap_s)} apart)")
     else:
         steps.append(f"the stimulus ({duration})")
     if trial.mask_s:
@@ -135,7 +152,7 @@ def _reference(shown: Shown) -> str:
     task = shown.task
     if task.trial.reference == "none":
         return ""
-    had = "the base value"
+    had = f"the standard {noun_of(task.judge)}"
     if "frequency_cpd" in task.reference:
         had += f" and a spatial frequency of {task.reference['frequency_cpd']:g} cpd"
     where = "in the stimulus’s place" if task.references[0].eccentricity_deg else "at the fovea"
@@ -149,9 +166,11 @@ def _question(task: TemplateTask) -> str:
     if task.trial.intervals == 2:
         more = "more counterclockwise" if task.judge in TURNS_DEG else "greater"
         return f"which interval had the {more} {noun}"
+    if task.judge == "offset_deg" and all(getattr(each, "orientation_deg", None) == 0 for each in task.variants):
+        return "whether the upper line lay to the left or to the right of the lower one"
     if task.answers[0] == "counterclockwise":
-        return f"whether its {noun} was counterclockwise or clockwise from the base"
-    return f"whether its {noun} was above or below the base"
+        return f"whether its {noun} was counterclockwise or clockwise from the standard"
+    return f"whether its {noun} was above or below the standard"
 
 
 def _judgement(shown: Shown) -> str:
@@ -161,7 +180,7 @@ def _judgement(shown: Shown) -> str:
         distance = shown.setting(lambda task: task.trial.target_eccentricity_deg, "°")
         how = f"by looking at a red or a green target {distance} to the side"
     limit = shown.time(lambda task: task.trial.response_s)
-    return f"People judged {_question(shown.task)}, and answered {how} within {limit}. {common.fixation_rule(shown)}"
+    return f"People judged {_question(shown.task)}, and answered {how} within {limit}.\n{common.fixation_rule(shown)}"
 
 
 def _difference(shown: Shown) -> str:
@@ -174,12 +193,14 @@ def _difference(shown: Shown) -> str:
 
 def _levels(shown: Shown) -> str:
     task = shown.task
-    return common.levels_sentence(
-        shown, f"the {noun_of(task.adapt)}" if task.adapt else f"the difference in {noun_of(task.judge)}"
-    )
+    level = f"the {noun_of(task.adapt)}" if task.adapt else f"the difference in {noun_of(task.judge)}"
+    if task.level_field == "contrast" and (task.detects or task.adapt):
+        level = f"the {_kind_of_contrast(task.stimulus)} contrast"
+    return common.levels_sentence(shown, level)
 
 
 ASPECTS: common.Aspects[TemplateTask] = {
+    _paradigm: "",
     _stimulus: "",
     _features: "",
     _angle: "",

@@ -10,12 +10,11 @@ from matplotlib.figure import Figure
 from vplab_core.errors import counted
 from vplab_participants import runs
 
-from vplab_analysis.measures.groups import Grouping
+from vplab_analysis.measures.groups import Colours, Grouping
 from vplab_analysis.measures.sample import ByGroup
 from vplab_analysis.report import plots
 from vplab_analysis.report.page import Section
-from vplab_analysis.report.phrases import joined, number
-from vplab_analysis.report.plots import Colours
+from vplab_analysis.report.phrases import capital, number
 from vplab_analysis.report.references import Work
 from vplab_analysis.report.topics.common import note_adoption
 from vplab_analysis.report.topics.indices import add_figure, add_means, index_tests, index_title
@@ -108,7 +107,8 @@ def _add_cautions(section: Section, variant: Variant, samples: dict[str, ByGroup
 
 def behaviour_section(variant: Variant, *, brief: bool) -> tuple[Section, str]:
     """Return a variant's section, without figures if `brief`, and its answer in a few sentences."""
-    section = Section(variant.name, f"Networks: {variant.name}", label=variant.label)
+    section = Section(variant.name, capital(variant.title), label=variant.label)
+    section.add("text", f"Its runs are stored as {variant.name}.")
     published = {} if variant.label else published_means("networks", variant.grouping)
     samples = {column: variant.values(column) for column in ("li", *(f"si_{test}" for test in variant.tests))}
     if brief:
@@ -130,4 +130,4 @@ def behaviour_section(variant: Variant, *, brief: bool) -> tuple[Section, str]:
             section, index_title(column), values, variant.grouping, parametric=True, greater=column == "li"
         )
         section.report(found, f"{index_title(column)}: Type III ANOVA and t-tests", folded=True)
-    return section, f"Networks ({joined(variant.name, variant.label, by='; ')}): {answer}"
+    return section, section.labelled(f"{section.title}: {answer}")

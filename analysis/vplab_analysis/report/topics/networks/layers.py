@@ -9,12 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from vplab_participants import runs
 
-from vplab_analysis.measures.groups import Grouping
+from vplab_analysis.measures.groups import Colours, Grouping
 from vplab_analysis.measures.sample import by_group
 from vplab_analysis.report import plots, significance
 from vplab_analysis.report.frames import split
 from vplab_analysis.report.page import Section
-from vplab_analysis.report.plots import Colours
 from vplab_analysis.report.references import Work
 from vplab_analysis.report.topics.networks.variant import Variant
 from vplab_analysis.tests.effects import regression_band
@@ -33,7 +32,7 @@ def _change_bars(ax: Axes, changes: pd.DataFrame, measure: str, colours: Colours
         groups = by_group(changes[changes["layer"] == layer], measure, colours)
         for place, (name, values) in enumerate(groups.items()):
             x = layer + (place - (len(colours) - 1) / 2) * width
-            plots.bar(ax, x, values, index=colours[name], width=width, label=name)
+            plots.bar(ax, x, values, index=colours[name], width=width, label=colours.title(name))
     ax.axhline(0, color="black", lw=0.6)
 
 
@@ -76,7 +75,7 @@ def _measure_figure(
     """Draw a measure's change, the `effects` of variability on it, and its relation to the SI of a `test`."""
     layers = sorted(set(changes["layer"]))
     heights = [3, 2] if test else [3]
-    figure = Figure(figsize=(plots.WIDTH_IN, 5.4 if test else 3.4), layout="constrained")
+    figure = Figure(figsize=(plots.WIDTH_IN, 4.1 if test else 2.6), layout="constrained")
     grid = figure.add_gridspec(len(heights), 1, height_ratios=heights)
     above = grid[0].subgridspec(1, 2, width_ratios=[3, 2])
     bars, sizes = figure.add_subplot(above[0]), figure.add_subplot(above[1])
@@ -96,7 +95,7 @@ def _measure_figure(
 
 def _weights_figure(layers: pd.DataFrame, colours: Colours) -> Figure:
     """Draw how far each layer's weights have moved at each checkpoint."""
-    figure, axes = plots.panels(layers["layer"].nunique(), columns=5, height_in=2.4, sharey=True)
+    figure, axes = plots.panels(layers["layer"].nunique(), columns=5, height_in=1.8, sharey=True)
     for ax, (layer, rows) in zip(axes, layers.groupby("layer"), strict=True):
         plots.mean_lines(ax, rows, x="step", y="weight_change", colours=colours)
         ax.set(title=f"Layer {layer}", xlabel="Step")

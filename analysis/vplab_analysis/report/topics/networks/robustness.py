@@ -1,5 +1,6 @@
 """The effect of variability under each variant's settings."""
 
+import textwrap
 from collections.abc import Sequence
 from functools import partial
 
@@ -16,7 +17,7 @@ from vplab_analysis.report.topics.networks.variant import Variant
 def _figure(table: pd.DataFrame, variants: Sequence[str]) -> Figure:
     """Draw the effect of variability in each variant."""
     place = {name: row for row, name in enumerate(variants)}
-    figure, axes = plots.panels(table["test"].nunique(), columns=3, height_in=0.9 + 0.33 * len(variants), sharey=True)
+    figure, axes = plots.panels(table["test"].nunique(), columns=3, height_in=0.7 + 0.25 * len(variants), sharey=True)
     figure.set_figwidth(plots.WIDTH_IN)
     for ax, (test, own) in zip(axes, table.groupby("test", sort=False), strict=True):
         for index, (name, pair) in enumerate(own.groupby("groups", sort=False)):
@@ -30,7 +31,7 @@ def _figure(table: pd.DataFrame, variants: Sequence[str]) -> Figure:
             xlabel="SI after fixed minus after varied training",
             ylim=(len(place) - 0.5, -0.5),
         )
-        ax.set_yticks(range(len(place)), list(place), fontsize=8)
+        ax.set_yticks(range(len(place)), [textwrap.fill(name, 40) for name in place], fontsize=6)
     plots.legend(figure, columns=1)
     return figure
 
@@ -43,6 +44,10 @@ def _difference(first: Array, second: Array) -> tuple[float, float]:
     return difference, error
 
 
+def _short(variant: Variant) -> str:
+    return variant.title.partition(" with ")[2] or variant.title
+
+
 def _variability_effects(variant: Variant) -> list[dict[str, object]]:
     li = variant.values("li")
     rows: list[dict[str, object]] = []
@@ -52,7 +57,7 @@ def _variability_effects(variant: Variant) -> list[dict[str, object]]:
             difference, error = _difference(si[fixed], si[varied])
             rows.append(
                 {
-                    "variant": variant.name,
+                    "variant": _short(variant),
                     "test": test,
                     "groups": f"{fixed} minus {varied}",
                     "SI difference": difference,
@@ -71,7 +76,7 @@ def robustness_section(variants: Sequence[Variant]) -> Section:
     if table.empty:
         section.add("missing", "No variant has both a fixed and a varied group, and a transfer test.")
         return section
-    draw = partial(_figure, table, [variant.name for variant in variants])
+    draw = partial(_figure, table, list(map(_short, variants)))
     caption = "Right of zero, varied training transferred better. Bars are standard errors"
     section.figure("effects", draw, f"{caption}; no mark means that SI is undefined.")
     section.add("caution", "Where LI is near 0 the networks hardly learnt, and SI is a ratio of noise.")

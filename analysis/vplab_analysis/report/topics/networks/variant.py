@@ -12,6 +12,7 @@ from vplab_participants import runs
 from vplab_analysis.measures.groups import Grouping
 from vplab_analysis.measures.sample import ByGroup, by_group
 from vplab_analysis.report.phrases import network_label
+from vplab_analysis.report.variants import titles_of
 
 
 def _grouping(results: Sequence[runs.Result], design: Design) -> Grouping:
@@ -25,6 +26,7 @@ class Variant:
     """The runs that share their settings and weights."""
 
     name: str
+    title: str
     results: list[runs.Result]
     table: pd.DataFrame
     """A row for each run and checkpoint."""
@@ -33,9 +35,11 @@ class Variant:
     @classmethod
     def all_of(cls, results: Sequence[runs.Result], design: Design) -> list["Variant"]:
         """Sort runs into variants: those with the most runs first, and among them the least changed."""
+        by_name = runs.by_variant(results)
+        titles = titles_of("two-stream network", {name: own[0].settings["network"] for name, own in by_name.items()})
         variants = [
-            cls(name=name, results=own, table=runs.gather(own, "networks"), grouping=_grouping(own, design))
-            for name, own in runs.by_variant(results).items()
+            cls(name, titles[name], results=own, table=runs.gather(own, "networks"), grouping=_grouping(own, design))
+            for name, own in by_name.items()
         ]
         return sorted(variants, key=lambda variant: (-len(variant.results), variant.name.count("_"), variant.name))
 

@@ -1,0 +1,49 @@
+"""What a test of the headline is called, in the report and in the power analysis."""
+
+from vplab_analysis.findings import Finding
+from vplab_analysis.headline import Contrast, Headline
+from vplab_analysis.measures.changes import INDEX_NAMES
+from vplab_analysis.measures.groups import Grouping
+from vplab_analysis.summaries import Quantity
+
+_QUANTITIES = {**INDEX_NAMES, Quantity.LOSS: "loss from the trained task"}
+
+
+def task_name(finding: Finding, headline: Headline, grouping: Grouping) -> str:
+    """Name a task, with the stage if another answers for those who have the task in the other role."""
+    stages = {other.stage for other in headline.main if other.task == finding.task}
+    title = grouping.design.title_of(finding.task)
+    return title if len(stages) == 1 else f"{title} ({finding.stage})"
+
+
+def _parts(contrast: Contrast, headline: Headline, grouping: Grouping) -> tuple[str, str]:
+    """Return the tasks of a test, and what is tested of them."""
+    findings = [headline.finding_of(contrast)]
+    what = _QUANTITIES.get(contrast.quantity, contrast.quantity.value)
+    if contrast.group and len(findings[0].groups) > 1:
+        what += grouping.within(contrast.group)
+    if contrast.term:
+        what += f" by {contrast.term.replace(':', ' × ')}"
+    is_trained_in_some = any(each.task == contrast.task and each.trained for each in headline.main)
+    if contrast.quantity is Quantity.IMPROVEMENT and is_trained_in_some and not contrast.trained:
+        what += " without training on it"
+    for learning in (each for each in headline.learnings if each.contrast == contrast):
+        findings = learning.findings
+    return " and ".join(sorted(task_name(each, headline, grouping) for each in findings)), what
+
+
+def name_of(contrast: Contrast, headline: Headline, grouping: Grouping) -> str:
+    """Name a test in a table."""
+    return ": ".join(_parts(contrast, headline, grouping))
+
+
+def in_words(contrast: Contrast, headline: Headline, grouping: Grouping) -> str:
+    """Name a test in a sentence, as "the improvement on the task “tilt”"."""
+    tasks, what = _parts(contrast, headline, grouping)
+    if contrast.term:
+        what, _, factor = what.partition(" by ")
+        return f"the effect of {factor} on the {what} in the task “{tasks}”"
+    groups = [each for each in headline.finding_of(contrast).groups if contrast.group in ("", each.group)]
+    net = ", net of the untrained controls" if all(each.control for each in groups) else ""
+    mean = "groups’ mean " if len(groups) > 1 else ""
+    return f"the {mean}{what} on the task “{tasks}”{net}"

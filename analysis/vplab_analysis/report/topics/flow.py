@@ -1,0 +1,124 @@
+"""How many people came how far, from screening to the analysis."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from vplab_participants.absent import Absent
+
+from vplab_analysis.measures.sample import NO_GROUP, Sample
+from vplab_analysis.report import plots
+from vplab_analysis.report.page import Section
+
+_MOST_COLUMNS = 5
+_LINE_IN = 0.125
+_BETWEEN_BOXES = 2.6  # lines
+_CRITERIA = {"normal_vision": "vision or health", "no_disease": "vision or health", "consent": "no consent"}
+
+
+class Arm(NamedTuple):
+    """One group."""
+
+    title: str
+    analysed: int
+    lost: Counter[str]
+    """The others, by why they are not."""
+
+    @property
+    def enrolled(self) -> int:
+        """Everyone."""
+        return self.analysed + self.lost.total()
+
+
+class Flow(NamedTuple):
+    """The counts of one source of people."""
+
+    screened_out: Counter[str]
+    """By the first criterion that they failed."""
+    arms: list[Arm]
+
+    @property
+    def enrolled(self) -> int:
+        """Those in any group."""
+        return sum(arm.enrolled for arm in self.arms)
+
+
+def flow_of(sample: Sample, absent: Sequence[Absent], *, has_the_rest: bool) -> Flow:
+    """Count a source's people. If it `has_the_rest`, those count too who have no source, for they had no session."""
+    table = sample.people.participants
+    own = table[(table["source"] == sample.source) | (table["source"].isna() & has_the_rest)]
+    included = set(sample.included["participant"])
+    fates = []
+    for participant, group, status, counts in own[["participant", "group", "status", "included"]].itertuples(
+        index=False
+    ):
+        fate = "analysed" if participant in included else "another version of the design" if counts else status
+        fates.append((group if isinstance(group, str) else NO_GROUP, fate))
+    counted = [each for each in absent if each.source == sample.source or (each.source is None and has_the_rest)]
+    fates += [(each.group or NO_GROUP, each.status) for each in counted if not each.criterion]
+    arms = []
+    for name in sorted(dict.fromkeys(group for group, _ in fates), key=sample.grouping.place):
+        lost = Counter(fate for group, fate in fates if group == name)
+        arms.append(Arm(sample.grouping.title(name), analysed=lost.pop("analysed", 0), lost=lost))
+    return Flow(Counter(_CRITERIA.get(each.criterion, each.criterion) for each in counted if each.criterion), arms)
+
+
+def _with_reasons(heading: str, reasons: Counter[str]) -> str:
+    lines = (f"{plots.wrap(reason, 24)}: {count}" for reason, count in reasons.most_common())
+    return "\n".join([f"{heading}: {reasons.total()}", *lines])
+
+
+def _lines(texts: Sequence[str]) -> int:
+    return max(text.count("\n") + 1 for text in texts)
+
+
+def _box(ax: Axes, x: float, top: float, text: str, *, is_loss: bool = False) -> None:
+    look = {"boxstyle": "square,pad=0.5", "fc": "#f2f2f2" if is_loss else "#eef5fa", "ec": "#555555", "lw": 0.6}
+    ax.text(x, top, text, ha="center", va="top", bbox=look, zorder=3, linespacing=1.25)
+
+
+def _figure(flow: Flow) -> Figure:
+    """Draw the boxes. Heights are counted in lines of text, from the top."""
+    arms = flow.arms
+    if len(arms) > _MOST_COLUMNS:
+        lost = sum((arm.lost for arm in arms), Counter[str]())
+        arms = [Arm(f"{len(arms)} groups", analysed=sum(arm.analysed for arm in arms), lost=lost)]
+    trunk = [([f"Screened: {flow.enrolled + flow.screened_out.total()}"], False)]
+    trunk += [([_with_reasons("Not eligible", flow.screened_out)], True), ([f"Enrolled: {flow.enrolled}"], False)]
+    branches = [([f"{plots.wrap(arm.title, 22)}: {arm.enrolled}" for arm in arms], False)] if len(arms) > 1 else []
+    branches += [([_with_reasons("Not analysed", arm.lost) for arm in arms], True)]
+    branches += [([f"Analysed: {arm.analysed}" for arm in arms], False)]
+    height = sum(_lines(texts) + _BETWEEN_BOXES for texts, _ in (*trunk, *branches)) - 1
+    figure = Figure(figsize=(plots.WIDTH_IN if len(arms) > 2 else plots.COLUMN_IN, (height + 2) * _LINE_IN))
+    ax = figure.add_axes((0, 0, 1, 1), xlim=(0, 1), ylim=(height, -2))
+    ax.set_axis_off()
+    places = [(place + 0.5) / len(arms) for place in range(len(arms))]
+    top = 0.8
+    tops = []
+    for texts, is_loss in (*trunk, *branches):
+        for x, text in zip(places if len(texts) > 1 else [0.5], texts, strict=True):
+            _box(ax, x, top, text, is_loss=is_loss)
+        tops.append(top)
+        top += _lines(texts) + _BETWEEN_BOXES
+    fork = tops[len(trunk)] - _BETWEEN_BOXES / 2
+    ax.vlines([0.5, *places], [tops[0], *[fork] * len(places)], [fork, *[tops[-1]] * len(places)], "#555555", lw=0.6)
+    ax.hlines(fork, places[0], places[-1], "#555555", lw=0.6)
+    return figure
+
+
+def add_flow(section: Section, flow: Flow) -> None:
+    """Add the chart, and its counts as a table."""
+    caption = "The flow of people. Those in a grey box went no further."
+    section.figure("flow", partial(_figure, flow), caption)
+    rows = [("screened", "", flow.enrolled + flow.screened_out.total())]
+    rows += [(f"not eligible: {why}", "", count) for why, count in flow.screened_out.items()]
+    for arm in flow.arms:
+        counts = {"enrolled": arm.enrolled, **arm.lost, "analysed": arm.analysed}
+        rows += [(step, arm.title, count) for step, count in counts.items()]
+    section.table(
+        pd.DataFrame(rows, columns=["step", "group", "people"]), "The flow of people, as a table", folded=True
+    )

@@ -1,0 +1,267 @@
+"""What the report opens with: one figure, and at most five sentences.
+
+They say who was analysed, whether they learned, whether that was specific, whether the groups differed, and what the
+study stands on.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from vplab_core.errors import counted, listed
+
+from vplab_analysis import naming
+from vplab_analysis.findings import Finding
+from vplab_analysis.headline import Contrast, Headline, Specificity
+from vplab_analysis.measures.groups import Colours
+from vplab_analysis.measures.sample import Sample
+from vplab_analysis.measures.scales import SCORE_NAMES
+from vplab_analysis.report import plots
+from vplab_analysis.report.page import Section
+from vplab_analysis.report.panels import (
+    Mark,
+    Panel,
+    change_panel,
+    draw_marks,
+    draw_panel,
+    raw_improvement,
+    session_panel,
+)
+from vplab_analysis.report.phrases import Format, capital, joined, p_value, series, task_called, task_title
+from vplab_analysis.report.topics.common import score_axis, sizes
+from vplab_analysis.report.topics.learning import words
+from vplab_analysis.settings import Primary
+from vplab_analysis.summaries import Quantity
+from vplab_analysis.tests.estimates import Estimate
+
+_MOST_NAMED = 3
+_UNREAL = {
+    "simulated": "These are simulated people with planted effects, and not real data",
+    "rehearsal": "These are rehearsals, and not real data",
+    "reweighting": "These are observers of the reweighting model, and not people",
+    "network": "These are network observers, and not people",
+}
+_COMPARED_ON = {
+    Quantity.TRANSFER_INDEX: "how much carried over to",
+    Quantity.SI: "how much carried over to",
+    Quantity.IMPROVEMENT: "the improvement on",
+    Quantity.SPECIFICITY: "the specificity against",
+    Quantity.LOSS: "the loss on",
+    Quantity.SCORE: "the score on",
+}
+
+
+def _who(sample: Sample) -> str:
+    count, names = len(sample.included), sample.grouping.names
+    in_groups = sample.included["group"].value_counts()
+    text = f"{counted(count, 'person', 'people')} {'was' if count == 1 else 'were'} analysed"
+    if sample.source in _UNREAL:
+        text = f"{_UNREAL[sample.source]}: {count} {'was' if count == 1 else 'were'} analysed"
+    if len(names) > _MOST_NAMED:
+        text += f", in {len(names)} groups"
+    elif len(names) > 1:
+        text += ", " + series(f"{in_groups.get(name, 0)} in “{sample.grouping.title(name)}”" for name in names)
+    if sample.has_other_versions:
+        text += f", all from version {sample.version} of the design"
+    gaps = ["the study is unfinished"] if sample.unfinished else []
+    if unsound := [each.label for each in sample.people.set_aside]:
+        gaps.append(f"{listed(unsound, most=_MOST_NAMED)} had to be set aside")
+    return f"{joined(text, series(gaps), by=', but ')}."
+
+
+def _figures(estimate: Estimate, show: Format, p: float) -> str:
+    """Give an estimate's size with its interval and its p, for a phrase that has said its direction."""
+    if estimate.value < 0:
+        estimate = estimate.through(lambda value: -value)
+    if math.isnan(estimate.low):
+        return show(estimate.value)
+    interval = f"95% CI {show(estimate.low)} to {show(estimate.high)}".replace(" points", "")
+    return f"{show(estimate.value)} ({joined(interval, '' if math.isnan(p) else p_value(p), by=', ')})"
+
+
+def _moved(finding: Finding, improvement: Estimate, p: float) -> str:
+    rose = (improvement.value < 0) == (finding.measure == "threshold")
+    of_itself = " of its first value" if finding.measure == "accuracy" else ""
+    size, _, interval = _figures(improvement, words.change_format(finding.measure), p).partition(" ")
+    return joined(f"{SCORE_NAMES[finding.measure]} {'rose' if rose else 'fell'} by {size}{of_itself}", interval)
+
+
+class _Sentences:
+    """The answers of one sample."""
+
+    def __init__(self, sample: Sample, headline: Headline) -> None:
+        self._sample, self._headline = sample, headline
+
+    def _is_reliable(self, contrast: Contrast) -> bool:
+        return self._headline.reported_p(contrast) <= self._headline.alpha
+
+    def _claim(self, text: str) -> str:
+        return f"In an exploratory test, {text}" if self._headline.is_exploratory else capital(text)
+
+    def learning(self) -> str:
+        """Say whether they learned."""
+        if not self._headline.learnings:
+            return words.first_session(self._sample)
+        learning = self._headline.learnings[0]
+        estimate, finding = learning.estimate, learning.findings[0]
+        p = self._headline.reported_p(learning.contrast)
+        verdict = "They did not learn reliably"
+        if math.isnan(p):
+            verdict = "They are too few for a test of learning"
+        elif self._is_reliable(learning.contrast):
+            verdict = self._claim("they learned" if estimate.value > 0 else "they got worse")
+        tasks = series((task_called(self._sample, each.task) for each in learning.findings), "or")
+        text = f"{verdict}: on {tasks}, their {_moved(finding, estimate, p)}"
+        if len(learning.summaries) > 1:
+            text += " on average over the groups"
+        if all(summary.control for summary in learning.summaries):
+            return f"{text}, net of the change in the untrained controls."
+        return f"{text}, which includes any gain from the retest."
+
+    def _against(self, specificity: Specificity) -> str:
+        finding, estimate = specificity.finding, specificity.estimate
+        better, worse = ("improved more", "improved less") if finding.has_baseline else ("did better", "did worse")
+        figures = _figures(estimate, words.specificity_format(finding), self._headline.reported_p(specificity.contrast))
+        return (
+            f"{better if estimate.value > 0 else worse} than on {task_called(self._sample, finding.task)} by {figures}"
+        )
+
+    def specificity(self) -> str:
+        """Say whether the trained task gained more than the others."""
+        headline = self._headline
+        shown = [each for each in headline.specificities if any(each.finding is own for own in headline.shown)]
+        if not shown:
+            if not headline.learnings:
+                return ""
+            return "No untrained task can be set against a trained one, so it is not known whether that was specific."
+        specific = [each for each in shown if each.estimate.value > 0 and self._is_reliable(each.contrast)]
+        verdict = "The change was not reliably specific"
+        if all(math.isnan(each.estimate.p) for each in shown):
+            verdict = "Specificity cannot be tested"
+        elif len(specific) == len(shown):
+            verdict = self._claim("the change was specific")
+        elif specific:
+            tasks = series(task_called(self._sample, each.finding.task) for each in specific)
+            verdict = self._claim(f"the change was reliably specific only against {tasks}")
+        return f"{verdict}: on the trained task they {series(map(self._against, shown))}."
+
+    def _difference(self, contrast: Contrast) -> str:
+        what = f"{_COMPARED_ON[contrast.quantity]} {task_called(self._sample, contrast.task)}"
+        factor = "" if contrast.term == "group" else f"by {words.term_name(contrast.term)}, "
+        return f"{what} ({factor}{p_value(self._headline.reported_p(contrast))})"
+
+    def _controls(self) -> str:
+        learning = self._headline.learnings[0]
+        finding, name = learning.findings[0], learning.summaries[0].control
+        (control,) = (each for each in finding.controls if each.group == name)
+        verdict = "The groups did not differ reliably"
+        if self._is_reliable(learning.contrast):
+            verdict = self._claim("the groups differed")
+        trained = raw_improvement(learning.summaries[0], finding.measure)._replace(low=math.nan)
+        untrained = control.improvement._replace(low=math.nan)
+        return (
+            f"{verdict}: the {_moved(finding, trained, math.nan)} with training, and "
+            f"{_moved(finding, untrained, math.nan).partition(' ')[2]} with the tests alone."
+        )
+
+    def groups(self) -> str:
+        """Say whether the groups differed."""
+        headline = self._headline
+        tested = [each for each in (headline.primary, *headline.p_holm) if each and each.term]
+        if reliable := sorted(filter(self._is_reliable, tested), key=headline.reported_p):
+            more = [counted(len(reliable) - _MOST_NAMED, "more way")] if len(reliable) > _MOST_NAMED else []
+            return self._claim(
+                f"the groups differed in {series([*map(self._difference, reliable[:_MOST_NAMED]), *more])}."
+            )
+        if tested:
+            nearest = headline.primary if headline.primary in tested else min(tested, key=headline.reported_p)
+            but = "" if len(tested) == 1 else "in any of these, such as "
+            return f"The groups did not differ reliably {but or 'in '}{self._difference(nearest or tested[0])}."
+        if headline.learnings and headline.learnings[0].summaries[0].control:
+            return self._controls()
+        return "The groups cannot be compared yet." if len(self._sample.grouping.names) > 1 else ""
+
+    def standing(self, wanted: Primary) -> str:
+        """Say what the study stands on, where that is not the learning or it has failed."""
+        headline, primary = self._headline, self._headline.primary
+        if primary is None or math.isnan(headline.p[primary]):
+            return ""
+        named = f"The primary contrast, {naming.in_words(primary, headline, self._sample.grouping)},"
+        p = p_value(headline.p[primary])
+        if headline.is_exploratory:
+            return f"{named} is not reliable ({p}), so no effect is claimed."
+        if wanted != Primary():
+            return f"{named} is reliable ({p}), and the other tests are adjusted for their number."
+        return ""
+
+
+def _draw_improvements(ax: Axes, findings: dict[str, Finding], colours: Colours) -> None:
+    """Draw each group's improvement on each task, with the controls beside them."""
+    marks = []
+    width = 0.8 / len(colours)
+    for place, finding in enumerate(findings.values()):
+        for summary in (each for each in (*finding.groups, *finding.controls) if each.improvement.n):
+            x = place + width * (list(colours).index(summary.group) + 0.5) - 0.4
+            look = plots.look(colours[summary.group])
+            marks.append(Mark(x, raw_improvement(summary, finding.measure), summary.own_improvements, look))
+    plots.transfer_lines(ax, is_index=False)
+    draw_marks(ax, marks, width=min(width, 0.5))
+    plots.group_ticks(ax, dict.fromkeys(findings))
+    ax.set(title="Improvement")
+    if next(iter(findings.values())).measure != "d_prime":
+        plots.percent_axis(ax)
+
+
+def _figure(panels: Sequence[Panel], improvements: dict[str, Finding], colours: Colours) -> Figure:
+    figure, axes = plots.panels(len(panels) + bool(improvements), columns=3, height_in=2.2)
+    for ax, panel in zip(axes, panels, strict=False):
+        draw_panel(ax, panel, colours, among=panels)
+    if improvements:
+        _draw_improvements(axes[-1], improvements, colours)
+    if len(colours) > 1:
+        plots.legend(figure)
+    return figure
+
+
+def _add_figure(section: Section, sample: Sample, headline: Headline) -> None:
+    """Show the trained task's sessions, and beside them each task's improvement or, without a pre-test, its score."""
+    first = headline.learnings[0].findings[0] if headline.learnings else None
+    task = first.task if first else sample.measures["task"].iloc[0]
+    rows = sample.measures[sample.measures["task"] == task]
+    measure = rows["measure"].iloc[0]
+    averaged = sample.over_conditions(rows, measure)
+    title, axis = capital(task_title(sample, task)), score_axis(sample, task, measure)
+    panels = [session_panel(averaged, measure, sample.stages, title=title, axis=axis)]
+    alike = [finding for finding in headline.shown if finding.measure == measure]
+    for finding in [finding for finding in alike if not finding.has_baseline and finding.compared_with][:2]:
+        title, axis = capital(task_title(sample, finding.task)), score_axis(sample, finding.task, measure)
+        panels.append(change_panel(finding, sample.changes_in(finding), title=title, axis=axis))
+    improvements = {}
+    for finding in (finding for finding in alike if finding.has_baseline and len(panels) == 1):
+        is_in_both_roles = sum(each.task == finding.task for each in alike) > 1
+        role = ", untrained" if is_in_both_roles and not finding.trained else ""
+        improvements[task_title(sample, finding.task) + role] = finding
+    caption = "Faint lines and small dots are individuals. Bold lines and large marks are the groups’ means"
+    caption += ", with their 95% intervals." if improvements else "."
+    draw = partial(_figure, panels, improvements, sample.grouping.colours)
+    section.figure("answer", draw, joined(caption, sizes(sample, set(rows["participant"]))))
+
+
+def opening_of(sample: Sample, results: Section) -> Section:
+    """Return the opening on some people, or on a model's observers, of whom some are included."""
+    section = Section(results.key, "", label=results.label)
+    headline = Headline.of(sample.findings, results.settings)
+    said = _Sentences(sample, headline)
+    for sentence in (
+        _who(sample),
+        said.learning(),
+        said.specificity(),
+        said.groups(),
+        said.standing(results.settings.primary),
+    ):
+        if sentence:
+            section.add("text", sentence)
+    _add_figure(section, sample, headline)
+    return section

@@ -1,0 +1,52 @@
+"""People who are only counted: those who failed screening and, in a shared dataset, those whose data is withheld.
+
+Each has a file with a random name, and with no ID, date or answer. So copies of a study join without counting twice.
+"""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+from vplab_core.storage.files import read_record, write_record
+
+from vplab_participants.journals.entries import Source
+from vplab_participants.journals.formats import reading
+from vplab_participants.journals.records import new_token
+
+_FOLDER = Path("sourcedata", "counted")
+
+
+class Absent(BaseModel):
+    """One such person."""
+
+    status: Literal["failed screening", "withdrawn", "data not shared", "no session"]
+    criterion: str | None = None
+    """The first that they failed."""
+    source: Source | None = None
+    group: str | None = None
+
+
+def count(root: Path, absent: Absent) -> Path:
+    """Add a person to the dataset at `root`, and return their file."""
+    path = root / _FOLDER / f"{new_token()}.json"
+    write_record(path, absent.model_dump(exclude_none=True))
+    return path
+
+
+def _files(root: Path) -> list[Path]:
+    return sorted((root / _FOLDER).glob(f"{'[0-9a-f]' * len(new_token())}.json"))
+
+
+def read_all(root: Path) -> list[Absent]:
+    """Return everyone who is only counted."""
+    people = []
+    for path in _files(root):
+        with reading(path):
+            people.append(Absent.model_validate(read_record(path)))
+    return people
+
+
+def lacking(root: Path, *, in_copy: Path) -> dict[Path, Path]:
+    """Return each file that another copy of the dataset lacks, with the place that it would have there."""
+    places = {path: in_copy / path.relative_to(root) for path in _files(root)}
+    return {path: place for path, place in places.items() if not place.exists()}

@@ -1,0 +1,1 @@
+"""A dataset that is safe to share."""

@@ -1,0 +1,126 @@
+"""A person's records, copied without what could identify them: typed text, dates, outside IDs and file names.
+
+Each kind of line is rebuilt from a list of the fields that may pass, so one that is added later stays out.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from vplab_core.provenance import derive_seed
+
+from vplab_participants.index import OLDEST_AGE
+from vplab_participants.journals.entries import (
+    AttemptRow,
+    Began,
+    Calibrated,
+    Event,
+    Finished,
+    PracticeRepeated,
+    Quit,
+    Record,
+    Reminded,
+    Reported,
+    ScoreShown,
+)
+from vplab_participants.journals.headers import Header, ImportHeader
+from vplab_participants.journals.log import (
+    CRITERIA,
+    Decided,
+    Details,
+    Enrolled,
+    Excluded,
+    ImportedSessions,
+    LogEntry,
+    Overruled,
+)
+from vplab_participants.journals.records import Kind, Person, StoredSession
+from vplab_participants.journals.soundness import expected_sessions
+from vplab_participants.register import Register
+
+WITHHELD = "not shared"
+"""Stands where someone typed a reason."""
+_DETAILS = {*CRITERIA, "sex", "handedness", "eye"}
+_OF_A_SITTING = {"sitting", "time_s", "refresh_hz", "eye", "versions", "gaze", "calibrated", "blind", "pupil"}
+_OF_AN_IMPORT = {"stage", "place", "versions", "trained", "measure", "choices", "yes_no", "reciprocal"}
+_OF_AN_IMPORT |= {"conditions_are_noise", "only_first_counts"}
+_ONLY_DATA = (AttemptRow, Reported, Reminded, ScoreShown, PracticeRepeated, Quit, Finished)
+
+
+def _only(record: Kind, fields: set[str], **values: Any) -> Kind:
+    return type(record)(**record.model_dump(include=fields, exclude_unset=True) | values)
+
+
+def _undated(record: Kind, **values: Any) -> Kind:
+    return _only(record, set(type(record).model_fields) - {*Record.model_fields, "order", "gaze_file"}, **values)
+
+
+def _rig(rig: dict[str, Any]) -> dict[str, Any]:
+    """Keep what the methods need. The rest has folders, addresses and the day of the calibration."""
+    luminance = {key: value for key, value in rig["luminance"].items() if key not in ("measured", "gamma_table")}
+    return {"screen": rig["screen"], "luminance": luminance, "tracker": {"rate_hz": rig["tracker"]["rate_hz"]}}
+
+
+def _entries(session: StoredSession, day: int | None) -> Iterator[Event]:
+    for entry in session.entries:
+        if isinstance(entry, Began):
+            rig, override = entry.rig and _rig(entry.rig), entry.override and WITHHELD
+            yield _only(entry, _OF_A_SITTING, day=day, rig=rig, override=override)
+        elif isinstance(entry, Calibrated):
+            yield _undated(entry, message="", warning=None)
+        elif isinstance(entry, _ONLY_DATA):
+            yield _undated(entry)
+
+
+def _header(session: StoredSession, copy: Person) -> Header:
+    header = session.header
+    if isinstance(header, ImportHeader):
+        kept = header.model_dump(include=_OF_AN_IMPORT)
+        return ImportHeader(**kept, source_session=str(session.number), files=[], at="", enrolment=copy.origin)
+    schedule = replace(header.schedule, seed=derive_seed(copy.draws[0], session.number))
+    course = header.course.without_instructions()
+    return replace(header, at="", enrolment=copy.origin, group=copy.group, course=course, schedule=schedule)
+
+
+def _enrolment(person: Person, label: str, rank: int) -> Enrolled:
+    details = person.details
+    seed = person.enrolment.seed
+    if seed is not None and label != person.id:  # it was derived from their ID
+        seed = derive_seed(label)
+    return _only(
+        person.enrolment,
+        {"source", "reference_deg", "assignment"},
+        id=label,
+        order=rank,
+        seed=seed,
+        group=person.group,
+        counterbalance=person.counterbalance,
+        details=Details(
+            **details.model_dump(include=_DETAILS) | {"consent": True}, age=details.age and min(details.age, OLDEST_AGE)
+        ),
+    )
+
+
+def _log(person: Person) -> Iterator[LogEntry]:
+    if person.source == "imported":
+        yield ImportedSessions(sessions=sorted(expected_sessions(person)))
+    for entry in person.log:
+        if isinstance(entry, Decided):
+            yield _undated(entry)
+        elif isinstance(entry, Overruled):
+            yield Overruled(stage=entry.stage, planned=(entry.planned[0], "", entry.planned[2]), reason=WITHHELD)
+    for number in person.exclusions:
+        yield Excluded(session=number, reason=WITHHELD, last_session=max(expected_sessions(person)))
+
+
+def copy_of(person: Person, register: Register, *, label: str, rank: int) -> Person:
+    """Write a person who has consented into another register. Their excluded sessions stay behind.
+
+    `rank` is their place in the order in which people began.
+    """
+    copy = Person.create(register.folder(label), _enrolment(person, label, rank), *_log(person))
+    days = person.days
+    for session in person.kept_sessions:
+        entries = _entries(session, days[session.number])
+        StoredSession.numbered(copy.folder, session.number).create(_header(session, copy), entries)
+    return register.read(label)
