@@ -1,3 +1,4 @@
+import datetime
 import gc
 import io
 import os
@@ -5,12 +6,14 @@ import shutil
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from helpers import FEW_SAMPLES, SEED, SHORT, TWO_GROUPS, configure, lacking, reshape
+from helpers import CONTROLLED, FEW_SAMPLES, SEED, SHORT, TWO_GROUPS, configure, design, lacking, reshape
 from hypothesis import HealthCheck, settings
 from vplab_analysis.report import plots
 from vplab_core.system.memory import keep_freed_memory
+from vplab_experiment.booth.request import Request
 
 from vplab import Study
 from vplab.cli import main
@@ -147,3 +150,29 @@ def cli(monkeypatch, capsys):
         return stop.value.code or 0, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def on_day(monkeypatch):
+    """Set the calendar to so many days after 1 March 2031."""
+
+    def move_to(number):
+        now = datetime.datetime(2031, 3, 1, 10) + datetime.timedelta(number)
+        today = type("Today", (datetime.date,), {"today": staticmethod(now.date)})
+        monkeypatch.setattr("vplab_core.provenance.datetime", SimpleNamespace(now=lambda: now))
+        for module in ("vplab_experiment.booth.run", "vplab.study"):
+            monkeypatch.setattr(f"{module}.date", today)
+
+    return move_to
+
+
+@pytest.fixture
+def as_if_real(monkeypatch):
+    """A headless session is stored as a real one, unless it is called a rehearsal."""
+    monkeypatch.setattr(Request, "source", property(lambda self: "rehearsal" if self.rehearsal else "booth"))
+
+
+@pytest.fixture
+def controlled(keyboard):
+    """Contrast detection, with a control group that is retested four days after its pre-test."""
+    return design(keyboard, **CONTROLLED)

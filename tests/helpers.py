@@ -1,11 +1,13 @@
 import errno
 import fnmatch
 import io
+import json
 import math
 import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import time
 import tomllib
 from pathlib import Path
@@ -210,6 +212,14 @@ def lacking(reason):
     (pytest.fail if os.environ.get("VPLAB_NO_SKIPS") else pytest.skip)(reason)
 
 
+def bids_errors(folder):
+    validator = shutil.which("bids-validator-deno", path=sysconfig.get_path("scripts"))
+    if validator is None:
+        lacking("needs the program bids-validator-deno")
+    done = subprocess.run([validator, folder, "--json"], capture_output=True, text=True)
+    return [issue for issue in json.loads(done.stdout)["issues"]["issues"] if issue["severity"] == "error"]
+
+
 def scripted(**keys):
     """Return a small task with its own scenes: which of four letters was it, at an adapted contrast?"""
     task = {
@@ -225,3 +235,22 @@ def scripted(**keys):
 def one_stage(**tasks):
     """Return the keys of a design that trains some tasks."""
     return {"tasks": tasks, "stages": [{"name": "training", "kind": "training", "tasks": list(tasks)}]}
+
+
+_TESTS = {"kind": "test", "tasks": ["upright", "level"]}
+CONTROLLED = {
+    "groups": [{"name": "alpha"}, {"name": "omega"}],
+    "stimulus": {"contrast": 0},
+    "trial": {"intervals": 2},
+    "procedure": {"start": 0.1, "max": 0.5, "trials": 30},
+    "tasks": {
+        "upright": {"judge": "contrast", "practice": 2},
+        "level": {"judge": "contrast", "practice": 2, "stimulus": {"orientation_deg": 90}},
+    },
+    "stages": [
+        {"name": "pre", **_TESTS},
+        {"name": "training", "kind": "training", "tasks": {"alpha": ["upright"], "omega": []}, "sessions": 2},
+        {"name": "post", **_TESTS, "after_days": 4, "since": "pre"},
+    ],
+    "observer": {"threshold": {"upright": 0.02, "level": 0.02}, "improvement": 0.6},
+}

@@ -17,7 +17,7 @@ from vplab_model.networks.settings import NetworkSettings
 from vplab_model.replications.biscione.settings import InvarianceSettings
 from vplab_participants.copies.merging import Choices
 from vplab_participants.importing.options import ImportOptions
-from vplab_participants.journals.log import LEFT, Details
+from vplab_participants.journals.log import FREE_TEXT, LEFT, Details
 from vplab_participants.register import need_reason
 
 from vplab import notebook
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 _ID = Annotated[str, "The person's pseudonymous ID."]
 _Eligible = Annotated[bool | None, "Normal or corrected vision, and no neurological or psychiatric disease."]
-_DETAILS = ("consent", "age", "sex", "handedness", "eye", "screening", "notes", "consent_version", "operator")
+_DETAILS = ("consent", "age", "sex", "handedness", "eye", *FREE_TEXT)
 _OF_A_NETWORK = ("steps", "checkpoints", "seed", "weights", "backbone")
 
 

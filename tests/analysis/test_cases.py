@@ -18,7 +18,7 @@ def tables(shared, study, cli):
 
 def summary(study):
     study.report()
-    return " ".join(json.loads((study.folder / "report/results.json").read_text())["summary"])
+    return " ".join(json.loads((study.folder / "report/results.json").read_text())["answers"])
 
 
 def test_a_staircase_is_answered_by_its_threshold(tables, study):

@@ -62,8 +62,8 @@ def test_where_nobody_stops_early_the_model_of_stopping_gives_the_plain_means():
 def headlines(name, observer, *, size, count, **changes):
     settings = settings_of(name, observer=preset(name)["observer"] | observer, **changes)
     planted = settings.observer.changed("", day_sd=settings.observer.usual_day_sd)
-    simulator = Simulator(settings, planted, settings.analysis)
-    return [simulator.headline(study) for study in simulator.studies(size, count, SEED)]
+    simulator = Simulator(settings, planted, settings.analysis, SEED)
+    return [simulator.headline(study) for study in simulator.studies(size, range(count))]
 
 
 def test_a_criterion_manufactures_no_specificity():
@@ -88,7 +88,7 @@ def test_a_retest_gain_is_neither_learning_nor_transfer():
 def results(study):
     study.report()
     found = json.loads((study.folder / "report/results.json").read_text("utf-8"))
-    return "\n".join(found["summary"]), pd.DataFrame(found["tests"]), found["cautions"]
+    return "\n".join(found["answers"]), pd.DataFrame(found["tests"]), found["cautions"]
 
 
 def test_with_no_learning_the_report_counts_those_whom_the_criterion_dropped(study):
@@ -132,7 +132,7 @@ def test_learning_and_transfer_are_differences_from_the_controls_and_no_sentence
     trained, control = (np.log(RATIOS[name]) for name in RATIOS)
     net = 1 - np.exp(trained.mean(axis=0) - control.mean(axis=0))
     own = tests[tests["groups"] == "trained, net of control"]
-    assert list(own["estimate"]) == pytest.approx([*net, net[1] / net[0]])
+    assert list(own["estimate"]) == pytest.approx([*net, 1 - (1 - net[0]) / (1 - net[1]), net[1] / net[0]])
     assert list(own["p"][:2]) == pytest.approx(list(stats.ttest_ind(trained, control, equal_var=False).pvalue))
     assert "n = 12)" not in keyboard.report().read_text("utf-8")
     assert "retest" not in summary
@@ -218,7 +218,7 @@ def test_the_primary_contrast_is_the_designs_and_the_headlines_other_tests_are_a
     summary, tests, _ = results(keyboard)
     assert tests.loc[tests["primary"].eq(True), "measure"].item() == "Pooled transfer index (b, post)"
     others = tests.dropna(subset="p_holm")
-    assert list(others["measure"]) == ["Improvement (a, post)"] * 2
+    assert list(others["measure"]) == ["Improvement (a, post)"] * 2 + ["Specificity (b, post)"]
     assert list(others["p_holm"]) == pytest.approx(list(holm(others["p"])))
     assert summary.count("the primary contrast") == 1
     configure(keyboard, analysis={"primary": {"task": "b", "between": "group", "quantity": "improvement"}})

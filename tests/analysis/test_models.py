@@ -1,11 +1,12 @@
 """People against models."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pingouin
 import pytest
-from helpers import SEED, configure, preset, reshape
+from helpers import SEED, configure, preset, reshape, settings_of
 from vplab_analysis.models import Answer, Question, contrasts
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.topics.models import _rsa
@@ -66,7 +67,8 @@ def test_with_four_groups_the_distances_between_them_are_compared():
         return {Question("far", False, Quantity.SI): groups}
 
     section = Section("models", "")
-    _rsa(section, "People", answers(0.1, 0.2, 0.5, 0.9), {"Model": answers(0.8, 0.6, 0.0, -0.8)})
+    sample = SimpleNamespace(design=settings_of("keyboard"))
+    _rsa(section, "People", answers(0.1, 0.2, 0.5, 0.9), {"Model": answers(0.8, 0.6, 0.0, -0.8)}, sample)
     (test,) = section.tests
     assert test["estimate"] == pytest.approx(1)
     assert test["p"] == pytest.approx(1 / 24)

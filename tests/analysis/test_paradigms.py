@@ -99,7 +99,7 @@ def test_the_feedback_preset_recovers_each_groups_gain_and_tells_each_its_own(tm
     gains = {"true-feedback": 0.3, "false-feedback": 0, "block-score": 0.3, "no-feedback": 0.12}
     assert (changes["after"] - changes["before"]).to_dict() == pytest.approx(gains, abs=0.09)
     page = study.report().read_text("utf-8")
-    assert "In false-feedback, feedback was true with a probability of 50.0%" in page
+    assert "In the group false-feedback, feedback was true with a probability of 50.0%" in page
     assert "each block’s score as feedback" in page
 
 

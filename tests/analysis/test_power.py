@@ -90,7 +90,7 @@ def test_days_differ_unless_that_is_turned_off_and_it_costs_power(study, cli):
     reshape(study, tests={"moved": {"direction_deg": 20}})
     configure(study, observer={"transfer_fixed": 0.6, "transfer_varied": 0.9})
     reshape(study, repeats=400, sessions=2)
-    assert "day_sd = 0.02 in accuracy" in cli("power", study.folder, "--per-group", 2, "--studies", 1)[1]
+    assert "SD of 2 points from day to day" in cli("power", study.folder, "--per-group", 2, "--studies", 1)[1]
     usual = power_of(study, size=7, studies=100).filter(regex="^si_").mean()
     configure(study, observer={"day_sd": 0})
     assert power_of(study, size=7, studies=100).filter(regex="^si_").mean() > usual + 0.2
@@ -113,9 +113,9 @@ def test_the_pooled_tests_hold_their_level(two_groups):
     configure(two_groups, observer={"improvement": 0.5})
     power = power_of(two_groups, studies=500)
     assert power["tilt: improvement"] > 0.98
-    assert 0.01 < power["other: improvement in a, untrained"] < 0.1  # the standard error is 0.01
+    assert 0.01 < power["other: improvement in a"] < 0.1  # the standard error is 0.01
     assert 0.005 < power["other: transfer index by group"] < 0.1
-    of_nothing = power.filter(regex="improvement in .*, untrained|improvement by")
+    of_nothing = power.filter(regex="other: improvement in|improvement by")
     assert of_nothing.max() < 0.11
     assert of_nothing.mean() > 0.015
 
@@ -160,8 +160,8 @@ def test_a_task_that_counterbalancing_trains_in_half_a_group_keeps_its_index(two
     configure(two_groups, stages=stages, counterbalance=[{"taught": "tilt"}, {"taught": "other"}], observer=observer)
     power = power_of(two_groups, size=16, studies=30)
     for task in ("tilt", "other"):
-        assert power[f"{task}: transfer index in a is not 0"] > 0.9
-        assert power[f"{task}: transfer index in b is not 0"] < 0.3
+        assert power[f"{task}: transfer index in a"] > 0.9
+        assert power[f"{task}: transfer index in b"] < 0.3
         assert power[f"{task}: transfer index by group"] > 0.9
 
 
@@ -196,7 +196,7 @@ def test_a_models_prediction_is_planted_and_told_from_its_rivals(two_groups, cli
     fall = 1 - means["after"] / means["before"]
     trained_fall = 1 - means["trained_after"] / means["trained_before"]
     assert f"Transfer of a to other: {fall / trained_fall:.2f}" in out
-    assert re.search(r"transfer index is not \S+, as reweighting_\w+ has it", out)
+    assert re.search(r"transfer index is not \S+, as the reweighting model with .* has it", out)
 
 
 def test_a_pilots_thresholds_set_the_improvement_and_the_transfer(two_groups, tmp_path, cli):

@@ -209,7 +209,7 @@ def test_no_labels_touch_with_many_days_and_long_names(study, tmp_path):
     study.import_trials(tmp_path / "t.csv")
     configure(study, analysis={"tests": "pooled"})
     figures = study.figures()
-    assert set(figures) == {"imported_curves", "imported_transfer"}
+    assert set(figures) == {"imported_answer", "imported_curves", "imported_transfer", "imported-checks_flow"}
     assert overprinted(figures["imported_curves"]) == []
     assert overprinted(figures["imported_transfer"]) == []
     assert not (study.folder / "report").exists()
@@ -226,7 +226,7 @@ def test_an_unfinished_study_of_three(study):
     text = text_of(study)
     figures = study.figures()
     assert "unfinished: 3 have sessions left" in text
-    assert text.count("of a study that is unfinished") >= len(figures) - 1
+    assert text.count("of a study that is unfinished") >= len(figures) - 2  # the stimuli and the flow have no n
     assert "Figure 2 of Manenti" in text
     assert "“location”" not in text  # nobody has taken it
     ax = figures["rehearsal_curves"].axes[0]
@@ -291,7 +291,7 @@ def test_a_report_on_thresholds_has_its_figures_and_tells_counterbalanced_tasks_
         "stimuli",
     )
     figures = study.figures()
-    assert list(figures) == [f"simulated_{name}" for name in names]
+    assert list(figures) == ["simulated_answer", *(f"simulated_{name}" for name in names), "simulated-checks_flow"]
     for name, figure in figures.items():
         assert overprinted(figure) == [], name
-    assert "For each person, this differed from the task “trained”" in text_of(study)
+    assert "which for each person differed between the two tasks" in text_of(study)

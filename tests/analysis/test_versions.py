@@ -62,7 +62,7 @@ HARMLESS = [
 def report_of(study):
     study.report()
     found = json.loads((study.folder / "report/results.json").read_text("utf-8"))
-    return "\n".join(found["summary"]), "\n".join(found["cautions"]), found["tests"]
+    return "\n".join(found["answers"]), "\n".join(found["cautions"]), found["tests"]
 
 
 def run_through(study, edits, per_group):

@@ -23,7 +23,7 @@ def panels(monkeypatch):
     def keep(text):
         shown.append(dict(line.split(maxsplit=1) for line in text.splitlines()))
 
-    monkeypatch.setattr("vplab.people.sessions.Operator", lambda say, progress=None: Operator(say, keep))
+    monkeypatch.setattr("vplab.people.sessions.Operator", lambda say, blind: Operator(say, keep))
     return shown
 
 

@@ -152,7 +152,7 @@ def test_only_the_uncorrected_same_different_runs_are_repeated_and_they_are_labe
         as_released.setattr("vplab_participants.runs.CORRECTED_EMBEDDING", {})
         tiny.invariance(jobs=1)
     assert "4 of 7 runs are done already" in cli("invariance", tiny.folder, "--jobs", 1)[1]
-    labels = [invariance_section(results)[0].label for results in by_variant(tiny)]
+    labels = [invariance_section(results, "CNN")[0].label for results in by_variant(tiny)]
     assert sorted("Uncorrected" in label for label in labels) == [False, True]
 
 

@@ -158,7 +158,7 @@ def test_an_exclusion_that_a_release_logged_is_missed_and_can_be_given_again(tmp
     study = stored("format-1", tmp_path)
     cut(log_path(study, "r2"), lines=1)
     study.enroll("p9")
-    assert "excluded (a test entry)" in note(study, "r2")
+    assert "has them as excluded" in note(study, "r2")
     (study.folder / "participants/participants.tsv").unlink()
     study.exclude("r2", reason="again")
     assert study.status("r2")["status"].item() == "excluded"
@@ -169,7 +169,7 @@ def test_the_row_of_a_lost_log_is_kept_and_says_nothing_of_a_new_person_with_tha
     tiny.exclude("p1", reason="slept")
     log_path(tiny).write_bytes(b"")
     tiny.enroll("p2")
-    assert "slept" in (tiny.folder / "participants/participants.tsv").read_text("utf-8")
+    assert "excluded" in (tiny.folder / "participants/participants.tsv").read_text("utf-8")
     shutil.rmtree(log_path(tiny).parent)
     assert tiny.enroll("p1")["status"].item() == "enrolled"
 

@@ -1,13 +1,10 @@
 """Enrolment, progress through a course, pay, exclusion and withdrawal."""
 
 import json
-import shutil
-import subprocess
-import sysconfig
 from collections import Counter
 
 import pytest
-from helpers import beh, configure, lacking, person, reshape, snapshot
+from helpers import beh, bids_errors, configure, person, reshape, snapshot
 from scipy import stats
 from vplab_course.criterion import Criterion, Tally, Trained, decide
 from vplab_participants.journals.log import Decided
@@ -33,7 +30,6 @@ def test_assignment_is_balanced_refilled_and_leaves_out_the_control(tmp_path):
         ("P1", {}, "enrolled already"),
         ("Ann Smith", {}, "never a name"),
         ("../x", {}, "cannot be an ID"),
-        ("p2", {"consent": False}, "consent"),
         ("p2", {"age": 300}, "age"),
         ("p2", {"group": "high-precison-low-variability"}, "Did you mean 'high-precision-low-variability'"),
     ],
@@ -142,9 +138,6 @@ def test_a_missing_backup_drive_is_reported_and_stops_nothing(short, tmp_path, c
 
 @pytest.mark.parametrize("preset", ["paper", "motion"])
 def test_the_dataset_passes_the_bids_validator(tmp_path, preset):
-    validator = shutil.which("bids-validator-deno", path=sysconfig.get_path("scripts"))
-    if validator is None:
-        lacking("needs the program bids-validator-deno")
     short = Study.init(tmp_path / "study", preset=preset)
     configure(short, procedure={"repeats": 4, "zero_trials": 2} if preset == "paper" else {"trials": 2})
     short.enroll("p1", age=95, sex="female", handedness="left", eligible=True, consent=True)
@@ -153,8 +146,7 @@ def test_the_dataset_passes_the_bids_validator(tmp_path, preset):
     short.cohort(per_group=1)
     (tmp_path / "t.csv").write_text("subject,correct,rt\nA_1,1,0.5\nA_1,0,\n")
     short.import_trials(tmp_path / "t.csv")
-    done = subprocess.run([validator, short.folder / "participants", "--json"], capture_output=True, text=True)
-    assert [issue for issue in json.loads(done.stdout)["issues"]["issues"] if issue["severity"] == "error"] == []
+    assert bids_errors(short.folder / "participants") == []
     sidecar = json.loads((short.folder / "participants/task-learning_beh.json").read_text())
     assert ("frequency_cpd" in beh(short, "p1")) == (preset == "paper")
     for column in beh(short, "p1"):

@@ -54,8 +54,8 @@ def _why_not(person: Person, *, imported_consent: bool) -> Absent | None:
 
 
 def _labels(people: Sequence[Person]) -> dict[str, str]:
-    """Keep the IDs if all are plainly codes of this study's own. Otherwise number everyone, in the same order."""
-    if all(person.source != "imported" and erased.label_after(person) == person.id for person in people):
+    """Keep the IDs if all are plainly codes, such as p07. Otherwise number everyone, in the same order."""
+    if all(erased.label_after(person) == person.id for person in people):
         return {person.id: person.id for person in people}
     return {person.id: f"{number:03d}" for number, person in enumerate(people, 1)}
 

@@ -142,11 +142,11 @@ def those_due(space: Workspace, label: str | None, today: date) -> pd.DataFrame:
 def _details_of(entry: dict[str, Any], *, blind: bool) -> str:
     parts = []
     for key, value in entry.items():
-        if key == "screening":
-            parts += [f"{name} {answer}" for name, answer in value.items()]
+        if key in ("details", "screening"):
+            parts.append(_details_of(value, blind=blind))
         elif key not in _NOT_IN_HISTORY and value is not None and not (blind and key in _NOT_IF_BLIND):
             parts.append(f"{key} {round(value, 3) if isinstance(value, float) else value}")
-    return ", ".join(parts)
+    return ", ".join(filter(None, parts))
 
 
 def history(space: Workspace, label: str) -> pd.DataFrame:

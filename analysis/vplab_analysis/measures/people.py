@@ -83,7 +83,7 @@ def _index_columns(each: Scored, indices: Indices) -> dict[str, float]:
         loss = test.trained_after - test.after
         low = high = days = math.nan
         if learning:
-            low, high = si_interval(learning, test, seed=derive_seed(task, repr(test.si)))
+            low, high = si_interval(learning, test, seed=derive_seed(each.participant, task))
             days = each.days_between(learning.session, test.session)
         accuracy = test.after if test.measure == "accuracy" else math.nan
         loss = -loss if test.measure == "threshold" else loss

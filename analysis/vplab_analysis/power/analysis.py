@@ -35,6 +35,7 @@ class _Totals:
     """The studies in which each test was. One that never is still has its entry."""
     primary: dict[str, str] = field(default_factory=dict)
     """The name of the primary contrast, and the same in words."""
+    primary_significant: int = 0
     costs: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     def add_tests(self, p_values: PValues, alpha: float) -> None:
@@ -53,6 +54,7 @@ class _Totals:
         """Add further studies."""
         self.significant.update(other.significant)
         self.primary |= other.primary
+        self.primary_significant += other.primary_significant
         for name, cost in other.costs.items():
             self.costs[name] += cost
 
@@ -100,6 +102,7 @@ def _simulate(plan: Plan, sizes: Sequence[int], numbers: range) -> dict[int, _To
                 total.add_tests(papers_tests.p_values(study, size), alpha)
             if primary := headline.primary:
                 total.primary[name_of(primary, headline, grouping)] = in_words(primary, headline, grouping)
+                total.primary_significant += headline.p[primary] <= alpha
             total.add_costs([each.recruit for people in study.values() for each in people], plan.pay)
     return totals
 
@@ -134,7 +137,7 @@ class PowerAnalysis:
     @property
     def primary(self) -> dict[str, str]:
         """The primary contrast's name, with its words. A design that has none has no entry."""
-        return {name: words for total in self._totals.values() for name, words in total.primary.items()}
+        return self._totals[max(self._totals)].primary
 
     def _check(self, sizes: Sequence[int]) -> None:
         if not sizes or min(sizes) < FEWEST or self._studies < 1:
@@ -155,8 +158,7 @@ class PowerAnalysis:
             raise UserError("No task is met in two sessions, so there is no change to test. Add a session or a stage.")
         if not self.primary and self._plan.settings.primary != Primary():
             raise UserError(f"[analysis] primary names no test of this design. It has: {listed(self._tests, most=40)}.")
-        counts = {size: sum(total.significant[name] for name in self.primary) for size, total in self._totals.items()}
-        return {size: _power(min(count, self._studies), self._studies) for size, count in counts.items()}
+        return {size: _power(total.primary_significant, self._studies) for size, total in self._totals.items()}
 
     def table(self, sizes: Iterable[int]) -> pd.DataFrame:
         """Return a row for each test and simulated size, also for a test that cannot be run with so few.

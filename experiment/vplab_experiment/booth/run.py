@@ -220,9 +220,12 @@ class Runner:
 
     def _notes(self, hardware: Hardware, request: Request, words: Words) -> dict[str, Any]:
         """Return what the journal keeps of a sitting's circumstances."""
+        rig = self.rig.model_dump(mode="json", exclude={"luminance": {"gamma_table"}})  # that is among the checks
+        if self.rig.markers.kind == "off":
+            del rig["markers"]
         return {
             "gaze": request.source_of_gaze(hardware.needs),
-            "rig": self.rig.model_dump(mode="json", exclude={"luminance": {"gamma_table"}}),  # that is among the checks
+            "rig": rig,
             "blind": self.operator.blind,
             "pupil": "area" if request.source_of_gaze(hardware.needs) == "eyelink" else None,
             "calibrated": bool(self.rig.luminance.grey),

@@ -15,7 +15,7 @@ from vplab_course.stages import Course
 from vplab_participants.journals.entries import Event, JournalEntry, Record
 from vplab_participants.journals.headers import Header, ImportHeader, RunHeader
 from vplab_participants.journals.journal import Line, to_bytes
-from vplab_participants.journals.log import Details, Enrolled, LogEntry
+from vplab_participants.journals.log import FREE_TEXT, Details, Enrolled, LogEntry
 from vplab_participants.upgrade.records import upgraded_entries, upgraded_header
 
 
@@ -43,7 +43,9 @@ def line_of(record: Record) -> Line:
     """Return the line for an entry of a log or of a journal."""
     line = {"event": record.event} | record.model_dump(mode="json", exclude_unset=True)
     if isinstance(record, Enrolled) and line.pop("details", None) is not None:
-        line |= record.details.model_dump(mode="json", exclude_defaults=True)
+        line |= record.details.model_dump(
+            mode="json", exclude={name for name in FREE_TEXT if not getattr(record.details, name)}
+        )
     return line
 
 

@@ -12,6 +12,8 @@ from vplab_course.groups import Row
 from vplab_participants.journals.entries import Eye, Record, Source
 
 CRITERIA = ("normal_vision", "no_disease", "consent")
+FREE_TEXT = ("screening", "notes", "consent_version", "operator")
+"""The details that someone types. They are stored only if given, and only in the log."""
 LEFT = "left the study"
 """The reason for a withdrawal if none is given, and for every erasure, since a reason may name the person."""
 

@@ -1,5 +1,6 @@
 """How many people came how far, from screening to the analysis."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -17,6 +18,7 @@ from vplab_analysis.report.page import Section
 _MOST_COLUMNS = 5
 _LINE_IN = 0.125
 _BETWEEN_BOXES = 2.6  # lines
+_GREY = "#555555"
 _CRITERIA = {"normal_vision": "vision or health", "no_disease": "vision or health", "consent": "no consent"}
 
 
@@ -68,7 +70,7 @@ def flow_of(sample: Sample, absent: Sequence[Absent], *, has_the_rest: bool) -> 
 
 
 def _with_reasons(heading: str, reasons: Counter[str]) -> str:
-    lines = (f"{plots.wrap(reason, 24)}: {count}" for reason, count in reasons.most_common())
+    lines = (f"{plots.wrap(reason, 16)}: {count}" for reason, count in reasons.most_common())
     return "\n".join([f"{heading}: {reasons.total()}", *lines])
 
 
@@ -76,9 +78,21 @@ def _lines(texts: Sequence[str]) -> int:
     return max(text.count("\n") + 1 for text in texts)
 
 
-def _box(ax: Axes, x: float, top: float, text: str, *, is_loss: bool = False) -> None:
-    look = {"boxstyle": "square,pad=0.5", "fc": "#f2f2f2" if is_loss else "#eef5fa", "ec": "#555555", "lw": 0.6}
-    ax.text(x, top, text, ha="center", va="top", bbox=look, zorder=3, linespacing=1.25)
+class _Row(NamedTuple):
+    """Boxes at one height: one for everyone, or one for each group."""
+
+    texts: list[str]
+    is_loss: bool = False
+
+
+def _box(ax: Axes, x: float, top: float, text: str, *, is_loss: bool, aside: float) -> None:
+    """Draw a box on the line at `x` or, for those who went no further, beside it."""
+    look = {"boxstyle": "square,pad=0.5", "fc": "#f2f2f2" if is_loss else "#eef5fa", "ec": _GREY, "lw": 0.6}
+    if is_loss:
+        ax.hlines(top + 0.4, x, x + aside, _GREY, lw=0.6)
+        ax.text(x + aside, top, text, va="top", bbox=look, zorder=3, fontsize=6, linespacing=1.4)
+    else:
+        ax.text(x, top, text, ha="center", va="top", bbox=look, zorder=3)
 
 
 def _figure(flow: Flow) -> Figure:
@@ -87,26 +101,30 @@ def _figure(flow: Flow) -> Figure:
     if len(arms) > _MOST_COLUMNS:
         lost = sum((arm.lost for arm in arms), Counter[str]())
         arms = [Arm(f"{len(arms)} groups", analysed=sum(arm.analysed for arm in arms), lost=lost)]
-    trunk = [([f"Screened: {flow.enrolled + flow.screened_out.total()}"], False)]
-    trunk += [([_with_reasons("Not eligible", flow.screened_out)], True), ([f"Enrolled: {flow.enrolled}"], False)]
-    branches = [([f"{plots.wrap(arm.title, 22)}: {arm.enrolled}" for arm in arms], False)] if len(arms) > 1 else []
-    branches += [([_with_reasons("Not analysed", arm.lost) for arm in arms], True)]
-    branches += [([f"Analysed: {arm.analysed}" for arm in arms], False)]
-    height = sum(_lines(texts) + _BETWEEN_BOXES for texts, _ in (*trunk, *branches)) - 1
-    figure = Figure(figsize=(plots.WIDTH_IN if len(arms) > 2 else plots.COLUMN_IN, (height + 2) * _LINE_IN))
-    ax = figure.add_axes((0, 0, 1, 1), xlim=(0, 1), ylim=(height, -2))
+    trunk = [
+        _Row([f"Screened: {flow.enrolled + flow.screened_out.total()}"]),
+        _Row([_with_reasons("Not eligible", flow.screened_out)], is_loss=True),
+        _Row([f"Enrolled: {flow.enrolled}"]),
+    ]
+    branches = [_Row([f"{plots.wrap(arm.title, 14)}\nn = {arm.enrolled}" for arm in arms])] if len(arms) > 1 else []
+    branches += [
+        _Row([_with_reasons("Not analysed", arm.lost) for arm in arms], is_loss=True),
+        _Row([f"Analysed: {arm.analysed}" for arm in arms]),
+    ]
+    rows = [*trunk, *branches]
+    *tops, bottom = itertools.accumulate((_lines(row.texts) + _BETWEEN_BOXES for row in rows), initial=0.8)
+    figure = Figure(figsize=(plots.WIDTH_IN if len(arms) > 2 else plots.COLUMN_IN, (bottom + 1) * _LINE_IN))
+    ax = figure.add_axes((0, 0, 1, 1), xlim=(0, len(arms)), ylim=(bottom - 1, -2))
     ax.set_axis_off()
-    places = [(place + 0.5) / len(arms) for place in range(len(arms))]
-    top = 0.8
-    tops = []
-    for texts, is_loss in (*trunk, *branches):
-        for x, text in zip(places if len(texts) > 1 else [0.5], texts, strict=True):
-            _box(ax, x, top, text, is_loss=is_loss)
-        tops.append(top)
-        top += _lines(texts) + _BETWEEN_BOXES
+    places = [place + 0.33 for place in range(len(arms))]
+    middle = (places[0] + places[-1]) / 2
+    for row, top in zip(rows, tops, strict=True):
+        for x, text in zip(places if len(row.texts) > 1 else [middle], row.texts, strict=True):
+            _box(ax, x, top, text, is_loss=row.is_loss, aside=0.1)
     fork = tops[len(trunk)] - _BETWEEN_BOXES / 2
-    ax.vlines([0.5, *places], [tops[0], *[fork] * len(places)], [fork, *[tops[-1]] * len(places)], "#555555", lw=0.6)
-    ax.hlines(fork, places[0], places[-1], "#555555", lw=0.6)
+    ax.vlines(middle, tops[0], fork, _GREY, lw=0.6)
+    ax.vlines(places, fork, tops[-1], _GREY, lw=0.6)
+    ax.hlines(fork, places[0], places[-1], _GREY, lw=0.6)
     return figure
 
 

@@ -71,17 +71,17 @@ def _who(sample: Sample) -> str:
     return f"{joined(text, series(gaps), by=', but ')}."
 
 
-def _figures(estimate: Estimate, show: Format, p: float) -> str:
+def _figures(estimate: Estimate, show: Format, p: str) -> str:
     """Give an estimate's size with its interval and its p, for a phrase that has said its direction."""
     if estimate.value < 0:
         estimate = estimate.through(lambda value: -value)
     if math.isnan(estimate.low):
         return show(estimate.value)
     interval = f"95% CI {show(estimate.low)} to {show(estimate.high)}".replace(" points", "")
-    return f"{show(estimate.value)} ({joined(interval, '' if math.isnan(p) else p_value(p), by=', ')})"
+    return f"{show(estimate.value)} ({joined(interval, p, by=', ')})"
 
 
-def _moved(finding: Finding, improvement: Estimate, p: float) -> str:
+def _moved(finding: Finding, improvement: Estimate, p: str = "") -> str:
     rose = (improvement.value < 0) == (finding.measure == "threshold")
     of_itself = " of its first value" if finding.measure == "accuracy" else ""
     size, _, interval = _figures(improvement, words.change_format(finding.measure), p).partition(" ")
@@ -97,6 +97,11 @@ class _Sentences:
     def _is_reliable(self, contrast: Contrast) -> bool:
         return self._headline.reported_p(contrast) <= self._headline.alpha
 
+    def _p(self, contrast: Contrast) -> str:
+        p = self._headline.reported_p(contrast)
+        is_adjusted = contrast in self._headline.p_holm and len(self._headline.p_holm) > 1
+        return "" if math.isnan(p) else f"{'adjusted ' * is_adjusted}{p_value(p)}"
+
     def _claim(self, text: str) -> str:
         return f"In an exploratory test, {text}" if self._headline.is_exploratory else capital(text)
 
@@ -109,11 +114,11 @@ class _Sentences:
         p = self._headline.reported_p(learning.contrast)
         verdict = "They did not learn reliably"
         if math.isnan(p):
-            verdict = "They are too few for a test of learning"
+            verdict = "Learning cannot be tested"
         elif self._is_reliable(learning.contrast):
             verdict = self._claim("they learned" if estimate.value > 0 else "they got worse")
         tasks = series((task_called(self._sample, each.task) for each in learning.findings), "or")
-        text = f"{verdict}: on {tasks}, their {_moved(finding, estimate, p)}"
+        text = f"{verdict}: on {tasks}, their {_moved(finding, estimate, self._p(learning.contrast))}"
         if len(learning.summaries) > 1:
             text += " on average over the groups"
         if all(summary.control for summary in learning.summaries):
@@ -122,11 +127,11 @@ class _Sentences:
 
     def _against(self, specificity: Specificity) -> str:
         finding, estimate = specificity.finding, specificity.estimate
-        better, worse = ("improved more", "improved less") if finding.has_baseline else ("did better", "did worse")
-        figures = _figures(estimate, words.specificity_format(finding), self._headline.reported_p(specificity.contrast))
-        return (
-            f"{better if estimate.value > 0 else worse} than on {task_called(self._sample, finding.task)} by {figures}"
-        )
+        figures = _figures(estimate, words.specificity_format(finding), self._p(specificity.contrast))
+        task = task_called(self._sample, finding.task)
+        if finding.has_baseline:
+            return f"improved {'less' if estimate.value > 0 else 'more'} on {task} by {figures}"
+        return f"did {'worse' if estimate.value > 0 else 'better'} on {task} by {figures}"
 
     def specificity(self) -> str:
         """Say whether the trained task gained more than the others."""
@@ -145,12 +150,12 @@ class _Sentences:
         elif specific:
             tasks = series(task_called(self._sample, each.finding.task) for each in specific)
             verdict = self._claim(f"the change was reliably specific only against {tasks}")
-        return f"{verdict}: on the trained task they {series(map(self._against, shown))}."
+        return f"{verdict}: compared with the trained task, they {series(map(self._against, shown))}."
 
     def _difference(self, contrast: Contrast) -> str:
         what = f"{_COMPARED_ON[contrast.quantity]} {task_called(self._sample, contrast.task)}"
         factor = "" if contrast.term == "group" else f"by {words.term_name(contrast.term)}, "
-        return f"{what} ({factor}{p_value(self._headline.reported_p(contrast))})"
+        return f"{what} ({factor}{self._p(contrast)})"
 
     def _controls(self) -> str:
         learning = self._headline.learnings[0]
@@ -162,8 +167,8 @@ class _Sentences:
         trained = raw_improvement(learning.summaries[0], finding.measure)._replace(low=math.nan)
         untrained = control.improvement._replace(low=math.nan)
         return (
-            f"{verdict}: the {_moved(finding, trained, math.nan)} with training, and "
-            f"{_moved(finding, untrained, math.nan).partition(' ')[2]} with the tests alone."
+            f"{verdict}: the {_moved(finding, trained)} with training, and "
+            f"{_moved(finding, untrained).partition(' ')[2]} with the tests alone."
         )
 
     def groups(self) -> str:
@@ -176,9 +181,10 @@ class _Sentences:
                 f"the groups differed in {series([*map(self._difference, reliable[:_MOST_NAMED]), *more])}."
             )
         if tested:
-            nearest = headline.primary if headline.primary in tested else min(tested, key=headline.reported_p)
-            but = "" if len(tested) == 1 else "in any of these, such as "
-            return f"The groups did not differ reliably {but or 'in '}{self._difference(nearest or tested[0])}."
+            if headline.primary in tested or len(tested) == 1:  # the primary contrast is the first
+                return f"The groups did not differ reliably in {self._difference(tested[0])}."
+            nearest = min(tested, key=headline.p.__getitem__)
+            return f"The groups did not differ reliably, and came nearest to it in {self._difference(nearest)}."
         if headline.learnings and headline.learnings[0].summaries[0].control:
             return self._controls()
         return "The groups cannot be compared yet." if len(self._sample.grouping.names) > 1 else ""

@@ -51,7 +51,7 @@ def _cautions(section: Section, sample: Sample) -> None:
 
 def _tables(section: Section, sample: Sample, findings: Sequence[Finding], headline: Headline) -> None:
     section.table(tables.estimates_table({"": findings}, sample), "Estimates, with 95% intervals")
-    section.table(tables.specificity_table(findings, sample), "Specificity, in the trained and in the controls")
+    section.table(tables.specificity_table(findings, sample), "Specificity: the trained task against the others")
     section.table(tables.anova_table(findings, sample), "The groups compared, by Welch’s ANOVA")
     for finding in findings:
         section.keep(list(tables.main_tests(finding, headline)))

@@ -44,7 +44,6 @@ def _estimate_row(finding: Finding, summary: Summary, sample: Sample, condition:
         "net of": sample.grouping.title(summary.control) if summary.control else "",
         "improvement": with_interval(summary.improvement, show_change),
         "unadjusted p": p_number(summary.improvement.p),
-        "specificity": with_interval(summary.estimate(Quantity.SPECIFICITY), specificity_format(finding)),
         "loss": with_interval(summary.estimate(Quantity.LOSS), specificity_format(finding)),
     }
     for kind, name in INDEX_NAMES.items():
@@ -177,12 +176,14 @@ def main_tests(finding: Finding, headline: Headline) -> Iterator[Test]:
 
 
 def specificity_table(findings: Sequence[Finding], sample: Sample) -> pd.DataFrame:
-    """Tabulate the specificity of each group and of its controls by themselves, and the difference of the two."""
+    """Tabulate each group's specificity. With controls, that is its own, theirs, and the difference of the two."""
     rows = []
     for finding in findings:
-        for summary in (summary for summary in finding.groups if summary.specificity_within):
+        for summary in (summary for summary in finding.groups if summary.estimate(Quantity.SPECIFICITY).n):
             estimates = {sample.grouping.title(group): own for group, own in summary.specificity_within.items()}
-            estimates[" against ".join(estimates)] = summary.estimate(Quantity.SPECIFICITY)
+            estimates[" against ".join(estimates) or sample.grouping.cell(summary.group)] = summary.estimate(
+                Quantity.SPECIFICITY
+            )
             rows += [
                 {
                     "task": task_title(sample, finding.task),

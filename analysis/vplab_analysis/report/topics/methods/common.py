@@ -59,7 +59,11 @@ def by_groups(sample: Sample, sentences: dict[str, str]) -> str:
         groups.setdefault(sentence, []).append(sample.grouping.called(group))
     if len(groups) == 1:
         return next(iter(groups))
-    return " ".join(f"In {series(names)}, {_uncapitalised(sentence)}" for sentence, names in groups.items() if sentence)
+    return " ".join(
+        f"In the group{'s' * (len(names) > 1)} {series(names)}, {_uncapitalised(sentence)}"
+        for sentence, names in groups.items()
+        if sentence
+    )
 
 
 def fixation_rule(shown: Shown[Any]) -> str:

@@ -124,5 +124,5 @@ def course_paragraph(sample: Sample, setups: Sequence[Setup]) -> str:
     sentences += _interval_sentences(sample)
     assignments = len({setup.counterbalance for setup in setups})
     if assignments > 1:
-        sentences.append(f"Each person got one of {assignments} assignments of these values, balanced within groups.")
+        sentences.append(f"People were counterbalanced within groups, over {assignments} assignments.")
     return " ".join(sentences)

@@ -166,8 +166,8 @@ def _question(task: TemplateTask) -> str:
     if task.trial.intervals == 2:
         more = "more counterclockwise" if task.judge in TURNS_DEG else "greater"
         return f"which interval had the {more} {noun}"
-    if task.judge == "offset_deg" and all(getattr(each, "orientation_deg", None) == 0 for each in task.variants):
-        return "whether the upper line lay to the left or to the right of the lower one"
+    if task.judge == "offset_deg" and not any(variant.values()["offset_deg"] for variant in task.variants):
+        return "to which side of one line the other was displaced"
     if task.answers[0] == "counterclockwise":
         return f"whether its {noun} was counterclockwise or clockwise from the standard"
     return f"whether its {noun} was above or below the standard"
