@@ -1,4 +1,4 @@
-"""Time `vplab report` on 28 simulated people and on 280, and `vplab power` on 1,000 studies of 28.
+"""Time `vplab report` on 28 simulated people and on 280, and `vplab power` at three sizes.
 
     python benchmarks/report.py [STUDY]
 
@@ -38,7 +38,9 @@ def main():
         for per_group in (7, 70):
             people = study.cohort(per_group=per_group)
             measure(f"report on {len(people)} people and {len(study.runs())} runs", "report", folder)
-        measure("power, 1,000 studies of 28", "power", folder, "--per-group", 7)
+        measure("power of the paper's study, at 5, 7 and 10 a group", "power", folder)
+        controlled = Study.init(Path(folder, "controlled"), preset="vernier", output=io.StringIO())
+        measure("power with a control group, at 8, 16 and 24", "power", controlled.folder, "--per-group", "8,16,24")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ python benchmarks/scale.py
 """
 
 import io
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -24,6 +25,8 @@ def main():
             people = study.cohort(per_group=per_group)
             for command in ("status", "report"):
                 measure(f"{command} on {len(people)} people", command, folder)
+            shutil.rmtree(study.folder / "cache", ignore_errors=True)
+            measure(f"status on {len(people)} people, with no row kept", "status", folder)
 
 
 if __name__ == "__main__":

@@ -35,11 +35,11 @@ def main():
     for name in PRESETS:
         preview(Study.init(name, preset=name), IMAGES / "presets" / f"{name}.png")
 
-    study = Study.init("spread")
+    study = Study.init("place")
     (study.folder / "study.toml").write_text(blocks("tutorial.md", "toml")[0], "utf-8")
     preview(study, IMAGES / "tutorial-preview.png")
     study.cohort(per_group=8)
-    study.figures()["simulated_transfer"].savefig(IMAGES / "tutorial-transfer.png", dpi=100)
+    study.figures()["simulated_answer"].savefig(IMAGES / "tutorial-answer.png", dpi=140)
 
     exec("\n".join(blocks("notebook.md", "python")), {})
     shutil.copy("staircases.png", IMAGES)

@@ -46,4 +46,13 @@ def in_words(contrast: Contrast, headline: Headline, grouping: Grouping) -> str:
     groups = [each for each in headline.finding_of(contrast).groups if contrast.group in ("", each.group)]
     net = ", net of the untrained controls" if all(each.control for each in groups) else ""
     mean = "groups’ mean " if len(groups) > 1 else ""
-    return f"the {mean}{what} on the task “{tasks}”{net}"
+    where = "against" if contrast.quantity is Quantity.SPECIFICITY else "on"
+    return f"the {mean}{what} {where} the task “{tasks}”{net}"
+
+
+def method_of(contrast: Contrast, headline: Headline) -> str:
+    """Name the statistical test."""
+    if contrast.term:
+        return "Welch’s ANOVA"
+    groups = [each for each in headline.finding_of(contrast).groups if contrast.group in ("", each.group)]
+    return f"a two-sided {'Welch’s ' if len(groups) > 1 or groups[0].control else ''}t-test"

@@ -75,6 +75,14 @@ def test_two_trained_groups_are_compared_on_it_and_it_can_be_the_primary_contras
     assert set(study.power(per_group=[3], studies=2).query("primary")["test"]) == {"level: specificity by group"}
 
 
+@pytest.mark.parametrize("ahead", ["alpha", "omega"])
+def test_the_opening_names_the_group_that_is_ahead(tmp_path, ahead):
+    pre, training, post = CONTROLLED["stages"]
+    observer = CONTROLLED["observer"] | {"transfer": {ahead: {"level": 1}}}
+    study = made(tmp_path, 4, stages=[pre, training | {"tasks": ["upright"]}, post], observer=observer)
+    assert f"carried over to “level” (highest in “{ahead}”" in results_of(study)[1]["summary"][3]
+
+
 def test_the_report_opens_with_five_sentences_at_most_and_one_figure(titled):
     page, results = results_of(titled)
     who, learning, specificity, groups = results["summary"]

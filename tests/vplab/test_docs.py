@@ -28,6 +28,7 @@ from vplab.settings import StudySettings
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIAL = ROOT / "docs/tutorial.md"
 BLOCK = re.compile(r"```(\w+)\n(.*?)```", re.S)
 EXAMPLES = re.compile(r"```python|```(sh|console)\n[^`]*^vplab ", re.M)
 MADE_UP_OF_PARTS = {"day1", "trained_post", "stimulus_onset", "location_nearer", "alexnet_3fa2c1"}
@@ -77,9 +78,8 @@ def run(cli, monkeypatch, request):
     return run
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLES.search(text_of(page))], ids=lambda page: page.name)
-def test_a_pages_examples_run(page, run, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def follow(page, run, in_the_lab):
+    """Do what a page's blocks say. The commands of a `console` block go to `in_the_lab`."""
     matplotlib.use("agg")
     names = {}
     for kind, block in BLOCK.findall(text_of(page)):
@@ -98,10 +98,43 @@ def test_a_pages_examples_run(page, run, tmp_path, monkeypatch):
             configure(study, path.name, **tables)
         elif kind == "console":
             for words in commands(block):
-                parse(words)
+                in_the_lab(words)
         elif kind == "sh":
             for words in commands(block):
                 run(words)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLES.search(text_of(page)) and page != TUTORIAL], ids=lambda page: page.name
+)
+def test_a_pages_examples_run(page, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow(page, run, in_the_lab=parse)
+
+
+def test_the_tutorial_runs_from_its_power_analysis_to_its_shared_dataset(run, tmp_path, monkeypatch, request, on_day):
+    monkeypatch.chdir(tmp_path)
+
+    def in_the_lab(words):
+        """A simulated observer sits in for each volunteer, on each day that they are due."""
+        if words[0] == "check":
+            parse(words)
+            request.getfixturevalue("as_if_real")
+        elif words[0] != "run" or "--rehearsal" in words:
+            run([*words, *(["--headless"] if words[0] == "run" else [])])
+        else:
+            for day in range(9):
+                on_day(day)
+                if vplab.Study("place").status(words[2], due=True)["state"].isin(["not begun", "due today"]).any():
+                    run([*words, "--headless"])
+
+    follow(TUTORIAL, run, in_the_lab)
+    ours, theirs = (
+        vplab.Study(name).tables()["sessions"].query("source == 'booth'") for name in ("place", "place-shared")
+    )
+    assert ours.groupby("group")["day"].agg(list).to_dict() == {"control": [0, 7], "trained": [0, 1, 2, 3, 4, 7]}
+    assert list(theirs["n_correct"]) == list(ours["n_correct"])
+    assert vplab.Study("place").status("p01")["owed"].item() == 0
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import os
 import sys
 
 from vplab_core.errors import RunsFailed, UserError
+from vplab_core.system.memory import collect_seldom
 from vplab_core.system.terminal import allow_any_text
 
 # Importing these adds their commands, in this order.
@@ -13,6 +14,7 @@ from vplab.cli.common import app
 
 def main() -> None:
     """Run the command. A user's mistake exits 2, with a message and no traceback."""
+    collect_seldom()
     for stream in (sys.stdout, sys.stderr):
         allow_any_text(stream, encoding=None if "PYTHONIOENCODING" in os.environ else "utf-8")
     try:

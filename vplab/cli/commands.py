@@ -290,7 +290,10 @@ def power(study: "Study", *, as_json: AsJson = False, **options: Any) -> None:
         found = {str(name): value for name, value in table.attrs.items()}
         show_result({"source": "simulated", "power": powers, "costs": costs, **found}, as_json=True)
         return
-    for each, digits in ((powers, 2), (costs, 1)):
-        print()
-        show(each, digits=digits)
+    cells = powers.apply(lambda row: f"{row['power']:.2f} ({row['low']:.2f} to {row['high']:.2f})", axis=1)
+    wide = powers.assign(cell=cells).pivot_table("cell", index="test", columns="per_group", aggfunc="first", sort=False)
+    print("\nPower, with its 95% interval:")
+    show(wide.rename(columns="{} a group".format).reset_index())
+    print("\nThe cost, before any dropout:")
+    show(costs, digits=1)
     print(f"\nFor the preregistration:\n\n{table.attrs['paragraph']}")

@@ -19,7 +19,7 @@ from vplab_participants.pay import PaySettings
 from vplab_analysis.measures.changes import Z_95
 from vplab_analysis.measures.groups import Grouping
 from vplab_analysis.models import Answers
-from vplab_analysis.naming import in_words, name_of
+from vplab_analysis.naming import in_words, method_of, name_of
 from vplab_analysis.power.people import Recruit
 from vplab_analysis.power.sizing import FEWEST, Power
 from vplab_analysis.power.studies import PEOPLE_AT_ONCE, Simulator, first_people
@@ -101,7 +101,8 @@ def _simulate(plan: Plan, sizes: Sequence[int], numbers: range) -> dict[int, _To
             if plan.settings.tests == "paper":
                 total.add_tests(papers_tests.p_values(study, size), alpha)
             if primary := headline.primary:
-                total.primary[name_of(primary, headline, grouping)] = in_words(primary, headline, grouping)
+                words = f"{in_words(primary, headline, grouping)}, by {method_of(primary, headline)}"
+                total.primary[name_of(primary, headline, grouping)] = words
                 total.primary_significant += headline.p[primary] <= alpha
             total.add_costs([each.recruit for people in study.values() for each in people], plan.pay)
     return totals

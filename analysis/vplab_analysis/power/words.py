@@ -124,7 +124,7 @@ def paragraph(sized: Sized, assumed: list[str], origin: str) -> str:
     return joined(
         f"We chose the sample size by simulation, with vplab {versions().get('vplab')} ({sized.studies:,} studies at "
         f"each size, seed {sized.seed}). Each simulated study had the planned sessions and trials, and was analysed as "
-        f"the real one will be. The primary contrast is {sized.primary}, tested two-sided at α = {sized.alpha:g}.",
+        f"the real one will be. The primary contrast is {sized.primary} at α = {sized.alpha:g}.",
         f"We assumed the following{origin}.",
         *assumed,
         _conclusion(sized),

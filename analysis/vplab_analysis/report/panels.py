@@ -154,7 +154,8 @@ def draw_panel(ax: Axes, panel: Panel, colours: Colours, *, among: Sequence[Pane
         labels = [f"{label}\n{'/'.join(map(str, sizes))}" for label, sizes in zip(labels, counts.T, strict=True)]
         along = f"{along}, and n" if along else "n"
     plots.label_ticks(ax, labels)
-    ax.set(title=plots.wrap(panel.title, 36), ylabel=panel.axis, xlabel=along, xlim=(-0.4, len(labels) - 0.6))
+    plots.set_title(ax, panel.title)
+    ax.set(ylabel=panel.axis, xlabel=along, xlim=(-0.4, len(labels) - 0.6))
     _scale_panel(ax, panel, among)
 
 
@@ -185,7 +186,7 @@ def draw_marks(ax: Axes, marks: Sequence[Mark], *, width: float = 0.5) -> None:
     low, high = np.nanmin([*bounds, -1]) - 0.5, np.nanmax([*bounds, 2]) + 0.5
     for x, estimate, own, look in marks:
         places = x + width * (0.4 * plots.spread(len(own)) - 0.3)
-        for among, marker in (((own >= low) & (own <= high), look["marker"]), (own < low, "v"), (own > high, "^")):
+        for among, marker in (((own >= low) & (own <= high), "o"), (own < low, "v"), (own > high, "^")):
             if among.any():
                 ax.plot(
                     places[among], own[among].clip(low, high), marker, color=look["color"], ms=2.5, mew=0, alpha=0.6
@@ -230,7 +231,7 @@ def _draw_estimates(ax: Axes, panel: Estimates, colours: Colours) -> None:
         draw_marks(ax, [Mark(x, each.estimate(quantity), np.zeros(0), looks[x]) for x, each in enumerate(summaries)])
         plots.group_ticks(ax, {colours.title(each.group) if len(colours) > 1 else "": None for each in summaries})
         title += ", net of controls" if any(summary.control for summary in summaries) else ""
-    ax.set_title(plots.wrap(title, 36))
+    plots.set_title(ax, title)
 
 
 def panels_figure(panels: Sequence[Panel | Estimates], colours: Colours, *, columns: int = 3) -> Figure:

@@ -34,6 +34,7 @@ GAP = (math.nan, math.nan)
 """A point that breaks a line, so that many can be drawn as one."""
 _SMALL_FONT = "VplabSans"
 _SMALL_PT = 6
+_TITLE_LETTER_IN = 0.06
 _LEAST_RANGE = 1.7  # of a logarithmic axis, so that a change of a few percent does not fill it
 _STYLE: Any = {
     "font.size": 7,
@@ -116,6 +117,7 @@ def legend(figure: Figure, columns: int = 4) -> None:
     if entries:
         entry_in = max(map(_width_in, entries)) * 1.1 + 0.4
         columns = min(columns, max(int(figure.get_figwidth() / entry_in), 1))
+        columns = math.ceil(len(entries) / math.ceil(len(entries) / columns))  # so that the rows are alike
         figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
 
 
@@ -146,6 +148,11 @@ def _slot_in(ax: Axes, count: int) -> float:
     assert isinstance(figure, Figure)
     assert spec is not None
     return float(figure.get_figwidth() / spec.get_gridspec().ncols - 0.6) / max(count, 1)
+
+
+def set_title(ax: Axes, title: str) -> None:
+    """Give a panel a title, on lines that fit its width."""
+    ax.set_title(wrap(title, min(int(_slot_in(ax, 1) / _TITLE_LETTER_IN) + 4, 44)))
 
 
 def label_ticks(ax: Axes, labels: Sequence[str]) -> None:
@@ -234,7 +241,7 @@ def _group_bars(ax: Axes, samples: Mapping[str, Array], colours: Colours, publis
     for x, (name, values) in enumerate(samples.items()):
         bar(ax, x, values, index=colours[name])
         if name in published:
-            ax.plot(x + 0.42, published[name], "<", color="black", ms=6, label="the published mean")
+            ax.plot(x + 0.42, published[name], "<", color="black", ms=4, label="the published mean")
     group_ticks(ax, {colours.title(name): len(values) for name, values in samples.items()})
     ax.axhline(0, color="black", lw=0.6)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import jinja2
 import pandas as pd
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from vplab_core.errors import UserError
 from vplab_core.provenance import timestamp, versions
@@ -24,6 +25,8 @@ from vplab_analysis.report.frames import records
 from vplab_analysis.report.page import Draw, Section
 
 _Writer = Callable[[Path], None]
+_POINTS_PER_INCH = 72
+_PICTURE_DPI = 300
 _FORMATS = {"svg": "Date", "pdf": "CreationDate"}  # each with its field for the date, which stays empty
 
 
@@ -72,10 +75,14 @@ def _render(labelled: tuple[Draw, str]) -> dict[str, bytes]:
     files = {}
     with plots.styled():
         figure = _drawn(*labelled)
+        if engine := figure.get_layout_engine():  # left to savefig, each layout would cost one more drawing
+            FigureCanvasSVG(figure)
+            figure.set_dpi(_POINTS_PER_INCH)
+            engine.execute(figure)
+            figure.set_layout_engine(None)
         for suffix, undated in _FORMATS.items():
             file = io.BytesIO()
-            figure.savefig(file, format=suffix, metadata={undated: None})
-            figure.set_layout_engine(None)  # laying it out once is enough
+            figure.savefig(file, format=suffix, dpi=_PICTURE_DPI, metadata={undated: None})
             files[suffix] = file.getvalue()
     return files
 

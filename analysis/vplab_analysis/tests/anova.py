@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy import linalg, special, stats
+from scipy import linalg, special
 from vplab_core import limits
 from vplab_core.arrays import Array
 from vplab_core.errors import UserError, choose
@@ -282,8 +282,10 @@ class Factorial:
             weights = np.select([margin == first, margin == second], [share, -share])
             rows.append({"contrast": f"{levels[first]} - {levels[second]}", **self._contrast(weights, ranked)})
         table = pd.DataFrame(rows)
-        table["p"] = 2 * stats.t.sf(table["t"].abs(), table["df"])
+        table["p"] = 2 * special.stdtr(table["df"], -table["t"].abs())
         table["p_holm"] = holm(table["p"])
+        from scipy import stats  # slow to load, and seldom needed
+
         table["p_tukey"] = stats.studentized_range.sf(table["t"].abs() * math.sqrt(2), len(levels), table["df"])
         return table
 

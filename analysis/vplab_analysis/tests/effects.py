@@ -8,7 +8,7 @@ from typing import Literal, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import optimize, special, stats
+from scipy import optimize, special
 from vplab_core.arrays import Array
 from vplab_core.errors import UserError, choose
 
@@ -96,6 +96,8 @@ def t_test(first: Array, second: Array | None = None, alternative: str = "two-si
     alternative
         `two-sided`, or that the first mean is `greater` or `less`.
     """
+    from scipy import stats  # slow to load, and seldom needed
+
     groups = [first] if second is None else [first, second]
     side = cast(_Alternative, choose("alternative", alternative, get_args(_Alternative)))
     if min(map(len, groups)) < 2:
@@ -149,7 +151,9 @@ def regression_band(x: Array, y: Array) -> tuple[Array, Array, Array]:
     places, fitted, margin : (30,)
         At 30 places over the range of `x`, the line's value and half the band's width.
     """
+    from scipy import stats  # slow to load, and seldom needed
+
     line = stats.linregress(x, y)
     places = np.linspace(x.min(), x.max(), 30)
     standard_error = line.stderr * np.sqrt(x.var() + (places - x.mean()) ** 2)
-    return places, line.intercept + line.slope * places, stats.t.ppf(0.975, len(x) - 2) * standard_error
+    return places, line.intercept + line.slope * places, special.stdtrit(len(x) - 2, 0.975) * standard_error

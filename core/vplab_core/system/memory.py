@@ -1,11 +1,13 @@
 """Python's garbage collector, and the C library's allocator."""
 
+import atexit
 import ctypes
 import gc
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
@@ -21,6 +23,12 @@ def collector_paused() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
+
+
+def collect_seldom() -> None:
+    """Spare a process of vplab's own the collections that loading its libraries sets off, and those at its end."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 def keep_freed_memory() -> None:

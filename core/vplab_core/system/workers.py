@@ -17,6 +17,8 @@ import loky
 import psutil
 from threadpoolctl import threadpool_limits
 
+from vplab_core.system.memory import collect_seldom
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -27,6 +29,7 @@ def cores() -> int:
 
 
 def _follow_parent() -> None:
+    collect_seldom()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     parent = psutil.Process(multiprocessing.parent_process().pid)  # type: ignore[union-attr]
 

@@ -1,6 +1,6 @@
 """A person's records, copied without what could identify them: typed text, dates, outside IDs and file names.
 
-Each kind of line is rebuilt from a list of the fields that may pass, so one that is added later stays out.
+A line that may hold any of those is rebuilt from a list of the fields that can pass, so a new field stays out.
 """
 
 from collections.abc import Iterator

@@ -66,8 +66,9 @@ def _describe(section: Section, sample: Sample, flow: Flow) -> None:
 
 def _exclusions(sample: Sample) -> list[Test]:
     grouping = sample.grouping
-    varied = sample.everyone["group"].map({name: grouping.varied.get(name) for name in grouping.levels})
-    counts = pd.crosstab(varied, sample.everyone["status"] == "excluded")
+    stayed = sample.everyone[sample.everyone["status"] != "withdrawn"]
+    varied = stayed["group"].map({name: grouping.varied.get(name) for name in grouping.levels})
+    counts = pd.crosstab(varied, stayed["status"] == "excluded")
     if counts.shape != (2, 2):
         raise UserError("It needs an exclusion, and people from both fixed and varied training.")
     from scipy import stats  # slow to load, and seldom needed

@@ -5,6 +5,7 @@ study stands on.
 """
 
 import math
+import statistics
 from collections.abc import Sequence
 from functools import partial
 
@@ -49,7 +50,7 @@ _COMPARED_ON = {
     Quantity.IMPROVEMENT: "the improvement on",
     Quantity.SPECIFICITY: "the specificity against",
     Quantity.LOSS: "the loss on",
-    Quantity.SCORE: "the score on",
+    Quantity.SCORE: "on",
 }
 
 
@@ -152,10 +153,29 @@ class _Sentences:
             verdict = self._claim(f"the change was reliably specific only against {tasks}")
         return f"{verdict}: compared with the trained task, they {series(map(self._against, shown))}."
 
+    def _highest(self, contrast: Contrast) -> str:
+        """Name the group, or the level of a factor, that has the most of what is compared."""
+        finding, grouping = self._headline.finding_of(contrast), self._sample.grouping
+        (comparison,) = (each for each in finding.comparisons if each.quantity is contrast.quantity)
+        by_level: dict[str, list[float]] = {}
+        for group, mean in comparison.means.items():
+            level = group if contrast.term == "group" else grouping.levels.get(group, {}).get(contrast.term)
+            if level:
+                by_level.setdefault(level, []).append(-mean.value if contrast.quantity is Quantity.SI else mean.value)
+        if not by_level:  # an interaction
+            return f"by {words.term_name(contrast.term)}"
+        level = max(by_level, key=lambda level: statistics.fmean(by_level[level]))
+        return (
+            f"highest in “{grouping.title(level)}”"
+            if contrast.term == "group"
+            else f"highest with {level} {contrast.term}"
+        )
+
     def _difference(self, contrast: Contrast) -> str:
         what = f"{_COMPARED_ON[contrast.quantity]} {task_called(self._sample, contrast.task)}"
-        factor = "" if contrast.term == "group" else f"by {words.term_name(contrast.term)}, "
-        return f"{what} ({factor}{self._p(contrast)})"
+        if contrast.quantity is Quantity.SCORE:
+            what = f"the {SCORE_NAMES[self._headline.finding_of(contrast).measure]} {what}"
+        return f"{what} ({self._highest(contrast)}, {self._p(contrast)})"
 
     def _controls(self) -> str:
         learning = self._headline.learnings[0]

@@ -25,7 +25,8 @@ def _figure(tables: Mapping[str, pd.DataFrame]) -> Figure:
         labels = [plots.wrap(choice, 12) for choice in counts.columns]
         ax.set_xticks(range(len(labels)), labels, fontsize=5.5, rotation=90 * (max(map(len, labels)) > 3))
         ax.set_yticks(range(len(labels)), labels, fontsize=5.5)
-        ax.set(title=plots.wrap(title, 36), xlabel="Chosen", ylabel="Right answer")
+        plots.set_title(ax, title)
+        ax.set(xlabel="Chosen", ylabel="Right answer")
         ax.spines[:].set_visible(False)
         for (row, column), percent in np.ndenumerate(percents) if len(labels) <= _MOST_NUMBERED else ():
             colour = "white" if percent > 55 else "black"

@@ -128,7 +128,8 @@ def _draw_functions(ax: Axes, panel: Functions, colours: Colours) -> None:
         ax.plot(each.curve_level, each.curve_share, color=look["color"], ls=line, lw=1.2, label=label)
     chance = panel.functions[0].chance
     ax.axhline(chance, color="grey", lw=0.6, ls=":")
-    ax.set(title=plots.wrap(panel.title, 36), xlabel=panel.level_axis, ylabel=panel.share_axis)
+    plots.set_title(ax, panel.title)
+    ax.set(xlabel=panel.level_axis, ylabel=panel.share_axis)
     ax.set_ylim(-0.03 if panel.signed else max(chance - 0.2, -0.03), 1.03)
     plots.percent_axis(ax)
     if panel.signed:

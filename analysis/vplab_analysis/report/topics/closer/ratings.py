@@ -48,7 +48,8 @@ def _figure(panels: Mapping[str, pd.DataFrame], colours: Colours) -> Figure:
                 **look,
             )
         ax.set_xticks(range(len(order)), [plots.wrap(rating) for rating in order])
-        ax.set(title=plots.wrap(title, 36), xlabel="Rating", ylabel="Right answers")
+        plots.set_title(ax, title)
+        ax.set(xlabel="Rating", ylabel="Right answers")
         plots.percent_axis(ax)
     plots.legend(figure)
     return figure

@@ -30,7 +30,8 @@ def _figure(people: Mapping[str, Sequence[Tracks]], axis: str) -> Figure:
                 steps += [*enumerate(run.level, 1), plots.GAP]
             ax.plot(*np.array(steps).T, color=colour, lw=0.7, label=label)
             ax.axhline(tracks.threshold, color=colour, lw=1.4, ls="--")
-        ax.set(title=plots.wrap(title, 36), xlabel="Trial of the track", ylabel=axis)
+        plots.set_title(ax, title)
+        ax.set(xlabel="Trial of the track", ylabel=axis)
         plots.log_axis(ax, "y")
     plots.legend(figure)
     return figure

@@ -26,7 +26,7 @@ def _draw_distances(ax: Axes, distances: pd.DataFrame, colours: Colours) -> None
     plots.mean_lines(ax, distances, x="distance_deg", y="si", colours=colours)
     ax.set(title="The trained stimuli, moved", xlabel="Distance (°)", ylabel="Specificity Index", xscale="log")
     steps = sorted(set(distances["distance_deg"]))
-    ax.set_xticks(steps, [f"{step:g}" for step in steps])
+    ax.set_xticks(steps, [f"{step:g}" for step in steps], fontsize=5)
     ax.set_xticks([], minor=True)
 
 
