@@ -79,6 +79,9 @@ def cases():
     for gain in (0.13, 0.06, 0.03):
         yield Case(f"`paper`, one group, gain {gain}", "paper", 15, {"gain": gain, "transfer_fixed": 1}, groups=1)
     yield Case("`paper`, gains that differ by SD 0.06", "paper", 7, {"gain": 0.08, "gain_sd": 0.06})
+    whole = {"transfer": {"trained": {"offset-turned": 1}}, "retest_gain": 0.15}
+    yield Case("`vernier`, full transfer", "vernier", 12, whole)
+    yield Case("`location`, full transfer", "location", 12, {"transfer": {}, "transfer_fixed": 1})
     yield Case("`paper`, one group", "paper", 15, NO_ACCURACY | {"transfer_fixed": 1}, groups=1)
 
 
@@ -119,7 +122,7 @@ def play(case, studies):
     simulator = Simulator(settings, planted, settings.analysis, seed=derive_seed(0, repr(case)))
     in_d_prime = settings.examples[0].course.tasks[0].measure == "d_prime"
     estimates, truths, covered = [], [], []
-    counts = dict.fromkeys(("claims", "of_training", "any_p"), 0)
+    counts = dict.fromkeys(("claims", "of_training", "any_p", "specific"), 0)
     for study in simulator.studies(case.size, range(studies)):
         headline = simulator.headline(study)
         learning = headline.learnings[0]
@@ -136,6 +139,7 @@ def play(case, studies):
         if in_d_prime:
             truths += [true_gain_in_d_prime(planted, each.recruit) for own in study.values() for each in own]
         net = {(each.task, each.trained) for each in headline.main if all(group.control for group in each.groups)}
+        counts["specific"] += any(each.estimate.p <= 0.05 for each in headline.specificities[:1])
         counts["claims"] += bool(headline.claims)
         counts["of_training"] += any(each.term or each[:2] in net for each in headline.claims)
         counts["any_p"] += any(headline.reported_p(each) <= 0.05 for each in (headline.primary, *headline.p_holm))
@@ -220,6 +224,9 @@ def show(rows):
                 *map(share, (row["claims"], row["any_p"], retested.get(case.title, math.nan))),
             ]
             print(f"| {case.title} | {' | '.join(figures)} |")
+    for case, row in played:
+        if case.observer.get("transfer_fixed") == 1 or "full transfer" in case.title:
+            print(f"\nSpecificity at p < 0.05 in {case.title}: {share(row['specific'])}")
     for sessions, row in rows:
         if isinstance(sessions, int):
             print(f"\nTrends in {sessions} sessions: {share(row['person'])} of people, {share(row['group'])} of groups")

@@ -41,7 +41,7 @@ UNTIDY = {
     "one session": ({"a": ("", [10]), "b": ("", [12])}, "nobody has finished two"),
     "no gain": (
         {f"p{n}": (GROUPS[n % 4], [15, 15 - n % 2, 12]) for n in range(8)},
-        "There is no SI in high-precision-low-variability",
+        "There is no SI in “high precision, low variability”",
     ),
     "ceiling": ({f"p{n}": (GROUPS[n % 4], [20, 20, 20]) for n in range(8)}, "no error variance"),
     "nothing right": (
@@ -232,7 +232,7 @@ def test_an_unfinished_study_of_three(study):
     ax = figures["rehearsal_curves"].axes[0]
     assert [label.get_text() for label in ax.get_xticklabels()] == ["1\n1/2", "2\n1/2", "3\n0/1"]
     lines = (line for figure in figures.values() for ax in figure.axes for line in ax.lines)
-    assert {line.get_color() for line in lines if line.get_label() == GROUPS[3]} == {"#CC79A7"}
+    assert {line.get_color() for line in lines if line.get_label() == "low precision, high variability"} == {"#CC79A7"}
     for name, figure in figures.items():
         assert overprinted(figure) == [], name
 

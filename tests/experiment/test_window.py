@@ -247,7 +247,7 @@ def test_each_kind_of_stimulus_reaches_the_screen_pixel_for_pixel_on_a_retina_sc
 
 def test_check_says_what_to_fix(desktop, booth):
     configure(booth, trial={"feedback_s": 0.1})  # each tone is played
-    configure(booth, "rig.toml", screen={"width_px": 1920, "height_px": 1080, "refresh_hz": 1000})
+    configure(booth, "rig.toml", screen={"width_px": 1920, "height_px": 1080, "refresh_hz": 20})
     with start("check", booth.folder, env=desktop.environment) as process:
         lines = {line.split("  ")[0]: line for line in process.communicate()[0].splitlines()}
     assert process.returncode == 1

@@ -53,7 +53,7 @@ def test_the_papers_study_gives_the_same_trials_tables_tests_figures_and_power_i
         tables = {name: content for name, content in files.items() if name.suffix == ".tsv"}
         index = Path("participants/participants.tsv")  # its last column differs with each enrolment's random token
         tables[index] = [row.rpartition(b"\t")[0] for row in tables[index].splitlines()]
-        power = each.power(per_group=[3], studies=4).to_dict()
+        power = each.power(per_group=[3], studies=4).drop(columns="test").to_dict()  # today's preset has titles
         found.append([tables, results["tests"], results["files"], results["summary"], power])
     assert found[0] == found[1]
     assert any(test["method"] == "ART ANOVA" for test in results["tests"] if "method" in test)

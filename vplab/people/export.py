@@ -26,7 +26,7 @@ from vplab.workspace import Workspace
 
 _UNREAL = ("simulated", "rehearsal")
 _SHARED_KEYS = {*Design.model_fields, "name", "blind", "enrolment", "analysis"}
-_NO_PART_OF_BIDS = "study.toml\nreport/\ncache/\n"
+_NO_PART_OF_BIDS = "study.toml\nreport\ncache\n"
 _README = """Behavioural data on perceptual learning, exported by vplab.
 
 Each session has a table with a row for each attempt at a trial. The JSON files describe its columns. Where gaze was
