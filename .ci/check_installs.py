@@ -52,7 +52,7 @@ def check():
     for name, requirement in {"base": wheel, "git": f"git+{ROOT.as_uri()}"}.items():
         vplab = install(name, requirement, absent=["torch", "psychopy"])
         run(vplab, "import", f"{name} study", "trials.csv")
-        run(vplab, "report", f"{name} study", says="relative improvement of 100.0%")
+        run(vplab, "report", f"{name} study", says="rose by 100.0% of its first value")
         run(vplab, "simulate", f"{name} study", status=2, says='pip install ".[model]"')
         run(vplab, "simulate", f"{name} study", "--observer", "reweighting", "--runs", "1", says="not people")
         run(vplab, "run", f"{name} study", "p1", "--gaze", "mouse", status=2, says='pip install ".[booth]"')
