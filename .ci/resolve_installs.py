@@ -14,7 +14,7 @@ SYSTEMS = {
     "Linux": "x86_64-manylinux_2_34",
 }
 PYTHONS = ("3.11.9", "3.12.10", "3.13.5", "3.14.0")
-EXTRAS = (None, "booth", "eyelink", "lsl", "model", "dev")
+EXTRAS = (None, "booth", "eyelink", "lsl", "model", "web", "dev")
 
 
 def has_psychopy(system, python):

@@ -7,6 +7,7 @@ from vplab_analysis.settings import AnalysisSettings
 from vplab_core.settings import read_toml, validate
 from vplab_course.design import Design
 from vplab_experiment.instructions import Instructions
+from vplab_experiment.web.settings import OnlineSettings
 from vplab_model.networks.settings import NetworkSettings
 from vplab_model.observers.settings import ModelSettings
 from vplab_model.replications.biscione.settings import InvarianceSettings
@@ -28,9 +29,11 @@ class StudySettings(Design):
     enrolment: EnrolmentSettings = EnrolmentSettings()
     """Who may take part, and what is recorded of them."""
     pay: PaySettings = PaySettings()
-    """Pay, for the time that `vplab run` is running."""
+    """Pay, for the time of each sitting."""
     instructions: Instructions = Instructions()
     """The words on the screen. Translate them freely; they may change while a study runs."""
+    online: OnlineSettings = OnlineSettings()
+    """Sessions in a browser, through `vplab serve`."""
     analysis: AnalysisSettings = AnalysisSettings()
     """The report's statistics."""
     network: NetworkSettings = NetworkSettings()

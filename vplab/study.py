@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 _ID = Annotated[str, "The person's pseudonymous ID."]
 _Eligible = Annotated[bool | None, "Normal or corrected vision, and no neurological or psychiatric disease."]
 _DETAILS = ("consent", "age", "sex", "handedness", "eye", *FREE_TEXT)
+_HOST, _PORT = "127.0.0.1", 8000
+_URL = f"http://{_HOST}:{_PORT}"
 _OF_A_NETWORK = ("steps", "checkpoints", "seed", "weights", "backbone")
 
 
@@ -242,6 +244,31 @@ class Study:
 
         with self._operating() as space:
             return sessions.run_session(space, participant, Request.among(options))
+
+    def serve(
+        self,
+        *,
+        host: Annotated[str, "The address to listen on. Only this computer reaches the default."] = _HOST,
+        port: Annotated[int, "With 0, any that is free."] = _PORT,
+        rehearsal: Annotated[
+            bool, "Also print a link at which to take the study yourself. That is no real data."
+        ] = False,
+        group: Annotated[str | None, "That of the rehearsal. Unset, one at random."] = None,
+    ) -> None:
+        """Run sessions in volunteers' browsers, until Ctrl-C."""
+        from vplab.people import serving
+
+        with self._operating() as space:
+            serving.serve(space, host=host, port=port, rehearsal=rehearsal, group=group)
+
+    def invite(
+        self, participant: _ID, *, url: Annotated[str, "The server's address, as volunteers reach it."] = _URL
+    ) -> str:
+        """Return a person's private link. It is stored nowhere, and it ends any link that they had."""
+        from vplab.people import serving
+
+        with self._operating() as space:
+            return serving.invite(space, participant, url)
 
     def fetch(self, participant: _ID) -> None:
         """Fetch a person's EDFs that are still on the tracker, and update their backup."""

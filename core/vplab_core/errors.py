@@ -11,6 +11,10 @@ class UserError(Exception):
     """A mistake in what the user supplied. The message names the place and the remedy."""
 
 
+class Busy(UserError):
+    """Another program holds a lock."""
+
+
 class Damaged(UserError):
     """A stored record cannot be trusted. What it is of is set aside, and the rest goes on."""
 
@@ -62,6 +66,7 @@ def require_extra(extra: str) -> None:
         "eyelink": ("psychopy", "pylink", "EyeLinkCoreGraphicsPsychoPy"),
         "lsl": ("pylsl",),
         "serial": ("serial",),
+        "web": ("starlette", "uvicorn"),
         "model": ("torch", "torchvision", "trimesh", "submitit", "safetensors", "huggingface_hub"),
     }
     newest = (3, 11) if sys.platform == "win32" else (3, 12)  # for PsychoPy, as in pyproject.toml

@@ -111,6 +111,11 @@ class SessionState:
         correct = self._outcomes[block, Outcome.CORRECT]
         return Tally(correct, correct + self._outcomes[block, Outcome.INCORRECT])
 
+    @property
+    def part_is_over(self) -> bool:
+        """Whether the latest attempt was the last of its block or its practice."""
+        return not self.left[Part.of(self._last)]
+
     def next_attempt(self, refresh_hz: float) -> Attempt:
         """Draw the attempt at the head of the queue. The order of the draws is fixed: a new one takes a new seed."""
         slot = self.queue[0]

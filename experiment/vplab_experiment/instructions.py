@@ -7,8 +7,12 @@ from vplab_core.errors import UserError
 from vplab_core.settings import Settings, Text
 from vplab_course.conditions import filled_text
 from vplab_course.groups import Row
+from vplab_course.session import BlockOver, Halfway
 from vplab_course.trial import Outcome
 from vplab_course.trial_settings import TrialSettings
+
+AGAIN_KEY = "w"
+"""Asks for the practice again."""
 
 
 def key_name(key: str) -> str:
@@ -96,6 +100,20 @@ class Instructions(Settings):
     def with_continue_key(self, trial: TrialSettings) -> Self:
         """Return the texts with the name of the key that goes on."""
         return self.model_copy(update={key: text.replace("{continue}", continue_name(trial)) for key, text in self})
+
+    def trying(self, key: str) -> str:
+        """Ask for a key to be tried."""
+        return self.try_key.replace("{key}", key_name(key))
+
+    def score(self, message: Halfway | BlockOver) -> str:
+        """Give the score in the middle of a block, or at its end."""
+        text = self.performance if isinstance(message, Halfway) else self.block_score
+        tally = message.score
+        return text.replace("{percent}", f"{100 * tally.accuracy:.0f}" if tally and tally.total else "–")
+
+    def rest_after(self, over: BlockOver) -> str:
+        """Offer a break."""
+        return self.rest.replace("{block}", str(over.block)).replace("{blocks}", str(over.blocks))
 
     @property
     def reasons(self) -> dict[Outcome, str]:

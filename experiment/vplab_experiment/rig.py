@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 from vplab_core.settings import Settings
+from vplab_participants.journals.entries import Tone
 from vplab_stimuli.geometry import Screen
 
 Luminance = Annotated[float, Field(ge=0, le=100_000)]
@@ -72,6 +73,13 @@ class SoundSettings(Settings):
     """After a right answer."""
     amplitudes: tuple[Loudness, Loudness, Loudness] = (0.2, 0.35, 0.6)
     """After one, two, and three or more right answers in a row. The low tone has the first."""
+
+    @property
+    def tones(self) -> dict[Tone, tuple[float, float]]:
+        """The frequency and the amplitude of each."""
+        soft, middling, loud = self.amplitudes
+        high = self.high_hz
+        return {"low": (self.low_hz, soft), "high1": (high, soft), "high2": (high, middling), "high3": (high, loud)}
 
 
 class TrackerSettings(Settings):

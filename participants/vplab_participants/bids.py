@@ -26,7 +26,8 @@ _OWN_TASKS = (TASK, FORMER_BIDS_TASK)
 _README = """Behavioural data on perceptual learning, written by vplab.
 
 The tables are derived from the journals under sourcedata, and edits to them are lost when they are written again.
-The column `source` tells real people (booth, imported) from rehearsals and simulated people, whose effects are planted.
+The column `source` tells real people (booth, online, imported) from rehearsals and from simulated people, whose effects
+are planted.
 """
 
 

@@ -39,7 +39,7 @@ COLUMNS = {
     "task": Column("The task's name."),
     "condition": Column("The values of the task's split."),
     "track": Column("The run of the procedure, from 1 within the session, task and condition."),
-    "source": Column("booth, imported, rehearsal or simulated (not a real person)."),
+    "source": Column("booth, online, imported, rehearsal or simulated (not a real person)."),
     "level": Column("The difficulty as shown, in the unit of the field that takes it.", "arbitrary"),
     "level_asked": Column("The level that the procedure asked for, before rounding to frames or dots.", "arbitrary"),
     "stimulus_s": Column("The planned duration of each stimulus, in whole frames.", "s"),
@@ -55,7 +55,7 @@ COLUMNS = {
         "With scenes, from the flip at which the main question opens.",
         "s",
     ),
-    "response_clock": Column("What timed the key: key-queue (the system), window (once a frame) or simulated."),
+    "response_clock": Column("What timed a key: key-queue (the system), window (once a frame), browser or simulated."),
     "arrival_time": Column("From the go signal's flip to the gaze's arrival on the target.", "s"),
     "outcome": Column(
         "correct, incorrect, unscored (a level of zero), or why there is no answer: "

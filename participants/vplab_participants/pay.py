@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pydantic import Field
 from vplab_core.settings import Settings
 
+from vplab_participants.journals.entries import REAL
 from vplab_participants.journals.log import Paid, PayAdjusted
 from vplab_participants.journals.records import Person
 
@@ -27,7 +28,7 @@ class Earnings(NamedTuple):
 
 
 class PaySettings(Settings):
-    """Pay, for the time from each start of `vplab run` to its end."""
+    """Pay, for the time of each sitting."""
 
     currency: str = Field("EUR", max_length=10)
     """Shown beside amounts."""
@@ -48,10 +49,10 @@ class PaySettings(Settings):
 
     def earnings(self, person: Person, accuracies: Sequence[float]) -> Earnings | None:
         """Return the pay for real sessions and adjustments, if any. Time in an excluded session is still paid."""
-        hours = sum(session.seconds for session in person.readable_sessions if session.header.source == "booth") / 3600
+        hours = sum(session.seconds for session in person.readable_sessions if session.header.source in REAL) / 3600
         if not hours and not person.events(PayAdjusted):
             return None
-        bonus = self.bonuses(accuracies) if person.source == "booth" else 0.0
+        bonus = self.bonuses(accuracies) if person.source in REAL else 0.0
         adjusted = round(math.fsum(entry.amount for entry in person.events(PayAdjusted)), 2)
         paid = round(math.fsum(entry.amount for entry in person.events(Paid)), 2)
         pay = round(hours * self.hourly + bonus + adjusted, 2)

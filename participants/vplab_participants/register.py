@@ -18,12 +18,13 @@ from vplab_course.groups import Row, draw_reference_deg
 
 from vplab_participants import bids, index
 from vplab_participants.journals import erased, soundness
-from vplab_participants.journals.entries import Source
+from vplab_participants.journals.entries import REAL, Source
 from vplab_participants.journals.log import (
     Amended,
     Details,
     Enrolled,
     Excluded,
+    LogEntry,
     Regrouped,
     Restored,
     Withdrawn,
@@ -33,6 +34,7 @@ from vplab_participants.regrouping import names_today
 
 Option = TypeVar("Option")
 Result = TypeVar("Result")
+_REQUEST_S = 0.5  # a server holds a person's lock for each of their requests, which take less than this
 EXPORT_MARK = Path("sourcedata", "vplab-export.json")
 
 
@@ -157,7 +159,7 @@ class Register:
     def locking(self, label: str) -> AbstractContextManager[None]:
         """Lock one of `ids` against every other program."""
         busy = f"Another vplab program is working on '{label}'. Let it finish, or close it."
-        return locked(self.locks / f"sub-{label}.lock", busy)
+        return locked(self.locks / f"sub-{label}.lock", busy, wait_s=_REQUEST_S)
 
     @contextmanager
     def holding(self, label: str) -> Iterator[Person]:
@@ -174,6 +176,12 @@ class Register:
             if not restoring:
                 index.forget_departed(self.root / index.NAME, present=self.ids)
             yield
+
+    def free_labels(self, prefix: str) -> Iterator[str]:
+        """Yield the IDs that nobody has, as the prefix with a number."""
+        taken = {label.casefold() for label in self.ids()}
+        labels = (f"{prefix}{number:03d}" for number in range(1, 2 * limits.PEOPLE))
+        return (label for label in labels if label not in taken)
 
     def check_is_free(self, label: str) -> None:
         """Refuse an ID that someone has or had, in any case."""
@@ -192,8 +200,9 @@ class Register:
         details: Details,
         group: str | None,
         source: Source | None = None,
+        later: Sequence[LogEntry] = (),
     ) -> Person:
-        """Add a person, to `group` or else at random to one of the smallest groups."""
+        """Add a person, to `group` or else at random to one of the smallest groups. `later` is logged with that."""
         label = check_id(label.removeprefix("sub-"))
         with self.adding():
             self.check_is_free(label)
@@ -216,11 +225,12 @@ class Register:
                 rows = self._least_used_rows(design, assigned, source)
                 row = random.Random(derive_seed(seed, "counterbalance")).choice(rows)
                 enrolled = enrolled.model_copy(update={"counterbalance": row})
-            return Person.create(self.folder(label), enrolled)
+            dated = (entry.model_copy(update={"at": enrolled.at}) for entry in later)
+            return Person.create(self.folder(label), enrolled, *dated)
 
     def _peers(self, source: Source | None) -> Iterator[Person]:
         """Yield those among whom a newcomer is balanced. The place of one who left is filled again."""
-        sources = (source,) if source else (None, "booth")
+        sources = (None, *REAL) if source in (None, *REAL) else (source,)
         return (person for person in self.people() if person.exit is None and person.source in sources)
 
     def _smallest_groups(self, design: Design) -> list[str]:

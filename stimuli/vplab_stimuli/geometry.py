@@ -35,6 +35,11 @@ class Screen(Settings):
     """The refresh rate that the monitor is set to."""
 
     @property
+    def mode(self) -> str:
+        """Its pixels and its refresh rate, in words."""
+        return f"{self.width_px} × {self.height_px} px, {self.refresh_hz:g} Hz"
+
+    @property
     def distance_px(self) -> float:
         """The viewing distance, in pixels."""
         return self.distance_cm * self.width_px / self.width_cm

@@ -224,6 +224,18 @@ def run(study: "Study", **options: Any) -> None:
 
 
 @command
+def serve(study: "Study", **options: Any) -> None:
+    """Run sessions in volunteers' browsers."""
+    study.serve(**options)
+
+
+@command
+def invite(study: "Study", **options: Any) -> None:
+    """Print a person's private link. Run it again to replace the link."""
+    print(study.invite(**options))
+
+
+@command
 def fetch(study: "Study", participant: str) -> None:
     """Fetch EDFs that are still on the tracker, and update the backup."""
     study.fetch(participant)

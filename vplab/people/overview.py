@@ -13,6 +13,7 @@ from vplab_experiment.devices import edfs
 from vplab_model.sweep.status import run_folders, run_status
 from vplab_participants import calendar, runs
 from vplab_participants.journals import soundness
+from vplab_participants.journals.entries import REAL
 from vplab_participants.journals.formats import line_of
 from vplab_participants.journals.records import Person
 from vplab_participants.progression import next_session
@@ -45,7 +46,19 @@ _COLUMNS = (
 )
 _OF_THOSE_DUE = ["participant", "source", "state", "next", "due", "days_late", "last_seen", "note"]
 _NOT_IF_BLIND = ("group", "counterbalance")
-_NOT_IN_HISTORY = ("format", "event", "at", "id", "seed", "tallies", "token", "order", "last_session", "digests")
+_NOT_IN_HISTORY = (
+    "format",
+    "event",
+    "at",
+    "id",
+    "seed",
+    "tallies",
+    "token",
+    "order",
+    "last_session",
+    "digests",
+    "sha256",
+)
 
 
 def _unbegun(space: Workspace, person: Person) -> Course | None:
@@ -56,7 +69,7 @@ def _unbegun(space: Workspace, person: Person) -> Course | None:
 
 def _notes(space: Workspace, person: Person, *, why: str, has_next: bool) -> list[str]:
     notes = [] if why == "imported" else [why]
-    if has_next and person.source in (None, "booth") and person.details.unmet:
+    if has_next and person.source in (None, *REAL) and person.details.unmet:
         notes.append("eligibility or consent not recorded")
     group_is_gone = person.group not in [group.name for group in space.settings.groups]
     if group_is_gone and person.source != "imported" and not person.exit:

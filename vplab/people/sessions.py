@@ -20,8 +20,9 @@ from vplab_course.task import distinct, own_stimuli
 from vplab_experiment.booth import service
 from vplab_experiment.booth.cohort import RECRUITING_ROUNDS, Cohort, recruit
 from vplab_experiment.booth.operator import Operator, summary
+from vplab_experiment.booth.preparing import follows_at_once
 from vplab_experiment.booth.request import Request
-from vplab_experiment.booth.run import Runner, follows_at_once
+from vplab_experiment.booth.run import Runner
 from vplab_experiment.devices import edfs
 from vplab_experiment.instructions import Instructions
 from vplab_experiment.screen import luminance
@@ -66,7 +67,8 @@ def _say_thresholds(space: Workspace, session: StoredSession, course: Course) ->
         space.say(f"{label}: {result}.")
 
 
-def _sum_up(space: Workspace, person: Person, session: StoredSession, course: Course) -> None:
+def sum_up(space: Workspace, person: Person, session: StoredSession, course: Course) -> None:
+    """Tell the operator how a sitting went, and what follows."""
     space.say(summary(session))
     if session.finished:
         if not space.settings.blind:  # a task or its levels may be one group's alone
@@ -79,7 +81,7 @@ def _sum_up(space: Workspace, person: Person, session: StoredSession, course: Co
         space.say(f"{len(left)} EDFs are still on the tracker. Run `vplab fetch STUDY {person.id}`.")
 
 
-def _texts(space: Workspace, person: Person) -> Instructions:
+def texts_of(space: Workspace, person: Person) -> Instructions:
     """Return [instructions] with a person's values. One who has begun goes on, even if a name has no value for them."""
     names = rewording.names_of(person, space.settings)
     if person.course is None:
@@ -96,7 +98,7 @@ def _run_one(space: Workspace, person: Person, course: Course, request: Request)
         if space.console.is_terminal:
             operator = replace(operator, progress=lambda text: panel.update(Text(text), refresh=True))
         values = rewording.group_values(person, space.settings)
-        runner = Runner(space.folder, space.rig, _texts(space, person), values, space.settings.observer, operator)
+        runner = Runner(space.folder, space.rig, texts_of(space, person), values, space.settings.observer, operator)
         try:
             session = runner.run(person, course, request)
         finally:
@@ -107,7 +109,7 @@ def _run_one(space: Workspace, person: Person, course: Course, request: Request)
             space.write_index()
             if person.sessions:
                 update_backup(space, [person])
-    _sum_up(space, person, session, course)
+    sum_up(space, person, session, course)
     return session
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 from vplab_core.provenance import derive_seed
 from vplab_course.design import Design
+from vplab_participants.journals.entries import REAL, pooled_with
 from vplab_participants.register import SetAside
 
 from vplab_analysis.measures.cells import Key
@@ -47,10 +48,16 @@ class People:
     tests: list[str]
     """The tasks that have an SI in `participants`."""
 
+    @property
+    def pooled_sources(self) -> "pd.Series[str]":
+        """For each row of `participants`, the source under which that person is analysed."""
+        sources = self.participants["source"]
+        return sources.mask(sources.isin(REAL), REAL[0])
+
 
 def _versions(people: Sequence[Scored], design: Design) -> dict[str, list[Version]]:
     """Divide the people of each source that vplab ran."""
-    setups = [(str(each.source), each.setup) for each in people if each.setup]
+    setups = [(pooled_with(each.source), each.setup) for each in people if each.source and each.setup]
     counting = {each.participant for each in people if each.dropped or not each.left}
     sources = dict.fromkeys(source for source, _ in setups)
     return {
@@ -104,6 +111,11 @@ def _participant_row(each: Scored, indices: Indices) -> dict[str, object]:
     return standing._asdict() | _index_columns(each, indices)
 
 
+def _measure_rows(each: Scored) -> list[dict[str, object]]:
+    sources = {row.session: row.source for row in each.sessions}
+    return [row._asdict() | {"source": sources[row.session]} for row in each.measures]
+
+
 def gather_people(found: Sequence[Scored | SetAside], design: Design, variant: str | None = None) -> People:
     """Put everyone's rows into tables. Model observers have a `variant`."""
     people = settled([each for each in found if isinstance(each, Scored)], design)
@@ -124,7 +136,7 @@ def gather_people(found: Sequence[Scored | SetAside], design: Design, variant: s
         return rows
 
     def table(own: Callable[[Scored], Iterable[Mapping[str, object]]], *columns: str) -> pd.DataFrame:
-        return pd.DataFrame(rows_of(own), columns=list(columns))
+        return pd.DataFrame(rows_of(own), columns=list(dict.fromkeys(columns)))
 
     def by_key(records: Mapping[Key, Curve | Bias]) -> list[dict[str, object]]:
         return [key._asdict() | record._asdict() for key, record in records.items()]
@@ -143,7 +155,7 @@ def gather_people(found: Sequence[Scored | SetAside], design: Design, variant: s
         sessions=table(lambda each: map(SessionRow._asdict, each.sessions), *_WHO, *SessionRow._fields).astype(
             {"day": "Int64"}
         ),
-        measures=table(lambda each: map(Measured._asdict, each.measures), *_OBSERVER, *Measured._fields, "included"),
+        measures=table(_measure_rows, *_OBSERVER, *Measured._fields, "included"),
         changes=table(
             lambda each: map(Change._asdict, changes[each.participant]), *_OBSERVER, *Change._fields, "included"
         ),

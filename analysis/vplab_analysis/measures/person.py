@@ -19,6 +19,7 @@ from vplab_participants.journals.log import Decided, Excluded, Overruled
 from vplab_participants.journals.records import Person
 from vplab_participants.progression import next_session
 from vplab_participants.scoring import SessionScore, counted_scores, outlier_threshold_of, score_sessions
+from vplab_stimuli.geometry import Screen
 
 from vplab_analysis.measures import choices, details
 from vplab_analysis.measures.cells import Cell, Key, cells_of, levels_differ, measuring
@@ -81,6 +82,7 @@ class SessionRow(NamedTuple):
     """A row of the table of sessions."""
 
     session: int
+    source: Source
     stage: str
     date: str | None
     """That of its last sitting."""
@@ -108,6 +110,10 @@ class SessionRow(NamedTuple):
     sittings: int
     rig_override: str
     calibrated: bool | None
+    screen: str
+    """Its pixels and its refresh rate, or those of each if the sittings had several."""
+    screen_width_cm: float
+    distance_cm: float
 
 
 @dataclass(frozen=True)
@@ -178,10 +184,12 @@ def _session_row(score: SessionScore, measures: Sequence[Measured], day: int | N
     own = [row for row in measures if row.session == session.number]
     sittings = session.events(Began)
     errors = [entry.error_deg for entry in session.events(Calibrated) if entry.error_deg is not None]
-    screens = [sitting.calibrated for sitting in sittings if sitting.calibrated is not None]
+    calibrations = [sitting.calibrated for sitting in sittings if sitting.calibrated is not None]
+    screens = [Screen(**sitting.rig["screen"]) for sitting in sittings if sitting.rig]
     gaze = [math.hypot(row.gaze_x_deg, row.gaze_y_deg or 0) for row in answered if row.gaze_x_deg is not None]
     return SessionRow(
         session=session.number,
+        source=session.header.source,
         stage=session.stage,
         date=session.day.isoformat() if session.day else None,
         day=day,
@@ -203,7 +211,10 @@ def _session_row(score: SessionScore, measures: Sequence[Measured], day: int | N
         validation_error_deg=max(errors, default=math.nan),
         sittings=len(sittings),
         rig_override="; ".join(sitting.override for sitting in sittings if sitting.override),
-        calibrated=all(screens) if screens else None,
+        calibrated=all(calibrations) if calibrations else None,
+        screen="; ".join(dict.fromkeys(screen.mode for screen in screens)),
+        screen_width_cm=_mean(screen.width_cm for screen in screens),
+        distance_cm=_mean(screen.distance_cm for screen in screens),
     )
 
 

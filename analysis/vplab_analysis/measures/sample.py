@@ -64,7 +64,8 @@ class Sample:
     def everyone(self) -> pd.DataFrame:
         """Their rows of `participants`. Those who ran no version that counts are listed with the first."""
         table = _with_groups(self.people.participants)
-        return table[(table["source"] == self.source) & (table["version"].fillna(1) == self.version).astype(bool)]
+        of_source = self.people.pooled_sources == self.source
+        return table[of_source & (table["version"].fillna(1) == self.version).astype(bool)]
 
     @functools.cached_property
     def included(self) -> pd.DataFrame:

@@ -17,7 +17,7 @@ _TRIAL_COLUMNS = (
 
 
 def _trials(person: Person, outlier_threshold: float) -> Iterator[dict[str, Any]]:
-    who = {"participant": person.id, "source": person.source, "group": person.group, "included": person.exit is None}
+    who = {"participant": person.id, "group": person.group, "included": person.exit is None}
     scores, _ = score_sessions(person, outlier_threshold)
     for score in scores:
         for row, level, outlier in zip(score.rows, score.level.tolist(), score.outlier.tolist(), strict=True):
@@ -25,6 +25,7 @@ def _trials(person: Person, outlier_threshold: float) -> Iterator[dict[str, Any]
                 **{column_of(name): value for name, value in row.stimulus.items()},
                 **answers_by_column(row),
                 **who,
+                "source": score.session.header.source,
                 "session": score.session.number,
                 "stage": score.session.stage,
                 "block": row.block,

@@ -31,6 +31,11 @@ class Work(Enum):
         "Jones, P. R. (2019). A note on detecting statistical outliers in psychophysical data. Attention, Perception, "
         "& Psychophysics, 81, 1189–1196.",
     )
+    LI = (
+        "Li et al. (2020)",
+        "Li, Q., Joo, S. J., Yeatman, J. D., & Reinecke, K. (2020). Controlling for participants’ viewing distance in "
+        "large-scale, psychophysical online experiments using a virtual chinrest. Scientific Reports, 10, 904.",
+    )
     MANENTI = (
         "Manenti, Dizaji and Schwiedrzik (2023)",
         "Manenti, G. L., Dizaji, A. S., & Schwiedrzik, C. M. (2023). Variability in training unlocks generalization in "

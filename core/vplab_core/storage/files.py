@@ -20,7 +20,7 @@ import chardet
 import filelock
 
 from vplab_core import limits
-from vplab_core.errors import Damaged, UserError
+from vplab_core.errors import Busy, Damaged, UserError
 
 FORMAT = 3
 """That of every file that is written. A new one takes a study in `tests/stored`."""
@@ -221,5 +221,5 @@ def locked(path: Path, busy: str, wait_s: float = 0) -> Iterator[None]:
         except filelock.Timeout:
             if (held := lock_file(path)) != path:
                 busy += f" If none is running on any machine, delete {held}."
-            raise UserError(busy) from None
+            raise Busy(busy) from None
         yield

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from vplab_course.session import tasks_around
 from vplab_course.task import Task
 from vplab_course.template import TemplateTask
-from vplab_course.trial import ANSWERED, Place, Question, Scene
+from vplab_course.trial import ANSWERED, Place, Question, Scene, Trial
 from vplab_participants.journals.entries import AttemptRow
 from vplab_participants.journals.headers import RunHeader
 from vplab_participants.journals.records import Person
@@ -100,6 +100,11 @@ class Announcer:
     def cue(self, label: str) -> Scene:
         """Return the circles and the letter with which a trial begins, in the part that was announced last."""
         return self._cues.get(label, Scene())
+
+    def reminder(self, reference: Trial) -> Scene:
+        """Return a reference's one scene, with its words and its task's letter."""
+        (scene,) = reference.scenes
+        return scene._replace(text=self._texts.reminder, letter=self.cue(reference.task).letter)
 
     def announce(self, tasks: Sequence[Task]) -> list[Notice]:
         """Return the screens that come before a part with these tasks, and settle its trials' cues."""

@@ -32,14 +32,6 @@ def _has_more(person: Person) -> bool:
     return person.course is None or upcoming.stage is not None or upcoming.exclude
 
 
-def _free_labels(register: Register) -> Iterator[str]:
-    taken = {label.casefold() for label in register.ids()}
-    for number in range(1, 2 * limits.PEOPLE):
-        label = f"sim{number:03d}"
-        if label not in taken:
-            yield label
-
-
 def _vacancies(present: list[Person], groups: list[str], per_group: int) -> Iterator[str]:
     """Yield a group for each place that is not filled, taking the groups in turn."""
     sizes = Counter(person.group for person in present)
@@ -60,7 +52,7 @@ def recruit(register: Register, design: Design, per_group: int, seed: int) -> It
         simulated = [person for person in register.people() if person.source == "simulated"]
         present = [person for person in simulated if person.exit is None and person.group in groups]
         due = [person for person in present if person.id not in seen and _has_more(person)]
-        labels = _free_labels(register)
+        labels = register.free_labels("sim")
         for group in _vacancies(present, groups, per_group):
             person = register.enroll(
                 next(labels), design, seed=seed, details=Details(), group=group, source="simulated"

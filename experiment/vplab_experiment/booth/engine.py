@@ -4,19 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from vplab_course.trial import FEEDBACK, INTERVAL, Answer, Outcome, Question, Result, Scene, Told, Trial, to_frames
-from vplab_participants.journals.entries import AttemptRow, Tone
+from vplab_course.trial import INTERVAL, Answer, Outcome, Question, Result, Scene, Told, Trial, to_frames
+from vplab_participants.journals.entries import AttemptRow
 
 from vplab_experiment.booth.judge import HELD, Judge, Landmarks
 from vplab_experiment.booth.marking import Marking
+from vplab_experiment.booth.signals import CUT_SHORT, signals
 from vplab_experiment.devices.booth import Booth, Buttons, Gaze, GazeSample, MarkerError, Press, TrackerError
 
 _LINK_DELAY_S = 0.1  # samples arrive a little after their time
-_CUT_SHORT = (Outcome.TRACKER_FAULT, Outcome.INTERRUPTED)
-_OBSERVERS_ABORTS = (Outcome.NO_FIXATION, Outcome.FIXATION_BREAK, Outcome.BLINK, Outcome.LATE)
-_REASON_S = 1.5  # long enough to read why an attempt was aborted
-_BETWEEN_SIGNALS_S = 0.15
-_HIGH_TONES: tuple[Tone, ...] = ("high1", "high2", "high3")
 
 
 class Guidance(NamedTuple):
@@ -26,6 +22,14 @@ class Guidance(NamedTuple):
     """Its circles and its letter are added to the first scene of fixation, to say where and which the task is."""
     reasons: dict[Outcome, str] = {}
     """What the screen says after each kind of abort."""
+
+    def cued(self, scenes: Sequence[Scene]) -> Iterator[Scene]:
+        """Yield a trial's scenes, with the cue."""
+        cue = self.cue
+        first_fixed = next((scene.name for scene in scenes if scene.fixate), None)
+        for scene in scenes:
+            is_cued = scene.name == first_fixed and (cue.places or cue.letter)
+            yield scene._replace(places=cue.places, letter=cue.letter) if is_cued else scene
 
 
 class Presentation:
@@ -97,18 +101,13 @@ class Presentation:
 
     def give_feedback(self, told: Sequence[Told]) -> None:
         """Signal each answer in turn, or say why the attempt was aborted. Go on to the first frame of the interval."""
-        if self._aborted in _CUT_SHORT:
+        if self._aborted in CUT_SHORT:
             return
-        signals = [self._signal(each) for each in (told[:1] if self._aborted else told)]
-        if self._aborted and (reason := self._guidance.reasons.get(self._aborted)):
-            signals = [(Scene(duration_s=_REASON_S, text=reason), signals[0][1] if signals else None)]
-        for number, (scene, tone) in enumerate(signals):
-            if number:
-                self._hold(Scene(duration_s=_BETWEEN_SIGNALS_S))
+        for scene, tone in signals(told, self._trial.settings, aborted=self._aborted, reasons=self._guidance.reasons):
             if tone:
                 self._measured["tone"] = self._measured["tone"] or tone
                 self._booth.speaker.play(tone)
-            self._hold(scene if number else scene._replace(name=FEEDBACK))
+            self._hold(scene)
         self._hold(Scene(INTERVAL))
 
     def finish(self, row: AttemptRow) -> None:
@@ -177,11 +176,8 @@ class Presentation:
 
     def _scenes(self) -> Iterator[Scene]:
         """Yield the trial's scenes, with the cue, and with time at the end for the gaze to be judged."""
-        settings, cue = self._trial.settings, self._guidance.cue
-        first_fixed = next((scene.name for scene in self._trial.scenes if scene.fixate), None)
-        for scene in self._trial.scenes:
-            if scene.name == first_fixed and (cue.places or cue.letter):
-                scene = scene._replace(places=cue.places, letter=cue.letter)
+        settings = self._trial.settings
+        for scene in self._guidance.cued(self._trial.scenes):
             if scene.asks in self._presses:  # it passes in a frame, in which its words would only flash
                 scene = scene._replace(prompt="")
             if scene.asks and settings.answer == "gaze":
@@ -233,18 +229,3 @@ class Presentation:
         press = self._presses.get(question.name)
         is_late = press is not None and press.time_s > self._onsets[scene.name] + question.response_s
         return question.name in self._answers and not is_late
-
-    def _signal(self, told: Told) -> tuple[Scene, Tone | None]:
-        """Return the scene and the tone of one feedback."""
-        scene = Scene(duration_s=self._trial.settings.feedback_s)
-        if told.by == "screen":
-            return scene._replace(mark=told.said), None
-        if told.by == "colour":
-            return scene._replace(fixation=told.said), None
-        if told.said is None:
-            # As in Manenti et al. (2023). The eyes may be far from the centre, where the reason is written.
-            is_heard = self._trial.settings.answer == "gaze" and self._aborted in _OBSERVERS_ABORTS
-            return scene, "low" if is_heard else None
-        if told.said == "wrong":
-            return scene, "low"
-        return scene, _HIGH_TONES[min(max(told.in_row, 1), len(_HIGH_TONES)) - 1]

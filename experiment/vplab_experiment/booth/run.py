@@ -17,8 +17,7 @@ from vplab_course.planted_observer import PlantedObserver
 from vplab_course.stages import Course, Stage
 from vplab_participants import bids
 from vplab_participants.calendar import begins, due_on
-from vplab_participants.earlier import own_tasks
-from vplab_participants.journals.entries import Began, Finished, Source
+from vplab_participants.journals.entries import Began, Finished
 from vplab_participants.journals.log import Overruled
 from vplab_participants.journals.records import Person, StoredSession
 from vplab_participants.progression import create_session, log_decisions, next_session
@@ -26,6 +25,7 @@ from vplab_participants.progression import create_session, log_decisions, next_s
 from vplab_experiment.booth.announcer import Experience, Words
 from vplab_experiment.booth.check import check_gamma_table, check_settings
 from vplab_experiment.booth.operator import Operator
+from vplab_experiment.booth.preparing import changed_files, check_may_sit, follows_at_once, try_drawing, words_for
 from vplab_experiment.booth.recorder import Recorder
 from vplab_experiment.booth.request import Request
 from vplab_experiment.booth.sitting import Sitting
@@ -37,47 +37,19 @@ from vplab_experiment.devices.virtual import occupied, virtual_booth
 from vplab_experiment.instructions import Instructions
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
-from vplab_experiment.screen.layout import check_layout
-from vplab_experiment.screen.trying import try_own_code, try_pictures
-from vplab_experiment.wording import task_instructions
-
-
-def follows_at_once(person: Person, course: Course) -> bool:
-    """Tell whether a person's next session is chained to their last."""
-    name = next_session(person, course).stage
-    return name is not None and course.stage(name).same_day and begins(person, course.stage(name))
-
-
-def _may_be_followed(person: Person, course: Course, stage: Stage) -> bool:
-    """Tell whether the session about to be run may have another chained to it."""
-    done = sum(session.stage == stage.name and session.finished for session in person.kept_sessions)
-    fewest = stage.criterion.min_sessions if stage.criterion else stage.most_sessions
-    later = course.taken[course.taken.index(stage) + 1 :]
-    return done + 1 >= fewest and bool(later) and later[0].same_day
-
-
-def _check_may_sit(person: Person, source: Source) -> None:
-    """Refuse one who has left, whose data are of another kind, or whose consent is not on record."""
-    who = f"'{person.id}'"
-    if person.exit:
-        raise UserError(f"{who} is {person.exit.event} ({person.exit.reason}), and has no more sessions.")
-    if person.source not in (None, source):
-        remedy = "Enroll another ID for it"
-        if person.source == "rehearsal":
-            remedy += f", or set each rehearsal aside with `vplab exclude STUDY {person.id} --session N --reason TEXT`"
-        raise UserError(f"{who} has {person.source} data, which is never mixed with {source} data. {remedy}.")
-    if source == "booth" and (unmet := person.details.unmet):
-        raise UserError(
-            f"{who} has no record of: {', '.join(unmet)}. Run `vplab amend STUDY {person.id} --eligible --consent`."
-        )
 
 
 def choose_stage(person: Person, course: Course, request: Request, today: date) -> Stage:
     """Return the stage to run, or refuse with the reason."""
-    _check_may_sit(person, request.source)
+    check_may_sit(person, request.source)
     who = f"'{person.id}'"
     planned = next_session(person, course)
     if unfinished := person.unfinished:
+        if unfinished.header.source == "online":
+            raise UserError(
+                f"{who} began session {unfinished.number} online, and a session stays in one place. Let them finish "
+                f"it there, or run `vplab exclude STUDY {person.id} --session {unfinished.number} --reason TEXT`."
+            )
         if request.stage not in (None, unfinished.stage):
             raise UserError(f"{who}: {planned.why}. Finish it, or exclude it with --session {unfinished.number}.")
         return course.stage(unfinished.stage)
@@ -165,7 +137,11 @@ class Runner:
         stage = choose_stage(person, course, request, date.today())
         if request.gaze == "eyelink" and not Needs.of_courses([course]).tracker:
             raise UserError('This design tracks no gaze. Drop --gaze, or set trial.fixation = "tracked" in study.toml.')
-        sources = self._try_drawing(person, course, stage)
+        hashes = try_drawing(person, course, stage, self.rig, later_too=True)
+        if changed := changed_files(person, hashes.files):
+            self.operator.say(
+                f"CHANGED since {person.id} last saw them: {listed(changed)}. To put them back first, press Esc."
+            )
         if warning := too_early(person, stage, date.today()):
             self.operator.say(warning)
         with ExitStack() as stack:
@@ -177,7 +153,7 @@ class Runner:
             self._check_ready(hardware, request)
             if request.stage is not None:
                 person.add(Overruled(stage=stage.name, planned=next_session(person, course), reason=request.reason))
-            words = self._words(person, course, stage)
+            words = words_for(person, course, stage, self.texts)
             session = person.unfinished
             if session is None:
                 session = create_session(
@@ -187,27 +163,8 @@ class Runner:
             notes = self._notes(hardware, request, words)
             with _stopping_gently(self.operator.stop):
                 recorder = Recorder(session, booth.clock, durable=True)
-                sit(person, recorder, booth, words=words, operator=self.operator, **sources, **notes)
+                sit(person, recorder, booth, words=words, operator=self.operator, **hashes._asdict(), **notes)
         return session
-
-    def _try_drawing(self, person: Person, course: Course, stage: Stage) -> dict[str, Any]:
-        """Refuse what cannot be shown to this person, and return the hashes of what it is drawn from."""
-        rig = self.rig
-        today = own_tasks(person, course, stage)
-        check_layout([*course.tasks, *today], rig.screen, begun=person.course is not None)
-        own_code = try_own_code(course.tasks, rig.screen)
-        files = try_pictures(today if person.course else [*course.tasks, *today], rig)
-        before = {
-            name: sha
-            for each in person.kept_sessions
-            for sitting in each.events(Began)
-            for name, sha in sitting.files.items()
-        }
-        if changed := [name for name, sha in files.items() if before.get(name, sha) != sha]:
-            self.operator.say(
-                f"CHANGED since {person.id} last saw them: {listed(changed)}. To put them back first, press Esc."
-            )
-        return {"own_code": own_code, "files": files}
 
     def _check_ready(self, hardware: Hardware, request: Request) -> None:
         """Refuse a real session on a rig that fails its checks, unless that is overridden. Else only say so."""
@@ -236,13 +193,6 @@ class Runner:
             "group_values": self.group_values,
             "observer": self.planted.plain() if request.simulated else None,
         }
-
-    def _words(self, person: Person, course: Course, stage: Stage) -> Words:
-        tasks = course.tasks_of(stage)
-        texts = self.texts.with_continue_key(tasks[0].trial)
-        if _may_be_followed(person, course, stage):
-            texts = texts.model_copy(update={"goodbye": ""})
-        return Words(texts, task_instructions(stage, tasks), {task.label: task.instructions for task in course.tasks})
 
     def _announce(self, person: Person, session: StoredSession, request: Request) -> None:
         resumed = ", resumed" if session.entries else ""

@@ -58,7 +58,7 @@ def check_rig(rig: RigSettings, needs: Needs, study: Path) -> list[CheckResult]:
 
 def _ask_reading(window: Window, channel: str, level: int) -> float:
     side = min(window.size_px) // 2
-    patch = window.scenery.patch((side, side), (0, 0), colour(channel, level))
+    patch = window.pen.patch((side, side), (0, 0), colour(channel, level))
     prompt = f"Type the reading of {channel} {level} in cd/m², then Enter. Esc stops."
     while (typed := window.ask(prompt, [patch])) is not None:
         with suppress(ValueError):

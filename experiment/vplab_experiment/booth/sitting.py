@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from vplab_core.errors import UserError, listed
 from vplab_core.system.memory import collector_paused
-from vplab_course.criterion import Tally
 from vplab_course.session import Announcement, BlockOver, Halfway, Message, PracticeOver, Reminder, Scored, Session
 from vplab_course.trial import ANSWERED, Outcome, Scene, Trial, to_frames
 from vplab_participants.journals.entries import AttemptRow, Paused, PracticeRepeated, Quit, Reminded, ScoreShown
@@ -16,7 +15,7 @@ from vplab_experiment.booth.operator import Operator, OperatorKeys, gaze_line, p
 from vplab_experiment.booth.recorder import Recorder
 from vplab_experiment.booth.tracking import TrackerRoutine
 from vplab_experiment.devices.booth import ENDLESS_FRAMES, Booth, GazeSample, MarkerError, TrackerError
-from vplab_experiment.instructions import key_name
+from vplab_experiment.instructions import AGAIN_KEY, key_name
 
 _HOPELESS_ABORTS = 200
 _READING_S = 1
@@ -165,7 +164,7 @@ class Sitting:
             "and check the device, the keyboard's layout and trial.keys in study.toml."
         )
         for key in untried:
-            scene = Scene(text=self._texts.try_key.replace("{key}", key_name(key)))
+            scene = Scene(text=self._texts.trying(key))
             while self._ask(scene, [key]) != key:  # the operator's key for recalibrating also ends a screen
                 pass
 
@@ -205,7 +204,7 @@ class Sitting:
         elif isinstance(step, BlockOver):
             self._end_block(step)
         elif isinstance(step, Halfway):
-            self._show_score(self._texts.performance, step.score)
+            self._wait(Scene(text=self._texts.score(step)))
         else:
             self._remind(step)
 
@@ -238,20 +237,15 @@ class Sitting:
         if self._gamma_table not in (before, self._first_gamma_table):
             self._pause("the system's gamma table has changed, which falsifies luminances. Turn off any night light")
 
-    def _show_score(self, text: str, tally: Tally) -> None:
-        percent = f"{100 * tally.accuracy:.0f}" if tally.total else "–"
-        self._wait(Scene(text=text.replace("{percent}", percent)))
-
     def _remind(self, reminder: Reminder) -> None:
         for reference in reminder.references:
             self._booth.display.load(reference)
             self._recorder.log(Reminded(block=reminder.block))
-            (scene,) = reference.scenes
-            letter = self._announcer.cue(reference.task).letter
-            self._hold(scene._replace(text=self._texts.reminder, letter=letter), scene.duration_s)
+            scene = self._announcer.reminder(reference)
+            self._hold(scene, scene.duration_s)
 
     def _offer_more_practice(self) -> None:
-        if self._wait(Scene(text=self._texts.practice_over), other_keys={"w"}) == "w":
+        if self._wait(Scene(text=self._texts.practice_over), other_keys={AGAIN_KEY}) == AGAIN_KEY:
             self._recorder.log(PracticeRepeated())
             self._session.repeat_practice()
         self._tracking.close_file()
@@ -260,9 +254,9 @@ class Sitting:
         """Give the score if that is the feedback, and a rest if another block follows."""
         if over.score is not None:
             self._recorder.log(ScoreShown(block=over.block, correct=over.score.correct, total=over.score.total))
-            self._show_score(self._texts.block_score, over.score)
+            self._wait(Scene(text=self._texts.score(over)))
         if not over.is_last:
-            text = self._texts.rest.replace("{block}", str(over.block)).replace("{blocks}", str(over.blocks))
+            text = self._texts.rest_after(over)
             self._hold(Scene(text=text), seconds=0)  # on the screen while the file is fetched
             self._tracking.close_file()
             self._wait(Scene(text=text))

@@ -17,7 +17,6 @@ class Film:
         self.frame = 0
         rows, columns = picture.frames[0].shape
         x, y = picture.centre_px
-        self.top_px = x, y + rows // 2
         self._corners = [
             ((right, down), (x + (right - 0.5) * columns, y + (0.5 - down) * rows))
             for right, down in ((0, 0), (1, 0), (1, 1), (0, 1))

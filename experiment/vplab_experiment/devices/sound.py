@@ -48,13 +48,7 @@ class Loudspeaker:
         except Exception as error:  # PortAudio's own error cannot be named if importing it failed
             raise UserError(f"No sound ({error}). Plug in the headphones, or set sound.device in rig.toml.") from error
         sine = functools.partial(_sine, duration_s=duration_s, rate_hz=self._stream.samplerate)
-        soft, middling, loud = settings.amplitudes
-        self._tones: dict[Tone, NDArray[np.float32]] = {
-            "low": sine(settings.low_hz, amplitude=soft),
-            "high1": sine(settings.high_hz, amplitude=soft),
-            "high2": sine(settings.high_hz, amplitude=middling),
-            "high3": sine(settings.high_hz, amplitude=loud),
-        }
+        self._tones = {tone: sine(hz, amplitude=amplitude) for tone, (hz, amplitude) in settings.tones.items()}
 
     def _fill(self, output: NDArray[np.float32], count: int, _time: Any, _status: Any) -> None:
         part, self._left = self._left[:count], self._left[count:]

@@ -18,11 +18,12 @@ from vplab_experiment.devices.desktop import Desktop, desktop_of
 from vplab_experiment.devices.film import Film
 from vplab_experiment.devices.keyboard import Keyboard
 from vplab_experiment.devices.keys import WindowKeys
+from vplab_experiment.devices.pen import WindowPen
 from vplab_experiment.devices.pointer import Pointer
-from vplab_experiment.devices.scenery import BLACK, WHITE, Scenery
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.luminance import Colour, Palette
 from vplab_experiment.screen.pictures import Painter
+from vplab_experiment.screen.scenery import BLACK, WHITE, Scenery
 
 
 def _open_native(screen: Screen, background: Colour) -> Any:
@@ -88,14 +89,16 @@ class Window:
         self._desktop: Desktop = desktop_of(self.native)
         self.size_px = int(self.native.size[0]), int(self.native.size[1])
         self.screen = _fitted(rig.screen, self.size_px)
-        self.scenery = Scenery(self.native, Painter(self.screen, self.palette, self.refresh_hz), rig, trial)
+        self.pen = WindowPen(self.native, ink=self.palette.colours["dark"])
+        painter = Painter(self.screen, self.palette, self.refresh_hz)
+        self.scenery = Scenery(self.pen, painter, rig, trial, size_px=self.size_px)
         self.pointer = Pointer(self.native, self, boxes_of=self.scenery.boxes)
         self._showing_text = False
 
     def drawn_size(self, side_px: int) -> tuple[int, int]:
         """Draw a square out of sight, and count the columns and rows of pixels that it covers."""
-        self.scenery.patch((2 * self.size_px[0], 2 * self.size_px[1]), centre_px=(0, 0), colour=BLACK).draw()
-        self.scenery.patch((side_px, side_px), centre_px=(0, 0), colour=WHITE).draw()
+        self.pen.patch((2 * self.size_px[0], 2 * self.size_px[1]), centre_px=(0, 0), colour=BLACK).draw()
+        self.pen.patch((side_px, side_px), centre_px=(0, 0), colour=WHITE).draw()
         self.native.getMovieFrame(buffer="back")
         covered = np.asarray(self.native.movieFrames.pop().convert("L")) > 127
         self.native.clearBuffer()
@@ -113,11 +116,9 @@ class Window:
 
         # Characters and not keys, so that any layout and the number pad work.
         self.native.winHandle.push_handlers(on_text=characters.append, on_text_motion=on_text_motion)
-        text = self.scenery.text
-        text.pos = 0, 0.38 * self.size_px[1]
         try:
             while "\r" not in characters:
-                text.text = f"{prompt}\n{''.join(characters)}_"
+                text = self.scenery.message(f"{prompt}\n{''.join(characters)}_", (0, 0.38 * self.size_px[1]))
                 self.flip([*parts, text])
                 if "escape" in self.keyboard.others(between_trials=True):
                     return None

@@ -100,13 +100,13 @@ def _frameless(task: Task, level: float, refresh_hz: float) -> Iterator[tuple[st
         yield from ((scene.name, scene.duration_s) for scene in scenes if round(scene.duration_s * refresh_hz) < 1)
 
 
-def _time_faults(task: Task, screen: Screen) -> Iterator[str]:
-    """An adaptive procedure is told the duration that was shown, so only its first level must have a frame."""
+def time_faults(task: Task, refresh_hz: float) -> Iterator[str]:
+    """Name the scenes with no frame. An adaptive procedure is told what was shown, so only its start needs one."""
     for level in [task.easy_level] if task.measure == "threshold" else task.extreme_levels:
-        for name, seconds in _frameless(task, level, screen.refresh_hz):
+        for name, seconds in _frameless(task, level, refresh_hz):
             yield (
                 f"the scene '{name}' has a duration of {1000 * seconds:.3g} ms, which leaves it no frame at "
-                f"{screen.refresh_hz:g} Hz. A frame has {1000 / screen.refresh_hz:.1f} ms: make it longer."
+                f"{refresh_hz:g} Hz. A frame has {1000 / refresh_hz:.1f} ms: make it longer."
             )
 
 
@@ -130,7 +130,7 @@ def layout_faults(tasks: Iterable[Task], screen: Screen, *, begun: bool = False)
     """
     faults: dict[str, str] = {}
     for task in distinct(tasks):
-        too_short = () if begun and isinstance(task, TemplateTask) else _time_faults(task, screen)
+        too_short = () if begun and isinstance(task, TemplateTask) else time_faults(task, screen.refresh_hz)
         for fault in (*_space_faults(task, screen), *_work_faults(task, screen), *too_short):
             faults.setdefault(fault, f"study.toml, task '{task.name}': {fault}")
     return list(faults.values())[:_MOST_FAULTS]

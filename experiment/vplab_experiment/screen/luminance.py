@@ -24,7 +24,7 @@ from vplab_experiment.rig import CHANNELS, LuminanceSettings
 Colour = tuple[int, int, int]
 Readings = dict[str, list[tuple[int, float]]]
 LEVELS = (*range(0, 256, 16), 255)
-_GAMMA = 2.2
+USUAL_GAMMA = 2.2
 _NOMINAL_PEAKS = {"grey": 120.0, "red": 25.5, "green": 85.8}  # an sRGB screen, where there are no readings
 _FEWEST_STEPS = 4  # of grey, for an undithered peak to be within an eighth of its contrast
 _LEGIBLE_STEPS = 64  # of grey, between the background and what is written on it
@@ -62,8 +62,8 @@ class Palette:
         for channel in CHANNELS:
             levels, readings = np.array(getattr(settings, channel) or [(0, 0), (255, _NOMINAL_PEAKS[channel])]).T
             # Interpolated on an axis on which a usual screen is a straight line, and never falling.
-            curve = PchipInterpolator((levels / 255) ** _GAMMA, np.maximum.accumulate(readings))
-            self.tables[channel] = curve((np.arange(256) / 255) ** _GAMMA)
+            curve = PchipInterpolator((levels / 255) ** USUAL_GAMMA, np.maximum.accumulate(readings))
+            self.tables[channel] = curve((np.arange(256) / 255) ** USUAL_GAMMA)
         self.background = self.colour("grey", settings.background if background is None else background)
         grey = self.tables["grey"]
         self._base = float(grey[self.background[0]])
@@ -245,6 +245,12 @@ class Palette:
                     "Raise it, or set stimulus.dither = true."
                 )
         return faults
+
+
+def nominal(gamma: float) -> LuminanceSettings:
+    """Return the settings of a screen of which only the gamma is known. Its white is taken to be that of sRGB."""
+    white = _NOMINAL_PEAKS["grey"]
+    return LuminanceSettings(grey=tuple((level, round(white * (level / 255) ** gamma, 4)) for level in LEVELS))
 
 
 def _stimuli(tasks: Sequence[Task]) -> list[Stimulus]:

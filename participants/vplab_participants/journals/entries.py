@@ -9,11 +9,18 @@ from vplab_course.session import Scored
 from vplab_course.trial import Feedback, Outcome, Side, TrialKind
 
 Model = Literal["reweighting", "network"]
-Source = Literal["booth", "imported", "rehearsal", "simulated", Model]
+Source = Literal["booth", "online", "imported", "rehearsal", "simulated", Model]
+REAL: tuple[Source, ...] = ("booth", "online")
+"""The sources of the people whom vplab ran. One person may have sessions of both."""
 Eye = Literal["both", "left", "right"]
 Tone = Literal["low", "high1", "high2", "high3"]
-ResponseClock = Literal["key-queue", "window", "simulated"]
-"""What timed a key: the system's queue of key events, or the window, which looks once a frame."""
+ResponseClock = Literal["key-queue", "window", "browser", "simulated"]
+"""What timed a key: the system's queue of key events, the window, which looks once a frame, or a browser's event."""
+
+
+def pooled_with(source: Source) -> Source:
+    """Return the source under which these data are analysed. People in the booth and at home are one sample."""
+    return REAL[0] if source in REAL else source
 
 
 class Record(BaseModel):
@@ -32,8 +39,23 @@ class Event(Record):
     time_s: float | None = None
 
 
+class Browser(BaseModel):
+    """How a volunteer set up their own screen. Its measures are in the sitting's `rig`."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, extra="forbid", allow_inf_nan=False)
+
+    engine: Literal["Chromium", "Firefox", "Safari", "other"]
+    pixel_ratio: float = Field(ge=0.2, le=10)
+    """Device pixels to a CSS pixel, which follows the system's scaling and the browser's zoom."""
+    full_screen: bool
+    gamma: float = Field(ge=1.2, le=3.5)
+    distance_by: Literal["blind spot", "tape"]
+    answers_by: Literal["keyboard", "pointer"]
+    """With a mouse or by touch, the keys are buttons on the screen."""
+
+
 class Began(Event):
-    """One start of `run`."""
+    """One start of `run`, or one opening of a volunteer's page."""
 
     event: Literal["sitting"] = "sitting"
     refresh_hz: float
@@ -58,6 +80,7 @@ class Began(Event):
     """Whether the groups were kept from the operator."""
     pupil: Literal["area"] | None = None
     """What the size of the pupil is, if vplab set that on the tracker."""
+    browser: Browser | None = None
     day: int | None = None
     """In a shared dataset, in place of `at`: the session's days since the person's first."""
 

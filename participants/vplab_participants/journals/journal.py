@@ -108,10 +108,13 @@ def extends(longer: Path, shorter: Path) -> bool:
 
 
 class Appender:
-    """Appends to a journal. The caller holds its lock. With `sync`, each entry is on the disk when `append` returns."""
+    """Appends to a journal. The caller holds its lock. With `sync`, each entry is on the disk when `append` returns.
 
-    def __init__(self, path: Path, *, sync: bool = True) -> None:
-        torn = _scan(path).torn
+    The file is read through first, unless the caller wrote its last entry and so knows that it `is_whole`.
+    """
+
+    def __init__(self, path: Path, *, sync: bool = True, is_whole: bool = False) -> None:
+        torn = b"" if is_whole else _scan(path).torn
         self._sync = sync
         self._file = path.open("r+b", buffering=0)
         self._end = self._file.seek(-len(torn), os.SEEK_END)

@@ -172,6 +172,29 @@ class Paid(Logged):
     amount: float
 
 
+class Invited(Logged):
+    """A private link was made. It replaces any earlier one."""
+
+    event: Literal["invited"] = "invited"
+    sha256: str
+    """Of its secret, which is stored nowhere."""
+
+
+class Joined(Logged):
+    """The person enrolled themselves, on the study's page."""
+
+    event: Literal["joined"] = "joined"
+    outside_id: str | None
+    """Theirs at Prolific or SONA. It stays in this log."""
+
+
+class Consented(Logged):
+    """The person agreed to a text on their page."""
+
+    event: Literal["consented"] = "consented"
+    sha256: str
+
+
 LogEntry = (
     Enrolled
     | Amended
@@ -184,4 +207,7 @@ LogEntry = (
     | Decided
     | PayAdjusted
     | Paid
+    | Invited
+    | Joined
+    | Consented
 )

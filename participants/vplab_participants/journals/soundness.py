@@ -8,6 +8,7 @@ from vplab_core.provenance import derive_seed
 
 from vplab_participants import bids, index
 from vplab_participants.journals import erased, journal
+from vplab_participants.journals.entries import pooled_with
 from vplab_participants.journals.headers import RunHeader
 from vplab_participants.journals.log import Decided, Excluded, ImportedSessions
 from vplab_participants.journals.records import JOURNAL, LOG, Person, StoredSession
@@ -64,6 +65,10 @@ def _sign_of_loss(person: Person, session: StoredSession) -> str | None:
     return None
 
 
+def _is_of_another_kind(person: Person, session: StoredSession) -> bool:
+    return person.source is None or pooled_with(session.header.source) != pooled_with(person.source)
+
+
 def _session_faults(person: Person, session: StoredSession) -> Iterator[str]:
     header = session.header
     path = session.folder / JOURNAL
@@ -73,7 +78,7 @@ def _session_faults(person: Person, session: StoredSession) -> Iterator[str]:
         yield f"{path} belongs to another enrolment, or to another number. {move_out}"
     elif isinstance(header, RunHeader) and header.group not in (None, *person.group_names):
         yield f"{path} was run in the group '{header.group}', not in '{person.group}'. Amend the group, {or_exclude}."
-    elif header.source != person.source:
+    elif _is_of_another_kind(person, session):
         yield f"{path} has {header.source} data beside {person.source} data. {move_out}"
     entries = session.entries  # reading them is the check of their checksums
     for copy in _copies_of_journal(session):
@@ -155,7 +160,7 @@ def check_session(person: Person, number: int) -> None:
     if number not in {session.number for session in person.sessions}:
         raise Damaged(f"Session {number} of '{person.id}' is missing. {_RESTORE} first.")
     for session in person.kept_sessions:
-        if session.number == number or session.header.source != person.source:
+        if session.number == number or _is_of_another_kind(person, session):
             _refuse_first(_session_faults(person, session))
 
 

@@ -42,6 +42,7 @@ WITHHELD = "not shared"
 """Stands where someone typed a reason."""
 _DETAILS = {*CRITERIA, "sex", "handedness", "eye"}
 _OF_A_SITTING = {"sitting", "time_s", "refresh_hz", "eye", "versions", "gaze", "calibrated", "blind", "pupil"}
+_OF_A_SITTING |= {"browser"}
 _OF_AN_IMPORT = {"stage", "place", "versions", "trained", "measure", "choices", "yes_no", "reciprocal"}
 _OF_AN_IMPORT |= {"conditions_are_noise", "only_first_counts"}
 _ONLY_DATA = (AttemptRow, Reported, Reminded, ScoreShown, PracticeRepeated, Quit, Finished)

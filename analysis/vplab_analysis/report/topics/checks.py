@@ -19,6 +19,7 @@ from vplab_analysis.report.references import Work
 from vplab_analysis.report.significance import Test
 from vplab_analysis.report.topics.common import sizes
 from vplab_analysis.report.topics.flow import Flow, add_flow
+from vplab_analysis.report.topics.screens import own_screens
 from vplab_analysis.settings import AnalysisSettings
 from vplab_analysis.tests.anova import Factorial
 
@@ -176,12 +177,12 @@ def _trial_counts(sessions: pd.DataFrame, aborts: pd.DataFrame) -> str:
     )
 
 
-def _rig_cautions(section: Section, sessions: pd.DataFrame, source: str) -> None:
+def _rig_cautions(section: Section, sessions: pd.DataFrame) -> None:
     for row in records(sessions[sessions["rig_override"] != ""]):
         which = f"{row['participant']}, session {row['session']}"
         section.add("caution", f"{which}, ran on a rig that failed its checks: {row['rig_override']}")
-    uncalibrated = sessions[sessions["calibrated"].eq(False)]
-    if len(uncalibrated) and source == "booth":
+    uncalibrated = sessions[sessions["calibrated"].eq(False) & (sessions["source"] == "booth")]
+    if len(uncalibrated):
         which = f"The screen was uncalibrated in {len(uncalibrated)} of {len(sessions)} sessions"
         section.add(
             "caution", f"{which}, so their contrasts are nominal: {listed(uncalibrated['participant'].unique())}."
@@ -196,7 +197,8 @@ def _quality(section: Section, sample: Sample) -> None:
         return
     section.add("heading", "Quality")
     section.add("text", _trial_counts(sessions, aborts))
-    _rig_cautions(section, sessions, sample.source)
+    _rig_cautions(section, sessions)
+    own_screens(section, sessions[sessions["source"] == "online"])
     table = sessions.groupby("participant", sort=False).agg({column: how for column, (how, _) in _QUALITY.items()})
     if sample.source == "imported":
         table = table.drop(columns="dropped_frames")

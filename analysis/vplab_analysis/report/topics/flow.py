@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from vplab_participants.absent import Absent
+from vplab_participants.journals.entries import pooled_with
 
 from vplab_analysis.measures.sample import NO_GROUP, Sample
 from vplab_analysis.report import plots
@@ -52,7 +53,7 @@ class Flow(NamedTuple):
 def flow_of(sample: Sample, absent: Sequence[Absent], *, has_the_rest: bool) -> Flow:
     """Count a source's people. If it `has_the_rest`, those count too who have no source, for they had no session."""
     table = sample.people.participants
-    own = table[(table["source"] == sample.source) | (table["source"].isna() & has_the_rest)]
+    own = table[(sample.people.pooled_sources == sample.source) | (table["source"].isna() & has_the_rest)]
     included = set(sample.included["participant"])
     fates = []
     for participant, group, status, counts in own[["participant", "group", "status", "included"]].itertuples(
@@ -60,7 +61,7 @@ def flow_of(sample: Sample, absent: Sequence[Absent], *, has_the_rest: bool) -> 
     ):
         fate = "analysed" if participant in included else "another version of the design" if counts else status
         fates.append((group if isinstance(group, str) else NO_GROUP, fate))
-    counted = [each for each in absent if each.source == sample.source or (each.source is None and has_the_rest)]
+    counted = [each for each in absent if (pooled_with(each.source) == sample.source if each.source else has_the_rest)]
     fates += [(each.group or NO_GROUP, each.status) for each in counted if not each.criterion]
     arms = []
     for name in sorted(dict.fromkeys(group for group, _ in fates), key=sample.grouping.place):

@@ -99,6 +99,16 @@ def _stage_sentences(sample: Sample, name: str, setups: Sequence[Setup]) -> Iter
         yield f"The group{'s' * (len(names) > 1)} {series(names)} skipped it."
 
 
+def _place_sentences(sample: Sample) -> Iterator[str]:
+    """Say which stages were taken where, if both places were used."""
+    sessions = sample.sessions
+    places = {"booth": "in the booth", "online": "online"}
+    if set(sessions["source"]) >= places.keys():
+        for source, place in places.items():
+            stages = sessions.loc[sessions["source"] == source, "stage"].unique()
+            yield f"Sessions of {series(f'“{stage}”' for stage in stages)} were taken {place}."
+
+
 def _days(days: Sequence[float]) -> str:
     if min(days) == max(days):
         return f"{days[0]:.3g}"
@@ -121,6 +131,7 @@ def course_paragraph(sample: Sample, setups: Sequence[Setup]) -> str:
     sentences: list[str] = []
     for name in dict.fromkeys(stage.name for setup in setups for stage in setup.course.stages):
         sentences += _stage_sentences(sample, name, setups)
+    sentences += _place_sentences(sample)
     sentences += _interval_sentences(sample)
     assignments = len({setup.counterbalance for setup in setups})
     if assignments > 1:

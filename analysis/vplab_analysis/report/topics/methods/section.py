@@ -64,7 +64,8 @@ def _recruitment(sample: Sample, flow: Flow) -> Iterator[str]:
     if sample.source != "booth" or not (setups := sample.setups):
         return
     if all(setup.consented for setup in setups):
-        yield "All had normal or corrected vision, and gave written informed consent."
+        written = "" if any(sitting.browser for setup in setups for sitting in setup.sittings) else "written "
+        yield f"All had normal or corrected vision, and gave {written}informed consent."
     if len(sample.grouping.names) > 1:
         by_chance = sum(setup.at_random for setup in setups)
         who = "People" if by_chance == len(setups) else f"{by_chance} of {len(setups)}"
@@ -197,6 +198,9 @@ def people_methods(sample: Sample, results: Section, flow: Flow, shown_contrast:
         origin = f"The design followed {Work.MANENTI}." if Work.MANENTI in results.works else ""
         section.paragraph(origin, _participants(sample, flow))
         section.paragraph(*apparatus_sentences(setups))
+        browsers = (sitting.browser for setup in setups for sitting in setup.sittings)
+        if any(browser and browser.distance_by == "blind spot" for browser in browsers):
+            section.works.add(Work.LI)
         for text in procedure.task_paragraphs(sample, setups, shown_contrast):
             section.paragraph(text)
         section.paragraph(course_paragraph(sample, setups))

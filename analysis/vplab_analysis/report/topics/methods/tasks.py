@@ -26,7 +26,8 @@ def _taken(setup: Setup) -> list[Stage]:
 def _shown(name: str, setups: Sequence[Setup], shown_contrast: ShownContrast) -> Shown[Any]:
     shown: Shown[Any] = Shown(tasks=[], rates=set(), contrasts=set(), drawn=set())
     for setup in setups:
-        rigs = {json.dumps(sitting.rig): sitting.rig for sitting in setup.sittings}.values()
+        measured = (None if sitting.browser else sitting.rig for sitting in setup.sittings)  # else it is nominal
+        rigs = {json.dumps(rig): rig for rig in measured}.values()
         shown.rates.update(sitting.refresh_hz for sitting in setup.sittings)
         for task in (task for task in setup.tasks if task.name == name):
             shown.tasks.append(task)

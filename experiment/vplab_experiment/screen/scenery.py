@@ -1,7 +1,7 @@
-"""What there is to draw of each scene, as PsychoPy's parts. All that a trial needs is made before it starts."""
+"""What there is to draw of each scene, and where. All that a trial needs is made before it starts."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from vplab_course.task import Task
 from vplab_course.trial import Option, Place, Question, Scene, Trial
@@ -9,110 +9,124 @@ from vplab_course.trial_settings import TrialSettings
 from vplab_stimuli.compose import Box
 from vplab_stimuli.geometry import Point
 
-from vplab_experiment.devices.film import Film
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.examples import AnswerColumn, examples
 from vplab_experiment.screen.layout import circle_px, clear_height_px
 from vplab_experiment.screen.luminance import Colour
 from vplab_experiment.screen.options import LABEL_DEG, buttons
-from vplab_experiment.screen.pictures import COLOURED_POINT, MARKS, RING_HOLE, Painter
+from vplab_experiment.screen.pictures import COLOURED_POINT, MARKS, RING_HOLE, Painter, Picture
 
+Part = TypeVar("Part")
 BLACK = (0, 0, 0)
 WHITE = (255, 255, 255)
+_TEXT_DEG = 0.7
 _PROMPT_DEG = -3.0  # below the fixation point
 _PROMPT_OVER_OPTIONS_DEG = 1.5
 
 
-class _Photodiode(NamedTuple):
-    """The corner patch: white during a stimulus, and black otherwise."""
+class Pen(Protocol[Part]):
+    """Makes the parts that one kind of display can draw. Places are in pixels from the centre, with y up.
 
-    black: Any
-    white: Any
+    Outlines and words are in the palette's "dark".
+    """
+
+    def film(self, picture: Picture) -> Part:
+        """Return a picture's frames, which are shown pixel for pixel."""
+
+    def patch(self, size_px: tuple[int, int], centre_px: Point, colour: Colour) -> Part:
+        """Return a filled rectangle."""
+
+    def frame(self, size_px: tuple[int, int], centre_px: Point) -> Part:
+        """Return the outline of a rectangle."""
+
+    def disc(self, radius_px: float, centre_px: Point, colour: Colour) -> Part:
+        """Return a filled circle."""
+
+    def circle(self, radius_px: float, centre_px: Point) -> Part:
+        """Return the outline of a circle."""
+
+    def stroke(self, points_px: Sequence[Point]) -> Part:
+        """Return a thick line through some points."""
+
+    def label(self, text: str, centre_px: Point, *, height_px: float, wrap_px: float) -> Part:
+        """Return words that are kept."""
+
+    def message(self, text: str, centre_px: Point, *, height_px: float, wrap_px: float) -> Part:
+        """Return words that are needed only until the next message."""
+
+    def prepare(self, parts: Sequence[Part]) -> None:
+        """Do now whatever would make the first drawing of these parts slow."""
+
+    def discard(self, parts: Sequence[Part]) -> None:
+        """Free what these parts hold."""
 
 
-class _Panel(NamedTuple):
+class _Panel(NamedTuple, Generic[Part]):
     """The choices of a question that is answered by a click."""
 
     options: tuple[Option, ...]
     boxes: list[Box]
-    parts: list[Any]
+    parts: list[Part]
 
 
-class Scenery:
-    """Makes and keeps the parts of one window."""
+class Scenery(Generic[Part]):
+    """Makes and keeps the parts of one display."""
 
-    def __init__(self, native: Any, painter: Painter, rig: RigSettings, trial: TrialSettings) -> None:
-        from psychopy import visual
-
-        self._visual = visual
-        self._native = native
+    def __init__(
+        self, pen: Pen[Part], painter: Painter, rig: RigSettings, trial: TrialSettings, *, size_px: tuple[int, int]
+    ) -> None:
+        self._pen = pen
         self.painter = painter
-        self._size_px = int(native.size[0]), int(native.size[1])
+        self._size_px = size_px
         self._degree = painter.screen.pixels_per_degree()
-        self._films: dict[str, list[Film]] = {}
-        self._examples: list[Any] = []
-        self._panels: list[_Panel] = []
-        self._discs: dict[tuple[float, float, Colour], Any] = {}
-        self._circles: dict[Place, Any] = {}
-        self._words: dict[tuple[str, float], Any] = {}
-        ink = painter.palette.colours["dark"]
-        self._wrap_px = min(32 * self._degree, 0.9 * self._size_px[0])
-        self.text = self._label("", (0, 0), height_deg=0.7, wrap_px=self._wrap_px)
-        self._outline = {"fillColor": None, "lineColor": ink, "colorSpace": "rgb255", "lineWidth": 1.5}
-        pen = self._outline | {"closeShape": False, "lineWidth": 3}
+        self._films: dict[str, list[Part]] = {}
+        self._outlines: dict[str, Box] = {}
+        self._examples: list[Part] = []
+        self._panels: list[_Panel[Part]] = []
+        self._discs: dict[tuple[float, float, Colour], Part] = {}
+        self._circles: dict[Place, Part] = {}
+        self._words: dict[tuple[str, float], Part] = {}
+        self._wrap_px = min(32 * self._degree, 0.9 * size_px[0])
         self._marks = {
-            name: [visual.ShapeStim(native, vertices=stroke, size=self._degree, **pen) for stroke in strokes]
+            name: [pen.stroke([(x * self._degree, y * self._degree) for x, y in stroke]) for stroke in strokes]
             for name, strokes in MARKS.items()
         }
         self._photodiode = self._make_photodiode(rig)
         self._place_discs(trial, red_left=True)
 
-    def patch(self, size_px: tuple[int, int], centre_px: Point, colour: Colour) -> Any:
-        """Return a filled rectangle."""
-        return self._visual.Rect(
-            self._native, size=size_px, pos=centre_px, colorSpace="rgb255", fillColor=colour, lineColor=None
-        )
+    def message(self, text: str, centre_px: Point) -> Part:
+        """Return a text of several lines."""
+        return self._pen.message(text, centre_px, height_px=_TEXT_DEG * self._degree, wrap_px=self._wrap_px)
 
-    def _frame(self, box: Box) -> Any:
-        return self._visual.Rect(self._native, size=box.shape[::-1], pos=box.centre_px, **self._outline)
-
-    def _circle(self, radius_px: float, centre_px: Point, colour: Colour) -> Any:
-        return self._visual.Circle(
-            self._native, radius_px, pos=centre_px, edges=64, colorSpace="rgb255", fillColor=colour, lineColor=None
-        )
-
-    def _disc(self, diameter_deg: float, x_deg: float, colour: str) -> Any:
+    def _disc(self, diameter_deg: float, x_deg: float, colour: str) -> Part:
         screen, rgb = self.painter.screen, self.painter.palette.colours[colour]
         if (key := (diameter_deg, x_deg, rgb)) not in self._discs:
             radius_px = diameter_deg / 2 * screen.pixels_per_degree(abs(x_deg))
-            self._discs[key] = self._circle(radius_px, (round(screen.to_px((x_deg, 0))[0]), 0), rgb)
+            self._discs[key] = self._pen.disc(radius_px, (round(screen.to_px((x_deg, 0))[0]), 0), rgb)
         return self._discs[key]
 
-    def _label(self, text: str, centre_px: Point, *, height_deg: float, wrap_px: float | None = None) -> Any:
-        pen = {
-            "color": self.painter.palette.colours["dark"],
-            "colorSpace": "rgb255",
-            "wrapWidth": wrap_px or 4 * self._degree,
-        }
-        return self._visual.TextStim(self._native, text, pos=centre_px, height=height_deg * self._degree, **pen)
+    def _label(self, text: str, centre_px: Point, *, height_deg: float, wrap_px: float | None = None) -> Part:
+        return self._pen.label(
+            text, centre_px, height_px=height_deg * self._degree, wrap_px=wrap_px or 4 * self._degree
+        )
 
-    def _kept_words(self, text: str, y: float, *, height_deg: float) -> Any:
+    def _kept_words(self, text: str, y: float, *, height_deg: float) -> Part:
         """Return words that come in a trial, where there is no time to lay them out."""
         if (text, y) not in self._words:
             self._words[text, y] = self._label(text, (0, y), height_deg=height_deg, wrap_px=self._wrap_px)
-            self._words[text, y].draw()
-            self._native.clearBuffer()
+            self._pen.prepare([self._words[text, y]])
         return self._words[text, y]
 
-    def _make_photodiode(self, rig: RigSettings) -> _Photodiode | None:
+    def _make_photodiode(self, rig: RigSettings) -> dict[bool, Part]:
+        """Return the corner patch, by whether a stimulus is shown."""
         if rig.photodiode == "off":
-            return None
+            return {}
         side = rig.photodiode_px
         right = (self._size_px[0] - side) / 2
         top = (self._size_px[1] - side) / 2
         x = -right if "left" in rig.photodiode else right
         y = top if "top" in rig.photodiode else -top
-        return _Photodiode(black=self.patch((side, side), (x, y), BLACK), white=self.patch((side, side), (x, y), WHITE))
+        return {False: self._pen.patch((side, side), (x, y), BLACK), True: self._pen.patch((side, side), (x, y), WHITE)}
 
     def _place_discs(self, trial: TrialSettings, *, red_left: bool) -> None:
         point = trial.fixation_point_deg
@@ -127,60 +141,58 @@ class Scenery:
         }
 
     def load(self, trial: Trial) -> float:
-        """Draw and upload a trial's pictures, and return the largest share of a stimulus that is clipped."""
+        """Draw a trial's pictures, and return the largest share of a stimulus that is clipped."""
         pictures = {scene.name: self.painter.pictures(scene) for scene in trial.scenes if scene.elements}
-        for film in (film for films in self._films.values() for film in films):
-            film.delete()
-        self._films = {name: [Film(self._native, picture) for picture in own] for name, own in pictures.items()}
-        for film in (film for films in self._films.values() for film in films):
-            film.rehearse()
+        self._pen.discard([film for films in self._films.values() for film in films])
+        self._films = {name: list(map(self._pen.film, own)) for name, own in pictures.items()}
+        self._outlines = {name: own[0].box for name, own in pictures.items()}
         self._place_discs(trial.settings, red_left=trial.red_left)
         for scene in trial.scenes:
             self.parts(scene)
-        self._native.clearBuffer()
+        self._pen.prepare([film for films in self._films.values() for film in films])
         watched = (scene for scene in trial.scenes if scene.exact or scene.fixate or scene.is_stimulus)
         counted = (scene for scene in watched if not all(each.masked for each in scene.elements))
         return round(max((picture.clipped for scene in counted for picture in pictures[scene.name]), default=0), 4)
 
     def load_examples(self, task: Task, question: Question, *, reference_label: str) -> None:
-        """Draw and upload a picture of each answer, with arrows down to its key or its target."""
-        for film in (part for part in self._examples if isinstance(part, Film)):
-            film.delete()
+        """Draw a picture of each answer, with arrows down to its key or its target."""
+        self._pen.discard(self._examples)
         columns = examples(task, question, self.painter, self._size_px, reference_label=reference_label)
-        self._examples = [Film(self._native, picture) for column in columns for picture in column.pictures]
+        self._examples = [self._pen.film(picture) for column in columns for picture in column.pictures]
         self._examples += [part for column in columns for part in self._caption(column, len(columns))]
 
-    def _caption(self, column: AnswerColumn, count: int) -> list[Any]:
+    def _caption(self, column: AnswerColumn, count: int) -> list[Part]:
         side = column.side_px
         outward = 1 if column.choice else -1
         parts = [self._label("↓", arrow_px, height_deg=0.8) for arrow_px in column.arrows_px]
         for picture, label in zip(column.pictures, column.labels, strict=True):
             x, y = picture.centre_px
-            parts.append(self._visual.Rect(self._native, size=(side, side), pos=(x, y), **self._outline))
+            parts.append(self._pen.frame((side, side), (x, y)))
             beside = 2.2 if len(label) > 2 else 0.8
-            parts.append(self._label(label, (x + outward * (side / 2 + beside * self._degree), y), height_deg=0.7))
+            label_px = x + outward * (side / 2 + beside * self._degree), y
+            parts.append(self._label(label, label_px, height_deg=_TEXT_DEG))
         if column.answer:
             height_deg = 1 if len(column.answer) <= 2 or count == 2 else 0.6
             room_px = 0.85 * self._size_px[0] / count
             return [*parts, self._label(column.answer, column.answer_px, height_deg=height_deg, wrap_px=room_px)]
         colour = self.painter.palette.colours["green" if column.choice else "red"]
-        return [*parts, self._circle(self._degree / 2, column.answer_px, colour)]
+        return [*parts, self._pen.disc(self._degree / 2, column.answer_px, colour)]
 
-    def _panel(self, options: tuple[Option, ...]) -> _Panel:
+    def _panel(self, options: tuple[Option, ...]) -> _Panel[Part]:
         for panel in self._panels:
             if panel.options is options or panel.options == options:
                 return panel
         laid_out = buttons(options, self.painter, self._size_px)
         parts = []
         for box, label, picture in laid_out:
+            rows, columns = box.shape
             if picture:
-                parts.append(Film(self._native, picture))
+                parts.append(self._pen.film(picture))
             else:
-                height_deg = min(LABEL_DEG, box.shape[0] / self._degree / 2.5)
-                parts.append(self._label(label, box.centre_px, height_deg=height_deg, wrap_px=box.shape[1]))
-            parts.append(self._frame(box))
-        for part in parts:
-            part.draw()
+                height_deg = min(LABEL_DEG, rows / self._degree / 2.5)
+                parts.append(self._label(label, box.centre_px, height_deg=height_deg, wrap_px=columns))
+            parts.append(self._pen.frame((columns, rows), box.centre_px))
+        self._pen.prepare(parts)
         self._panels.append(_Panel(options, [button.box for button in laid_out], parts))
         return self._panels[-1]
 
@@ -188,12 +200,10 @@ class Scenery:
         """Return where each of a scene's options stands."""
         return self._panel(scene.options).boxes if scene.options else ()
 
-    def _around(self, place: Place) -> Any:
+    def _around(self, place: Place) -> Part:
         if place not in self._circles:
             centre_px, radius_px = circle_px(place, self.painter.screen)
-            self._circles[place] = self._visual.Circle(
-                self._native, radius_px, pos=centre_px, edges=64, **self._outline
-            )
+            self._circles[place] = self._pen.circle(radius_px, centre_px)
         return self._circles[place]
 
     def _text_px(self, scene: Scene) -> Point:
@@ -203,35 +213,32 @@ class Scenery:
         if scene.places:
             return 0, clear_height_px(scene.places, self.painter.screen, self._size_px[1])
         if scene.elements:
-            x, top = self._films[scene.name][0].top_px
-            return x, top + 2 * self._degree
+            box = self._outlines[scene.name]
+            return box.centre_px[0], box.top + 2 * self._degree
         return 0, 0
 
-    def parts(self, scene: Scene) -> list[Any]:
+    def parts(self, scene: Scene) -> list[Part]:
         """Return what there is to draw of a scene, from back to front."""
-        height_px = self._size_px[1]
-        parts: list[Any] = [*self._films[scene.name]] if scene.elements else []
+        parts = [*self._films[scene.name]] if scene.elements else []
         if scene.targets:
             parts += self._targets[scene.targets]
         if scene.fixation:
             parts += self._fixation[scene.fixation]
         parts += map(self._around, scene.places)
         if scene.letter:  # above the fixation point in a trial, and at the top of a text
-            y = self._degree if scene.fixation else 0.45 * height_px
+            y = self._degree if scene.fixation else 0.45 * self._size_px[1]
             parts.append(self._kept_words(scene.letter, y, height_deg=0.8))
         if scene.prompt:
             y = _PROMPT_DEG * self._degree
             if scene.options:
                 y = max(0, *(box.top for box in self.boxes(scene))) + _PROMPT_OVER_OPTIONS_DEG * self._degree
-            parts.append(self._kept_words(scene.prompt, y, height_deg=0.7))
+            parts.append(self._kept_words(scene.prompt, y, height_deg=_TEXT_DEG))
         if scene.options:
             parts += self._panel(scene.options).parts
         if scene.mark:
             parts += self._marks[scene.mark]
         if self._photodiode:
-            parts.append(self._photodiode.white if scene.is_stimulus else self._photodiode.black)
+            parts.append(self._photodiode[scene.is_stimulus])
         if scene.text:
-            self.text.text = scene.text
-            self.text.pos = self._text_px(scene)
-            parts.append(self.text)
+            parts.append(self.message(scene.text, self._text_px(scene)))
         return [*parts, *self._examples] if scene.examples else parts

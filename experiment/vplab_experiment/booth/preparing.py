@@ -1,0 +1,86 @@
+"""What comes before any sitting, in the booth or online: who may sit, what is drawn, and what is said."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from vplab_core.errors import UserError
+from vplab_course.stages import Course, Stage
+from vplab_participants.calendar import begins
+from vplab_participants.earlier import own_tasks
+from vplab_participants.journals.entries import REAL, Began, Source, pooled_with
+from vplab_participants.journals.records import Person
+from vplab_participants.progression import next_session
+
+from vplab_experiment.booth.announcer import Words
+from vplab_experiment.instructions import Instructions
+from vplab_experiment.rig import RigSettings
+from vplab_experiment.screen.layout import check_layout
+from vplab_experiment.screen.trying import try_own_code, try_pictures
+from vplab_experiment.wording import task_instructions
+
+
+def follows_at_once(person: Person, course: Course) -> bool:
+    """Tell whether a person's next session is chained to their last."""
+    name = next_session(person, course).stage
+    return name is not None and course.stage(name).same_day and begins(person, course.stage(name))
+
+
+def _may_be_followed(person: Person, course: Course, stage: Stage) -> bool:
+    """Tell whether the session about to be run may have another chained to it."""
+    done = sum(session.stage == stage.name and session.finished for session in person.kept_sessions)
+    fewest = stage.criterion.min_sessions if stage.criterion else stage.most_sessions
+    later = course.taken[course.taken.index(stage) + 1 :]
+    return done + 1 >= fewest and bool(later) and later[0].same_day
+
+
+def check_may_sit(person: Person, source: Source, *, consents_later: bool = False) -> None:
+    """Refuse one who has left, whose data are of another kind, or whose consent is not on record or still to come."""
+    who = f"'{person.id}'"
+    if person.exit:
+        raise UserError(f"{who} is {person.exit.event} ({person.exit.reason}), and has no more sessions.")
+    if person.source and pooled_with(person.source) != pooled_with(source):
+        remedy = "Enroll another ID for it"
+        if person.source == "rehearsal":
+            remedy += f", or set each rehearsal aside with `vplab exclude STUDY {person.id} --session N --reason TEXT`"
+        raise UserError(f"{who} has {person.source} data, which is never mixed with {source} data. {remedy}.")
+    unmet = person.details.unmet
+    if consents_later and person.details.consent is None:
+        unmet.remove("consent")
+    if source in REAL and unmet:
+        raise UserError(
+            f"{who} has no record of: {', '.join(unmet)}. Run `vplab amend STUDY {person.id} --eligible --consent`."
+        )
+
+
+class Hashes(NamedTuple):
+    """Of what a sitting's stimuli are drawn from, named as in the journal."""
+
+    own_code: dict[str, str]
+    files: dict[str, str]
+
+
+def try_drawing(person: Person, course: Course, stage: Stage, rig: RigSettings, *, later_too: bool) -> Hashes:
+    """Refuse what cannot be shown to this person in a stage, or with `later_too` in any."""
+    today = own_tasks(person, course, stage)
+    others = course.tasks if later_too else ()
+    check_layout([*others, *today], rig.screen, begun=person.course is not None)
+    return Hashes(
+        own_code=try_own_code(course.tasks, rig.screen),
+        files=try_pictures(today if person.course else [*others, *today], rig),
+    )
+
+
+def changed_files(person: Person, files: Mapping[str, str]) -> list[str]:
+    """Name the pictures and fonts that differ from those that a person last saw."""
+    sittings = (sitting for session in person.kept_sessions for sitting in session.events(Began))
+    before = {name: sha for sitting in sittings for name, sha in sitting.files.items()}
+    return [name for name, sha in files.items() if before.get(name, sha) != sha]
+
+
+def words_for(person: Person, course: Course, stage: Stage, texts: Instructions) -> Words:
+    """Return what is said in the session about to be run."""
+    tasks = course.tasks_of(stage)
+    texts = texts.with_continue_key(tasks[0].trial)
+    if _may_be_followed(person, course, stage):
+        texts = texts.model_copy(update={"goodbye": ""})
+    return Words(texts, task_instructions(stage, tasks), {task.label: task.instructions for task in course.tasks})

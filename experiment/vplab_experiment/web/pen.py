@@ -1,0 +1,61 @@
+"""The parts of a scene, as data for the page's stage.js."""
+
+import base64
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from vplab_stimuli.geometry import Point
+
+from vplab_experiment.screen.luminance import Colour
+from vplab_experiment.screen.pictures import Picture
+
+Data = dict[str, Any]
+
+
+def _packed(picture: Picture) -> str:
+    """Compress the frames without loss. Each pixel is given as its step from the one before, modulo 256."""
+    packer = zlib.compressobj(level=1, strategy=zlib.Z_RLE)
+    chunks = [packer.compress(np.diff(frame.ravel(), prepend=np.uint8(0)).tobytes()) for frame in picture.frames]
+    return base64.b64encode(b"".join([*chunks, packer.flush()])).decode()
+
+
+class PagePen:
+    """A `Pen` for a browser."""
+
+    def film(self, picture: Picture) -> Data:
+        """Return a picture's frames."""
+        return {"shape": "film", "box": picture.box._asdict(), "packed": _packed(picture)}
+
+    def patch(self, size_px: tuple[int, int], centre_px: Point, colour: Colour) -> Data:
+        """Return a filled rectangle."""
+        return self.frame(size_px, centre_px) | {"fill": colour}
+
+    def frame(self, size_px: tuple[int, int], centre_px: Point) -> Data:
+        """Return the outline of a rectangle."""
+        return {"shape": "rectangle", "size": size_px, "centre": centre_px}
+
+    def disc(self, radius_px: float, centre_px: Point, colour: Colour) -> Data:
+        """Return a filled circle."""
+        return self.circle(radius_px, centre_px) | {"fill": colour}
+
+    def circle(self, radius_px: float, centre_px: Point) -> Data:
+        """Return the outline of a circle."""
+        return {"shape": "circle", "radius": radius_px, "centre": centre_px}
+
+    def stroke(self, points_px: Sequence[Point]) -> Data:
+        """Return a thick line through some points."""
+        return {"shape": "stroke", "points": points_px}
+
+    def label(self, text: str, centre_px: Point, *, height_px: float, wrap_px: float) -> Data:
+        """Return words."""
+        return {"shape": "label", "text": text, "centre": centre_px, "height": height_px, "wrap": wrap_px}
+
+    message = label
+
+    def prepare(self, parts: Sequence[Data]) -> None:
+        """Do nothing, for the page unpacks all frames before it shows the first."""
+
+    def discard(self, parts: Sequence[Data]) -> None:
+        """Do nothing, for they are only data."""

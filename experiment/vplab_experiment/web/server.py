@@ -1,0 +1,221 @@
+"""The web server: the page's files, and the checks that come before any request is acted on."""
+
+import json
+import socket
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from importlib import resources
+from typing import Any, TypeVar
+
+import anyio
+import uvicorn
+from pydantic import BaseModel, ValidationError
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from vplab_core import limits
+from vplab_core.errors import Busy, Damaged, UserError
+from vplab_core.storage.files import cause_of
+from vplab_participants.journals import soundness
+from vplab_participants.journals.records import Person
+
+from vplab_experiment.web import joining
+from vplab_experiment.web.bodies import Begin, Consent, Join, Refused, Step, Visitor, Welcome
+from vplab_experiment.web.desk import Desk
+from vplab_experiment.web.links import TOKEN, opens
+from vplab_experiment.web.pen import Data
+from vplab_experiment.web.served import Served
+
+Body = TypeVar("Body", bound=BaseModel)
+Endpoint = Callable[[Request], Awaitable[Response]]
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}  # which Windows' registry may get wrong
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_UPLOAD_S = 10
+_THREADS = 6
+_KEEP_ALIVE_S = 75  # longer than most trials, so that one connection serves them all
+_HEAVY = 10
+"""A request that reads all of a person's records, or everyone's log, counts as so many steps."""
+STEPS_PER_S = 20
+_BURST = 150
+
+
+@dataclass
+class _Allowance:
+    """How many steps someone may still take at once."""
+
+    left: float = _BURST
+    since: float = field(default_factory=time.monotonic)
+
+    def spend(self, steps: int) -> None:
+        now = time.monotonic()
+        self.left = min(self.left + (now - self.since) * STEPS_PER_S, _BURST)
+        self.since = now
+        if self.left < steps:
+            raise Refused(HTTPStatus.TOO_MANY_REQUESTS)
+        self.left -= steps
+
+
+async def _read(request: Request, kind: type[Body]) -> Body:
+    """Return a request's body, and stop reading one that is too large or too slow."""
+    content = b""
+    try:
+        with anyio.fail_after(_UPLOAD_S):
+            async for chunk in request.stream():
+                if len(content := content + chunk) > limits.REQUEST_BYTES:
+                    raise Refused(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+        return kind.model_validate_json(content)
+    except (TimeoutError, ClientDisconnect):
+        raise Refused(HTTPStatus.REQUEST_TIMEOUT) from None
+    except ValidationError:
+        raise Refused(HTTPStatus.UNPROCESSABLE_ENTITY) from None
+
+
+def _file(content: bytes, media_type: str) -> Endpoint:
+    async def endpoint(_request: Request) -> Response:
+        return Response(content, media_type=media_type, headers=_HEADERS)
+
+    return endpoint
+
+
+class _Server:
+    """`study` gives the study as its files now have it."""
+
+    def __init__(self, study: Callable[[], Served]) -> None:
+        self._study = study
+        self._threads = anyio.CapacityLimiter(_THREADS)
+        self._allowances: dict[str, _Allowance] = {}  # by ID, for links that were right
+        self._in_hand: set[str] = set()
+        self._visitors = _Allowance()
+        self._one_visitor = anyio.CapacityLimiter(1)
+        self._last_faults: dict[str, str] = {}
+
+    def routes(self) -> list[Route]:
+        desk = Desk()
+        files = {each.name: each for each in (resources.files(__package__) / "page").iterdir()}
+        routes = [
+            Route("/" + name.removesuffix("index.html"), _file(file.read_bytes(), _TYPES[suffix]))
+            for name, file in files.items()
+            if (suffix := name.rpartition(".")[2]) in _TYPES
+        ]
+        posts = {
+            "form": self._for_visitor(Visitor, joining.form),
+            "join": self._for_visitor(Join, joining.join),
+            "welcome": self._for_person(Welcome, desk.welcome, steps=_HEAVY),
+            "consent": self._for_person(Consent, desk.consent, steps=1),
+            "begin": self._for_person(Begin, desk.begin, steps=_HEAVY),
+            "step": self._for_person(Step, desk.step, steps=1),
+        }
+        routes += [Route(f"/api/{name}", endpoint, methods=["POST"]) for name, endpoint in posts.items()]
+        return [*routes, Route("/api/words", self._words, methods=["POST"])]
+
+    async def _words(self, _request: Request) -> Response:
+        online = self._study().online
+        settings = online.model_dump(include={"words", "id_parameter", "min_refresh_hz"})
+        return JSONResponse(settings, headers=_HEADERS)
+
+    def _tell_once(self, who: str, fault: str) -> None:
+        if self._last_faults.get(who) != fault:
+            self._last_faults[who] = fault
+            self._study().say(f"{who} cannot go on. {fault}")
+
+    async def _reply(self, who: str, work: Awaitable[Data | bytes]) -> Response:
+        """Turn a result or a failure into a response. Why a study cannot go on is for the researcher alone."""
+        try:
+            reply = await work
+            content = reply if isinstance(reply, bytes) else json.dumps(reply)
+            return Response(content, media_type="application/json", headers=_HEADERS)
+        except Refused as refusal:
+            status, text = refusal.status, refusal.text
+        except Busy:
+            status, text = HTTPStatus.SERVICE_UNAVAILABLE, ""
+        except UserError as error:
+            self._tell_once(who, str(error))
+            status, text = HTTPStatus.FORBIDDEN, ""
+        except OSError as error:  # the page keeps its result, and tries again
+            self._tell_once(who, cause_of(error))
+            status, text = HTTPStatus.SERVICE_UNAVAILABLE, ""
+        return JSONResponse({"text": text}, status, headers=_HEADERS)
+
+    def _for_visitor(self, kind: type[Body], act: Callable[[Served, Body], Data]) -> Endpoint:
+        async def work(request: Request) -> Data:
+            body = await _read(request, kind)
+            self._visitors.spend(_HEAVY)
+            return await anyio.to_thread.run_sync(act, self._study(), body, limiter=self._one_visitor)
+
+        async def endpoint(request: Request) -> Response:
+            return await self._reply("A visitor", work(request))
+
+        return endpoint
+
+    def _owner(self, study: Served, label: str, secret: str) -> Person:
+        """Return the person whom a link opens. A wrong ID, a wrong secret and one who has left all look alike."""
+        try:
+            person = study.register.read(label)
+            if opens(secret, person):
+                return person
+        except Damaged as error:
+            if label in self._allowances:
+                self._tell_once(label, str(error))
+        raise Refused(HTTPStatus.NOT_FOUND, study.online.words.dead_link)
+
+    def _for_person(self, kind: type[Body], act: Callable[[Served, Person, Body], Any], *, steps: int) -> Endpoint:
+        def locked(study: Served, label: str, secret: str, body: Body) -> Any:
+            with study.register.locking(label):
+                return act(study, soundness.check_log(self._owner(study, label, secret)), body)
+
+        async def work(request: Request, label: str, secret: str) -> Any:
+            study = self._study()
+            self._owner(study, label, secret)
+            self._allowances.setdefault(label, _Allowance()).spend(steps)
+            body = await _read(request, kind)
+            if label in self._in_hand:  # so that one link takes up one thread at most
+                raise Refused(HTTPStatus.TOO_MANY_REQUESTS)
+            self._in_hand.add(label)
+            try:
+                return await anyio.to_thread.run_sync(locked, study, label, secret, body, limiter=self._threads)
+            finally:
+                self._in_hand.remove(label)
+
+        async def endpoint(request: Request) -> Response:
+            token = TOKEN.fullmatch(request.headers.get("Authorization", "").removeprefix("Bearer "))
+            label, secret = token.groups() if token else ("", "")
+            return await self._reply(label, work(request, label, secret))
+
+        return endpoint
+
+
+def application(study: Callable[[], Served]) -> Starlette:
+    """Return the web application of a study."""
+    return Starlette(routes=_Server(study).routes())
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Take an address. With port 0 the system chooses one."""
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise UserError(f"Cannot listen on {host}, port {port} ({error}). Choose another --host or --port.") from None
+
+
+def serve(study: Callable[[], Served], listening: socket.socket) -> None:
+    """Answer requests until Ctrl-C. No request is logged, so no address of a volunteer is kept."""
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else a reply's end waits some 40 ms
+    config = uvicorn.Config(
+        application(study),
+        access_log=False,
+        log_level="error",
+        server_header=False,
+        proxy_headers=False,
+        lifespan="off",
+        timeout_keep_alive=_KEEP_ALIVE_S,
+        timeout_graceful_shutdown=_UPLOAD_S,
+    )
+    uvicorn.Server(config).run(sockets=[listening])

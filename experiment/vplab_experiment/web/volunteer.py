@@ -1,0 +1,84 @@
+"""Where a volunteer stands: whether they may sit now, or what they wait for."""
+
+import itertools
+from datetime import date, datetime, tzinfo
+from typing import NamedTuple
+from urllib.parse import quote
+
+from vplab_course.stages import Course, Stage
+from vplab_participants.calendar import due_on
+from vplab_participants.journals.entries import Began, Source
+from vplab_participants.journals.log import Consented, Joined
+from vplab_participants.journals.records import Person
+from vplab_participants.progression import next_session
+
+from vplab_experiment.needs import Needs
+from vplab_experiment.web.links import sha256
+from vplab_experiment.web.settings import OnlineSettings
+
+
+class Closed(NamedTuple):
+    """Why there is no session now. The page writes `day` into the text."""
+
+    text: str
+    day: date | None = None
+
+
+def now_in(zone: tzinfo | None) -> datetime:
+    """Return the time where a volunteer is."""
+    return datetime.now(zone).replace(microsecond=0)
+
+
+def now_in_zone_of(sitting: Began) -> str:
+    """Return the time where a sitting began."""
+    return now_in(datetime.fromisoformat(str(sitting.at)).tzinfo).isoformat()
+
+
+def source_of(person: Person) -> Source:
+    """Return that of the sessions that a person takes online."""
+    return "rehearsal" if person.source == "rehearsal" else "online"
+
+
+def _today(person: Person, zone: tzinfo) -> date:
+    """Return their date. A day has begun only if it has where they last sat, so a change of zone brings none sooner."""
+    sittings = person.kept_sessions[-1].events(Began) if person.kept_sessions else []
+    zones = [zone, *(datetime.fromisoformat(sitting.at).tzinfo for sitting in sittings[-1:] if sitting.at)]
+    return min(now_in(each).date() for each in zones)
+
+
+def stage_now(person: Person, course: Course, online: OnlineSettings, zone: tzinfo) -> Stage | Closed:
+    """Return the stage that a person may sit now. A rehearsal waits for no day, and may take the booth's stages too."""
+    words = online.words
+    if (name := next_session(person, course).stage) is None:
+        return Closed(words.complete)
+    stage = course.stage(name)
+    if Needs.of([(course, stage)]).tracker:
+        return Closed(words.in_booth)
+    if source_of(person) == "rehearsal":
+        return stage
+    if unfinished := person.unfinished:
+        return stage if unfinished.header.source == "online" else Closed(words.in_booth)
+    if not online.has(name):
+        return Closed(words.in_booth)
+    due = due_on(person, stage)
+    return Closed(words.come_back, due) if due and due > _today(person, zone) else stage
+
+
+def must_consent(person: Person, online: OnlineSettings) -> bool:
+    """Tell whether there is a text that a person has not agreed to."""
+    return bool(online.consent) and all(each.sha256 != sha256(online.consent) for each in person.events(Consented))
+
+
+def return_url(person: Person, course: Course, online: OnlineSettings) -> str:
+    """Return where a person confirms their latest visit, if it was online and is over. Chained sessions are one."""
+    kept = person.kept_sessions
+    if not (kept and kept[-1].finished and kept[-1].header.source == "online"):
+        return ""
+    visits = sum(session.header.source == "online" for session in kept)
+    for before, session in itertools.pairwise(kept):
+        is_chained = before.stage != session.stage and course.stage(session.stage).same_day
+        visits -= is_chained and before.header.source == session.header.source == "online"
+    if visits > len(online.return_urls):
+        return ""
+    outside_id = next((entry.outside_id for entry in person.events(Joined)), None)
+    return online.return_urls[visits - 1].replace("{id}", quote(outside_id or "", safe=""))
