@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from browsing import QUIET
 from helpers import FEW_SAMPLES, SEED, SHORT, TINY_NETWORK, configure, group, preset, reshape
 from playwright.sync_api import sync_playwright
 
@@ -150,9 +151,8 @@ def test_the_page_in_a_browser(study, program):
     load(study, {f"=cmd|{n}": (hostile if n % 2 else "=1+1", [10, 14 + n, 12]) for n in range(4)})
     page_path = study.report()
     requests = []
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page(
+        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(
             viewport={"width": 400, "height": 800}
         )
         page.on("request", lambda request: requests.append(request.url))

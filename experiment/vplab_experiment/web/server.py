@@ -45,6 +45,7 @@ _HEAVY = 10
 """A request that reads all of a person's records, or everyone's log, counts as so many steps."""
 STEPS_PER_S = 20
 _BURST = 150
+_VISIT_S = 10  # in which an allowance fills up again
 
 
 @dataclass
@@ -93,7 +94,7 @@ class _Server:
         self._threads = anyio.CapacityLimiter(_THREADS)
         self._allowances: dict[str, _Allowance] = {}  # by ID, for links that were right
         self._in_hand: set[str] = set()
-        self._visitors = _Allowance()
+        self._visitors: dict[int, _Allowance] = {}  # by a hash of their address, until it is forgotten
         self._one_visitor = anyio.CapacityLimiter(1)
         self._last_faults: dict[str, str] = {}
 
@@ -144,10 +145,16 @@ class _Server:
             status, text = HTTPStatus.SERVICE_UNAVAILABLE, ""
         return JSONResponse({"text": text}, status, headers=_HEADERS)
 
+    def _allowance_of(self, request: Request) -> _Allowance:
+        """Return a visitor's. Behind a proxy on this computer, the address is the one that it passes on."""
+        lately = time.monotonic() - _VISIT_S
+        self._visitors = {key: allowance for key, allowance in self._visitors.items() if allowance.since > lately}
+        return self._visitors.setdefault(hash(request.client and request.client.host), _Allowance())
+
     def _for_visitor(self, kind: type[Body], act: Callable[[Served, Body], Data]) -> Endpoint:
         async def work(request: Request) -> Data:
             body = await _read(request, kind)
-            self._visitors.spend(_HEAVY)
+            self._allowance_of(request).spend(_HEAVY)
             return await anyio.to_thread.run_sync(act, self._study(), body, limiter=self._one_visitor)
 
         async def endpoint(request: Request) -> Response:
@@ -213,7 +220,6 @@ def serve(study: Callable[[], Served], listening: socket.socket) -> None:
         access_log=False,
         log_level="error",
         server_header=False,
-        proxy_headers=False,
         lifespan="off",
         timeout_keep_alive=_KEEP_ALIVE_S,
         timeout_graceful_shutdown=_UPLOAD_S,

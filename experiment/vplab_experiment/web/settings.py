@@ -41,8 +41,9 @@ class PageWords(Settings):
     )
     """After open enrolment."""
     prepare: Text = (
-        "Find a quiet room with soft light, and use the same screen each time. Turn off any night light and "
-        "automatic brightness, and close other programs. Have a bank card at hand, or any card of that size.\n\n"
+        "Find a quiet room with soft light, use the same screen each time, and sit at about arm’s length from it. "
+        "Turn off any night light and automatic brightness, and close other programs. "
+        "Have a bank card at hand, or any card of that size.\n\n"
         "The page will fill your screen. Esc pauses at any time, and your answers are saved as you go.\n\n"
         "How will you answer?"
     )
@@ -56,7 +57,7 @@ class PageWords(Settings):
     card: Text = "Hold your card against the screen. Move the slider until the picture is exactly as wide as the card."
     """Measures the screen."""
     distance: Text = (
-        "Sit at about arm’s length, as you will for the whole session. Your blind spot tells us how far that is.\n\n"
+        "Sit as you will for the whole session. Your blind spot tells us how far that is.\n\n"
         "Cover your right eye, and keep looking at the black square. A red dot will move to the left. "
         "The moment it disappears, press the space bar or tap the screen. This comes five times."
     )

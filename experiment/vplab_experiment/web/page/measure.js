@@ -9,6 +9,7 @@ const CARD_CM = 8.56;
 const BLIND_SPOT_DEG = 13.5;
 const SWEEPS = 5;
 const SWEEP_CM_PER_S = 3;
+const STILL_MS = 700; // before the dot sets out, so that a double press counts once
 const NEAREST_CM = 25;
 const FURTHEST_CM = 150;
 const MOST_SPREAD = 0.3; // of the middle three sweeps, as a share of their median
@@ -64,11 +65,12 @@ export async function pixelsPerCm(words, last, mustMove = !last) {
 
 /** Move a dot by the clock until it is reported gone, and return how far it got, in CSS pixels, or NaN. */
 async function sweep(/** @type {HTMLElement} */ dot, /** @type {number} */ fromPx, /** @type {number} */ pxPerCm) {
+  const startMs = await nextFrame() + STILL_MS;
   let isGone = false;
   const listening = new AbortController();
-  addEventListener("pointerdown", () => isGone = true, listening);
-  addEventListener("keydown", (event) => isGone ||= event.code === "Space" && !event.repeat, listening);
-  const startMs = await nextFrame() + 700; // it stands still at first
+  const report = (/** @type {Event} */ event) => isGone ||= event.timeStamp > startMs;
+  addEventListener("pointerdown", report, listening);
+  addEventListener("keydown", (event) => event.code === "Space" && !event.repeat && report(event), listening);
   let apartPx = 0;
   while (!isGone && apartPx < fromPx) {
     apartPx = pxPerCm * (2 + SWEEP_CM_PER_S * Math.max(await nextFrame() - startMs, 0) / 1000);
