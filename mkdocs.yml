@@ -31,6 +31,7 @@ nav:
       - models.md
       - power.md
       - booth.md
+      - online.md
       - people.md
       - data.md
       - import.md

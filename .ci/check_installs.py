@@ -3,10 +3,12 @@
 With --window, the booth's session runs in a real window.
 """
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
+import urllib.request
 import venv
 from pathlib import Path
 
@@ -44,6 +46,26 @@ def install(name, requirement, absent=()):
     return scripts / "vplab"
 
 
+def check_serving(vplab):
+    """Fetch each file of the page, and begin a rehearsal, as a browser would."""
+    run(vplab, "init", "me", "--preset", "quick")
+    command = [vplab, "serve", "me", "--rehearsal", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address, token = next(line for line in server.stdout if "/#" in line).strip().split("#")
+            fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+            for file in (ROOT / "experiment/vplab_experiment/web/page").iterdir():
+                assert fetch(address + file.name.removesuffix("index.html")).read() == file.read_bytes()
+            browser = {"engine": "other", "pixel_ratio": 1, "full_screen": True, "gamma": 2.2}
+            browser |= {"distance_by": "tape", "answers_by": "keyboard"}
+            screen = {"width_px": 1920, "height_px": 1080, "width_cm": 34, "distance_cm": 55, "refresh_hz": 60}
+            body = json.dumps({"utc_offset_min": 0, "browser": browser, **screen}).encode()
+            begin = urllib.request.Request(f"{address}api/begin", body, {"Authorization": f"Bearer {token}"})
+            assert json.load(fetch(begin))["shows"][-1]["kind"] == "trial"
+        finally:
+            server.kill()
+
+
 def check():
     run(sys.executable, "-m", "build", "--outdir", "dist", ROOT)  # the wheel is built from the sdist
     wheel = next(Path("dist").glob("*.whl")).absolute()
@@ -56,6 +78,8 @@ def check():
         run(vplab, "simulate", f"{name} study", status=2, says='pip install ".[model]"')
         run(vplab, "simulate", f"{name} study", "--observer", "reweighting", "--runs", "1", says="not people")
         run(vplab, "run", f"{name} study", "p1", "--gaze", "mouse", status=2, says='pip install ".[booth]"')
+        run(vplab, "serve", f"{name} study", status=2, says='pip install ".[web]"')
+    check_serving(install("web", f"{wheel}[web]", absent=["torch", "psychopy"]))
     vplab = install("booth", f"{wheel}[booth]", absent=["torch"])
     rig = ["--gaze", "simulated"] if "--window" in sys.argv else ["--headless"]
     if sys.version_info[:2] > ((3, 11) if os.name == "nt" else (3, 12)):

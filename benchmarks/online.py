@@ -22,7 +22,8 @@ from browsing import LAPTOP, QUIET, presented, served, set_up
 from helpers import configure
 
 PEOPLE = 100
-TRIALS = 40
+TRIALS = 50
+ARRIVING_S = 20
 REACTION_S = 0.5
 ROUND_TRIP_MS = 150
 ANSWER_IN_TIME = """
@@ -46,7 +47,7 @@ def booth_trial_s(study):
 async def volunteer(link, trial_s, waits, sizes):
     """Sit at a person's pace, on one connection. HTTP is written by hand, to leave the cores to the server."""
     address = urlsplit(link)
-    await asyncio.sleep(random.uniform(0, 10))
+    await asyncio.sleep(random.uniform(0, ARRIVING_S))
     reader, writer = await asyncio.open_connection(address.hostname, address.port)
 
     async def post(path, body):
@@ -59,14 +60,16 @@ async def volunteer(link, trial_s, waits, sizes):
         return json.loads(await reader.readexactly(sizes[-1]))
 
     reply = await post("begin", LAPTOP)
+    begun = time.perf_counter()
     for serial in range(1, TRIALS + 1):
         await asyncio.sleep(trial_s * random.uniform(0.8, 1.2))
         last = reply["shows"][-1]
         said = presented(last, random.randrange(2)) if last["kind"] == "trial" else None
         start = time.perf_counter()
         reply = await post("step", {"session": 1, "sitting": 1, "serial": serial, "presented": said})
-        waits.append(time.perf_counter() - start)
+        waits.append((start, time.perf_counter() - start))
     writer.close()
+    return begun, start
 
 
 def crowd(study):
@@ -78,10 +81,11 @@ def crowd(study):
         trial_s = booth_trial_s(study)
 
         async def everyone():
-            await asyncio.gather(*(volunteer(link, trial_s, waits, sizes) for link in links))
+            return await asyncio.gather(*(volunteer(link, trial_s, waits, sizes) for link in links))
 
-        asyncio.run(everyone())
+        begins, ends = zip(*asyncio.run(everyone()), strict=True)
         memory = psutil.Process(process.pid).memory_info().rss
+    waits = [wait for start, wait in waits if max(begins) < start < min(ends)]  # while all were there
     median, tail = 1000 * np.percentile(waits, [50, 99])
     print(
         f"{PEOPLE} people, {len(waits):,} trials of {np.median(sizes) / 1000:.0f} kB: the next trial came in "

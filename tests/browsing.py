@@ -34,7 +34,8 @@ def served(study, *options):
         try:
             said = ""
             while not (found := re.search(r"http://127.0.0.1:\d+(/#\S+)?", said)):
-                assert (line := process.stdout.readline()), said
+                line = process.stdout.readline()
+                assert line, said
                 said += line
             yield process, found.group()
         finally:
@@ -45,8 +46,13 @@ def frames_of(film):
     """Unpack a film's grey levels, as the page must."""
     box = film["box"]
     shape = box["top"] - box["bottom"], box["right"] - box["left"]
-    steps = np.frombuffer(zlib.decompress(base64.b64decode(film["packed"])), np.uint8)
-    return steps.reshape(-1, shape[0] * shape[1]).cumsum(axis=1, dtype=np.uint8).reshape(-1, *shape)
+    size, count = shape[0] * shape[1], film["count"]
+    content = np.frombuffer(zlib.decompress(base64.b64decode(film["packed"])), np.uint8)
+    steps, bits = np.split(content, [size if film["dither"] else size * count])
+    frames = steps.reshape(-1, size).cumsum(axis=1, dtype=np.uint8)
+    if film["dither"]:
+        frames = frames + np.unpackbits(bits, count=size * count, bitorder="little").reshape(count, size)
+    return frames.reshape(count, *shape)
 
 
 def presented(trial, choice=0, **changes):

@@ -195,7 +195,9 @@ def test_the_command_serves_this_computer_alone_and_only_once(tilt):
         address, token = link.split("/#")
         with httpx.Client(base_url=address, trust_env=False) as client:
             page = client.get("/")
-            welcome = client.post("/api/welcome", json={"utc_offset_min": 0}, headers={"Authorization": f"Bearer {token}"})
+            welcome = client.post(
+                "/api/welcome", json={"utc_offset_min": 0}, headers={"Authorization": f"Bearer {token}"}
+            )
         assert "default-src 'self'" in page.headers["Content-Security-Policy"]
         assert welcome.json()["rehearsal"]
         with pytest.raises(UserError, match="being served already"):

@@ -132,15 +132,19 @@ def test_an_observer_who_reads_the_canvas_makes_the_staircase_fall(keyboard, bro
     assert sitting.browser.gamma == pytest.approx(math.log(0.5) / math.log(187 / 255), abs=0.01)
 
 
-@pytest.mark.parametrize("ratio", [1, 1.25, 2])
-def test_the_screen_has_the_servers_pixels_exactly(keyboard, browse, ratio):
-    noise = {"kind": "noise", "size_deg": 4, "eccentricity_deg": 5, "direction_deg": 30}
-    scenes = [{"name": "flash", "duration_s": 60, "show": ["target", "noise"]}]
-    task = scripted(scenes=scenes, stimuli={"target": {"kind": "letter", "size_deg": 1}, "noise": noise})
+@pytest.mark.parametrize(("ratio", "dither"), [(1, False), (1.25, True), (2, False)])
+def test_the_screen_has_the_servers_pixels_exactly(keyboard, browse, ratio, dither):
+    noise = {"kind": "noise", "size_deg": 4, "eccentricity_deg": 5, "direction_deg": 30, "dither": dither}
+    scenes = [{"name": "flash", "duration_s": 20, "show": ["target", "noise"]}]
+    task = scripted(
+        scenes=scenes, stimuli={"target": {"kind": "letter", "size_deg": 1, "dither": False}, "noise": noise}
+    )
     study = design(keyboard, online=ANY_SPEED, instructions=NO_EXTRAS, **one_stage(letters=task))
     with served(study, "--rehearsal") as (_, link):
         # A true ratio, for an emulated one is laid out in CSS pixels. The window's sides are no multiples of it.
-        page = browse(link, f"--force-device-scale-factor={ratio}", "--window-size=1003,801", viewport=None, no_viewport=True)
+        page = browse(
+            link, f"--force-device-scale-factor={ratio}", "--window-size=1003,801", viewport=None, no_viewport=True
+        )
         page.evaluate("() => { Element.prototype.requestFullscreen = undefined; }")
         with page.expect_response("**/api/begin") as begun:
             set_up(page)
@@ -150,6 +154,7 @@ def test_the_screen_has_the_servers_pixels_exactly(keyboard, browse, ratio):
         screen = np.array(Image.open(io.BytesIO(page.screenshot())).convert("RGB"))
     parts = begun.value.json()["shows"][-1]["scenes"][0]["parts"]
     film = max((part for part in parts if part["shape"] == "film"), key=lambda part: part["box"]["left"])
+    assert film["dither"] == dither
     frames = frames_of(film)
     top, left = height // 2 - film["box"]["top"], width // 2 + film["box"]["left"]
     on_screen = screen[top : top + frames.shape[1], left : left + frames.shape[2]]

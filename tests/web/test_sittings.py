@@ -8,7 +8,8 @@ import pytest
 from browsing import LAPTOP, frames_of, leans_left
 from helpers import ANSWERED, beh, configure, copy_of, design, journal_path, one_stage, person, scripted
 from vplab_experiment.screen.luminance import Palette, nominal
-from vplab_experiment.screen.pictures import Painter
+from vplab_experiment.screen.pictures import Painter, Picture
+from vplab_experiment.web.pen import PagePen
 from vplab_participants.journals import journal
 from vplab_participants.journals.entries import AttemptRow, Began
 from vplab_stimuli.geometry import Screen
@@ -47,6 +48,13 @@ def test_the_frames_are_the_booths_and_the_right_answer_is_only_in_them(site):
     assert len(seen) == 1
     assert set(table["outcome"]) == {"correct"}
     assert (set(table["source"]), set(table["response_clock"])) == ({"online"}, {"browser"})
+
+
+@pytest.mark.parametrize("highest", [0, 1, 2, 255])
+@pytest.mark.parametrize("count", [1, 3])
+def test_frames_are_packed_without_loss(highest, count):
+    frames = np.uint8(255) - np.random.default_rng(0).integers(0, highest, (count, 5, 7), np.uint8, endpoint=True)
+    assert np.array_equal(frames_of(PagePen().film(Picture(list(frames), (0.5, 0.5), clipped=0))), frames)
 
 
 def test_gamma_and_distance_decide_the_pixels(site):

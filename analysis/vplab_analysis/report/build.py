@@ -161,7 +161,7 @@ def _unsound(contents: Contents) -> list[str]:
 
 
 def build_report(contents: Contents, settings: AnalysisSettings, shown_contrast: ShownContrast) -> Report:
-    """Compute and word the report. Sources, versions of the design and variants are never pooled."""
+    """Compute and word the report. Versions, variants and sources are never pooled, but for the booth and online."""
     present = set(contents.people.pooled_sources)
     sources = [source for source in get_args(Source) if source in present]
     samples = [sample for source in sources for sample in Sample.all_of(contents.people, source, contents.design)]

@@ -167,7 +167,10 @@ class Palette:
     ) -> NDArray[np.uint8]:
         """Return a frame of background, in which the pixels with the flat indices `lit` have these levels."""
         frame = np.full(shape, self.background[0], np.uint8)
-        frame.ravel()[lit] = levels + dither.random(len(lit)) if dither else levels
+        if dither:
+            jitter = dither.random(len(lit))
+            levels = np.add(levels, jitter, out=jitter)
+        frame.ravel()[lit] = levels.astype(np.uint8)
         return frame
 
     def shown_contrast(self, stimulus: Stimulus) -> float:

@@ -14,11 +14,20 @@ from vplab_experiment.screen.pictures import Picture
 Data = dict[str, Any]
 
 
-def _packed(picture: Picture) -> str:
-    """Compress the frames without loss. Each pixel is given as its step from the one before, modulo 256."""
+def _packed(picture: Picture) -> Data:
+    """Compress the frames without loss. Each pixel is given as its step from the one before, modulo 256.
+
+    Frames that differ only by dither are given as their lowest levels, and then a bit for each pixel of each frame.
+    """
+    frames = np.array(picture.frames).reshape(len(picture.frames), -1)
+    lowest = frames.min(axis=0, keepdims=True)
+    is_dither = len(frames) > 1 and bool((frames.max(axis=0) - lowest).max() <= 1)
+    content = np.diff(lowest if is_dither else frames, prepend=np.uint8(0)).tobytes()
+    if is_dither:
+        content += np.packbits(frames - lowest, bitorder="little").tobytes()
     packer = zlib.compressobj(level=1, strategy=zlib.Z_RLE)
-    chunks = [packer.compress(np.diff(frame.ravel(), prepend=np.uint8(0)).tobytes()) for frame in picture.frames]
-    return base64.b64encode(b"".join([*chunks, packer.flush()])).decode()
+    packed = base64.b64encode(packer.compress(content) + packer.flush()).decode()
+    return {"count": len(frames), "dither": is_dither, "packed": packed}
 
 
 class PagePen:
@@ -26,7 +35,7 @@ class PagePen:
 
     def film(self, picture: Picture) -> Data:
         """Return a picture's frames."""
-        return {"shape": "film", "box": picture.box._asdict(), "packed": _packed(picture)}
+        return {"shape": "film", "box": picture.box._asdict(), **_packed(picture)}
 
     def patch(self, size_px: tuple[int, int], centre_px: Point, colour: Colour) -> Data:
         """Return a filled rectangle."""

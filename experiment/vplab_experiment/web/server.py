@@ -19,6 +19,7 @@ from starlette.routing import Route
 from vplab_core import limits
 from vplab_core.errors import Busy, Damaged, UserError
 from vplab_core.storage.files import cause_of
+from vplab_core.system.memory import keep_freed_memory
 from vplab_participants.journals import soundness
 from vplab_participants.journals.records import Person
 
@@ -39,7 +40,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _UPLOAD_S = 10
-_THREADS = 6
+_THREADS = 3  # for steps, and as many for heavy requests. More would only wait for each other
 _KEEP_ALIVE_S = 75  # longer than most trials, so that one connection serves them all
 _HEAVY = 10
 """A request that reads all of a person's records, or everyone's log, counts as so many steps."""
@@ -91,7 +92,7 @@ class _Server:
 
     def __init__(self, study: Callable[[], Served]) -> None:
         self._study = study
-        self._threads = anyio.CapacityLimiter(_THREADS)
+        self._threads = {steps: anyio.CapacityLimiter(_THREADS) for steps in (1, _HEAVY)}
         self._allowances: dict[str, _Allowance] = {}  # by ID, for links that were right
         self._in_hand: set[str] = set()
         self._visitors: dict[int, _Allowance] = {}  # by a hash of their address, until it is forgotten
@@ -187,7 +188,7 @@ class _Server:
                 raise Refused(HTTPStatus.TOO_MANY_REQUESTS)
             self._in_hand.add(label)
             try:
-                return await anyio.to_thread.run_sync(locked, study, label, secret, body, limiter=self._threads)
+                return await anyio.to_thread.run_sync(locked, study, label, secret, body, limiter=self._threads[steps])
             finally:
                 self._in_hand.remove(label)
 
@@ -214,6 +215,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 def serve(study: Callable[[], Served], listening: socket.socket) -> None:
     """Answer requests until Ctrl-C. No request is logged, so no address of a volunteer is kept."""
+    keep_freed_memory()
     listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else a reply's end waits some 40 ms
     config = uvicorn.Config(
         application(study),

@@ -20,18 +20,22 @@ export async function unpack(film) {
   const bytes = new Uint8Array(text.length);
   for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  const levels = new Uint8Array(await new Response(stream).arrayBuffer());
+  const content = new Uint8Array(await new Response(stream).arrayBuffer());
   const image = new ImageData(film.box.right - film.box.left, film.box.top - film.box.bottom);
   const size = image.width * image.height;
-  for (let start = 0; start < levels.length; start += size) {
-    for (let index = start + 1; index < start + size; index++) levels[index] += levels[index - 1];
+  for (let start = 0; start < size * (film.dither ? 1 : film.count); start += size) {
+    for (let index = start + 1; index < start + size; index++) content[index] += content[index - 1];
+  }
+  const levels = film.dither ? new Uint8Array(size * film.count) : content;
+  for (let index = 0; film.dither && index < levels.length; index++) {
+    levels[index] = content[index % size] + ((content[size + (index >> 3)] >> (index & 7)) & 1);
   }
   Object.assign(film, { levels, image });
 }
 
 /** @param {Part} part */
 function moves(part) {
-  return part.shape === "film" && part.levels.length > part.image.width * part.image.height;
+  return part.shape === "film" && part.count > 1;
 }
 
 export class Stage {

@@ -7,7 +7,8 @@
  * @typedef {{hz: number, amplitude: number, seconds: number}} Tone
  * @typedef {{key: string, label: string}} Button
  *
- * @typedef {{shape: "film", box: Box, packed: string, levels: Uint8Array, image: ImageData}} Film
+ * @typedef {{shape: "film", box: Box, count: number, dither: boolean, packed: string, levels: Uint8Array,
+ *   image: ImageData}} Film
  * @typedef {{shape: "label", text: string, centre: Point, height: number, wrap: number}} Label
  * @typedef {Film | Label
  *   | {shape: "rectangle", size: Point, centre: Point, fill?: number[]}
