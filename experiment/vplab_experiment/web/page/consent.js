@@ -30,7 +30,7 @@ function putInAddress(token) {
  */
 export async function join(server, words, idParameter) {
   const outside_id = (idParameter && new URLSearchParams(location.search).get(idParameter)) || null;
-  const name = `link ${outside_id ?? ""}`;
+  const name = `link ${outside_id}`;
   if (recall("localStorage", name)) return putInAddress(recall("localStorage", name));
   const form = await server.post("form", { outside_id });
   const eligible = make("input", { type: "checkbox", required: true });
@@ -48,7 +48,7 @@ export async function join(server, words, idParameter) {
     age: form.asks_age ? age.valueAsNumber : null,
     screening: Object.fromEntries(answers.map((input) => [input.name, input.value.trim()])),
   });
-  keep("localStorage", name, token);
+  if (outside_id) keep("localStorage", name, token); // else the next visitor at this computer would be taken for them
   putInAddress(token);
   const link = make("input", { type: "text", value: location.href, readOnly: true, onfocus: () => link.select() });
   await card([labelled(words.keep_link, link)], [words.go_on]);

@@ -54,8 +54,10 @@ def browse(program):
     with sync_playwright() as playwright:
 
         def open_page(url, *flags, **options):
-            browser = playwright.chromium.launch(executable_path=program("chromium"), args=[*QUIET, *flags])
-            context = browser.new_context(**{"viewport": {"width": 1000, "height": 700}} | options)
+            browser = playwright.chromium.launch(
+                executable_path=program("chromium"), args=[*QUIET, "--disable-gpu", *flags]
+            )
+            context = browser.new_context(**{"viewport": {"width": 640, "height": 480}} | options)
             context.set_default_timeout(60_000)
             context.add_init_script(WATCH_THE_CANVAS)
             context.on("page", watch)
@@ -71,7 +73,12 @@ def browse(program):
 def tilts(study, trials, **keys):
     task = {"judge": "orientation_deg", "procedure": {"start": 20, "min": 1, "down": 2, "trials": trials}}
     stages = [{"name": "training", "kind": "training", "tasks": ["tilt"], "tracks": 1}]
-    defaults = {"online": ANY_SPEED, "trial": BRISK, "instructions": NO_EXTRAS, "stimulus": {"size_deg": 3}}
+    defaults = {
+        "online": ANY_SPEED,
+        "trial": BRISK,
+        "instructions": NO_EXTRAS,
+        "stimulus": {"size_deg": 3, "dither": False},
+    }
     return design(study, tasks={"tilt": task}, stages=stages, **defaults | keys)
 
 
@@ -79,9 +86,9 @@ def shown(page):
     return page.wait_for_function(WHAT_IS_SHOWN, polling=20).json_value()
 
 
-def act(page):
+def act(page, now=None):
     """Do what the screen asks for. Return the text of a card that asks for nothing."""
-    now = shown(page)
+    now = now or shown(page)
     if "levels" in now:
         page.keyboard.press("f" if leans_left(np.reshape(now["levels"], (-1, now["width"]))) else "j")
     elif "text" in now:
@@ -97,16 +104,10 @@ def act(page):
 
 
 def until_a_trial(page):
-    while "levels" not in shown(page):
-        act_on_a_screen(page)
-
-
-def act_on_a_screen(page):
-    if page.locator("#card:not([hidden]) form:not([inert]) button").count():
-        act(page)
-    else:
-        page.keyboard.press("Space")
-        page.wait_for_timeout(50)
+    while "levels" not in (now := shown(page)):
+        if end := act(page, now):
+            return end
+    return None
 
 
 def attempts(study, label="rehearsal001"):
@@ -128,7 +129,7 @@ def test_an_observer_who_reads_the_canvas_makes_the_staircase_fall(keyboard, bro
     assert table["level"].iloc[-1] < table["level"].iloc[0] / 3
     assert table["response_time"].between(0, 60).all()
     (sitting, *_) = person(study, "rehearsal001").sessions[0].events(Began)
-    assert sitting.rig["screen"]["width_cm"] == pytest.approx(1000 * 8.56 / 380, abs=0.05)
+    assert sitting.rig["screen"]["width_cm"] == pytest.approx(640 * 8.56 / 380, abs=0.05)
     assert sitting.browser.gamma == pytest.approx(math.log(0.5) / math.log(187 / 255), abs=0.01)
 
 
@@ -136,14 +137,12 @@ def test_an_observer_who_reads_the_canvas_makes_the_staircase_fall(keyboard, bro
 def test_the_screen_has_the_servers_pixels_exactly(keyboard, browse, ratio, dither):
     noise = {"kind": "noise", "size_deg": 4, "eccentricity_deg": 5, "direction_deg": 30, "dither": dither}
     scenes = [{"name": "flash", "duration_s": 20, "show": ["target", "noise"]}]
-    task = scripted(
-        scenes=scenes, stimuli={"target": {"kind": "letter", "size_deg": 1, "dither": False}, "noise": noise}
-    )
+    task = scripted(scenes=scenes, stimuli={"target": {"kind": "letter", "size_deg": 1}, "noise": noise})
     study = design(keyboard, online=ANY_SPEED, instructions=NO_EXTRAS, **one_stage(letters=task))
     with served(study, "--rehearsal") as (_, link):
         # A true ratio, for an emulated one is laid out in CSS pixels. The window's sides are no multiples of it.
         page = browse(
-            link, f"--force-device-scale-factor={ratio}", "--window-size=1003,801", viewport=None, no_viewport=True
+            link, f"--force-device-scale-factor={ratio}", "--window-size=803,601", viewport=None, no_viewport=True
         )
         page.evaluate("() => { Element.prototype.requestFullscreen = undefined; }")
         with page.expect_response("**/api/begin") as begun:
@@ -165,12 +164,14 @@ def test_the_screen_has_the_servers_pixels_exactly(keyboard, browse, ratio, dith
 
 @pytest.mark.skipif(sys.platform != "linux", reason="starts its servers by fork")
 def test_fifty_reloads_and_kills_lose_and_repeat_no_trial(keyboard, browse):
-    trials = 90  # each fault may come with two answers
+    trials = 80  # a kill may come with two answers, and a reload with one
     study = tilts(keyboard, trials=trials)
     with served(study, "--rehearsal") as (_, link):
         port = int(link.split(":")[2].split("/")[0])
     command = [sys.executable, Path(__file__).with_name("respawning.py"), study.folder, str(port)]
-    servers = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True)
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    servers = subprocess.Popen(command, env=environment, start_new_session=True, **pipes)
 
     def is_listening():
         with socket.socket() as probe:
@@ -181,7 +182,7 @@ def test_fifty_reloads_and_kills_lose_and_repeat_no_trial(keyboard, browse):
         try:
             wait_for(is_listening)
             page = browse(link)
-            for is_kill in rng.sample([True] * 35 + [False] * 15, 50):
+            for is_kill in rng.sample([True] * 28 + [False] * 22, 50):
                 until_a_trial(page)
                 page.keyboard.press(rng.choice("fj") if rng.random() < 0.7 else "x")
                 page.wait_for_timeout(rng.uniform(0, 120))
@@ -224,7 +225,7 @@ def test_leaving_stuttering_zooming_and_a_second_tab(keyboard, browse):
         assert max(row.dropped_frames or 0 for row in attempts(study, "p1")) >= 1
         page.keyboard.press("Escape")
         expect(page.locator("#card")).to_contain_text("paused")
-        page.set_viewport_size({"width": 900, "height": 700})
+        page.set_viewport_size({"width": 600, "height": 480})
         page.get_by_role("button", name="Continue").click()
         expect(page.locator("#card")).to_contain_text("must be measured again")
         until_a_trial(page)
@@ -233,8 +234,8 @@ def test_leaving_stuttering_zooming_and_a_second_tab(keyboard, browse):
         until_a_trial(second)
         second.close()
         page.keyboard.press("Escape")
-        while not (end := act(page)):
-            pass
+        while not (end := until_a_trial(page)):
+            page.keyboard.press("Escape")
     assert "another tab" in end
     assert "interrupted" in outcomes()
 
@@ -311,5 +312,5 @@ def tap_on_what_is_offered(page, trial):
         width, height = page.evaluate("[canvas.width, canvas.height]")
         page.touchscreen.tap((width + box["left"] + box["right"]) / 2, (height - box["top"] - box["bottom"]) / 2)
         page.wait_for_timeout(50)
-        page.touchscreen.tap(600, 664)
+        page.touchscreen.tap(400, 444)
     page.wait_for_timeout(50)
