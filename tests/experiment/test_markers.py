@@ -4,14 +4,16 @@ import importlib.machinery
 import itertools
 import os
 import sys
+import time
 import types
 
 import pytest
-from helpers import beh, configure, design, one_stage, person, scripted
+from helpers import beh, configure, design, one_stage, person, scripted, wait_for
 from vplab_course.trial import Scene
 from vplab_experiment.booth.marking import Marking
 from vplab_experiment.booth.sitting import Sitting
 from vplab_experiment.devices.markers import SerialMarkers
+from vplab_experiment.rig import MarkerSettings
 from vplab_participants.journals.entries import Paused
 
 from vplab import UserError
@@ -116,6 +118,17 @@ def test_a_port_that_is_pulled_out_at_any_byte_loses_no_trial(study, box, monkey
     answered = table[table["outcome"] != "interrupted"]
     assert list(answered["trial"].sort_values()) == list(range(1, 18))
     assert answered["markers"].str.startswith("1 2").all()
+
+
+@posix
+def test_a_busy_computer_is_not_taken_for_a_lost_port(box, monkeypatch):
+    markers, write = SerialMarkers(MarkerSettings(kind="serial", port=str(box.link))), os.write
+    markers.open()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "write", lambda *arguments: time.sleep(0.1) or write(*arguments))
+        markers.send(7, age_s=0)
+    assert wait_for(box.read) == [7]
+    markers.close()
 
 
 @posix

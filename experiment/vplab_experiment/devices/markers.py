@@ -9,7 +9,7 @@ from vplab_core.errors import require_extra
 from vplab_experiment.devices.booth import MarkerError, Markers
 from vplab_experiment.rig import MarkerSettings
 
-_WRITE_TIMEOUT_S = 0.05
+_WRITE_TIMEOUT_S = 2  # pyserial counts a stall of this process too, even after the byte has gone
 
 
 @contextmanager

@@ -8,12 +8,12 @@ from vplab_analysis.report.page import Section
 _OTHER_WIDTH = 1.15
 """Widths that differ by more than this factor are of two screens, and no slip in matching the card."""
 _HEADINGS = {
-    "participant": "Participant",
-    "session": "Session",
-    "screen": "Screen",
-    "screen_width_cm": "Width, cm",
-    "distance_cm": "Distance, cm",
-    "dropped_frames": "Dropped frames",
+    "participant": "participant",
+    "session": "session",
+    "screen": "screen",
+    "screen_width_cm": "width, cm",
+    "distance_cm": "distance, cm",
+    "dropped_frames": "dropped frames",
 }
 
 
@@ -32,6 +32,6 @@ def own_screens(section: Section, sessions: pd.DataFrame) -> None:
     section.add("text", text if changed else f"{text} Nobody changed screens between those.")
     if changed:
         section.add("caution", f"Changed screens at home, which can pass for learning: {listed(changed)}.")
-    table = sessions[list(_HEADINGS)].assign(changed=sessions["participant"].isin(changed))
-    headings = _HEADINGS | {"changed": "Changed screens"}
+    table = sessions[list(_HEADINGS)].round().assign(changed=sessions["participant"].isin(changed))
+    headings = _HEADINGS | {"changed": "changed screens"}
     section.table(table.rename(columns=headings), "The screen of each online session", folded=True)
