@@ -283,8 +283,7 @@ def test_a_visitor_joins_by_touch_finds_their_blind_spot_and_is_sent_back(keyboa
         page.get_by_role("button", name="Play a tone").tap()
         page.get_by_role("button", name="Continue").tap()
         expect(page.locator("#labels")).to_have_text(hostile)
-        while not page.get_by_role("link").count():
-            tap_on_what_is_offered(page, replies[-1].json()["shows"][-1])
+        wait_for(lambda: tap_on_what_is_offered(page, replies[-1].json()["shows"][-1]))
         expect(page.get_by_role("link")).to_have_attribute("href", online["return_urls"][0])
         expect(page.locator("#card")).to_contain_text(re.compile(r"Bis (\w+tag|Mittwoch), \d+\. "))
         assert page.title() == page.inner_text("h1") == "<i>Sehen</i>"
@@ -306,11 +305,16 @@ BLIND_AT = """(apart) => new MutationObserver(() => {
 
 
 def tap_on_what_is_offered(page, trial):
-    """Tap on the third letter, and then on the last of the keys on the screen."""
-    if trial["kind"] == "trial":
+    """Tap on the third letter, and then on the last of the keys on the screen. Tell whether the end has come."""
+    if page.get_by_role("button", name="by touch").count():  # on a busy computer, the frame rate may change
+        set_up(page, by="by touch")
+    elif page.locator("#card form:not([inert])").get_by_role("button", name="Continue").count():
+        page.get_by_role("button", name="Continue").tap()
+    elif trial["kind"] == "trial":
         box = next(scene["boxes"] for scene in trial["scenes"] if scene["boxes"])[2]
         width, height = page.evaluate("[canvas.width, canvas.height]")
         page.touchscreen.tap((width + box["left"] + box["right"]) / 2, (height - box["top"] - box["bottom"]) / 2)
         page.wait_for_timeout(50)
         page.touchscreen.tap(400, 444)
     page.wait_for_timeout(50)
+    return page.get_by_role("link").count()
