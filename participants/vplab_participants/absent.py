@@ -3,6 +3,7 @@
 Each has a file with a random name, and with no ID, date or answer. So copies of a study join without counting twice.
 """
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -31,6 +32,11 @@ def count(root: Path, absent: Absent) -> Path:
     path = root / _FOLDER / f"{new_token()}.json"
     write_record(path, absent.model_dump(exclude_none=True))
     return path
+
+
+def count_screened_out(root: Path, failed: Iterable[str]) -> Path:
+    """Count someone under the first criterion that they failed, and return their file."""
+    return count(root, Absent(status="failed screening", criterion=next(iter(failed))))
 
 
 def _files(root: Path) -> list[Path]:

@@ -16,7 +16,7 @@ def enroll(space: Workspace, label: str, details: Details, group: str | None) ->
     details = settings.enrolment.completed(details)
     if failed := settings.enrolment.failed(details):
         register.check_is_free(check_id(label.removeprefix("sub-")))
-        path = absent.count(register.root, absent.Absent(status="failed screening", criterion=next(iter(failed))))
+        path = absent.count_screened_out(register.root, failed)
         update_backup(space, [], always=True)
         raise UserError(
             f"'{label}' cannot be enrolled without: {listed(failed.values())}. They are counted as screened out, and "

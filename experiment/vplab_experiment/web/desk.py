@@ -26,6 +26,7 @@ from vplab_experiment.web.links import sha256
 from vplab_experiment.web.pen import Data
 from vplab_experiment.web.recorder import PageRecorder
 from vplab_experiment.web.served import Served
+from vplab_experiment.web.shows import sound_of
 from vplab_experiment.web.sitting import PageSitting, abort_what_was_sent, rewind
 from vplab_experiment.web.volunteer import Closed, must_consent, now_in, return_url, source_of, stage_now
 
@@ -67,12 +68,11 @@ class Desk:
             return back | consent_form(study)
         _check_admitted(study, person)
         needs = Needs.of((course, each) for each in course.taken if each == stage or each.same_day)
-        hz, amplitude = study.sound.tones["high1"]
         return back | {
             "next": "session",
             "at_once": at_once,
             "rehearsal": source_of(person) == "rehearsal",
-            "tone": needs.tone_s and {"hz": hz, "amplitude": amplitude, "seconds": needs.tone_s},
+            "tone": needs.tone_s and sound_of("high1", study.sound, seconds=needs.tone_s),
         }
 
     def consent(self, study: Served, person: Person, asked: Consent) -> Data:

@@ -14,6 +14,9 @@ from vplab_experiment.web.served import Served
 
 
 def _joined(study: Served) -> list[Person]:
+    """Return those who enrolled themselves. While enrolment is closed, no visitor has any log read."""
+    if not study.online.open_enrolment:
+        return []
     return [person for person in study.register.people() if person.events(Joined)]
 
 
@@ -36,7 +39,7 @@ def consent_form(study: Served) -> Data:
 
 def form(study: Served, visitor: Visitor) -> Data:
     """Return what a visitor is asked. It does not show which answers admit."""
-    _check_may_join(study, visitor, _joined(study) if study.online.open_enrolment else [])
+    _check_may_join(study, visitor, _joined(study))
     questions = {name: item.question for name, item in study.enrolment.screening.items()}
     return consent_form(study) | {"asks_age": study.enrolment.age is not None, "questions": questions}
 
@@ -44,7 +47,7 @@ def form(study: Served, visitor: Visitor) -> Data:
 def join(study: Served, asked: Join) -> Data:
     """Enrol a visitor and return their token, or count one who fails screening. One request is taken at a time."""
     online, enrolment = study.online, study.enrolment
-    joined = _joined(study) if online.open_enrolment else []
+    joined = _joined(study)
     if known := next((person for person in joined if opens(asked.secret, person)), None):
         return {"token": token_of(known.id, asked.secret)}
     _check_may_join(study, asked, joined)
@@ -54,7 +57,7 @@ def join(study: Served, asked: Join) -> Data:
     given = Details(normal_vision=True, no_disease=True, consent=True, age=asked.age, screening=asked.screening)
     details = enrolment.completed(given)
     if failed := enrolment.failed(details):
-        absent.count(study.register.root, absent.Absent(status="failed screening", criterion=next(iter(failed))))
+        absent.count_screened_out(study.register.root, failed)
         raise Refused(HTTPStatus.FORBIDDEN, online.words.not_eligible)
     later: list[LogEntry] = [
         Joined(outside_id=asked.outside_id if online.id_parameter else None),

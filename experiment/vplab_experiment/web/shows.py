@@ -9,11 +9,17 @@ from vplab_participants.journals.entries import Tone
 from vplab_experiment.booth.announcer import answer_keys
 from vplab_experiment.booth.engine import Guidance
 from vplab_experiment.instructions import key_name
-from vplab_experiment.rig import RigSettings
+from vplab_experiment.rig import RigSettings, SoundSettings
 from vplab_experiment.screen.luminance import Palette
 from vplab_experiment.screen.pictures import Painter
 from vplab_experiment.screen.scenery import Scenery
 from vplab_experiment.web.pen import Data, PagePen
+
+
+def sound_of(tone: Tone, settings: SoundSettings, *, seconds: float) -> Data:
+    """Describe a tone for the page's sound.js."""
+    hz, amplitude = settings.tones[tone]
+    return {"hz": hz, "amplitude": amplitude, "seconds": seconds}
 
 
 class Shows:
@@ -37,8 +43,7 @@ class Shows:
         frames = to_frames(scene.duration_s, self._rig.screen.refresh_hz)
         show = {"kind": "hold", "parts": self.scenery.parts(scene), "frames": frames}
         if tone:
-            hz, amplitude = self._rig.sound.tones[tone]
-            show["tone"] = {"hz": hz, "amplitude": amplitude, "seconds": scene.duration_s}
+            show["tone"] = sound_of(tone, self._rig.sound, seconds=scene.duration_s)
         return show
 
     def interval(self, trial: Trial) -> Data:
