@@ -8,6 +8,8 @@ from vplab_core.arrays import Array
 
 Transformation = Literal["viewpoint", "translation", "rotation", "scale", "brightness", "contrast"]
 TRANSFORMATIONS: tuple[Transformation, ...] = get_args(Transformation)
+MAPPED = ("translation", "viewpoint")
+"""Those with two parameters, whose curve is a map."""
 
 _RANGES = {"rotation": (-180, 180), "scale": (0.2, 1.5), "brightness": (0.2, 1.8), "contrast": (0.2, 1.8)}
 """The lowest and the highest value that is drawn."""

@@ -11,6 +11,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
+_M_MMAP_MAX = -4
 
 
 @contextmanager
@@ -31,9 +32,17 @@ def collect_seldom() -> None:
     atexit.register(gc.freeze)
 
 
-def keep_freed_memory() -> None:
-    """Let the process reuse what it has freed. By default glibc hands large arrays back, and each new one is slow."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
+def keep_freed_memory(*, however_large: bool = False) -> None:
+    """Let the process reuse what it has freed. By default glibc hands large arrays back, and each new one is slow.
+
+    Arrays of over 32 MB are still handed back, unless `however_large` is set.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    if however_large:
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    else:
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)

@@ -1,6 +1,7 @@
 """5AFC, same/different accuracy and invariance curves. Similarities are computed in float64."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 from vplab_core.arrays import Array
-from vplab_stimuli.transformations import curve_values
+from vplab_stimuli.transformations import curve_values, draw_values
 
 from vplab_model.replications.biscione.batches import Images, Indices
 from vplab_model.replications.biscione.indices import adjusted_invariance
@@ -17,29 +18,63 @@ from vplab_model.replications.biscione.networks import Network
 Features = Callable[[Tensor], Tensor]
 """From images, shaped (images, 1, side, side), to what is compared, shaped (images, features)."""
 CANDIDATES = 5
-_BATCH = 96
+IMAGES_A_TRIAL = 2
+_PIXELS_A_BATCH = 2**20
+_TRIALS_A_BLOCK = 250
+_DRAWS_OF_DISTRACTORS = 10
 _TIE = 1e-12
 _HEAD_THRESHOLD = 0.5
+
+
+def measured_at_once(side_px: int) -> int:
+    """Return how many images pass through a network together."""
+    return max(_PIXELS_A_BATCH // side_px**2, 1)
+
+
+def _features_of(features: Features, images: Images, objects: Indices, *, transformation: str, values: Array) -> Tensor:
+    """Return each object's features under its own parameters, shaped (objects, features)."""
+    size = measured_at_once(images.views.side_px)
+    batches = [slice(start, start + size) for start in range(0, len(objects), size)]
+    return torch.cat([features(images.at(objects[batch], transformation, values[batch])) for batch in batches])
+
+
+class _Block(NamedTuple):
+    """Trials that lend each other their images. Each has two of its object, which were transformed on their own."""
+
+    n_objects: int
+    """The trials show so many different objects in turn, and then the same ones again."""
+    first: Tensor
+    second: Tensor
+
+    def others(self, count: int, rng: np.random.Generator) -> Indices:
+        """Draw for each trial `count` trials whose objects differ from its own and from each other."""
+        trials = np.arange(len(self.first))
+        steps = 1 + rng.random((len(trials), self.n_objects - 1)).argsort(1)[:, :count]
+        objects = (trials[:, None] + steps) % self.n_objects
+        times_shown = np.bincount(trials % self.n_objects)
+        return objects + self.n_objects * rng.integers(times_shown[objects])
+
+
+def _blocks(
+    features: Features, images: Images, transformation: str, *, count: int, rng: np.random.Generator
+) -> Iterator[_Block]:
+    """Yield at least `count` trials, in blocks of one size. All objects are shown equally often, as near as can be."""
+    n_blocks = -(-count // _TRIALS_A_BLOCK)
+    size = max(-(-count // n_blocks), CANDIDATES)
+    for _ in range(n_blocks):
+        objects = np.tile(np.resize(rng.permutation(len(images.views)), size), IMAGES_A_TRIAL)
+        values = draw_values(transformation, len(objects), len(images.views.viewpoints), rng)
+        found = _features_of(features, images, objects, transformation=transformation, values=values)
+        yield _Block(n_objects=min(len(images.views), size), first=found[:size], second=found[size:])
 
 
 def _exact(features: Tensor) -> Tensor:
     return features.cpu().double()
 
 
-def _trial_features(
-    features: Features, images: Images, trials: Indices, *, transformation: str, rng: np.random.Generator
-) -> Iterator[Tensor]:
-    """Yield the features of trials, each a row of objects, in batches shaped (trials, objects, features)."""
-    size = _BATCH // trials.shape[1]
-    for start in range(0, len(trials), size):
-        batch = trials[start : start + size]
-        yield features(images.drawn(batch.ravel(), transformation, rng)).reshape(*batch.shape, -1)
-
-
-def _cosine_to_first(features: Tensor) -> Tensor:
-    """Return the similarity of each trial's first object to its others, shaped (trials, objects − 1)."""
-    unit = functional.normalize(_exact(features), dim=2)
-    return (unit[:, 1:] * unit[:, :1]).sum(2)
+def _cosines(block: _Block) -> Tensor:
+    """Return the similarity of each trial's first image to each trial's second."""
+    return functional.normalize(_exact(block.first)) @ functional.normalize(_exact(block.second)).T
 
 
 def choice_accuracy(
@@ -50,17 +85,23 @@ def choice_accuracy(
     A trial shows a target and five candidates, of which one is the target again. Each of the six is transformed on its
     own. The answer is the candidate whose features have the highest cosine similarity to the target's.
 
+    The distractors are other trials' images, so a trial costs two images and not six. It is scored with several draws
+    of them, and with each of its two images as the target.
+
     Returns
     -------
     float
         The share of `count` trials that are right. Ties share the credit, so a constant network scores 0.2.
     """
-    candidates = np.stack([rng.choice(len(images.views), CANDIDATES, replace=False) for _ in range(count)])
-    trials = np.concatenate([candidates[:, :1], candidates], 1)
-    batches = _trial_features(features, images, trials, transformation=transformation, rng=rng)
-    similarity = torch.cat([_cosine_to_first(batch) for batch in batches])
-    best = (similarity >= similarity.amax(1, keepdim=True) - _TIE).double()
-    return float((best[:, 0] / best.sum(1)).mean())
+    credits = []
+    for block in _blocks(features, images, transformation, count=count, rng=rng):
+        cosines = _cosines(block)
+        for similarity in [cosines, cosines.T] * _DRAWS_OF_DISTRACTORS:
+            distractors = similarity.gather(1, torch.from_numpy(block.others(CANDIDATES - 1, rng)))
+            candidates = torch.column_stack([similarity.diagonal(), distractors])
+            best = (candidates >= candidates.amax(1, keepdim=True) - _TIE).double()
+            credits.append(best[:, 0] / best.sum(1))
+    return float(torch.cat(credits).mean())
 
 
 def same_different_accuracy(
@@ -73,24 +114,28 @@ def same_different_accuracy(
     Returns
     -------
     float
-        The share of right answers to `count` pairs, rounded up to an even number. Half show one object twice.
+        The share of right answers to `count` pairs that show one object twice, and as many that show two.
     """
 
     def score_pairs(source: Images) -> tuple[Tensor, Tensor]:
-        pairs, different = source.pairs(count + count % 2, rng)
-        batches = _trial_features(network, source, pairs, transformation=transformation, rng=rng)
-        return torch.cat([_dissimilarity(network, batch) for batch in batches]), torch.from_numpy(different)
+        scores, different = [], []
+        for block in _blocks(network, source, transformation, count=count, rng=rng):
+            other = torch.from_numpy(block.others(1, rng)[:, 0]).to(source.device)
+            for second, is_different in (block.second, False), (block.second[other], True):
+                scores.append(_dissimilarity(network, block.first, second))
+                different.append(torch.full((len(second),), is_different))
+        return torch.cat(scores), torch.cat(different)
 
     scores, different = score_pairs(images)
     threshold = _HEAD_THRESHOLD if network.has_head else _best_threshold(*score_pairs(training))
     return float(((scores > threshold) == different).double().mean())
 
 
-def _dissimilarity(network: Network, pairs: Tensor) -> Tensor:
-    """Score features shaped (pairs, 2, features), higher for a pair that seems to show different objects."""
+def _dissimilarity(network: Network, first: Tensor, second: Tensor) -> Tensor:
+    """Score pairs of features, higher for a pair that seems to show different objects."""
     if network.has_head:
-        return _exact(network.dissimilarity(pairs[:, 0], pairs[:, 1]))
-    return -_cosine_to_first(pairs)[:, 0]
+        return _exact(network.dissimilarity(first, second))
+    return -functional.cosine_similarity(_exact(first), _exact(second))
 
 
 def _best_threshold(scores: Tensor, different: Tensor) -> float:
@@ -119,7 +164,7 @@ def invariance_curve(
     objects = rng.choice(len(views), min(count, len(views)), replace=False)
     grid = curve_values(transformation, len(views.viewpoints))
     base = _features_at(features, images, objects, transformation="none", points=np.zeros((1, 2)))
-    together = max(_BATCH // len(objects), 1)
+    together = max(measured_at_once(views.side_px) // len(objects), 1)
     means = []
     for start in range(0, len(grid), together):
         points = grid[start : start + together]
@@ -150,11 +195,8 @@ def _features_at(features: Features, images: Images, objects: Indices, *, transf
     """Return every object's features at every point of a transformation, shaped (points, objects, features)."""
     shown = np.tile(objects, len(points))
     values = np.repeat(points, len(objects), 0)
-    found = []
-    for start in range(0, len(shown), _BATCH):
-        batch = slice(start, start + _BATCH)
-        found.append(_exact(features(images.at(shown[batch], transformation, values[batch]))))
-    return torch.cat(found).reshape(len(points), len(objects), -1)
+    found = _features_of(features, images, shown, transformation=transformation, values=values)
+    return _exact(found).reshape(len(points), len(objects), -1)
 
 
 def _same_and_different(comparisons: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,10 +12,10 @@ from vplab_stimuli.objects.views import VIEWPOINTS
 from vplab_stimuli.transformations import TRANSFORMATIONS, curve_values
 
 from vplab_model.networks.devices import reproducible
-from vplab_model.replications.biscione.measures import CANDIDATES
+from vplab_model.replications.biscione.measures import IMAGES_A_TRIAL
 from vplab_model.replications.biscione.networks import PIXELS, Network
 from vplab_model.replications.biscione.objects import Objects, select_shapes
-from vplab_model.replications.biscione.run import UNTRAINED, InvarianceRun, curves_of
+from vplab_model.replications.biscione.run import UNTRAINED, InvarianceRun, has_curve
 from vplab_model.replications.biscione.settings import InvarianceSettings
 from vplab_model.replications.biscione.timing import NetworkCost, time_networks, time_rendering
 from vplab_model.settings import ComputeSettings
@@ -75,7 +75,7 @@ def plan_runs(root: Path, settings: InvarianceSettings, objects: Objects) -> lis
         "invariance": settings.model_dump(mode="json", exclude=_NOT_IN_VARIANT),
         "objects": objects.describe() | {"main_size": main_size},
     }
-    corrected = settings.embedding == "code" and "same-different" in settings.networks
+    corrected = settings.embedding == "code"
     identity = resolved | runs.CORRECTED_EMBEDDING if corrected else resolved
     variant = f"{objects.kind}_{settings.image_px}px_{fingerprint(identity)[:6]}"
     jobs = []
@@ -106,10 +106,13 @@ def plan_runs(root: Path, settings: InvarianceSettings, objects: Objects) -> lis
 
 def _measured_images(trained_on: str, settings: InvarianceSettings) -> int:
     """Count the images that a run passes through its network after training."""
-    in_choices = len(TRANSFORMATIONS) * (CANDIDATES + 1) * settings.trials
-    curve_points = sum(len(curve_values(name, len(VIEWPOINTS))) for name in curves_of(trained_on))
-    test_sets = 2 if settings.photos is None else 3
-    return test_sets * (in_choices + settings.curve_objects * curve_points)
+    test_sets = ["trained", "novel"] if settings.photos is None else ["trained", "novel", "photos"]
+    images = 0
+    for test_set, tested_on in itertools.product(test_sets, TRANSFORMATIONS):
+        images += IMAGES_A_TRIAL * settings.trials
+        if has_curve(trained_on=trained_on, tested_on=tested_on, test_set=test_set):
+            images += settings.curve_objects * len(curve_values(tested_on, len(VIEWPOINTS)))
+    return images
 
 
 def _run_seconds(cell: _Cell, costs: dict[str, NetworkCost], settings: InvarianceSettings, steps: int) -> float:

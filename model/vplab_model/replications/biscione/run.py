@@ -10,8 +10,9 @@ import pandas as pd
 import torch
 from PIL import Image
 from vplab_core.provenance import derive_seed
+from vplab_core.system.memory import keep_freed_memory
 from vplab_stimuli.objects.views import ViewSet
-from vplab_stimuli.transformations import TRANSFORMATIONS
+from vplab_stimuli.transformations import MAPPED, TRANSFORMATIONS
 
 from vplab_model.networks.weights import keep_weights
 from vplab_model.replications.biscione.batches import Images
@@ -34,9 +35,14 @@ def build_network(name: str, training: Images, settings: InvarianceSettings, *, 
     return network
 
 
-def curves_of(trained_on: str) -> list[str]:
-    """Return the transformations whose curves a run measures: its own, or all for a baseline."""
-    return [trained_on] if trained_on in TRANSFORMATIONS else list(TRANSFORMATIONS)
+def has_curve(*, trained_on: str, tested_on: str, test_set: str) -> bool:
+    """Tell whether a run measures a curve. The two maps, which are most of the work, are for novel classes alone."""
+    return _is_compared(trained_on, tested_on) and (test_set == "novel" or tested_on not in MAPPED)
+
+
+def _is_compared(trained_on: str, tested_on: str) -> bool:
+    """Tell whether a test is of a run's own transformation. A baseline is compared under all."""
+    return trained_on == tested_on or trained_on not in TRANSFORMATIONS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +58,7 @@ class InvarianceRun:
 
     def __call__(self, context: Context) -> Measurements:
         """Train, then measure."""
+        keep_freed_memory(however_large=True)
         training = Images(self.training, torch.device(context.device))
         torch.manual_seed(context.seed)
         network = build_network(self.network, training, self.settings, trained_on=self.trained_on)
@@ -84,12 +91,11 @@ class InvarianceRun:
             choice_rng, curve_rng, pairs_rng = np.random.default_rng(seed).spawn(3)
             accuracy = choice_accuracy(network.features, images, tested_on, count=settings.trials, rng=choice_rng)
             choice.append(labels | {"accuracy": accuracy})
-            has_curve = tested_on in curves_of(self.trained_on)
-            if has_curve:
+            if has_curve(trained_on=self.trained_on, tested_on=tested_on, test_set=test_set):
                 count = settings.curve_objects
                 curve = invariance_curve(network.features, images, tested_on, count=count, rng=curve_rng)
                 curves.append(curve.assign(**labels)[[*labels, *curve.columns]])
-            if has_curve and (network.has_head or self.network == PIXELS):
+            if _is_compared(self.trained_on, tested_on) and (network.has_head or self.network == PIXELS):
                 accuracy = same_different_accuracy(
                     network, images, tested_on, training=training, count=settings.trials, rng=pairs_rng
                 )

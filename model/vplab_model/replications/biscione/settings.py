@@ -23,6 +23,16 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "trials": 200,
         "curve_objects": 10,
     },
+    "overnight": {
+        "networks": get_args(PaperNetwork),
+        "transformations": ("rotation",),
+        "seeds": 1,
+        "max_steps": 100_000,
+        "trials": 100,
+        "curve_objects": 6,
+        "embedding": "code",
+        "learning_rate": 1e-4,
+    },
     "paper": {
         "networks": get_args(PaperNetwork),
         "image_px": 128,
@@ -34,7 +44,7 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "curve_objects": 200,
     },
 }
-# Where a preset treats one network apart. A step of this one at 128 px costs eight times ResNet-18's.
+# Where a preset treats one network apart. A step of the same/different network costs five times ResNet-18's.
 _EXCEPTIONS: dict[tuple[str, str], dict[str, Any]] = {
     ("desktop", "same-different"): {
         "image_px": 64,
@@ -42,13 +52,15 @@ _EXCEPTIONS: dict[tuple[str, str], dict[str, Any]] = {
         "embedding": "code",
         "learning_rate": 1e-4,
     },
+    ("overnight", "resnet18"): {"transformations": TRANSFORMATIONS, "seeds": 3},
+    ("overnight", "same-different"): {"transformations": TRANSFORMATIONS},
 }
 
 
 class InvarianceSettings(Settings):
     """The CNN invariance study."""
 
-    preset: Literal["laptop", "desktop", "paper"] = "laptop"
+    preset: Literal["laptop", "desktop", "overnight", "paper"] = "laptop"
     """Gives the settings below their values, unless they are set here. Their defaults are the laptop's."""
     networks: tuple[NetworkName, ...] = Field(("small",), min_length=1)
     """The paper's are alexnet, vgg11, vgg19, resnet18, resnet50, googlenet, densenet201 and same-different.
