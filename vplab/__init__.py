@@ -10,13 +10,17 @@ from vplab_core.errors import UserError
 
 if TYPE_CHECKING:
     from vplab_model.networks.backbones import Backbone
+    from vplab_model.observers.observer import Observer
+    from vplab_model.observers.viewing import CannotSee
     from vplab_stimuli.stimulus import Stimulus
 
     from vplab.study import Study
 
-__all__ = ["Backbone", "Stimulus", "Study", "UserError"]
+__all__ = ["Backbone", "CannotSee", "Observer", "Stimulus", "Study", "UserError"]
 _HOMES = {
     "Backbone": "vplab_model.networks.backbones",
+    "CannotSee": "vplab_model.observers.viewing",
+    "Observer": "vplab_model.observers.observer",
     "Stimulus": "vplab_stimuli.stimulus",
     "Study": "vplab.study",
 }

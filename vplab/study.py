@@ -1,6 +1,7 @@
 """`Study`: from Python, everything that the commands do."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from datetime import date
 from pathlib import Path
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 _ID = Annotated[str, "The person's pseudonymous ID."]
 _Eligible = Annotated[bool | None, "Normal or corrected vision, and no neurological or psychiatric disease."]
+_Fitted = Annotated[PathLike | None, "Give the reweighting model the values that `fit` found in this study."]
 _DETAILS = ("consent", "age", "sex", "handedness", "eye", *FREE_TEXT)
 _HOST, _PORT = "127.0.0.1", 8000
 _URL = f"http://{_HOST}:{_PORT}"
@@ -309,12 +311,43 @@ class Study:
     @takes(Resources)
     @takes(NetworkSettings, "runs", *_OF_A_NETWORK, overriding=True)
     @takes(simulations.Simulation)
-    def simulate(self, **options: Any) -> pd.DataFrame:
+    def simulate(self, *, fitted: _Fitted = None, **options: Any) -> pd.DataFrame:
         """Train the two-stream networks that are missing, and return a row for each run and checkpoint.
 
         With `observer`, that model takes the people's course instead, and its rows of `changes` are returned.
         """
-        return simulations.simulate(self._open(), options)
+        return simulations.simulate(self._open(), options | {"fitted": fitted})
+
+    @takes(Resources)
+    def scorecard(
+        self,
+        *,
+        observer: Annotated[str, "reweighting, network, or your own vplab.Observer as module:Class."] = "reweighting",
+        runs: Annotated[int | None, "Observers in each group. Unset, 256 of the reweighting model, and else 4."] = None,
+        fitted: _Fitted = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Play a model through twelve classic findings, and return a row for each of their contrasts.
+
+        The designs are vplab's own. Of the study it takes only the model's settings.
+        """
+        from vplab.modelling import scorecard
+
+        return scorecard.play(self._open(), observer, runs, options | {"fitted": fitted})
+
+    def fit(
+        self,
+        *,
+        observer: Annotated[str, "The model, of which one can be fitted so far."] = "reweighting",
+        hold_out: Annotated[Sequence[str], "A task or a stage to predict, and not to fit."] = (),
+    ) -> pd.DataFrame:
+        """Fit the model's gain, learning rate and shared noise to the people, and return a row for each value.
+
+        Its `attrs` have the `predictions` for each group, session and task.
+        """
+        from vplab.modelling import fit
+
+        return fit.fit(self._open(), observer, [hold_out] if isinstance(hold_out, str) else hold_out)
 
     @takes(Resources)
     @takes(InvarianceSettings, "preset", "objects", "photos", "networks", "transformations", "seeds", overriding=True)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from vplab_core.errors import Damaged
 from vplab_course.design import Design
 from vplab_course.stages import OUTLIER_THRESHOLD
 from vplab_participants.journals import soundness
 from vplab_participants.journals.records import Person
-from vplab_participants.runs import Result
+from vplab_participants.runs import MENDED_MODEL, TWIN, Result
 
 from vplab_analysis.measures.people import gather_people
 from vplab_analysis.measures.person import Scored, score_person
@@ -23,9 +23,7 @@ from vplab_analysis.tests.effects import holm
 from vplab_analysis.tests.estimates import Estimate, Mean
 
 Found = TypeVar("Found")
-Mapper = Callable[
-    [Callable[[tuple[Path, Result]], Scored | str], Iterable[tuple[Path, Result]]], Iterable[Scored | str]
-]
+Mapper = Callable[[Callable[[tuple[Path, Result]], Any], Iterable[tuple[Path, Result]]], Iterable[Any]]
 
 
 class Question(NamedTuple):
@@ -65,14 +63,25 @@ def answers_of(sample: Sample) -> Answers:
     return answers
 
 
-def study_observer(function: Callable[[Person], Found], run: tuple[Path, Result]) -> Found | str:
-    """Apply a function to the observer of a finished run, or say why they are set aside."""
+def study_observer(function: Callable[[Person], Found], run: tuple[Path, Result], *, twin: bool = False) -> Found | str:
+    """Apply a function to the observer of a finished run, or to its twin, or say why they are set aside."""
     folder, result = run
     with suppress(Damaged):
-        observer = soundness.check(Person.read(folder))
-        if len(observer.sessions) == result.details["sessions"] and all(each.finished for each in observer.sessions):
+        observer = soundness.check(Person.read(folder / TWIN if twin else folder))
+        sessions = result.details["twin_sessions" if twin else "sessions"]
+        if len(observer.sessions) == sessions and all(each.finished for each in observer.sessions):
             return function(observer)
     return f"{folder} has lost or damaged records. Delete that folder, and run `vplab simulate --observer` again."
+
+
+def _scored(run: tuple[Path, Result], lapse: float) -> tuple[Scored, Scored | None] | str:
+    """Score a run's observer and any twin."""
+    score = functools.partial(score_person, outlier_threshold=OUTLIER_THRESHOLD, lapse=lapse)
+    observer = study_observer(score, run)
+    twin = study_observer(score, run, twin=True) if "twin_sessions" in run[1].details else None
+    if isinstance(observer, str):
+        return observer
+    return twin if isinstance(twin, str) else (observer, twin)
 
 
 @dataclass(frozen=True)
@@ -82,17 +91,20 @@ class ModelVariant:
     results: list[Result]
     sample: Sample
     set_aside: list[str]
+    net_of_twins: bool
 
     @classmethod
     def read(cls, done: Mapping[Path, Result], design: Design, lapse: float, each: Mapper = map) -> "ModelVariant":
-        """Score one variant's runs, given by their folders."""
+        """Score one variant's runs, given by their folders. An untrained group takes the place of the twins."""
         results = list(done.values())
-        score = functools.partial(score_person, outlier_threshold=OUTLIER_THRESHOLD, lapse=lapse)
-        found = list(each(functools.partial(study_observer, score), done.items()))
-        scored = [observer for observer in found if not isinstance(observer, str)]
-        people = gather_people(scored, design, variant=results[0].labels["variant"])
+        found = list(each(functools.partial(_scored, lapse=lapse), done.items()))
+        pairs = [pair for pair in found if not isinstance(pair, str)]
+        twins = {observer.participant: twin.measures for observer, twin in pairs if twin}
+        if sum(observer.untrained for observer, _ in pairs) > 1:
+            twins = {}
+        people = gather_people([observer for observer, _ in pairs], design, results[0].labels["variant"], twins)
         sample = Sample(results[0].labels["source"], version=1, people=people, design=design)
-        return cls(results, sample, [why for why in found if isinstance(why, str)])
+        return cls(results, sample, [why for why in found if isinstance(why, str)], net_of_twins=bool(twins))
 
     @property
     def name(self) -> str:
@@ -103,6 +115,16 @@ class ModelVariant:
     def design(self) -> str:
         """The hash of the design that it took."""
         return str(self.results[0].settings["design"])
+
+    @property
+    def is_older(self) -> bool:
+        """Whether it was run with the model as it was before its read-outs shared by likeness."""
+        return is_older(self.results[0].settings)
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether its values were fitted to people."""
+        return "fitted_to" in self.results[0].settings
 
     @property
     def unseen(self) -> dict[str, str]:
@@ -118,6 +140,11 @@ class ModelVariant:
     def answers(self) -> Answers:
         """What it predicts."""
         return answers_of(self.sample)
+
+
+def is_older(settings: Mapping[str, Any]) -> bool:
+    """Tell whether a run's settings are those of the older model."""
+    return not MENDED_MODEL.items() <= settings.items()
 
 
 def variants_of(done: Mapping[Path, Result], design: Design, lapse: float, each: Mapper = map) -> list[ModelVariant]:

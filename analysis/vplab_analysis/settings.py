@@ -64,4 +64,4 @@ class PowerOptions(Settings):
     """Simulated studies at each size."""
     seed: int = 0
     model: str | None = None
-    """Plant the transfer that this model has predicted."""
+    """Plant the transfer that this model has predicted. With "fitted", the fitted model's learning is planted too."""

@@ -119,6 +119,11 @@ class Course(Settings):
         """Count a session's main trials, if no track ends early."""
         return stage.tracks * sum(task.procedure.length for task in self.tasks_of(stage))
 
+    @property
+    def most_trials(self) -> int:
+        """The main trials of all sessions, if nothing ends early."""
+        return sum(stage.most_sessions * self.main_trials(stage) for stage in self.taken)
+
     def by_accuracy(self, stage: Stage) -> bool:
         """Tell whether accuracy shows learning in a stage, as it does not where levels adapt."""
         return all(task.measure == "accuracy" for task in self.tasks_of(stage))
@@ -170,6 +175,18 @@ class Course(Settings):
             stages.append(stage.model_copy(update={"tasks": kept}))
         tasks = tuple(task for task in self.tasks if task.name not in names)
         return self.model_copy(update={"stages": tuple(stages), "tasks": tasks})
+
+    def without_training(self) -> "Course | None":
+        """Return the tests alone, if any follows the training and none needs a threshold from it."""
+        training = {stage.name for stage in self.taken if stage.trains}
+        later = itertools.dropwhile(lambda stage: not stage.trains, self.taken)
+        if all(stage.trains for stage in later):
+            return None
+        stages = tuple(stage.model_copy(update={"tasks": ()}) if stage.trains else stage for stage in self.stages)
+        tasks = tuple(task for task in self.tasks if any(task.name in stage.tasks for stage in stages))
+        if any(earlier.stage in training for task in tasks for earlier in task.earlier):
+            return None
+        return self.model_copy(update={"stages": stages, "tasks": tasks})
 
     def without_instructions(self) -> "Course":
         """Return the course less its words, which may change while a study runs."""

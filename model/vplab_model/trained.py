@@ -14,8 +14,8 @@ from vplab_core.storage.files import damaged
 
 from vplab_model.networks.network import PlainEngine, TwoStream
 from vplab_model.networks.weights import KEPT
-from vplab_model.observers.course import CourseRun, views_of
-from vplab_model.observers.network import NetworkObserver
+from vplab_model.observers.course import CourseRun
+from vplab_model.observers.network import network_of
 from vplab_model.replications.manenti.run import LearningRun
 from vplab_model.settings import ComputeSettings
 from vplab_model.sweep import Context, Job, ready_for
@@ -47,18 +47,16 @@ def _untrained(work: object, seed: int) -> TwoStream:
     if isinstance(work, LearningRun):
         return work.learner(seed, torch.device("cpu")).network
     assert isinstance(work, CourseRun)
-    observer = work.theory.observer(views_of(work.theory, work.course).drawn, seed, "cpu")
-    assert isinstance(observer, NetworkObserver)
-    return observer.network
+    return network_of(work.prepared(seed, "cpu").observers)
 
 
 def _train(work: object, context: Context) -> TwoStream:
     if isinstance(work, LearningRun):
         return work.trained(context)
     assert isinstance(work, CourseRun)
-    prepared, _ = work.take(context)
-    assert isinstance(prepared.observer, NetworkObserver)
-    return prepared.observer.network
+    prepared = work.prepared(context.seed, context.device)
+    work.take(prepared, work.course.without(prepared.unseen), context.folder, after_trial=lambda: None)
+    return network_of(prepared.observers)
 
 
 def trained_network(job: Job, compute: ComputeSettings, say: Callable[[str], None]) -> TrainedNetwork:

@@ -20,6 +20,11 @@ from vplab_participants.upgrade.records import upgraded_run_settings
 
 RESULT = "result.json"
 STATE = "state.json"
+TWIN = "twin"
+"""The folder, within a model observer's, of its twin that took only the tests."""
+MENDED_MODEL = {"revision": 2}
+"""Among the settings of a model observer. One that lacks this had one read-out for all tasks that judge a field, a gain
+for each task, and no twin."""
 CORRECTED_EMBEDDING = {"embedding_revision": 2}
 """Among the settings of a same/different network that is built as its authors' code builds it. A run with
 `embedding = "code"` that lacks this had dropout and a pooling, which theirs has not."""

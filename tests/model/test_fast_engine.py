@@ -56,7 +56,9 @@ def test_outputs_gradients_and_maps_equal_the_plain_engines(seed):
     with torch.no_grad():
         network.readout[:, torch.rand(256) < 0.8] = 0
         torch.testing.assert_close(quick.scores(patches, window), plain.scores(patches, window), rtol=1e-10, atol=1e-10)
-    still, want = StillEngine(network).features(patches, window), plain.features(patches, window)
+    is_read = network.readout[0].flatten(1).any(1)
+    still = StillEngine(network, read=is_read.nonzero()[:, 0]).features(patches, window)
+    want = plain.features(patches, window) * is_read[:, None, None]
     assert (still - want).abs().max() <= 1e-11 * want.abs().max()
     for got, want in zip(quick.maps(patches, window), plain.maps(patches, window), strict=True):
         varying = got.varying.new_zeros(3, len(got.shared), got.varying.shape[2])

@@ -260,6 +260,39 @@ def simulate(study: "Study", **options: Any) -> None:
 
 
 @command
+def scorecard(study: "Study", **options: Any) -> None:
+    """Play a model through twelve classic findings, and say which it shows."""
+    from vplab_analysis.report.phrases import percent
+    from vplab_analysis.scorecard import deciding_rows
+
+    table = study.scorecard(**options)
+    if table.empty:
+        return
+    rows = deciding_rows(table)
+    effects = [
+        row["note"] or f"{percent(row['effect'])} [{percent(row['low'])}, {percent(row['high'])}]"
+        for row in rows.to_dict("records")
+    ]
+    verdicts = rows["verdict"] + rows["chosen"].map(lambda chosen: "*" if chosen else "")
+    show(rows[["finding"]].assign(verdict=verdicts, contrast=rows["contrast"], effect=effects))
+    print("\nAn effect is how much lower a threshold is, with its 95% interval, in the finding's weakest contrast.")
+    if rows["chosen"].any():
+        print("* A mechanism or a value was chosen for this finding, which is therefore no prediction.")
+    print(f"{table.attrs['summary']}\nThe table and the figure are in {table.attrs['folder']}.")
+
+
+@command
+def fit(study: "Study", **options: Any) -> None:
+    """Fit the reweighting model to the study's people."""
+    values = study.fit(**options)
+    show(values.assign(determined=values["determined"].map({True: "yes", False: "NO"})), digits=4)
+    print("\nThe intervals are 90%. The gain is a factor on the one that gives observer.threshold.")
+    print("\n".join(values.attrs["summary"]))
+    print(f"The figure and the predictions are in {values.attrs['folder']}.")
+    print("To predict a study with these values, give this one to `vplab simulate --observer reweighting --fitted`.")
+
+
+@command
 def invariance(study: "Study", **options: Any) -> None:
     """Train CNNs on transformed objects, and test them on novel ones."""
     table = study.invariance(**options)

@@ -18,7 +18,7 @@ from vplab_core.errors import UserError, choose
 from vplab_core.storage.files import replacing
 from vplab_core.system import workers
 from vplab_course.planted import PLANTED, Planted
-from vplab_participants.journals.entries import Model
+from vplab_participants.journals.entries import ModelName
 from vplab_participants.runs import read_runs
 
 from vplab.reports import results
@@ -40,15 +40,18 @@ def _with_a_models_effects(space: Workspace, model: str, observer: Planted) -> t
     settings = space.settings
     variants = results.model_variants(space, read_runs(space.folder / "models"))
     today = settings.identity()
-    current = [variant for variant in variants if variant.design == today and variant.answers]
-    choose("model", model, [*get_args(Model), *(variant.name for variant in variants)])
-    named = [variant for variant in current if model in (variant.name, variant.sample.source)]
+    current = [variant for variant in variants if variant.design == today and variant.answers and not variant.is_older]
+    choose("model", model, [*get_args(ModelName), "fitted", *(variant.name for variant in variants)])
+    named = [each for each in current if model in (each.name, "fitted" if each.is_fitted else each.sample.source)]
+    named = named or [each for each in current if model == each.sample.source]
     if not named:
-        raise UserError(f"'{model}' has no results on today's design. Run `vplab simulate STUDY --observer` first.")
+        raise UserError(
+            f"'{model}' has no results of today's model on today's design. Run `vplab simulate --observer`."
+        )
     if len(named) > 1:
         raise UserError(f"'{model}' has several variants. Name one: {', '.join(variant.name for variant in named)}.")
     (variant,) = named
-    observer, notes = as_predicted(variant.sample, settings, observer)
+    observer, notes = as_predicted(variant.sample, settings, observer, with_learning=variant.is_fitted)
     space.say_all([f"From {variant.name} [{words.label(variant)}]:", *notes, *words.limits(variant)])
     return observer, {words.title(other, current): other.answers for other in current if other is not variant}
 
@@ -90,9 +93,7 @@ def power(space: Workspace, options: PowerOptions, *, pilot: Workspace | None) -
         size = size_for(analysis.primary_power, sizes, target=target, alpha=settings.analysis.alpha, most=most)
         powers = analysis.primary_power(sizes)
     table = analysis.table([*sizes, size] if size and options.per_group is None else sizes)
-    origin = (
-        ", as in a pilot" if pilot else f", with the transfer of the model {options.model}" if options.model else ""
-    )
+    origin = ", as in a pilot" if pilot else f", as the model {options.model} predicts" if options.model else ""
     plot = _save_plot(space, table, origin.removeprefix(", ") or "not from the stimulus")
     assumed = assumptions(settings, observer, analysis.grouping)
     sized = Sized(

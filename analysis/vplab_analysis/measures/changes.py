@@ -13,10 +13,11 @@ from vplab_course.task import Measure
 from vplab_participants.journals.headers import ImportHeader
 
 from vplab_analysis.measures.cells import Key
-from vplab_analysis.measures.scales import improvement
+from vplab_analysis.measures.scales import averaged, improvement, natural
 from vplab_analysis.measures.sessions import Measured
 from vplab_analysis.tests.estimates import Estimate
 
+NET_OF_TWIN = "net of its untrained twin"
 Z_95 = statistics.NormalDist().inv_cdf(0.975)
 Index = Literal["transfer_index", "si"]
 INDEX_NAMES = {"transfer_index": "transfer index", "si": "SI"}
@@ -193,7 +194,16 @@ def _steps(stages: Sequence[Stage], role: Role, *, own: list[Measured], trained:
     return list(changes.values())
 
 
-def _with_index(change: Change, role: Role, anchor: Change | None) -> Change:
+def _net(change: Change, *, of_twin: Change | None, start: float) -> Change:
+    """Take off by how much an untrained twin's score in the same test departs from `start`."""
+    if of_twin is None:
+        return change
+    own, twins, first = (averaged(score, change.measure) for score in (change.after, of_twin.after, start))
+    after = natural(own - twins + first, change.measure)
+    return change._replace(after=after, improvement=improvement(change.before, after, change.measure), note=NET_OF_TWIN)
+
+
+def _with_index(change: Change, role: Role, anchor: Change | None, of_twin: Change | None) -> Change:
     """Add an untrained task's index. `anchor` is the trained task's change by the same stage."""
     if role.against is None:
         return change._replace(note="no trained task to compare with")
@@ -207,6 +217,7 @@ def _with_index(change: Change, role: Role, anchor: Change | None) -> Change:
         value = transfer_index(change.improvement, anchor.improvement)
         change = change._replace(index_kind="transfer_index", transfer_index=value)
     elif role.as_difficult:
+        change = _net(change, of_twin=of_twin, start=anchor.before)
         value = specificity_index(anchor.before, anchor.after, change.after)
         change = change._replace(index_kind="si", si=value)
     else:
@@ -216,13 +227,17 @@ def _with_index(change: Change, role: Role, anchor: Change | None) -> Change:
     return change if anchor.improvement > 0 else change._replace(note="no gain on the trained task")
 
 
-def changes_of(stages: Sequence[Stage], roles: Mapping[Key, Role], measures: Sequence[Measured]) -> list[Change]:
+def changes_of(
+    stages: Sequence[Stage], roles: Mapping[Key, Role], measures: Sequence[Measured], twin: Sequence[Measured] = ()
+) -> list[Change]:
     """Work out one observer's improvement on each task and condition, and an untrained one's transfer.
 
     Parameters
     ----------
     stages
         In the order of the course, with those that the observer skips.
+    twin
+        The measures of a model observer's twin, which took only the tests. `after` is then net of what those taught.
 
     Returns
     -------
@@ -232,10 +247,16 @@ def changes_of(stages: Sequence[Stage], roles: Mapping[Key, Role], measures: Seq
     """
     order = [stage.name for stage in stages]
     counted = {key: [row for row in measures if row.counted and row.key == key] for key in roles}
-    steps = {}
+    steps: dict[Key, list[Change]] = {}
+    of_twin = {}
     for key, role in roles.items():
         trained = counted[role.against] if role.against else []
-        steps[key] = _steps(stages, role, own=counted[key], trained=trained)
+        tests = _steps(stages, role, own=[row for row in twin if row.key == key], trained=[]) if twin else []
+        of_twin[key] = {step.stage: step for step in tests}
+        steps[key] = []
+        for step in _steps(stages, role, own=counted[key], trained=trained):
+            twins = of_twin[key].get(step.stage)
+            steps[key].append(_net(step, of_twin=twins, start=twins.before) if twins and twins.has_baseline else step)
     changes = []
     for key, role in roles.items():
         if role.trained:
@@ -244,5 +265,5 @@ def changes_of(stages: Sequence[Stage], roles: Mapping[Key, Role], measures: Seq
         anchors = steps[role.against] if role.against else []
         for step in steps[key]:
             so_far = [anchor for anchor in anchors if order.index(anchor.stage) <= order.index(step.stage)]
-            changes.append(_with_index(step, role, anchor=so_far[-1] if so_far else None))
+            changes.append(_with_index(step, role, so_far[-1] if so_far else None, of_twin[key].get(step.stage)))
     return changes

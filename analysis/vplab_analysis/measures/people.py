@@ -116,13 +116,21 @@ def _measure_rows(each: Scored) -> list[dict[str, object]]:
     return [row._asdict() | {"source": sources[row.session]} for row in each.measures]
 
 
-def gather_people(found: Sequence[Scored | SetAside], design: Design, variant: str | None = None) -> People:
-    """Put everyone's rows into tables. Model observers have a `variant`."""
+def gather_people(
+    found: Sequence[Scored | SetAside],
+    design: Design,
+    variant: str | None = None,
+    twins: Mapping[str, Sequence[Measured]] = {},
+) -> People:
+    """Put everyone's rows into tables. Model observers have a `variant`, and may have untrained `twins`."""
     people = settled([each for each in found if isinstance(each, Scored)], design)
     versions = {} if variant else _versions(people, design)  # a variant has one design
     numbers = {name: n for own in versions.values() for n, version in enumerate(own, 1) for name in version.people}
     set_aside = [each for each in found if isinstance(each, SetAside)]
-    changes = {each.participant: changes_of(each.stages, each.roles, each.measures) for each in people}
+    changes = {
+        each.participant: changes_of(each.stages, each.roles, each.measures, twins.get(each.participant, ()))
+        for each in people
+    }
     indices = {participant: indices_of(own) for participant, own in changes.items()}
     designed = [task for example in design.examples for task in example.course.new_after_training]
     tests = list(dict.fromkeys([*designed, *(task for own in indices.values() for task in own.transfer)]))

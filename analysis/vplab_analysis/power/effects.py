@@ -81,26 +81,37 @@ def _with_transfer(findings: Sequence[Finding], design: Design, observer: Plante
     return observer.changed("The estimates of transfer", transfer=transfer), notes
 
 
+def _learning_of(sample: Sample, findings: Sequence[Finding], observer: Planted) -> dict[str, float]:
+    learnings = Headline.of(findings, AnalysisSettings()).learnings
+    learning = next((each for each in learnings if each.findings[0].trained), None)
+    return _of_accuracy(sample, learning, observer) if observer.measure == "accuracy" else _of_thresholds(learning)
+
+
 def as_in_pilot(people: People, pilots_design: Design, design: Design, observer: Planted) -> tuple[Planted, list[str]]:
     """Plant the learning and the transfer of a pilot's largest sample of real people, and say what was taken."""
     samples = [sample for source in ("booth", "imported") for sample in Sample.all_of(people, source, pilots_design)]
     pilot = max(samples, key=lambda sample: len(sample.recruited))
     findings = _findings(pilot, observer, name="The pilot")
-    learnings = Headline.of(findings, AnalysisSettings()).learnings
-    learning = next((each for each in learnings if each.findings[0].trained), None)
-    found = _of_accuracy(pilot, learning, observer) if observer.measure == "accuracy" else _of_thresholds(learning)
+    found = _learning_of(pilot, findings, observer)
     observer, notes = _with_transfer(findings, design, observer.changed("The pilot's estimates", **found))
     values = ", ".join(f"{key} = {value:.3f}" for key, value in found.items())
     which = f" ({title(pilot).lower()})" if sum(bool(sample.recruited) for sample in samples) > 1 else ""
     return observer, [f"From the pilot's {len(pilot.recruited)} people{which}: {values}.", *notes, _THE_REST]
 
 
-def as_predicted(model: Sample, design: Design, observer: Planted) -> tuple[Planted, list[str]]:
-    """Plant a model's transfer, and say what it is. Its improvement rests on a learning rate, and is not taken."""
-    observer, notes = _with_transfer(_findings(model, observer, name="The model"), design, observer)
+def as_predicted(model: Sample, design: Design, observer: Planted, *, with_learning: bool) -> tuple[Planted, list[str]]:
+    """Plant a model's transfer, and say what it is. Its learning is a prediction only if its rate was fitted."""
+    findings = _findings(model, observer, name="The model")
+    observer, notes = _with_transfer(findings, design, observer)
+    if with_learning:  # its observers are all alike, so they say nothing of how people differ
+        found = {
+            key: value for key, value in _learning_of(model, findings, observer).items() if not key.endswith("_sd")
+        }
+        values = ", ".join(f"{key} = {value:.3f}" for key, value in found.items())
+        return observer.changed("The model's estimates", **found), [f"Its learning: {values}.", *notes, _THE_REST]
     if not notes:
         raise UserError(
             f"The model has no index of transfer from {_FEWEST} observers or more, so it predicts nothing to plant. "
             "Add an untrained task or more --runs, or drop --model."
         )
-    return observer, [*notes, f"A model's own improvement is no prediction. {_THE_REST}"]
+    return observer, [*notes, f"Unless it is fitted, a model's own improvement is no prediction. {_THE_REST}"]

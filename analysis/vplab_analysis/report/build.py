@@ -130,7 +130,7 @@ class _Draft:
 
 def _add_models(draft: _Draft, contents: Contents, samples: Sequence[Sample], settings: AnalysisSettings) -> None:
     today = contents.design.identity() if contents.models else ""
-    current = [model for model in contents.models if model.design == today]
+    current = [model for model in contents.models if model.design == today and not model.is_older]
     section, answers = models.comparison_section(samples, current, settings)
     draft.add(section, *answers)
     for model in contents.models:

@@ -1,24 +1,22 @@
-"""The two-stream network as an observer: it has decision noise, and its layers learn from the trials as they come.
+"""The two-stream network as an observer: its layers and its read-outs learn from the trials as they come.
 
 One stream takes the stimulus. The other takes the second interval or, if there is none, the usual stimulus.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import special
 from torch import Tensor
-from torch.nn import functional
 from vplab_core import limits
 from vplab_core.arrays import Array
-from vplab_core.errors import UserError
-from vplab_course.trial import Feedback
-from vplab_participants.journals.entries import Model
-from vplab_stimuli.geometry import Point
+from vplab_core.system.memory import keep_freed_memory
+from vplab_participants.journals.entries import ModelName
 
 from vplab_model.networks.devices import upload
 from vplab_model.networks.engines.fast import FastEngine
@@ -27,18 +25,20 @@ from vplab_model.networks.network import Engine, PlainEngine, TwoStream, wants_f
 from vplab_model.networks.pixels import FULL_CONTRAST, GREY, Region
 from vplab_model.networks.settings import NetworkSettings
 from vplab_model.networks.weights import Weights, keep_weights, load_backbone
-from vplab_model.observers.briefing import Briefing, CannotSee, Frames, Observer, View
+from vplab_model.observers.observer import Alone, Decision, Observer, Observers
 from vplab_model.observers.settings import NetworkObserverSettings
+from vplab_model.observers.viewing import CannotSee, Frames, Movie, View
 
 _AT_ONCE = 48  # images
-_REFERENCES = 4  # draws of the usual stimulus, and pairs of faint examples
 _FAINT = 1 / 4  # the strength of the examples on which the growth of the evidence is limited
+_FAINT_EXAMPLES = 4
+_USUAL_EXAMPLES = 2
+_STEPS_A_SLOPE = 5  # how long the gradient of their evidence serves
 _RIDGE = 0.01  # of the examples' mean power
-_GRADIENT_SAMPLES = 4
 
 
 @dataclass(frozen=True)
-class NetworkTheory:
+class NetworkModel:
     """The network's settings and weights."""
 
     network: NetworkSettings
@@ -46,85 +46,69 @@ class NetworkTheory:
     weights: Weights
     engine: str | None
     keeps_weights: bool
-    source: Model = "network"
+    source: ModelName = "network"
+    most_together: int = 1
+    gains: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def pixels_per_degree(self) -> float:
         """How finely it sees, unless a stimulus needs more."""
         return self.network.pixels_per_degree
 
-    def observer(self, views: list[View], seed: int, device: str) -> "NetworkObserver":
+    def observers(self, views: Sequence[View], *, count: int, seed: int, device: str) -> Alone:
         """Return an untrained observer, whose canvas holds every task's place."""
-        return NetworkObserver(self, views, seed, torch.device(device))
+        return Alone(NetworkObserver(self, views, seed, torch.device(device)))
 
-    def keep(self, observer: Observer, folder: Path) -> None:
+    def keep(self, observers: Observers, folder: Path) -> None:
         """Store the trained layers, if that is wanted."""
-        if self.keeps_weights and isinstance(observer, NetworkObserver):
-            keep_weights(observer.network, folder)
+        if self.keeps_weights:
+            keep_weights(network_of(observers), folder)
 
 
-class NetworkObserver:
-    """One observer. Its layers serve all tasks, and it has a read-out for each judged field."""
+def network_of(observers: Observers) -> TwoStream:
+    """Return the network of what a `NetworkModel` has made."""
+    assert isinstance(observers, Alone)
+    assert isinstance(observers.observer, NetworkObserver)
+    return observers.observer.network
 
-    def __init__(self, theory: NetworkTheory, views: Sequence[View], seed: int, device: torch.device) -> None:
-        self.settings = theory.settings
+
+class NetworkObserver(Observer):
+    """One observer. Its layers serve all tasks. It has a read-out for each, which shares with those like it."""
+
+    def __init__(self, model: NetworkModel, views: Sequence[View], seed: int, device: torch.device) -> None:
+        super().__init__(seed)
+        keep_freed_memory()
+        self.settings = model.settings
+        self.averaging_rate = model.settings.averaging_rate
+        self.pixels_per_degree = model.pixels_per_degree
         self.device = device
-        self._pixels_per_degree = theory.pixels_per_degree
-        places = np.array([view.task.variants[0].position_deg for view in views] or [(0, 0)])
+        places = np.array([view.place_deg for view in views] or [(0, 0)])
         self._middle_deg = (places.min(0) + places.max(0)) / 2
         largest_frame_px = max((view.grid.shape[0] for view in views), default=0)
-        span_px = self._pixels_per_degree * np.ptp(places, axis=0).max() + largest_frame_px
-        side_px = min(max(theory.network.side_px, math.ceil(span_px) + 2), limits.IMAGE_SIDE_PX)
-        settings = theory.network.model_copy(update={"canvas_px": side_px})
-        self.network = TwoStream(load_backbone(settings.backbone, theory.weights, seed), settings)
+        span_px = self.pixels_per_degree * np.ptp(places, axis=0).max() + largest_frame_px
+        side_px = min(max(model.network.side_px, math.ceil(span_px) + 2), limits.IMAGE_SIDE_PX)
+        settings = model.network.model_copy(update={"canvas_px": side_px})
+        self.network = TwoStream(load_backbone(settings.backbone, model.weights, seed), settings)
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        fast = settings.architecture.has_fast_engine and wants_fast_engine(theory.engine, device)
+        fast = settings.architecture.has_fast_engine and wants_fast_engine(model.engine, device)
         self.engine: Engine = FastEngine(self.network) if fast else PlainEngine(self.network)
         self.layers = [parameter for parameter in self.network.layers.parameters() if parameter.requires_grad]
-        self._readouts: dict[str, Tensor] = {}
+        self.readouts: dict[View, _Readout] = {}
         self._looking: Engine | StillEngine | None = None
 
     @property
     def looking(self) -> Engine | StillEngine:
         """The engine for single trials. It is a new object whenever the weights have changed."""
+        if self._looking is None and isinstance(self.engine, FastEngine):
+            is_read = torch.stack([readout.reads_channel for readout in self.readouts.values()]).any(0)
+            self._looking = StillEngine(self.network, read=is_read.nonzero()[:, 0])
         if self._looking is None:
-            fast = isinstance(self.engine, FastEngine)
-            self._looking = StillEngine(self.network) if fast else PlainEngine(self.network)
+            self._looking = PlainEngine(self.network)
         return self._looking
 
-    def step(
-        self, loss: Tensor, readout: Tensor, *, readout_rate: float, layer_rate: float, signal: Tensor, most: float
-    ) -> None:
-        """Take one step of gradient descent, shortened if it would strengthen a signal too fast.
-
-        Parameters
-        ----------
-        loss
-            A scalar that depends on `readout` and on the layers.
-        readout_rate, layer_rate
-            The rates of learning of the two.
-        signal, most
-            Another such scalar, and the share by which it may grow, to first order.
-        """
-        parameters = [readout, *self.layers]
-        by_readout, *by_layers = torch.autograd.grad(loss, parameters)
-        changes = [-readout_rate * by_readout, *(-layer_rate * gradient for gradient in by_layers)]
-        slopes = torch.autograd.grad(signal, parameters)
-        growth = float(sum((slope * change).sum() for slope, change in zip(slopes, changes, strict=True)))
-        allowed = most * abs(float(signal.detach()))
-        shortening = allowed / growth if growth > allowed else 1
-        with torch.no_grad():
-            for parameter, change in zip(parameters, changes, strict=True):
-                parameter.add_(change, alpha=shortening)
-        self._looking = None
-
-    def readout(self, judge: str) -> Tensor:
-        """Return what learning has added to a field's read-out."""
-        return self._readouts.setdefault(judge, torch.zeros_like(self.network.readout, requires_grad=True))
-
-    def window(self, place_deg: Point, side: int) -> Region:
+    def window(self, view: View, side: int) -> Region:
         """Return where on the canvas a task's frames lie."""
-        x, y = self._pixels_per_degree * (place_deg - self._middle_deg)
+        x, y = self.pixels_per_degree * (view.place_deg - self._middle_deg)
         canvas = self.network.side_px
         top = round((canvas - side) / 2 - y)
         left = round((canvas - side) / 2 + x)
@@ -132,161 +116,196 @@ class NetworkObserver:
             raise CannotSee(f"it does not fit a canvas of {canvas} px")
         return (top, top + side), (left, left + side)
 
-    def brief(self, briefing: Briefing) -> "NetworkSkill":
-        """Take a task's instructions."""
-        return NetworkSkill(self, briefing)
+    def instruct(self, view: View) -> None:
+        """Fit a read-out to the examples."""
+        if view.moves:
+            raise CannotSee("it sees one still frame of each interval, and the stimulus moves")
+        if view.level_is_time:
+            raise CannotSee("it has no sense of duration")
+        self.readouts[view] = _Readout(self, view)
+        self._looking = None
+
+    def evidence(self, view: View, movie: Movie) -> Array:
+        """Return the read-out of the streams' difference."""
+        return self.readouts[view].evidence(movie.stills)
+
+    def learn(self, view: View, decision: Decision) -> None:
+        """Keep a trial that had feedback, and take a step once its task has a full batch."""
+        if decision.feedback is None:
+            return
+        readout = self.readouts[view]
+        readout.waiting.append(_Trial(decision.movie.stills, _errors(decision) / decision.gain))
+        if len(readout.waiting) < self.settings.batch_trials:
+            return
+        of_readout, *of_layers = readout.step()
+        with torch.no_grad():
+            for layer, change in zip(self.layers, of_layers, strict=True):
+                layer.add_(change)
+            for other in self.readouts.values():
+                if share := readout.likeness(other):
+                    other.weights.add_(of_readout, alpha=share)
+        self._looking = None
 
 
-def _blank_margin(briefing: Briefing) -> int:
+def _errors(decision: Decision) -> Array:
+    """Return by how much each choice's probability falls short of what the feedback makes it."""
+    believed = special.softmax(decision.evidence / math.sqrt(2))
+    is_chosen = np.arange(len(believed)) == decision.choice
+    left = is_chosen if decision.feedback == "right" else ~is_chosen
+    return np.asarray(special.softmax(np.where(left, decision.evidence / math.sqrt(2), -np.inf)) - believed)
+
+
+def _blank_margin(frames: Frames) -> int:
     """Count the pixels at a frame's edge that stay under 1/200 of its peak, such as a Gabor's tails."""
-    frames = np.concatenate([each.reshape(-1, *each.shape[-2:]) for each in (briefing.examples, briefing.usual)])
-    peaks = np.abs(frames).max(axis=0)
+    peaks = np.abs(frames.reshape(-1, *frames.shape[-2:])).max(axis=0)
     drawn = np.flatnonzero(np.maximum(peaks.max(axis=0), peaks.max(axis=1)) >= peaks.max() / 200)
     return int(min(drawn[0], len(peaks) - 1 - drawn[-1]))
 
 
-def _variants_in_turn(frames: Frames) -> Frames:
-    """Merge the axes of (variants, draws, ...), so that the first few frames cover the variants."""
-    by_draw = frames.swapaxes(0, 1)
-    return by_draw.reshape(-1, *by_draw.shape[2:])
-
-
 class _Trial(NamedTuple):
-    frames: Frames
-    more: bool
-    """Its answer: first the observer's own, and after feedback the right one."""
+    stills: Frames
+    errors: Array
+    """For each choice, in the unit of the read-out."""
 
 
-class _UsualFeatures(NamedTuple):
-    """The mean features of the usual stimulus. They hold as long as the engine that gave them."""
+class _Readout:
+    """How the network answers one question. `weights` are shaped (choices, features), and start at a length of 1."""
 
-    engine: Engine | StillEngine
-    mean: Tensor
-
-
-class NetworkSkill:
-    """How the network does one task: it reads out the difference between its streams, and learns in batches."""
-
-    def __init__(self, observer: NetworkObserver, briefing: Briefing) -> None:
-        self.gain = 1.0
-        self.noise_sd = 1.0
+    def __init__(self, observer: NetworkObserver, view: View) -> None:
         self._observer = observer
-        self._intervals = briefing.intervals
-        side = briefing.usual.shape[-1]
-        margin = _blank_margin(briefing)
-        self._seen = slice(margin, side - margin)
-        self._window = observer.window(briefing.place_deg, side - 2 * margin)
-        self._usual = _variants_in_turn(briefing.usual)[: max(_REFERENCES, len(briefing.usual))]
-        self._usual_features: _UsualFeatures | None = None
-        self._faint_examples = _variants_in_turn(briefing.examples[:, briefing.strengths == _FAINT])[:_REFERENCES]
-        self._learnt = observer.readout(briefing.judge)
-        self._first_readout = self._fit_readout(briefing)
-        self._leverage = self._measure_leverage(briefing)
-        self._criterion = 0.0
-        self._last: _Trial | None = None
-        self._waiting: list[_Trial] = []
+        self.view = view
+        examples = list(view.examples())
+        stills = np.array([[movie.stills for movie in example.movies] for example in examples])
+        strengths = np.array([example.strength for example in examples])
+        margin = _blank_margin(stills)
+        self._seen = slice(margin, stills.shape[-1] - margin)
+        self._window = observer.window(view, stills.shape[-1] - 2 * margin)
+        self._faint = stills[np.abs(np.log(strengths / _FAINT)).argsort(kind="stable")[:_FAINT_EXAMPLES]]
+        self._usual: tuple[Engine | StillEngine, Tensor] | None = None
+        """The mean features of the usual stimulus, which hold as long as the engine that gave them."""
+        self.first_weights = self._fitted(stills, strengths)
+        self.weights = self.first_weights.clone().requires_grad_()
+        self.waiting: list[_Trial] = []
+        self._leverage = self._measured_leverage(stills[:_FAINT_EXAMPLES, 0])
+        self._steps = 0
+        self._signal = 0.0
+        self._slopes: Sequence[Tensor] = ()
 
-    def _features(self, frames: Frames, engine: Engine | StillEngine | None = None) -> Tensor:
-        """Return what the read-out reads in contrasts shaped (..., rows, columns), as (..., features)."""
+    @property
+    def reads_channel(self) -> Tensor:
+        """Whether each channel of the last layer has a weight. Most never respond, and so have none."""
+        by_channel = self.weights.detach().reshape(-1, *self._observer.network.readout.shape[1:])
+        return by_channel.transpose(0, 1).flatten(1).any(1)
+
+    def likeness(self, other: "_Readout") -> float:
+        """Return the share of a change of this read-out that another takes."""
+        if other.view.judgement != self.view.judgement or other.weights.shape != self.weights.shape:
+            return 0
+        if self._observer.settings.sharing == "all":
+            return 1
+        return max(float((self.first_weights * other.first_weights).sum()), 0)
+
+    def _features(self, stills: Frames, engine: Engine | StillEngine | None = None) -> Tensor:
+        """Return what is read in trials shaped (..., intervals, rows, columns), as (..., features).
+
+        Each interval but the last is set against the others. For same or different, only the size of that counts.
+        """
         engine = engine or self._observer.engine
-        frames = frames[..., self._seen, self._seen]
-        grey = (GREY + FULL_CONTRAST * frames.reshape(-1, 1, *frames.shape[-2:])).clip(0, 255)
+        stills = stills[..., self._seen, self._seen]
+        grey = (GREY + FULL_CONTRAST * stills.reshape(-1, 1, *stills.shape[-2:])).clip(0, 255)
         parts = torch.split(upload(grey, self._observer.device), _AT_ONCE)
-        features = torch.cat([engine.features(part, self._window) for part in parts])
-        return features.reshape(*frames.shape[:-2], -1)
+        features: Tensor = torch.cat([engine.features(part, self._window) for part in parts]).reshape(
+            *stills.shape[:-2], -1
+        )
+        if (count := stills.shape[-3]) > 1:
+            features = (features[..., :-1, :] - features.mean(-2, keepdim=True)) * (count / (count - 1))
+            features = features if self.view.asked.signal is None else features.abs()
+        return features.flatten(-2)
 
     @torch.no_grad()
-    def _fit_readout(self, briefing: Briefing) -> Tensor:
-        """Return the ridge regression of the examples' strengths, with their signs, on their features."""
-        features = self._features(briefing.examples).cpu().double()
-        wanted = torch.from_numpy(briefing.strengths[:, None] * [1, -1]).expand(features.shape[:3]).flatten()
-        centred = (features - features.mean((0, 1, 2))).flatten(0, 2)
+    def _fitted(self, stills: Frames, strengths: Array) -> Tensor:
+        """Return the ridge regression of the examples' answers, each times its strength, on their features."""
+        features = self._features(stills).cpu().double().flatten(0, 1)
+        count = stills.shape[1]
+        wanted = torch.from_numpy(np.kron(strengths[:, None], np.eye(count) - 1 / count))
+        centred = features - features.mean(0)
         products = centred @ centred.T
         if not products.trace() > 0:
             raise CannotSee("its last layer does not respond to the stimulus")
         ridge = _RIDGE * products.diagonal().mean() * torch.eye(len(products))
-        readout: Tensor = centred.T @ torch.linalg.solve(products + ridge, wanted)
-        return readout.float().to(self._observer.device)
+        weights: Tensor = torch.linalg.solve(products + ridge, wanted).T @ centred
+        return (weights / weights.norm()).float().to(self._observer.device)
+
+    @property
+    def _usual_stills(self) -> Frames:
+        """What the second stream takes, which is nothing if the trial has its own second interval."""
+        usual: Frames = self._faint[:_USUAL_EXAMPLES].reshape(-1, *self._faint.shape[2:])
+        return usual if usual.shape[1] == 1 else usual[:0]
 
     def _differences(self, trials: Frames) -> Tensor:
         """Return the first stream's features less the second's."""
-        if self._intervals == 2:
-            features = self._features(trials)
-            return features[:, 0] - features[:, 1]
-        features = self._features(np.concatenate([trials[:, 0], self._usual]))
-        return features[: len(trials)] - features[len(trials) :].mean(0)
+        features = self._features(np.concatenate([trials, self._usual_stills]))
+        return features[: len(trials)] - features[len(trials) :].mean(0) if len(features) > len(trials) else features
 
-    def _measure_leverage(self, briefing: Briefing) -> float:
+    def _measured_leverage(self, trials: Frames) -> float:
         """Return the squared gradient of a trial's evidence by the layers, over that by the read-out."""
         by_readout = by_layers = 0.0
-        for index in range(_GRADIENT_SAMPLES):
-            variant = index % len(briefing.usual)
-            trial = np.stack([briefing.examples[variant, index, 0], briefing.usual[variant, index + _GRADIENT_SAMPLES]])
-            difference = self._differences(trial[None, : self._intervals])[0]
+        for trial in trials if self._observer.layers else ():
+            (difference,) = self._differences(trial[None])
+            gradients = torch.autograd.grad(difference @ self.first_weights[0], self._observer.layers)
             by_readout += float(difference.detach().square().sum())
-            if layers := self._observer.layers:
-                gradients = torch.autograd.grad(difference @ self._first_readout, layers)
-                by_layers += float(sum(gradient.square().sum() for gradient in gradients))
+            by_layers += 2 * float(sum(gradient.square().sum() for gradient in gradients))
         return by_layers / by_readout if by_readout else 0
 
     @torch.no_grad()
-    def evidence(self, trials: Frames) -> Array:
-        """Return the first read-out of each of (trials, intervals, rows, columns), with no gain or noise."""
-        return (self._differences(trials) @ self._first_readout).cpu().double().numpy()
-
-    def _readout(self) -> Tensor:
-        return self.gain * self._first_readout + self._learnt.flatten()
-
-    def _mean_usual(self, engine: Engine | StillEngine) -> Tensor:
-        if self._usual_features is None or self._usual_features.engine is not engine:
-            self._usual_features = _UsualFeatures(engine, self._features(self._usual, engine).mean(0))
-        return self._usual_features.mean
-
-    @torch.no_grad()
-    def answer(self, frames: Frames, rng: np.random.Generator) -> bool:
-        """Tell whether the answer to contrasts shaped (intervals, rows, columns) is "more".
-
-        The evidence is the read-out of the streams' difference, less its running mean, plus noise of SD 1.
-        """
+    def evidence(self, stills: Frames) -> Array:
+        """Return each choice's evidence in contrasts shaped (intervals, rows, columns)."""
         engine = self._observer.looking
-        features = self._features(frames, engine)
-        second_stream = features[1] if len(features) > 1 else self._mean_usual(engine)
-        evidence = float((features[0] - second_stream) @ self._readout()) - self._criterion
-        if not math.isfinite(evidence):
-            raise UserError("The network diverged. Lower models.network.learning_rate.")
-        self._criterion += self._observer.settings.averaging_rate * evidence
-        self._last = _Trial(frames, more=evidence + rng.normal(0, self.noise_sd) > 0)
-        return self._last.more
+        features = self._features(stills, engine)
+        if len(self._usual_stills):
+            if self._usual is None or self._usual[0] is not engine:
+                self._usual = engine, self._features(self._usual_stills, engine).mean(0)
+            features = features - self._usual[1]
+        return (self.weights @ features).cpu().double().numpy()
 
-    def learn(self, feedback: Feedback | None) -> None:
-        """Keep the last trial if it had feedback, and learn once a batch is full."""
-        if feedback is None or self._last is None:
-            return
-        frames, said_more = self._last
-        self._waiting.append(_Trial(frames, more=said_more if feedback == "right" else not said_more))
-        if len(self._waiting) >= self._observer.settings.batch_trials:
-            self._update(self._waiting)
-            self._waiting = []
+    def _replayed(self) -> list[_Trial]:
+        """Draw some of the waiting trials by the size of their errors, and weigh them to stand for all."""
+        waiting, self.waiting = self.waiting, []
+        count = self._observer.settings.replayed_trials
+        sizes = np.array([np.abs(trial.errors).sum() for trial in waiting]) + 1e-30
+        if count >= len(waiting):
+            return waiting
+        spacing = sizes.sum() / count
+        drawn = np.searchsorted(sizes.cumsum(), spacing * (np.arange(count) + self._observer.rng.random()))
+        places, times = np.unique(drawn.clip(max=len(waiting) - 1), return_counts=True)
+        return [
+            waiting[place]._replace(errors=waiting[place].errors * each * spacing / sizes[place])
+            for place, each in zip(places.tolist(), times.tolist(), strict=True)
+        ]
 
-    def _update(self, trials: Sequence[_Trial]) -> None:
-        """Learn from the logistic loss of a batch. The step is normalised by the power of its features."""
-        observer = self._observer
-        settings = observer.settings
-        differences = self._differences(np.array([trial.frames for trial in trials]))
-        wanted = upload(np.array([trial.more for trial in trials], dtype=np.float32), observer.device)
-        evidence = differences @ self._readout() - self._criterion
-        loss = functional.binary_cross_entropy_with_logits(evidence, wanted)
+    def step(self) -> list[Tensor]:
+        """Return the changes of the read-out and of each layer that go down the waiting trials' logistic loss.
+
+        They are normalised by the power of the features. They are shortened if they would strengthen the evidence in
+        the faint examples too fast, to first order.
+        """
+        observer, settings = self._observer, self._observer.settings
+        parameters = [self.weights, *observer.layers]
+        allowed = settings.most_growth * len(self.waiting)
+        trials = self._replayed()
+        differences = self._differences(np.array([trial.stills for trial in trials]))
+        errors = upload(np.array([trial.errors for trial in trials], dtype=np.float32), observer.device)
+        gradients = torch.autograd.grad((errors * (differences @ self.weights.T)).sum(), parameters)
         power = float(differences.detach().square().sum(1).mean())
-        if power == 0:
-            return
-        rate = settings.learning_rate * len(trials) / power
-        layer_rate = rate * (1 - settings.readout_share) / (self.gain**2 * self._leverage) if self._leverage else 0
-        faint_more, faint_less = (self._features(self._faint_examples) @ self._readout()).mean(0)
-        observer.step(
-            loss,
-            self._learnt,
-            readout_rate=rate * settings.readout_share,
-            layer_rate=layer_rate,
-            signal=faint_more - faint_less,
-            most=settings.most_growth * len(trials),
-        )
+        rate = settings.learning_rate / math.sqrt(2) / power if power else 0
+        layer_rate = rate * (1 - settings.readout_share) / self._leverage if self._leverage else 0
+        rates = [rate * settings.readout_share] + [layer_rate] * len(observer.layers)
+        if self._steps % _STEPS_A_SLOPE == 0:
+            evidence = (self._features(self._faint) @ self.weights.T).mean(0)
+            signal = (evidence - evidence.mean(0)).trace()
+            self._signal, self._slopes = abs(float(signal.detach())), torch.autograd.grad(signal, parameters)
+        self._steps += 1
+        products = (own * (slope * each).sum() for own, slope, each in zip(rates, self._slopes, gradients, strict=True))
+        growth = float(sum(products))
+        shortening = allowed * self._signal / growth if growth > allowed * self._signal else 1
+        return [gradient.mul_(own * shortening) for own, gradient in zip(rates, gradients, strict=True)]

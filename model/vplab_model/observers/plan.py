@@ -1,48 +1,54 @@
-"""From a design to a job for each model observer."""
+"""From a design to the jobs of a model's observers."""
 
 import itertools
 import random
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import pandas as pd
 from vplab_core.provenance import derive_seed, fingerprint
 from vplab_course.design import Design
 from vplab_course.groups import Group, draw_reference_deg
+from vplab_course.stages import Course
 from vplab_course.task import distinct, own_stimuli, parts_of
 from vplab_participants import runs
 from vplab_participants.journals.log import Enrolled
 from vplab_stimuli.own import file_hashes
 
-from vplab_model.observers.course import CourseRun, Theory
+from vplab_model.observers.batch import Player
+from vplab_model.observers.course import CourseRun
+from vplab_model.observers.observer import Model
+from vplab_model.observers.scaling import Anchor, anchors_of, prepare
 from vplab_model.observers.settings import ModelSettings
-from vplab_model.sweep import Job, OwnCode
+from vplab_model.sweep import Context, Job, Measurements, OwnCode
+
+
+class NamedModel(NamedTuple):
+    """A model, with what its stored runs go by."""
+
+    model: Model
+    name: Sequence[str]
+    identity: Mapping[str, Any]
+    """All of its settings that decide a run."""
+    own_code: Sequence[str] = ()
+    """The import paths that it needs."""
+
+    def variant(self, **more: Any) -> tuple[str, dict[str, Any]]:
+        """Return the name of a variant, and the settings behind it."""
+        resolved = {**self.identity, **runs.MENDED_MODEL, **more}
+        return "_".join([*self.name, fingerprint(resolved)[:6]]), resolved
 
 
 def plan_observers(
-    root: Path,
-    design: Design,
-    groups: Sequence[Group],
-    *,
-    theory: Theory,
-    settings: ModelSettings,
-    name: Sequence[str],
-    identity: Mapping[str, Any],
+    root: Path, design: Design, groups: Sequence[Group], *, named: NamedModel, settings: ModelSettings
 ) -> list[Job]:
-    """Return a job for each group and observer, below `root`. `name` and `identity` are the theory's.
-
-    The rows of the counterbalancing are dealt out in turn.
-    """
+    """Return a job for each group and observer, below `root`. They get the counterbalancing's rows in turn."""
     tasks = distinct(task for example in design.examples for task in example.course.tasks)
     classes = {stimulus.kind: stimulus.source_hash() for stimulus in own_stimuli(tasks)}
-    resolved = {
-        **identity,
-        "seed": settings.seed,
-        "design": design.identity(),
-        "own_code": classes | file_hashes(parts_of(tasks)),
-    }
-    variant = "_".join([*name, fingerprint(resolved)[:6]])
-    own_code = OwnCode(root.parent, (*classes, identity.get("backbone", "")))
+    own_code = classes | file_hashes(parts_of(tasks))
+    variant, resolved = named.variant(seed=settings.seed, design=design.identity(), own_code=own_code)
     own_designs = {group.name: design.identity(only_group=group.name) for group in groups}
     jobs = []
     for run, group in itertools.product(range(1, settings.runs + 1), groups):
@@ -51,20 +57,67 @@ def plan_observers(
         reference_deg = draw_reference_deg(random.Random(seed))
         enrolled = Enrolled(
             id=f"{variant}_{group.name}_{run:03d}",
-            source=theory.source,
+            source=named.model.source,
             seed=seed,
             reference_deg=reference_deg,
             group=group.name,
             counterbalance=row,
         )
+        course = design.course(group.name, row, reference_deg)
+        anchors = anchors_of(design, course, row, reference_deg)
+        of_anchors = [(task.model_dump(mode="json", exclude={"instructions"}), first) for task, first in anchors]
         job = Job(
             folder=runs.folder_of(root / variant, group=group.name, run=run),
-            labels={"variant": variant, "source": theory.source, "group": group.name, "run": run},
+            labels={"variant": variant, "source": named.model.source, "group": group.name, "run": run},
             settings=resolved,
             seed=seed,
-            work=CourseRun(theory, enrolled, design.course(group.name, row, reference_deg), design.observer),
-            own_code=own_code,
-            recipe=resolved | {"design": own_designs[group.name]},
+            work=CourseRun(named.model, enrolled, course, anchors),
+            own_code=OwnCode(root.parent, (*classes, *named.own_code)),
+            recipe=resolved | {"design": own_designs[group.name], "anchors": fingerprint(of_anchors)},
         )
         jobs.append(job)
+    return jobs
+
+
+@dataclass(frozen=True)
+class BatchRun:
+    """The work of observers who play in step, and of their untrained twins. It keeps the counts of their tests."""
+
+    model: Model
+    course: Course
+    anchors: Sequence[Anchor]
+    count: int
+
+    def __call__(self, context: Context) -> Measurements:
+        """Play the course, unless the model cannot see a task."""
+        prepared = prepare(
+            self.model, self.course, self.anchors, count=self.count, seed=context.seed, device=context.device
+        )
+        if prepared.unseen:
+            return Measurements({}, {"unseen": prepared.unseen})
+        player, played = Player(context.seed), []
+        if of_twins := self.course.without_training():
+            played.append(player.play(prepared.twin(), of_twins).assign(twin=True))
+        played.append(player.play(prepared, self.course, context.report).assign(twin=False))
+        counts = pd.concat(played)
+        tests = [stage.name for stage in self.course.taken if not stage.trains]
+        return Measurements({"counts": counts[counts["stage"].isin(tests)]}, {"unseen": {}})
+
+
+def plan_batches(root: Path, designs: Mapping[str, Design], *, named: NamedModel, count: int, seed: int) -> list[Job]:
+    """Return the jobs of `count` observers in each group of some designs, which have no counterbalancing."""
+    variant, resolved = named.variant(seed=seed, designs={name: each.identity() for name, each in designs.items()})
+    jobs = []
+    for first, (name, design) in itertools.product(range(0, count, named.model.most_together), designs.items()):
+        together = min(named.model.most_together, count - first)
+        for group, row, course in design.examples:
+            job = Job(
+                folder=root / variant / name / group / f"observers-{first + 1}-to-{first + together}",
+                labels={"variant": variant, "design": name, "arm": group, "first": first + 1},
+                settings=resolved,
+                seed=derive_seed(seed, name, group, first),
+                work=BatchRun(named.model, course, anchors_of(design, course, row, reference_deg=0), together),
+                own_code=OwnCode(root.parent, tuple(named.own_code)),
+            )
+            jobs.append(job)
     return jobs

@@ -1,204 +1,199 @@
 """The reweighting model, after Petrov, Dosher and Lu (2005) and Dosher, Jeter, Liu and Lu (2013).
 
-Channels for orientation and spatial frequency are fixed, and only the weights of their read-out learn. Each place has
-a bank of channels, and all places share a broader and noisier one. The values, and some of the forms, are ours.
+The channels are fixed, and only the weights of their read-out learn. Each place has a bank of channels, and all places
+share a broader and noisier one. The values, and some of the forms, are ours. Any number of observers play as one array.
 """
 
 import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
+from numpy.typing import NDArray
 from vplab_core.arrays import Array
-from vplab_course.trial import Feedback
-from vplab_participants.journals.entries import Model
-from vplab_stimuli.geometry import Point
+from vplab_participants.journals.entries import ModelName
 
-from vplab_model.observers.briefing import Briefing, CannotSee, Frames, Observer, View
+from vplab_model.observers.channels import BANKS, Encoder, Responses
+from vplab_model.observers.observer import Choices, Observers
 from vplab_model.observers.settings import ReweightingSettings
+from vplab_model.observers.viewing import Movie, View
 
-Responses = Array
-"""With (the place's bank and the shared one, orientations, frequencies) as the last three axes."""
-Bank = Point | Literal["shared"]
-"""A bank of channels: that of a place, in degrees, or the one that all places share."""
-_ORIENTATIONS_DEG = np.arange(0, 180, 15)
-_OCTAVES = np.arange(-3, 9) / 2  # 0.35 to 16 cycles per degree
-_BIN_OCTAVES = np.arange(-48, 73) / 12  # a spectrum is first summed in bins of 1° and a twelfth of an octave
-_SATURATION = 0.01  # in contrast times degrees
-_LEAST_CHANGE = 0.005  # of the responses. A smaller difference between the answers is an artefact of the pixels
+_LEAST_LIKENESS = 0.01
+_SAME_PLACE_DEG = 0.1
 
 
-def _power_gain(distance: Array, bandwidth: float) -> Array:
-    """Return the square of a Gaussian whose full width at half its height is `bandwidth`."""
-    return np.asarray(0.5 ** (8 * (distance / bandwidth) ** 2))
+class Traits(NamedTuple):
+    """The values in which observers who play in step may differ. Each is shaped (observers,)."""
 
-
-class Channels:
-    """The fixed representation, after Petrov, Dosher and Lu (2005): channels 15° and half an octave apart.
-
-    A channel pools its energy E over phase and space, which is a sum over the frame's spectrum. Its response is
-    √(E / (0.01 + √Ē)), where Ē is the mean over the orientations at its frequency.
-
-    Parameters
-    ----------
-    side_px, pixels_per_degree
-        The size and the resolution of the square frames that it will be given.
-    """
-
-    def __init__(self, side_px: int, pixels_per_degree: float, settings: ReweightingSettings) -> None:
-        across = fft.rfftfreq(side_px, 1 / pixels_per_degree)[None, :]
-        up = -fft.fftfreq(side_px, 1 / pixels_per_degree)[:, None]
-        angle_bin = np.rint(np.degrees(np.arctan2(up, across))).astype(int) % 180
-        octaves = np.log2(np.maximum(np.hypot(across, up), 1e-9))
-        frequency_bin = np.abs(octaves[..., None] - _BIN_OCTAVES).argmin(-1)
-        self._bins = (angle_bin * len(_BIN_OCTAVES) + frequency_bin).ravel()
-        # Half of the spectrum is left out as the mirror of the rest. The first column holds its own mirror.
-        self._area = (np.where(across > 0, 2, 1) / (side_px * pixels_per_degree) ** 2 * np.ones_like(up)).ravel()
-        degrees_apart = (np.arange(180) - _ORIENTATIONS_DEG[:, None] + 90) % 180 - 90.0
-        octaves_apart = _BIN_OCTAVES[:, None] - _OCTAVES
-        by_angle, by_frequency = [], []
-        for broadening in (1, settings.shared_broadening):  # the place's bank, then the shared one
-            by_angle.append(_power_gain(degrees_apart, broadening * settings.orientation_bandwidth_deg))
-            by_frequency.append(_power_gain(octaves_apart, broadening * settings.frequency_bandwidth_octaves))
-        self._by_angle = np.array(by_angle)
-        self._by_frequency = np.array(by_frequency)
-
-    def _of_frame(self, frame: Frames) -> Responses:
-        spectrum = fft.rfft2(frame).ravel()
-        unbinned = (spectrum.real**2 + spectrum.imag**2) * self._area
-        power = np.bincount(self._bins, weights=unbinned, minlength=180 * len(_BIN_OCTAVES))
-        energy = self._by_angle @ (power.reshape(180, -1) @ self._by_frequency)
-        pool = np.sqrt(energy.mean(axis=1, keepdims=True))
-        return np.asarray(np.sqrt(energy / (_SATURATION + pool)))  # it rises with contrast, and later with its root
-
-    def __call__(self, frames: Frames) -> Responses:
-        """Return the responses to contrasts shaped (..., rows, columns), as (..., 2, orientations, frequencies)."""
-        each = np.array([self._of_frame(frame) for frame in frames.reshape(-1, *frames.shape[-2:])])
-        return each.reshape(*frames.shape[:-2], *each.shape[1:])
+    gain: Array
+    """A factor on the gain of every judgement."""
+    learning_rate: Array
+    shared_noise_sd: Array
 
 
 @dataclass(frozen=True)
-class ReweightingTheory:
-    """The model's settings."""
+class ReweightingModel:
+    """The model's settings. `traits` take the place of some, for so many observers."""
 
     settings: ReweightingSettings
-    source: Model = "reweighting"
+    traits: Traits | None = None
+    source: ModelName = "reweighting"
+    most_together: int = 256
 
     @property
     def pixels_per_degree(self) -> float:
         """How finely it sees, unless a stimulus needs more."""
         return self.settings.pixels_per_degree
 
-    def observer(self, views: list[View], seed: int, device: str) -> "Reweighting":
-        """Return an untrained observer."""
-        return Reweighting(self.settings)
+    @property
+    def gains(self) -> Mapping[str, float]:
+        """Those that are given."""
+        return self.settings.gains
 
-    def keep(self, observer: Observer, folder: Path) -> None:
+    def observers(self, views: Sequence[View], *, count: int, seed: int, device: str) -> "Reweighting":
+        """Return untrained observers."""
+        alike = (np.full(count, value) for value in (1, self.settings.learning_rate, self.settings.shared_noise_sd))
+        return Reweighting(self.settings, self.traits or Traits(*alike))
+
+    def keep(self, observers: Observers, folder: Path) -> None:
         """Nothing is kept, for a run takes seconds."""
 
 
 class Reweighting:
-    """One observer. It has a read-out for each judged field."""
+    """Some observers. They have a read-out for each question, which shares what it learns with those like it."""
 
-    def __init__(self, settings: ReweightingSettings) -> None:
+    def __init__(self, settings: ReweightingSettings, traits: Traits) -> None:
         self.settings = settings
-        self._changes: dict[tuple[str, Bank], Array] = {}
+        self.traits = traits
+        self.trials = 0
+        self._readouts: list[HebbianReadout] = []
 
-    def learnt(self, judge: str, bank: Bank) -> Array:
-        """Return what learning has added to a field's weights on a bank, to be changed in place."""
-        return self._changes.setdefault((judge, bank), np.zeros((len(_ORIENTATIONS_DEG), len(_OCTAVES))))
-
-    def brief(self, briefing: Briefing) -> "ReweightingSkill":
-        """Take a task's instructions."""
-        return ReweightingSkill(self, briefing)
-
-
-def _first_weights(examples: Responses, largest: float) -> Responses:
-    """Return weights in proportion to how the examples' answers differ. Examples are (variants, pairs, 2, ...)."""
-    differences = (examples[:, :, 0] - examples[:, :, 1]).mean(axis=1)
-    if np.abs(differences).max() < _LEAST_CHANGE * examples.max():
-        raise CannotSee("its channels respond alike to both answers")
-    pattern = differences.sum(axis=0)
-    return np.asarray(largest * pattern / np.abs(pattern).max())
+    def instruct(self, view: View) -> "HebbianReadout":
+        """Take a question's instructions. The first of a kind of judgement decides how finely space is divided."""
+        alike = [other for other in self._readouts if other.view.judgement == view.judgement]
+        if alike:
+            encoder = Encoder(view, self.settings, tiles=alike[0].encoder.tiles)
+        else:
+            encoder = Encoder.coarsest(view, self.settings)
+        readout = HebbianReadout(self, view, encoder)
+        for other in alike:
+            if other.weights.shape == readout.weights.shape:
+                readout.siblings.append(_Sibling.of(readout, other))
+                other.siblings.append(_Sibling.of(other, readout))
+        self._readouts.append(readout)
+        return readout
 
 
-class ReweightingSkill:
-    """How the reweighting model does one task: a noisy weighted sum of its channels, with weights that learn."""
+class _Sibling(NamedTuple):
+    """Another read-out of the same kind of judgement."""
 
-    def __init__(self, observer: Reweighting, briefing: Briefing) -> None:
-        settings = self._settings = observer.settings
+    readout: "HebbianReadout"
+    likeness: float
+    """The share of a change that it takes."""
+    inputs: slice
+    """Both banks at the same place, and elsewhere the shared one."""
+
+    @classmethod
+    def of(cls, own: "HebbianReadout", other: "HebbianReadout") -> "_Sibling":
+        first, second = own.first_weights.ravel(), other.first_weights.ravel()
+        cosine = float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second)))
+        likeness = 1 if own.observers.settings.sharing == "all" else max(cosine, 0)
+        is_here = math.dist(own.view.place_deg, other.view.place_deg) < _SAME_PLACE_DEG
+        return cls(other, likeness, slice(0 if is_here else own.weights.shape[-1] // BANKS, None))
+
+
+def _squashed(values: Responses) -> Responses:
+    """Bring values within ±0.5, in place. Small ones stay as they are."""
+    values *= 2
+    np.tanh(values, out=values)
+    values *= 0.5
+    return values
+
+
+class HebbianReadout:
+    """A unit for each choice takes a noisy weighted sum of the inputs, and the highest answers.
+
+    Attributes
+    ----------
+    weights
+        Shaped (observers, choices, inputs). They start in proportion to the examples' templates.
+    """
+
+    def __init__(self, observers: Reweighting, view: View, encoder: Encoder) -> None:
+        settings, traits = observers.settings, observers.traits
+        count = len(traits.gain)
+        self.observers, self.view, self.encoder = observers, view, encoder
+        self.encode: Callable[[Movie], Responses] | None = encoder
         self.gain = 1.0
-        self._channels = Channels(briefing.usual.shape[-1], briefing.pixels_per_degree, settings)
-        self._channel_noise = np.array([settings.channel_noise_sd, settings.shared_noise_sd])[:, None, None]
-        plainest = self._channels(briefing.examples[:, briefing.strengths == 1])
-        self._first_weights = _first_weights(plainest, largest=settings.first_weight)
-        x_deg, y_deg = briefing.place_deg
-        place = (round(x_deg, 2), round(y_deg, 2))
-        self._learnt = (observer.learnt(briefing.judge, place), observer.learnt(briefing.judge, "shared"))
-        # Running means: of the responses to each variant of the stimulus, of the answers (±1), and of the output.
-        self._usual = self._channels(briefing.usual).mean(axis=1)
-        self._mean_answer = 0.0
-        self._mean_output = 0.0
-        # What the last answer rested on.
-        self._inputs = np.zeros_like(self._first_weights)
-        self._sum = 0.0
+        self.siblings: list[_Sibling] = []
+        self.last_used = -math.inf
+        self.first_weights = settings.first_weight * encoder.templates / np.abs(encoder.templates).max()
+        self.weights = np.tile(self.first_weights, (count, 1, 1))
+        self._gate = encoder.gate if settings.attention_gate else np.ones_like(encoder.gate)
+        by_bank = np.column_stack([np.full(count, settings.channel_noise_sd), traits.shared_noise_sd])
+        self._noise_sd = by_bank.repeat(len(self._gate) // BANKS, axis=1).astype(np.float32)
+        # Running means: of the inputs, of how often each choice is made, and of the units' outputs.
+        self._mean_input = np.tile(encoder.mean, (count, 1))
+        self._mean_answer = np.zeros(self.weights.shape[:2])
+        self._mean_output = np.zeros(self.weights.shape[:2])
+        # What the last answer rested on. It is 1 for the choice that was made, and sums to 0.
+        self._inputs = np.zeros_like(self._mean_input)
+        self._sums = np.zeros(self.weights.shape[:2])
+        self._answer = np.zeros(self.weights.shape[:2])
 
-    @property
-    def noise_sd(self) -> float:
-        """The SD of the decision's noise and of the channels' weighted noise together, before learning."""
-        of_channels = np.linalg.norm(self._first_weights * self._channel_noise)
-        return math.hypot(self._settings.decision_noise_sd, of_channels)
+    def untrained_evidence(self, movies: Sequence[Movie]) -> Callable[[float], Array]:
+        """Return what gives the units' sums at a gain, over the SD of the noise that the settings state."""
+        settings = self.observers.settings
+        inputs = np.array([self.encoder(movie) for movie in movies])
+        inputs -= inputs.mean(axis=0)
+        weights = self.first_weights * self._gate
+        noise_sd = np.repeat([settings.channel_noise_sd, settings.shared_noise_sd], len(self._gate) // BANKS)
+        # The units' sums add up to 0, so their noise is like independent noise that is this much stronger.
+        of_channels = np.square(weights * noise_sd).sum() / (len(weights) - 1)
+        total_sd = math.sqrt(of_channels + 2 * settings.decision_noise_sd**2)
+        return lambda gain: (_squashed(gain * inputs) @ weights.T).astype(float) / total_sd
 
-    def _departure(self, frames: Frames) -> tuple[Responses, int | None]:
-        """Compare the first interval with the second, or the only one with the usual response that it is most like.
+    def answer(self, inputs: Responses, rng: np.random.Generator) -> Choices:
+        """Answer inputs shaped (observers, inputs).
 
-        The second value is the variant that this usual response belongs to, if one was used.
+        Each is taken less its running mean, times the gain, plus noise. It is then squashed and gated. A unit's sum is
+        that of its weighted inputs, less the running mean of its answers, plus decision noise.
         """
-        first, *second = self._channels(frames)
-        if second:
-            return first - second[0], None
-        usual = self._usual.reshape(len(self._usual), -1)
-        variant = int((usual @ first.ravel() / np.linalg.norm(usual, axis=1)).argmax())
-        return first - self._usual[variant], variant
+        settings = self.observers.settings
+        departures = inputs - self._mean_input
+        self._mean_input += settings.averaging_rate * departures
+        departures *= (self.gain * self.observers.traits.gain[:, None]).astype(np.float32)
+        departures += self._noise_sd * rng.standard_normal(departures.shape, dtype=np.float32)
+        self._inputs = _squashed(departures) * self._gate
+        sums = (self.weights @ self._inputs[:, :, None])[:, :, 0] - settings.bias_weight * self._mean_answer
+        sums += rng.normal(0, math.sqrt(2) * settings.decision_noise_sd, sums.shape)
+        count = sums.shape[1]
+        self._sums = sums - sums.sum(axis=1, keepdims=True) / count
+        choices: Choices = sums.argmax(axis=1)
+        self._answer = np.where(choices[:, None] == np.arange(count), 1, -1 / (count - 1))
+        self._mean_answer += settings.averaging_rate * (self._answer - self._mean_answer)
+        return choices
 
-    def evidence(self, trials: Frames) -> Array:
-        """Return the untrained weighted sum for each of (trials, intervals, rows, columns), with no gain or noise."""
-        return np.array([np.vdot(self._first_weights, self._departure(frames)[0]) for frames in trials])
-
-    def _weights(self) -> Responses:
-        return np.asarray((self._first_weights + self._learnt).clip(-1, 1))
-
-    def answer(self, frames: Frames, rng: np.random.Generator) -> bool:
-        """Tell whether the answer to contrasts shaped (intervals, rows, columns) is "more".
-
-        Each channel's input is gain × departure + noise, squashed to ±0.5. The answer is the sign of their weighted
-        sum, less a running mean of the answers, plus decision noise.
-        """
-        settings = self._settings
-        departure, variant = self._departure(frames)
-        if variant is not None:
-            self._usual[variant] += settings.averaging_rate * departure
-        noisy = self.gain * departure + self._channel_noise * rng.standard_normal(departure.shape)
-        self._inputs = 0.5 * np.tanh(2 * noisy)
-        self._sum = float(np.vdot(self._weights(), self._inputs)) - settings.bias_weight * self._mean_answer
-        self._sum += rng.normal(0, settings.decision_noise_sd)
-        self._mean_answer += settings.averaging_rate * (math.copysign(1, self._sum) - self._mean_answer)
-        return self._sum > 0
-
-    def learn(self, feedback: Feedback | None) -> None:
+    def learn(self, feedback: NDArray[np.int_], took_part: NDArray[np.bool_]) -> None:
         """Change the weights by a Hebbian rule, after Petrov, Dosher and Lu (2005).
 
-        The output is tanh(sum + feedback), where feedback is ±1 or absent. A weight changes by
-        rate × input × (output − its running mean), and more slowly as it nears ±1.
+        Feedback pushes the chosen unit up or down, and the others the other way. A unit's output is tanh(sum + push).
+        A weight changes by rate × input × (output − its running mean), and more slowly as it nears 1 from its first
+        value. Their rule bounds it at ±1, so that feedback which tells nothing wears the first weights away.
         """
-        settings = self._settings
-        said = math.copysign(1, self._sum)
-        teacher = {"right": said, "wrong": -said, None: 0}[feedback]
-        output = math.tanh(self._sum + settings.feedback_weight * teacher)
-        step = settings.learning_rate * self._inputs * (output - self._mean_output)
-        self._mean_output += settings.averaging_rate * (output - self._mean_output)
-        changes = step - np.abs(step) * self._weights()
-        for learnt, change in zip(self._learnt, changes, strict=True):
-            learnt += change
+        observers, settings = self.observers, self.observers.settings
+        outputs = np.tanh(self._sums + settings.feedback_weight * feedback[:, None] * self._answer)
+        surprise = outputs - self._mean_output
+        self._mean_output += settings.averaging_rate * surprise
+        rates = (observers.traits.learning_rate * took_part)[:, None] * surprise
+        change = rates.astype(np.float32)[:, :, None] * self._inputs[:, None]
+        change -= np.abs(change) * (self.weights - self.first_weights)
+        self.weights += change
+        observers.trials += 1
+        self.last_used = observers.trials
+        for other, likeness, inputs in self.siblings:
+            share = 1 if observers.trials - other.last_used <= settings.recent_trials else likeness
+            if share >= _LEAST_LIKENESS:
+                other.weights[:, :, inputs] += share * change[:, :, inputs]

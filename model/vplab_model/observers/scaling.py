@@ -1,70 +1,178 @@
-"""The one scaling: a gain for each task, with which the untrained model has the stated first threshold."""
+"""Instructing observers, and the one scaling: a gain for each kind of judgement, from a stated first threshold."""
 
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, special
 from vplab_core.arrays import Array
+from vplab_course.design import Design
+from vplab_course.groups import Row
 from vplab_course.psychometric import share_at_alpha
-from vplab_course.template import LESS, MORE
+from vplab_course.stages import Course
+from vplab_course.task import Task
 
-from vplab_model.observers.briefing import CannotSee, Skill, View
+from vplab_model.observers.observer import Model, Observers, Readout
+from vplab_model.observers.viewing import CannotSee, View
 
-_TRIALS = 100
-_TARGET = share_at_alpha(chance=0.5, lapse=0)
-_SEEN = 0.75  # the share of the easiest trials that it must get right with no internal noise
-_WIDEST = 3  # the gain is sought up to this many times that for a stimulus with no randomness
+_TRIALS = 120
+_FIRST_SEED = 1000  # of those trials, so that none is an example
+_GAINS = 2.0 ** np.arange(-20, 31)
+_SEEN = 0.5
+"""Of the way from chance to all right, which it must get on the easiest trials with no internal noise."""
+_ROOM = 0.9
+"""The most of the way from chance to its best that a threshold may ask for. Internal noise must count for something."""
+_STEP_UP = 1.5
+_RIGHT_ON_A_CHECK = 0.95
+_NOISE, _NOISE_WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
+
+
+class Anchor(NamedTuple):
+    """A task whose stated first threshold sets the gain for its kind of judgement."""
+
+    task: Task
+    threshold: float
+
+
+def anchors_of(design: Design, course: Course, row: Row, reference_deg: float) -> list[Anchor]:
+    """Return the design's first task of each kind that a course has, with a person's row and reference.
+
+    They are the same for all groups, as people are alike before they are assigned.
+    """
+    anchors: dict[tuple[str, str], Anchor] = {}
+    for each in (*(design.course(group.name, row, reference_deg) for group in design.groups), course):
+        for task in each.tasks:
+            anchors.setdefault((task.judged, task.kinds), Anchor(task, design.observer.first_threshold(each, task)))
+    return [anchors[kind] for kind in dict.fromkeys((task.judged, task.kinds) for task in course.tasks)]
 
 
 class Scaling(NamedTuple):
-    """A task's gain."""
+    """The gain of a kind of judgement."""
 
     gain: float
-    reached: bool
-    """False if the stimulus's own randomness keeps the threshold above the stated one, whatever the gain."""
+    above_stated: str | None = None
+    """The task in which the stimulus's own randomness keeps the threshold above the stated one, if it does."""
 
 
-def _evidence_for_right(skill: Skill, view: View, level: float, rng: np.random.Generator) -> Array:
-    """Return the evidence for the right answer in trials at `level`, in SDs of the internal noise, as (trials,)."""
-    choices = np.resize([MORE, LESS], _TRIALS)
-    trials = []
-    for number, choice in enumerate(choices.tolist()):
-        variant = number // 2 % view.task.variant_count  # each has both answers in turn
-        trials.append(view.trial_at(level, variant, choice, rng))
-    evidence = skill.evidence(np.array(trials))
-    return np.asarray(
-        np.where(choices == MORE, 1, -1) * (evidence - evidence.mean()) / skill.noise_sd
-    )  # it adapts to the mean
+def _accuracy_by_gain(readout: Readout, view: View, level: float) -> Callable[[float], float]:
+    """Return what gives the untrained share of right answers at a level, for any gain."""
+    count = len(view.choices)
+    trials = np.arange(_TRIALS - _TRIALS % count)
+    variants = np.random.default_rng(0).permutation(view.task.variant_count)[trials // count % view.task.variant_count]
+    movies = [
+        view.trial(level, variant, choice=trial % count, seed=_FIRST_SEED + trial // count)
+        for trial, variant in enumerate(variants.tolist())
+    ]
+    evidence_at = readout.untrained_evidence(movies)
+    is_right = trials[:, None] % count == np.arange(count)
+
+    def accuracy(gain: float) -> float:
+        evidence = evidence_at(gain)
+        leads: Array = evidence[is_right][:, None] - evidence[~is_right].reshape(len(trials), -1)
+        beats_all = special.ndtr(leads[:, :, None] + _NOISE).prod(axis=1)
+        return float(np.mean(beats_all @ _NOISE_WEIGHTS) / _NOISE_WEIGHTS.sum())
+
+    return accuracy
 
 
-def scale(skill: Skill, view: View, threshold: float, rng: np.random.Generator) -> Scaling:
-    """Find the gain at which the untrained model is right 81.6% of the time at `threshold`.
+def _easiest(task: Task) -> float:
+    return max(task.practice_level or 0, task.procedure.easy_level)
 
-    A trial whose evidence for the right answer is e, in SDs of the internal noise, is right with the probability
-    Φ(gain × e). The gain makes the mean of that over a sample of trials 81.6%.
 
-    Parameters
-    ----------
-    threshold
-        A Weibull α, in the units of the task's level. One beyond the task's easiest level is taken as that level.
-
-    Raises
-    ------
-    CannotSee
-        If the model fails a quarter of the easiest trials with no internal noise, or has no evidence at `threshold`.
-    """
-    task = view.task
-    easiest = max(task.practice_level or 0, task.procedure.easy_level)
-    easy = _evidence_for_right(skill, view, easiest, rng)
-    highest = task.procedure.extremes[1] if task.measure == "threshold" else easiest
-    evidence = _evidence_for_right(skill, view, min(threshold, highest), rng)
-    if np.mean(easy > 0) < _SEEN or evidence.mean() <= 0:
+def _check_visible(readout: Readout, view: View) -> None:
+    chance = 1 / len(view.choices)
+    if max(map(_accuracy_by_gain(readout, view, _easiest(view.task)), _GAINS)) < chance + _SEEN * (1 - chance):
         raise CannotSee("even with no internal noise, it can hardly tell the answers apart")
-    by_mean = float(special.ndtri(_TARGET) / evidence.mean())  # the gain, if the stimulus were not random
 
-    def excess(gain: float) -> float:
-        return float(special.ndtr(gain * evidence).mean()) - _TARGET
 
-    if excess(_WIDEST * by_mean) < 0:
-        return Scaling(by_mean, reached=False)
-    return Scaling(float(optimize.brentq(excess, 0, _WIDEST * by_mean, xtol=1e-6 * by_mean)), reached=True)
+def _share_at_threshold(view: View) -> float:
+    if view.asked.role == "check":
+        return _RIGHT_ON_A_CHECK
+    if view.asked.signal is not None:  # its threshold is where d′ is 1
+        return float(special.ndtr(0.5))
+    return share_at_alpha(chance=view.task.chance, lapse=0)
+
+
+def scale(readout: Readout, view: View, threshold: float) -> Scaling:
+    """Find the least gain at which the untrained model is as often right at `threshold` as a person is at theirs.
+
+    If no gain gives that, the level is raised until one does. One beyond the task's easiest is taken as that.
+    """
+    chance, wanted = 1 / len(view.choices), _share_at_threshold(view)
+    highest = view.task.procedure.extremes[1] if view.task.measure == "threshold" else _easiest(view.task)
+    level = stated = min(threshold, highest)
+    while True:
+        accuracy = _accuracy_by_gain(readout, view, level)
+        accuracies = np.array([accuracy(gain) for gain in _GAINS])
+        reachable = 1.0 if accuracies.max() > 0.999 else chance + _ROOM * (accuracies.max() - chance)
+        if reachable >= wanted or level >= highest:
+            break
+        level = min(_STEP_UP * level, highest)
+    target = min(wanted, reachable)
+    above = int(np.argmax(accuracies >= target))
+    if not above:
+        raise CannotSee("even with no internal noise, it can hardly tell the answers apart")
+    gain = optimize.brentq(lambda gain: accuracy(gain) - target, _GAINS[above - 1], _GAINS[above], rtol=1e-6)
+    is_above = view.asked.role == "main" and (level > stated or target < wanted)
+    return Scaling(float(gain), above_stated=view.task.name if is_above else None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prepared:
+    """Untrained observers who have had every task's instructions."""
+
+    observers: Observers
+    count: int
+    views: dict[str, View]
+    readouts: dict[str, Readout]
+    """Both by the view's name."""
+    scalings: dict[str, Scaling]
+    """By the kind of judgement."""
+    unseen: dict[str, str]
+    """Why a task is left out, by its name."""
+
+    def twin(self) -> "Prepared":
+        """Return observers who are what these are now, and who learn apart from them."""
+        unchanging = {id(each): each for each in self.views.values()}
+        observers, readouts = copy.deepcopy((self.observers, self.readouts), unchanging)
+        return replace(self, observers=observers, readouts=readouts)
+
+
+def _views(model: Model, task: Task) -> list[View]:
+    return [View.of(task, asked, model.pixels_per_degree) for asked in (task.main, *task.checks)]
+
+
+def prepare(
+    model: Model, course: Course, anchors: Sequence[Anchor], *, count: int = 1, seed: int, device: str
+) -> Prepared:
+    """Instruct and scale untrained observers. Where an anchor cannot be seen, the next task of its kind stands in."""
+    tasks = [anchor.task for anchor in anchors if anchor.task not in course.tasks] + list(course.tasks)
+    unseen: dict[str, str] = {}
+    drawn: list[View] = []
+    for task in tasks:
+        try:
+            drawn += _views(model, task)
+        except CannotSee as why:
+            unseen |= {task.name: str(why)} if task in course.tasks else {}
+    observers = model.observers(drawn, count=count, seed=seed, device=device)
+    scalings = {judgement: Scaling(gain) for judgement, gain in model.gains.items()}
+    views, readouts = {}, {}
+    for view in sorted(drawn, key=lambda view: all(view.task != anchor.task for anchor in anchors)):
+        task, is_own = view.task, view.task in course.tasks
+        if is_own and task.name in unseen:  # another of its conditions cannot be seen
+            continue
+        try:
+            readout = observers.instruct(view)
+            if view.judgement not in scalings:
+                _check_visible(readout, view)
+                stated = (anchor.threshold for anchor in anchors if anchor.task == task)
+                scalings[view.judgement] = scale(readout, view, next(stated, task.procedure.typical_threshold))
+        except CannotSee as why:
+            unseen |= {task.name: str(why)} if is_own else {}
+            continue
+        readout.gain = scalings[view.judgement].gain
+        if is_own:
+            views[view.name], readouts[view.name] = view, readout
+    return Prepared(observers=observers, count=count, views=views, readouts=readouts, scalings=scalings, unseen=unseen)

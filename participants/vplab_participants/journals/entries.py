@@ -8,8 +8,8 @@ from vplab_course.scripted import ScriptedTask
 from vplab_course.session import Scored
 from vplab_course.trial import Feedback, Outcome, Side, TrialKind
 
-Model = Literal["reweighting", "network"]
-Source = Literal["booth", "online", "imported", "rehearsal", "simulated", Model]
+ModelName = Literal["reweighting", "network", "own-model"]
+Source = Literal["booth", "online", "imported", "rehearsal", "simulated", ModelName]
 REAL: tuple[Source, ...] = ("booth", "online")
 """The sources of the people whom vplab ran. One person may have sessions of both."""
 Eye = Literal["both", "left", "right"]

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,16 @@ from vplab_core.errors import counted, listed
 
 from vplab_analysis.measures.changes import INDEX_NAMES
 from vplab_analysis.measures.sample import Sample
-from vplab_analysis.models import Answers, Contrast, ModelVariant, Question, answers_of, contrasts, transfer_questions
+from vplab_analysis.models import (
+    Answers,
+    Contrast,
+    ModelVariant,
+    Question,
+    answers_of,
+    contrasts,
+    is_older,
+    transfer_questions,
+)
 from vplab_analysis.report import phrases, plots
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.phrases import (
@@ -48,22 +57,42 @@ _METHODS = {
     "Hebbian read-out.",
     "network": "The model was a two-stream convolutional network with decision noise, whose layers and read-out were "
     "updated from the feedback as the trials came.",
+    "own-model": "The model was the lab’s own. vplab added decision noise to its evidence for each answer.",
 }
+
+
+def kind_of(source: str, settings: Mapping[str, Any]) -> str:
+    """Name a kind of model."""
+    if source == "own-model":
+        return f"the model {settings['observer']}"
+    age = "older " if is_older(settings) else "fitted " if "fitted_to" in settings else ""
+    return f"the {age}reweighting model" if source == "reweighting" else f"the {age}network observer"
 
 
 def title(variant: ModelVariant, among: Sequence[ModelVariant]) -> str:
     """Name a model by its kind, and by what differs in it if there are several of that."""
-    source = variant.sample.source
-    alike = {other.name: other.results[0].settings for other in (*among, variant) if other.sample.source == source}
-    return titles_of("the reweighting model" if source == "reweighting" else "the network observer", alike)[
-        variant.name
-    ]
+    kinds = {each.name: kind_of(each.sample.source, each.results[0].settings) for each in (*among, variant)}
+    alike = {
+        each.name: each.results[0].settings for each in (*among, variant) if kinds[each.name] == kinds[variant.name]
+    }
+    return titles_of(kinds[variant.name], alike)[variant.name]
+
+
+def label_of(source: str, settings: Mapping[str, Any]) -> str:
+    """Say what a reader must know before trusting a model's results."""
+    labels = ["Model observers: not people", network_label(settings) if source == "network" else ""]
+    if is_older(settings):
+        labels.append(
+            "An older model, in which training harms other orientations: run `vplab simulate --observer` again"
+        )
+    if settings.get("fitted_to") == "simulated":
+        labels.append("Fitted to simulated people")
+    return joined(*labels, by="; ")
 
 
 def label(variant: ModelVariant) -> str:
-    """Say what a reader must know before trusting its results."""
-    network = network_label(variant.results[0].settings) if variant.sample.source == "network" else ""
-    return joined("Model observers: not people", network, by="; ")
+    """Return a variant's label."""
+    return label_of(variant.sample.source, variant.results[0].settings)
 
 
 def question_title(question: Question, sample: Sample) -> str:
@@ -107,6 +136,8 @@ def predictions(variant: ModelVariant, among: Sequence[ModelVariant] = ()) -> It
             text += grouping.within(group)
             estimates.append(f"{text}, net of {grouping.called(answer.control)}" if answer.control else text)
         yield f"  {question_title(question, variant.sample)} {series(estimates)}"
+    if variant.net_of_twins:
+        yield "Each test is net of the observer's untrained twin, which took only the tests."
     yield from limits(variant)
 
 
@@ -177,7 +208,7 @@ def model_section(
     section = Section(variant.name, capital(title(variant, among)), label=label(variant), settings=settings)
     section.add("text", f"Its runs are stored as {variant.name}.")
     sample = variant.sample
-    if not current:
+    if not current and not variant.is_older:
         section.add("caution", "It took another design than today’s study.toml, so it is not compared with others.")
     for sentence in limits(variant):
         section.add("caution", sentence)
@@ -188,7 +219,9 @@ def model_section(
     section.paragraph(
         _METHODS[sample.source],
         f"{counted(len(sample.included), 'observer')} took the same sessions as people, from examples of each answer, "
-        "the frames and the feedback. One gain for each task set the first threshold.",
+        "the frames and the feedback.",
+        "" if variant.is_older or variant.is_fitted else "One gain for each kind of judgement set the first threshold.",
+        "Each test is net of the observer’s untrained twin, which took only the tests." if variant.net_of_twins else "",
     )
     findings = sample.findings
     main = [finding for finding in findings if finding.main]

@@ -42,6 +42,7 @@ _UNREAL = {
     "simulated": "These are simulated people with planted effects, and not real data",
     "rehearsal": "These are rehearsals, and not real data",
     "reweighting": "These are observers of the reweighting model, and not people",
+    "own-model": "These are observers of the lab’s own model, and not people",
     "network": "These are network observers, and not people",
 }
 _COMPARED_ON = {

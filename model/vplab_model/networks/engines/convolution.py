@@ -13,7 +13,7 @@ from torch import Tensor
 from vplab_model.networks.engines.direct import Direct
 from vplab_model.networks.engines.tiled import Tiled
 
-_LEAST_FOR_TILES = 8  # images; for fewer, evaluating the kernels costs more than it saves
+_LEAST_FOR_TILES = 20  # images; for fewer, evaluating the kernels costs more than it saves
 
 
 def select(values: Tensor, channels: Tensor) -> Tensor:

@@ -1,10 +1,12 @@
 """AlexNet's exact features for one image at a time, while its weights stand still.
 
 Like the fast engine it computes only where the stimulus reaches. But it keeps all that follows from the weights alone,
-and spreads each changed input over its outputs in one matrix product, which suits a single small image.
+and spreads only the inputs that differ from the blank's over their outputs, which suits a single small image.
+
+Maps are shaped (rows, columns, channels).
 """
 
-from dataclasses import dataclass
+import functools
 
 import torch
 from torch import Tensor, nn
@@ -16,80 +18,130 @@ from vplab_model.networks.pixels import GREY, Region
 
 
 def _crop(maps: Tensor, window: Region) -> Tensor:
-    return maps[..., slice(*window[0]), slice(*window[1])]
+    return maps[slice(*window[0]), slice(*window[1])]
 
 
-@dataclass
-class _Part:
-    """A convolution or a pooling, with its input and output on the blank canvas, as (channels, rows, columns)."""
+def _as_batch(maps: Tensor) -> Tensor:
+    return maps[None].permute(0, 3, 1, 2)
 
-    layer: nn.Conv2d | nn.MaxPool2d
-    before: Tensor
-    after: Tensor
 
-    def __post_init__(self) -> None:
-        shapes = (self.layer.kernel_size, self.layer.stride, self.layer.padding)
+def _as_maps(batch: Tensor) -> Tensor:
+    return batch[0].permute(1, 2, 0)
+
+
+@functools.lru_cache(maxsize=1024)
+def _sources(window: Region, reached: Region, kernel: int, padding: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """List, output by output, the pairs of an input's place and a kernel's cell that add to it.
+
+    Returns
+    -------
+    tuple
+        Each pair's number among all (places, cells), and where each output's pairs begin.
+    """
+    down, across = (
+        torch.arange(*outputs)[:, None] + torch.arange(kernel) - padding - inputs[0]
+        for outputs, inputs in zip(reached, window, strict=True)
+    )
+    height, width = (stop - start for start, stop in window)
+    down, across = down[:, None, :, None], across[None, :, None, :]
+    is_inside = (down >= 0) & (down < height) & (across >= 0) & (across < width)
+    pairs = (down * width + across) * kernel**2 + torch.arange(kernel**2).view(kernel, kernel)
+    counts = is_inside.sum((2, 3)).flatten()
+    return pairs[is_inside].to(device), (counts.cumsum(0) - counts).to(device)
+
+
+class _Step:
+    """A convolution or a pooling, with its input and output on the blank canvas.
+
+    Parameters
+    ----------
+    channels
+        The only outputs that a convolution of stride 1 computes, or None for all.
+    """
+
+    def __init__(self, layer: nn.Conv2d | nn.MaxPool2d, before: Tensor, channels: Tensor | None) -> None:
+        shapes = (layer.kernel_size, layer.stride, layer.padding)
         self._kernel, self._stride, self._padding = (int(s if isinstance(s, int) else s[0]) for s in shapes)
-        self._padded = functional.pad(self.before, (self._padding,) * 4)
+        self._layer = layer
+        self._before = before
         self._spreading = None
-        """For a convolution of stride 1, what each input channel adds to the outputs around it."""
-        if isinstance(self.layer, nn.Conv2d) and self._stride == 1:
-            self._spreading = self.layer.weight.flip(2, 3).transpose(0, 1).flatten(1).contiguous()
+        """For a convolution of stride 1, what each input channel adds through each of the kernel's cells."""
+        if isinstance(layer, nn.Conv2d) and self._stride == 1:
+            assert layer.bias is not None
+            kept = slice(None) if channels is None else channels
+            weight = layer.weight[kept]
+            self._spreading = weight.permute(1, 2, 3, 0).flatten(1).contiguous()
+            self.after = _as_maps(functional.conv2d(_as_batch(before), weight, layer.bias[kept], padding=self._padding))
+        else:
+            self._padded = functional.pad(before, (0, 0, *(self._padding,) * 4))
+            self.after = _as_maps(layer(_as_batch(before)))
 
     def __call__(self, inside: Tensor, window: Region) -> tuple[Tensor, Region]:
         """Take the input within a window, and return the output within the window that it reaches."""
         rows, columns = (
-            reach_of(span, kernel=self._kernel, stride=self._stride, padding=self._padding, size=self.after.shape[-1])
+            reach_of(span, kernel=self._kernel, stride=self._stride, padding=self._padding, size=len(self.after))
             for span in window
         )
         if self._spreading is not None:
             return self._spread(self._spreading, inside, window, (rows, columns)), (rows, columns)
-        source = self._padded.clone()
-        _crop(source[:, self._padding :, self._padding :], window).copy_(inside)
         down, across = (
-            (start * self._stride, (stop - 1) * self._stride + self._kernel) for start, stop in (rows, columns)
+            (start * self._stride, max((stop - 1) * self._stride + self._kernel, own[1] + self._padding))
+            for (start, stop), own in zip((rows, columns), window, strict=True)
         )
-        source = _crop(source, (down, across))[None].contiguous(memory_format=torch.channels_last)
-        if isinstance(self.layer, nn.Conv2d):
-            return functional.conv2d(source, self.layer.weight, self.layer.bias, self._stride)[0], (rows, columns)
-        return self.layer(source)[0], (rows, columns)
+        source = _crop(self._padded, (down, across)).clone()
+        top, left = window[0][0] + self._padding - down[0], window[1][0] + self._padding - across[0]
+        source[top : top + inside.shape[0], left : left + inside.shape[1]] = inside
+        if isinstance(self._layer, nn.Conv2d):
+            output = functional.conv2d(_as_batch(source), self._layer.weight, self._layer.bias, self._stride)
+        else:
+            output = self._layer(_as_batch(source))
+        return _as_maps(output), (rows, columns)
 
     def _spread(self, weights: Tensor, inside: Tensor, window: Region, reached: Region) -> Tensor:
-        change = (inside - _crop(self.before, window)).flatten(1)
-        changed = change.any(1).nonzero()[:, 0]  # most channels are not
-        margin = self._kernel - 1
-        size = tuple(stop - start + margin for start, stop in window)
-        spread = functional.fold(weights.index_select(0, changed).T @ change[changed], size, self._kernel)
-        down, across = (
-            (start - own[0] - self._padding + margin, stop - own[0] - self._padding + margin)
-            for (start, stop), own in zip(reached, window, strict=True)
-        )
-        return _crop(self.after, reached) + _crop(spread, (down, across))
+        """Convolve by two sparse sums, for which torch's name is an embedding bag."""
+        change = (inside - _crop(self._before, window)).flatten(0, 1)
+        places, channels = change.nonzero(as_tuple=True)  # most inputs are silent both with the stimulus and without
+        starts = torch.searchsorted(places.contiguous(), torch.arange(len(change), device=change.device))
+        sizes = change[places, channels]
+        by_cell = functional.embedding_bag(channels, weights, starts, mode="sum", per_sample_weights=sizes)
+        blank = _crop(self.after, reached)
+        pairs, starts = _sources(window, reached, self._kernel, self._padding, change.device)
+        added = functional.embedding_bag(pairs, by_cell.view(-1, blank.shape[2]), starts, mode="sum")
+        return blank + added.view(blank.shape)
 
 
 class StillEngine:
-    """Evaluates an AlexNet `TwoStream` as it is now. After its weights change, make another."""
+    """Evaluates an AlexNet `TwoStream` as it is now. After its weights change, make another.
+
+    Parameters
+    ----------
+    read
+        The channels of the last layer that are wanted. The others are given as zero.
+    """
 
     @torch.no_grad()
-    def __init__(self, network: TwoStream) -> None:
+    def __init__(self, network: TwoStream, read: Tensor) -> None:
         self._network = network
-        self._parts: list[_Part] = []
-        blank = ((GREY - network.mean) / network.sd).expand(1, 3, network.side_px, network.side_px)
-        blank = blank.contiguous(memory_format=torch.channels_last)
-        for layer in (*network.layers.modules(), *network.pool):
-            if isinstance(layer, nn.Conv2d | nn.MaxPool2d):
-                output = layer(blank)
-                self._parts.append(_Part(layer, before=blank[0], after=output[0]))
-                blank = output.relu()
+        self._read = read
+        self._steps: list[_Step] = []
+        layers = [
+            each for each in (*network.layers.modules(), *network.pool) if isinstance(each, nn.Conv2d | nn.MaxPool2d)
+        ]
+        blank = _as_maps((GREY - network.mean) / network.sd).expand(network.side_px, network.side_px, 3).contiguous()
+        for layer in layers:
+            self._steps.append(_Step(layer, blank, read if layer is layers[-2] else None))
+            blank = self._steps[-1].after.relu()
 
     @torch.no_grad()
     def features(self, patches: Tensor, window: Region) -> Tensor:
         """Return what the readout reads."""
-        features = self._parts[-1].after.repeat(len(patches), 1, 1, 1)
-        for whole, image in zip(features, (patches - self._network.mean) / self._network.sd, strict=True):
+        network = self._network
+        maps = self._steps[-1].after.repeat(len(patches), 1, 1, 1)
+        for whole, image in zip(maps, ((patches - network.mean) / network.sd).permute(0, 2, 3, 1), strict=True):
             inside, at = image, window
-            for part in self._parts:
-                inside, at = part(inside, at)
+            for step in self._steps:
+                inside, at = step(inside, at)
                 inside = inside.relu()
             _crop(whole, at).copy_(inside)
-        return features
+        features = maps.new_zeros(len(patches), *network.readout.shape[1:])
+        return features.index_copy_(1, self._read, maps.permute(0, 3, 1, 2))

@@ -1,0 +1,66 @@
+"""The scores of model observers who left only their counts of right answers. They are measured as people's are."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from vplab_course.criterion import Tally
+from vplab_course.procedures.procedure import Adaptive
+from vplab_course.task import Task
+
+from vplab_analysis.measures.fits import Counted, fit_counted
+from vplab_analysis.measures.scales import averaged
+from vplab_analysis.tests.detection import detection
+
+_CELL = ["observer", "stage", "day", "task"]
+
+
+def scores_of(counts: pd.DataFrame, tasks: Iterable[Task], *, lapse: float) -> pd.DataFrame:
+    """Measure each observer in each session and task.
+
+    Parameters
+    ----------
+    counts
+        The `right` of `total` trials by `observer`, `stage`, `day`, `task`, `level`, and whether a signal was `absent`.
+    tasks
+        Those whose labels are in `task`.
+
+    Returns
+    -------
+    DataFrame
+        The `score` by `observer`, `stage`, `day` and `task`: the logarithm of a threshold, an accuracy or a d′.
+    """
+    by_label = {task.label: task for task in tasks}
+    counts = counts.sort_values([*_CELL, "level"], ignore_index=True)
+    cells = counts[_CELL].drop_duplicates()
+    values, is_absent = counts[["level", "right", "total"]].to_numpy(float).T, counts["absent"].to_numpy(bool)
+    scores = []
+    to_fit: dict[int, Counted] = {}
+    for place, (observer, label, start, end) in enumerate(
+        zip(cells["observer"], cells["task"], cells.index, [*cells.index[1:], len(counts)], strict=True)
+    ):
+        task, own, absent = by_label[label], values[:, start:end], is_absent[start:end]
+        found = None
+        if task.main.signal is not None:
+            found = detection(*(Tally(*own[1:, among].sum(axis=1).astype(int).tolist()) for among in (~absent, absent)))
+        scores.append(found.d_prime if found else own[1].sum() / own[2].sum())
+        if isinstance(task.procedure, Adaptive) or (found and len(np.unique(own[0].round(9))) > 1):
+            shows_level = bool(found) and task.absent_shows_level
+            to_fit[place] = Counted(
+                counts=own if shows_level or not found else own[:, ~absent],
+                family=(observer, task.level_field),
+                chance=task.chance,
+                percent_correct=task.procedure.percent_correct if isinstance(task.procedure, Adaptive) else None,
+                detection=found,
+                absent_shows_level=shows_level,
+                lapse_is_fitted=task.measure == "d_prime",
+            )
+    for (place, counted), fitted in zip(
+        to_fit.items(), fit_counted(list(to_fit.values()), lapse, intervals=False), strict=True
+    ):
+        if counted.lapse_is_fitted:
+            scores[place] = fitted.detection.d_prime if fitted.detection else math.nan
+        else:
+            scores[place] = averaged(fitted.threshold, "threshold")
+    return cells.assign(score=scores).reset_index(drop=True)

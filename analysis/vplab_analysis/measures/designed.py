@@ -1,0 +1,101 @@
+"""People's scores beside the courses that they took, so that a model can take the same."""
+
+import math
+import statistics
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from vplab_core.errors import UserError, listed
+from vplab_course.design import Design
+from vplab_course.groups import Row
+from vplab_course.stages import Course
+from vplab_course.task import Task
+
+from vplab_analysis.measures.sample import NO_GROUP, Sample
+from vplab_analysis.measures.scales import SCORE_NAMES
+
+_MOST_COURSES = 8  # of a group's people, which stand for all
+_IMPORTED_REFERENCE_DEG = 20.0
+
+
+class Taken(NamedTuple):
+    """A course, with what it was made from."""
+
+    course: Course
+    row: Row
+    reference_deg: float
+
+
+class DesignedScores(NamedTuple):
+    """Both are by group."""
+
+    scores: dict[str, pd.DataFrame]
+    """The `score` by `participant`, `stage`, `day` and the label of the `task`, on the scale on which it is averaged."""
+    courses: dict[str, list[Taken]]
+
+
+def _imported_courses(design: Design, group: str) -> list[Taken]:
+    """Return the courses that study.toml gives to imported people."""
+    names = [each.name for each in design.groups]
+    if group not in names and len(names) > 1:
+        has = "have no group" if group == NO_GROUP else f"are in the group '{group}'"
+        raise UserError(f"Some imported people {has}, and study.toml has {listed(names)}. Name their group there.")
+    name = group if group in names else names[0]
+    return [Taken(course, row, _IMPORTED_REFERENCE_DEG) for own, row, course in design.examples if own == name]
+
+
+def _task_of(course: Course, stage: str, name: str, condition: str, measure: str) -> Task:
+    """Find the task behind some scores. An imported condition may be only the value of its `split`."""
+    tasks = [task for task in course.tasks if task.name == name]
+    if not tasks:
+        raise UserError(
+            f"The task '{name}' has no stimulus behind it, and a model must see what people saw. Name it in study.toml, "
+            f"as [tasks.{name}] with its stimulus and procedure, and list it in a stage called '{stage}'."
+        )
+    if not any(each.name == stage and name in each.tasks for each in course.stages):
+        raise UserError(
+            f"People took '{name}' in a stage called '{stage}'. Give study.toml such a stage, with that task."
+        )
+    matching = [task for task in tasks if condition in (task.condition, task.condition.partition("=")[2])]
+    if not matching:
+        raise UserError(f"The task '{name}' has no condition '{condition}' in study.toml. Give it one, with split.")
+    if matching[0].measure != measure:
+        raise UserError(
+            f"People's '{name}' is measured by {SCORE_NAMES[measure]}, and that of study.toml by "
+            f"{SCORE_NAMES[matching[0].measure]}. Give it the procedure that they had."
+        )
+    return matching[0]
+
+
+def _as_long(course: Course, scores: pd.DataFrame, *, imported: bool) -> Course:
+    """Give each stage as many sessions as the median person had, where the design does not fix that."""
+    stages = []
+    for stage in course.stages:
+        days = scores[scores["stage"] == stage.name].groupby("participant")["day"].max() + 1
+        if len(days) and (stage.criterion or imported):
+            stage = stage.model_copy(update={"criterion": None, "sessions": statistics.median_high(days.tolist())})
+        stages.append(stage)
+    return course.model_copy(update={"stages": tuple(stages)})
+
+
+def designed_scores(sample: Sample) -> DesignedScores:
+    """Return a sample's scores and courses. Imported people take those of study.toml, which must name their tasks."""
+    if sample.turned:
+        raise UserError(f"In {listed(sorted(sample.turned))}, higher levels were harder, and a model's are easier.")
+    found = DesignedScores({}, {})
+    imported = sample.source == "imported"
+    for group, rows in sample.measures.groupby("group", sort=False):
+        taken = [Taken(each.course, each.row, each.reference_deg) for each in sample.setups if each.group == group]
+        taken = _imported_courses(sample.design, str(group)) if imported else taken
+        taken = list({each.course.model_dump_json(): each for each in taken}.values())[:_MOST_COURSES]
+        keys = zip(rows["stage"], rows["task"], rows["condition"].fillna(""), rows["measure"], strict=True)
+        labels = [_task_of(taken[0].course, *key).label for key in keys]
+        values = np.array([row[row["measure"]] for row in rows.to_dict("records")], dtype=float)
+        values = np.where(rows["measure"] == "threshold", np.log(np.where(values > 0, values, math.nan)), values)
+        scores = rows[["participant", "stage", "day"]].assign(task=labels, score=values).dropna()
+        found.scores[str(group)] = scores
+        found.courses[str(group)] = [
+            each._replace(course=_as_long(each.course, scores, imported=imported)) for each in taken
+        ]
+    return found

@@ -1,0 +1,223 @@
+"""Many observers take a course in step, and leave only their counts of right answers.
+
+They meet the schedule and the procedures that a person does. But there are no journals and no checks, each stage has
+its most sessions, and a fixed first stage's responses are looked up.
+"""
+
+import functools
+import math
+import random
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from vplab_core.arrays import Array
+from vplab_course.procedures.procedure import Adaptive, Track, pooled
+from vplab_course.schedule import Slot, make_slots
+from vplab_course.stages import Course, Stage
+from vplab_course.task import Task
+
+from vplab_model.observers.channels import Responses
+from vplab_model.observers.observer import RIGHT, UNTOLD, WRONG, Choices
+from vplab_model.observers.scaling import Prepared
+from vplab_model.observers.viewing import REFRESH_HZ, Movie, View
+
+_GRID_LOG10 = 0.1
+_DRAWS = 256  # of a random stimulus, at each level and answer
+_FEWEST_DRAWS = 8  # of each of its variants
+_STEADY = 0.01  # the share of the answers' difference by which two draws may differ, for one to stand for all
+_FIRST_SEED = 10_000  # so that no trial is an example, or one of the scaling
+_ALIKE_LEVELS = 0.01  # in ln: levels that differ by less are counted together
+
+
+class ResponseTable:
+    """A fixed first stage's responses to one task, at levels 0.1 log units apart. Each is drawn when it is first needed.
+
+    Neighbouring levels have the same noise, so a level between them is interpolated.
+    """
+
+    def __init__(self, view: View, encode: Callable[[Movie], Responses]) -> None:
+        self._view, self._encode = view, encode
+        task = view.task
+        low, high = task.procedure.extremes
+        levels = [level for level in task.procedure.counts() if level is not None]
+        levels = levels or np.geomspace(low, high, math.ceil(math.log10(high / low) / _GRID_LOG10) + 1).tolist()
+        self._levels = np.unique([task.shown(level, REFRESH_HZ) for level in (*levels, task.easy_level)])
+        one, another_answer, another_draw = (
+            encode(view.trial(task.easy_level, variant=0, choice=choice, seed=seed))
+            for choice, seed in ((0, 0), (1, 0), (0, 1))
+        )
+        is_steady = np.linalg.norm(one - another_draw) < _STEADY * np.linalg.norm(one - another_answer)
+        self._draws = 1 if is_steady else max(_DRAWS // task.variant_count, _FEWEST_DRAWS)
+        shape = len(self._levels), task.variant_count, len(view.choices), self._draws
+        self._row_of = np.full(shape, -1)
+        self._rows = np.zeros((1024, len(one)), np.float32)
+        self._count = 0
+
+    def _add(self, level: int, variant: int, choice: int, draw: int) -> None:
+        if self._count == len(self._rows):
+            self._rows = np.concatenate([self._rows, np.zeros_like(self._rows)])
+        seed = _FIRST_SEED + variant * self._draws + draw
+        self._rows[self._count] = self._encode(self._view.trial(float(self._levels[level]), variant, choice, seed=seed))
+        self._row_of[level, variant, choice, draw] = self._count
+        self._count += 1
+
+    def _at(self, *index: NDArray[np.intp]) -> Responses:
+        if (rows := self._row_of[index]).min() < 0:
+            for key in set(zip(*(each[rows < 0].tolist() for each in index), strict=True)):
+                self._add(*key)
+            rows = self._row_of[index]
+        return self._rows.take(rows, axis=0)
+
+    def responses(self, levels: Array, variants: Choices, choices: Choices, rng: np.random.Generator) -> Responses:
+        """Return the responses to a trial of each observer."""
+        places = np.interp(levels, self._levels, np.arange(len(self._levels)))
+        below = (places + 1e-6).astype(np.intp)
+        share = (places - below).astype(np.float32)
+        draws = (self._draws * rng.random(len(levels))).astype(np.intp)
+        responses = self._at(below, variants, choices, draws)
+        if share.max() > 1e-6:
+            above = self._at(below + (share > 1e-6), variants, choices, draws)
+            responses += share[:, None] * (above - responses)
+        return responses
+
+
+class _Answered(NamedTuple):
+    """One trial. Each array has a value for each observer."""
+
+    level: Array
+    absent: NDArray[np.bool_]
+    """Whether it lacked the signal, in a task that has one."""
+    correct: NDArray[np.bool_]
+    took_part: NDArray[np.bool_]
+    """It is false once an observer's track has ended."""
+
+
+def _counts(trials: Sequence[_Answered]) -> pd.DataFrame:
+    """Count each observer's trials and right answers, by level and by whether the signal was absent."""
+    level, absent, correct, took_part = (np.array(column) for column in zip(*trials, strict=True))
+    counted = took_part & (level > 0)
+    observer = np.broadcast_to(np.arange(level.shape[1]), level.shape)[counted]
+    step = np.rint(np.log(level[counted]) / _ALIKE_LEVELS).astype(np.int64)
+    key = (2 * observer + absent[counted]) * (np.ptp(step) + 1) + step - step.min()
+    _, first, index, total = np.unique(key, return_index=True, return_inverse=True, return_counts=True)
+    return pd.DataFrame(
+        {
+            "observer": observer[first],
+            "absent": absent[counted][first],
+            "level": np.bincount(index, level[counted]) / total,
+            "right": np.bincount(index, correct[counted]).astype(int),
+            "total": total,
+        }
+    )
+
+
+def _dealt(slots: Sequence[Slot], count: int, rng: np.random.Generator) -> tuple[Choices, Choices]:
+    """Give each observer the slots' variants and right answers in an order of their own, as (slots, observers)."""
+    alike: dict[object, list[int]] = {}
+    for place, slot in enumerate(slots):
+        alike.setdefault((slot.kind, slot.task, slot.track, slot.level), []).append(place)
+    order = np.empty((len(slots), count), np.intp)
+    for places in alike.values():
+        order[places] = rng.permuted(np.tile(places, (count, 1)), axis=1).T
+    return np.array([slot.variant for slot in slots])[order], np.array([slot.choice for slot in slots])[order]
+
+
+class Player:
+    """Takes observers through courses. What it has drawn for some serves those who follow."""
+
+    def __init__(self, seed: int) -> None:
+        self._rng = np.random.default_rng(seed)
+        self._tables: dict[str, ResponseTable] = {}
+
+    def play(
+        self, prepared: Prepared, course: Course, report: Callable[[float], None] = lambda done: None
+    ) -> pd.DataFrame:
+        """Return a row for each `stage`, `day`, `task`, `observer` and `level`, with the `right` of `total` trials.
+
+        `task` is a label, and `day` counts from 0 in each stage. Trials in which a signal was `absent` are apart.
+        """
+        last_thresholds = {task.label: [math.nan] * prepared.count for task in course.tasks}
+        sessions = [(stage, day) for stage in course.taken for day in range(stage.most_sessions)]
+        tables = []
+        for number, (stage, day) in enumerate(sessions, 1):
+            tasks = course.tasks_of(stage)
+            for task, trials in zip(tasks, self._session(prepared, stage, tasks, last_thresholds), strict=True):
+                tables.append(_counts(trials).assign(stage=stage.name, day=day, task=task.label))
+            report(number / len(sessions))
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+    def _session(
+        self, prepared: Prepared, stage: Stage, tasks: Sequence[Task], last_thresholds: dict[str, list[float]]
+    ) -> list[list[_Answered]]:
+        """Play one session, and return each task's main trials."""
+        slots = make_slots(stage, tasks, random.Random(int(self._rng.integers(2**62))))
+        shown = [functools.cache(functools.partial(task.shown, refresh_hz=REFRESH_HZ)) for task in tasks]
+        tracks: dict[tuple[int, int | None], list[Track]] = {}
+        for index, task in enumerate(tasks):
+            if isinstance(task.procedure, Adaptive):
+                begun = {
+                    last: task.procedure.for_session(functools.partial(float, last), shown[index]).begin()
+                    for last in set(last_thresholds[task.label])
+                }
+                for number in range(1, stage.tracks + 1):
+                    tracks[index, number] = [begun[last] for last in last_thresholds[task.label]]
+        answered: list[list[_Answered]] = [[] for _ in tasks]
+        for slot, variants, right in zip(slots, *_dealt(slots, prepared.count, self._rng), strict=True):
+            task, show = tasks[slot.task], shown[slot.task]
+            own = tracks.get((slot.task, slot.track), [])
+            levels = [show(track.level) for track in own] or [show(slot.level or 0)] * prepared.count
+            took_part = np.array([not track.finished for track in own] or [True] * prepared.count)
+            if not took_part.any():
+                continue
+            is_told = bool(task.main.signal_in(practice=slot.kind == "practice", allowed=stage.feedback))
+            valid = task.main.feedback_valid if slot.kind == "main" else 1
+            correct = self._trial(
+                prepared, task, np.array(levels), variants, right, valid if is_told else None, took_part
+            )
+            own[:] = [
+                track.after(level, correct=was_right) if is_in else track
+                for track, level, was_right, is_in in zip(
+                    own, levels, correct.tolist(), took_part.tolist(), strict=False
+                )
+            ]
+            if slot.kind == "main":
+                absent = right == (-1 if task.main.signal is None else 1 - task.main.signal)
+                answered[slot.task].append(_Answered(np.array(levels), absent, correct, took_part))
+        for index, task in enumerate(tasks):
+            if getattr(task.procedure, "start", None) == "previous":
+                by_observer = zip(*(own for (of, _), own in tracks.items() if of == index), strict=True)
+                found = [pooled(track.threshold().level for track in own) for own in by_observer]
+                pairs = zip(found, last_thresholds[task.label], strict=True)
+                last_thresholds[task.label] = [last if math.isnan(new) else new for new, last in pairs]
+        return answered
+
+    def _trial(
+        self,
+        prepared: Prepared,
+        task: Task,
+        levels: Array,
+        variants: Choices,
+        right: Choices,
+        valid: float | None,
+        took_part: NDArray[np.bool_],
+    ) -> NDArray[np.bool_]:
+        """Let each answer and learn, and tell who was right. `valid` is the chance that any feedback is true."""
+        rng, view, readout = self._rng, prepared.views[task.label], prepared.readouts[task.label]
+        inputs: Any
+        if readout.encode:
+            if task.label not in self._tables:
+                self._tables[task.label] = ResponseTable(view, readout.encode)
+            inputs = self._tables[task.label].responses(levels, variants, right, rng)
+        else:
+            trials = zip(levels.tolist(), variants.tolist(), right.tolist(), strict=True)
+            inputs = [view.trial(*trial, seed=int(rng.integers(2**62))) for trial in trials]
+        correct: NDArray[np.bool_] = readout.answer(inputs, rng) == right
+        feedback = np.full(len(correct), UNTOLD)
+        if valid is not None:
+            is_true = rng.random(len(correct)) < (valid if levels[0] else 0.5)  # a level of zero has no right answer
+            feedback = np.where(correct == is_true, RIGHT, WRONG)
+        readout.learn(feedback, took_part)
+        return correct

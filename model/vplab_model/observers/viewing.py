@@ -1,0 +1,245 @@
+"""All that a model is shown: examples of each answer before a task, and then a movie of each trial."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from vplab_core import limits
+from vplab_core.arrays import Array
+from vplab_core.provenance import derive_seed
+from vplab_course.scripted import SOA
+from vplab_course.task import Asked, Draw, Task
+from vplab_course.template import DURATION
+from vplab_course.trial import Scene, to_frames
+from vplab_stimuli.geometry import Point
+from vplab_stimuli.stimulus import Grid
+
+Frames = NDArray[np.float32]
+"""Contrast, with rows and columns as the last two axes."""
+REFRESH_HZ = 120
+"""Durations are whole frames of this."""
+SURROUND = 0.5
+"""What lies within this share of a place's eccentricity is seen with it (Bouma, 1970)."""
+_MOTION_HZ = 60
+_STRENGTHS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
+_EXAMPLES = 80
+_MOST_VARIANTS = 16  # of those from which the place to attend is found
+_LEAST_DIFFERENCE = 0.02  # of the largest, for a pixel to be attended
+_APART_S = 0.1  # a scene that has ended so long before the judged one is a standard, and no mask
+_PIXEL_MARGIN = 1.25
+_MOST_PIXELS_PER_DEGREE = 2000
+
+
+class CannotSee(Exception):
+    """The task is beyond a model. The message says why, as a clause such as "it has no sense of time"."""
+
+
+class Movie(NamedTuple):
+    """What one trial shows in and around the attended place. The screen is blank between the frames."""
+
+    frames: Frames
+    """Contrast, shaped (frames, rows, columns). A scene that stands still has one frame."""
+    onsets_s: Array
+    durations_s: Array
+    intervals: list[int]
+    """The frame at which each of the judged intervals begins."""
+
+    @property
+    def stills(self) -> Frames:
+        """The first frame of each interval, for a model that has no sense of time."""
+        return self.frames[self.intervals]
+
+
+class Example(NamedTuple):
+    """A trial for each answer. They have the same noise and phase, so they differ in nothing else."""
+
+    movies: list[Movie]
+    strength: float
+    """Its level over that of the practice, from 1 down to 1/16."""
+    variant: int
+    """Which combination of the task's `vary` it shows."""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One question of one task, as a person understands it from the instructions. It tells no level and no answer."""
+
+    task: Task
+    asked: Asked
+    place_deg: Point
+    """The middle of where the answers differ, from the fixation point. It is the middle of every frame."""
+    attended_deg: Point
+    """The width and the height of where they differ."""
+    grid: Grid
+    intervals: tuple[str, ...] = ()
+    """The names of the scenes that are judged."""
+    moves: bool = False
+
+    @property
+    def name(self) -> str:
+        """What tells it from every other view of a course."""
+        return name_of(self.task.label, self.asked)
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        """The answers."""
+        return self.asked.question.choices
+
+    @property
+    def judgement(self) -> str:
+        """The kind of judgement, such as "orientation_deg of gabor". Views that share it share a gain."""
+        judged = self.task.judged if self.asked.role == "main" else self.asked.question.name
+        return f"{judged} of {', '.join(sorted(set(self.task.kinds.split(', '))))}"
+
+    @property
+    def pixels_per_degree(self) -> float:
+        """The frames' resolution."""
+        return 1 / self.grid.pixel_deg
+
+    @property
+    def level_is_time(self) -> bool:
+        """Whether the level is a duration."""
+        return self.asked.role == "main" and self.task.level_field in (DURATION, SOA, "duration_s")
+
+    def examples(self) -> Iterator[Example]:
+        """Draw 80 examples, from the practice level down. They are the same each time, and in tasks that are alike."""
+        easy, lowest = self.task.easy_level, min(self.task.extreme_levels)
+        variants = np.random.default_rng(0).permutation(self.task.variant_count)
+        for number in range(_EXAMPLES):
+            level = max(easy * _STRENGTHS[number % len(_STRENGTHS)], lowest)
+            variant = int(variants[number // len(_STRENGTHS) % len(variants)])
+            movies = [self.trial(level, variant, choice, seed=number) for choice in range(len(self.choices))]
+            yield Example(movies, strength=level / easy, variant=variant)
+
+    def trial(self, level: float, variant: int, choice: int, *, seed: int) -> Movie:
+        """Draw a trial outside any session."""
+        return self.movie(self._scenes(level, variant, choice, seed=seed))
+
+    def movie(self, scenes: Sequence[Scene]) -> Movie:
+        """Draw a trial's scenes, but for a reference, which is looked at elsewhere."""
+        films, intervals = [], []
+        onsets_s: list[float] = []
+        durations_s: list[float] = []
+        now_s = 0.0
+        for scene in scenes:
+            if scene.name in self.intervals:
+                intervals.append(len(onsets_s))
+            if scene.name in self.intervals or (scene.elements and not self.task.is_reference(scene)):
+                films.append(self._frames(scene))
+                count = len(films[-1])
+                onsets_s += [now_s + scene.duration_s * number / count for number in range(count)]
+                durations_s += [scene.duration_s / count] * count
+            now_s += scene.duration_s
+        return Movie(np.concatenate(films), np.array(onsets_s), np.array(durations_s), intervals)
+
+    def _scenes(self, level: float, variant: int, choice: int, *, seed: int) -> tuple[Scene, ...]:
+        """Return a trial in which this question has an answer. The seed decides the others, and all that is random."""
+        task = self.task
+        rng = np.random.default_rng(seed)
+        main, *checks = (
+            choice if asked == self.asked else int(rng.integers(len(asked.question.choices)))
+            for asked in (task.main, *task.checks)
+        )
+        draw = Draw(
+            level=task.shown(level, REFRESH_HZ, variant),
+            choice=main,
+            checks=checks,
+            variant=variant,
+            refresh_hz=REFRESH_HZ,
+            seed=seed,
+            phase_deg=rng.uniform(0, 360),
+        )
+        return task.scenes_of(draw)
+
+    def _frames(self, scene: Scene) -> Frames:
+        """Return the sum of a scene's stimuli, as (frames, rows, columns)."""
+        total = np.zeros((1, *self.grid.shape), np.float32)
+        times_s = np.arange(to_frames(scene.duration_s, _MOTION_HZ)) / _MOTION_HZ
+        for name, stimulus, seed, masked in scene.elements:
+            x_deg, y_deg = np.subtract(stimulus.position_deg, self.place_deg)
+            grid = self.grid._replace(x_deg=self.grid.x_deg - x_deg, y_deg=self.grid.y_deg - y_deg, times_s=times_s)
+            reach_deg = stimulus.reach_deg + grid.pixel_deg
+            inside = (np.abs(grid.x_deg) <= reach_deg) & (np.abs(grid.y_deg) <= reach_deg)
+            if inside.any():
+                rng = np.random.default_rng(derive_seed(seed, name))
+                frames = [stimulus.mask(grid, rng)] if masked else list(stimulus.frames(grid, rng))
+                total = total + inside * np.array(frames, dtype=np.float32)
+        return total
+
+    @classmethod
+    def of(cls, task: Task, asked: Asked, pixels_per_degree: float) -> "View":
+        """Find where and when a question's answers differ. The resolution is raised for a stimulus that needs it."""
+        stimuli = task.extreme_stimuli
+        while any(stimulus.too_fine(pixels_per_degree / _PIXEL_MARGIN) for stimulus in stimuli):
+            pixels_per_degree *= 1.1
+            if pixels_per_degree > _MOST_PIXELS_PER_DEGREE:
+                raise CannotSee("the stimulus is too fine to draw")
+        low = np.min([np.subtract(each.position_deg, each.reach_deg) for each in stimuli], axis=0)
+        high = np.max([np.add(each.position_deg, each.reach_deg) for each in stimuli], axis=0)
+        if (high - low).max() * pixels_per_degree > limits.IMAGE_SIDE_PX:
+            raise CannotSee(f"its stimuli span more than {limits.IMAGE_SIDE_PX} px")
+        whole = cls(
+            task=task,
+            asked=asked,
+            place_deg=_point((low + high) / 2),
+            attended_deg=_point(high - low),
+            grid=Grid.square((high - low).max() / 2, pixels_per_degree),
+        )
+        view = whole._narrowed()
+        to_the_edge_deg = np.abs([low - view.place_deg, high - view.place_deg]).max()
+        reach_deg = max(view.attended_deg) / 2 + SURROUND * max(math.hypot(*view.place_deg), *view.attended_deg)
+        return replace(view, grid=Grid.square(min(reach_deg, to_the_edge_deg), pixels_per_degree))
+
+    def _narrowed(self) -> "View":
+        """Return it with the place and the scenes in which the answers differ."""
+        differs = np.zeros(self.grid.shape)
+        judged: set[str] = set()
+        moves = False
+        variants = np.linspace(0, self.task.variant_count - 1, _MOST_VARIANTS).round().astype(int)
+        for variant in set(variants.tolist()):
+            trials = [self._scenes(self.task.easy_level, variant, each, seed=0) for each in range(len(self.choices))]
+            for versions in zip(*trials, strict=True):
+                if self.task.is_reference(versions[0]) or all(scene == versions[0] for scene in versions):
+                    continue
+                films = [self._frames(scene) for scene in versions]
+                moves = moves or any(len(film) > 1 for film in films)
+                difference = np.ptp([film[-1] for film in films], axis=0)
+                differs = np.maximum(differs, difference)
+                if difference.any() or len({scene.duration_s for scene in versions}) > 1:
+                    judged.add(versions[0].name)
+        view = replace(self, intervals=self._intervals(trials[0], judged), moves=moves)
+        if not view.intervals:
+            raise CannotSee("its answers look alike")
+        rows, columns = np.nonzero(differs >= _LEAST_DIFFERENCE * differs.max())
+        corners = np.array([self.grid.x_deg[0, columns], self.grid.y_deg[rows, 0]])
+        middle = self.place_deg + (corners.min(axis=1) + corners.max(axis=1)) / 2
+        size = np.ptp(corners, axis=1) + self.grid.pixel_deg
+        # A stimulus's own centre is exact, where a bounding box varies with the phase.
+        centres = [stimulus.position_deg for stimulus in self.task.extreme_stimuli]
+        nearest = min(centres, key=lambda centre: math.dist(centre, middle))
+        place = nearest if math.dist(nearest, middle) < size.min() / 4 else middle
+        return replace(view, place_deg=_point(place), attended_deg=_point(size + 2 * np.abs(middle - place)))
+
+    def _intervals(self, scenes: Sequence[Scene], judged: set[str]) -> tuple[str, ...]:
+        """Name the judged scenes in order. A question of yes or no also has any standard that comes before them."""
+        if self.asked.role == "main":
+            judged = judged | {scene.name for scene in scenes if scene.is_stimulus}
+        places = [place for place, scene in enumerate(scenes) if scene.name in judged]
+        if places and self.asked.signal is not None:
+            for place, scene in enumerate(scenes[: places[0]]):
+                if scene.elements and sum(each.duration_s for each in scenes[place + 1 : places[0]]) >= _APART_S:
+                    judged = judged | {scene.name}
+        return tuple(scene.name for scene in scenes if scene.name in judged)
+
+
+def name_of(task_label: str, asked: Asked) -> str:
+    """Name a view: by its task, and a check by its question too."""
+    return task_label if asked.role == "main" else f"{task_label}: {asked.question.name}"
+
+
+def _point(pair: Array | Point) -> Point:
+    x, y = np.round(pair, 6).tolist()
+    return x + 0.0, y + 0.0
