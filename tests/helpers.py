@@ -232,6 +232,10 @@ def scripted(**keys):
     return task | keys
 
 
+def stage(name, kind, *tasks, **keys):
+    return {"name": name, "kind": kind, "tasks": list(tasks), **keys}
+
+
 def one_stage(**tasks):
     """Return the keys of a design that trains some tasks."""
     return {"tasks": tasks, "stages": [{"name": "training", "kind": "training", "tasks": list(tasks)}]}

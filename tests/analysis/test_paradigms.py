@@ -108,10 +108,3 @@ def test_power_finds_a_presets_planted_learning(tmp_path, name):
     study = Study.init(tmp_path, preset=name, output=io.StringIO())
     configure(study, observer={"threshold": {"trained": 0.04, "untrained": 0.04}} if name == "identification" else {})
     assert study.power(per_group=[12], studies=5).query("primary")["power"].item() >= 0.8
-
-
-def test_a_model_says_that_it_cannot_do_a_task_with_its_own_scenes(tmp_path):
-    study = Study.init(tmp_path, preset="texture", output=(said := io.StringIO()))
-    assert study.simulate(observer="reweighting", runs=1, jobs=1).empty
-    assert "writes its own scenes" in said.getvalue()
-    assert "writes its own scenes" in study.report().read_text("utf-8")

@@ -93,10 +93,10 @@ def test_on_real_weights_and_a_batch_of_gabors_in_training_and_in_measuring(weig
     network = real_network(weights).double()
     network.readout.data.normal_(generator=torch.Generator().manual_seed(0))
     trained = paper_course().tasks[0]
-    moved = Stimuli.of(trained).shifted(distance_deg)._replace(offsets_deg=range(-3, 4))
+    moved = Stimuli.of(trained).shifted(distance_deg)._replace(offsets_deg=range(-9, 10))
     task = Batches(Canvas(trained, NetworkSettings()), moved)
     rng = np.random.default_rng(0)
-    patches, mix = torch.from_numpy(task.draw(rng)), torch.from_numpy(rng.normal(size=8))
+    patches, mix = torch.from_numpy(task.draw(rng)), torch.from_numpy(rng.normal(size=20))
     found, wanted = (gradients(kind(network), patches, task.window, mix) for kind in (FastEngine, PlainEngine))
     with torch.no_grad():
         measured = FastEngine(network).scores(patches, task.window)
@@ -108,7 +108,7 @@ def test_on_real_weights_and_a_batch_of_gabors_in_training_and_in_measuring(weig
 def test_in_float32_where_a_batch_takes_another_way_through_the_cpus_kernels(weights, training):
     network = real_network(weights)
     trained = paper_course().tasks[0]
-    task = Batches(Canvas(trained, NetworkSettings()), Stimuli.of(trained)._replace(offsets_deg=range(1, 9)))
+    task = Batches(Canvas(trained, NetworkSettings()), Stimuli.of(trained)._replace(offsets_deg=range(1, 21)))
     patches = torch.from_numpy(task.draw(np.random.default_rng(0)))
     with torch.set_grad_enabled(training):
         got, want = (kind(network).features(patches, task.window) for kind in (FastEngine, PlainEngine))

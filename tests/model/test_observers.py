@@ -1,29 +1,19 @@
 """Models that take the people's course."""
 
-import io
 import math
 import shutil
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 from fake_cuda import FakeCuda, convolving_as_on_a_card, install_cards
-from helpers import SEED, configure, copy_of, first_task, group, reshape
-from vplab_model.observers.briefing import View
-from vplab_model.observers.reweighting import Channels
-from vplab_model.observers.settings import ReweightingSettings
-from vplab_stimuli.gabor import Gabor
-from vplab_stimuli.stimulus import Grid
+from helpers import SEED, configure, copy_of, design, group, one_stage, reshape, scripted, stage
+from vplab_model.observers import course
 
 from vplab import Study, UserError
 
 TILT = {"judge": "orientation_deg"}
 AT_4 = {"kind": "constant", "levels": [4], "repeats": 200}
-
-
-def stage(name, kind, *tasks, **keys):
-    return {"name": name, "kind": kind, "tasks": list(tasks), **keys}
 
 
 @pytest.fixture
@@ -45,21 +35,6 @@ def lab(keyboard):
 
 def accuracies(study):
     return study.tables()["measures"].groupby(["stage", "task"])["accuracy"].mean()
-
-
-def test_a_channel_has_its_bandwidths_and_its_preferred_orientation():
-    channels = Channels(side_px=400, pixels_per_degree=20, settings=ReweightingSettings())
-    grid = Grid.square(10, 20)
-
-    def energy(orientation_deg=30):
-        gabor = Gabor(size_deg=15, orientation_deg=orientation_deg, frequency_cpd=2)
-        frame = gabor.draw(grid, np.random.default_rng(0))
-        responses = channels(frame.astype(np.float32))[0, :, 5]  # of the place's own bank, at 2 cpd
-        return responses / responses.max()
-
-    assert energy().argmax() == 2
-    assert energy()[[1, 3]] == pytest.approx([0.5, 0.5], abs=0.03)  # 15° to each side of a width of 30°
-    assert energy(orientation_deg=150).argmax() == 10
 
 
 def test_reweighting_starts_at_the_stated_threshold_learns_and_transfers_fully_to_an_identical_task(lab):
@@ -84,16 +59,14 @@ def test_learning_needs_the_pixels(lab, weights, monkeypatch, observer):
     configure(lab, procedure={"levels": [4, 12], "repeats": 100}, tasks={"twin": TILT | {"procedure": {"levels": [8]}}})
     configure(lab, models={"reweighting": {"learning_rate": 0.05}, "network": {"most_growth": 0.005}})
     shuffled = copy_of(lab, "shuffled")
-    frames = View.frames
     lab.simulate(observer=observer, runs=1, jobs=1)
+    take_trial, earlier = course._take_trial, {}  # noqa: SLF001
 
-    def of_another_trial(view, trial, rng):
-        if trial.task != "tilt":
-            return frames(view, trial, rng)
-        (level,) = (abs(scene.elements[0].stimulus.orientation_deg) for scene in trial.scenes if scene.is_stimulus)
-        return view.trial_at(level, variant=0, choice=int(rng.integers(2)), rng=rng)
+    def with_the_last_trials_frames(trial, *others):
+        scenes, earlier[trial.task] = earlier.get(trial.task, trial.scenes), trial.scenes
+        return take_trial(trial._replace(scenes=scenes) if trial.task == "tilt" else trial, *others)
 
-    monkeypatch.setattr(View, "frames", of_another_trial)
+    monkeypatch.setattr(course, "_take_trial", with_the_last_trials_frames)
     shuffled.simulate(observer=observer, runs=1, jobs=1)
     assert accuracies(shuffled)["training", "tilt"] == pytest.approx(0.5, abs=0.1)
     assert accuracies(lab)["post", "twin"] > 0.85  # an untrained one has 0.73
@@ -114,26 +87,48 @@ def test_the_reweighting_model_learns_in_the_papers_design_and_needs_no_torch(st
 
 
 @pytest.mark.parametrize(
-    ("task", "why"),
+    ("observer", "task", "why"),
     [
-        ({"judge": "motion_deg", "stimulus": {"kind": "dots"}}, "the stimulus moves"),
-        (TILT | {"adapt": "stimulus_s", "difference": 5, "procedure": {"levels": [0.1]}}, "no sense of duration"),
-        ({"judge": "phase_deg", "stimulus": {"phase_deg": 90}}, "respond alike"),
+        ("network", {"judge": "motion_deg", "stimulus": {"kind": "dots", "size_deg": 1}}, "the stimulus moves"),
+        ("network", TILT | {"adapt": "stimulus_s", "difference": 5, "procedure": {"levels": [0.1]}}, "of duration"),
+        ("reweighting", {"judge": "phase_deg", "stimulus": {"phase_deg": 90}}, "respond alike"),
     ],
 )
-def test_a_task_that_a_model_cannot_see_is_named_and_left_out(lab, cli, task, why):
-    configure(lab, tasks={"far": task}, procedure={"repeats": 4})
-    code, out, _ = cli("simulate", lab.folder, "--observer", "reweighting", "--runs", 1)
+def test_a_task_that_a_model_cannot_see_is_named_and_left_out(lab, cli, weights, observer, task, why):
+    configure(lab, tasks={"far": task}, procedure={"repeats": 4}, network={"weights": str(weights), "canvas_px": 80})
+    configure(lab, stages=[stage("day", "training", "tilt", "far")])
+    code, out, _ = cli("simulate", lab.folder, "--observer", observer, "--runs", 1)
     assert code == 0
     assert "cannot see the task “far”" in out
     assert why in out
-    assert set(lab.tables()["measures"]["task"]) == {"tilt", "twin"}
+    assert set(lab.tables()["measures"]["task"]) == {"tilt"}
 
 
-def test_a_design_that_a_model_sees_nothing_of_has_no_result(tmp_path):
-    study = Study.init(tmp_path, preset="motion", output=io.StringIO())
-    assert study.simulate(observer="reweighting", runs=1).empty
-    assert "the stimulus moves" in study.report().read_text("utf-8")
+def test_a_design_that_a_model_sees_nothing_of_has_no_result(keyboard):
+    design(keyboard, procedure=AT_4, **one_stage(phase={"judge": "phase_deg", "stimulus": {"phase_deg": 90}}))
+    assert keyboard.simulate(observer="reweighting", runs=1).empty
+    assert "respond alike" in keyboard.report().read_text("utf-8")
+
+
+def test_what_the_tests_teach_is_no_transfer(lab):
+    tests = {"tasks": ["tilt", "far"], "tracks": 3}
+    stages = [stage("pre", "test") | tests, stage("training", "training", "other"), stage("post", "test") | tests]
+    configure(lab, stages=stages, tasks={"other": {"judge": "contrast", "procedure": {"levels": [0.1], "repeats": 2}}})
+    configure(lab, models={"reweighting": {"learning_rate": 0.01}})
+    changes = lab.simulate(observer="reweighting", runs=2, jobs=1).query("task != 'other'")
+    seen = accuracies(lab)
+    assert seen["post"].mean() - seen["pre"].mean() > 0.05  # it is 0.09, with a standard error of 0.009
+    assert (changes["after"] - changes["before"]).mean() == pytest.approx(0, abs=0.045)
+    assert "net of the observer’s untrained twin" in lab.report().read_text("utf-8")
+
+
+def test_a_model_takes_a_task_with_its_own_scenes_and_four_choices_and_gives_no_rating(keyboard):
+    task = scripted(procedure={"kind": "constant", "levels": [0.2], "repeats": 200})
+    task["questions"] = task["questions"] | {"sure": {"choices": ["1", "2", "3"]}}
+    design(keyboard, **one_stage(t=task), observer={"baseline": 0.6}, models={"reweighting": {"learning_rate": 0}})
+    keyboard.simulate(observer="reweighting", runs=2, jobs=1)
+    assert accuracies(keyboard).item() == pytest.approx(0.6, abs=0.12)  # the standard error is 0.025
+    assert keyboard.tables()["measures"]["rating"].isna().all()
 
 
 def test_observers_are_counterbalanced_resumed_merged_and_checked(lab):
@@ -170,17 +165,13 @@ def test_the_network_observer_on_a_fake_card_and_kept_for_a_notebook(lab, weight
     assert not kept.layers[0][0].weight.equal(start.layers[0][0].weight)
 
 
-def test_the_examples_of_a_briefing_differ_in_the_judged_field_alone():
-    briefing = View.of(first_task("external-noise"), 24).briefing(np.random.default_rng(0))
-    more, less = briefing.examples[0, 0]
-    assert np.abs(more).max() == pytest.approx(0.6, rel=0.25)
-    assert np.square(more).sum() == pytest.approx(np.square(less).sum(), rel=1e-3)
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"observer": "reweigthing"}, "should be 'reweighting' or 'network'"),
+        ({"observer": "reweigthing"}, "Did you mean 'reweighting'"),
+        ({"observer": "json:JSONDecoder"}, "Derive the class from vplab.Observer"),
+        ({"observer": "network", "fitted": "."}, "Use --observer reweighting"),
+        ({"observer": "reweighting", "fitted": "."}, "has no fit"),
         ({"observer": "network", "steps": 3}, "Drop --steps"),
         ({"observer": "reweighting", "device": "cuda"}, "on the CPU"),
         ({"observer": "reweighting", "weights": "random"}, "are for networks"),

@@ -90,22 +90,25 @@ def test_its_runs_are_not_repeated(stored):
     assert len(list((stored.folder / "invariance").iterdir())) == 1
 
 
-@pytest.mark.parametrize(
-    ("stored", "options"),
-    [
-        ("bde308b-format-1", {}),
-        ("bde308b-format-1", {"observer": "reweighting"}),
-        ("bde308b-format-2", {"observer": "reweighting"}),
-        ("bde308b-format-2", {"observer": "network", "groups": ["trained"]}),
-        ("format-3", {}),
-        ("format-3", {"observer": "reweighting"}),
-    ],
-    indirect=["stored"],
-)
-def test_its_models_are_not_run_again(stored, options):
+@pytest.mark.parametrize("stored", ["bde308b-format-1", "format-3"], indirect=True)
+def test_its_networks_are_not_trained_again(stored):
     before = snapshot(stored.folder)
-    assert len(stored.simulate(jobs=1, **options))
+    assert len(stored.simulate(jobs=1))
     assert snapshot(stored.folder) == before
+
+
+@pytest.mark.parametrize("stored", ["bde308b-format-2"], indirect=True)
+def test_its_model_observers_are_labelled_as_the_older_models_and_kept_apart_from_todays(stored):
+    before = snapshot(stored.folder / "models")
+    older = set(stored.tables()["changes"]["variant"].dropna())
+    with pytest.raises(UserError, match="no results of today's model"):
+        stored.power(model="reweighting")
+    assert not older & set(stored.simulate(observer="reweighting", jobs=1)["variant"])
+    assert before.items() <= snapshot(stored.folder / "models").items()
+    page = stored.report().read_text("utf-8")
+    for title in ("The older reweighting model", "The older network observer", "The reweighting model"):
+        assert f">{title}" in page
+    assert "An older model, in which training harms other orientations" in page
 
 
 @pytest.mark.parametrize("stored", ["format-1"], indirect=True)

@@ -42,7 +42,10 @@ def _rated(cell: Cell, question: Question) -> list[int]:
 
 
 def _rating_questions(cell: Cell) -> list[Question]:
-    return [asked.question for asked in cell.task.asked if asked.role == "rating"] if cell.task else []
+    """Return those that were answered. A model gives no ratings."""
+    questions = [asked.question for asked in cell.task.asked if asked.role == "rating"] if cell.task else []
+    rows = [cell.score.rows[place] for place in _scored(cell)]
+    return [each for each in questions if all(row.questions[each.name].response is not None for row in rows)]
 
 
 def mean_rating(cell: Cell) -> float:

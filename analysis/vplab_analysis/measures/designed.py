@@ -31,7 +31,7 @@ class DesignedScores(NamedTuple):
     """Both are by group."""
 
     scores: dict[str, pd.DataFrame]
-    """The `score` by `participant`, `stage`, `day` and the label of the `task`, on the scale on which it is averaged."""
+    """The `score` by `participant`, `stage`, `day` and the `task`'s label, on the scale on which it is averaged."""
     courses: dict[str, list[Taken]]
 
 
@@ -50,8 +50,8 @@ def _task_of(course: Course, stage: str, name: str, condition: str, measure: str
     tasks = [task for task in course.tasks if task.name == name]
     if not tasks:
         raise UserError(
-            f"The task '{name}' has no stimulus behind it, and a model must see what people saw. Name it in study.toml, "
-            f"as [tasks.{name}] with its stimulus and procedure, and list it in a stage called '{stage}'."
+            f"The task '{name}' has no stimulus behind it, and a model must see what people saw. Name it in "
+            f"study.toml, as [tasks.{name}] with its stimulus and procedure, and list it in a stage called '{stage}'."
         )
     if not any(each.name == stage and name in each.tasks for each in course.stages):
         raise UserError(

@@ -33,7 +33,7 @@ _ALIKE_LEVELS = 0.01  # in ln: levels that differ by less are counted together
 
 
 class ResponseTable:
-    """A fixed first stage's responses to one task, at levels 0.1 log units apart. Each is drawn when it is first needed.
+    """A fixed first stage's responses to one task, at levels 0.1 log units apart. Each is drawn when first needed.
 
     Neighbouring levels have the same noise, so a level between them is interpolated.
     """
