@@ -30,6 +30,8 @@ from vplab.settings import read_study
 from vplab.workspace import Workspace
 
 GROUPS = {"fixed": "low-precision-low-variability", "varied": "low-precision-high-variability"}
+DESIGN = Path(vplab.__file__).with_name("scorecard") / "designs" / "variability.toml"
+BATCH_REFERENCE_DEG, OBSERVER_REFERENCE_DEG = 236, 20
 STEPS = 100
 TRIALS = 120
 NOISY_ACCURACY = 0.85  # on the trained task, where the batch network is given decision noise
@@ -60,7 +62,7 @@ def trained_batch_network(run, seed):
     return learner
 
 
-def batch_rows(run, seed):
+def batch_rows(run, at_other_reference, seed):
     rng = np.random.default_rng(seed)
     learner, test = trained_batch_network(run, seed), run.tests["frequency"]
     readout = learner.network.readout.detach().flatten().numpy()
@@ -83,20 +85,19 @@ def batch_rows(run, seed):
     sigma_px = run.canvas.trained.stimulus.size_deg / SIGMAS_PER_SIZE * settings.pixels_per_degree
     larger = replace(run, canvas=replace(run.canvas, settings=settings.model_copy(update={"sigma_px": sigma_px})))
     yield "  with the people's size of Gabor", trained_batch_network(larger, seed).accuracy(test, rng)
+    turned = trained_batch_network(at_other_reference, seed)
+    yield "  at the observer's reference", turned.accuracy(at_other_reference.tests["frequency"], rng)
 
 
-def observer_rows(model, design, example, seed):
-    _, row, course = example
+def observer_rows(name, model, design, group, seed):
+    _, row, course = next(example for example in design.examples if example.group == group)
     anchors = anchors_of(design, course, row, reference_deg=0)
     tilts = [level for level in course.tasks[0].procedure.counts() if level]
     signs = 1 - 2 * (np.arange(TRIALS) % 2)
+    prepared = prepare(model, course, anchors, seed=seed, device="cpu")
+    Player(seed).play(prepared, course.without(["new-frequency"]))
 
-    def trained(model):
-        prepared = prepare(model, course, anchors, seed=seed, device="cpu")
-        Player(seed).play(prepared, course.without(["new-frequency"]))
-        return prepared
-
-    def leads(prepared, *, task, read_as):
+    def leads(*, task, read_as):
         """Return the first choice's lead in a task's trials, in SDs of the decision noise."""
         view, observer = prepared.views[task], prepared.observers.observer
         trials = [(tilts[n // 2 % len(tilts)], n // 2 % view.task.variant_count, n % 2) for n in range(TRIALS)]
@@ -107,31 +108,44 @@ def observer_rows(model, design, example, seed):
     def accuracy(own, criterion):
         return special.ndtr(signs * (own - criterion)).mean()
 
+    own = leads(task="new-frequency", read_as="new-frequency")
+    yield name, accuracy(own, own.mean())
+    usual = leads(task="trained", read_as="trained")
+    carried = leads(task="new-frequency", read_as="trained")
+    yield f"{name}, with the trained read-out", accuracy(carried, carried.mean())
+    yield f"{name}, with that and its criterion", accuracy(carried, usual.mean())
+
+
+def rows_of(space, group, seed):
+    (usual,), (turned,) = (
+        plan(space, {"groups": [GROUPS[group]], "runs": 1, "reference_deg": reference_deg})
+        for reference_deg in (BATCH_REFERENCE_DEG, OBSERVER_REFERENCE_DEG)
+    )
+    yield from batch_rows(usual.work, turned.work, seed)
+    model = named_model(space, "network", {}).model
     unlimited = replace(model, settings=model.settings.model_copy(update={"most_growth": 1}))
-    for name, each in ("Network observer", model), ("Observer with unlimited learning", unlimited):
-        prepared = trained(each)
-        own = leads(prepared, task="new-frequency", read_as="new-frequency")
-        yield name, accuracy(own, own.mean())
-        usual = leads(prepared, task="trained", read_as="trained")
-        carried = leads(prepared, task="new-frequency", read_as="trained")
-        yield f"{name}, with the trained read-out", accuracy(carried, carried.mean())
-        yield f"{name}, with that and its criterion", accuracy(carried, usual.mean())
+    for name, each, reference_deg in (
+        ("Network observer", model, OBSERVER_REFERENCE_DEG),
+        ("With unlimited learning", unlimited, OBSERVER_REFERENCE_DEG),
+        ("With that and the batch's reference", unlimited, BATCH_REFERENCE_DEG),
+    ):
+        path = space.folder / "variability.toml"
+        text = DESIGN.read_text("utf-8").replace(f"= {OBSERVER_REFERENCE_DEG}\n", f"= {reference_deg}\n")
+        path.write_text(text, "utf-8")
+        yield from observer_rows(name, each, read_study(path), group, seed)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
     runs = parser.parse_args().runs
-    design = read_study(Path(vplab.__file__).with_name("scorecard") / "designs" / "variability.toml")
     rows = []
     with tempfile.TemporaryDirectory() as folder, reproducible(1, tf32=False):
         space = Workspace.open(vplab.Study.init(folder, output=io.StringIO()).folder, Console(quiet=True))
-        model = named_model(space, "network", {}).model
         for seed in range(runs):
-            for example in design.examples:
-                (job,) = plan(space, {"groups": [GROUPS[example.group]], "runs": 1})
-                for row, accuracy in (*batch_rows(job.work, seed), *observer_rows(model, design, example, seed)):
-                    rows.append({"row": row, "group": example.group, "seed": seed, "accuracy": 100 * accuracy})
+            for group in GROUPS:
+                for row, accuracy in rows_of(space, group, seed):
+                    rows.append({"row": row, "group": group, "seed": seed, "accuracy": 100 * accuracy})
             table = pd.DataFrame(rows).pivot_table("accuracy", index=["row", "seed"], columns="group", sort=False)
             table["difference"] = table["varied"] - table["fixed"]
             summary = table.groupby("row", sort=False).mean()

@@ -146,6 +146,8 @@ def api_page():
     lines += entry("Stimulus.draw", Stimulus.draw)
     for name in ("build", "layers", "pool"):
         lines += entry(f"Backbone.{name}", getattr(vplab.Backbone, name))
+    for name in ("instruct", "evidence", "learn"):
+        lines += entry(f"Observer.{name}", getattr(vplab.Observer, name))
     lines += ["## Methods of Study", ""]
     for name in (name for name in vars(vplab.Study) if not name.startswith("_")):
         lines += entry(name, getattr(vplab.Study, name))

@@ -58,15 +58,28 @@ class Observer:
         self.rng = np.random.default_rng(seed)
 
     def instruct(self, view: View) -> None:
-        """Prepare for a task, from `view.examples()`. To leave it out, raise `vplab.CannotSee` with the reason."""
+        """Prepare for a task. To leave it out, raise `vplab.CannotSee` with the reason.
+
+        `view` has the task's `name`, its `choices`, the kind of `judgement`, the attended `place_deg`, the frames'
+        `pixels_per_degree`, and whether the stimulus `moves`. `view.examples()` yields 80 examples. Each has `movies`,
+        one for each choice, and a `strength` from 1 down to 1/16 of the practice level.
+        """
         raise NotImplementedError("the class defines no instruct(self, view)")
 
     def evidence(self, view: View, movie: Movie) -> ArrayLike:
-        """Return a number for each of `view.choices`, the higher the likelier. It must not learn from this."""
+        """Return a number for each of `view.choices`, the higher the likelier. It must not learn from this.
+
+        `movie.frames` is contrast around the attended place, shaped (frames, rows, columns). They have `onsets_s` and
+        `durations_s`, and the screen is blank between them. `movie.stills` is the first frame of each judged interval.
+        """
         raise NotImplementedError("the class defines no evidence(self, view, movie)")
 
     def learn(self, view: View, decision: Decision) -> None:
-        """Learn from a trial."""
+        """Learn from a trial.
+
+        `decision` has the `movie`, the number of the `choice`, and the `feedback`: "right", "wrong" or None. Its
+        `evidence` is what the noise was added to, after the running mean and the `gain`.
+        """
 
 
 class Readout(Protocol):
