@@ -13,6 +13,7 @@ from vplab_model.observers import course
 from vplab import Study, UserError
 
 TILT = {"judge": "orientation_deg"}
+POLARITY = {"judge": "phase_deg", "stimulus": {"phase_deg": 90}, "procedure": {"levels": [90]}}
 AT_4 = {"kind": "constant", "levels": [4], "repeats": 200}
 
 
@@ -48,6 +49,7 @@ def test_reweighting_starts_at_the_stated_threshold_learns_and_transfers_fully_t
     lab.simulate(observer="reweighting", runs=4, jobs=1)
     after = accuracies(lab)["post"]
     assert after["tilt"] > 0.92
+    assert lab.tables()["changes"]["after"].max() <= 1  # net of a twin too
     assert after["twin"] == pytest.approx(after["tilt"], abs=0.04)
     assert after["far"] < after["twin"] - 0.03
 
@@ -73,17 +75,16 @@ def test_learning_needs_the_pixels(lab, weights, monkeypatch, observer):
     assert accuracies(shuffled)["post", "twin"] < 0.85
 
 
-def test_the_reweighting_model_learns_in_the_papers_design_and_needs_no_torch(study):
-    configure(study, groups=[group("g", [1, 2, 3])], models={"seed": SEED})
+def test_the_reweighting_model_starts_at_the_papers_baseline_and_needs_no_torch(study):
+    configure(study, groups=[group("g", [0.5, 1, 4])], models={"seed": SEED, "reweighting": {"learning_rate": 0}})
     reshape(study, tests={})
-    reshape(study, sessions=3)
+    reshape(study, sessions=1, repeats=300)
     script = "import sys, vplab.cli\ntry: vplab.cli.main()\nfinally: assert 'torch' not in sys.modules"
     command = [sys.executable, "-c", script, "simulate", study.folder, "--observer", "reweighting", "--runs", "3"]
     subprocess.run([*command, "--jobs", "1"], check=True)
-    changes = study.tables()["changes"]
-    assert set(changes["source"]) == {"reweighting"}
-    assert changes["after"].mean() > changes["before"].mean() + 0.03
-    assert changes["before"].mean() == pytest.approx(0.7, abs=0.07)  # from 0.68, with a session's learning
+    measures = study.tables()["measures"]
+    assert set(measures["source"]) == {"reweighting"}
+    assert measures["accuracy"].mean() == pytest.approx(0.68, abs=0.035)  # the standard error is 0.009
 
 
 @pytest.mark.parametrize(
@@ -91,7 +92,7 @@ def test_the_reweighting_model_learns_in_the_papers_design_and_needs_no_torch(st
     [
         ("network", {"judge": "motion_deg", "stimulus": {"kind": "dots", "size_deg": 1}}, "the stimulus moves"),
         ("network", TILT | {"adapt": "stimulus_s", "difference": 5, "procedure": {"levels": [0.1]}}, "of duration"),
-        ("reweighting", {"judge": "phase_deg", "stimulus": {"phase_deg": 90}}, "respond alike"),
+        ("reweighting", POLARITY, "respond alike"),
     ],
 )
 def test_a_task_that_a_model_cannot_see_is_named_and_left_out(lab, cli, weights, observer, task, why):
@@ -105,7 +106,7 @@ def test_a_task_that_a_model_cannot_see_is_named_and_left_out(lab, cli, weights,
 
 
 def test_a_design_that_a_model_sees_nothing_of_has_no_result(keyboard):
-    design(keyboard, procedure=AT_4, **one_stage(phase={"judge": "phase_deg", "stimulus": {"phase_deg": 90}}))
+    design(keyboard, procedure=AT_4, **one_stage(phase=POLARITY))
     assert keyboard.simulate(observer="reweighting", runs=1).empty
     assert "respond alike" in keyboard.report().read_text("utf-8")
 
@@ -114,10 +115,10 @@ def test_what_the_tests_teach_is_no_transfer(lab):
     tests = {"tasks": ["tilt", "far"], "tracks": 3}
     stages = [stage("pre", "test") | tests, stage("training", "training", "other"), stage("post", "test") | tests]
     configure(lab, stages=stages, tasks={"other": {"judge": "contrast", "procedure": {"levels": [0.1], "repeats": 2}}})
-    configure(lab, models={"reweighting": {"learning_rate": 0.01}})
+    configure(lab, models={"reweighting": {"learning_rate": 0.002}})
     changes = lab.simulate(observer="reweighting", runs=2, jobs=1).query("task != 'other'")
     seen = accuracies(lab)
-    assert seen["post"].mean() - seen["pre"].mean() > 0.05  # it is 0.09, with a standard error of 0.009
+    assert seen["post"].mean() - seen["pre"].mean() > 0.04  # it is 0.08, with a standard error of 0.006
     assert (changes["after"] - changes["before"]).mean() == pytest.approx(0, abs=0.045)
     assert "net of the observer’s untrained twin" in lab.report().read_text("utf-8")
 

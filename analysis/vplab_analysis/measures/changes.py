@@ -200,6 +200,8 @@ def _net(change: Change, *, of_twin: Change | None, start: float) -> Change:
         return change
     own, twins, first = (averaged(score, change.measure) for score in (change.after, of_twin.after, start))
     after = natural(own - twins + first, change.measure)
+    if change.measure == "accuracy":
+        after = min(max(after, 0), 1)
     return change._replace(after=after, improvement=improvement(change.before, after, change.measure), note=NET_OF_TWIN)
 
 

@@ -65,7 +65,7 @@ def plan_observers(
         )
         course = design.course(group.name, row, reference_deg)
         anchors = anchors_of(design, course, row, reference_deg)
-        of_anchors = [(task.model_dump(mode="json", exclude={"instructions"}), first) for task, first in anchors]
+        of_anchors = [(task.model_dump(mode="json", exclude={"instructions"}), *first) for task, *first in anchors]
         job = Job(
             folder=runs.folder_of(root / variant, group=group.name, run=run),
             labels={"variant": variant, "source": named.model.source, "group": group.name, "run": run},

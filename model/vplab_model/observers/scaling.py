@@ -26,6 +26,7 @@ _ROOM = 0.9
 """The most of the way from chance to its best that a threshold may ask for. Internal noise must count for something."""
 _STEP_UP = 1.5
 _RIGHT_ON_A_CHECK = 0.95
+_HARDLY = "even with no internal noise, it can hardly tell the answers apart"
 _NOISE, _NOISE_WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 
 
@@ -34,6 +35,8 @@ class Anchor(NamedTuple):
 
     task: Task
     threshold: float
+    accuracy: float | None = None
+    """That over all of its levels, if it is stated. It takes the threshold's place."""
 
 
 def anchors_of(design: Design, course: Course, row: Row, reference_deg: float) -> list[Anchor]:
@@ -44,7 +47,9 @@ def anchors_of(design: Design, course: Course, row: Row, reference_deg: float) -
     anchors: dict[tuple[str, str], Anchor] = {}
     for each in (*(design.course(group.name, row, reference_deg) for group in design.groups), course):
         for task in each.tasks:
-            anchors.setdefault((task.judged, task.kinds), Anchor(task, design.observer.first_threshold(each, task)))
+            accuracy = design.observer.baseline if task.measure == "accuracy" else None
+            anchor = Anchor(task, design.observer.first_threshold(each, task), accuracy)
+            anchors.setdefault((task.judged, task.kinds), anchor)
     return [anchors[kind] for kind in dict.fromkeys((task.judged, task.kinds) for task in course.tasks)]
 
 
@@ -56,14 +61,17 @@ class Scaling(NamedTuple):
     """The task in which the stimulus's own randomness keeps the threshold above the stated one, if it does."""
 
 
-def _accuracy_by_gain(readout: Readout, view: View, level: float) -> Callable[[float], float]:
-    """Return what gives the untrained share of right answers at a level, for any gain."""
+def _accuracy_by_gain(readout: Readout, view: View, levels: Sequence[float]) -> Callable[[float], float]:
+    """Return what gives the untrained share of right answers over some levels, for any gain."""
     count = len(view.choices)
     trials = np.arange(_TRIALS - _TRIALS % count)
-    variants = np.random.default_rng(0).permutation(view.task.variant_count)[trials // count % view.task.variant_count]
+    rng = np.random.default_rng(0)
+    variants = np.resize(rng.permutation(view.task.variant_count), _TRIALS // count)
+    shown = rng.permutation(np.resize(levels, _TRIALS // count))
     movies = [
-        view.trial(level, variant, choice=trial % count, seed=_FIRST_SEED + trial // count)
-        for trial, variant in enumerate(variants.tolist())
+        view.trial(level, variant, choice, seed=_FIRST_SEED + number)
+        for number, (level, variant) in enumerate(zip(shown.tolist(), variants.tolist(), strict=True))
+        for choice in range(count)
     ]
     evidence_at = readout.untrained_evidence(movies)
     is_right = trials[:, None] % count == np.arange(count)
@@ -83,8 +91,8 @@ def _easiest(task: Task) -> float:
 
 def _check_visible(readout: Readout, view: View) -> None:
     chance = 1 / len(view.choices)
-    if max(map(_accuracy_by_gain(readout, view, _easiest(view.task)), _GAINS)) < chance + _SEEN * (1 - chance):
-        raise CannotSee("even with no internal noise, it can hardly tell the answers apart")
+    if max(map(_accuracy_by_gain(readout, view, [_easiest(view.task)]), _GAINS)) < chance + _SEEN * (1 - chance):
+        raise CannotSee(_HARDLY)
 
 
 def _share_at_threshold(view: View) -> float:
@@ -95,28 +103,40 @@ def _share_at_threshold(view: View) -> float:
     return share_at_alpha(chance=view.task.chance, lapse=0)
 
 
-def scale(readout: Readout, view: View, threshold: float) -> Scaling:
-    """Find the least gain at which the untrained model is as often right at `threshold` as a person is at theirs.
-
-    If no gain gives that, the level is raised until one does. One beyond the task's easiest is taken as that.
-    """
-    chance, wanted = 1 / len(view.choices), _share_at_threshold(view)
-    highest = view.task.procedure.extremes[1] if view.task.measure == "threshold" else _easiest(view.task)
-    level = stated = min(threshold, highest)
-    while True:
-        accuracy = _accuracy_by_gain(readout, view, level)
-        accuracies = np.array([accuracy(gain) for gain in _GAINS])
-        reachable = 1.0 if accuracies.max() > 0.999 else chance + _ROOM * (accuracies.max() - chance)
-        if reachable >= wanted or level >= highest:
-            break
-        level = min(_STEP_UP * level, highest)
+def _least_gain(readout: Readout, view: View, levels: Sequence[float], wanted: float) -> tuple[float | None, bool]:
+    """Return the least gain that gives a share of right answers, or the most within reach, and whether it gives it."""
+    chance = 1 / len(view.choices)
+    accuracy = _accuracy_by_gain(readout, view, levels)
+    accuracies = np.array([accuracy(gain) for gain in _GAINS])
+    reachable = 1.0 if accuracies.max() > 0.999 else chance + _ROOM * (accuracies.max() - chance)
     target = min(wanted, reachable)
     above = int(np.argmax(accuracies >= target))
     if not above:
-        raise CannotSee("even with no internal noise, it can hardly tell the answers apart")
+        return None, False
     gain = optimize.brentq(lambda gain: accuracy(gain) - target, _GAINS[above - 1], _GAINS[above], rtol=1e-6)
-    is_above = view.asked.role == "main" and (level > stated or target < wanted)
-    return Scaling(float(gain), above_stated=view.task.name if is_above else None)
+    return float(gain), reachable >= wanted
+
+
+def scale(readout: Readout, view: View, anchor: Anchor) -> Scaling:
+    """Find the gain with which the untrained model has the stated accuracy, or the stated threshold.
+
+    If no gain gives that threshold, it is raised until one does. One beyond the task's easiest level is taken as that.
+    """
+    task = view.task
+    if anchor.accuracy is not None and view.asked.role == "main":
+        levels = [level for level in task.procedure.counts() if level]
+        gain, as_stated = _least_gain(readout, view, levels, anchor.accuracy)
+    else:
+        highest = task.procedure.extremes[1] if task.measure == "threshold" else _easiest(task)
+        level = min(anchor.threshold, highest)
+        gain, as_stated = _least_gain(readout, view, [level], _share_at_threshold(view))
+        is_reached = as_stated
+        while not is_reached and level < highest:
+            level = min(_STEP_UP * level, highest)
+            gain, is_reached = _least_gain(readout, view, [level], _share_at_threshold(view))
+    if gain is None:
+        raise CannotSee(_HARDLY)
+    return Scaling(gain, above_stated=None if as_stated or view.asked.role != "main" else task.name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,8 +187,9 @@ def prepare(
             readout = observers.instruct(view)
             if view.judgement not in scalings:
                 _check_visible(readout, view)
-                stated = (anchor.threshold for anchor in anchors if anchor.task == task)
-                scalings[view.judgement] = scale(readout, view, next(stated, task.procedure.typical_threshold))
+                own = (anchor for anchor in anchors if anchor.task == task)
+                anchor = next(own, Anchor(task, task.procedure.typical_threshold))
+                scalings[view.judgement] = scale(readout, view, anchor)
         except CannotSee as why:
             unseen |= {task.name: str(why)} if is_own else {}
             continue
