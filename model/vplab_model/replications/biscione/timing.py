@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from vplab_core.system.memory import keep_freed_memory
 from vplab_stimuli.objects.render import Shape, cache_views
 from vplab_stimuli.objects.views import ViewSet
 
 from vplab_model.replications.biscione.batches import Images
+from vplab_model.replications.biscione.measures import measured_at_once
 from vplab_model.replications.biscione.run import build_network
 from vplab_model.replications.biscione.settings import InvarianceSettings
 from vplab_model.replications.biscione.training import Trainer
 
 _STAND_INS = ("table", "bottle")
 _TIMED_SHAPES = 5
-_SMALL_BATCH = 2
-_LARGE_BATCH = 8  # the largest that a CPU is timed on
 
 
 class NetworkCost(NamedTuple):
@@ -44,6 +44,7 @@ def time_rendering(shapes: Sequence[Shape], side_px: int) -> float:
 
 def time_networks(settings: InvarianceSettings, device: str) -> dict[str, NetworkCost]:
     """Return the cost of each network in the settings, as timed on two built-in objects."""
+    keep_freed_memory(however_large=True)  # as in a run
     with tempfile.TemporaryDirectory() as scratch:
         files = tuple(Path(cache_views(Shape(name, 0), settings.image_px, Path(scratch))) for name in _STAND_INS)
         images = Images(ViewSet(files, classes=_STAND_INS, side_px=settings.image_px), torch.device(device))
@@ -52,21 +53,10 @@ def time_networks(settings: InvarianceSettings, device: str) -> dict[str, Networ
 
 def _time_network(name: str, images: Images, settings: InvarianceSettings) -> NetworkCost:
     network = build_network(name, images, settings, trained_on="none")
-
-    def time_step(batch_size: int) -> float:
-        trainer = Trainer(network, images, "rotation", settings.model_copy(update={"batch_size": batch_size}))
-        return _seconds(lambda: trainer.step(0))
-
-    size = settings.batch_size
-    if images.device.type == "cpu" and size > _LARGE_BATCH:  # a whole batch can take a minute: draw a line through two
-        small_s = time_step(_SMALL_BATCH)
-        large_s = time_step(_LARGE_BATCH)
-        slope = max(large_s - small_s, 0) / (_LARGE_BATCH - _SMALL_BATCH)
-        step_s = large_s + slope * (size - _LARGE_BATCH)
-        size = _LARGE_BATCH
-    else:
-        step_s = time_step(size)
-    batch = images.at(np.zeros(size, np.int64), "none", np.zeros((size, 2)))
+    trainer = Trainer(network, images, "rotation", settings)
+    step_s = _seconds(lambda: trainer.step(0))
+    size = measured_at_once(settings.image_px)
+    batch = images.drawn(np.zeros(size, np.int64), "rotation", np.random.default_rng(0))
     with torch.no_grad():
         image_s = _seconds(lambda: network.eval()(batch).cpu()) / size
     return NetworkCost(step_s, image_s, weight_bytes=sum(parameter.nbytes for parameter in network.parameters()))

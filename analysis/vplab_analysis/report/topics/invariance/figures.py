@@ -5,7 +5,7 @@ Tables here have a `role` column, which names each row's part in the comparison.
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from vplab_stimuli.transformations import TRANSFORMATIONS
 
 from vplab_analysis.report import plots
 from vplab_analysis.report.frames import split_by
+from vplab_analysis.report.topics.invariance import published
 
 TEST_SETS = {"novel": "Novel classes", "trained": "Trained classes, other objects", "photos": "Photographs"}
 WITH, WITHOUT, UNTRAINED, PIXELS = "trained with it", "trained without", "untrained weights", "raw pixels"
@@ -29,6 +30,7 @@ CURVE_TITLES = {
 }
 _LINES = {WITH: "-", WITHOUT: "--", UNTRAINED: ":", PIXELS: "-."}
 _CHANCE = 0.2
+_PUBLISHED_COLOUR = "firebrick"
 _PLACES: dict[str, int] = {name: place for place, name in enumerate(TRANSFORMATIONS)}
 
 
@@ -96,11 +98,20 @@ def _draw_choices(ax: Axes, choice: pd.DataFrame, networks: list[str]) -> None:
     ax.axhline(_CHANCE, color="grey", lw=0.6, ls=":")
 
 
+def _draw_published(ax: Axes, values: Mapping[str, float]) -> None:
+    for name, value in values.items():
+        ends = _PLACES[name] + np.array([-0.45, 0.45])
+        ax.plot(ends, [value] * 2, color=_PUBLISHED_COLOUR, lw=1.2, ls="--", label=published.LABEL, zorder=5)
+
+
 def _draw_photo_loss(ax: Axes, choice: pd.DataFrame, networks: list[str]) -> None:
     for (network, name), rows in split_by(photo_differences(choice), ["network", "tested_on"]):
         x, width = _bar_place(name, network, networks)
         plots.bar(ax, x, rows["difference"].to_numpy(float), index=networks.index(network), width=width)
     ax.axhline(0, color="black", lw=0.6)
+    mean, sd = published.PHOTO_CHANGE, published.PHOTO_CHANGE_SD
+    ax.axhline(mean, color=_PUBLISHED_COLOUR, lw=1.2, ls="--")
+    ax.axhspan(mean - sd, mean + sd, color=_PUBLISHED_COLOUR, alpha=0.08, lw=0, label=f"{published.LABEL} SD")
     ax.set(title="Photographs minus novel classes, seed by seed", ylabel="Difference in accuracy")
 
 
@@ -114,6 +125,7 @@ def choice_figure(choice: pd.DataFrame) -> Figure:
     figure.set_figwidth(plots.WIDTH_IN)
     for ax, test_set in zip(axes, test_sets, strict=False):
         _draw_choices(ax, choice[choice["test_set"] == test_set], networks)
+        _draw_published(ax, published.CHOICE.get(test_set, {}))
         ax.set(title=TEST_SETS[test_set], ylabel="5AFC accuracy", ylim=(0, 1.03))
     if has_photos:
         _draw_photo_loss(axes[-1], choice, networks)
@@ -122,10 +134,26 @@ def choice_figure(choice: pd.DataFrame) -> Figure:
     return figure
 
 
+def _label_cross(ax: Axes, title: str, rows: Sequence[str]) -> None:
+    ax.set_xticks(range(len(TRANSFORMATIONS)), TRANSFORMATIONS, rotation=45, ha="right", rotation_mode="anchor")
+    ax.set_yticks(range(len(rows)), rows)
+    ax.set(title=title, xlabel="Tested on", ylabel="Trained on")
+
+
+def _draw_published_cross(ax: Axes) -> None:
+    helps = [[(trained, tested) in published.HELPS for tested in TRANSFORMATIONS] for trained in TRANSFORMATIONS]
+    ax.imshow(helps, cmap="Reds", vmin=0, vmax=3, aspect="auto", interpolation="none")
+    for trained, tested in sorted(published.HELPS):
+        text = f"{100 * published.CHOICE['novel'][tested]:.0f}" if trained == tested else "+"
+        ax.text(_PLACES[tested], _PLACES[trained], text, ha="center", va="center", fontsize=6)
+    _label_cross(ax, f"{published.LABEL}, about", TRANSFORMATIONS)
+
+
 def cross_figure(choice: pd.DataFrame) -> Figure:
-    """Draw each network's accuracy for every pair of trained and tested transformation."""
+    """Draw each network's accuracy for every pair of trained and tested transformation, after the published pattern."""
     networks = networks_in(choice)
-    figure, axes = plots.panels(len(networks), columns=3, height_in=2.5)
+    figure, (first, *axes) = plots.panels(1 + len(networks), columns=3, height_in=2.5)
+    _draw_published_cross(first)
     for ax, network in zip(axes, networks, strict=True):
         own = choice[choice["network"].isin([network, "pixels"])]
         own = own.assign(trained_on=own["trained_on"].mask(own["network"] == "pixels", PIXELS))
@@ -133,9 +161,7 @@ def cross_figure(choice: pd.DataFrame) -> Figure:
         means = own.pivot_table("accuracy", index="trained_on", columns="tested_on")
         matrix = means.loc[rows, list(TRANSFORMATIONS)].to_numpy(float)
         plots.numbered_cells(ax, 100 * matrix, low=100 * _CHANCE, high=100, digits=0)
-        ax.set_xticks(range(len(TRANSFORMATIONS)), TRANSFORMATIONS, rotation=45, ha="right", rotation_mode="anchor")
-        ax.set_yticks(range(len(rows)), rows)
-        ax.set(title=network, xlabel="Tested on", ylabel="Trained on")
+        _label_cross(ax, network, rows)
     return figure
 
 
@@ -205,7 +231,11 @@ def sweep_figure(choice: pd.DataFrame) -> Figure:
             if role in (PIXELS, UNTRAINED):  # the same at every size
                 means = pd.Series(means.iloc[0], index=sizes)
             places = [sizes.index(size) for size in means.index]
-            ax.plot(places, means, ls=_LINES[role], ms=3, label=f"{network}, {role}", **style)
+            ax.plot(
+                places, means, ls=_LINES[role], ms=3, label=role if role == PIXELS else f"{network}, {role}", **style
+            )
+        theirs = published.CHOICE["novel"][name]
+        ax.axhline(theirs, color=_PUBLISHED_COLOUR, lw=1.2, ls="--", label=f"{published.LABEL}, {WITH}")
         ax.set(title=name, xlabel="Objects per class", ylabel="5AFC accuracy")
         ax.set_xticks(range(len(sizes)), [str(size) for size in sizes])
     plots.legend(figure)

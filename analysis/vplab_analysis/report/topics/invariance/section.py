@@ -11,18 +11,9 @@ from vplab_stimuli.transformations import TRANSFORMATIONS
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.references import Work
 from vplab_analysis.report.topics.common import note_adoption
-from vplab_analysis.report.topics.invariance import figures
+from vplab_analysis.report.topics.invariance import figures, published
 from vplab_analysis.report.topics.invariance.figures import PIXELS, UNTRAINED, WITH, WITHOUT, networks_in, present
 
-_PUBLISHED = "published"
-_ORDER = ("viewpoint", "translation", "rotation", "scale", "brightness", "contrast")
-# Their Table 1, in that order.
-_PUBLISHED_PAIRS = {
-    ("novel", WITH): (82.65, 95.02, 96.61, 95.06, 98.54, 97.85),
-    ("novel", WITHOUT): (50.85, 50.56, 50.58, 50.68, 50.01, 52.17),
-    ("photos", WITH): (66.67, 93.33, 92.85, 92.85, 94.76, 93.33),
-    ("photos", WITHOUT): (53.81, 51.42, 51.90, 53.33, 54.76, 54.28),
-}
 _PUBLISHED_MAPS = {
     "cosine_adjusted": "Figures 5 and B.8",
     "cosine_same": "Figures B.9 to B.12",
@@ -62,10 +53,10 @@ def _percent_table(table: pd.DataFrame, column: str = "accuracy") -> pd.DataFram
 
 def _published_pairs(test_sets: set[str]) -> pd.DataFrame:
     rows = [
-        {"test_set": test_set, "network": _PUBLISHED, "role": role, "tested_on": name, "accuracy": percent / 100}
-        for (test_set, role), percents in _PUBLISHED_PAIRS.items()
-        for name, percent in zip(_ORDER, percents, strict=True)
-        if test_set in test_sets
+        {"test_set": test_set, "network": published.LABEL, "role": role, "tested_on": name, "accuracy": accuracy}
+        for role, by_test_set in ((WITH, published.PAIRS_WITH), (WITHOUT, published.PAIRS_WITHOUT))
+        for test_set in test_sets & by_test_set.keys()
+        for name, accuracy in zip(TRANSFORMATIONS, by_test_set[test_set], strict=True)
     ]
     return pd.DataFrame(rows)
 
@@ -73,15 +64,21 @@ def _published_pairs(test_sets: set[str]) -> pd.DataFrame:
 def _add_choice(section: Section, choice: pd.DataFrame, size: int) -> None:
     main = _with_roles(choice, size)
     section.add("caution", "Chance (20%) is the wrong baseline: raw pixels already solve brightness and contrast.")
-    caption = "Five-alternative choice, as in Figures 4 and A.7. Points are seeds."
+    caption = (
+        "Five-alternative choice, as in Figures 4 and A.7. Points are seeds. The published values are the rounded "
+        "means over all networks that the paper's text gives."
+    )
     section.figure("choice", partial(figures.choice_figure, main), caption)
-    published = "about 90 on novel classes, and 70 for viewpoint"
-    section.table(_percent_table(main), f"5AFC accuracy in percent, mean ± SD over seeds. Published: {published}")
+    section.table(_percent_table(main), "5AFC accuracy in percent, mean ± SD over seeds")
     if "photos" in set(main["test_set"]):
         change = _percent(figures.photo_differences(main)["difference"])
-        section.add("text", f"On photographs, accuracy changed by {change} points. Published: −6.5 ± 7.8.")
+        theirs = f"{100 * published.PHOTO_CHANGE:.1f} ± {100 * published.PHOTO_CHANGE_SD:.1f}"
+        section.add("text", f"On photographs, accuracy changed by {change} points. Published: {theirs}.")
     novel = choice[(choice["test_set"] == "novel") & choice["objects_per_class"].isin([0, size])]
-    caption = "Every pair of trained and tested transformation on novel classes, as in Figure 4."
+    caption = (
+        "Every pair of trained and tested transformation on novel classes, as in Figure 4. In the published panel, "
+        "+ is clearly better than training with none, and an empty cell is about the same as that."
+    )
     section.figure("cross", partial(figures.cross_figure, novel), caption)
 
 
@@ -122,8 +119,9 @@ def _add_curves(section: Section, curves: pd.DataFrame) -> None:
 def _add_sweep(section: Section, choice: pd.DataFrame) -> None:
     novel = choice[choice["test_set"] == "novel"]
     if novel["objects_per_class"].nunique() > 2:  # the untrained baselines have 0
+        caption = "The number of objects trained on, as in Figure 6. In the paper it had no effect, from 5 to 500."
         draw = partial(figures.sweep_figure, _with_roles(novel, main_size=None))
-        section.figure("sweep", draw, "The number of objects trained on, as in Figure 6.")
+        section.figure("sweep", draw, caption)
     else:
         section.add("missing", "The sweep over objects per class (Figure 6): only one number was run.")
 
@@ -143,10 +141,19 @@ def _label(results: Sequence[runs.Result]) -> str:
     return "; ".join(labels)
 
 
+def _seeds(choice: pd.DataFrame) -> str:
+    seeds = choice[choice["network"] != "pixels"].groupby("network")["seed"].nunique()
+    alike = seeds.groupby(seeds).groups
+    return " ".join(f"Seeds of {', '.join(names)}: n = {count}." for count, names in alike.items())
+
+
 def _answer(main: pd.DataFrame) -> str:
     novel = main[main["test_set"] == "novel"]
-    trained = novel.loc[novel["role"] == WITH, "tested_on"]
-    means = novel[novel["tested_on"].isin(trained)].groupby("role")["accuracy"].mean()
+    by_role = novel.pivot_table("accuracy", index=["network", "tested_on"], columns="role")
+    compared = by_role.dropna(subset=[WITH, WITHOUT])
+    if PIXELS in by_role:
+        compared = compared.assign(**{PIXELS: by_role[PIXELS]["pixels"][compared.index.get_level_values(1)].to_numpy()})
+    means = compared.mean().dropna()
     baselines = "".join(f", {means[role]:.0%} with {role}" for role in (UNTRAINED, PIXELS) if role in means)
     return (
         f"networks matched objects of novel classes on {means[WITH]:.0%} of 5AFC trials after training with "
@@ -163,17 +170,17 @@ def invariance_section(results: Sequence[runs.Result], title: str) -> tuple[Sect
     section.add("text", f"Its runs are stored as {name}.")
     choice = runs.gather(results, "choice")
     main = _with_roles(choice, size)
-    seeds = choice.loc[choice["network"] != "pixels", "seed"].nunique()
     trained = ", ".join(objects["classes"].get("trained", ["other classes"]))
     novel = ", ".join(objects["classes"]["novel"])
-    section.add("text", f"The figures and tables named here are those of {Work.BISCIONE}. Each has n = {seeds} seeds.")
+    section.add("text", f"The figures and tables named here are those of {Work.BISCIONE}.")
+    section.add("text", f"Images have {results[0].settings['invariance']['image_px']} px a side. {_seeds(choice)}")
     section.add("text", f"Trained on {trained}, with up to {size} objects of each.")
     section.add("text", f"Novel classes: {novel}. No class or object is on both sides.")
     note_adoption(section, results)
     if pictures := next((result.details["pictures"] for result in results if "pictures" in result.details), None):
         caption = "Objects under each transformation, as in Figure 2."
         section.figure("objects", partial(figures.pictures_figure, pictures), caption)
-    if not {WITH, WITHOUT} <= set(main["role"]):
+    if not any({WITH, WITHOUT} <= set(roles) for _, roles in main.groupby("network")["role"]):
         section.add("missing", "The comparison needs a network trained with a transformation and one trained without.")
         return section, ""
     _add_choice(section, choice, size)
