@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from typing import get_args
 
@@ -10,8 +11,15 @@ import trimesh
 from helpers import SEED, TINY_CNN, configure
 from torch._subclasses import FakeTensorMode
 from torchvision.transforms import functional as reference
-from vplab_analysis.report.topics.invariance.figures import photo_differences
-from vplab_analysis.report.topics.invariance.section import invariance_section
+from vplab_analysis.report.topics.invariance.figures import (
+    PIXELS,
+    WITH,
+    WITHOUT,
+    choice_figure,
+    photo_differences,
+    sweep_figure,
+)
+from vplab_analysis.report.topics.invariance.section import _answer, invariance_section
 from vplab_core.provenance import derive_seed
 from vplab_model.replications.biscione.batches import Images
 from vplab_model.replications.biscione.measures import choice_accuracy, invariance_curve, same_different_accuracy
@@ -76,6 +84,20 @@ def test_a_constant_network_chooses_at_chance(images, value):
 
 def test_a_perfect_network_always_chooses_right_for_no_distractor_is_the_target(images):
     assert choice_accuracy(pixels, images, "viewpoint", count=200, rng=np.random.default_rng(0)) == 1
+
+
+def test_trials_that_share_their_images_score_as_independent_ones_do(images):
+    rng = np.random.default_rng(SEED)
+
+    def noisy(batch):
+        return pixels(batch)[:, :6] - 0.5 + torch.from_numpy(rng.normal(0, 0.25, (len(batch), 6)))
+
+    objects = rng.random((4000, 8)).argsort(1)[:, [0, 0, 1, 2, 3, 4]]
+    found = noisy(images.drawn(objects.ravel(), "none", rng)).reshape(4000, 6, 6)
+    independent = (torch.cosine_similarity(found[:, :1], found[:, 1:], 2).argmax(1) == 0).double().mean()
+    assert 0.4 < independent < 0.8
+    shared = choice_accuracy(noisy, images, "none", count=4000, rng=rng)
+    assert shared == pytest.approx(independent, abs=0.05)  # the standard error is 0.01
 
 
 def test_a_constant_head_tells_pairs_apart_at_chance_and_pixels_do_so_perfectly(images):
@@ -169,6 +191,25 @@ def test_the_desktop_preset_treats_the_same_different_network_apart_unless_told_
     assert pairs.image_px == 64
     assert pairs.transformations == ("rotation",)
     assert [part.image_px for part in InvarianceSettings(preset="desktop", image_px=32).parts()] == [32, 32]
+
+
+def test_the_answer_sets_each_network_only_against_its_own_tests():
+    """One network was trained with rotation alone, so its poor score on scale belongs to neither side."""
+    rows = [("a", "rotation", 0.9, 0.5), ("a", "scale", 0.7, 0.3), ("b", "rotation", 0.8, 0.4), ("b", "scale", None, 0)]
+    wide = pd.DataFrame(rows, columns=["network", "tested_on", WITH, WITHOUT])
+    choice = wide.melt(["network", "tested_on"], var_name="role", value_name="accuracy").dropna()
+    choice.loc[len(wide) * 2] = "pixels", "rotation", PIXELS, 0.3
+    choice.loc[len(wide) * 3] = "pixels", "scale", PIXELS, 0.6
+    assert re.findall(r"\d+%", _answer(choice.assign(test_set="novel"))) == ["80%", "40%", "40%"]
+
+
+def test_the_figures_have_the_published_values():
+    rows = [(size, "rotation", 0.8) for size in (1, 2)]
+    choice = pd.DataFrame(rows, columns=["objects_per_class", "tested_on", "accuracy"])
+    choice = choice.assign(network="small", role=WITH, test_set="novel")
+    for figure in choice_figure(choice), sweep_figure(choice):
+        lines = [line for ax in figure.axes for line in ax.lines if line.get_label().startswith("published")]
+        assert [line.get_ydata()[0] for line in lines] == [0.7, 0.9, 0.9, 0.9, 0.9, 0.9]
 
 
 def test_the_loss_on_photographs_is_taken_seed_by_seed():

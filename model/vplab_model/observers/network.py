@@ -195,7 +195,8 @@ class _Readout:
     def reads_channel(self) -> Tensor:
         """Whether each channel of the last layer has a weight. Most never respond, and so have none."""
         by_channel = self.weights.detach().reshape(-1, *self._observer.network.readout.shape[1:])
-        return by_channel.transpose(0, 1).flatten(1).any(1)
+        is_read: Tensor = by_channel.transpose(0, 1).flatten(1).any(1)
+        return is_read
 
     def likeness(self, other: "_Readout") -> float:
         """Return the share of a change of this read-out that another takes."""

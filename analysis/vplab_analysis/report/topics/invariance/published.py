@@ -7,7 +7,7 @@ PHOTO_CHANGE, PHOTO_CHANGE_SD = -0.065, 0.078
 """5AFC accuracy on photographs, minus that on novel classes."""
 
 # Their figures print no values, so these are the rounded means over all networks that their text gives.
-CHOICE = {
+CHOICE: dict[str, dict[str, float]] = {
     "novel": {name: 0.7 if name == "viewpoint" else 0.9 for name in TRANSFORMATIONS},
     "photos": {name: 0.6 if name == "viewpoint" else 0.84 for name in TRANSFORMATIONS},
 }
