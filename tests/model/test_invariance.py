@@ -94,7 +94,7 @@ def test_trials_that_share_their_images_score_as_independent_ones_do(images):
 
     objects = rng.random((4000, 8)).argsort(1)[:, [0, 0, 1, 2, 3, 4]]
     found = noisy(images.drawn(objects.ravel(), "none", rng)).reshape(4000, 6, 6)
-    independent = (torch.cosine_similarity(found[:, :1], found[:, 1:], 2).argmax(1) == 0).double().mean()
+    independent = (torch.cosine_similarity(found[:, :1], found[:, 1:], 2).argmax(1) == 0).numpy().mean()
     assert 0.4 < independent < 0.8
     shared = choice_accuracy(noisy, images, "none", count=4000, rng=rng)
     assert shared == pytest.approx(independent, abs=0.05)  # the standard error is 0.01
