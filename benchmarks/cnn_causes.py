@@ -1,6 +1,6 @@
 """Look for the causes of two differences from Biscione and Bowers (2022), by changing one thing at a time.
 
-    python benchmarks/cnn_causes.py STUDY OBJECTS PHOTOS
+    python benchmarks/cnn_causes.py STUDY OBJECTS PHOTOS [--seeds 3]
 
 STUDY holds ResNet-18's runs of the `overnight` preset, on these objects and photographs, with `keep_weights = true`.
 The first table is the similarity of different objects (U) in networks that were trained with no transformation. The
@@ -160,9 +160,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name in "study", "objects", "photos":
         parser.add_argument(name, type=lambda text: Path(text).absolute())
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     folders = {"objects": str(options.objects), "photos": str(options.photos)}
-    (settings,) = InvarianceSettings(preset="overnight", networks=(NETWORK,), **folders).parts()
+    (settings,) = InvarianceSettings(preset="overnight", networks=(NETWORK,), seeds=options.seeds, **folders).parts()
 
     def prepared():
         return prepare_objects(options.study, settings, workers=1, console=Console(quiet=True), say=lambda text: None)
