@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SEED, TWO_GROUPS, configure, design, reshape
+from helpers import SEED, TWO_GROUPS, configure, design, reshape, stage
 from scipy import stats
 from vplab_analysis.power.people import Recruiter
 from vplab_analysis.power.tracks import TrackBank
@@ -182,11 +182,14 @@ def test_learning_during_a_test_makes_full_transfer_look_better_than_full(study)
 
 
 def test_a_models_prediction_is_planted_and_told_from_its_rivals(two_groups, cli):
-    configure(two_groups, groups=[{"name": "a"}], models={"seed": SEED, "reweighting": {"learning_rate": 0.05}})
+    tests = [stage(name, "test", "tilt", "other", tracks=2, feedback=False) for name in ("pre", "post")]
+    stages = [tests[0], stage("training", "training", "tilt", sessions=2, tracks=8), tests[1]]
+    configure(two_groups, groups=[{"name": "a"}], stages=stages, stimulus={"size_deg": 2, "phase_deg": 0})
+    configure(two_groups, models={"seed": SEED, "reweighting": {"learning_rate": 0.015}})
     with pytest.raises(UserError, match="no results"):
         two_groups.power(model="reweighting")
     changes = two_groups.simulate(observer="reweighting", runs=6, jobs=1).query("task == 'other'")
-    configure(two_groups, models={"reweighting": {"learning_rate": 0.05, "shared_noise_sd": 0.05}})
+    configure(two_groups, models={"reweighting": {"shared_noise_sd": 0.05}})
     two_groups.simulate(observer="reweighting", runs=6, jobs=1)
     with pytest.raises(UserError, match="several variants"):
         two_groups.power(model="reweighting")

@@ -289,10 +289,11 @@ def test_broken_meshes_and_copies_are_named_and_skipped(tiny, tmp_path, cli):
 
 
 def test_the_paper_preset_counts_its_runs_before_it_starts(study, cli, monkeypatch):
-    cost = NetworkCost(step_s=1.8, image_s=0, weight_bytes=0)  # an hour for 2000 steps
+    cost = NetworkCost(step_s=3.6, image_s=0, weight_bytes=0)  # an hour for 1000 steps
     monkeypatch.setattr("vplab_model.replications.biscione.timing._time_network", lambda *arguments: cost)
     code, out, _ = cli("invariance", study.folder, "--preset", "paper", "--estimate")
     assert code == 0
     assert "840 training runs" in out
-    assert "about 840.0 hours" in out
+    classifier, alexnet, same_different = 3 * 0.4 + 4 * 0.9, 3 * 0.4 + 4 * 2, 0.4 + 6 * 0.9
+    assert f"about {3 * 5 * (6 * classifier + alexnet + same_different):.1f} hours" in out  # 3 seeds and 5 sizes
     assert not (study.folder / "cache").exists()

@@ -101,10 +101,10 @@ def test_feedback_that_tells_nothing_neither_teaches_nor_harms():
         tasks = {"trained": TILT | {"trial": {"feedback_valid": valid}}, "tested": TILT}
         stages = [stage("training", "training", "trained", tracks=4), stage("test", "test", "tested", feedback=False)]
         study = study_of(tasks, stages, constant(4, 200), observer={"baseline": 0.6})
-        return gains_over_the_twins(reweighting(learning_rate=0.005), study)["tested"]
+        return gains_over_the_twins(reweighting(learning_rate=0.01), study, count=64)["tested"]
 
-    assert gain(valid=1) > 0.06  # the standard error is 0.009
-    assert gain(valid=0.5) == pytest.approx(0, abs=0.045)
+    assert gain(valid=1) > 0.055  # the standard error is 0.006
+    assert gain(valid=0.5) == pytest.approx(0, abs=0.035)
 
 
 def test_yes_or_no_starts_at_a_d_prime_of_1_at_the_stated_threshold():

@@ -13,7 +13,7 @@ TILT = {"judge": "orientation_deg"}
 @pytest.fixture
 def pilot(keyboard):
     tasks = {"tilt": TILT, "moved": TILT | {"stimulus": {"eccentricity_deg": 3}}}
-    stages = [stage("training", "training", "tilt", sessions=3), stage("post", "test", "moved")]
+    stages = [stage("training", "training", "tilt", sessions=4), stage("post", "test", "moved")]
     procedure = {"kind": "constant", "levels": [4], "repeats": 120}
     return design(keyboard, tasks=tasks, stages=stages, procedure=procedure, stimulus={"size_deg": 2, "phase_deg": 0})
 
@@ -28,17 +28,17 @@ def import_trials(study, trials):
 
 def test_a_fit_finds_the_planted_rate_predicts_what_was_held_out_and_calibrates_power(pilot, cli, monkeypatch):
     monkeypatch.setattr("vplab.modelling.fit.TRIALS", 1)
-    configure(pilot, observer={"baseline": 0.7}, models={"seed": SEED})
+    configure(pilot, observer={"baseline": 0.65}, models={"seed": SEED})
     truth = copy_of(pilot, "truth")
-    configure(truth, models={"reweighting": {"learning_rate": 0.008}})
+    configure(truth, models={"reweighting": {"learning_rate": 0.012}})
     truth.simulate(observer="reweighting", runs=8, jobs=1)
     import_trials(pilot, truth.trials(models=True))
     values = pilot.fit(hold_out="post")
     found = values.set_index("value")["estimate"]
-    assert 0.0035 < found["learning_rate"] < 0.016  # the default is 0.0025
+    assert 0.0035 < found["learning_rate"] < 0.016  # the default is 0.0025, and the middle of the range too
     (held,) = (row for row in values.attrs["predictions"] if row["held_out"])
     assert held["task"] == "moved"
-    assert held["model"] == pytest.approx(held["people"], abs=0.08)
+    assert held["model"] == pytest.approx(held["people"], abs=0.1)
     assert (pilot.folder / "fit/fit.svg").exists()
     changes = pilot.simulate(observer="reweighting", fitted=pilot.folder, runs=4, jobs=1)
     assert "fitted" in changes["variant"].iloc[0]

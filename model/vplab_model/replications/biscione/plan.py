@@ -34,7 +34,9 @@ _NOT_IN_VARIANT = {
     "checkpoint_interval_s",
     "keep_weights",
 }
-_ASSUMED_STEPS = 2000
+# The steps after which the stopping rule ended our own runs, on 108 objects.
+_STEPS_IF_EASY, _STEPS_IF_HARD = 400, 900
+_STEPS_OF_ALEXNET_IF_HARD = 2000  # it has no batch normalisation
 _SIDE_THAT_ALL_TAKE_PX = 64
 _CHECKPOINT_COPIES = 3  # the weights, and Adam's two moments of each
 
@@ -115,11 +117,21 @@ def _measured_images(trained_on: str, settings: InvarianceSettings) -> int:
     return images
 
 
-def _run_seconds(cell: _Cell, costs: dict[str, NetworkCost], settings: InvarianceSettings, steps: int) -> float:
+def _typical_steps(cell: _Cell) -> int:
+    if cell.trained_on == UNTRAINED:
+        return 0
+    if cell.trained_on == "none":
+        return _STEPS_IF_EASY
+    if cell.trained_on in ("brightness", "contrast") and cell.network != "same-different":
+        return _STEPS_IF_EASY
+    return _STEPS_OF_ALEXNET_IF_HARD if cell.network == "alexnet" else _STEPS_IF_HARD
+
+
+def _run_seconds(cell: _Cell, costs: dict[str, NetworkCost], settings: InvarianceSettings) -> float:
     if cell.network == PIXELS:
         return 0
     cost = costs[cell.network]
-    training_s = 0 if cell.trained_on == UNTRAINED else cost.step_s * steps
+    training_s = cost.step_s * min(_typical_steps(cell), settings.max_steps)
     return training_s + cost.image_s * _measured_images(cell.trained_on, settings)
 
 
@@ -131,8 +143,7 @@ def estimate(folder: Path, settings: InvarianceSettings, device: str, workers: i
         render_s = time_rendering(shapes, settings.image_px)  # the networks' stand-ins have warmed the renderer up
     grid = list(_grid(settings, settings.objects_per_class))
     trained = [cell for cell in grid if cell.trained_on != UNTRAINED]
-    steps = min(_ASSUMED_STEPS, settings.max_steps)
-    hours = sum(_run_seconds(cell, costs, settings, steps) for cell in grid) / 3600
+    hours = sum(_run_seconds(cell, costs, settings) for cell in grid) / 3600
     view_bytes = len(shapes) * len(VIEWPOINTS) * settings.image_px**2
     checkpoint_bytes = workers * _CHECKPOINT_COPIES * max(cost.weight_bytes for cost in costs.values())
     if settings.keep_weights:
@@ -142,6 +153,7 @@ def estimate(folder: Path, settings: InvarianceSettings, device: str, workers: i
         f"{len(trained)} training runs and {len(grid) - len(trained)} baselines.\n"
         f"Measured on {device}, seconds a step: {step_times}.\n"
         f"Time: about {hours:.1f} hours of runs, or {hours / workers:.1f} with {workers} at once, "
-        f"if each takes {steps} steps (the stopping rule decides); and {render_s / 60:.0f} core-minutes of rendering.\n"
+        "if the stopping rule ends each after the usual number of steps; "
+        f"and {render_s / 60:.0f} core-minutes of rendering.\n"
         f"Disk: {view_bytes / 1e9:.1f} GB of views and {checkpoint_bytes / 1e9:.1f} GB of checkpoints."
     )
