@@ -8,8 +8,10 @@ With --seeds, each is also trained from so many seeds, and its accuracy on fresh
 """
 
 import argparse
+import multiprocessing
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import get_args
 
@@ -21,8 +23,7 @@ from rich.console import Console
 from torch.nn import functional
 from torchvision import transforms
 from vplab_core.system.memory import keep_freed_memory
-from vplab_core.system.workers import pool
-from vplab_model.networks.devices import find_devices, reproducible
+from vplab_model.networks.devices import find_devices, has_bfloat16, reproducible
 from vplab_model.replications.biscione.batches import Images
 from vplab_model.replications.biscione.objects import prepare_objects
 from vplab_model.replications.biscione.run import build_network
@@ -113,14 +114,17 @@ def main():
     options = parser.parse_intermixed_args()
     small = {"objects_per_class": (4,), "test_objects_per_class": 1}
     settings = InvarianceSettings(image_px=options.px, embedding="code", learning_rate=1e-4, **small)
-    shared = {"device": find_devices(options.device)[0], "steps": options.steps, "tested": bool(options.seeds)}
+    device = find_devices(options.device)[0]
+    shared = {"device": device, "steps": options.steps, "tested": bool(options.seeds)}
+    ways = ["plain", "float32", "bfloat16"] if has_bfloat16(torch.device(device)) else ["plain", "float32"]
     with tempfile.TemporaryDirectory() as folder:
         objects = prepare_objects(Path(folder), settings, workers=1, console=Console(quiet=True), say=print)
         (views,) = objects.training.values()
         # The plain loop has a process of its own, since vplab's changes how its process keeps memory.
-        with pool(1) as theirs, pool(1) as ours:
+        fresh = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(1, fresh) as theirs, ProcessPoolExecutor(1, fresh) as ours:
             for name in options.networks:
-                found = {"plain": [], "float32": [], "bfloat16": []}
+                found = {way: [] for way in ways}
                 for seed in range(options.seeds or 1):
                     for way, rows in found.items():
                         worker = theirs if way == "plain" else ours

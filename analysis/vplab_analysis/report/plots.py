@@ -49,6 +49,7 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "legend.frameon": False,
     "legend.fontsize": 6.5,
+    "legend.handlelength": 3,  # long enough to show dashes beside a marker
     "text.parse_math": False,  # names from users' files stay text
     "svg.fonttype": "none",
     "svg.hashsalt": "vplab",
@@ -115,7 +116,7 @@ def legend(figure: Figure, columns: int = 4) -> None:
         handles, labels = ax.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
     if entries:
-        entry_in = max(map(_width_in, entries)) * 1.1 + 0.4
+        entry_in = max(map(_width_in, entries)) * 1.1 + 0.5
         columns = min(columns, max(int(figure.get_figwidth() / entry_in), 1))
         columns = math.ceil(len(entries) / math.ceil(len(entries) / columns))  # so that the rows are alike
         figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)

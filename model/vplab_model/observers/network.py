@@ -235,7 +235,8 @@ class _Readout:
             raise CannotSee("its last layer does not respond to the stimulus")
         ridge = _RIDGE * products.diagonal().mean() * torch.eye(len(products))
         weights: Tensor = torch.linalg.solve(products + ridge, wanted).T @ centred
-        return (weights / weights.norm()).float().to(self._observer.device)
+        weights = weights / weights.norm()
+        return weights.float().to(self._observer.device)
 
     @property
     def _usual_stills(self) -> Frames:
