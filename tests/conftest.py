@@ -92,6 +92,12 @@ def no_waiting_for_the_disk(monkeypatch):
 
 
 @pytest.fixture
+def sizes_as_given(monkeypatch):
+    """`power` does not search for the size that is needed, which is half of its work."""
+    monkeypatch.setattr("vplab.reports.power.size_for", lambda power_at, sizes, **wanted: sizes[0])
+
+
+@pytest.fixture
 def two_cores(monkeypatch):
     """Cohorts and large reports share their work between processes."""
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "2")

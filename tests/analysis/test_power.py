@@ -20,6 +20,7 @@ def power_of(study, *, size=8, studies=300):
     return study.power(per_group=[size], studies=studies, seed=SEED).set_index("test")["power"]
 
 
+@pytest.mark.usefixtures("sizes_as_given")
 def test_with_equal_transfer_the_si_tests_hold_their_level(study):
     configure(study, observer={"transfer_fixed": 0.5, "transfer_varied": 0.5})
     every_test = power_of(study, size=7, studies=400)
@@ -31,6 +32,7 @@ def test_with_equal_transfer_the_si_tests_hold_their_level(study):
     assert len(power) == 14
 
 
+@pytest.mark.usefixtures("sizes_as_given")
 def test_with_no_learning_only_selection_makes_li_significant(study):
     configure(study, groups=TWO_GROUPS, observer={"gain": 0, "gain_sd": 0})
     selected = study.power(per_group=[7], studies=200, seed=SEED).set_index("test")
@@ -109,6 +111,7 @@ def two_groups(keyboard):
     return keyboard
 
 
+@pytest.mark.usefixtures("sizes_as_given")
 def test_the_pooled_tests_hold_their_level(two_groups):
     configure(two_groups, observer={"improvement": 0.5})
     power = power_of(two_groups, studies=500)
@@ -125,6 +128,7 @@ def t_tests_power(effect_size, people):
     return stats.nct.sf(stats.t.ppf(0.975, people - 1), people - 1, effect_size * np.sqrt(people))
 
 
+@pytest.mark.usefixtures("sizes_as_given")
 def test_power_is_that_of_the_noncentral_t_where_only_the_days_differ(keyboard):
     """So many tracks measure a threshold almost exactly. A change is then the planted one, plus two days' noise."""
     stages = [{"name": "training", "kind": "training", "tasks": ["tilt"], "sessions": 2, "tracks": 30}]
@@ -136,6 +140,7 @@ def test_power_is_that_of_the_noncentral_t_where_only_the_days_differ(keyboard):
         assert power[people] == pytest.approx(t_tests_power(effect_size, people), abs=0.09)
 
 
+@pytest.mark.usefixtures("sizes_as_given")
 def test_power_agrees_with_the_t_test_on_a_cohorts_own_measures(two_groups):
     stages = [
         {"name": "pre", "kind": "test", "tasks": ["tilt"], "tracks": 2},
@@ -181,6 +186,7 @@ def test_learning_during_a_test_makes_full_transfer_look_better_than_full(study)
     assert accuracy == pytest.approx([0.55, 0.75, 0.85], abs=1e-3)  # the standard error is 0.0002
 
 
+@pytest.mark.usefixtures("sizes_as_given")
 def test_a_models_prediction_is_planted_and_told_from_its_rivals(two_groups, cli):
     tests = [stage(name, "test", "tilt", "other", tracks=2, feedback=False) for name in ("pre", "post")]
     stages = [tests[0], stage("training", "training", "tilt", sessions=2, tracks=8), tests[1]]
