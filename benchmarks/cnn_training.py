@@ -121,7 +121,7 @@ def main():
         objects = prepare_objects(Path(folder), settings, workers=1, console=Console(quiet=True), say=print)
         (views,) = objects.training.values()
         # The plain loop has a process of its own, since vplab's changes how its process keeps memory.
-        fresh = multiprocessing.get_context("spawn")
+        fresh = multiprocessing.get_context("spawn")  # vplab's own pool cannot pickle a script's torch code
         with ProcessPoolExecutor(1, fresh) as theirs, ProcessPoolExecutor(1, fresh) as ours:
             for name in options.networks:
                 found = {way: [] for way in ways}

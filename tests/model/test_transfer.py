@@ -103,7 +103,7 @@ def test_feedback_that_tells_nothing_neither_teaches_nor_harms():
         study = study_of(tasks, stages, constant(4, 200), observer={"baseline": 0.6})
         return gains_over_the_twins(reweighting(learning_rate=0.01), study, count=64)["tested"]
 
-    assert gain(valid=1) > 0.055  # the standard error is 0.006
+    assert gain(valid=1) > 0.06  # the standard error is 0.006
     assert gain(valid=0.5) == pytest.approx(0, abs=0.035)
 
 

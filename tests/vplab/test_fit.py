@@ -38,7 +38,7 @@ def test_a_fit_finds_the_planted_rate_predicts_what_was_held_out_and_calibrates_
     assert 0.0035 < found["learning_rate"] < 0.016  # the default is 0.0025, and the middle of the range too
     (held,) = (row for row in values.attrs["predictions"] if row["held_out"])
     assert held["task"] == "moved"
-    assert held["model"] == pytest.approx(held["people"], abs=0.1)
+    assert held["model"] == pytest.approx(held["people"], abs=0.08)
     assert (pilot.folder / "fit/fit.svg").exists()
     changes = pilot.simulate(observer="reweighting", fitted=pilot.folder, runs=4, jobs=1)
     assert "fitted" in changes["variant"].iloc[0]
