@@ -8,6 +8,7 @@ second is 5AFC accuracy on novel classes and on photographs, in networks that we
 """
 
 import argparse
+import io
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -16,9 +17,9 @@ import numpy as np
 import pandas as pd
 import safetensors.torch
 import torch
-from rich.console import Console
 from torch.nn import functional
 from vplab_core.system.memory import keep_freed_memory
+from vplab_core.system.output import Output
 from vplab_model.networks.devices import reproducible
 from vplab_model.networks.weights import KEPT
 from vplab_model.replications.biscione.batches import Images
@@ -166,7 +167,7 @@ def main():
     (settings,) = InvarianceSettings(preset="overnight", networks=(NETWORK,), seeds=options.seeds, **folders).parts()
 
     def prepared():
-        return prepare_objects(options.study, settings, workers=1, console=Console(quiet=True), say=lambda text: None)
+        return prepare_objects(options.study, settings, workers=1, output=Output(io.StringIO()))
 
     objects = prepared()
     with mock.patch.object(photos, "_LEFT_OUT", ""):

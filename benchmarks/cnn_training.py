@@ -19,10 +19,10 @@ import numpy as np
 import torch
 import torchvision
 from PIL import Image
-from rich.console import Console
 from torch.nn import functional
 from torchvision import transforms
 from vplab_core.system.memory import keep_freed_memory
+from vplab_core.system.output import Output
 from vplab_model.networks.devices import find_devices, has_bfloat16, reproducible
 from vplab_model.replications.biscione.batches import Images
 from vplab_model.replications.biscione.objects import prepare_objects
@@ -118,7 +118,7 @@ def main():
     shared = {"device": device, "steps": options.steps, "tested": bool(options.seeds)}
     ways = ["plain", "float32", "bfloat16"] if has_bfloat16(torch.device(device)) else ["plain", "float32"]
     with tempfile.TemporaryDirectory() as folder:
-        objects = prepare_objects(Path(folder), settings, workers=1, console=Console(quiet=True), say=print)
+        objects = prepare_objects(Path(folder), settings, workers=1, output=Output())
         (views,) = objects.training.values()
         # The plain loop has a process of its own, since vplab's changes how its process keeps memory.
         fresh = multiprocessing.get_context("spawn")  # vplab's own pool cannot pickle a script's torch code

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from rich.console import Console
 from scipy import optimize, special
+from vplab_core.system.output import Output
 from vplab_model.networks.devices import reproducible
 from vplab_model.observers.batch import Player
 from vplab_model.observers.scaling import anchors_of, prepare
@@ -141,7 +141,7 @@ def main():
     runs = parser.parse_args().runs
     rows = []
     with tempfile.TemporaryDirectory() as folder, reproducible(1, tf32=False):
-        space = Workspace.open(vplab.Study.init(folder, output=io.StringIO()).folder, Console(quiet=True))
+        space = Workspace.open(vplab.Study.init(folder, output=io.StringIO()).folder, Output(io.StringIO()))
         for seed in range(runs):
             for group in GROUPS:
                 for row, accuracy in rows_of(space, group, seed):

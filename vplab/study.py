@@ -1,6 +1,5 @@
 """`Study`: from Python, everything that the commands do."""
 
-import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from datetime import date
@@ -9,10 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import pandas as pd
 from numpy.typing import NDArray
-from rich.console import Console
 from vplab_analysis.settings import PowerOptions
 from vplab_core.errors import UserError, require_extra
-from vplab_core.system.terminal import allow_any_text
+from vplab_core.system.output import Output
 from vplab_experiment.booth.request import Request
 from vplab_model.networks.settings import NetworkSettings
 from vplab_model.replications.biscione.settings import InvarianceSettings
@@ -52,21 +50,21 @@ class Study:
     return parts of `vplab status`. `trials`, `gaze`, `network`, `tables` and `figures` are for notebooks, and have no
     command.
 
-    A mistake raises `UserError`. Messages go to `output`, or else to standard output. Where an argument stands for a
-    setting of study.toml, None leaves the file's value in force.
+    A mistake raises `UserError`. Messages go to `output`, or else to standard output, and `verbose` adds a line for
+    each run, and the hashes in variants' names. Where an argument stands for a setting of study.toml, None leaves the
+    file's value in force.
     """
 
-    def __init__(self, folder: PathLike, *, output: TextIO | None = None) -> None:
-        allow_any_text(output or sys.stdout)
+    def __init__(self, folder: PathLike, *, output: TextIO | None = None, verbose: bool = False) -> None:
         self._folder = Path(absolute(folder))
-        self._console = Console(file=output)
+        self._output = Output(output, verbose=verbose)
         self._open()
 
     def __repr__(self) -> str:
         return f"Study({str(self._folder)!r})"
 
     def _open(self) -> Workspace:
-        return Workspace.open(self._folder, self._console)
+        return Workspace.open(self._folder, self._output)
 
     def _operating(self) -> AbstractContextManager[Workspace]:
         """Open the study for a command of the operator's, who may be blind to the groups."""
@@ -77,6 +75,11 @@ class Study:
         """The study's folder."""
         return self._folder
 
+    @property
+    def verbose(self) -> bool:
+        """Whether messages have every detail."""
+        return self._output.verbose
+
     @classmethod
     def init(cls, folder: PathLike, *, preset: str = "paper", output: TextIO | None = None) -> "Study":
         """Start a study, with a commented study.toml and rig.toml."""
@@ -84,12 +87,12 @@ class Study:
         return cls(folder, output=output)
 
     @classmethod
-    def demo(cls, folder: PathLike = "vplab-demo", *, output: TextIO | None = None) -> "Study":
+    def demo(cls, folder: PathLike = "vplab-demo", *, output: TextIO | None = None, verbose: bool = False) -> "Study":
         """Make a whole small study, ending in its report."""
         from vplab.demo import run_demo
 
-        run_demo(Path(absolute(folder)), Console(file=output))
-        return cls(folder, output=output)
+        run_demo(Path(absolute(folder)), Output(output, verbose=verbose))
+        return cls(folder, output=output, verbose=verbose)
 
     def upgrade(self) -> None:
         """Write an older study.toml in today's format, and keep the old file. Nothing needs this to open a study."""
@@ -448,5 +451,5 @@ class Study:
         """
         from vplab.reports.power import power
 
-        earlier = None if pilot is None else Workspace.open(Path(pilot), self._console)
+        earlier = None if pilot is None else Workspace.open(Path(pilot), self._output)
         return power(self._open(), PowerOptions.among(options), pilot=earlier)

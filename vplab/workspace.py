@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
-from rich.console import Console
 from vplab_core.errors import UserError, choose
 from vplab_core.settings import read_settings, read_toml, to_toml
 from vplab_core.storage import staging
 from vplab_core.storage.files import FORMAT, checksum, copy_verified, write_atomic
+from vplab_core.system.output import Output
 from vplab_core.system.own_code import importing_from
 from vplab_course.task import Task, distinct, own_stimuli
 from vplab_experiment.needs import Needs
@@ -59,15 +59,15 @@ class Workspace:
 
     folder: Path
     settings: StudySettings
-    console: Console
+    output: Output
 
     @classmethod
-    def open(cls, folder: Path, console: Console) -> "Workspace":
+    def open(cls, folder: Path, output: Output) -> "Workspace":
         """Read study.toml, after finishing any merge that was killed."""
         if not (folder / "study.toml").exists():
             raise UserError(f"{folder} has no study.toml. Check the path, or start a study with `vplab init`.")
         staging.finish(folder)
-        return cls(folder, read_study(folder / "study.toml"), console)
+        return cls(folder, read_study(folder / "study.toml"), output)
 
     @functools.cached_property
     def rig(self) -> RigSettings:
@@ -100,7 +100,7 @@ class Workspace:
 
     def say(self, text: str) -> None:
         """Print a line as it is."""
-        self.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self.output.say(text)
 
     def say_all(self, lines: Iterable[str]) -> None:
         """Print each line."""

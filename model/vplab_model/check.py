@@ -84,7 +84,7 @@ def _compare(name: str, train: Callable[[str], _Trained], device: str, reference
         detail = f"It fails: {error}. Update the driver and torch, or use --device cpu."
         return CheckResult(check, ok=False, detail=detail)
     difference = np.abs(first.values - reference.values).max() / np.abs(reference.values).max()
-    repeats = "the same" if np.array_equal(first.values, again.values) else "NOT the same to the last digit"
+    repeats = "the same" if np.array_equal(first.values, again.values) else "not the same to the last digit"
     detail = (
         f"{1000 * again.step_s:.0f} ms a step. After {1 + _STEPS} steps it differs by {difference:.3%} from plain "
         f"torch on the CPU ({1000 * reference.step_s:.0f} ms a step). A second run is {repeats}."

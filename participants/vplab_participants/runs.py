@@ -30,6 +30,11 @@ CORRECTED_EMBEDDING = {"embedding_revision": 2}
 `embedding = "code"` that lacks this had dropout and a pooling, which theirs has not."""
 
 
+def without_hash(variant: str) -> str:
+    """Return a variant's name less the hash of its settings, which ends it."""
+    return variant.rpartition("_")[0] or variant
+
+
 class Result(BaseModel):
     """What a finished run stores."""
 

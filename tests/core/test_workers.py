@@ -1,6 +1,5 @@
 import os
 import time
-from unittest import mock
 
 import pytest
 from vplab_core.system import workers
@@ -23,9 +22,9 @@ def test_helpers_take_a_share_and_results_and_errors_keep_their_order(tmp_path):
 
     with workers.helpers(1) as helpers:
         helpers.load("json")
-        advance = mock.Mock()
-        assert helpers.map(square, range(5), advance=advance) == [0, 1, 4, 9, 16]
-        assert len(advance.call_args_list) == 5
+        shown = []
+        assert helpers.map(square, range(5), show=shown.append) == [0, 1, 4, 9, 16]
+        assert sorted(shown) == [0.2, 0.4, 0.6, 0.8, 1]
         assert (tmp_path / "helped").exists()
         with pytest.raises(UserError, match="not -1"):
             helpers.map(square, [1, -1, -2])

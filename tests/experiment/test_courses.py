@@ -125,7 +125,7 @@ def test_stages_are_chained_skipped_and_timed(keyboard):
     assert list(run(keyboard)["stage"].unique()) == ["training"]
     who = person(keyboard, "p1")
     today = date.today()
-    assert "EARLY" in too_early(who, who.stages[-1], today + timedelta(5))
+    assert "so it is due on" in too_early(who, who.stages[-1], today + timedelta(5))
     assert too_early(who, who.stages[-1], today + timedelta(8)) is None
     assert list(run(keyboard)["stage"].unique()) == ["late"]
     assert keyboard.status()["note"].item() == "complete"

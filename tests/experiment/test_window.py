@@ -252,7 +252,7 @@ def test_check_says_what_to_fix(desktop, booth):
         lines = {line.split("  ")[0]: line for line in process.communicate()[0].splitlines()}
     assert process.returncode == 1
     for name in ("luminance", "refresh rate", "display scaling", "tracker"):
-        assert "FAILED" in lines[name]
+        assert " failed " in lines[name]
     for name in ("geometry", "disk", "sound"):
         assert " ok " in lines[name]
 

@@ -62,7 +62,7 @@ def test_an_apple_gpu_that_cannot_compute_is_passed_over(study, cli, monkeypatch
             find_devices("mps")
         code, out, _ = cli("simulate", study.folder, "--jobs", 1)
     assert code == 0
-    assert "USING THE CPU. Apple's GPU" in out
+    assert "Using the CPU. Apple's GPU" in out
 
 
 def test_tf32_is_off_in_a_run_and_the_callers_state_comes_back():
@@ -104,7 +104,7 @@ def test_a_card_that_torch_cannot_use_is_named_with_the_remedy(study, cli, monke
     monkeypatch.setattr("vplab_model.networks.devices.subprocess", listing)
     assert find_devices("auto") == ["cpu"]
     out = cli("simulate", study.folder, "--group", "unknown")[1]
-    assert ("USING THE CPU" in out) == (says is not None)
+    assert ("Using the CPU" in out) == (says is not None)
     if says:
         assert says in out
         assert says in cli("simulate", study.folder, "--device", "cuda")[2]

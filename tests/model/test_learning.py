@@ -153,7 +153,7 @@ def test_the_plain_engine_takes_over_and_says_so(tiny, cli, change, why):
     assert code == 0
     assert "plain engine takes over" in out
     assert why in out
-    assert "RANDOM WEIGHTS" in out
+    assert "random weights are a control" in out
 
 
 @pytest.mark.parametrize(("frozen", "still"), [(2, [1, 2]), ([4, 2], [2, 4])])

@@ -202,7 +202,7 @@ def test_a_models_thresholds_at_their_bound_are_named(keyboard, cli):
 def test_a_new_group_adopts_the_observers_of_the_others(keyboard, cli):
     first = keyboard.simulate(observer="reweighting", runs=1, jobs=1)
     configure(keyboard, groups=[{"name": first["group"][0]}, {"name": "new"}])
-    out = cli("simulate", keyboard.folder, "--observer", "reweighting", "--runs", 1, "--jobs", 1)[1]
+    out = cli("simulate", keyboard.folder, "--observer", "reweighting", "--runs", 1, "--jobs", 1, "-v")[1]
     assert "Adopted 1 finished run" in out
     assert "1 of 2 runs are done already" in out
     assert len(keyboard.tables()["changes"]) == 3 * len(first)

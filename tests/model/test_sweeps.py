@@ -9,10 +9,10 @@ import psutil
 import pytest
 from fake_cuda import FakeCuda, install_cards
 from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, configure, group, reshape, snapshot, start, wait_for
-from rich.console import Console
 from submitit.core.job_environment import SignalHandler
 from submitit.core.utils import DelayedSubmission, JobPaths
 from submitit.slurm.slurm import SlurmJobEnvironment
+from vplab_core.system.output import Output
 from vplab_model.replications.manenti.training import Learner
 from vplab_model.settings import ComputeSettings
 from vplab_model.sweep import NUMPY, Job, Measurements, run_here
@@ -51,7 +51,7 @@ def test_when_a_group_changes_the_finished_runs_of_the_others_are_adopted(tiny, 
     stored = snapshot(tiny.folder / "simulations")
     changed = group("varied", [5], [1.2, 2.4])
     configure(tiny, groups=[TWO_GROUPS[0], changed, group("new", [2])])
-    out = cli("simulate", tiny.folder, "--jobs", 1)[1]
+    out = cli("simulate", tiny.folder, "--jobs", 1, "--verbose")[1]
     assert f"Adopted 1 finished run from {before['variant'][0]}" in out
     assert "1 of 3 runs are done already" in out
     assert stored.items() <= snapshot(tiny.folder / "simulations").items()
@@ -61,7 +61,7 @@ def test_when_a_group_changes_the_finished_runs_of_the_others_are_adopted(tiny, 
     assert old == new
     assert "1 of these runs are the same as in" in tiny.report().read_text("utf-8")
     configure(tiny, network={"momentum": 0.8})
-    assert "Adopted" not in cli("simulate", tiny.folder, "--jobs", 1, "--group", "fixed")[1]
+    assert "Adopted" not in cli("simulate", tiny.folder, "--jobs", 1, "--verbose", "--group", "fixed")[1]
 
 
 def test_a_new_group_joins_the_stored_variant_and_other_timing_changes_nothing(tiny):
@@ -114,7 +114,7 @@ def test_a_worker_that_dies_fails_only_its_own_run(tmp_path):
         return Measurements(tables={}, details={})
 
     jobs = [Job(folder=tmp_path / str(seed), labels={}, settings={}, seed=seed, work=work) for seed in range(4)]
-    run_here(jobs, NUMPY, workers=2, compute=ComputeSettings(), console=Console(quiet=True))
+    run_here(jobs, NUMPY, workers=2, compute=ComputeSettings(), output=Output())
     assert list(run_status(job.folder for job in jobs)["state"]) == ["failed", "done", "done", "done"]
 
 

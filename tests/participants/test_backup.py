@@ -93,7 +93,7 @@ def test_an_erasure_that_cannot_finish_says_what_is_left(tiny, backup, cli, monk
         code, out, err = cli("withdraw", tiny.folder, "p1", "--erase", "--yes")
     assert code == 2
     assert "Erased" not in out
-    assert "NOT FINISHED" in err
+    assert "not finished" in err
     assert name in err
     assert len(list(tiny.folder.parent.rglob("*.npz"))) == (0 if "report" in where else 1)
     assert cli("withdraw", tiny.folder, "p1", "--erase", "--yes")[0] == 0
@@ -106,11 +106,11 @@ def test_one_open_file_stops_neither_the_backup_nor_the_report(tiny, backup, cli
     hold(monkeypatch, "*participants.tsv")
     code, out, _ = cli("run", tiny.folder, "p1", "--headless")
     assert code == 0
-    assert "NOT UP TO DATE" in out
+    assert "not up to date" in out
     assert records(backup) == records(tiny)
     code, out, _ = cli("report", tiny.folder)
     assert code == 0
-    assert "OUT OF DATE" in out
+    assert "are out of date" in out
     assert "Close it in other programs" in out
     assert len((tiny.folder / "report/tables/sessions.tsv").read_text("utf-8").splitlines()) == 3
 

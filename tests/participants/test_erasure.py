@@ -119,7 +119,7 @@ def test_what_a_release_left_is_named_and_goes_with_any_erasure_and_no_merge_spr
 
 def test_a_drive_that_was_unplugged_is_erased_by_the_next_backup(tiny, drive):
     away = drive.rename(drive.with_name("away"))
-    with pytest.raises(UserError, match="NOT FINISHED"):
+    with pytest.raises(UserError, match="not finished"):
         tiny.withdraw(ID, erase=True)
     away.rename(drive)
     tiny.enroll("p1")
@@ -128,7 +128,7 @@ def test_a_drive_that_was_unplugged_is_erased_by_the_next_backup(tiny, drive):
 
 def test_a_backup_that_has_lost_the_log_is_not_called_clean(tiny, drive):
     next(drive.rglob("log.jsonl")).write_bytes(b"")
-    with pytest.raises(UserError, match=f"(?s)NOT FINISHED.*sub-{ID}"):
+    with pytest.raises(UserError, match=f"(?s)not finished.*sub-{ID}"):
         tiny.withdraw(ID, erase=True)
 
 
@@ -148,7 +148,7 @@ def test_the_same_command_finishes_an_erasure_that_was_held_up_or_killed(tiny, t
     with monkeypatch.context() as patch:
         patch.setattr("time.sleep", lambda seconds: None)
         hold(patch, "*_beh.tsv")
-        with pytest.raises(UserError, match="NOT FINISHED"):
+        with pytest.raises(UserError, match="not finished"):
             held.withdraw(ID, erase=True)
     held.withdraw(ID, erase=True)
     assert not traces(held.folder)

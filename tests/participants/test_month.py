@@ -50,8 +50,8 @@ def test_the_report_has_the_dates_and_each_groups_actual_intervals(controlled, o
         for day in days:
             on_day(day)
             study.run(label, headless=True)
-    assert re.findall("EARLY.*", said.getvalue()) == [
-        "EARLY: stage 'post' has after_days = 4 since 'pre', so it is due on 2031-03-05. To wait, press Esc."
+    assert re.findall("Warning.*", said.getvalue()) == [
+        "Warning: stage 'post' has after_days = 4 since 'pre', so it is due on 2031-03-05. To wait, press Esc."
     ]
     sessions = study.tables()["sessions"].query("participant == 'p3'")
     assert (list(sessions["date"]), list(sessions["day"])) == (["2031-03-02", "2031-03-09"], [0, 7])

@@ -132,7 +132,7 @@ def test_a_missing_backup_drive_is_reported_and_stops_nothing(short, tmp_path, c
     short.enroll("p1")
     code, out, _ = cli("run", short.folder, "p1", "--headless")
     assert code == 0
-    assert "NOT UP TO DATE" in out
+    assert "not up to date" in out
     assert not (tmp_path / "unplugged").exists()
 
 

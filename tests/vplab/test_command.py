@@ -1,16 +1,19 @@
 import io
 import os
 import re
+import shlex
 import subprocess
 import sys
 
 import huggingface_hub
 import pandas as pd
 import pytest
-from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, start
+import typer
+from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, configure, start
 
 from vplab import Study, demo
-from vplab.cli.building import Commands
+from vplab.cli.building import SECTIONS, Commands
+from vplab.cli.common import app
 from vplab.presets import PRESETS
 from vplab.printing import table_lines
 
@@ -18,6 +21,33 @@ from vplab.printing import table_lines
 def test_help_loads_no_scientific_library():
     script = "import sys, vplab.cli; print(*{'numpy', 'pandas', 'pydantic', 'torch', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+def test_help_lists_every_command_in_the_order_of_a_study(cli):
+    out = cli("--help")[1]
+    assert set(re.findall(r"^  (\w+) ", out[out.index("Design") :], re.M)) == set(typer.main.get_command(app).commands)
+    assert re.findall(r"^(\w.*):$", out, re.M) == ["Options", *SECTIONS]
+    assert "..." not in out[out.index("Design") :]
+
+
+def test_the_next_step_can_be_pasted_as_it_is_printed(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    line = cli("init", "my study", "--preset", "quick")[1].splitlines()[-1]
+    program, *words = shlex.split(line.partition(": ")[2])
+    assert [program, *words] == ["vplab", "preview", "my study"]
+    assert cli(*words)[0] == 0
+
+
+def test_hashes_and_single_runs_are_shown_only_when_verbose_or_needed(tiny, cli):
+    configure(tiny, network=TINY_NETWORK)
+    simulate = "simulate", tiny.folder, "--weights", "random", "--jobs", 1, "--group", "fixed"
+    hashed = re.compile(r"random-weights\S*_[0-9a-f]{6}\b")
+    quiet, verbose = cli(*simulate, "--runs", 1)[1], cli(*simulate, "--runs", 2, "--verbose")[1]
+    assert (bool(hashed.search(quiet)), "1/1 fixed" in quiet) == (False, False)
+    assert (bool(hashed.search(verbose)), "1/1 fixed" in verbose) == (True, True)
+    assert not hashed.search(cli("status", tiny.folder)[1])
+    cli(*simulate, "--runs", 1, "--steps", 1)
+    assert len(set(hashed.findall(cli("status", tiny.folder)[1]))) == 2
 
 
 def test_help_names_every_preset(cli):
@@ -101,12 +131,14 @@ def test_the_demo_falls_back_to_labelled_random_weights_and_ends_with_its_report
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
     code, out, _ = cli("demo", tmp_path / "demo")
     assert code == 0
-    assert out.index("NOT THE PAPER'S") < out.index("RANDOM WEIGHTS") < out.index("simulated people")
-    closing = out[out.index("Specificity to the trained frequency") :].splitlines()
-    assert closing[1].split()[:3] == ["group", "simulated", "people"]
-    assert "random-weights" in closing[1]
-    assert [line.split()[0] for line in closing[2:4]] == ["fixed", "varied"]
-    assert "vplab init me --preset quick" in closing[-5]
+    assert out.index("not the paper's network") < out.index("with random weights") < out.index("simulated people")
+    assert out.index("vplab init me --preset quick") < out.index("Manenti et al. (2023) found")
+    closing = out[out.index("Manenti et al. (2023) found") :].splitlines()
+    assert closing[2].split()[:3] == ["group", "simulated", "people"]
+    assert "random-weights" in closing[2]
+    assert [line.split()[0] for line in closing[3:5]] == ["fixed", "varied"]
+    assert closing[6].startswith("Biscione and Bowers (2022) found")
+    assert not re.search(r"_[0-9a-f]{6}\b", out)
     assert out.splitlines()[-1] == f"Report: {tmp_path / 'demo/report/index.html'}"
     assert "Random weights: a control" in (tmp_path / "demo/report/index.html").read_text("utf-8")
     assert set(Study(tmp_path / "demo", output=io.StringIO()).runs()["state"]) == {"done"}

@@ -26,6 +26,16 @@ _FLAGS = {
 }
 """Where a flag is not its keyword's name. One that may be repeated is singular."""
 _FOLDER = Annotated[Path, typer.Argument(metavar="STUDY", help="The study's folder.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Also print each run, hashes and repeated notes.")]
+SECTIONS = {
+    "Design a study": ("init", "preview", "stimulus", "power", "upgrade"),
+    "Predict it": ("cohort", "simulate", "scorecard", "fit"),
+    "Run it": ("check", "calibrate", "enroll", "run", "serve", "invite", "status", "pay"),
+    "Keep its records": ("amend", "exclude", "withdraw", "fetch", "merge"),
+    "Analyse it": ("import", "report", "stats", "export"),
+    "Reproduce the papers": ("demo", "simulate", "invariance"),
+}
+"""The commands as `vplab --help` lists them."""
 
 
 def _flags(name: str) -> list[str]:
@@ -96,13 +106,15 @@ def _function_for(method: Callable[..., Any], handler: Handler) -> Handler:
     readers = {each.name: reader for each in parameters if (reader := _as_typed(each.annotation)[2])}
 
     def run(**typed: Any) -> None:
-        folder = typed.pop("folder")
+        folder, verbose = typed.pop("folder"), typed.pop("verbose")
         given = {name: value for name, value in typed.items() if value is not None}
         given |= {name: read(given[name], _flags(name)[0]) for name, read in readers.items() if name in given}
-        handler(vplab.Study(folder, output=sys.stderr if given.get("as_json") else None), **given)
+        handler(vplab.Study(folder, output=sys.stderr if given.get("as_json") else None, verbose=verbose), **given)
 
     folder = inspect.Parameter("folder", inspect.Parameter.KEYWORD_ONLY, annotation=_FOLDER)
-    run.__signature__ = inspect.Signature([folder, *map(_for_typer, parameters), *own])  # type: ignore[attr-defined]
+    verbose = inspect.Parameter("verbose", inspect.Parameter.KEYWORD_ONLY, annotation=Verbose, default=False)
+    declared = [folder, *map(_for_typer, parameters), *own, verbose]
+    run.__signature__ = inspect.Signature(declared)  # type: ignore[attr-defined]
     return run
 
 
@@ -122,6 +134,13 @@ class Commands(TyperGroup):
             return handler
 
         return add
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """List the commands in the order of a study, each with the whole of its description."""
+        width = max(map(len, self.commands))
+        for title, names in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), self.commands[name].help) for name in names])
 
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
         """Return the chosen command, with its options."""

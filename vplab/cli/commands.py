@@ -10,7 +10,8 @@ from vplab_core.errors import UserError
 from vplab_core.system.terminal import expand_patterns, someone_can_type
 
 import vplab
-from vplab.cli.common import AsJson, app, command, show, show_result
+from vplab.cli.building import Verbose
+from vplab.cli.common import AsJson, app, command, command_line, say_next, show, show_result, with_short_variants
 from vplab.presets import PRESETS
 
 if TYPE_CHECKING:
@@ -25,8 +26,9 @@ def init(
     preset: Annotated[str, typer.Option(metavar="NAME", help=f"One of: {', '.join(PRESETS)}.")] = "paper",
 ) -> None:
     """Start a study, with a commented study.toml and rig.toml."""
-    vplab.Study.init(folder, preset=preset)
+    study = vplab.Study.init(folder, preset=preset)
     print(f"Started {folder}. Its design is in study.toml, and the booth's settings are in rig.toml.")
+    say_next("to see its trials and sessions", "preview", study.folder)
 
 
 @command
@@ -40,6 +42,7 @@ def preview(study: "Study", **options: Any) -> None:
     """Draw each task's trial, and list each group's sessions with their minutes."""
     show(study.preview(**options), digits=1)
     print("Trials and minutes are those of one session. Set-up and breaks come on top.")
+    say_next("to choose how many people to run", "power", study.folder)
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -113,9 +116,11 @@ def enroll(study: "Study", participant: str, eligible: bool | None = None, **opt
         options["consent"] = typer.confirm("Written informed consent?", default=None)
     if eligible and options.get("consent") and someone_can_type():
         options |= _asked_at_enrolment(study, options)
-    study.enroll(participant, eligible=eligible, **options)
-    if not (eligible and options.get("consent")):
-        amend = f"vplab amend STUDY {participant} --eligible --consent"
+    label = study.enroll(participant, eligible=eligible, **options)["participant"].item()
+    if eligible and options.get("consent"):
+        say_next("for their first session in the booth", "run", study.folder, label)
+    else:
+        amend = command_line("amend", study.folder, label, "--eligible", "--consent")
         print(f"Before a real session, record eligibility and consent: {amend}")
 
 
@@ -123,7 +128,7 @@ def enroll(study: "Study", participant: str, eligible: bool | None = None, **opt
 def amend(study: "Study", **options: Any) -> None:
     """Log further or corrected details of a person."""
     study.amend(**options)
-    print("Logged.")
+    print(f"Logged. To see their record: {command_line('status', study.folder, options['participant'])}")
 
 
 @command
@@ -149,6 +154,7 @@ def status(study: "Study", participant: str | None = None, due: bool = False) ->
         show(people.groupby(["source", "group", "status"]).size().unstack(fill_value=0).reset_index())
     if len(runs := study.runs()):
         print()
+        runs = with_short_variants(runs, verbose=study.verbose)
         show(runs.groupby(["study", "variant", "state"]).size().unstack(fill_value=0).reset_index())
         show(runs.loc[runs["state"].isin(["failed", "set aside"]), ["variant", "run", "error"]])
 
@@ -200,21 +206,26 @@ def import_trials(study: "Study", files: list[Path], **options: Any) -> None:
     show(added.drop(columns=unused).head(_MOST_SESSIONS_SHOWN))
     if len(added) > _MOST_SESSIONS_SHOWN:
         print(f"... and {len(added) - _MOST_SESSIONS_SHOWN} more sessions.")
+    if len(added):
+        say_next("to analyse them", "report", study.folder)
 
 
 @command
 def check(study: "Study", **options: Any) -> None:
-    """Is this rig ready? Exits 1 if it is not."""
+    """Test the booth's screen, sound, keys and tracker. It exits 1 if they are not ready."""
     findings = study.check(**options)
-    show(findings.assign(ok=findings["ok"].map({True: "ok", False: "FAILED"})))
+    show(findings.assign(ok=findings["ok"].map({True: "ok", False: "failed"})))
     if not findings["ok"].all():
+        print("Mend what failed, and run this check again.")
         raise typer.Exit(1)
+    print("Every check has passed.")
 
 
 @command
 def calibrate(study: "Study", **options: Any) -> None:
     """Put photometer readings into rig.toml."""
     show(study.calibrate(**options), digits=2)
+    say_next("to test the rig with these readings", "check", study.folder)
 
 
 @command
@@ -237,26 +248,32 @@ def invite(study: "Study", **options: Any) -> None:
 
 @command
 def fetch(study: "Study", participant: str) -> None:
-    """Fetch EDFs that are still on the tracker, and update the backup."""
+    """Fetch gaze files (EDFs) that are still on the tracker, and update the backup."""
     study.fetch(participant)
 
 
 @command
 def cohort(study: "Study", **options: Any) -> None:
-    """Take simulated people from start to finish."""
+    """Try the design out on simulated people, who have the effects that you plant."""
     people = study.cohort(**options)
     print(f"The study has {len(people)} simulated people, with {people['sessions'].sum()} sessions.")
+    print("Their effects are those planted under [observer], so they try the design out and predict nothing.")
+    say_next("to analyse them", "report", study.folder)
 
 
 @command
 def simulate(study: "Study", **options: Any) -> None:
-    """Train the first paper's networks, or let a model take the course. Only what is missing is done."""
+    """Train Manenti et al.'s networks or, with --observer, let a model take the sessions."""
     table = study.simulate(**options)
-    if table.empty or "observer" in options:
+    if table.empty:
         return
-    last = table[table["step"] == table.groupby("variant")["step"].transform("max")]
-    columns = ["accuracy", "li", *table.filter(regex="^si_").columns]
-    show(last.groupby(["variant", "group"], sort=False)[columns].mean().reset_index(), digits=2)
+    if "observer" not in options:
+        table = with_short_variants(table, verbose=study.verbose)
+        last = table[table["step"] == table.groupby("variant")["step"].transform("max")]
+        columns = ["accuracy", "li", *table.filter(regex="^si_").columns]
+        show(last.groupby(["variant", "group"], sort=False)[columns].mean().reset_index(), digits=2)
+        print("li is the learning index. Each si is a specificity index: 1 if nothing transfers, and 0 if all does.")
+    say_next("for the figures and the tests", "report", study.folder)
 
 
 @command
@@ -285,7 +302,7 @@ def scorecard(study: "Study", **options: Any) -> None:
 def fit(study: "Study", **options: Any) -> None:
     """Fit the reweighting model to the study's people."""
     values = study.fit(**options)
-    show(values.assign(determined=values["determined"].map({True: "yes", False: "NO"})), digits=4)
+    show(values.assign(determined=values["determined"].map({True: "yes", False: "no"})), digits=4)
     print("\nThe intervals are 90%. The gain is a factor on the one that gives observer.threshold.")
     print("\n".join(values.attrs["summary"]))
     print(f"The figure and the predictions are in {values.attrs['folder']}.")
@@ -294,25 +311,31 @@ def fit(study: "Study", **options: Any) -> None:
 
 @command
 def invariance(study: "Study", **options: Any) -> None:
-    """Train CNNs on transformed objects, and test them on novel ones."""
+    """Train Biscione and Bowers's CNNs on transformed objects, and test them on novel ones."""
     table = study.invariance(**options)
     if table.empty:
         return
+    table = with_short_variants(table, verbose=study.verbose)
     for variant, novel in table[table["test_set"] == "novel"].groupby("variant", sort=False):
-        print(f"5AFC accuracy on novel classes, {variant}:")
+        print(f"Accuracy in picking a transformed novel object from five (5AFC), {variant}:")
         rows = ["network", "objects_per_class", "trained_on"]
         show(novel.pivot_table("accuracy", index=rows, columns="tested_on", sort=False).reset_index(), digits=2)
+    if table["variant"].str.startswith("procedural").any():
+        print("These are vplab's own procedural objects. Give real meshes with --objects DIR.")
+    say_next("for the figures beside the paper's", "report", study.folder)
 
 
 @app.command()
-def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("vplab-demo")) -> None:
-    """Make a whole small study, ending in its report."""
-    vplab.Study.demo(folder)
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("vplab-demo"), verbose: Verbose = False
+) -> None:
+    """Run a small version of both papers, and write its report."""
+    vplab.Study.demo(folder, verbose=verbose)
 
 
 @command
 def report(study: "Study") -> None:
-    """Report whatever the study holds so far."""
+    """Write the report, with figures, statistics and methods, on all that the study holds."""
     study.report()
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from rich.progress import Progress
 from threadpoolctl import threadpool_limits
 from vplab_analysis import fitting
 from vplab_analysis.measures.counts import scores_of
@@ -57,9 +56,8 @@ def emulated(space: Workspace, people: DesignedScores) -> dict[str, Emulated]:
     trials = sum(own[0].course.most_trials for own in people.courses.values())
     count = min(max(TRIALS // trials, _FEWEST), _MOST)
     found = {}
-    with Progress(console=space.console, disable=not space.console.is_terminal, transient=True) as bars:
-        for group, taken in people.courses.items():
-            bar = bars.add_task("Playing", total=1)
+    with space.output.progress("Fitting") as show:
+        for done, (group, taken) in enumerate(people.courses.items()):
             seed = derive_seed(settings.models.seed, "fit", group)
             points = spread_points(count, seed)
             courses = [(course, anchors_of(settings, course, row, reference)) for course, row, reference in taken]
@@ -70,7 +68,7 @@ def emulated(space: Workspace, people: DesignedScores) -> dict[str, Emulated]:
                     courses,
                     points,
                     seed=seed,
-                    report=lambda done, bar=bar: bars.update(bar, completed=done),  # type: ignore[misc]
+                    report=lambda share, done=done: show((done + share) / len(people.courses)),  # type: ignore[misc]
                 )
             space.say_all(f"The task '{task}' is left out, for {why}." for task, why in played.unseen.items())
             if len(played.counts):

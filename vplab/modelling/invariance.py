@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from rich.console import Console
 from vplab_core.system import workers
+from vplab_core.system.output import Output
 from vplab_model.networks.devices import find_devices
 from vplab_model.replications.biscione import plan as invariance_plan
 from vplab_model.replications.biscione.objects import prepare_objects, rendering_left
@@ -34,8 +34,6 @@ def run(launcher: Launcher, settings: InvarianceSettings, *, estimate_only: bool
     space, parts = launcher.space, settings.parts()
     for part in parts:
         invariance_plan.check_networks(part)
-    if settings.objects is None:
-        space.say("Using the built-in PROCEDURAL objects. Give real meshes with --objects DIR.")
     if estimate_only or (settings.preset == "paper" and not launcher.on.slurm):
         device = find_devices("auto" if launcher.on.slurm else launcher.on.device)[0]
         space.say("Timing each network on this machine, for an estimate.")
@@ -56,7 +54,7 @@ def run(launcher: Launcher, settings: InvarianceSettings, *, estimate_only: bool
 
 
 def _submit_rendered(folder: Path, settings: InvarianceSettings, device: str) -> None:
-    _launch(Launcher(Workspace.open(folder, Console()), Resources(device=device, slurm=True)), settings)
+    _launch(Launcher(Workspace.open(folder, Output()), Resources(device=device, slurm=True)), settings)
 
 
 def _launch(launcher: Launcher, settings: InvarianceSettings) -> pd.DataFrame:
@@ -64,6 +62,6 @@ def _launch(launcher: Launcher, settings: InvarianceSettings) -> pd.DataFrame:
     renderers = 1 if launcher.on.slurm else launcher.on.jobs or min(workers.cores(), 16)
     jobs = []
     for part in settings.parts():
-        objects = prepare_objects(space.folder, part, workers=renderers, console=space.console, say=space.say)
+        objects = prepare_objects(space.folder, part, workers=renderers, output=space.output)
         jobs += invariance_plan.plan_runs(space.folder / "invariance", part, objects)
     return runs.gather(launcher.launch(jobs).values(), "choice")

@@ -42,7 +42,7 @@ class Launcher:
 
             check_device_name(self.on.device)
             if self.on.device == "auto" and not self.on.slurm and (trouble := idle_card() or idle_apple_gpu()):
-                self.space.say(f"USING THE CPU. {trouble}")
+                self.space.say(f"Using the CPU. {trouble}")
         _ = self.at_once  # refuses a missing device before any work is done
 
     @property
@@ -62,16 +62,18 @@ class Launcher:
         """Do or submit the jobs that are missing, and return those that are done, by their folders."""
         space, compute = self.space, self.space.settings.compute
         for variant, count in adopt(sweep.missing(jobs)).items():
-            space.say(f"Adopted {counted(count, 'finished run')} from {variant}: the settings and seeds are the same.")
+            why = "the settings and seeds are the same"
+            space.output.detail(f"Adopted {counted(count, 'finished run')} from {variant}: {why}.")
         todo = sweep.missing(jobs)
-        space.say(f"{len(jobs) - len(todo)} of {len(jobs)} runs are done already.")
+        if len(todo) < len(jobs):
+            space.say(f"{len(jobs) - len(todo)} of {len(jobs)} runs are done already.")
         if todo and self.on.slurm:
             from vplab_model.sweep import slurm
 
             count = slurm.submit(todo, self.on.device, compute, self.logs)
             space.say(f"Submitted {count} runs. Follow them with `vplab status`; the logs are in {self.logs}.")
         elif todo:
-            sweep.run_here(todo, self.on.device, workers=self.at_once, compute=compute, console=space.console)
+            sweep.run_here(todo, self.on.device, workers=self.at_once, compute=compute, output=space.output)
         status = run_status(job.folder for job in jobs)
         unfinished = status[status["state"].isin(["running", "queued", "interrupted"])]
         if not self.on.slurm and len(unfinished):

@@ -53,7 +53,7 @@ def plan(space: Workspace, options: Mapping[str, Any]) -> list[Job]:
     with importing_from(space.folder, [variant.backbone for variant in network.variants()]):
         root = space.folder / "simulations"
         return plan_runs(
-            root, design, network, groups, engine=wanted.engine, keep_weights=wanted.keep_weights, say=space.say
+            root, design, network, groups, engine=wanted.engine, keep_weights=wanted.keep_weights, output=space.output
         )
 
 
@@ -69,7 +69,8 @@ def simulate(space: Workspace, options: Mapping[str, Any]) -> pd.DataFrame:
     from vplab_analysis.report.topics.models import predictions
 
     variant = ModelVariant.read(done, space.settings, space.settings.analysis.lapse)
-    space.say_all([*variant.set_aside, *predictions(variant), f"Its runs are stored as {variant.name}."])
+    space.say_all([*variant.set_aside, *predictions(variant)])
+    space.output.detail(f"Its runs are stored as {variant.name}.")
     return variant.sample.people.changes
 
 

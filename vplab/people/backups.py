@@ -48,8 +48,10 @@ def update_backup(space: Workspace, people: Sequence[Person], *, always: bool = 
     who = people[0].id if len(people) == 1 else counted(len(people), "person", "people")
     faults = [hidden(space, fault, (name for each in people for name in each.group_names)) for fault in faults]
     if faults:
-        of_whom = f" OF {who}" if people else ""
-        space.say_all([f"THE BACKUP{of_whom} IS NOT UP TO DATE. Mend this, and run `vplab fetch STUDY ID`:", *faults])
+        of_whom = f" of {who}" if people else ""
+        space.say_all(
+            [f"Warning: the backup{of_whom} is not up to date. Mend this, and run `vplab fetch STUDY ID`:", *faults]
+        )
     elif not people:
         return []
     elif all(person.erased for person in people):
@@ -102,4 +104,4 @@ def after_change(space: Workspace, labels: Sequence[str]) -> None:
     left += status_cache.remove(space.folder)
     if left:
         again = f"Mend that, and run `vplab withdraw STUDY {erasures[0].person.id} --erase`."
-        raise UserError("\n".join(["THE ERASURE IS NOT FINISHED. This is left:", *left[:20], again]))
+        raise UserError("\n".join(["The erasure is not finished. This is left:", *left[:20], again]))

@@ -73,10 +73,10 @@ class StudyFiles:
         if (stamp := self._modified()) not in (self._stamp, None):
             self._stamp = stamp
             try:
-                self._served = self._checked(Workspace.open(self._space.folder, self._space.console))
+                self._served = self._checked(Workspace.open(self._space.folder, self._space.output))
                 self._served.say("study.toml has changed, and is in use. Those who have begun keep their settings.")
             except (UserError, OSError) as error:
-                self._served.say(f"study.toml has changed, and is NOT in use. {error}")
+                self._served.say(f"study.toml has changed, and is not in use. {error}")
         return self._served
 
 
@@ -113,7 +113,7 @@ def serve(space: Workspace, *, host: str, port: int, rehearsal: bool, group: str
             url = f"http://{name}:{listening.getsockname()[1]}"
             if rehearsal:
                 link = _rehearsal_link(space, url, group)
-                space.say(f"To take the study yourself, as a REHEARSAL, open this in your browser:\n\n  {link}\n")
+                space.say(f"To take the study yourself, as a rehearsal, open this in your browser:\n\n  {link}\n")
             space.say(f"Serving {space.folder} at {url}. Ctrl-C stops it, and loses nothing.")
             with suppress(KeyboardInterrupt):
                 server.serve(files.current, listening)

@@ -2,12 +2,10 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
 from rich.live import Live
-from rich.progress import Progress
 from rich.text import Text
 from vplab_core.errors import UserError, listed
 from vplab_core.storage.files import write_atomic
@@ -93,9 +91,9 @@ def texts_of(space: Workspace, person: Person) -> Instructions:
 
 
 def _run_one(space: Workspace, person: Person, course: Course, request: Request) -> StoredSession:
-    with Live(console=space.console, auto_refresh=False, transient=True) as panel:
+    with Live(console=space.output.console, auto_refresh=False, transient=True) as panel:
         operator = Operator(space.say, blind=space.settings.blind)
-        if space.console.is_terminal:
+        if space.output.console.is_terminal:
             operator = replace(operator, progress=lambda text: panel.update(Text(text), refresh=True))
         values = rewording.group_values(person, space.settings)
         runner = Runner(space.folder, space.rig, texts_of(space, person), values, space.settings.observer, operator)
@@ -143,20 +141,18 @@ def run_cohort(space: Workspace, *, per_group: int, seed: int) -> None:
     with space.importing([]):  # a cohort runs none of a lab's code
         try_pictures([task for task in distinct(space.needs.tasks) if not own_stimuli([task])], space.rig)
     cohort = Cohort(space.register, space.settings.observer, space.rig.screen.refresh_hz)
-    progress = Progress(console=space.console, disable=not space.console.is_terminal)
     labels, rounds = [], 0
-    with workers.helpers(workers.cores() - 1) as helpers, progress:
+    with workers.helpers(workers.cores() - 1) as helpers, space.output.progress("Simulating people") as show:
         helpers.load(Cohort.__module__)
         for people in recruit(space.register, space.settings, per_group, seed):
             due = [(person.id, _course(space, person)) for person in people]
-            bar = progress.add_task("Simulated people", total=len(due))
-            for warnings in helpers.map(cohort.complete, due, advance=partial(progress.advance, bar)):
+            for warnings in helpers.map(cohort.complete, due, show=show):
                 space.say_all(warnings)
             labels += [person.id for person in people]
             rounds += 1
     if rounds == RECRUITING_ROUNDS:
         space.say("Stopped replacing people, for too few reach the criterion. See [observer] and the criterion.")
-    space.say(PLANTED)
+    space.output.detail(PLANTED)
     after_change(space, labels)
 
 

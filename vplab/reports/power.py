@@ -19,7 +19,7 @@ from vplab_core.storage.files import replacing
 from vplab_core.system import workers
 from vplab_course.planted import PLANTED, Planted
 from vplab_participants.journals.entries import ModelName
-from vplab_participants.runs import read_runs
+from vplab_participants.runs import read_runs, without_hash
 
 from vplab.reports import results
 from vplab.workspace import Workspace
@@ -52,7 +52,7 @@ def _with_a_models_effects(space: Workspace, model: str, observer: Planted) -> t
         raise UserError(f"'{model}' has several variants. Name one: {', '.join(variant.name for variant in named)}.")
     (variant,) = named
     observer, notes = as_predicted(variant.sample, settings, observer, with_learning=variant.is_fitted)
-    space.say_all([f"From {variant.name} [{words.label(variant)}]:", *notes, *words.limits(variant)])
+    space.say_all([f"From {without_hash(variant.name)} [{words.label(variant)}]:", *notes, *words.limits(variant)])
     return observer, {words.title(other, current): other.answers for other in current if other is not variant}
 
 
@@ -87,9 +87,9 @@ def power(space: Workspace, options: PowerOptions, *, pilot: Workspace | None) -
     if options.per_group is None or options.target:
         most = max(most, min(_LARGEST_GROUP, limits.PEOPLE // len(settings.groups)))
     count = min(workers.cores() - 1, _MOST_HELPERS) if options.studies >= _WORTH_HELP else 0
-    with workers.helpers(count) as helpers, threadpool_limits(1):
+    with workers.helpers(count) as helpers, threadpool_limits(1), space.output.progress("Simulating studies") as show:
         helpers.load(PowerAnalysis.__module__)
-        analysis = PowerAnalysis(plan, studies=options.studies, helpers=helpers)
+        analysis = PowerAnalysis(plan, studies=options.studies, helpers=helpers, show=show)
         size = size_for(analysis.primary_power, sizes, target=target, alpha=settings.analysis.alpha, most=most)
         powers = analysis.primary_power(sizes)
     table = analysis.table([*sizes, size] if size and options.per_group is None else sizes)
@@ -108,7 +108,7 @@ def power(space: Workspace, options: PowerOptions, *, pilot: Workspace | None) -
         power=powers[size or max(powers)],
         has_criterion=any(stage.criterion for stage in settings.stages),
     )
-    space.say(f"Power from {options.studies:,} studies of SIMULATED people. The plot: {plot}")
+    space.say(f"Power from {options.studies:,} studies of simulated people. The plot is in {plot}.")
     space.say_all([f"They have the effects and the noise of [observer]{origin}:", *(f"  {each}" for each in assumed)])
     if not origin:
         space.say(PLANTED)

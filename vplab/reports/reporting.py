@@ -40,7 +40,7 @@ def report(space: Workspace, *, summary: Summary | None = None) -> Path:
         failures = write_report(page.parent, built, helpers)
     space.say_all(summary(built.tables) if summary else [*built.summary, *_first_cautions(built.notes("caution"))])
     if failures:
-        stale = "\n".join(["OUT OF DATE, though the rest of the report is written:", *failures])
+        stale = "\n".join(["These files are out of date, though the rest of the report is written:", *failures])
         if not page.exists():
             raise UserError(stale)
         space.say(stale)

@@ -11,6 +11,7 @@ import pandas as pd
 from vplab_core import limits
 from vplab_core.errors import UserError, listed
 from vplab_core.system.memory import collector_paused
+from vplab_core.system.output import ShowProgress
 from vplab_core.system.workers import Helpers
 from vplab_course.design import Design
 from vplab_course.planted import Planted
@@ -118,8 +119,8 @@ def _power(count: int, studies: int) -> Power:
 class PowerAnalysis:
     """Simulates so many `studies` at each size that it is asked for. A size is how many complete in each group."""
 
-    def __init__(self, plan: Plan, *, studies: int, helpers: Helpers) -> None:
-        self._plan, self._studies, self._helpers = plan, studies, helpers
+    def __init__(self, plan: Plan, *, studies: int, helpers: Helpers, show: ShowProgress) -> None:
+        self._plan, self._studies, self._helpers, self._show = plan, studies, helpers, show
         self._totals: dict[int, _Totals] = {}
 
     @property
@@ -152,7 +153,7 @@ class PowerAnalysis:
         if new := sorted(set(sizes) - set(self._totals)):
             step = max(2 * PEOPLE_AT_ONCE // (new[-1] * len(self.grouping.names)), 1)
             shares = [range(self._studies)[start : start + step] for start in range(0, self._studies, step)]
-            for totals in self._helpers.map(functools.partial(_simulate, self._plan, new), shares):
+            for totals in self._helpers.map(functools.partial(_simulate, self._plan, new), shares, show=self._show):
                 for size, total in totals.items():
                     self._totals.setdefault(size, _Totals()).add(total)
         if not self._tests:

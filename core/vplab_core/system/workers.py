@@ -1,6 +1,7 @@
 """Worker processes that need no `__main__` guard in a user's script, and that end with their parent."""
 
 import importlib
+import itertools
 import multiprocessing
 import os
 import signal
@@ -18,6 +19,7 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from vplab_core.system.memory import collect_seldom
+from vplab_core.system.output import ShowProgress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -70,11 +72,12 @@ class Helpers:
             self._loaded = [self._executor.submit(_load, module) for _ in range(self._count)]
 
     def map(
-        self, function: Callable[[Item], Result], items: Iterable[Item], *, advance: Callable[[], None] = lambda: None
+        self, function: Callable[[Item], Result], items: Iterable[Item], *, show: ShowProgress = lambda done: None
     ) -> list[Result]:
-        """Return the function of each item, in order. `advance` is called after each, for a progress bar."""
+        """Return the function of each item, in order."""
         waiting = deque(enumerate(items))
         results: list[Future[Result]] = [Future() for _ in waiting]
+        finished = itertools.count(1)
 
         def work(call: Callable[[Item], Result]) -> None:
             with suppress(IndexError):  # once nothing is waiting
@@ -82,7 +85,7 @@ class Helpers:
                     index, item = waiting.popleft()
                     try:
                         result = call(item)
-                        advance()
+                        show(next(finished) / len(results))
                         results[index].set_result(result)
                     except Exception as error:  # noqa: BLE001  # it is raised below, in the order of the items
                         results[index].set_exception(error)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from vplab_core.errors import UserError
+from vplab_core.errors import UserError, listed
 from vplab_course.stages import Course, Stage
 from vplab_participants.calendar import begins
 from vplab_participants.earlier import own_tasks
@@ -70,11 +70,12 @@ def try_drawing(person: Person, course: Course, stage: Stage, rig: RigSettings, 
     )
 
 
-def changed_files(person: Person, files: Mapping[str, str]) -> list[str]:
-    """Name the pictures and fonts that differ from those that a person last saw."""
+def warning_of_changed_files(person: Person, files: Mapping[str, str]) -> str | None:
+    """Name the pictures and fonts that differ from those that a person last saw, if any do."""
     sittings = (sitting for session in person.kept_sessions for sitting in session.events(Began))
     before = {name: sha for sitting in sittings for name, sha in sitting.files.items()}
-    return [name for name, sha in files.items() if before.get(name, sha) != sha]
+    changed = [name for name, sha in files.items() if before.get(name, sha) != sha]
+    return f"Warning: these files have changed since {person.id} last saw them: {listed(changed)}." if changed else None
 
 
 def words_for(person: Person, course: Course, stage: Stage, texts: Instructions) -> Words:

@@ -9,7 +9,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from vplab_core.errors import UserError, listed
+from vplab_core.errors import UserError
 from vplab_core.provenance import timestamp, versions
 from vplab_course.groups import Row
 from vplab_course.planted import Planted, PlantedPerson
@@ -25,7 +25,13 @@ from vplab_participants.progression import create_session, log_decisions, next_s
 from vplab_experiment.booth.announcer import Experience, Words
 from vplab_experiment.booth.check import check_gamma_table, check_settings
 from vplab_experiment.booth.operator import Operator
-from vplab_experiment.booth.preparing import changed_files, check_may_sit, follows_at_once, try_drawing, words_for
+from vplab_experiment.booth.preparing import (
+    check_may_sit,
+    follows_at_once,
+    try_drawing,
+    warning_of_changed_files,
+    words_for,
+)
 from vplab_experiment.booth.recorder import Recorder
 from vplab_experiment.booth.request import Request
 from vplab_experiment.booth.sitting import Sitting
@@ -70,7 +76,7 @@ def too_early(person: Person, stage: Stage, today: date) -> str | None:
     if due is None or today >= due:
         return None
     wait = f"after_days = {stage.after_days}" + (f" since '{stage.since}'" if stage.since else "")
-    return f"EARLY: stage '{stage.name}' has {wait}, so it is due on {due}. To wait, press Esc."
+    return f"Warning: stage '{stage.name}' has {wait}, so it is due on {due}. To wait, press Esc."
 
 
 def observer_of(person: Person, course: Course, stage: Stage, planted: Planted) -> PlantedObserver:
@@ -138,10 +144,8 @@ class Runner:
         if request.gaze == "eyelink" and not Needs.of_courses([course]).tracker:
             raise UserError('This design tracks no gaze. Drop --gaze, or set trial.fixation = "tracked" in study.toml.')
         hashes = try_drawing(person, course, stage, self.rig, later_too=True)
-        if changed := changed_files(person, hashes.files):
-            self.operator.say(
-                f"CHANGED since {person.id} last saw them: {listed(changed)}. To put them back first, press Esc."
-            )
+        if changed := warning_of_changed_files(person, hashes.files):
+            self.operator.say(f"{changed} To put them back first, press Esc.")
         if warning := too_early(person, stage, date.today()):
             self.operator.say(warning)
         with ExitStack() as stack:
@@ -198,9 +202,9 @@ class Runner:
         resumed = ", resumed" if session.entries else ""
         line = f"{person.id}, session {session.number}: {session.stage}{resumed}."
         if request.simulated:
-            line += " This is a REHEARSAL with a simulated observer."
+            line += " This is a rehearsal with a simulated observer."
         elif request.source == "rehearsal":
-            line += " This is a REHEARSAL."
+            line += " This is a rehearsal."
         self.operator.say(line)
 
     def _open(self, hardware: Hardware, request: Request, observer: PlantedObserver, *, eye: str) -> Booth:

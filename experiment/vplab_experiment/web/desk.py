@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from vplab_core.errors import listed
 from vplab_core.provenance import versions
 from vplab_course.stages import Stage
 from vplab_participants import bids
@@ -15,7 +14,13 @@ from vplab_participants.journals.records import Person
 from vplab_participants.progression import create_session, log_decisions
 
 from vplab_experiment.booth.announcer import Experience, Words
-from vplab_experiment.booth.preparing import changed_files, check_may_sit, follows_at_once, try_drawing, words_for
+from vplab_experiment.booth.preparing import (
+    check_may_sit,
+    follows_at_once,
+    try_drawing,
+    warning_of_changed_files,
+    words_for,
+)
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.luminance import nominal
@@ -95,8 +100,8 @@ class Desk:
             return fault
         rig = RigSettings(screen=asked.screen, luminance=nominal(asked.browser.gamma), sound=study.sound)
         hashes = try_drawing(person, course, stage, rig, later_too=False)
-        if changed := changed_files(person, hashes.files):
-            study.say(f"CHANGED since {person.id} last saw them: {listed(changed)}.")
+        if changed := warning_of_changed_files(person, hashes.files):
+            study.say(changed)
         words = words_for(person, course, stage, study.texts_of(person))
         self._forget(person)
         session = person.unfinished or create_session(person, course, stage, source_of(person), asked.refresh_hz)

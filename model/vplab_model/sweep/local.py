@@ -8,15 +8,15 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 import psutil
-from rich.console import Console
-from vplab_core.errors import UserError
+from vplab_core.errors import UserError, counted
+from vplab_core.system.output import Output
 from vplab_core.system.workers import cores, pool
 from vplab_participants import runs
 
 from vplab_model.settings import ComputeSettings
 from vplab_model.sweep.execution import devices_called, execute
 from vplab_model.sweep.job import NUMPY, Job
-from vplab_model.sweep.progress import Bars, progress_bars
+from vplab_model.sweep.progress import SweepProgress
 
 _WORKER_BYTES = 1_500_000_000
 
@@ -35,47 +35,50 @@ def count_workers(device: str, workers: int | None, compute: ComputeSettings) ->
     return max(min(by_cores, by_memory), 1)
 
 
-def run_here(jobs: Sequence[Job], device: str, workers: int, compute: ComputeSettings, console: Console) -> None:
-    """Do jobs on this machine, with a progress bar for the sweep and for each running job."""
+def run_here(jobs: Sequence[Job], device: str, workers: int, compute: ComputeSettings, output: Output) -> None:
+    """Do jobs on this machine, with a progress bar."""
     devices = devices_called(device)
-    with progress_bars(len(jobs), console) as bars:
+    with output.progress(counted(len(jobs), "run")) as show:
+        progress = SweepProgress(len(jobs), show, output)
         if workers > 1 and len(jobs) > 1:
-            slot_devices = [devices[slot % len(devices)] for slot in range(workers)]
-            _run_in_workers(jobs, slot_devices, compute, bars)
+            worker_devices = [devices[worker % len(devices)] for worker in range(workers)]
+            _run_in_workers(jobs, worker_devices, compute, progress)
         else:
             for job in jobs:
-                execute(job, devices[0], compute, show=functools.partial(bars.update, job))
-                bars.finish(job)
+                execute(job, devices[0], compute, show=functools.partial(progress.update, job))
+                progress.finish(job)
 
 
 class _Started(NamedTuple):
-    slot: int
+    worker: int
     job: Job
 
 
-def _run_in_workers(jobs: Sequence[Job], slot_devices: list[str], compute: ComputeSettings, bars: Bars) -> None:
-    # A pool for each slot ties a worker to its device, and lets one die without breaking the others.
+def _run_in_workers(
+    jobs: Sequence[Job], worker_devices: list[str], compute: ComputeSettings, progress: SweepProgress
+) -> None:
+    # A pool for each worker ties a worker to its device, and lets one die without breaking the others.
     pools: dict[int, Executor] = {}
     waiting = deque(jobs)
     running: dict[Future[None], _Started] = {}
     with ExitStack() as stack:
         while waiting or running:
-            busy = {started.slot for started in running.values()}
-            for slot, device in enumerate(slot_devices):
-                if waiting and slot not in busy:
-                    if slot not in pools:
-                        pools[slot] = stack.enter_context(pool(1))
+            busy = {started.worker for started in running.values()}
+            for worker, device in enumerate(worker_devices):
+                if waiting and worker not in busy:
+                    if worker not in pools:
+                        pools[worker] = stack.enter_context(pool(1))
                     job = waiting.popleft()
-                    running[pools[slot].submit(execute, job, device, compute)] = _Started(slot, job)
+                    running[pools[worker].submit(execute, job, device, compute)] = _Started(worker, job)
             for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
-                slot, job = running.pop(future)
+                worker, job = running.pop(future)
                 if error := future.exception():
-                    del pools[slot]
+                    del pools[worker]
                     _record_death(job, error)
-                bars.finish(job)
+                progress.finish(job)
             for started in running.values():
                 state = runs.read_state(started.job.folder)
-                bars.update(started.job, state.progress if state else 0)
+                progress.update(started.job, state.progress if state else 0)
 
 
 def _record_death(job: Job, error: BaseException) -> None:

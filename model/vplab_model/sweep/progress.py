@@ -1,44 +1,33 @@
-"""Showing how far a sweep has come: as bars in a terminal, and as a line for each run in a log file."""
+"""Adding up how far a sweep's jobs have come, for its one progress bar."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from vplab_core.system.output import Output, ShowProgress
 
 from vplab_model.sweep.job import Job
 
 
-class Bars:
-    """A bar for the sweep, and one for each running job."""
+class SweepProgress:
+    """The share of a sweep that is done, in which a running job counts by its own share."""
 
-    def __init__(self, progress: Progress, total: int) -> None:
-        self._progress = progress
+    def __init__(self, total: int, show: ShowProgress, output: Output) -> None:
         self._total = total
+        self._show = show
+        self._output = output
         self._finished = 0
-        self._sweep = progress.add_task(f"{total} runs", total=total)
-        self._running: dict[Path, TaskID] = {}
+        self._running: dict[Path, float] = {}
 
     def update(self, job: Job, done: float) -> None:
-        """Show the share of a job that is done."""
-        if job.folder not in self._running:
-            self._running[job.folder] = self._progress.add_task(job.name, total=1)
-        self._progress.update(self._running[job.folder], completed=done)
+        """Take the share of a job that is done."""
+        self._running[job.folder] = done
+        self._refresh()
 
     def finish(self, job: Job) -> None:
-        """Take a job's bar away, and count the job."""
-        if job.folder in self._running:
-            self._progress.remove_task(self._running.pop(job.folder))
+        """Count a job that has ended."""
+        self._running.pop(job.folder, None)
         self._finished += 1
-        self._progress.advance(self._sweep)
-        if self._progress.disable:
-            self._progress.console.print(f"{self._finished}/{self._total} {job.name}", markup=False)
+        self._output.detail(f"{self._finished}/{self._total} {job.name}")
+        self._refresh()
 
-
-@contextmanager
-def progress_bars(total: int, console: Console) -> Iterator[Bars]:
-    """Show the progress of `total` jobs."""
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
-        yield Bars(progress, total)
+    def _refresh(self) -> None:
+        self._show((self._finished + sum(self._running.values())) / self._total)

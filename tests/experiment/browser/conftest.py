@@ -4,8 +4,8 @@ from contextlib import ExitStack
 import pytest
 from browsing import LAPTOP, presented
 from helpers import design
-from rich.console import Console
 from starlette.testclient import TestClient
+from vplab_core.system.output import Output
 from vplab_experiment.web import server
 
 from vplab.people.serving import StudyFiles
@@ -31,7 +31,7 @@ class Site:
         self.restart()
 
     def restart(self):
-        files = StudyFiles(Workspace.open(self.study.folder, Console()))
+        files = StudyFiles(Workspace.open(self.study.folder, Output()))
         self.client = self._stack.enter_context(TestClient(server.application(files.current)))
 
     def volunteer(self, label, **details):

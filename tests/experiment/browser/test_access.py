@@ -169,7 +169,7 @@ def test_a_faulty_edit_of_the_design_leaves_the_last_good_one_in_use(site, capsy
     assert site.client.post("/api/words").json()["words"]["title"] == "Sehen lernen"
     (site.study.folder / "study.toml").write_text("[online")
     volunteer.sit()
-    assert "NOT in use" in capsys.readouterr().out
+    assert "is not in use" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

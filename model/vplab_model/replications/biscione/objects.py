@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from rich.console import Console
-from rich.progress import track
 from vplab_core.errors import UserError
 from vplab_core.provenance import fingerprint
+from vplab_core.system.output import Output
 from vplab_core.system.workers import pool
 from vplab_stimuli.objects.catalogue import Catalogue, procedural_catalogue, read_catalogue
 from vplab_stimuli.objects.photos import cache_photos
@@ -150,9 +149,7 @@ def _training_sets(
     return sets
 
 
-def prepare_objects(
-    folder: Path, settings: InvarianceSettings, workers: int, console: Console, say: Callable[[str], None]
-) -> Objects:
+def prepare_objects(folder: Path, settings: InvarianceSettings, workers: int, output: Output) -> Objects:
     """Render whatever the cache in the study's `folder` lacks. Broken meshes and copies are named and skipped."""
     selection = select_shapes(folder, settings)
     cache = _cache(folder)
@@ -164,19 +161,22 @@ def prepare_objects(
             gain=settings.photo_gain,
             cache=cache,
             trained=selection.catalogue.training,
-            say=say,
+            say=output.say,
         )
-    outcomes = _render_all(selection.shapes, settings.image_px, cache, workers=workers)
-    shown = track(outcomes, "Rendering", total=len(selection.shapes), console=console, disable=not console.is_terminal)
-    usable = _usable(selection, shown, say)
+    outcomes = []
+    with output.progress("Rendering objects") as show:
+        for outcome in _render_all(selection.shapes, settings.image_px, cache, workers=workers):
+            outcomes.append(outcome)
+            show(len(outcomes) / len(selection.shapes))
+    usable = _usable(selection, outcomes, output.say)
     trained_classes = {each.class_name for each in usable["training"]}
     if len(trained_classes) < 2 or len(usable["novel"]) < CANDIDATES:
         raise UserError("Too few usable meshes: training needs two classes, and the novel ones five objects. Add more.")
-    training = _training_sets(usable["training"], settings, say)
+    training = _training_sets(usable["training"], settings, output.say)
     tests = {}
     if len(usable["trained"]) >= CANDIDATES:
         tests["trained"] = _view_set(usable["trained"], settings.image_px)
     else:
-        say("Fewer than five objects of the trained classes can be held back, so those classes are not tested.")
+        output.say("Fewer than five objects of the trained classes can be held back, so those classes are not tested.")
     tests["novel"] = _view_set(usable["novel"], settings.image_px)
     return Objects(selection.catalogue.kind, training, tests | photos)

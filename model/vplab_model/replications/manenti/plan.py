@@ -2,13 +2,14 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from vplab_core.errors import UserError
 from vplab_core.provenance import derive_seed, fingerprint
+from vplab_core.system.output import Output
 from vplab_course.batches import in_batches, templates
 from vplab_course.design import Design
 from vplab_course.groups import Group
@@ -56,21 +57,24 @@ def plan_runs(
     *,
     engine: str | None,
     keep_weights: bool,
-    say: Callable[[str], None],
+    output: Output,
 ) -> list[Job]:
     """Return a job for each variant, group and run, below `root`. Weights are fetched and checked first."""
     finished = runs.by_variant(runs.read_runs(root).results.values())
     jobs: dict[Path, Job] = {}
+    said: set[str] = set()
     for variant_settings in settings.variants():
         variant = _resolve(design, variant_settings, groups, study_folder=root.parent)
         name = _name(variant, design, finished)
-        notes = ["RANDOM WEIGHTS, a control and not the paper's network."] if variant.weights.random else []
+        notes = ["its random weights are a control, and not the paper's network."] if variant.weights.random else []
         works: dict[str, list[LearningRun]] = {group.name: [] for group in groups}
         for group, own in works.items():
             for course in variant.courses[group]:
                 own.append(_work(variant, group, course, engine=engine, keep_weights=keep_weights, notes=notes))
         for note in dict.fromkeys(notes):
-            say(f"{name}: {note}")
+            say = output.detail if note in said else output.say
+            say(f"{name if output.verbose else runs.without_hash(name)}: {note}")
+        said.update(notes)
         for run, group in itertools.product(range(1, variant_settings.runs + 1), works):
             folder = runs.folder_of(root / name, group=group, run=run)
             jobs[folder] = Job(  # a variation that changes nothing adds no job
@@ -178,7 +182,7 @@ def _notes_on_tests(canvas: Canvas, tests: dict[str, Stimuli]) -> Iterator[str]:
     for name, stimuli in tests.items():
         if nearer := canvas.nearer(stimuli):
             place = f"{nearer.distance_deg:g}° from the centre"
-            yield f"a NEARER test, {place}, stands in for '{name}'. It is called '{name}_nearer'."
+            yield f"a nearer test, {place}, stands in for '{name}'. It is called '{name}_nearer'."
 
 
 def _fast_obstacle(canvas: Canvas) -> str | None:
