@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from vplab_core.system.memory import collector_paused
 from vplab_course.attempts import example_attempt
-from vplab_course.session import Scored
+from vplab_course.session import ScoredAttempt
 from vplab_experiment.booth.engine import Guidance, Presentation
 from vplab_experiment.devices.booth import Booth
 from vplab_experiment.devices.eyelink import EyeLink
@@ -79,7 +79,9 @@ def frame_ms(task):
         with collector_paused():
             result = presentation.present()
             presentation.give_feedback(told := attempt.told(result, streak=0))
-        presentation.finish(AttemptRow.of(Scored(attempt, presentation.whole_result(), attempt.outcome(result), told)))
+        presentation.finish(
+            AttemptRow.of(ScoredAttempt(attempt, presentation.whole_result(), attempt.outcome(result), told))
+        )
     keyboard.queue.close()
     return 1000 * np.array(display.times)
 

@@ -18,10 +18,10 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 from vplab_analysis.power.studies import Simulator
+from vplab_analysis.statistics.estimates import of_mean
+from vplab_analysis.statistics.thresholds import AnswerCounts, ForcedChoice, fit_thresholds
+from vplab_analysis.statistics.trends import over_sessions, within_session
 from vplab_analysis.summaries import Quantity
-from vplab_analysis.tests.estimates import of_mean
-from vplab_analysis.tests.thresholds import Answers, ForcedChoice, fit_thresholds
-from vplab_analysis.tests.trends import over_sessions, within_session
 from vplab_core.provenance import derive_seed
 from vplab_course.procedures.staircase import Staircase
 from vplab_course.psychometric import weibull
@@ -185,7 +185,7 @@ def play_trends(sessions, studies):
             trends.append(within_session(level, right > 0, chance=0.5, lapse=0.02))
         else:
             function = ForcedChoice(chance=np.full(sessions, 0.5), target=np.full(sessions, 0.794), lapse=0.02)
-            answers = Answers(cell.astype(int), level, right, np.ones(len(cell)))
+            answers = AnswerCounts(cell.astype(int), level, right, np.ones(len(cell)))
             trends.append(over_sessions(fit_thresholds(answers, np.zeros(sessions, int), function).level))
     falls, p = np.array(trends).T
     groups = np.random.default_rng(0).choice(falls, (10 * studies, 12))

@@ -4,7 +4,7 @@ python benchmarks/false_positives.py
 """
 
 import numpy as np
-from vplab_analysis.tests.anova import Factorial
+from vplab_analysis.statistics.anova import Factorial
 
 CASES = {
     "cells of 9, 3, 4 and 8, normal": ((9, 3, 4, 8), lambda a, noise: 3 * a + noise),

@@ -13,10 +13,10 @@ import time
 
 import numpy as np
 from threadpoolctl import threadpool_limits
-from vplab_analysis import fitting
+from vplab_analysis import synthetic_likelihood
 from vplab_analysis.measures.counts import scores_of
-from vplab_model.observers.fitting import play_points, spread_points
-from vplab_model.observers.reweighting import Traits
+from vplab_model.observers.candidates import play_points, spread_points
+from vplab_model.observers.reweighting import ObserverParameters
 from vplab_model.observers.scaling import anchors_of
 
 from vplab import Study
@@ -28,7 +28,9 @@ OBSERVERS = 2048
 def scores_at(design, points, seed):
     courses = [(course, anchors_of(design, course, row, reference_deg=0)) for _, row, course in design.examples]
     played = play_points(design.models.reweighting, courses, points, seed=seed)
-    return fitting.by_cell(scores_of(played.counts, courses[0][0].tasks, lapse=design.analysis.lapse), "observer")
+    return synthetic_likelihood.by_cell(
+        scores_of(played.counts, courses[0][0].tasks, lapse=design.analysis.lapse), "observer"
+    )
 
 
 def main():
@@ -40,15 +42,15 @@ def main():
         design = read_study(Study.init(folder, preset="location", output=io.StringIO()).folder / "study.toml")
     start = time.perf_counter()
     points = spread_points(OBSERVERS, seed=0)
-    emulator = fitting.Emulator(points, scores_at(design, points, seed=0))
+    emulator = synthetic_likelihood.Emulator(points, scores_at(design, points, seed=0))
     print(f"Played {OBSERVERS} observers in {time.perf_counter() - start:.0f} s.")
-    truth = np.random.default_rng(1).uniform(-0.9, 0.9, (options.studies, len(Traits._fields)))
+    truth = np.random.default_rng(1).uniform(-0.9, 0.9, (options.studies, len(ObserverParameters._fields)))
     people = scores_at(design, truth.repeat(options.people, axis=0), seed=1)
     studies = people.groupby(people.index // options.people)
-    fits = [fitting.fit({"all": emulator}, {"all": own}, values=truth.shape[1]) for _, own in studies]
+    fits = [synthetic_likelihood.fit({"all": emulator}, {"all": own}, values=truth.shape[1]) for _, own in studies]
     middles = np.array([each.middle for each in fits])
     low, high = np.array([each.interval for each in fits]).swapaxes(0, 1)
-    for place, name in enumerate(Traits._fields):
+    for place, name in enumerate(ObserverParameters._fields):
         r = np.corrcoef(truth[:, place], middles[:, place])[0, 1]
         covered = np.mean((low <= truth)[:, place] & (truth <= high)[:, place])
         doubted = np.mean([bool(each.doubts[place]) for each in fits])

@@ -15,7 +15,7 @@ from vplab_core.settings import Settings, validate
 from vplab_core.system.own_code import importing_from
 from vplab_course.scripted import ScriptedTask
 from vplab_course.stages import Course
-from vplab_course.task import Draw, Task
+from vplab_course.task import Task, TrialValues
 from vplab_course.template import TemplateTask
 from vplab_course.trial import Element, to_frames
 from vplab_experiment.screen.luminance import Palette
@@ -54,7 +54,7 @@ def gaze(space: Workspace, participant: str, number: int) -> pd.DataFrame:
     return table[[*_ATTEMPT_COLUMNS, "phase", *SAMPLE_FIELDS]]
 
 
-class Picture(Settings):
+class StimulusOptions(Settings):
     """Which picture of a task is wanted."""
 
     level: float | None = None
@@ -89,7 +89,7 @@ def _on_canvas(space: Workspace, course: Course, drawn: Stimulus, rng: np.random
     return to_levels(canvas.draw(((0, side_px), (0, side_px)), drawn, offsets_deg=[0], phases_deg=phase_deg))
 
 
-def stimulus(space: Workspace, name: str | None, wanted: Picture, changes: Mapping[str, Any]) -> NDArray[Any]:
+def stimulus(space: Workspace, name: str | None, wanted: StimulusOptions, changes: Mapping[str, Any]) -> NDArray[Any]:
     """Draw the stimulus of a task's first condition, with changed settings."""
     settings = space.settings
     group = settings.group(wanted.group).name if wanted.group else None
@@ -107,7 +107,7 @@ def stimulus(space: Workspace, name: str | None, wanted: Picture, changes: Mappi
     choice = (
         task.answers.index(choose("choice", wanted.choice, task.answers)) if wanted.choice else int(not wanted.more)
     )
-    draw = Draw(level, choice=choice, refresh_hz=space.rig.screen.refresh_hz, seed=wanted.seed)
+    draw = TrialValues(level, choice=choice, refresh_hz=space.rig.screen.refresh_hz, seed=wanted.seed)
     with space.importing([task]):
         if isinstance(task, ScriptedTask):
             return _scene(space, task, draw, wanted, changes)
@@ -123,7 +123,7 @@ def _check_pixels(stimulus: Stimulus, scale: float, frames: int) -> None:
 
 
 def _scene(
-    space: Workspace, task: ScriptedTask, draw: Draw, wanted: Picture, changes: Mapping[str, Any]
+    space: Workspace, task: ScriptedTask, draw: TrialValues, wanted: StimulusOptions, changes: Mapping[str, Any]
 ) -> NDArray[Any]:
     """Draw all that one scene shows, with changes to each NAME.FIELD."""
     if wanted.shown_by == "network":
@@ -160,7 +160,12 @@ def _scene(
 
 
 def _target(
-    space: Workspace, course: Course, task: TemplateTask, draw: Draw, wanted: Picture, changes: Mapping[str, Any]
+    space: Workspace,
+    course: Course,
+    task: TemplateTask,
+    draw: TrialValues,
+    wanted: StimulusOptions,
+    changes: Mapping[str, Any],
 ) -> NDArray[Any]:
     """Draw the stimulus that has the difference."""
     screen = space.rig.screen

@@ -8,14 +8,14 @@ tests each person's difference. Read a result's `cautions`, a list of sentences;
 from dataclasses import replace
 
 import pandas as pd
-from vplab_analysis.tests import cautions as _cautions
-from vplab_analysis.tests import effects, permutation, values, weibull
-from vplab_analysis.tests import formula as _formula
-from vplab_analysis.tests.effects import Correlation, Effect, TTest
-from vplab_analysis.tests.permutation import Permutation
-from vplab_analysis.tests.rsa import compare_geometries
-from vplab_analysis.tests.samples import samples_of
-from vplab_analysis.tests.weibull import Weibull
+from vplab_analysis.statistics import cautions as _cautions
+from vplab_analysis.statistics import effects, permutation, values, weibull
+from vplab_analysis.statistics import formula as _formula
+from vplab_analysis.statistics.effects import Correlation, Effect, TTest
+from vplab_analysis.statistics.permutation import Permutation
+from vplab_analysis.statistics.rsa import compare_geometries
+from vplab_analysis.statistics.samples import samples_of
+from vplab_analysis.statistics.weibull import Weibull
 from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 from vplab_course.indices import learning_index, specificity_index

@@ -14,7 +14,7 @@ from vplab_core.system.output import Output
 from vplab_experiment.booth.request import Request
 from vplab_model.networks.settings import NetworkSettings
 from vplab_model.replications.biscione.settings import InvarianceSettings
-from vplab_participants.copies.merging import Choices
+from vplab_participants.copies.merging import MergeOptions
 from vplab_participants.importing.options import ImportOptions
 from vplab_participants.journals.log import FREE_TEXT, LEFT, Details
 from vplab_participants.register import need_reason
@@ -200,13 +200,13 @@ class Study:
             person = space.register.withdraw(participant, need_reason(reason))
         after_change(space, [person.id])
 
-    @takes(Choices)
+    @takes(MergeOptions)
     def merge(
         self, other: Annotated[PathLike, "Another copy of the study, or its backup."], **options: Any
     ) -> pd.DataFrame:
         """Join another copy's people and runs into this study, all or nothing, and return a row for each change."""
         with self._operating() as space:
-            return merge(space, Path(absolute(other)), Choices.among(options))
+            return merge(space, Path(absolute(other)), MergeOptions.among(options))
 
     @takes(Resources, "device")
     def check(
@@ -394,15 +394,15 @@ class Study:
         """
         return notebook.gaze(self._open(), participant, session)
 
-    @takes(notebook.Picture)
+    @takes(notebook.StimulusOptions)
     def stimulus(self, task: str | None = None, **settings: Any) -> NDArray[Any]:
         """Return a task's stimulus as contrast, shaped (frames, rows, columns), with any of its `settings` changed.
 
         >>> study.stimulus("training", level=10, size_deg=3, frequency_cpd=1, pixels_per_degree=20).shape
         (1, 80, 80)
         """
-        changes = {key: value for key, value in settings.items() if key not in notebook.Picture.model_fields}
-        return notebook.stimulus(self._open(), task, notebook.Picture.among(settings), changes)
+        changes = {key: value for key, value in settings.items() if key not in notebook.StimulusOptions.model_fields}
+        return notebook.stimulus(self._open(), task, notebook.StimulusOptions.among(settings), changes)
 
     @takes(NetworkSettings, *_OF_A_NETWORK, overriding=True)
     @takes(simulations.Simulation, "observer")

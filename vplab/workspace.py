@@ -12,7 +12,8 @@ import tomlkit
 from vplab_core.errors import UserError, choose
 from vplab_core.settings import read_settings, read_toml, to_toml
 from vplab_core.storage import staging
-from vplab_core.storage.files import FORMAT, checksum, copy_verified, write_atomic
+from vplab_core.storage.files import checksum, copy_verified, write_atomic
+from vplab_core.storage.records import FORMAT
 from vplab_core.system.output import Output
 from vplab_core.system.own_code import importing_from
 from vplab_course.task import Task, distinct, own_stimuli
@@ -25,6 +26,7 @@ from vplab_participants.upgrade.study import upgraded_study
 from vplab.presets import PRESETS
 from vplab.settings import StudySettings, read_study
 
+SETTINGS_FILES = ("study.toml", "rig.toml")
 RUN_FOLDERS = ("simulations", "invariance", "models")
 _RIG_HEADING = "This booth. Enter the screen's measures, then run `vplab check`, which says what else is needed."
 

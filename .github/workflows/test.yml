@@ -25,5 +25,5 @@ jobs:
       - run: ruff check .
       - run: ruff format --check .
       - if: runner.os == 'Linux' && matrix.python == '3.11'
-        run: mypy && lint-imports && python docs/generate.py --check && mkdocs build
+        run: mypy && lint-imports && python docs/generate.py --check && sphinx-build -q -W docs site
       - run: python .ci/check_installs.py

@@ -15,10 +15,10 @@ from vplab_course.task import Measure
 
 from vplab_analysis.measures.changes import Index, main_stage
 from vplab_analysis.measures.groups import Grouping
-from vplab_analysis.measures.observed import Observed
-from vplab_analysis.summaries import Cell, Cohort, Quantity, Summary
-from vplab_analysis.tests.anova import Factorial
-from vplab_analysis.tests.estimates import Mean
+from vplab_analysis.measures.observed import ObservedPerson
+from vplab_analysis.statistics.anova import Factorial
+from vplab_analysis.statistics.estimates import Mean
+from vplab_analysis.summaries import ChangeKey, GroupChanges, Quantity, Summary
 
 _OF_LEARNING = (Quantity.IMPROVEMENT, Quantity.SCORE)
 _COMPARED = (
@@ -143,7 +143,7 @@ def _comparisons(summaries: Sequence[Summary], grouping: Grouping) -> Iterator[C
             yield _compare(quantity, having, grouping)
 
 
-def _findings_of_stage(cohort: Cohort, cells: list[Cell], grouping: Grouping) -> Iterator[Finding]:
+def _findings_of_stage(cohort: GroupChanges, cells: list[ChangeKey], grouping: Grouping) -> Iterator[Finding]:
     """Yield one task's findings by one stage: in those who trained on it, and in those who did not."""
     summaries = {cell: summary for cell in cells if (summary := cohort.summary(cell)).people}
     controls = [cell for cell in summaries if cell.group in cohort.controls]
@@ -176,9 +176,9 @@ def _findings_of_stage(cohort: Cohort, cells: list[Cell], grouping: Grouping) ->
         )
 
 
-def findings_of(people: Sequence[Observed], grouping: Grouping, stages: Mapping[str, bool]) -> list[Finding]:
+def findings_of(people: Sequence[ObservedPerson], grouping: Grouping, stages: Mapping[str, bool]) -> list[Finding]:
     """Return every finding, by task and then stage. `stages` says whether each trains, in the order of the course."""
-    cohort = Cohort(people, grouping)
+    cohort = GroupChanges(people, grouping)
     findings: list[Finding] = []
     for task in dict.fromkeys(cell.task for cell in cohort.scores):
         for stage in stages:

@@ -9,16 +9,16 @@ from typing import NamedTuple
 from vplab_analysis.findings import Finding
 from vplab_analysis.measures.scales import improvement_of, loss_of
 from vplab_analysis.settings import AnalysisSettings, Primary
+from vplab_analysis.statistics.effects import holm
+from vplab_analysis.statistics.estimates import Estimate, average
 from vplab_analysis.summaries import Quantity, Summary
-from vplab_analysis.tests.effects import holm
-from vplab_analysis.tests.estimates import Estimate, average
 
 _MOST_ANSWERS = 4
 _INDICES = (Quantity.TRANSFER_INDEX, Quantity.SI)
 _OF_SPECIFICITY = (Quantity.SPECIFICITY, Quantity.LOSS)
 
 
-class Contrast(NamedTuple):
+class PlannedContrast(NamedTuple):
     """One test of a task's main finding. With no group and no term, it is of the improvement that training brings.
 
     That is the mean of the groups' improvements or, where only one group has any, that group's own.
@@ -43,9 +43,9 @@ class Learning(NamedTuple):
     estimate: Estimate
 
     @property
-    def contrast(self) -> Contrast:
+    def contrast(self) -> PlannedContrast:
         """Its test."""
-        return Contrast(self.findings[0].task, self.findings[0].trained, Quantity.IMPROVEMENT)
+        return PlannedContrast(self.findings[0].task, self.findings[0].trained, Quantity.IMPROVEMENT)
 
 
 class Specificity(NamedTuple):
@@ -56,10 +56,10 @@ class Specificity(NamedTuple):
     estimate: Estimate
 
     @property
-    def contrast(self) -> Contrast:
+    def contrast(self) -> PlannedContrast:
         """Its test."""
         group = self.summaries[0].group if len(self.summaries) == 1 else ""
-        return Contrast(self.finding.task, trained=False, quantity=self.finding.of_specificity, group=group)
+        return PlannedContrast(self.finding.task, trained=False, quantity=self.finding.of_specificity, group=group)
 
 
 def learning_and_transfer(findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
@@ -115,16 +115,18 @@ def _learnings(learnt: Sequence[Finding], others: Sequence[Finding]) -> Iterator
         yield _learning(alike)
 
 
-def contrast_of(finding: Finding, summary: Summary, quantity: Quantity, learnings: Sequence[Learning]) -> Contrast:
+def contrast_of(
+    finding: Finding, summary: Summary, quantity: Quantity, learnings: Sequence[Learning]
+) -> PlannedContrast:
     """Return the test of one group's estimate against 0."""
     for learning in learnings:
         if quantity is Quantity.IMPROVEMENT and len(learning.summaries) == 1 and learning.summaries[0] is summary:
             return learning.contrast
-    return Contrast(finding.task, finding.trained, quantity, group=summary.group)
+    return PlannedContrast(finding.task, finding.trained, quantity, group=summary.group)
 
 
-def _p_values(finding: Finding, learnings: Sequence[Learning]) -> Iterator[tuple[Contrast, float]]:
-    of_task = partial(Contrast, finding.task, finding.trained)
+def _p_values(finding: Finding, learnings: Sequence[Learning]) -> Iterator[tuple[PlannedContrast, float]]:
+    of_task = partial(PlannedContrast, finding.task, finding.trained)
     for summary in finding.groups:
         for quantity in (Quantity.IMPROVEMENT, *_OF_SPECIFICITY, *_INDICES):
             if quantity in summary.estimates:
@@ -134,9 +136,9 @@ def _p_values(finding: Finding, learnings: Sequence[Learning]) -> Iterator[tuple
             yield of_task(comparison.quantity, term=row["term"]), row["p"]
 
 
-def _shown_contrasts(finding: Finding, learnings: Sequence[Learning]) -> Iterator[Contrast]:
+def _shown_contrasts(finding: Finding, learnings: Sequence[Learning]) -> Iterator[PlannedContrast]:
     """Yield the tests that the headline gives of a finding: of its change, and of the first comparison of groups."""
-    of_task = partial(Contrast, finding.task, finding.trained)
+    of_task = partial(PlannedContrast, finding.task, finding.trained)
     own = [each for each in learnings if any(other is finding for other in each.findings)]
     if own:
         yield own[0].contrast
@@ -146,7 +148,7 @@ def _shown_contrasts(finding: Finding, learnings: Sequence[Learning]) -> Iterato
         yield from (of_task(comparison.quantity, term=row["term"]) for row in comparison.terms)
 
 
-def _is_meant(contrast: Contrast, finding: Finding, primary: Primary) -> bool:
+def _is_meant(contrast: PlannedContrast, finding: Finding, primary: Primary) -> bool:
     """Tell whether a finding's test is the one that the design names. Results never choose another in its place."""
     usual = (
         [each.quantity for each in finding.comparisons[:1]]
@@ -178,11 +180,11 @@ class Headline:
     """Those that there is room for."""
     learnings: list[Learning]
     specificities: list[Specificity]
-    p: dict[Contrast, float]
+    p: dict[PlannedContrast, float]
     """Every test of the main findings, unadjusted."""
-    primary: Contrast | None
+    primary: PlannedContrast | None
     """There is none if the data do not have the one that the design names."""
-    p_holm: dict[Contrast, float]
+    p_holm: dict[PlannedContrast, float]
     """The headline's other tests."""
     alpha: float
 
@@ -219,11 +221,11 @@ class Headline:
             alpha=settings.alpha,
         )
 
-    def finding_of(self, contrast: Contrast) -> Finding:
+    def finding_of(self, contrast: PlannedContrast) -> Finding:
         """Return the main finding that a test is of."""
         return next(each for each in self.main if (each.task, each.trained) == (contrast.task, contrast.trained))
 
-    def reported_p(self, contrast: Contrast) -> float:
+    def reported_p(self, contrast: PlannedContrast) -> float:
         """Return a test's p, adjusted if the headline adjusts it. An index's test is that of the change it divides."""
         p = self.p[contrast]
         if contrast == self.primary or math.isnan(p):
@@ -239,7 +241,7 @@ class Headline:
         return self.primary is not None and self.p[self.primary] > self.alpha
 
     @property
-    def claims(self) -> list[Contrast]:
+    def claims(self) -> list[PlannedContrast]:
         """The tests that it gives as reliable. With no effect there are any in the share `alpha` of studies."""
         tested = [*filter(None, [self.primary]), *self.p_holm]
         return [] if self.is_exploratory else [each for each in tested if self.reported_p(each) <= self.alpha]

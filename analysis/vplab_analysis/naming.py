@@ -1,7 +1,7 @@
 """What a test of the headline is called, in the report and in the power analysis."""
 
 from vplab_analysis.findings import Finding
-from vplab_analysis.headline import Contrast, Headline
+from vplab_analysis.headline import Headline, PlannedContrast
 from vplab_analysis.measures.changes import INDEX_NAMES
 from vplab_analysis.measures.groups import Grouping
 from vplab_analysis.summaries import Quantity
@@ -16,7 +16,7 @@ def task_name(finding: Finding, headline: Headline, grouping: Grouping) -> str:
     return title if len(stages) == 1 else f"{title} ({finding.stage})"
 
 
-def _parts(contrast: Contrast, headline: Headline, grouping: Grouping) -> tuple[str, str]:
+def _parts(contrast: PlannedContrast, headline: Headline, grouping: Grouping) -> tuple[str, str]:
     """Return the tasks of a test, and what is tested of them."""
     findings = [headline.finding_of(contrast)]
     what = _QUANTITIES.get(contrast.quantity, contrast.quantity.value)
@@ -32,12 +32,12 @@ def _parts(contrast: Contrast, headline: Headline, grouping: Grouping) -> tuple[
     return " and ".join(sorted(task_name(each, headline, grouping) for each in findings)), what
 
 
-def name_of(contrast: Contrast, headline: Headline, grouping: Grouping) -> str:
+def name_of(contrast: PlannedContrast, headline: Headline, grouping: Grouping) -> str:
     """Name a test in a table."""
     return ": ".join(_parts(contrast, headline, grouping))
 
 
-def in_words(contrast: Contrast, headline: Headline, grouping: Grouping) -> str:
+def in_words(contrast: PlannedContrast, headline: Headline, grouping: Grouping) -> str:
     """Name a test in a sentence, as "the improvement on the task “tilt”"."""
     tasks, what = _parts(contrast, headline, grouping)
     if contrast.term:
@@ -50,7 +50,7 @@ def in_words(contrast: Contrast, headline: Headline, grouping: Grouping) -> str:
     return f"the {mean}{what} {where} the task “{tasks}”{net}"
 
 
-def method_of(contrast: Contrast, headline: Headline) -> str:
+def method_of(contrast: PlannedContrast, headline: Headline) -> str:
     """Name the statistical test."""
     if contrast.term:
         return "Welch’s ANOVA"

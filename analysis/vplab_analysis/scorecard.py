@@ -12,14 +12,14 @@ from vplab_participants import runs
 
 from vplab_analysis.measures.counts import scores_of
 from vplab_analysis.measures.scales import improvement_of
-from vplab_analysis.tests.estimates import Estimate, Mean
+from vplab_analysis.statistics.estimates import Estimate, Mean
 
 YES, NO, UNCLEAR, UNSEEN = "yes", "no", "unclear", "cannot see"
 LEAST_EFFECT = 0.05
 """How far a contrast must lie above its bound, in the logarithm of a threshold, to be worth the name of a finding."""
 
 
-class Contrast(Settings):
+class GainContrast(Settings):
     """A weighted sum of gains, which is above a bound in people."""
 
     name: str
@@ -34,24 +34,24 @@ class Contrast(Settings):
         return NO if estimate.high < self.above + LEAST_EFFECT else UNCLEAR
 
 
-class Finding(Settings):
+class ClassicFinding(Settings):
     """One row. A model shows it if it shows all of its contrasts."""
 
     title: str
     source: str
     design: str
-    contrasts: tuple[Contrast, ...]
+    contrasts: tuple[GainContrast, ...]
     chosen: dict[str, str] = {}
     """By model, what was put into it for the sake of this finding."""
 
 
-class Findings(Settings):
+class ClassicFindings(Settings):
     """findings.toml."""
 
-    findings: tuple[Finding, ...]
+    findings: tuple[ClassicFinding, ...]
 
 
-def gains_of(results: Sequence[runs.Result], design: Design, *, lapse: float) -> dict[str, Mean]:
+def gains_of(results: Sequence[runs.RunResult], design: Design, *, lapse: float) -> dict[str, Mean]:
     """Return the mean of ln(the twin's threshold / the observer's) in one design's test, by GROUP/TASK."""
     gains = {}
     for group, _, course in design.examples:
@@ -66,7 +66,7 @@ def gains_of(results: Sequence[runs.Result], design: Design, *, lapse: float) ->
     return gains
 
 
-def _contrast_row(contrast: Contrast, gains: Mapping[str, Mean]) -> dict[str, Any]:
+def _contrast_row(contrast: GainContrast, gains: Mapping[str, Mean]) -> dict[str, Any]:
     total = Mean(0)
     for cell, weight in contrast.weights.items():
         total += gains[cell] / Mean(1 / weight)
@@ -76,9 +76,9 @@ def _contrast_row(contrast: Contrast, gains: Mapping[str, Mean]) -> dict[str, An
 
 
 def scorecard(
-    findings: Sequence[Finding],
+    findings: Sequence[ClassicFinding],
     designs: Mapping[str, Design],
-    results: Sequence[runs.Result],
+    results: Sequence[runs.RunResult],
     *,
     model: str,
     lapse: float,

@@ -16,8 +16,8 @@ from vplab_core.arrays import Array
 from vplab_analysis.measures import scales
 from vplab_analysis.measures.changes import Change, Index
 from vplab_analysis.measures.groups import Grouping
-from vplab_analysis.measures.observed import Observed, Scores, TrueAccuracies
-from vplab_analysis.tests.estimates import Estimate, Mean, of_ratio
+from vplab_analysis.measures.observed import ObservedPerson, Scores, TrueAccuracies
+from vplab_analysis.statistics.estimates import Estimate, Mean, of_ratio
 
 _LEAST_GAIN = 1e-5
 
@@ -89,7 +89,7 @@ class Summary(NamedTuple):
         return self.estimate(Quantity(self.index_kind)) if self.index_kind else Estimate()
 
 
-class Cell(NamedTuple):
+class ChangeKey(NamedTuple):
     """What some scores are of."""
 
     task: str
@@ -98,27 +98,27 @@ class Cell(NamedTuple):
     group: str
 
 
-class Cohort:
+class GroupChanges:
     """Everyone's changes, by task, stage and group."""
 
-    def __init__(self, people: Sequence[Observed], grouping: Grouping) -> None:
+    def __init__(self, people: Sequence[ObservedPerson], grouping: Grouping) -> None:
         self._grouping = grouping
         self._groups = {name: [each for each in people if each.group == name] for name in grouping.names}
-        found: dict[Cell, dict[int, list[Change]]] = {}
+        found: dict[ChangeKey, dict[int, list[Change]]] = {}
         for group, members in self._groups.items():
             for place, person in enumerate(members):
                 for change in person.changes:
-                    cell = Cell(change.task, change.stage, change.trained, group)
+                    cell = ChangeKey(change.task, change.stage, change.trained, group)
                     found.setdefault(cell, {}).setdefault(place, []).append(change)
         self.scores = {cell: Scores(cell.group, len(self._groups[cell.group]), own) for cell, own in found.items()}
         untrained = [name for name, own in self._groups.items() if own and all(each.untrained for each in own)]
         self.controls = untrained if not all(each.untrained for each in people) else []
         """The groups that only take the tests, if any other trains."""
         modelled = {key.task for each in people for key in each.accuracies}
-        self._summaries: dict[Cell, Summary] = {}
+        self._summaries: dict[ChangeKey, Summary] = {}
         self._true = {task: TrueAccuracies(task, self._groups) for task in modelled}
 
-    def _control(self, cell: Cell) -> Scores | None:
+    def _control(self, cell: ChangeKey) -> Scores | None:
         """Return the scores of the untrained group that took the same test, and is most like a cell's own."""
         if cell.group in self.controls:
             return None
@@ -139,7 +139,7 @@ class Cohort:
             return summary
         measure, group, is_si = example.measure, summary.group, example.index_kind == "si"
         task, stage = str(example.compared_with), str(example.compared_at)
-        if self.scores[Cell(task, stage, True, group)].mostly_at_bound:
+        if self.scores[ChangeKey(task, stage, True, group)].mostly_at_bound:
             return summary
         values = scores.values("trained_before", "trained_after", "after")
         first, last, new = (Mean.of(column, group) for column in values)
@@ -150,7 +150,7 @@ class Cohort:
         above = difference(new, last) if is_si else summary.means.get(Quantity.IMPROVEMENT, Mean(math.nan))
         scale = partial(scales.loss_of if is_si else scales.improvement_of, measure=measure)
         summary = summary._replace(index_kind=example.index_kind, modelled=true is not None)
-        retested = self.scores.get(Cell(task, stage, False, control.group)) if control else None
+        retested = self.scores.get(ChangeKey(task, stage, False, control.group)) if control else None
         retest = retested.means("before", "after") if retested else []
         has_retest = bool(retest) and retest[0].n > 1
         if control and has_retest and is_si:
@@ -170,16 +170,16 @@ class Cohort:
         no_index = "" if estimates[index].n else _why_no_index(below.estimate())
         return summary._replace(estimates=estimates, means=means, no_index=no_index)
 
-    def _trained_cell(self, cell: Cell) -> Cell | None:
+    def _trained_cell(self, cell: ChangeKey) -> ChangeKey | None:
         """Return what an untrained task is set against: the task of its index, or else the one trained task."""
         scores = self.scores[cell]
         if example := scores.indexed:
-            return Cell(str(example.compared_with), str(example.compared_at), True, cell.group)
+            return ChangeKey(str(example.compared_with), str(example.compared_at), True, cell.group)
         trained = [each for each in self.scores if each == cell._replace(task=each.task, trained=True)]
         alike = [each for each in trained if self.scores[each].example.measure == scores.example.measure]
         return alike[0] if len(alike) == 1 and alike[0].task != cell.task else None
 
-    def _with_specificity(self, summary: Summary, cell: Cell) -> Summary:
+    def _with_specificity(self, summary: Summary, cell: ChangeKey) -> Summary:
         """Test an untrained task's improvement against the trained one's, in the same people."""
         if cell.trained or not summary.improvement.n or not (other := self._trained_cell(cell)):
             return summary
@@ -196,13 +196,13 @@ class Cohort:
             specificity_within={group: mean.estimate().through(scale) for group, mean in within.items()},
         )
 
-    def summary(self, cell: Cell) -> Summary:
+    def summary(self, cell: ChangeKey) -> Summary:
         """Estimate all that a cell's scores allow."""
         if cell not in self._summaries:
             self._summaries[cell] = self._with_specificity(self._summary(cell), cell)
         return self._summaries[cell]
 
-    def _summary(self, cell: Cell) -> Summary:
+    def _summary(self, cell: ChangeKey) -> Summary:
         """Estimate a cell's score, improvement and index. The score is of those who have a baseline, if anyone has."""
         scores, control = self.scores[cell], self._control(cell)
         measure = scores.example.measure

@@ -24,7 +24,8 @@ from tomlkit.items import Item, Table
 
 from vplab_core import limits
 from vplab_core.errors import UserError, suggest
-from vplab_core.storage.files import FORMAT, check_format, read_text
+from vplab_core.storage.records import FORMAT, check_format
+from vplab_core.storage.text import read_text
 
 _COMMENT_WIDTH = 108
 

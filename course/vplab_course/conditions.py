@@ -13,7 +13,7 @@ from vplab_core.settings import Name, Settings, Title, toml_value, validate
 from vplab_stimuli.kinds import STIMULI, stimulus_class
 from vplab_stimuli.own import OwnStimulus
 
-from vplab_course.earlier import Earlier, is_earlier, with_stand_ins
+from vplab_course.earlier import ThresholdValue, is_earlier, with_stand_ins
 from vplab_course.groups import Row
 from vplab_course.procedures import procedure_class
 from vplab_course.script import ScriptSettings, flattened
@@ -256,7 +256,13 @@ def _check_vary(task: Task, changes: Table) -> None:
 
 
 def conditions_of(
-    name: str, *, defaults: TaskTables, written: Table, by_group: Table, names: Row, typical: Callable[[Earlier], float]
+    name: str,
+    *,
+    defaults: TaskTables,
+    written: Table,
+    by_group: Table,
+    names: Row,
+    typical: Callable[[ThresholdValue], float],
 ) -> Iterator[Task]:
     """Yield a task's conditions, for a person whose group has these changes and whose "$names" these values.
 
@@ -284,7 +290,7 @@ def conditions_of(
         else:
             stated = _of_template(stated, layers, reference=defaults.reference | entry.reference)
             stated["reference"] = filled(stated["reference"], names, "reference")
-        earlier: list[Earlier] = []
+        earlier: list[ThresholdValue] = []
         task = _built(with_stand_ins(stated, typical, earlier) | {"earlier": earlier})
         _check_vary(task, changes)
         yield task.checked()

@@ -45,14 +45,14 @@ class Tally(NamedTuple):
         return self.correct / self.total if self.total else math.nan
 
 
-class Trained(NamedTuple):
+class TrainingScore(NamedTuple):
     """What the criterion needs from one training session."""
 
     whole: Tally
     last_block: Tally
 
 
-class Decision(NamedTuple):
+class CriterionDecision(NamedTuple):
     """What follows a training session, with the figures behind it."""
 
     then: Then
@@ -80,8 +80,8 @@ def _flag(first: Tally, chance: float) -> str | None:
 
 
 def decide(
-    sessions: Sequence[Trained], criterion: Criterion | None, most_sessions: int, chance: float = 0.5
-) -> Decision:
+    sessions: Sequence[TrainingScore], criterion: Criterion | None, most_sessions: int, chance: float = 0.5
+) -> CriterionDecision:
     """Say what follows the training sessions so far.
 
     Parameters
@@ -119,4 +119,4 @@ def decide(
         stable = (stability_p or 0) >= criterion.stability_alpha
         ready = stable and len(sessions) >= criterion.min_sessions
         then = "transfer" if ready or at_the_end else "training"
-    return Decision(then=then, li=li, stability_p=stability_p, flag=flag)
+    return CriterionDecision(then=then, li=li, stability_p=stability_p, flag=flag)

@@ -12,7 +12,7 @@ from vplab_core.provenance import fingerprint
 from vplab_core.settings import Name
 
 from vplab_course.conditions import Table, TaskTables, check_defaults, conditions_of, filled, overlaid
-from vplab_course.earlier import Earlier
+from vplab_course.earlier import ThresholdValue
 from vplab_course.groups import Group, Row, check_distinct
 from vplab_course.planted import Planted
 from vplab_course.stages import OUTLIER_THRESHOLD, Course, Stage, StageSettings
@@ -30,7 +30,7 @@ class StageEntry(StageSettings):
     """The names of its tasks, or a list for each group: { a = ["tilt"], b = [] }. An empty list skips the stage."""
 
 
-class Example(NamedTuple):
+class ExampleCourse(NamedTuple):
     """The course of some person in a group."""
 
     group: str
@@ -135,10 +135,10 @@ class Design(TaskTables):
         return Course(stages=stages, tasks=tasks, outlier_threshold=self.outlier_threshold)
 
     @functools.cached_property
-    def examples(self) -> list[Example]:
+    def examples(self) -> list[ExampleCourse]:
         """A course for each group and each row of the counterbalancing."""
         return [
-            Example(group.name, row, self.course(group.name, row, _EXAMPLE_REFERENCE_DEG))
+            ExampleCourse(group.name, row, self.course(group.name, row, _EXAMPLE_REFERENCE_DEG))
             for group in self.groups
             for row in self.counterbalance or ({},)
         ]
@@ -184,7 +184,7 @@ class Design(TaskTables):
         written = self.written(name)
         changes = written.get("groups", {}).get(group, {})
 
-        def typical(earlier: Earlier) -> float:
+        def typical(earlier: ThresholdValue) -> float:
             return self._source(earlier, group, names, takers=(*takers, name)).procedure.typical_threshold
 
         with _under(f"tasks.{name}, for group '{group}'" if changes else f"tasks.{name}"):
@@ -195,7 +195,7 @@ class Design(TaskTables):
                 _check_known(other, list(self.tasks), key="compare_with", what="task")
         return conditions
 
-    def _source(self, earlier: Earlier, group: str, names: Row, takers: tuple[str, ...]) -> Task:
+    def _source(self, earlier: ThresholdValue, group: str, names: Row, takers: tuple[str, ...]) -> Task:
         """Return the task and condition from whose threshold a value comes."""
         key, name = f"{earlier.key}.threshold", earlier.threshold
         _check_known(name, list(self.tasks), key=key, what="task")

@@ -7,7 +7,7 @@ from pydantic import Field
 from vplab_core.errors import UserError
 from vplab_core.settings import Name, Settings, validate
 
-Path = tuple[str | int, ...]
+SettingPath = tuple[str | int, ...]
 
 
 class NoThreshold(UserError):
@@ -27,10 +27,10 @@ class EarlierSettings(Settings):
     """What the threshold is multiplied by."""
 
 
-class Earlier(EarlierSettings):
+class ThresholdValue(EarlierSettings):
     """Such a value, with its place in a task."""
 
-    path: Path
+    path: SettingPath
 
     @property
     def key(self) -> str:
@@ -48,11 +48,13 @@ def is_earlier(value: Any) -> bool:
     return isinstance(value, dict) and isinstance(value.get("threshold"), str)
 
 
-def with_stand_ins(value: Any, typical: Callable[[Earlier], float], found: list[Earlier], path: Path = ()) -> Any:
+def with_stand_ins(
+    value: Any, typical: Callable[[ThresholdValue], float], found: list[ThresholdValue], path: SettingPath = ()
+) -> Any:
     """Put a typical number in the place of each such value within a table, and add the value to `found`."""
     if is_earlier(value):
         written = validate(EarlierSettings, value, "", table=key_of(path))
-        found.append(Earlier(**written.model_dump(), path=path))
+        found.append(ThresholdValue(**written.model_dump(), path=path))
         return float(f"{written.times * typical(found[-1]):.6g}")
     if isinstance(value, dict):
         return {key: with_stand_ins(item, typical, found, (*path, key)) for key, item in value.items()}
@@ -61,7 +63,7 @@ def with_stand_ins(value: Any, typical: Callable[[Earlier], float], found: list[
     return value
 
 
-def put(table: Any, path: Path, value: float) -> None:
+def put(table: Any, path: SettingPath, value: float) -> None:
     """Change one value within a table."""
     for step in path[:-1]:
         table = table[step]

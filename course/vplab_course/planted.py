@@ -29,7 +29,7 @@ _KEYS_OF_ACCURACY = {"baseline", "baseline_sd", "gain", "gain_sd"}
 _KEYS_OF_THRESHOLDS = {"threshold", "threshold_sd_log10", "improvement", "improvement_sd"}
 
 
-class Traits(NamedTuple):
+class PersonTraits(NamedTuple):
     """How a simulated person differs from the mean, in SDs."""
 
     start: float
@@ -37,7 +37,7 @@ class Traits(NamedTuple):
     transfer: float
 
 
-class Prospect(NamedTuple):
+class ExpectedPerformance(NamedTuple):
     """One task in one session, before a person's traits and their day are known."""
 
     task: Task
@@ -78,10 +78,10 @@ class PlantedPerson(NamedTuple):
             return len(tested) + 1
         return len(tested)
 
-    def traits(self) -> Traits:
+    def traits(self) -> PersonTraits:
         """Draw them. They are the same whenever they are asked."""
         rng = random.Random(self.seed)
-        return Traits(start=rng.gauss(0, 1), ability=rng.gauss(0, 1), transfer=rng.gauss(0, 1))
+        return PersonTraits(start=rng.gauss(0, 1), ability=rng.gauss(0, 1), transfer=rng.gauss(0, 1))
 
     def day(self) -> float:
         """Draw how good a day they have, in SDs."""
@@ -188,12 +188,12 @@ class Planted(Settings):
         day = learner.day() if self.day_sd else 0
         return self.own_threshold(self.prospect(learner, stage, task), learner.traits(), day=day)
 
-    def prospect(self, learner: PlantedPerson, stage: Stage, task: Task) -> Prospect:
+    def prospect(self, learner: PlantedPerson, stage: Stage, task: Task) -> ExpectedPerformance:
         """Return what a task has in store for anyone with this course, group and past."""
         course = learner.course
         is_trained = task.name in course.trained
         teachers = [task.name] if is_trained else course.comparisons(task) or course.trained
-        return Prospect(
+        return ExpectedPerformance(
             task=task,
             first=self.first_threshold(course, task),
             learnt=max((self._learnt(learner, stage, name) for name in teachers), default=0),
@@ -208,7 +208,7 @@ class Planted(Settings):
         varied = any(other.variant_count > 1 for other in course.trained_tasks)
         return self.transfer.get(group, {}).get(task.name, self.transfer_varied if varied else self.transfer_fixed)
 
-    def own_threshold(self, prospect: Prospect, traits: Traits, *, day: float) -> float:
+    def own_threshold(self, prospect: ExpectedPerformance, traits: PersonTraits, *, day: float) -> float:
         """Return one person's α, on a day that is so many SDs from their usual.
 
         It is ``first · (1 − share · improvement)``, or else the α that gives an accuracy of ``baseline + share · gain``

@@ -42,7 +42,7 @@ class PlantedObserver:
         return cls(planted, [planted.threshold_of(learner, stage, task) for task in learner.course.tasks_of(stage)])
 
     def _p_correct(self, attempt: Attempt) -> float:
-        index, present = attempt.slot.task, attempt.slot.choice == attempt.task.main.signal
+        index, present = attempt.planned.task, attempt.planned.choice == attempt.task.main.signal
         if (key := (index, attempt.level, present)) not in self._known:  # levels recur, and NumPy is slow on one number
             p = self.habits.p_correct(attempt.task, attempt.level, self.thresholds[index], present=present)
             self._known[key] = float(p)
@@ -53,7 +53,7 @@ class PlantedObserver:
 
     def replies(self, attempt: Attempt, rng: random.Random) -> list[Reply]:
         """Answer each question, or now and then none. The main question's draws come first, in a fixed order."""
-        habits, slot, task = self.habits, attempt.slot, attempt.task
+        habits, planned, task = self.habits, attempt.planned, attempt.task
         is_right = rng.random() < self._p_correct(attempt)
         reaction_s = self._reaction_s(rng)
         if rng.random() < habits.late_rate:
@@ -62,7 +62,7 @@ class PlantedObserver:
         for asked in task.asked:
             choices = len(asked.question.choices)
             if asked.role == "main":
-                replies.append(Reply(_chosen(slot.choice, choices, rng, is_right=is_right), reaction_s))
+                replies.append(Reply(_chosen(planned.choice, choices, rng, is_right=is_right), reaction_s))
                 continue
             if asked.role == "check":
                 passes = rng.random() >= habits.check_errors

@@ -11,11 +11,11 @@ from vplab_course.task import Task
 from vplab_course.trial import TrialKind
 
 PRACTICE_BLOCK = 0
-_UNNUMBERED = 0  # a slot's trial and block, until `make_slots` has put it in order
+_UNNUMBERED = 0  # a trial's number and block, until `plan_trials` has put it in order
 
 
-class Slot(NamedTuple):
-    """One possible trial. The slots of a track that ends early are skipped."""
+class PlannedTrial(NamedTuple):
+    """One possible trial. Those of a track that ends early are skipped."""
 
     trial: int
     kind: TrialKind
@@ -32,7 +32,7 @@ class Slot(NamedTuple):
     """The right answer, as an index into the main question's choices."""
     red_left: bool
     """Where the red target stands on the first attempt."""
-    praised: bool
+    called_right: bool
     """Whether an answer is called right, if the level is zero."""
     checks: Sequence[int] = ()
     """The right answer to each question that is a check."""
@@ -47,7 +47,7 @@ class Schedule:
     procedures: list[Procedure]
     """Each task's, with its start and its bounds as they are in this session."""
     seed: int
-    slots: list[Slot]
+    trials: list[PlannedTrial]
 
 
 def _balanced(count: int, options: int, rng: random.Random) -> list[int]:
@@ -64,17 +64,17 @@ def _checks(task: Task, count: int, rng: random.Random) -> list[tuple[int, ...]]
     return [tuple(own[number] for own in answers) for number in range(count)]
 
 
-class _Cell(NamedTuple):
+class _Combination(NamedTuple):
     level: float | None
     choice: int
     trials: int
 
 
-def _cells(procedure: Procedure, choices: int, rng: random.Random) -> list[_Cell]:
+def _cells(procedure: Procedure, choices: int, rng: random.Random) -> list[_Combination]:
     """Divide each level's trials between the right answers. Two come in rising signed order, then zero."""
     counts = procedure.counts()
-    zero = [_Cell(0.0, choice=1, trials=counts.pop(0.0))] if 0.0 in counts else []
-    by_choice: list[list[_Cell]] = [[] for _ in range(choices)]
+    zero = [_Combination(0.0, choice=1, trials=counts.pop(0.0))] if 0.0 in counts else []
+    by_choice: list[list[_Combination]] = [[] for _ in range(choices)]
     # Spare trials go to each answer in turn, from the last to the first.
     turn = rng.randrange(choices) if any(count % choices for count in counts.values()) else 0
     for level in sorted(counts, key=lambda level: level or 0):
@@ -82,23 +82,23 @@ def _cells(procedure: Procedure, choices: int, rng: random.Random) -> list[_Cell
         favoured = {(-1 - turn - number) % choices for number in range(spare)}
         turn += spare
         for choice, cells in enumerate(by_choice):
-            cells.append(_Cell(level, choice=choice, trials=each + (choice in favoured)))
+            cells.append(_Combination(level, choice=choice, trials=each + (choice in favoured)))
     first, *others = by_choice
     return [*(cell for cells in others for cell in reversed(cells)), *first, *zero]
 
 
-def _track(task: Task, index: int, track: int, rng: random.Random) -> list[Slot]:
-    """Return a track's slots, not yet in order. Each cell is spread evenly over the variants, sides and checks."""
+def _track(task: Task, index: int, track: int, rng: random.Random) -> list[PlannedTrial]:
+    """Return a track's trials, not yet in order. The variants, sides and checks are even in each combination."""
     cells = _cells(task.procedure, len(task.answers), rng)
     rng.shuffle(cells)
     order = task.variant_order(rng)
-    slots: list[Slot] = []
+    planned_trials: list[PlannedTrial] = []
     for level, choice, trials in cells:
-        variants = sorted(order[(len(slots) + repeat) % len(order)] for repeat in range(trials))
+        variants = sorted(order[(len(planned_trials) + repeat) % len(order)] for repeat in range(trials))
         sides = _balanced(trials, 2, rng)
-        praise = _balanced(trials, 2, rng)
-        slots += [
-            Slot(
+        verdicts = _balanced(trials, 2, rng)
+        planned_trials += [
+            PlannedTrial(
                 trial=_UNNUMBERED,
                 kind="main",
                 block=_UNNUMBERED,
@@ -108,22 +108,22 @@ def _track(task: Task, index: int, track: int, rng: random.Random) -> list[Slot]
                 level=level,
                 choice=choice,
                 red_left=bool(red_left),
-                praised=bool(praised),
+                called_right=bool(called_right),
                 checks=checks,
             )
-            for variant, red_left, praised, checks in zip(
-                variants, sides, praise, _checks(task, trials, rng), strict=True
+            for variant, red_left, called_right, checks in zip(
+                variants, sides, verdicts, _checks(task, trials, rng), strict=True
             )
         ]
-    return slots
+    return planned_trials
 
 
-def _practice(task: Task, index: int, rng: random.Random) -> list[Slot]:
+def _practice(task: Task, index: int, rng: random.Random) -> list[PlannedTrial]:
     choices = len(task.answers)
     from_last = _balanced(task.practice, choices, rng)
     sides = _balanced(task.practice, 2, rng)
     return [
-        Slot(
+        PlannedTrial(
             trial=_UNNUMBERED,
             kind="practice",
             block=PRACTICE_BLOCK,
@@ -133,15 +133,15 @@ def _practice(task: Task, index: int, rng: random.Random) -> list[Slot]:
             level=task.easy_level,
             choice=choices - 1 - place,
             red_left=bool(red_left),
-            praised=False,
+            called_right=False,
             checks=checks,
         )
         for place, red_left, checks in zip(from_last, sides, _checks(task, task.practice, rng), strict=True)
     ]
 
 
-def _runs(stage: Stage, tasks: Sequence[Task], rng: random.Random) -> list[list[Slot]]:
-    """Return the sets of slots that are mixed with each other, in their order."""
+def _runs(stage: Stage, tasks: Sequence[Task], rng: random.Random) -> list[list[PlannedTrial]]:
+    """Return the sets of planned trials that are mixed with each other, in their order."""
     runs = []
     for track in range(1, stage.tracks + 1):
         for name in stage.tasks:
@@ -149,27 +149,27 @@ def _runs(stage: Stage, tasks: Sequence[Task], rng: random.Random) -> list[list[
             rng.shuffle(conditions)
             runs += [_track(tasks[index], index, track, rng) for index in conditions]
     if stage.mix == "interleaved":
-        return [[slot for run in runs for slot in run]]
+        return [[planned for run in runs for planned in run]]
     return runs
 
 
-def make_slots(stage: Stage, tasks: Sequence[Task], rng: random.Random) -> list[Slot]:
+def plan_trials(stage: Stage, tasks: Sequence[Task], rng: random.Random) -> list[PlannedTrial]:
     """Plan a session. A task's practice, in its first condition, comes before its first block."""
     runs = _runs(stage, tasks, rng)
     names = [task.name for task in tasks]
-    practice: dict[str, list[Slot]] = {}
+    practice: dict[str, list[PlannedTrial]] = {}
     for name in stage.tasks:
         index = names.index(name)
         if tasks[index].practice or stage.trains:  # an empty practice in training draws too, and later draws follow
             practice[name] = _practice(tasks[index], index, rng)
-    ordered: list[Slot] = []
+    ordered: list[PlannedTrial] = []
     block = PRACTICE_BLOCK
     for run in runs:
-        for name in dict.fromkeys(names[slot.task] for slot in run):
+        for name in dict.fromkeys(names[planned.task] for planned in run):
             ordered += practice.pop(name, [])
         for part in range(stage.blocks):
             dealt = run[part :: stage.blocks]
             rng.shuffle(dealt)
             block += 1
-            ordered += [slot._replace(block=block) for slot in dealt]
-    return [slot._replace(trial=number) for number, slot in enumerate(ordered, 1)]
+            ordered += [planned._replace(block=block) for planned in dealt]
+    return [planned._replace(trial=number) for number, planned in enumerate(ordered, 1)]

@@ -15,7 +15,7 @@ SCENE_FIELDS = ("duration_s", "show", "fixation")
 """Those that can be set. A scene and a stimulus may share a name, since they share no field."""
 
 
-class Target(NamedTuple):
+class FieldPath(NamedTuple):
     """What NAME.FIELD names."""
 
     name: str
@@ -55,7 +55,7 @@ def _as_texts(given: Any) -> Any:
     return [str(item) if type(item) in (int, float) else item for item in given] if isinstance(given, list) else given
 
 
-Changes = Annotated[dict[str, Any], BeforeValidator(flattened)]
+FieldChanges = Annotated[dict[str, Any], BeforeValidator(flattened)]
 """Values by NAME.FIELD, where NAME is that of a stimulus or of a scene."""
 Choice = Annotated[str, Field(min_length=1, max_length=60)]
 
@@ -91,7 +91,7 @@ class QuestionEntry(Settings):
 
     choices: Annotated[tuple[Choice, ...], BeforeValidator(_as_texts), Field(min_length=2, max_length=limits.CHOICES)]
     """The answers' names, in tables and on the screen. A rating's run from the lowest to the highest."""
-    set: Changes = {}
+    set: FieldChanges = {}
     """For NAME.FIELD, a list with its value when each choice is the right one. With none, the question is a rating."""
     text: Text = ""
     """Shown while the answer is awaited, with the keys."""
@@ -144,7 +144,7 @@ class ScriptSettings(Settings):
     """The scenes, in order."""
     stimuli: dict[Name, Any] = Field(min_length=1, max_length=limits.ELEMENTS)
     """Each stimulus by its name, as a table of its keys. [stimulus] gives defaults to those that have the field."""
-    set: Changes = {}
+    set: FieldChanges = {}
     """For NAME.FIELD of a stimulus or a scene, its value on every trial. A value here, in `vary` or in a question's
     `set` is a constant, "level", "+level" or "-level" (added to its own value), or "same"."""
     questions: dict[Name, QuestionEntry] = Field(min_length=1, max_length=limits.QUESTIONS)

@@ -10,8 +10,8 @@ from vplab_stimuli.own import OwnStimulus
 from vplab_stimuli.stimulus import TURNS_DEG
 from vplab_stimuli.units import unit_of
 
-from vplab_course.script import SAME, SCENE_FIELDS, SceneEntry, Target
-from vplab_course.scripted import ScriptedTask, Settled, answer_scene
+from vplab_course.script import SAME, SCENE_FIELDS, FieldPath, SceneEntry
+from vplab_course.scripted import ResolvedTrial, ScriptedTask, answer_scene
 from vplab_course.task import DIGITS, LONGEST_S
 from vplab_course.trial import FEEDBACK, INTERVAL
 from vplab_course.trial_settings import check_false_feedback
@@ -85,7 +85,7 @@ def _check_questions(task: ScriptedTask) -> None:
         raise UserError("zero_trials is for a task with judge. Remove it; a trial with no signal is a choice.")
 
 
-def _check_path(task: ScriptedTask, table: str, target: Target) -> None:
+def _check_path(task: ScriptedTask, table: str, target: FieldPath) -> None:
     scenes = [scene.name for scene in task.scenes]
     if target.of_scene:
         return
@@ -127,7 +127,7 @@ def _check_changes(task: ScriptedTask) -> None:
     limits.check_count("vary and choices, combinations", task.kinds_of_trial, limits.TRIAL_KINDS, "Use fewer values.")
 
 
-def _check_values(task: ScriptedTask, settled: Settled, seen: set[str]) -> None:
+def _check_values(task: ScriptedTask, settled: ResolvedTrial, seen: set[str]) -> None:
     """Refuse one trial's values, but for those of the stimuli that are `seen` to be valid."""
     for name, stimulus in settled.stimuli.items():
         if (key := f"{name} {stimulus.values()}") not in seen:
@@ -167,7 +167,7 @@ def _check_trials(task: ScriptedTask, levels: list[float]) -> None:
         raise UserError(f"no scene shows stimuli.{unseen[0]}. Add it to a scene's show, or remove it.")
 
 
-def _rooms(task: ScriptedTask, target: Target, word: str) -> Iterator[tuple[float, float]]:
+def _rooms(task: ScriptedTask, target: FieldPath, word: str) -> Iterator[tuple[float, float]]:
     """Yield the lowest and the highest level that one field has room for, in each kind of trial."""
     words = {other for each, other in task.level_uses if each == target}
     if target.last in TURNS_DEG:  # one that turns only one way can go twice as far before it looks less different

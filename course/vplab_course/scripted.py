@@ -12,8 +12,8 @@ from vplab_stimuli.kinds import AnyStimulus
 from vplab_stimuli.noise import Noise
 from vplab_stimuli.stimulus import PLACE_FIELDS, Stimulus
 
-from vplab_course.script import LEVEL_WORDS, SAME, SCENE_FIELDS, QuestionEntry, SceneEntry, ScriptSettings, Target
-from vplab_course.task import DIGITS, Asked, Draw, Task, in_grains
+from vplab_course.script import LEVEL_WORDS, SAME, SCENE_FIELDS, FieldPath, QuestionEntry, SceneEntry, ScriptSettings
+from vplab_course.task import DIGITS, Task, TaskQuestion, TrialValues, in_grains
 from vplab_course.trial import Element, Option, Place, Question, Scene, to_frames
 from vplab_course.trial_settings import is_key
 
@@ -23,12 +23,12 @@ _DIGIT_KEYS = "1234567890"
 _MOST_EXAMPLE_SCENES = 3
 
 
-class Settled(NamedTuple):
+class ResolvedTrial(NamedTuple):
     """The stimuli and the scenes of one trial, with every change made."""
 
     stimuli: dict[str, Stimulus]
     scenes: list[SceneEntry]
-    changed: dict[Target, Any]
+    changed: dict[FieldPath, Any]
 
     def look(self) -> list[object]:
         """Return something that is equal for two trials that look the same."""
@@ -86,17 +86,17 @@ class ScriptedTask(Task, ScriptSettings):
             yield from ((f"questions.{name}.set", path, values) for path, values in question.set.items())
 
     @functools.cached_property
-    def targets(self) -> dict[str, Target]:
+    def targets(self) -> dict[str, FieldPath]:
         """What each NAME.FIELD names."""
         scenes = {scene.name for scene in self.scenes}
         parts = {path: path.partition(".") for _, path, _ in self.written()}
         return {
-            path: Target(name, field, of_scene=name in scenes and field in SCENE_FIELDS)
+            path: FieldPath(name, field, of_scene=name in scenes and field in SCENE_FIELDS)
             for path, (name, _, field) in parts.items()
         }
 
     @functools.cached_property
-    def own_values(self) -> dict[Target, Any]:
+    def own_values(self) -> dict[FieldPath, Any]:
         """What those fields are before any change."""
         scenes = {scene.name: scene for scene in self.scenes}
         return {
@@ -107,19 +107,19 @@ class ScriptedTask(Task, ScriptSettings):
         }
 
     @functools.cached_property
-    def level_uses(self) -> list[tuple[Target, str]]:
+    def level_uses(self) -> list[tuple[FieldPath, str]]:
         """Each field that takes the level, with the word by which it does."""
         uses = ((self.targets[path], value) for _, path, values in self.written() for value in values)
         return list(dict.fromkeys((target, value) for target, value in uses if value in LEVEL_WORDS))
 
-    def settled(self, draw: Draw) -> Settled:
+    def settled(self, draw: TrialValues) -> ResolvedTrial:
         """Make one trial's changes."""
         changes = [*self.varied(draw.variant).items(), *self.set.items()]
         checks = iter(draw.checks)
         for question in self.questions.values():
             choice = next(checks, 0) if question.check else draw.choice
             changes += [(path, values[choice]) for path, values in question.set.items()]
-        changed: dict[Target, Any] = {}
+        changed: dict[FieldPath, Any] = {}
         for path, value in changes:
             target = self.targets[path]
             changed[target] = _changed_value(changed.get(target, self.own_values[target]), value, draw.level)
@@ -131,9 +131,9 @@ class ScriptedTask(Task, ScriptSettings):
             if not of_scene:
                 stimuli[name] = stimuli[name].with_fields(fields)
         scenes = [scene.with_fields(by_owner.get((scene.name, True), {})) for scene in self.scenes]
-        return Settled(stimuli, scenes, changed)
+        return ResolvedTrial(stimuli, scenes, changed)
 
-    def _scene_of(self, target: Target) -> SceneEntry:
+    def _scene_of(self, target: FieldPath) -> SceneEntry:
         return next(scene for scene in self.scenes if scene.name == target.name)
 
     @property
@@ -147,8 +147,10 @@ class ScriptedTask(Task, ScriptSettings):
         """The largest of the stimuli's own, and of any noise that is shown together with a judged stimulus."""
         judged = {target.name for target in self.changed_by(self.main.question.name)}
         beside = {name for scene in self.scenes if judged & set(scene.show) for name in scene.show} - judged
-        fields = [Target(name, "noise_sd", of_scene=False) for name in self.stimuli]
-        fields += [Target(name, "contrast", of_scene=False) for name in beside if isinstance(self.stimuli[name], Noise)]
+        fields = [FieldPath(name, "noise_sd", of_scene=False) for name in self.stimuli]
+        fields += [
+            FieldPath(name, "contrast", of_scene=False) for name in beside if isinstance(self.stimuli[name], Noise)
+        ]
         if any(field in self.own_values for field in fields):
             return math.nan
         return float(max(self.stimuli[field.name].values()[field.field] for field in fields))
@@ -172,14 +174,14 @@ class ScriptedTask(Task, ScriptSettings):
     def absent_shows_level(self) -> bool:
         """Whether two trials without the signal look different at different levels."""
         absent = 1 - (self.main.signal or 0)
-        easy, hard = (self.settled(Draw(share * self.easy_level, choice=absent)).look() for share in (1, 0.5))
+        easy, hard = (self.settled(TrialValues(share * self.easy_level, choice=absent)).look() for share in (1, 0.5))
         return easy != hard
 
-    def changed_by(self, question: str) -> list[Target]:
+    def changed_by(self, question: str) -> list[FieldPath]:
         """Return the fields in which a question's choices differ."""
         return [self.targets[path] for path in self.questions[question].set]
 
-    def stimuli_of(self, question: str, settled: Settled) -> list[str]:
+    def stimuli_of(self, question: str, settled: ResolvedTrial) -> list[str]:
         """Name the stimuli that a question is about: those that it changes, and those of the scenes that it changes."""
         targets = self.changed_by(question)
         scenes = {target.name for target in targets if target.of_scene}
@@ -195,7 +197,7 @@ class ScriptedTask(Task, ScriptSettings):
         return self.trial.keys if len(names) == 2 else tuple(_DIGIT_KEYS[: len(names)])
 
     @functools.cached_property
-    def asked(self) -> tuple[Asked, ...]:
+    def asked(self) -> tuple[TaskQuestion, ...]:
         """Those of the file, with the defaults of [trial]."""
         trial = self.trial
         asked = []
@@ -213,7 +215,7 @@ class ScriptedTask(Task, ScriptSettings):
             )
             role: Literal["main", "check", "rating"] = "check" if entry.check else "main"
             asked.append(
-                Asked(
+                TaskQuestion(
                     question,
                     role=role if entry.set else "rating",
                     feedback=entry.feedback or trial.feedback,
@@ -228,7 +230,7 @@ class ScriptedTask(Task, ScriptSettings):
         if not any(target.of_scene for target, _ in self.level_uses):
             return in_grains(level, self._grain)
         frames = to_frames(level, refresh_hz)
-        lengths = self.settled(Draw(frames / refresh_hz, variant=variant)).frames(refresh_hz)
+        lengths = self.settled(TrialValues(frames / refresh_hz, variant=variant)).frames(refresh_hz)
         growing = (lengths[target.name] for target, word in self.level_uses if target.of_scene and word != "-level")
         return (frames + max(1 - min(growing, default=1), 0)) / refresh_hz
 
@@ -261,11 +263,11 @@ class ScriptedTask(Task, ScriptSettings):
         timed = {target.name for target, _ in self.level_uses if target.of_scene}
         return _Roles(showing, judged, exact=self._between(showing) | timed, without_point=self._between(covering))
 
-    def example(self, question: str, choice: int, level: float, variant: int = 0) -> Draw:
+    def example(self, question: str, choice: int, level: float, variant: int = 0) -> TrialValues:
         """Return a trial in which a question has this right answer, and each other its first."""
         if question == self.main.question.name:
-            return Draw(level, choice=choice, variant=variant)
-        return Draw(
+            return TrialValues(level, choice=choice, variant=variant)
+        return TrialValues(
             level, checks=[choice * (check.question.name == question) for check in self.checks], variant=variant
         )
 
@@ -324,7 +326,7 @@ class ScriptedTask(Task, ScriptSettings):
             scenes.append(scene._replace(prompt=prompt))
         return scenes
 
-    def scenes_of(self, draw: Draw) -> tuple[Scene, ...]:
+    def scenes_of(self, draw: TrialValues) -> tuple[Scene, ...]:
         """Return those of the file in whole frames, and one for each question."""
         settled, roles = self.settled(draw), self._roles
         frames = settled.frames(draw.refresh_hz)
@@ -343,13 +345,13 @@ class ScriptedTask(Task, ScriptSettings):
             scenes.append(scene)
         return (*scenes, *self._answer_scenes)
 
-    def values(self, draw: Draw) -> dict[str, Any]:
+    def values(self, draw: TrialValues) -> dict[str, Any]:
         """Return each field that changes. If a duration does, also the time from one stimulus's onset to the next's."""
         settled = self.settled(draw)
         values = {target.column: settled.changed[target] for target in self.own_values}
         for table, name, *field in (map(str, earlier.path) for earlier in self.earlier if len(earlier.path) > 2):
             if table == "stimuli":
-                target = Target(name, ".".join(field), of_scene=False)
+                target = FieldPath(name, ".".join(field), of_scene=False)
                 values.setdefault(target.column, self.stimuli[name].fields().get(target.field))
         if timed := [target for target in self.own_values if target.of_scene and target.field == "duration_s"]:
             frames = {name: max(length, 1) for name, length in settled.frames(draw.refresh_hz).items()}
@@ -360,7 +362,7 @@ class ScriptedTask(Task, ScriptSettings):
                 values[f"{name}_{SOA}"] = round((onset - before) / draw.refresh_hz, 5)
         return values
 
-    def timing(self, draw: Draw) -> dict[str, float]:
+    def timing(self, draw: TrialValues) -> dict[str, float]:
         """Those that change are among its `values`."""
         return {}
 

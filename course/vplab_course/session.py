@@ -4,23 +4,23 @@ from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from typing import Generic, NamedTuple, TypeVar
 
-from vplab_course.attempts import Attempt, Part, SessionState
+from vplab_course.attempts import Attempt, Block, SessionState
 from vplab_course.criterion import Tally
-from vplab_course.schedule import PRACTICE_BLOCK, Schedule, Slot
+from vplab_course.schedule import PRACTICE_BLOCK, PlannedTrial, Schedule
 from vplab_course.task import Task
 from vplab_course.template import TemplateTask, seen_value
-from vplab_course.trial import Outcome, Result, Told, Trial
+from vplab_course.trial import GivenFeedback, Outcome, Result, Trial
 
 Row = TypeVar("Row")
 
 
-class Scored(NamedTuple):
+class ScoredAttempt(NamedTuple):
     """An attempt that is over, as it goes into the journal."""
 
     attempt: Attempt
     result: Result
     outcome: Outcome
-    told: list[Told]
+    told: list[GivenFeedback]
 
 
 class Announcement(NamedTuple):
@@ -62,17 +62,17 @@ Message = Announcement | PracticeOver | BlockOver | Halfway | Reminder
 
 
 class _Interlude(Enum):
-    """What is still to come between two trials of a part."""
+    """What is still to come between two trials of a block."""
 
     REMINDER = auto()
     HALFWAY = auto()
 
 
-def tasks_around(schedule: Schedule, slot: Slot) -> list[Task]:
+def tasks_around(schedule: Schedule, planned: PlannedTrial) -> list[Task]:
     """Return the tasks that are mixed with a trial's own."""
-    if slot.kind == "main" and schedule.stage.mix == "interleaved":
+    if planned.kind == "main" and schedule.stage.mix == "interleaved":
         return schedule.tasks
-    return [schedule.tasks[slot.task]]
+    return [schedule.tasks[planned.task]]
 
 
 def _references_due(tasks: Sequence[Task], coming: Task, variant: int) -> list[tuple[TemplateTask, int]]:
@@ -101,15 +101,15 @@ class Session(Generic[Row]):
         Stores an attempt, and returns its row. The state moves on only after that.
     """
 
-    def __init__(self, state: SessionState, *, refresh_hz: float, journal: Callable[[Scored], Row]) -> None:
+    def __init__(self, state: SessionState, *, refresh_hz: float, journal: Callable[[ScoredAttempt], Row]) -> None:
         self.state = state
         self._refresh_hz = refresh_hz
         self._journal = journal
-        self._part: Part | None = None
+        self._block: Block | None = None
         self._to_come: set[_Interlude] = set()
         self._message: Message | None = None
         self._attempt: Attempt | None = None
-        self._told: list[Told] | None = None
+        self._told: list[GivenFeedback] | None = None
 
     @property
     def attempt(self) -> Attempt:
@@ -135,7 +135,7 @@ class Session(Generic[Row]):
         self.state.repeat_practice()
         self._attempt = None
 
-    def feedback(self, result: Result) -> list[Told]:
+    def feedback(self, result: Result) -> list[GivenFeedback]:
         """Say what the observer is to be told of their answers to the present trial. That is then settled."""
         if self._told is None:
             self._told = self.attempt.told(result, self.state.streak)
@@ -147,54 +147,54 @@ class Session(Generic[Row]):
         if attempt is None or (result.number, result.attempt) != (attempt.trial.number, attempt.trial.attempt):
             return None
         outcome = attempt.outcome(result)
-        row = self._journal(Scored(attempt, result, outcome, told=self.feedback(result)))
+        row = self._journal(ScoredAttempt(attempt, result, outcome, told=self.feedback(result)))
         self._attempt = self._told = None
         self.state.record(result.number, outcome, attempt.level)
         return row
 
     def _message_due(self) -> Message | None:
         state = self.state
-        part = Part.of(state.queue[0]) if state.queue else None
-        if self._part is not None and self._part != part:
-            ended, self._part = self._part, None
+        block = Block.of(state.queue[0]) if state.queue else None
+        if self._block is not None and self._block != block:
+            ended, self._block = self._block, None
             return self._after(ended)
-        if part is None:
+        if block is None:
             return None
-        past_halfway = state.left[part] <= state.sizes[part] / 2
-        if self._part is None:
-            return self._begin(part, past_halfway=past_halfway)
+        past_halfway = state.left[block] <= state.sizes[block] / 2
+        if self._block is None:
+            return self._begin(block, past_halfway=past_halfway)
         if _Interlude.HALFWAY in self._to_come and past_halfway:
             self._to_come = {_Interlude.REMINDER}
             if state.schedule.stage.performance:
-                return Halfway(part.block, state.tally(part.block))
+                return Halfway(block.number, state.tally(block.number))
         if _Interlude.REMINDER in self._to_come:
             self._to_come.remove(_Interlude.REMINDER)
-            return self._reminder(part.block)
+            return self._reminder(block.number)
         return None
 
-    def _after(self, part: Part) -> Message:
-        if part.block == PRACTICE_BLOCK:
+    def _after(self, block: Block) -> Message:
+        if block.number == PRACTICE_BLOCK:
             return PracticeOver()
         schedule = self.state.schedule
-        tasks = {slot.task for slot in schedule.slots if slot.block == part.block}
+        tasks = {planned.task for planned in schedule.trials if planned.block == block.number}
         is_told = schedule.stage.feedback and any(schedule.tasks[task].main.feedback == "block" for task in tasks)
         return BlockOver(
-            block=part.block,
-            blocks=schedule.slots[-1].block,
+            block=block.number,
+            blocks=schedule.trials[-1].block,
             is_last=not self.state.queue,
-            score=self.state.tally(part.block) if is_told else None,
+            score=self.state.tally(block.number) if is_told else None,
         )
 
-    def _begin(self, part: Part, *, past_halfway: bool) -> Announcement:
-        schedule, slot = self.state.schedule, self.state.queue[0]
-        self._part = part
-        practice = part.block == PRACTICE_BLOCK
+    def _begin(self, block: Block, *, past_halfway: bool) -> Announcement:
+        schedule, planned = self.state.schedule, self.state.queue[0]
+        self._block = block
+        practice = block.number == PRACTICE_BLOCK
         self._to_come = set()
-        if not practice or schedule.tasks[slot.task].trial.reference == "reminders":
+        if not practice or schedule.tasks[planned.task].trial.reference == "reminders":
             self._to_come.add(_Interlude.REMINDER)
         if not practice and not past_halfway:
             self._to_come.add(_Interlude.HALFWAY)
-        return Announcement(tasks_around(schedule, slot))
+        return Announcement(tasks_around(schedule, planned))
 
     def _reminder(self, block: int) -> Reminder | None:
         attempt = self.attempt
@@ -206,7 +206,7 @@ class Session(Generic[Row]):
                 settings=task.trial,
             )
             for task, variant in _references_due(
-                tasks_around(self.state.schedule, attempt.slot), attempt.task, attempt.slot.variant
+                tasks_around(self.state.schedule, attempt.planned), attempt.task, attempt.planned.variant
             )
         ]
         return Reminder(block, references) if references else None

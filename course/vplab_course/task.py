@@ -14,7 +14,7 @@ from vplab_core.settings import Name, Settings, Text, validate
 from vplab_stimuli.own import OwnStimulus
 from vplab_stimuli.stimulus import Stimulus
 
-from vplab_course.earlier import Earlier, put
+from vplab_course.earlier import ThresholdValue, put
 from vplab_course.procedures import AnyProcedure
 from vplab_course.procedures.procedure import Adaptive, Level
 from vplab_course.trial import Place, Question, Scene
@@ -27,7 +27,7 @@ LONGEST_S = 10.0
 """The longest duration that a level can be."""
 
 
-class Draw(NamedTuple):
+class TrialValues(NamedTuple):
     """All that is settled for one attempt."""
 
     level: float
@@ -44,7 +44,7 @@ class Draw(NamedTuple):
     delay_s: float = 0.0
 
 
-class Asked(NamedTuple):
+class TaskQuestion(NamedTuple):
     """A question, with what only its task knows of it."""
 
     question: Question
@@ -88,12 +88,12 @@ class Task(TaskSettings):
     """The values of `split` that it has, such as "noise_sd=0.1"."""
     trial: TrialSettings
     procedure: AnyProcedure
-    earlier: tuple[Earlier, ...] = ()
+    earlier: tuple[ThresholdValue, ...] = ()
     """The values that come from the person's own thresholds. Until `with_earlier`, typical ones stand in for them."""
 
     @property
     @abstractmethod
-    def asked(self) -> tuple[Asked, ...]:
+    def asked(self) -> tuple[TaskQuestion, ...]:
         """The questions, in order."""
 
     @property
@@ -126,15 +126,15 @@ class Task(TaskSettings):
         """Return the nearest level that can be shown: whole frames, or whole dots. None but zero rounds to zero."""
 
     @abstractmethod
-    def scenes_of(self, draw: Draw) -> tuple[Scene, ...]:
+    def scenes_of(self, draw: TrialValues) -> tuple[Scene, ...]:
         """Return a trial's scenes, up to and with those that wait for the answers."""
 
     @abstractmethod
-    def values(self, draw: Draw) -> dict[str, Any]:
+    def values(self, draw: TrialValues) -> dict[str, Any]:
         """Return what a table records of the stimuli, by column. Every trial has the same columns."""
 
     @abstractmethod
-    def timing(self, draw: Draw) -> dict[str, float]:
+    def timing(self, draw: TrialValues) -> dict[str, float]:
         """Return the planned durations that an attempt's row has a field for, in whole frames."""
 
     @abstractmethod
@@ -164,12 +164,12 @@ class Task(TaskSettings):
         return f"{self.name}, {self.condition}" if self.condition else self.name
 
     @functools.cached_property
-    def main(self) -> Asked:
+    def main(self) -> TaskQuestion:
         """The question that moves the track."""
         return next(asked for asked in self.asked if asked.role == "main")
 
     @functools.cached_property
-    def checks(self) -> list[Asked]:
+    def checks(self) -> list[TaskQuestion]:
         """The questions that are checks."""
         return [asked for asked in self.asked if asked.role == "check"]
 
@@ -223,13 +223,13 @@ class Task(TaskSettings):
             values[field] = options[index]
         return dict(reversed(values.items()))
 
-    def draws(self, levels: Iterable[float], refresh_hz: float = 120) -> Iterator[Draw]:
+    def draws(self, levels: Iterable[float], refresh_hz: float = 120) -> Iterator[TrialValues]:
         """Yield every kind of trial at some levels."""
         choices = [range(len(asked.question.choices)) for asked in (self.main, *self.checks)]
         for variant, level, (choice, *checks) in itertools.product(
             range(self.variant_count), levels, itertools.product(*choices)
         ):
-            yield Draw(level, choice=choice, checks=checks, variant=variant, refresh_hz=refresh_hz)
+            yield TrialValues(level, choice=choice, checks=checks, variant=variant, refresh_hz=refresh_hz)
 
     @property
     def extreme_levels(self) -> list[float]:
@@ -265,7 +265,7 @@ class Task(TaskSettings):
         opens = {question.name: question.opens for question in self.trial_questions}
         onsets: dict[str, float] = {}
         elapsed = answered = 0.0
-        for scene in self.scenes_of(Draw(self.procedure.easy_level, delay_s=statistics.mean(trial.delay_s))):
+        for scene in self.scenes_of(TrialValues(self.procedure.easy_level, delay_s=statistics.mean(trial.delay_s))):
             onsets[scene.name] = elapsed
             if scene.asks:
                 answered = max(answered, onsets[opens[scene.asks]]) + reaction_s

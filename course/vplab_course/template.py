@@ -16,7 +16,7 @@ from vplab_stimuli.own import OwnStimulus, Setting
 from vplab_stimuli.stimulus import Stimulus
 
 from vplab_course.procedures.procedure import Level
-from vplab_course.task import DIGITS, LONGEST_S, Asked, Draw, Task, in_grains
+from vplab_course.task import DIGITS, LONGEST_S, Task, TaskQuestion, TrialValues, in_grains
 from vplab_course.trial import Element, Option, Place, Question, Scene, to_frames
 
 DURATION = "stimulus_s"
@@ -112,7 +112,7 @@ class TemplateTask(Task, TemplateSettings):
         return list(range(self.variant_count))
 
     @functools.cached_property
-    def asked(self) -> tuple[Asked, ...]:
+    def asked(self) -> tuple[TaskQuestion, ...]:
         """One question, whose first choice is "more"."""
         trial = self.trial
         choices = "more", "less"
@@ -130,7 +130,7 @@ class TemplateTask(Task, TemplateSettings):
             timed_from=last_stimulus,
             response_s=trial.response_s,
         )
-        return (Asked(question, role="main", feedback=trial.feedback, feedback_valid=trial.feedback_valid),)
+        return (TaskQuestion(question, role="main", feedback=trial.feedback, feedback_valid=trial.feedback_valid),)
 
     @property
     def detects(self) -> bool:
@@ -204,7 +204,7 @@ class TemplateTask(Task, TemplateSettings):
         """Whether the fixation point makes way for the stimulus."""
         return self._covers_fixation(self.variants)
 
-    def reference_scene(self, draw: Draw) -> Scene:
+    def reference_scene(self, draw: TrialValues) -> Scene:
         """Return the reference, as a trial and a reminder show it."""
         element = Element("reference", self.references[draw.variant].at_phase(draw.reference_phase_deg), draw.seed)
         return Scene("reference", self.trial.reference_s, (element,), fixation=self._point_with_reference)
@@ -258,7 +258,7 @@ class TemplateTask(Task, TemplateSettings):
             scenes.append(waiting("delay", 0))
         return [*scenes, self._go_scene]
 
-    def scenes_of(self, draw: Draw) -> tuple[Scene, ...]:
+    def scenes_of(self, draw: TrialValues) -> tuple[Scene, ...]:
         """Fill in the template."""
         scenes = [self.reference_scene(draw)] if self.trial.reference == "every-trial" else []
         target, standard = self.pair(draw.variant, draw.level, draw.choice)
@@ -291,7 +291,7 @@ class TemplateTask(Task, TemplateSettings):
             del values[key]
         return values
 
-    def values(self, draw: Draw) -> dict[str, Any]:
+    def values(self, draw: TrialValues) -> dict[str, Any]:
         """Return the settings of the stimulus that has the difference, and what was drawn for a Gabor's companions."""
         target, standard = self.pair(draw.variant, draw.level, draw.choice)
         values = self.recorded(target)
@@ -309,7 +309,7 @@ class TemplateTask(Task, TemplateSettings):
             values["reference_phase_deg"] = _or_drawn(phase_deg, draw.reference_phase_deg)
         return values
 
-    def timing(self, draw: Draw) -> dict[str, float]:
+    def timing(self, draw: TrialValues) -> dict[str, float]:
         """Return that of each stimulus, and of any delay."""
         planned = {"stimulus_s": self.stimulus_s(draw.level)}
         if self.trial.delayed:
@@ -376,7 +376,7 @@ class TemplateTask(Task, TemplateSettings):
         return (0, LONGEST_S) if self.adapt == DURATION else self.stimulus.span(self.adapt)
 
 
-def _standard_phase_deg(draw: Draw) -> float:
+def _standard_phase_deg(draw: TrialValues) -> float:
     return derive_seed(draw.seed, "standard") % TENTHS_OF_A_TURN / 10
 
 

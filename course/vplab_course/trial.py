@@ -162,7 +162,7 @@ class Result(NamedTuple):
     """Further columns of the attempt's row, such as its dropped frames and its gaze."""
 
 
-class Told(NamedTuple):
+class GivenFeedback(NamedTuple):
     """The feedback on one answer."""
 
     question: str

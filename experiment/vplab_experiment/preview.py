@@ -10,10 +10,10 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Circle, Rectangle
 from vplab_core import limits
 from vplab_course.attempts import Attempt, example_attempt
-from vplab_course.design import Example
+from vplab_course.design import ExampleCourse
 from vplab_course.planted import Planted
 from vplab_course.stages import StageSettings
-from vplab_course.task import Draw, Task
+from vplab_course.task import Task, TrialValues
 from vplab_course.template import TemplateTask
 from vplab_course.trial import FEEDBACK, Scene, to_frames
 from vplab_course.trial_settings import TrialSettings
@@ -40,7 +40,7 @@ def _when(stage: StageSettings) -> str:
     return "; ".join(notes)
 
 
-def session_table(examples: Sequence[Example], planted: Planted) -> pd.DataFrame:
+def session_table(examples: Sequence[ExampleCourse], planted: Planted) -> pd.DataFrame:
     """Return each group's stages, with the trials and minutes of one session. Counterbalancing has its first row."""
     rows = []
     for example in examples:
@@ -63,10 +63,10 @@ def session_table(examples: Sequence[Example], planted: Planted) -> pd.DataFrame
 
 def _look(task: Task) -> tuple[object, ...]:
     """Return all that decides how a task's strip looks."""
-    return task.scenes_of(Draw(task.procedure.easy_level)), task.trial, task.procedure.easy_level
+    return task.scenes_of(TrialValues(task.procedure.easy_level)), task.trial, task.procedure.easy_level
 
 
-def _distinct_tasks(examples: Sequence[Example]) -> dict[str, Task]:
+def _distinct_tasks(examples: Sequence[ExampleCourse]) -> dict[str, Task]:
     """Return each condition of each task by its title: once, or for each group in which it looks different."""
     by_label: dict[str, dict[str, Task]] = {}
     for group, _, course in examples:
@@ -217,7 +217,7 @@ def _briefly(scene: Scene, painter: Painter) -> Scene:
     return scene._replace(duration_s=min(scene.duration_s, _TRAIL_FRAMES / painter.refresh_hz))
 
 
-def strips(examples: Sequence[Example], rig: RigSettings) -> Figure:
+def strips(examples: Sequence[ExampleCourse], rig: RigSettings) -> Figure:
     """Draw an easy trial of each task, with the pixels that the booth would show."""
     refresh_hz = rig.screen.refresh_hz
     attempts = {title: example_attempt(task, refresh_hz) for title, task in _distinct_tasks(examples).items()}

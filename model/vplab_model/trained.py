@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from numpy.typing import ArrayLike, NDArray
 from vplab_core.errors import UserError
-from vplab_core.storage.files import damaged
+from vplab_core.storage.records import damaged
 
 from vplab_model.networks.network import PlainEngine, TwoStream
 from vplab_model.networks.weights import KEPT

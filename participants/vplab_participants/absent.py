@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
-from vplab_core.storage.files import read_record, write_record
+from vplab_core.storage.records import read_record, write_record
 
 from vplab_participants.journals.entries import Source
 from vplab_participants.journals.formats import reading

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from vplab_course.scripted import SOA, ScriptedTask, answer_scene
 from vplab_course.stages import Course
-from vplab_course.task import Draw
+from vplab_course.task import TrialValues
 from vplab_course.template import SCENE_NAMES
 from vplab_course.trial import ANSWERED, FEEDBACK, INTERVAL, Outcome
 from vplab_stimuli.kinds import STIMULI
@@ -127,7 +127,7 @@ def scripted_columns(course: Course) -> dict[str, Column]:
             if entry.set:
                 columns[f"{name}_answer"] = Column("The right choice.")
                 columns[f"{name}_feedback"] = Column("What the observer was told of their choice: right or wrong.")
-        for name in task.values(Draw(task.easy_level)):
+        for name in task.values(TrialValues(task.easy_level)):
             meaning = "That field of that stimulus or scene, as it was shown."
             if name.endswith(SOA):
                 meaning = "From the onset of the stimuli before this scene to its own, as planned in whole frames."
@@ -141,7 +141,7 @@ def columns_of(header: Header) -> list[str]:
         return [*COLUMNS, "threshold"]
     templates = [task for task in header.course.tasks if not isinstance(task, ScriptedTask)]
     common = (name for name in COLUMNS if templates or name not in _OF_THE_TEMPLATE)
-    settings = (column_of(name) for task in templates for name in task.values(Draw(task.easy_level)))
+    settings = (column_of(name) for task in templates for name in task.values(TrialValues(task.easy_level)))
     return list(dict.fromkeys([*common, *settings, *scripted_columns(header.course)]))
 
 

@@ -3,7 +3,7 @@
 import math
 
 from vplab_core.errors import UserError
-from vplab_course.earlier import Earlier, NoThreshold
+from vplab_course.earlier import NoThreshold, ThresholdValue
 from vplab_course.procedures.procedure import pooled
 from vplab_course.stages import Course, Stage
 from vplab_course.task import Task
@@ -13,11 +13,11 @@ from vplab_participants.journals.records import Person
 from vplab_participants.scoring import track_thresholds
 
 
-def _again(person: Person, earlier: Earlier) -> str:
+def _again(person: Person, earlier: ThresholdValue) -> str:
     return f"Measure it again with `vplab run STUDY {person.id} --stage {earlier.stage} --reason TEXT`"
 
 
-def _measured(person: Person, course: Course, task: Task, earlier: Earlier) -> float:
+def _measured(person: Person, course: Course, task: Task, earlier: ThresholdValue) -> float:
     """Pool the tracks of a test's sessions, or those of a training's last."""
     sessions = [session for session in person.kept_sessions if session.stage == earlier.stage and session.finished]
     if course.stage(earlier.stage).trains:

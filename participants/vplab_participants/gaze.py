@@ -5,7 +5,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
-from vplab_core.storage.files import damaged
+from vplab_core.storage.records import damaged
 
 from vplab_participants.journals.entries import AttemptRow
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from vplab_core.errors import UserError
 from vplab_core.provenance import derive_seed, timestamp, versions
-from vplab_course.criterion import Trained, decide
+from vplab_course.criterion import TrainingScore, decide
 from vplab_course.design import Design
 from vplab_course.groups import describe_row
 from vplab_course.procedures.procedure import Adaptive, Procedure, pooled
-from vplab_course.schedule import Schedule, make_slots
+from vplab_course.schedule import Schedule, plan_trials
 from vplab_course.stages import Course, Progress, Stage
 from vplab_course.task import Task
 
@@ -40,7 +40,7 @@ def _decision(person: Person, course: Course, stage: Stage) -> Decided | None:
     for score in scores:
         if score.session.number in numbers:
             in_last_block = score.block == score.block.max()
-            tallies.append(Trained(score.tally(), score.tally(in_last_block)))
+            tallies.append(TrainingScore(score.tally(), score.tally(in_last_block)))
     decision = decide(tallies, stage.criterion, stage.most_sessions, course.chance(stage))
     return Decided(sessions=numbers, tallies=tallies, **decision._asdict())
 
@@ -55,7 +55,7 @@ def log_decisions(person: Person) -> None:
             person.add(decision)
 
 
-class Next(NamedTuple):
+class NextSession(NamedTuple):
     """The stage of the next session, or None if there is none, and why."""
 
     stage: str | None
@@ -64,16 +64,16 @@ class Next(NamedTuple):
     """Whether exclusion is advised."""
 
 
-def next_session(person: Person, unbegun: Course | None) -> Next:
+def next_session(person: Person, unbegun: Course | None) -> NextSession:
     """Say what a person does next. One who has had no session yet would take the course `unbegun`."""
     if person.exit:
-        return Next(None, f"{person.exit.event}: {person.exit.reason}")
+        return NextSession(None, f"{person.exit.event}: {person.exit.reason}")
     if person.source == "imported":
-        return Next(None, "imported")
+        return NextSession(None, "imported")
     if unfinished := person.unfinished:
-        return Next(unfinished.stage, f"session {unfinished.number} is unfinished")
+        return NextSession(unfinished.stage, f"session {unfinished.number} is unfinished")
     if (course := person.course) is None:
-        return Next(unbegun.taken[0].name if unbegun else None, _FIRST_SESSION)
+        return NextSession(unbegun.taken[0].name if unbegun else None, _FIRST_SESSION)
     finished = ((session.number, session.stage) for session in person.kept_sessions if session.finished)
     progress = Progress.of(course.taken, finished)
     why = _FIRST_SESSION
@@ -81,25 +81,27 @@ def next_session(person: Person, unbegun: Course | None) -> Next:
         done = len(progress.counted[stage.name])
         if not progress.left_behind(stage):
             if not done:
-                return Next(stage.name, why)
+                return NextSession(stage.name, why)
             if going_on := _going_on(stage, done, _decision(person, course, stage)):
                 return going_on
         if stage.trains or why == _FIRST_SESSION:
             why = f"{stage.name} is over"
-    return Next(None, "complete")
+    return NextSession(None, "complete")
 
 
-def _going_on(stage: Stage, done: int, decision: Decided | None) -> Next | None:
+def _going_on(stage: Stage, done: int, decision: Decided | None) -> NextSession | None:
     """Return what follows in a stage that has begun, or None if it is over."""
     if decision is None:
-        return Next(stage.name, f"day {done + 1}") if done < stage.most_sessions else None
+        return NextSession(stage.name, f"day {done + 1}") if done < stage.most_sessions else None
     li = "" if decision.li is None else f", LI {decision.li:.3f}"
     if decision.then == "exclude":
-        return Next(None, f"exclusion advised: no learning in {len(decision.sessions)} sessions{li}", exclude=True)
+        return NextSession(
+            None, f"exclusion advised: no learning in {len(decision.sessions)} sessions{li}", exclude=True
+        )
     if decision.then == "transfer":
         return None
     flag = f"; {decision.flag}, so go over the instructions" if decision.flag else ""
-    return Next(stage.name, f"day {len(decision.sessions) + 1}{li}{flag}")
+    return NextSession(stage.name, f"day {len(decision.sessions) + 1}{li}{flag}")
 
 
 def choose_course(person: Person, design: Design, stage: str | None = None) -> tuple[Course, bool]:
@@ -169,14 +171,14 @@ def create_session(person: Person, course: Course, stage: Stage, source: Source,
     seed = derive_seed(own_seed, number)
     tasks = own_tasks(person, course, stage)
     procedures = [_procedure(person, task, refresh_hz) for task in tasks]
-    slots = make_slots(stage, tasks, random.Random(seed))
+    planned_trials = plan_trials(stage, tasks, random.Random(seed))
     header = RunHeader(
         source=source,
         at=timestamp(),
         versions=versions(),
         reference_deg=reference_deg,
         course=course,
-        schedule=Schedule(stage=stage, tasks=tasks, procedures=procedures, seed=seed, slots=slots),
+        schedule=Schedule(stage=stage, tasks=tasks, procedures=procedures, seed=seed, trials=planned_trials),
         enrolment=person.origin,
         group=person.group,
         thresholds=own_thresholds(person, course, stage),

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 from vplab_core import limits
 from vplab_core.errors import Damaged, UserError, listed, suggest
 from vplab_core.provenance import derive_seed, timestamp
-from vplab_core.storage.files import cause_of, locked, natural_key, write_atomic
+from vplab_core.sorting import natural_key
+from vplab_core.storage.files import cause_of, write_atomic
+from vplab_core.storage.locks import locked
 from vplab_course.design import Design
 from vplab_course.groups import Row, draw_reference_deg
 

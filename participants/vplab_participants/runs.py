@@ -14,7 +14,8 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict
 from vplab_core.errors import Damaged, UserError
 from vplab_core.settings import validate
-from vplab_core.storage.files import damaged, portable, read_record, write_record
+from vplab_core.storage.files import portable
+from vplab_core.storage.records import damaged, read_record, write_record
 
 from vplab_participants.upgrade.records import upgraded_run_settings
 
@@ -35,7 +36,7 @@ def without_hash(variant: str) -> str:
     return variant.rpartition("_")[0] or variant
 
 
-class Result(BaseModel):
+class RunResult(BaseModel):
     """What a finished run stores."""
 
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="null")
@@ -57,7 +58,7 @@ class Result(BaseModel):
         return repr(sorted(self.labels.items()))
 
 
-class State(BaseModel):
+class RunState(BaseModel):
     """Where an unfinished run stands."""
 
     state: Literal["queued", "running", "failed"]
@@ -67,11 +68,11 @@ class State(BaseModel):
     traceback: str = ""
 
 
-def read_result(folder: Path) -> Result:
+def read_result(folder: Path) -> RunResult:
     """Read a finished run."""
     record = read_record(folder / RESULT)
     try:
-        result = Result.model_validate(record)
+        result = RunResult.model_validate(record)
         return result.model_copy(update={"settings": upgraded_run_settings(result.settings)})
     except (LookupError, TypeError, ValueError, UserError):
         raise damaged(folder / RESULT, "it is not the record of a run") from None
@@ -80,14 +81,14 @@ def read_result(folder: Path) -> Result:
 class Runs(NamedTuple):
     """The finished runs below a folder, by their own folders."""
 
-    results: dict[Path, Result]
+    results: dict[Path, RunResult]
     set_aside: dict[Path, str]
     """Why a run does not count."""
 
 
 def read_runs(root: Path) -> Runs:
     """Read every finished run, but for those that are damaged and for copies of another."""
-    read: dict[Path, Result] = {}
+    read: dict[Path, RunResult] = {}
     set_aside: dict[Path, str] = {}
     for folder in sorted(path.parent for path in root.rglob(RESULT)):
         try:
@@ -108,9 +109,9 @@ def read_runs(root: Path) -> Runs:
     return Runs({folder: result for folder, result in read.items() if folder not in set_aside}, set_aside)
 
 
-def by_variant(results: Iterable[Result]) -> dict[str, list[Result]]:
+def by_variant(results: Iterable[RunResult]) -> dict[str, list[RunResult]]:
     """Sort runs by the name of their variant."""
-    variants: dict[str, list[Result]] = {}
+    variants: dict[str, list[RunResult]] = {}
     for result in results:
         variants.setdefault(result.labels["variant"], []).append(result)
     return variants
@@ -127,24 +128,24 @@ def files_of(folder: Path) -> list[Path]:
     return [folder / RESULT, *sorted(folder.rglob("*.jsonl")), *folder.glob("*.safetensors")]
 
 
-def write_result(folder: Path, result: Result) -> None:
+def write_result(folder: Path, result: RunResult) -> None:
     """Store a finished run."""
     write_record(folder / RESULT, result.model_dump(mode="json"))
     (folder / STATE).unlink(missing_ok=True)
 
 
-def write_state(folder: Path, state: State) -> None:
+def write_state(folder: Path, state: RunState) -> None:
     """Store where a run stands."""
     with suppress(PermissionError):  # on Windows, while another program is reading it
         write_record(folder / STATE, state.model_dump(), sync=False)
 
 
-def read_state(folder: Path) -> State | None:
+def read_state(folder: Path) -> RunState | None:
     """Return where a run stands, or None if it is done or was never started."""
     try:
         if (folder / RESULT).exists():
             return None
-        return validate(State, read_record(folder / STATE), folder / STATE)
+        return validate(RunState, read_record(folder / STATE), folder / STATE)
     except (UserError, OSError):  # a worker may be replacing or removing it, and it holds no measurement
         return None
 
@@ -154,7 +155,7 @@ def _with_nan(values: list[Any]) -> list[Any]:
     return [math.nan if value is None else value for value in values]
 
 
-def gather(results: Iterable[Result], table: str) -> pd.DataFrame:
+def gather(results: Iterable[RunResult], table: str) -> pd.DataFrame:
     """Join one table of many runs, each row under its run's labels."""
     frames = []
     for result in results:

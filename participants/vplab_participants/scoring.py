@@ -12,7 +12,7 @@ from vplab_course.procedures.procedure import Threshold
 from vplab_course.stages import Progress
 from vplab_course.trial import ANSWERED, Outcome
 
-from vplab_participants.answers import answering, scored_attempts
+from vplab_participants.answer_format import answering, scored_attempts
 from vplab_participants.journals.entries import AttemptRow, Reported
 from vplab_participants.journals.headers import RunHeader
 from vplab_participants.journals.records import Person, StoredSession

@@ -16,12 +16,12 @@ from vplab_stimuli.stimulus import PLACE_FIELDS, Frame, Grid, SignedContrast, St
 
 RANDOM = "random"
 _WORK_OF_A_CALL = 10_000  # in pixels' worth of arithmetic
-Cell = Annotated[list[int], Field(min_length=2, max_length=2)]
+RowAndColumn = Annotated[list[int], Field(min_length=2, max_length=2)]
 
 
 class _OddCells(Settings):
-    cells: list[Cell] = []
-    moved_by: Cell = [0, 0]
+    cells: list[RowAndColumn] = []
+    moved_by: RowAndColumn = [0, 0]
 
 
 class _Item(NamedTuple):
@@ -61,7 +61,7 @@ class Array(Stimulus):
     odd: dict[str, Any] = {}
     """The keys in which some items differ, and their `cells`, each as [row, column] from [1, 1] at the top left.
     `moved_by = [rows, columns]` is added to each cell."""
-    empty: list[Cell] = []
+    empty: list[RowAndColumn] = []
     """Cells with no item."""
 
     @model_validator(mode="after")

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from vplab_stimuli.stimulus import Frame, Grid, Mark, covered
+from vplab_stimuli.stimulus import Frame, Grid, SolidShape, covered
 
 
-class Bar(Mark):
+class Bar(SolidShape):
     """A light or a dark line. Its size is its length and its width, so `size_deg` plays no part."""
 
     kind: str = "bar"

@@ -12,7 +12,7 @@ from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 from vplab_core.system.own_code import StudyFile, study_file
 
-from vplab_stimuli.stimulus import Frame, Grid, Mark, covered, sampled
+from vplab_stimuli.stimulus import Frame, Grid, SolidShape, covered, sampled
 
 BUILT_IN = "CDHKNORSVZTL+*"
 _SIDE = 5.0  # of a letter, in the units of its grid
@@ -118,7 +118,7 @@ def _typeset(text: str, file: StudyFile) -> Image.Image:
     return image
 
 
-class Letter(Mark):
+class Letter(SolidShape):
     """A light or a dark letter, or a short text. Its size is the height of a capital."""
 
     kind: str = "letter"

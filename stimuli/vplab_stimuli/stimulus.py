@@ -290,7 +290,7 @@ class Stimulus(Settings):
         return None
 
 
-class Mark(Stimulus):
+class SolidShape(Stimulus):
     """A shape in one ink, which is lighter or darker than the background."""
 
     contrast: SignedContrast = 0.5

@@ -23,7 +23,7 @@ _CURVES = {
 _MAX_SHIFT = 0.3  # of the image's side
 
 
-class Changes(NamedTuple):
+class BatchTransform(NamedTuple):
     """What to do to each image of a batch: ``clip(gain · x + offset · mean(x))`` of the resampled view x."""
 
     view: NDArray[np.int64]
@@ -71,7 +71,7 @@ def curve_values(name: str, n_views: int) -> Array:
     return np.stack([values, np.zeros_like(values)], 1)
 
 
-def to_changes(name: str, values: Array, base_view: int) -> Changes:
+def to_changes(name: str, values: Array, base_view: int) -> BatchTransform:
     """Turn a transformation's parameters into what is done to each image.
 
     Parameters
@@ -104,4 +104,4 @@ def to_changes(name: str, values: Array, base_view: int) -> Changes:
     elif name == "contrast":
         gain = value
         offset = 1 - value
-    return Changes(view, matrix, gain, offset)
+    return BatchTransform(view, matrix, gain, offset)

@@ -9,7 +9,7 @@ import pytest
 from helpers import SEED, configure, settings_of
 from PIL import Image
 from vplab_analysis.measures.changes import changes_of, main_stage, roles_in
-from vplab_analysis.measures.sessions import Measured
+from vplab_analysis.measures.sessions import MeasureRow
 
 from vplab import Study
 from vplab.presets import PRESETS
@@ -17,7 +17,7 @@ from vplab.presets import PRESETS
 
 def measured(stage, session, key, threshold):
     task, condition = key if isinstance(key, tuple) else (key, "")
-    return Measured(
+    return MeasureRow(
         stage=stage,
         session=session,
         task=task,

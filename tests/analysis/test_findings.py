@@ -11,11 +11,11 @@ import scipy.stats
 from helpers import SEED
 from hypothesis import given
 from hypothesis import strategies as st
-from vplab_analysis.tests import effects
-from vplab_analysis.tests.anova import Factorial
-from vplab_analysis.tests.bias import fit_bias
-from vplab_analysis.tests.curves import fit_curve
-from vplab_analysis.tests.trends import over_sessions, within_session
+from vplab_analysis.statistics import effects
+from vplab_analysis.statistics.anova import Factorial
+from vplab_analysis.statistics.bias import fit_bias
+from vplab_analysis.statistics.curves import fit_curve
+from vplab_analysis.statistics.trends import over_sessions, within_session
 from vplab_course.procedures.staircase import Staircase
 
 

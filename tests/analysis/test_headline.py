@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from vplab_analysis.power.studies import Simulator
-from vplab_analysis.tests.effects import holm
-from vplab_analysis.tests.estimates import Mean, of_ratio
-from vplab_analysis.tests.stopping import Sessions, StoppingModel
+from vplab_analysis.statistics.effects import holm
+from vplab_analysis.statistics.estimates import Mean, of_ratio
+from vplab_analysis.statistics.stopping import SessionScores, StoppingModel
 
 from vplab import UserError
 
@@ -53,7 +53,7 @@ def test_an_index_excludes_zero_just_when_its_change_does_and_never_lacks_its_in
 
 def test_where_nobody_stops_early_the_model_of_stopping_gives_the_plain_means():
     scores = np.random.default_rng(SEED).normal(0.7, 0.05, (9, 3))
-    model = StoppingModel({"a": Sessions(scores, later=np.array([False, True, True]), kept=np.ones(9, bool))})
+    model = StoppingModel({"a": SessionScores(scores, later=np.array([False, True, True]), kept=np.ones(9, bool))})
     got = (model.mean("a", np.full(9, 2)) - model.mean("a", np.full(9, 0))).estimate()
     assert got.value == pytest.approx(np.mean(scores[:, 2] - scores[:, 0]), abs=1e-6)
     assert got.p == pytest.approx(stats.ttest_rel(scores[:, 2], scores[:, 0]).pvalue, rel=1e-3)

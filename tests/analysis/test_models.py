@@ -7,23 +7,23 @@ import numpy as np
 import pingouin
 import pytest
 from helpers import SEED, configure, preset, reshape, settings_of
-from vplab_analysis.models import Answer, Question, contrasts
+from vplab_analysis.predictions import ComparedQuantity, GroupEstimate, contrasts
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.topics.models import _rsa
+from vplab_analysis.statistics.estimates import Mean
 from vplab_analysis.summaries import Quantity
-from vplab_analysis.tests.estimates import Mean
 
 
 def answer(values):
-    return Answer(Mean.of(values).estimate(), Mean.of(values))
+    return GroupEstimate(Mean.of(values).estimate(), Mean.of(values))
 
 
 def test_models_are_contrasted_on_transfer_alone_by_its_index():
     rng = np.random.default_rng(0)
     values = [rng.normal(mean, 0.1, 8) for mean in (0.2, 0.8, 0.2)]
     low, high, alike = map(answer, values)
-    questions = [Question("a", True, Quantity.IMPROVEMENT), Question("b", False, Quantity.IMPROVEMENT)]
-    index = Question("b", False, Quantity.TRANSFER_INDEX)
+    questions = [ComparedQuantity("a", True, Quantity.IMPROVEMENT), ComparedQuantity("b", False, Quantity.IMPROVEMENT)]
+    index = ComparedQuantity("b", False, Quantity.TRANSFER_INDEX)
     first = {question: {"x": low, "y": low} for question in [*questions, index]}
     second = {question: {"x": alike, "y": high} for question in [*questions, index]}
     clear, unclear = contrasts(first, second)
@@ -64,7 +64,7 @@ def test_the_report_sets_models_beside_people_and_labels_both(short):
 def test_with_four_groups_the_distances_between_them_are_compared():
     def answers(*means):
         groups = {name: answer(mean + np.array([-0.1, 0.1])) for name, mean in zip("abcd", means, strict=True)}
-        return {Question("far", False, Quantity.SI): groups}
+        return {ComparedQuantity("far", False, Quantity.SI): groups}
 
     section = Section("models", "")
     sample = SimpleNamespace(design=settings_of("keyboard"))

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from helpers import SEED, configure, design, one_stage, preset, scripted
 from scipy import stats
-from vplab_analysis.measures.fits import Counted, fit_counted
-from vplab_analysis.tests.detection import detection, forced_choice_d_prime
+from vplab_analysis.measures.fits import CellCounts, fit_counted
+from vplab_analysis.statistics.detection import detection, forced_choice_d_prime
 from vplab_course.criterion import Tally
 
 from vplab import Study
@@ -28,7 +28,7 @@ def test_d_prime_and_c_where_false_alarms_change_with_the_level():
     hits, rejections = (total * stats.norm.cdf(d_primes / 2 + shift) for shift in (-0.4, 0.4))
     pooled = detection(Tally(hits.sum(), 3 * total), Tally(rejections.sum(), 3 * total))
     counts = np.array([levels, hits + rejections, np.full(3, 2 * total)])
-    cell = Counted(counts, 0, 0.5, None, detection=pooled, absent_shows_level=True, lapse_is_fitted=True)
+    cell = CellCounts(counts, 0, 0.5, None, detection=pooled, absent_shows_level=True, lapse_is_fitted=True)
     (fitted,) = fit_counted([cell], lapse=0.02, intervals=False)
     assert pooled.criterion < 0.35
     assert fitted.detection[:2] == pytest.approx((1.5, 0.4), abs=0.025)

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from vplab_analysis.tests.anova import ranks
-from vplab_analysis.tests.formula import from_formula
+from vplab_analysis.statistics.anova import ranks
+from vplab_analysis.statistics.formula import from_formula
 
 from vplab import stats
 

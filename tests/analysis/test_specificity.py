@@ -12,9 +12,9 @@ from matplotlib.collections import LineCollection
 from scipy import stats
 from vplab_analysis.power.sizing import Power, size_for, to_recruit
 from vplab_analysis.report import plots
-from vplab_analysis.report.panels import Mark, draw_marks
+from vplab_analysis.report.panels import PlottedEstimate, draw_marks
 from vplab_analysis.report.variants import titles_of
-from vplab_analysis.tests.estimates import Estimate
+from vplab_analysis.statistics.estimates import Estimate
 
 from vplab import Study, UserError
 
@@ -133,7 +133,7 @@ def test_the_controls_and_every_person_are_in_the_figures_which_fit_a_journals_c
 
 def test_a_dot_far_off_the_scale_is_drawn_at_its_edge():
     _, (ax,) = plots.panels(1, columns=1)
-    draw_marks(ax, [Mark(0, Estimate(3, 0.1, -0.2, 0.4), np.array([0.2, 0.3, -40]), plots.look(0))])
+    draw_marks(ax, [PlottedEstimate(0, Estimate(3, 0.1, -0.2, 0.4), np.array([0.2, 0.3, -40]), plots.look(0))])
     assert [(line.get_marker(), list(line.get_ydata())) for line in dots_in(ax)] == [("o", [0.2, 0.3]), ("v", [-1.5])]
 
 

@@ -11,11 +11,11 @@ from helpers import SEED
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import distance
-from vplab_analysis.tests import effects
-from vplab_analysis.tests.anova import Factorial
-from vplab_analysis.tests.effects import regression_band
-from vplab_analysis.tests.permutation import permutation_test
-from vplab_analysis.tests.rsa import compare_geometries
+from vplab_analysis.statistics import effects
+from vplab_analysis.statistics.anova import Factorial
+from vplab_analysis.statistics.effects import regression_band
+from vplab_analysis.statistics.permutation import permutation_test
+from vplab_analysis.statistics.rsa import compare_geometries
 from vplab_participants.outliers import sn_outliers
 
 from vplab import UserError, stats

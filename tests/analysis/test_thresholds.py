@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from helpers import SEED, configure
 from scipy import optimize, stats
-from vplab_analysis.tests.thresholds import Answers, ForcedChoice, fit_thresholds
+from vplab_analysis.statistics.thresholds import AnswerCounts, ForcedChoice, fit_thresholds
 from vplab_course.procedures.staircase import Staircase
 
 
@@ -31,7 +31,7 @@ def test_the_fit_is_the_peak_that_a_general_optimiser_finds(chance):
         return -stats.binom.logpmf(right, 30, p).sum() - priors.sum()
 
     want = np.exp(optimize.minimize(cost, np.full(4, 0.5), method="Nelder-Mead", options={"xatol": 1e-6}).x)
-    got = fit_thresholds(Answers(cell, level, right, np.full(15, 30.0)), np.zeros(3, int), at_alpha(3, chance))
+    got = fit_thresholds(AnswerCounts(cell, level, right, np.full(15, 30.0)), np.zeros(3, int), at_alpha(3, chance))
     assert [*got.level, got.slope[0]] == pytest.approx(want, rel=2e-3)
 
 
@@ -45,7 +45,7 @@ def test_intervals_cover_after_one_short_staircase():
             trials.append((cell, track.level, luck < 0.98 - 0.48 * math.exp(-((track.level / 3) ** 2))))
             track = track.after(track.level, correct=trials[-1][2])
     cell, level, right = np.array(trials).T
-    answers = Answers(cell.astype(int), level, right, np.ones(len(cell)))
+    answers = AnswerCounts(cell.astype(int), level, right, np.ones(len(cell)))
     found = fit_thresholds(answers, np.arange(800) // 2, at_alpha(800), intervals=True)
     assert 0.92 < np.mean(~((found.low > 3) | (found.high < 3))) < 0.995  # the curvature alone gives 0.78
 

@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 from vplab_core.errors import UserError
-from vplab_core.storage.files import locked
+from vplab_core.storage.locks import locked
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="Windows has no flock")
 

@@ -1,7 +1,7 @@
 import openpyxl
 import pytest
 from vplab_core import limits
-from vplab_core.spreadsheets.sheets import read_sheet
+from vplab_core.spreadsheets.reading import read_sheet
 from vplab_core.storage.tables import write_table
 
 from vplab import UserError

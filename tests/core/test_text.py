@@ -4,7 +4,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from vplab_core import limits
-from vplab_core.storage.files import read_text
+from vplab_core.storage.text import read_text
 
 from vplab import UserError
 

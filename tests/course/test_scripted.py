@@ -11,11 +11,11 @@ from pydantic import TypeAdapter
 from vplab_core.errors import UserError
 from vplab_core.settings import validate
 from vplab_course.attempts import SessionState, example_attempt
-from vplab_course.criterion import Tally, Trained, decide
+from vplab_course.criterion import Tally, TrainingScore, decide
 from vplab_course.design import Design
-from vplab_course.schedule import Schedule, make_slots
+from vplab_course.schedule import Schedule, plan_trials
 from vplab_course.session import Announcement, BlockOver, Session
-from vplab_course.task import Draw
+from vplab_course.task import TrialValues
 from vplab_course.trial import Answer, Outcome, Result, Trial
 
 from vplab.presets import PRESETS
@@ -36,7 +36,7 @@ def task_of(**keys):
 
 def shown(task, field, **draw):
     """Return a field of each element of each scene that has any."""
-    scenes = task.scenes_of(Draw(**draw))
+    scenes = task.scenes_of(TrialValues(**draw))
     return [[each.stimulus.values()[field] for each in scene.elements] for scene in scenes if scene.elements]
 
 
@@ -71,7 +71,7 @@ def test_defaults_reach_the_stimuli_that_have_the_field_and_like_reaches_every_k
 )
 def test_an_soa_counts_whole_frames_from_the_targets_onset(refresh_hz, asked, frames):
     task = first_task("texture")
-    draw = Draw(task.shown(asked, refresh_hz), refresh_hz=refresh_hz)
+    draw = TrialValues(task.shown(asked, refresh_hz), refresh_hz=refresh_hz)
     _, target, blank, mask, *_ = task.scenes_of(draw)
     assert (target.duration_s * refresh_hz, blank.duration_s * refresh_hz) == pytest.approx(frames)
     assert draw.level == pytest.approx(sum(frames) / refresh_hz)
@@ -82,14 +82,16 @@ def test_an_soa_counts_whole_frames_from_the_targets_onset(refresh_hz, asked, fr
 def test_the_table_has_the_soa_where_only_the_blank_is_the_level():
     scenes = [FLASH, {"name": "gap"}, FLASH | {"name": "mask"}]
     task = task_of(scenes=scenes, set={"gap.duration_s": "level"})
-    values = task.values(Draw(0.05, refresh_hz=60))
+    values = task.values(TrialValues(0.05, refresh_hz=60))
     assert (values["gap_duration_s"], values["mask_soa_s"]) == (0.05, 0.15)
 
 
 def test_nothing_but_the_stimuli_tells_the_answer():
     places = {"where": {"choices": ["centre", "aside"], "set": {"target.eccentricity_deg": [0, 5]}}}
     task = task_of(scenes=[WAIT, FLASH], questions=places)
-    centre, aside = ([scene._replace(elements=()) for scene in task.scenes_of(Draw(0.5, choice))] for choice in (0, 1))
+    centre, aside = (
+        [scene._replace(elements=()) for scene in task.scenes_of(TrialValues(0.5, choice))] for choice in (0, 1)
+    )
     assert centre == aside
     assert centre[1].fixation is None
 
@@ -118,30 +120,35 @@ def test_each_choice_and_each_checks_is_right_equally_often(count, repeats, seed
     questions = {"letter": {"choices": letters, "set": {"target.text": letters}}, "tilt": CHECK}
     constant = {"kind": "constant", "levels": [0.1, 0.2, 0.4], "repeats": repeats}
     course = course_of(scripted(questions=questions, procedure=constant))
-    slots = make_slots(course.stages[0], course.tasks, random.Random(seed))
+    planned_trials = plan_trials(course.stages[0], course.tasks, random.Random(seed))
 
     def spread(values, options):
         counts = [Counter(values)[option] for option in range(options)]
         return max(counts) - min(counts)
 
-    assert len(slots) == 3 * repeats
-    assert spread([slot.choice for slot in slots], count) <= 1
+    assert len(planned_trials) == 3 * repeats
+    assert spread([planned.choice for planned in planned_trials], count) <= 1
     for level in constant["levels"]:
-        assert spread([slot.choice for slot in slots if slot.level == level], count) <= 1
-        assert spread([slot.checks[0] for slot in slots if (slot.level, slot.choice) == (level, 0)], 2) <= 1
+        assert spread([planned.choice for planned in planned_trials if planned.level == level], count) <= 1
+        assert (
+            spread(
+                [planned.checks[0] for planned in planned_trials if (planned.level, planned.choice) == (level, 0)], 2
+            )
+            <= 1
+        )
 
 
 def test_with_more_variants_than_trials_none_goes_with_an_answer():
     course = course_of(scripted(vary={"target.shift_x_deg": list(range(16))}))
-    tracks = (make_slots(course.stages[0], course.tasks, random.Random(seed)) for seed in range(300))
-    assert len({(slot.variant, slot.choice) for track in tracks for slot in track}) == 16 * 4
+    tracks = (plan_trials(course.stages[0], course.tasks, random.Random(seed)) for seed in range(300))
+    assert len({(planned.variant, planned.choice) for track in tracks for planned in track}) == 16 * 4
 
 
 def test_quest_and_the_criterion_take_their_chance_from_the_question():
     quest = task_of(procedure={"kind": "quest+", "min": 0.01, "max": 1}).procedure
     assert quest.p_correct(1e-9, 1) == pytest.approx(0.25)
     assert quest.percent_correct == pytest.approx(71.14, abs=0.01)
-    tally = Trained(Tally(40, 100), Tally(10, 25))
+    tally = TrainingScore(Tally(40, 100), Tally(10, 25))
     assert [decide([tally], None, 5, chance).flag for chance in (0.5, 0.4, 0.25)] == [
         "answers look reversed",
         "answers are at chance",
@@ -152,8 +159,8 @@ def test_quest_and_the_criterion_take_their_chance_from_the_question():
 def session_of(task, journal):
     course = course_of(task)
     (stage,), tasks = course.stages, list(course.tasks)
-    slots = make_slots(stage, tasks, random.Random(1))
-    schedule = Schedule(stage, tasks, procedures=[tasks[0].procedure], seed=1, slots=slots)
+    planned_trials = plan_trials(stage, tasks, random.Random(1))
+    schedule = Schedule(stage, tasks, procedures=[tasks[0].procedure], seed=1, trials=planned_trials)
     return Session(SessionState(schedule), refresh_hz=60, journal=lambda scored: journal.append(scored) or len(journal))
 
 

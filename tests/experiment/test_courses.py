@@ -13,7 +13,7 @@ from fakes import FrameDisplay
 from helpers import ANSWERED, SEED, beh, configure, first_task, journal_path, person, preset, reshape, wait_for
 from vplab_course.attempts import example_attempt
 from vplab_course.trial import Scene
-from vplab_experiment.booth.run import too_early
+from vplab_experiment.booth.choosing import too_early
 from vplab_experiment.devices.hardware import Hardware
 from vplab_experiment.devices.keyboard import Keyboard
 from vplab_participants.journals import entries

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from fakes import FrameDisplay
 from helpers import configure, first_task, person, settings_of
-from vplab_course.task import Draw
+from vplab_course.task import TrialValues
 from vplab_experiment.devices.hardware import Hardware
 from vplab_experiment.devices.virtual import Silence
 from vplab_experiment.instructions import Instructions
@@ -254,7 +254,7 @@ def test_a_place_that_varies_within_a_task_is_shown_once_and_never_given_away(br
 
 @pytest.mark.parametrize(("delay_s", "fixation"), [([0, 0], "dark"), ([1, 2], "ring")])
 def test_fixation_stays_up_while_the_answer_is_awaited(delay_s, fixation):
-    *_, go = course_of(TILT | {"trial": {"delay_s": delay_s}}).tasks[0].scenes_of(Draw(level=1, delay_s=1))
+    *_, go = course_of(TILT | {"trial": {"delay_s": delay_s}}).tasks[0].scenes_of(TrialValues(level=1, delay_s=1))
     assert (go.name, go.fixation) == ("go", fixation)
 
 

@@ -10,8 +10,8 @@ import types
 import pytest
 from helpers import beh, configure, design, one_stage, person, scripted, wait_for
 from vplab_course.trial import Scene
-from vplab_experiment.booth.marking import Marking
 from vplab_experiment.booth.sitting import Sitting
+from vplab_experiment.booth.trial_markers import TrialMarkers
 from vplab_experiment.devices.markers import SerialMarkers
 from vplab_experiment.rig import MarkerSettings
 from vplab_participants.journals.entries import Paused
@@ -90,12 +90,12 @@ def test_each_scene_and_answer_is_one_byte_and_the_table_has_them(study, box, re
 def test_an_answer_in_a_scenes_first_frame_waits_for_the_next():
     calls = []
     lines = types.SimpleNamespace(send=lambda code, age_s: calls.append((code, age_s)), clear=lambda: calls.append(0))
-    marking = Marking(lines, types.SimpleNamespace(now=lambda: 2.0), [Scene("a"), Scene("b")])
-    marking.begin(Scene("b"), 2.0)
-    marking.answer(1, 1.5)
+    markers = TrialMarkers(lines, types.SimpleNamespace(now=lambda: 2.0), [Scene("a"), Scene("b")])
+    markers.begin(Scene("b"), 2.0)
+    markers.answer(1, 1.5)
     assert calls == [(2, 0)]
-    marking.go_on()
-    marking.go_on()
+    markers.go_on()
+    markers.go_on()
     assert calls == [(2, 0), 0, (202, 0.5), 0]
 
 

@@ -174,6 +174,19 @@ def faces(keyboard):
     return design(keyboard, **one_stage(t=task))
 
 
+def test_the_backup_keeps_each_version_of_the_pictures_that_people_saw(faces, tmp_path):
+    (tmp_path / "drive").mkdir()
+    configure(faces, "rig.toml", backup_folder=str(tmp_path / "drive"))
+    seen = {checksum(faces.folder / name) for name in ("a.png", "b.png")}
+    for label in ("p1", "p2"):
+        faces.enroll(label)
+        faces.run(label, headless=True)
+        seen.add(checksum(faces.folder / "a.png"))
+        Image.fromarray(np.eye(8, dtype=np.uint8)).save(faces.folder / "a.png")
+    assert len(seen) == 3
+    assert {checksum(path) for path in tmp_path.glob("drive/*/?.png*")} == seen
+
+
 def test_pictures_are_journalled_by_their_hashes_and_their_columns_described(faces, capsys):
     faces.enroll("p1")
     faces.run("p1", headless=True)

@@ -257,7 +257,7 @@ def test_a_lock_that_outlives_its_program_is_broken_or_named(tiny, cluster, cli,
     monkeypatch.setattr("filelock.FileLock", filelock.SoftFileLock)  # which it becomes where there is no flock
     tiny.simulate(slurm=True, groups=["fixed"])
     (folder,) = run_folders(tiny.folder / "simulations")
-    runs.write_state(folder, runs.State(state="running", slurm_job=slurm_job))
+    runs.write_state(folder, runs.RunState(state="running", slurm_job=slurm_job))
     (folder / "run.lock").write_text("4321\nanother-node\n")
     out = cli("simulate", tiny.folder, "--group", "fixed")[1]
     assert (folder / "result.json").exists() == is_broken

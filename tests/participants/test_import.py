@@ -141,14 +141,14 @@ def test_an_import_that_is_killed_leaves_none_of_it_or_all(study, tmp_path, file
 def test_a_write_that_fails_half_way_is_undone(study, load, monkeypatch):
     study.enroll("p1")
     before = snapshot(study.folder)
-    write = staging.Changes.write
+    write = staging.StagedChanges.write
 
     def failing(changes, path, content):
         if "sub-NA" in str(path):
             raise OSError("disk full")
         write(changes, path, content)
 
-    monkeypatch.setattr(staging.Changes, "write", failing)
+    monkeypatch.setattr(staging.StagedChanges, "write", failing)
     with pytest.raises(OSError, match="disk full"):
         load(CLEAN)
     assert snapshot(study.folder) == before

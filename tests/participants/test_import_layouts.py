@@ -289,7 +289,7 @@ def test_replace_corrects_a_file_keeps_the_old_one_and_is_all_or_nothing(study, 
     with pytest.raises(UserError, match="--replace"):
         load(right)
     before = snapshot(study.folder)
-    write = staging.Changes.write
+    write = staging.StagedChanges.write
 
     def failing(changes, path, content):
         if "ses-" in str(path):
@@ -297,7 +297,7 @@ def test_replace_corrects_a_file_keeps_the_old_one_and_is_all_or_nothing(study, 
         write(changes, path, content)
 
     with monkeypatch.context() as patch:
-        patch.setattr(staging.Changes, "write", failing)
+        patch.setattr(staging.StagedChanges, "write", failing)
         with pytest.raises(RuntimeError, match="unforeseen"):
             load(right, replace=True)
     assert snapshot(study.folder) == before

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import SEED, person, snapshot
-from vplab_participants.answers import Answering, answering
+from vplab_participants.answer_format import AnswerFormat, answering
 from vplab_participants.journals.entries import AttemptRow, Reported
 from vplab_participants.scoring import score_sessions
 
 from vplab import Study, UserError
 
-YES_NO = {"training": Answering(choices=2, yes_no=True)}
+YES_NO = {"training": AnswerFormat(choices=2, yes_no=True)}
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def choosing(keys, day=1):
 @pytest.mark.parametrize("without", ["correct", "answer", "response"])
 def test_choices_are_counted_from_the_answers_and_stated(study, load, without):
     assert "4 choices, so chance is 25%" in load(choosing("DHKN").drop(columns=without))
-    assert answering(person(study, "p")) == {"training": Answering(choices=4)}
+    assert answering(person(study, "p")) == {"training": AnswerFormat(choices=4)}
 
 
 def test_slips_and_other_keys_add_no_choices(study, load):
@@ -74,7 +74,7 @@ def test_slips_and_other_keys_add_no_choices(study, load):
     ).drop(columns="answer")
     table.loc[55:58, "response"] = "space"
     load(table)
-    assert answering(person(study, "p")) == {"training": Answering(choices=2)}
+    assert answering(person(study, "p")) == {"training": AnswerFormat(choices=2)}
 
 
 @pytest.mark.parametrize(("keys", "block"), [(["as", "kl"], 60), (["as", "kl"], 10), (["as", "sd"], 30)])
@@ -85,7 +85,7 @@ def test_keys_that_change_between_blocks_are_not_counted_as_choices(study, load,
         load(table)
     load(table, choices=2)
     load(table.assign(day=2))
-    assert answering(person(study, "p")) == {"training": Answering(choices=2)}
+    assert answering(person(study, "p")) == {"training": AnswerFormat(choices=2)}
     store_as_before(study, "p")
     assert answering(person(study, "p")) == {}
 
@@ -104,7 +104,7 @@ def test_choices_that_differ_within_a_task_are_refused(study, load):
     with pytest.raises(UserError, match=r"4 different answers.*2 in another.*--column task="):
         load(table, columns={"condition": "size"})
     load(table, columns={"task": "size"})
-    assert answering(person(study, "p")) == {"four": Answering(choices=4), "two": Answering(choices=2)}
+    assert answering(person(study, "p")) == {"four": AnswerFormat(choices=4), "two": AnswerFormat(choices=2)}
 
 
 def test_the_option_sets_the_choices_and_later_imports_keep_them(study, load):
@@ -201,7 +201,7 @@ def test_a_task_that_may_be_yes_or_no_is_refused_until_the_user_says(study, load
     with pytest.raises(UserError, match=r"line 2.*--yes-no.*--choices"):
         load(table)
     load(table, choices=2)
-    assert answering(person(study, "p")) == {"training": Answering(choices=2)}
+    assert answering(person(study, "p")) == {"training": AnswerFormat(choices=2)}
     load(table, yes_no=True, replace=True)
     assert answering(person(study, "p")) == YES_NO
     assert signal_counts(study) == [[30, 10, 8, 32]]
@@ -270,7 +270,7 @@ def test_what_an_older_release_stored_is_read_rightly_and_left_as_it_is(study, l
     before = snapshot(study.folder)
     assert answering(person(study, "p")) == YES_NO
     assert signal_counts(study) == [[30, 10, 8, 32], [30, 10, 8, 32], [0, 10, 8, 32]]
-    assert answering(person(study, "q")) == {"letters": Answering(choices=4)}
+    assert answering(person(study, "q")) == {"letters": AnswerFormat(choices=4)}
     assert "already holds session 1, 2, 3" in load(table)
     assert snapshot(study.folder) == before
 
@@ -385,7 +385,9 @@ def test_sensitivities_become_thresholds(study, load):
     assert [session.events(Reported)[0].threshold for session in person(study, "p").sessions] == [0.05, 0.025]
 
 
-@pytest.mark.parametrize(("name", "how"), [("yes_no", Answering(yes_no=True)), ("four_choices", Answering(choices=4))])
+@pytest.mark.parametrize(
+    ("name", "how"), [("yes_no", AnswerFormat(yes_no=True)), ("four_choices", AnswerFormat(choices=4))]
+)
 def test_the_answers_of_files_that_once_misled(shared, study, cli, name, how):
     assert cli("import", study.folder, shared / f"../cases/{name}.csv")[0] == 0
     assert answering(person(study, "1")) == {"training": how}

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from helpers import beh, bids_errors, configure, person, reshape, snapshot
 from scipy import stats
-from vplab_course.criterion import Criterion, Tally, Trained, decide
+from vplab_course.criterion import Criterion, Tally, TrainingScore, decide
 from vplab_participants.journals.log import Decided
 from vplab_participants.pay import PaySettings
 
@@ -43,7 +43,7 @@ def test_a_refused_enrolment_stores_nothing(study, label, options, message):
 
 
 def trained(*accuracies):
-    return [Trained(Tally(round(420 * share), 420), Tally(round(105 * share), 105)) for share in accuracies]
+    return [TrainingScore(Tally(round(420 * share), 420), Tally(round(105 * share), 105)) for share in accuracies]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from vplab_course.groups import draw_reference_deg
-from vplab_course.schedule import make_slots
+from vplab_course.schedule import plan_trials
 from vplab_stimuli.geometry import Screen, polar
 
 
@@ -42,11 +42,11 @@ def test_degrees_follow_the_tangent_and_come_back(eccentricity, direction):
 
 def training_slots(seed, /, **changes):
     course = settings_of("paper", **changes).examples[-1].course
-    return make_slots(course.stages[0], course.tasks_of(course.stages[0]), random.Random(seed))
+    return plan_trials(course.stages[0], course.tasks_of(course.stages[0]), random.Random(seed))
 
 
-def offset(slot):
-    return -slot.level if slot.choice else slot.level
+def offset(planned):
+    return -planned.level if planned.choice else planned.level
 
 
 def test_the_papers_session():
@@ -57,7 +57,7 @@ def test_the_papers_session():
     cells = Counter((offset(trial), trial.variant) for trial in main)
     assert len(cells) == 63
     assert set(cells.values()) == {7}
-    assert sum(trial.praised for trial in main if trial.level == 0) in (10, 11)
+    assert sum(trial.called_right for trial in main if trial.level == 0) in (10, 11)
 
 
 @given(st.integers(1, 9), st.integers(1, 7), st.integers(1, 5), st.integers())

@@ -1,4 +1,4 @@
-"""docs/architecture.md says that a stimulus, a procedure and a figure each take one file and one line."""
+"""docs/contributing.md says that a stimulus, a procedure and a figure each take one file and one line."""
 
 import os
 import re
@@ -18,7 +18,7 @@ SCRIPT = "import sys, vplab; s = vplab.Study(sys.argv[1]); s.preview(); s.cohort
 def test_the_manuals_three_additions_go_from_preview_to_report(keyboard, tmp_path):
     for package in PACKAGES:
         shutil.copytree(ROOT / package, tmp_path / package)
-    additions = re.findall(ADDITION, (ROOT / "docs/architecture.md").read_text("utf-8"), re.S)
+    additions = re.findall(ADDITION, (ROOT / "docs/contributing.md").read_text("utf-8"), re.S)
     assert len(additions) == 3
     for file, code, table, elsewhere, line in additions:
         (tmp_path / file).write_text(code, "utf-8")

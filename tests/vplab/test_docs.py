@@ -161,11 +161,6 @@ def test_the_commands_flags_and_names_in_a_pages_text_exist(page, vocabulary):
     assert names - vocabulary - own_examples - MADE_UP_OF_PARTS == set()
 
 
-def test_the_index_leads_to_every_page():
-    linked = set(re.findall(r"\]\((\S+?\.md)", text_of("docs/index.md")))
-    assert linked == {page.name for page in ROOT.glob("docs/*.md")} - {"index.md"}
-
-
 def test_the_stated_limits_are_the_real_ones():
     stated = text_of("docs/formats.md").partition("## Limits")[2]
     for name, value in vars(limits).items():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import TINY_NETWORK, TWO_GROUPS, beh, configure, person, reshape
 from vplab_model.networks import backbones
-from vplab_model.replications.biscione import indices
+from vplab_model.replications.biscione import adjusted_invariance
 from vplab_participants import outliers
 
 import vplab.study
@@ -27,7 +27,7 @@ class Shallow(vplab.Backbone):
 def test_the_docstrings_examples(short):
     short.enroll("p1")
     short.run("p1", headless=True)
-    for module in (vplab.study, backbones, indices, outliers):
+    for module in (vplab.study, backbones, adjusted_invariance, outliers):
         result = doctest.testmod(module, extraglobs={"study": Study(short.folder)})
         assert result.attempted
         assert not result.failed

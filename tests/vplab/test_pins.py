@@ -26,12 +26,12 @@ def as_format_1(line):
         onsets = {f"{phase}_onset": time for phase, time in line.get("onsets", {}).items()}
         line = line.get("stimulus", {}) | onsets | line
     if "course" in line:
-        slots = [dict(zip(line["schedule_columns"], row, strict=True)) for row in line["schedule"]]
-        for slot in slots:
-            slot["kind"] = slot["kind"].replace("practice", "warmup")
-            slot["offset"] = -slot["level"] if slot["choice"] else slot["level"]
-        order = ("trial", "kind", "block", "offset", "variant", "red_left", "praised")
-        line["schedule"] = [[slot[key] for key in order] for slot in slots]
+        planned_trials = [dict(zip(line["schedule_columns"], row, strict=True)) for row in line["schedule"]]
+        for planned in planned_trials:
+            planned["kind"] = planned["kind"].replace("practice", "warmup")
+            planned["offset"] = -planned["level"] if planned["choice"] else planned["level"]
+        order = ("trial", "kind", "block", "offset", "variant", "red_left", "called_right")
+        line["schedule"] = [[planned[key] for key in order] for planned in planned_trials]
     return line
 
 

@@ -11,14 +11,14 @@ import pandas as pd
 import pytest
 import tomlkit
 from helpers import SEED, snapshot
-from vplab_analysis.scorecard import Findings, scorecard
+from vplab_analysis.scorecard import ClassicFindings, scorecard
 
 import vplab
 from vplab.settings import read_study
 
 FOLDER = Path(vplab.__file__).with_name("scorecard")
 DOCUMENT = tomllib.loads((FOLDER / "findings.toml").read_text("utf-8"))
-FINDINGS = Findings.model_validate(DOCUMENT).findings
+FINDINGS = ClassicFindings.model_validate(DOCUMENT).findings
 OWN = """
 import numpy as np
 import vplab

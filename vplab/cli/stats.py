@@ -53,7 +53,7 @@ class _Table:
     ) -> "pd.DataFrame":
         """Read columns of numbers and of labels, and the others as text. `optional` and `gaps` allow empty cells."""
         import pandas as pd
-        from vplab_core.spreadsheets.sheets import read_sheet
+        from vplab_core.spreadsheets.reading import read_sheet
 
         names = [name for name in labels if name]
         sheet = read_sheet(self.file, [*numbers, *names], decimal=self.decimal, worksheet=self.sheet)
@@ -66,7 +66,7 @@ class _Table:
 
     def for_formula(self, text: str) -> "pd.DataFrame":
         """Read the columns that a formula names."""
-        from vplab_analysis.tests.formula import parse_formula
+        from vplab_analysis.statistics.formula import parse_formula
 
         formula = parse_formula(text)
         labels = [*formula.factors, formula.subject]
@@ -74,7 +74,7 @@ class _Table:
 
 
 def _effect(data: "pd.DataFrame", value: str, *, group: str | None, paired: str | None) -> dict[str, Any]:
-    from vplab_analysis.tests.samples import samples_of
+    from vplab_analysis.statistics.samples import samples_of
 
     g = vplab.stats.hedges_g(data, value, group=group, paired=paired)
     effect: dict[str, Any] = {"hedges_g": g.g, "hedges_g_exact": g.g_exact, "g_low": g.low, "g_high": g.high}

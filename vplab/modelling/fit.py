@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
-from vplab_analysis import fitting
+from vplab_analysis import synthetic_likelihood
 from vplab_analysis.measures.counts import scores_of
 from vplab_analysis.measures.designed import DesignedScores, designed_scores
 from vplab_analysis.measures.sample import Sample
@@ -16,11 +16,12 @@ from vplab_analysis.report.frames import records
 from vplab_analysis.report.topics.fit import fit_figure
 from vplab_core.errors import UserError, choose, counted
 from vplab_core.provenance import derive_seed, versions
-from vplab_core.storage.files import replacing, write_record
+from vplab_core.storage.files import replacing
+from vplab_core.storage.records import write_record
 from vplab_core.storage.tables import jsonable, write_table
 from vplab_course.stages import Course
-from vplab_model.observers.fitting import Played, play_points, spread_points, traits_at
-from vplab_model.observers.reweighting import Traits
+from vplab_model.observers.candidates import PlayedCounts, play_points, spread_points, traits_at
+from vplab_model.observers.reweighting import ObserverParameters
 from vplab_model.observers.scaling import anchors_of
 
 from vplab.modelling.observers import FIT
@@ -33,11 +34,11 @@ _FEWEST, _MOST = 512, 2048  # observers in a group
 _SCORES = [f"{who}{end}" for who in ("people", "model") for end in ("", "_low", "_high")]
 
 
-class Emulated(NamedTuple):
+class EmulatedGroup(NamedTuple):
     """One group's observers."""
 
-    emulator: fitting.Emulator
-    played: Played
+    emulator: synthetic_likelihood.Emulator
+    played: PlayedCounts
 
 
 def _sample(space: Workspace) -> Sample:
@@ -50,7 +51,7 @@ def _sample(space: Workspace) -> Sample:
     raise UserError(f"{space.folder} has nobody with a finished session. Run or import some, or try `vplab cohort`.")
 
 
-def emulated(space: Workspace, people: DesignedScores) -> dict[str, Emulated]:
+def emulated(space: Workspace, people: DesignedScores) -> dict[str, EmulatedGroup]:
     """Play observers of many values through each group's courses."""
     settings = space.settings
     trials = sum(own[0].course.most_trials for own in people.courses.values())
@@ -73,7 +74,9 @@ def emulated(space: Workspace, people: DesignedScores) -> dict[str, Emulated]:
             space.say_all(f"The task '{task}' is left out, for {why}." for task, why in played.unseen.items())
             if len(played.counts):
                 scores = scores_of(played.counts, tasks, lapse=settings.analysis.lapse)
-                found[group] = Emulated(fitting.Emulator(points, fitting.by_cell(scores, "observer")), played)
+                found[group] = EmulatedGroup(
+                    synthetic_likelihood.Emulator(points, synthetic_likelihood.by_cell(scores, "observer")), played
+                )
     if not found:
         raise UserError("The reweighting model can take none of these people's tasks, so there is nothing to fit.")
     return found
@@ -85,29 +88,33 @@ def _is_held(cells: pd.DataFrame, held_out: Sequence[str], course: Course) -> "p
 
 
 def _predictions(
-    found: fitting.Fit, groups: dict[str, Emulated], people: DesignedScores, held_out: Sequence[str]
+    found: synthetic_likelihood.Fit, groups: dict[str, EmulatedGroup], people: DesignedScores, held_out: Sequence[str]
 ) -> pd.DataFrame:
     """Return the people's scores and the model's in each session and task, with thresholds in the level's unit."""
     tables = []
     for group, own in groups.items():
         course = people.courses[group][0].course
-        table = fitting.predictions(found, own.emulator, fitting.by_cell(people.scores[group], "participant"))
+        table = synthetic_likelihood.predictions(
+            found, own.emulator, synthetic_likelihood.by_cell(people.scores[group], "participant")
+        )
         measures = table["task"].map({task.label: task.measure for task in course.tasks})
         table = table.assign(group=group, measure=measures, held_out=_is_held(table, held_out, course))
         table.loc[measures == "threshold", _SCORES] = np.exp(table.loc[measures == "threshold", _SCORES])
         place = table["stage"].map({stage.name: place for place, stage in enumerate(course.stages)})
         tables.append(table.iloc[np.lexsort([table["day"], place])])
-    return pd.concat(tables, ignore_index=True)[["group", *fitting.CELL, "measure", "held_out", "n", *_SCORES]]
+    return pd.concat(tables, ignore_index=True)[
+        ["group", *synthetic_likelihood.CELL, "measure", "held_out", "n", *_SCORES]
+    ]
 
 
-def _values(found: fitting.Fit, groups: dict[str, Emulated]) -> tuple[pd.DataFrame, dict[str, float]]:
+def _values(found: synthetic_likelihood.Fit, groups: dict[str, EmulatedGroup]) -> tuple[pd.DataFrame, dict[str, float]]:
     """Return a row for each value, and the gain of each kind of judgement."""
     scalings = [gains for own in groups.values() for gains in own.played.gains]
     judgements = dict.fromkeys(judgement for gains in scalings for judgement in gains)
     usual = {name: statistics.geometric_mean([own[name] for own in scalings if name in own]) for name in judgements}
     estimates = np.array(traits_at(np.vstack([found.middle, found.interval])))
     table = pd.DataFrame(estimates, columns=["estimate", "low", "high"])
-    table.insert(0, "value", Traits._fields)
+    table.insert(0, "value", ObserverParameters._fields)
     table = table.assign(determined=[not doubt for doubt in found.doubts], note=found.doubts)
     return table, {judgement: gain * float(estimates[0, 0]) for judgement, gain in usual.items()}
 
@@ -140,8 +147,12 @@ def fit(space: Workspace, observer: str, held_out: Sequence[str]) -> pd.DataFram
         raise UserError("--hold-out leaves no score to fit. Hold out less.")
     with threadpool_limits(1):
         groups = emulated(space, people)
-        by_cell = {group: fitting.by_cell(kept[group], "participant") for group in groups if len(kept[group])}
-        found = fitting.fit({group: own.emulator for group, own in groups.items()}, by_cell, values=len(Traits._fields))
+        by_cell = {
+            group: synthetic_likelihood.by_cell(kept[group], "participant") for group in groups if len(kept[group])
+        }
+        found = synthetic_likelihood.fit(
+            {group: own.emulator for group, own in groups.items()}, by_cell, values=len(ObserverParameters._fields)
+        )
     values, gains = _values(found, groups)
     predictions = _predictions(found, groups, people, held_out)
     estimates = dict(zip(values["value"], values["estimate"].tolist(), strict=True))
@@ -154,7 +165,7 @@ def fit(space: Workspace, observer: str, held_out: Sequence[str]) -> pd.DataFram
     folder = space.folder / FIT.parent
     write_table(folder / "predictions.tsv", list(predictions.columns), records(predictions))
     with plots.styled(), replacing(folder / "fit.svg") as scratch:
-        fit_figure(predictions, f"{title}, with {fitting.LEVEL:.0%} intervals").savefig(scratch)
+        fit_figure(predictions, f"{title}, with {synthetic_likelihood.LEVEL:.0%} intervals").savefig(scratch)
     record = {"source": sample.source, "held_out": held_out, "values": values, "settings": settings.plain()}
     write_record(space.folder / FIT, jsonable(record | {"versions": versions()}))
     values.attrs = {

@@ -9,7 +9,7 @@ import pandas as pd
 from vplab_core.system import workers
 from vplab_core.system.output import Output
 from vplab_model.networks.devices import find_devices
-from vplab_model.replications.biscione import plan as invariance_plan
+from vplab_model.replications.biscione import jobs as invariance_plan
 from vplab_model.replications.biscione.objects import prepare_objects, rendering_left
 from vplab_model.replications.biscione.settings import InvarianceSettings
 from vplab_model.sweep import slurm

@@ -58,7 +58,7 @@ class Launcher:
         """The folder of Slurm's logs."""
         return self.space.folder / "logs"
 
-    def launch(self, jobs: Sequence[sweep.Job]) -> dict[Path, runs.Result]:
+    def launch(self, jobs: Sequence[sweep.Job]) -> dict[Path, runs.RunResult]:
         """Do or submit the jobs that are missing, and return those that are done, by their folders."""
         space, compute = self.space, self.space.settings.compute
         for variant, count in adopt(sweep.missing(jobs)).items():

@@ -8,11 +8,12 @@ from typing import Any
 
 from vplab_core.errors import UserError, require_extra, suggest
 from vplab_core.settings import validate
-from vplab_core.storage.files import checksum, read_record
+from vplab_core.storage.files import checksum
+from vplab_core.storage.records import read_record
 from vplab_core.system.own_code import IMPORT_PATH, importing_from
 from vplab_model.networks.settings import NetworkSettings
+from vplab_model.observers.jobs import NamedModel
 from vplab_model.observers.observer import OwnModel
-from vplab_model.observers.plan import NamedModel
 from vplab_model.observers.reweighting import ReweightingModel
 from vplab_model.observers.settings import ReweightingSettings
 from vplab_model.sweep import NUMPY
@@ -44,7 +45,7 @@ def _network(space: Workspace, options: Mapping[str, Any]) -> NamedModel:
     network, settings = network_settings(space, options), space.settings.models.network
     from vplab_model.networks.weights import find_weights
     from vplab_model.observers.network import NetworkModel
-    from vplab_model.replications.manenti.plan import identity_of, name_parts
+    from vplab_model.replications.manenti.jobs import identity_of, name_parts
 
     with importing_from(space.folder, [network.backbone]):
         weights = find_weights(network.backbone, network.weights, space.folder)

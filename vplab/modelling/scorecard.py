@@ -11,11 +11,11 @@ from vplab_analysis.report.frames import records
 from vplab_analysis.report.phrases import capital, joined
 from vplab_analysis.report.topics import models as words
 from vplab_analysis.report.topics.scorecard import scorecard_figure
-from vplab_analysis.scorecard import YES, Findings, deciding_rows, scorecard
+from vplab_analysis.scorecard import YES, ClassicFindings, deciding_rows, scorecard
 from vplab_core.errors import UserError
 from vplab_core.storage.files import replacing
 from vplab_core.storage.tables import write_table
-from vplab_model.observers.plan import plan_batches
+from vplab_model.observers.jobs import plan_batches
 
 from vplab.modelling.observers import launcher_for, named_model
 from vplab.settings import read_study
@@ -29,7 +29,7 @@ def play(space: Workspace, observer: str, runs: int | None, options: Mapping[str
     """Play what is missing, save the table and the figure, and return a row for each contrast."""
     if runs is not None and not 2 <= runs <= 10_000:
         raise UserError(f"--runs is {runs}. An interval needs from 2 to 10,000 observers in a group.")
-    findings = Findings.model_validate(tomllib.loads((_FOLDER / "findings.toml").read_text("utf-8"))).findings
+    findings = ClassicFindings.model_validate(tomllib.loads((_FOLDER / "findings.toml").read_text("utf-8"))).findings
     designs = {finding.design: read_study(_FOLDER / "designs" / f"{finding.design}.toml") for finding in findings}
     named = named_model(space, observer, options)
     count = runs or (_MANY if named.model.most_together > 1 else _FEW)

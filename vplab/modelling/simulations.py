@@ -32,7 +32,7 @@ class Simulation(Settings):
 
 def plan(space: Workspace, options: Mapping[str, Any]) -> list[Job]:
     """Return every job that the options stand for. A network's weights are fetched and checked first."""
-    from vplab_model.observers.plan import plan_observers
+    from vplab_model.observers.jobs import plan_observers
 
     from vplab.modelling.observers import named_model, network_settings
 
@@ -48,7 +48,7 @@ def plan(space: Workspace, options: Mapping[str, Any]) -> list[Job]:
     if options.get("fitted"):
         raise UserError("--fitted has the reweighting model's values. Add --observer reweighting.")
     network = network_settings(space, options)
-    from vplab_model.replications.manenti.plan import plan_runs
+    from vplab_model.replications.manenti.jobs import plan_runs
 
     with importing_from(space.folder, [variant.backbone for variant in network.variants()]):
         root = space.folder / "simulations"
@@ -65,7 +65,7 @@ def simulate(space: Workspace, options: Mapping[str, Any]) -> pd.DataFrame:
     done = launcher_for(space, observer, options).launch(plan(space, options))
     if not (observer and done):
         return runs.gather(done.values(), "networks")
-    from vplab_analysis.models import ModelVariant
+    from vplab_analysis.predictions import ModelVariant
     from vplab_analysis.report.topics.models import predictions
 
     variant = ModelVariant.read(done, space.settings, space.settings.analysis.lapse)

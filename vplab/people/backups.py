@@ -10,13 +10,25 @@ from vplab_participants import erasure
 from vplab_participants.copies.backup import back_up, back_up_dataset, copy_file, erasures_due
 from vplab_participants.erasure import Erasure
 from vplab_participants.journals import erased
+from vplab_participants.journals.entries import Began
 from vplab_participants.journals.records import Person
 from vplab_participants.register import Register
 
 from vplab.people import status_cache
 from vplab.people.blinding import hidden
 from vplab.reports import reporting
-from vplab.workspace import Workspace
+from vplab.workspace import SETTINGS_FILES, Workspace
+
+
+def _stimulus_files(folder: Path, people: Sequence[Person]) -> list[str]:
+    """Name the pictures, fonts and modules in the study's folder that these people's stimuli were drawn from."""
+    sessions = (session for person in people for session in person.readable_sessions)
+    names: set[str] = set()
+    for sitting in (sitting for session in sessions for sitting in session.events(Began)):
+        names.update(name.replace("\\", "/") for name in sitting.files)
+        names.update(f"{kind.partition(':')[0].replace('.', '/')}.py" for kind in sitting.own_code)
+    inside = (name for name in sorted(names) if not Path(name).anchor and ".." not in Path(name).parts)
+    return [name for name in inside if (folder / name).is_file()]
 
 
 def _mirror(space: Workspace, people: Sequence[Person], destination: Path) -> list[str]:
@@ -29,7 +41,7 @@ def _mirror(space: Workspace, people: Sequence[Person], destination: Path) -> li
     faults = back_up(space.register, people, backup)
     if any(person.erased for person in people):
         faults += reporting.remove(destination) + status_cache.remove(destination)
-    for name in ("study.toml", "rig.toml"):
+    for name in [*SETTINGS_FILES, *_stimulus_files(space.folder, people)]:
         faults += filter(None, [failure_of(partial(copy_file, space.folder / name, destination / name))])
     return faults + back_up_dataset(space.register, backup, space.settings.name)
 

@@ -11,7 +11,8 @@ import tomlkit
 from vplab_core.errors import UserError, counted, listed
 from vplab_core.provenance import versions
 from vplab_core.settings import read_toml
-from vplab_core.storage.files import FORMAT, patiently, write_record
+from vplab_core.storage.files import patiently
+from vplab_core.storage.records import FORMAT, write_record
 from vplab_course.design import Design
 from vplab_participants import absent, bids
 from vplab_participants.absent import Absent

@@ -8,7 +8,7 @@ from vplab_core.errors import UserError, counted
 from vplab_core.storage import staging
 from vplab_core.storage.files import portable
 from vplab_participants import absent, bids, runs
-from vplab_participants.copies.merging import Arrival, Choices, plan_people
+from vplab_participants.copies.merging import Arrival, MergeOptions, plan_people
 from vplab_participants.journals.records import LOG, data_files
 from vplab_participants.register import Register
 
@@ -49,7 +49,7 @@ def _describe(arrival: Arrival) -> str:
     return ", ".join(parts) or "has their log restored"
 
 
-def _stage(changes: staging.Changes, register: Register, arrival: Arrival) -> None:
+def _stage(changes: staging.StagedChanges, register: Register, arrival: Arrival) -> None:
     folder, join = register.folder(arrival.label), arrival.join
     for name, source in join.copies.items():
         changes.copy(source, folder / name)
@@ -63,7 +63,7 @@ def _stage(changes: staging.Changes, register: Register, arrival: Arrival) -> No
             changes.remove(table)
 
 
-def merge(space: Workspace, other: Path, choices: Choices) -> pd.DataFrame:
+def merge(space: Workspace, other: Path, choices: MergeOptions) -> pd.DataFrame:
     """Plan, show, and then write all or nothing. The other copy is only read."""
     if not (other / "study.toml").exists():
         raise UserError(f"{other} has no study.toml. Name the other copy's own folder; a backup's is vplab-study-….")

@@ -47,6 +47,7 @@ _COLUMNS = (
 _OF_THOSE_DUE = ["participant", "source", "state", "next", "due", "days_late", "last_seen", "note"]
 _NOT_IF_BLIND = ("group", "counterbalance")
 _NOT_IN_HISTORY = (
+    "text",
     "format",
     "event",
     "at",

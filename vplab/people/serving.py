@@ -6,12 +6,12 @@ from contextlib import closing, suppress
 from functools import partial
 
 from vplab_core.errors import Damaged, UserError, require_extra
-from vplab_core.storage.files import locked
+from vplab_core.storage.locks import locked
 from vplab_course.task import Task, own_stimuli
 from vplab_experiment.booth.preparing import check_may_sit
 from vplab_experiment.web import links
-from vplab_experiment.web.fitting import check_design
-from vplab_experiment.web.served import Served
+from vplab_experiment.web.screen_fit import check_design
+from vplab_experiment.web.served import ServedStudy
 from vplab_experiment.web.settings import check_address
 from vplab_experiment.web.volunteer import source_of
 from vplab_participants import rewording
@@ -23,13 +23,13 @@ from vplab_participants.progression import choose_course
 from vplab.people import sessions
 from vplab.people.backups import after_change, update_backup
 from vplab.people.blinding import hidden
-from vplab.workspace import Workspace
+from vplab.workspace import SETTINGS_FILES, Workspace
 
 _EVERY_ADDRESS = ("", "0.0.0.0", "::")
 
 
 class StudyFiles:
-    """The study as study.toml now has it, so that the server and the other commands go by one design."""
+    """The study as study.toml and rig.toml now have it, so that the server and the other commands go by one design."""
 
     def __init__(self, space: Workspace) -> None:
         self._space = space
@@ -37,9 +37,9 @@ class StudyFiles:
         self._writing = threading.Lock()
         self._served = self._checked(space)
 
-    def _modified(self) -> int | None:
-        with suppress(OSError):  # an editor may be replacing it
-            return (self._space.folder / "study.toml").stat().st_mtime_ns
+    def _modified(self) -> list[int] | None:
+        with suppress(OSError):  # an editor may be replacing one
+            return [(self._space.folder / name).stat().st_mtime_ns for name in SETTINGS_FILES]
         return None
 
     def _passed_on(self, space: Workspace, person: Person, session: StoredSession | None) -> None:
@@ -50,10 +50,10 @@ class StudyFiles:
                 space.say(f"\n{person.id}:")
                 sessions.sum_up(space, person, session, person.course)
 
-    def _checked(self, space: Workspace) -> Served:
+    def _checked(self, space: Workspace) -> ServedStudy:
         settings = space.settings
         check_design(settings, settings.online)
-        return Served(
+        return ServedStudy(
             register=space.register,
             design=settings,
             seed=settings.seed,
@@ -68,15 +68,15 @@ class StudyFiles:
             say=lambda text: space.say(hidden(space, text)),
         )
 
-    def current(self) -> Served:
-        """Return the study. While an edit of study.toml is at fault, the last good one stays."""
+    def current(self) -> ServedStudy:
+        """Return the study. While an edit is at fault, the last good settings stay."""
         if (stamp := self._modified()) not in (self._stamp, None):
             self._stamp = stamp
             try:
                 self._served = self._checked(Workspace.open(self._space.folder, self._space.output))
-                self._served.say("study.toml has changed, and is in use. Those who have begun keep their settings.")
+                self._served.say("The edited settings are in use. Those who have begun keep their design.")
             except (UserError, OSError) as error:
-                self._served.say(f"study.toml has changed, and is not in use. {error}")
+                self._served.say(f"The edited settings are not in use. {error}")
         return self._served
 
 

@@ -18,6 +18,7 @@ from vplab_course.task import distinct, own_stimuli
 from vplab_experiment.booth import service
 from vplab_experiment.booth.cohort import RECRUITING_ROUNDS, Cohort, recruit
 from vplab_experiment.booth.operator import Operator, summary
+from vplab_experiment.booth.photometer import measure_luminance
 from vplab_experiment.booth.preparing import follows_at_once
 from vplab_experiment.booth.request import Request
 from vplab_experiment.booth.run import Runner
@@ -163,7 +164,7 @@ def calibrate(space: Workspace, file: Path | None, decimal: str | None) -> pd.Da
     if file is None:
         if not someone_can_type():
             raise UserError("Typing readings needs a terminal. Or give a table of them with --readings FILE.")
-        typed, gamma_table = service.measure_luminance(space.rig, needs)
+        typed, gamma_table = measure_luminance(space.rig, needs)
         file = space.folder / f"photometer-{pd.Timestamp.now():%Y%m%d-%H%M%S}.tsv"  # kept, so that a typo can be mended
         table = pd.DataFrame({channel: dict(readings) for channel, readings in typed.items()})
         write_atomic(file, table.to_csv(sep="\t", index_label="level"))

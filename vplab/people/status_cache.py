@@ -8,7 +8,8 @@ from typing import Any
 
 from vplab_core.errors import UserError
 from vplab_core.provenance import fingerprint
-from vplab_core.storage.files import SCRATCH, checksum, read_record, remove_files, write_record
+from vplab_core.storage.files import SCRATCH, checksum, remove_files
+from vplab_core.storage.records import read_record, write_record
 from vplab_participants import index
 
 from vplab.workspace import Workspace

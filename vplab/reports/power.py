@@ -5,11 +5,11 @@ from typing import get_args
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
-from vplab_analysis.models import Answers
-from vplab_analysis.power.analysis import Plan, PowerAnalysis
-from vplab_analysis.power.effects import as_in_pilot, as_predicted
+from vplab_analysis.power.analysis import PowerAnalysis, PowerPlan
+from vplab_analysis.power.planting import as_in_pilot, as_predicted
 from vplab_analysis.power.sizing import size_for
-from vplab_analysis.power.words import Sized, assumptions, paragraph
+from vplab_analysis.power.words import SampleSize, assumptions, paragraph
+from vplab_analysis.predictions import GroupEstimates
 from vplab_analysis.report import plots
 from vplab_analysis.report.topics import models as words
 from vplab_analysis.settings import PowerOptions
@@ -35,7 +35,9 @@ _UNDER_A_CRITERION = (
 )
 
 
-def _with_a_models_effects(space: Workspace, model: str, observer: Planted) -> tuple[Planted, dict[str, Answers]]:
+def _with_a_models_effects(
+    space: Workspace, model: str, observer: Planted
+) -> tuple[Planted, dict[str, GroupEstimates]]:
     """Return people who transfer as a model predicts, and the predictions of every other."""
     settings = space.settings
     variants = results.model_variants(space, read_runs(space.folder / "models"))
@@ -56,7 +58,7 @@ def _with_a_models_effects(space: Workspace, model: str, observer: Planted) -> t
     return observer, {words.title(other, current): other.answers for other in current if other is not variant}
 
 
-def _planted(space: Workspace, pilot: Workspace | None, model: str | None) -> tuple[Planted, dict[str, Answers]]:
+def _planted(space: Workspace, pilot: Workspace | None, model: str | None) -> tuple[Planted, dict[str, GroupEstimates]]:
     """Return the simulated people, and the predictions of any rival models."""
     observer: Planted = space.settings.observer
     if pilot and model:
@@ -80,7 +82,7 @@ def power(space: Workspace, options: PowerOptions, *, pilot: Workspace | None) -
     """Return each test's power at each size with that size's costs, and in `attrs` what is needed. Save the plot."""
     settings = space.settings
     observer, rivals = _planted(space, pilot, options.model)
-    plan = Plan(settings, observer, settings.pay, settings.analysis, seed=options.seed, rivals=rivals)
+    plan = PowerPlan(settings, observer, settings.pay, settings.analysis, seed=options.seed, rivals=rivals)
     sizes = list(_USUAL_SIZES if options.per_group is None else options.per_group)
     target = options.target or _USUAL_TARGET
     most = max(sizes, default=0)
@@ -96,7 +98,7 @@ def power(space: Workspace, options: PowerOptions, *, pilot: Workspace | None) -
     origin = ", as in a pilot" if pilot else f", as the model {options.model} predicts" if options.model else ""
     plot = _save_plot(space, table, origin.removeprefix(", ") or "not from the stimulus")
     assumed = assumptions(settings, observer, analysis.grouping)
-    sized = Sized(
+    sized = SampleSize(
         primary=" or ".join(analysis.primary.values()) or "not defined",
         alpha=settings.analysis.alpha,
         target=target,

@@ -10,14 +10,14 @@ from vplab_participants import bids
 
 from vplab.workspace import Workspace
 
-Summary = Callable[[dict[str, pd.DataFrame]], list[str]]
+Summarise = Callable[[dict[str, pd.DataFrame]], list[str]]
 """Words the report's tables for the terminal."""
 _WORTH_HELP = 60  # sessions and runs
 _MOST_HELPERS = 5
 _MOST_CAUTIONS = 8
 
 
-def report(space: Workspace, *, summary: Summary | None = None) -> Path:
+def report(space: Workspace, *, summary: Summarise | None = None) -> Path:
     """Write the report, on several cores if the study is large, and say its summary or another.
 
     Derived tables that are stale are written again. A file that is open in another program is only named.

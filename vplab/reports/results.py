@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from vplab_analysis.measures.people import People, gather_people
 from vplab_analysis.measures.person import score_person
 from vplab_analysis.measures.trials import trial_table, trials_of
-from vplab_analysis.models import ModelVariant, study_observer, variants_of
+from vplab_analysis.predictions import ModelVariant, study_observer, variants_of
 from vplab_analysis.report.build import Contents, build_report
 from vplab_analysis.report.write import Report
 from vplab_core.system.workers import Helpers

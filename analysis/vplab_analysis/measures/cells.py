@@ -9,25 +9,25 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from vplab_core.arrays import Array
-from vplab_core.storage.files import natural_key
+from vplab_core.sorting import natural_key
 from vplab_course.procedures.procedure import Adaptive
 from vplab_course.task import Measure, Task
 from vplab_course.template import MORE
 from vplab_course.trial import Outcome
-from vplab_participants.answers import Answering, answering
+from vplab_participants.answer_format import AnswerFormat, answering
 from vplab_participants.journals.entries import Reported
 from vplab_participants.journals.headers import ImportHeader, RunHeader
 from vplab_participants.journals.records import Person
 from vplab_participants.scoring import SessionScore, counted_scores
 
 from vplab_analysis.measures import staircases
-from vplab_analysis.measures.staircases import Run
-from vplab_analysis.tests.detection import Detection, detection
+from vplab_analysis.measures.staircases import TrialSequence
+from vplab_analysis.statistics.detection import Detection, detection
 
 RECIPROCAL = "1/level"
 
 
-class Key(NamedTuple):
+class MeasureKey(NamedTuple):
     """What a row of measures is of."""
 
     task: str
@@ -38,7 +38,7 @@ class Key(NamedTuple):
 class Cell:
     """One session, task and condition."""
 
-    key: Key
+    key: MeasureKey
     score: SessionScore
     among: NDArray[np.bool_]
     """Which of the session's answered trials it has."""
@@ -47,7 +47,7 @@ class Cell:
     reported: list[float]
     counted: bool
     """Whether the session counts towards its stage, and so enters the changes."""
-    answering: Answering
+    answering: AnswerFormat
 
     @property
     def chance(self) -> float:
@@ -82,13 +82,13 @@ class Cell:
         """Its trials at a known level above 0, outliers too."""
         return self.among & (self.score.level > 0)
 
-    def tracks(self) -> list[Run]:
+    def tracks(self) -> list[TrialSequence]:
         """Return the trials of each track, as they are marked."""
         numbers = np.array([row.track or 1 for row in self.score.rows])
         masks = (self.with_level & (numbers == number) for number in np.unique(numbers[self.with_level]))
-        return [Run(self.score.level[mask], self.score.correct[mask]) for mask in masks]
+        return [TrialSequence(self.score.level[mask], self.score.correct[mask]) for mask in masks]
 
-    def staircases(self) -> list[Run]:
+    def staircases(self) -> list[TrialSequence]:
         """Return the tracks, with an imported one divided where it starts anew."""
         if self.task:
             return self.tracks()
@@ -101,19 +101,19 @@ class Cell:
         used = self.among & ~score.outlier if self.task else self.with_level & score.scored
         rows = [score.rows[place] for place in np.flatnonzero(used).tolist()]
         if self.task and isinstance(header, RunHeader):
-            signs = np.array([1 if header.schedule.slots[row.trial - 1].choice == MORE else -1 for row in rows])
+            signs = np.array([1 if header.schedule.trials[row.trial - 1].choice == MORE else -1 for row in rows])
             said_more = np.array([row.response == self.task.answers[0] for row in rows], dtype=bool)
             return signs * score.level[used] + 0.0, said_more  # adding 0 turns −0 into 0
         level = np.array([row.level for row in rows], dtype=float)
         return level, (level > 0) == np.array([row.outcome is Outcome.CORRECT for row in rows], dtype=bool)
 
 
-def as_asked(task: Task) -> Answering:
+def as_asked(task: Task) -> AnswerFormat:
     """Say how a task of the design is answered."""
-    return Answering(choices=len(task.answers), yes_no=task.main.signal is not None)
+    return AnswerFormat(choices=len(task.answers), yes_no=task.main.signal is not None)
 
 
-def _cells(score: SessionScore, answers: dict[str, Answering], *, counted: bool) -> Iterator[Cell]:
+def _cells(score: SessionScore, answers: dict[str, AnswerFormat], *, counted: bool) -> Iterator[Cell]:
     header = score.session.header
     reported = score.session.events(Reported)
     keys = [(row.task, row.condition) for row in score.rows]
@@ -128,13 +128,13 @@ def _cells(score: SessionScore, answers: dict[str, Answering], *, counted: bool)
     for key, task in tasks.items():
         thresholds = [entry.threshold or math.nan for entry in reported if (entry.task, entry.condition) == key]
         yield Cell(
-            key=Key(*key),
+            key=MeasureKey(*key),
             score=score,
             among=coded == codes[key],
             task=task,
             reported=thresholds,
             counted=counted,
-            answering=as_asked(task) if task else answers.get(key[0], Answering()),
+            answering=as_asked(task) if task else answers.get(key[0], AnswerFormat()),
         )
 
 
@@ -145,7 +145,7 @@ def cells_of(person: Person, scores: Sequence[SessionScore]) -> list[Cell]:
     return [cell for score in scores for cell in _cells(score, answers, counted=score.session.number in counted)]
 
 
-class Measuring(NamedTuple):
+class TaskMeasure(NamedTuple):
     """How one person's task is measured."""
 
     measure: Measure
@@ -161,26 +161,26 @@ def levels_differ(cells: Sequence[Cell]) -> bool:
     return any(staircases.levels_shift(levels[0], later) for later in levels[1:])
 
 
-def _recognise(cells: Sequence[Cell]) -> dict[Key, Measuring]:
+def _recognise(cells: Sequence[Cell]) -> dict[MeasureKey, TaskMeasure]:
     """Go by the threshold wherever an imported task's levels were not held fixed."""
     conditions = {key: [cell for cell in cells if cell.key == key] for key in {cell.key for cell in cells}}
     if staircases.follow_a_rule([run for cell in cells for run in cell.staircases()]):
         runs = {key: [run for cell in own for run in cell.staircases()] for key, own in conditions.items()}
-        return {key: Measuring("threshold", True, staircases.percent_correct(own)) for key, own in runs.items()}
+        return {key: TaskMeasure("threshold", True, staircases.percent_correct(own)) for key, own in runs.items()}
     adapt = staircases.follow_the_answers([run for cell in cells for run in cell.tracks()])
     if adapt or any(cell.reported for cell in cells) or any(map(levels_differ, conditions.values())):
-        return dict.fromkeys(conditions, Measuring("threshold"))
-    return dict.fromkeys(conditions, Measuring("d_prime" if cells[0].answering.yes_no else "accuracy"))
+        return dict.fromkeys(conditions, TaskMeasure("threshold"))
+    return dict.fromkeys(conditions, TaskMeasure("d_prime" if cells[0].answering.yes_no else "accuracy"))
 
 
-def as_designed(task: Task) -> Measuring:
+def as_designed(task: Task) -> TaskMeasure:
     """Say how a task of the design is measured."""
     if isinstance(task.procedure, Adaptive):
-        return Measuring(task.measure, has_tracks=True, percent_correct=task.procedure.percent_correct)
-    return Measuring(task.measure)
+        return TaskMeasure(task.measure, has_tracks=True, percent_correct=task.procedure.percent_correct)
+    return TaskMeasure(task.measure)
 
 
-def measuring(person: Person, cells: Sequence[Cell]) -> dict[Key, Measuring]:
+def measuring(person: Person, cells: Sequence[Cell]) -> dict[MeasureKey, TaskMeasure]:
     """Say how each task and condition is measured: by the design, or for an import by what its levels do."""
     chosen = next((header.measure for header in reversed(person.imports) if header.measure), None)
     found = {cell.key: as_designed(cell.task) for cell in cells if cell.task}

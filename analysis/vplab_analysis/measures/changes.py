@@ -12,10 +12,10 @@ from vplab_course.stages import Course, Stage
 from vplab_course.task import Measure
 from vplab_participants.journals.headers import ImportHeader
 
-from vplab_analysis.measures.cells import Key
+from vplab_analysis.measures.cells import MeasureKey
 from vplab_analysis.measures.scales import averaged, improvement, natural
-from vplab_analysis.measures.sessions import Measured
-from vplab_analysis.tests.estimates import Estimate
+from vplab_analysis.measures.sessions import MeasureRow
+from vplab_analysis.statistics.estimates import Estimate
 
 NET_OF_TWIN = "net of its untrained twin"
 Z_95 = statistics.NormalDist().inv_cdf(0.975)
@@ -64,24 +64,24 @@ class Role(NamedTuple):
     """The part that a task and condition plays for one observer."""
 
     trained: bool
-    against: Key | None = None
+    against: MeasureKey | None = None
     """The trained task that an index compares with."""
     as_difficult: bool = True
 
 
-def roles_in(course: Course) -> dict[Key, Role]:
+def roles_in(course: Course) -> dict[MeasureKey, Role]:
     """Return the roles in a course."""
     roles = {}
     for task in course.tasks:
         role = Role(trained=task.name in course.trained)
         if other := course.counterpart(task):
-            against = Key(other.name, other.condition)
+            against = MeasureKey(other.name, other.condition)
             role = Role(trained=False, against=against, as_difficult=task.difficulty == other.difficulty)
-        roles[Key(task.name, task.condition)] = role
+        roles[MeasureKey(task.name, task.condition)] = role
     return roles
 
 
-def imported_roles(headers: Sequence[ImportHeader], measures: Sequence[Measured]) -> dict[Key, Role]:
+def imported_roles(headers: Sequence[ImportHeader], measures: Sequence[MeasureRow]) -> dict[MeasureKey, Role]:
     """Return the roles in an import. A task is trained if it is named so, or if the stages leave no doubt."""
     places = {header.stage: header.place for header in headers}
     in_training = {row.task for row in measures if places[row.stage] == "training"}
@@ -113,7 +113,7 @@ def main_stage(stages: Sequence[str], training: Container[str]) -> str:
     return next((stage for stage in stages if stage not in training), stages[-1])
 
 
-def _value(sessions: Sequence[Measured]) -> float:
+def _value(sessions: Sequence[MeasureRow]) -> float:
     """Pool some sessions: thresholds by their geometric mean, and accuracy over all trials, and d′ by its mean."""
     if sessions[0].measure == "threshold":
         return pooled(row.threshold for row in sessions)
@@ -122,7 +122,7 @@ def _value(sessions: Sequence[Measured]) -> float:
     return Tally(sum(row.n_correct for row in sessions), sum(row.n_scored for row in sessions)).accuracy
 
 
-def _log_error(sessions: Sequence[Measured]) -> float:
+def _log_error(sessions: Sequence[MeasureRow]) -> float:
     """Return the standard error of the logarithm of their `_value`. d′ has none."""
     if sessions[0].measure == "threshold":
         widths = [math.log(row.threshold_high / row.threshold_low) for row in sessions]
@@ -142,7 +142,7 @@ def own_improvement(conditions: Sequence[Change]) -> Estimate:
     )
 
 
-def _change(role: Role, *, baseline: Sequence[Measured], sessions: Sequence[Measured]) -> Change:
+def _change(role: Role, *, baseline: Sequence[MeasureRow], sessions: Sequence[MeasureRow]) -> Change:
     last = sessions[-1]
     before, after = _value(baseline) if baseline else math.nan, _value(sessions)
     return Change(
@@ -164,18 +164,18 @@ def _change(role: Role, *, baseline: Sequence[Measured], sessions: Sequence[Meas
     )
 
 
-def _too_late_for_baseline(session: Measured, trained: Sequence[Measured]) -> bool:
+def _too_late_for_baseline(session: MeasureRow, trained: Sequence[MeasureRow]) -> bool:
     """Tell whether a session comes no sooner than the last of several with the trained task."""
     return len(trained) > 1 and session.session >= trained[-1].session
 
 
-def _steps(stages: Sequence[Stage], role: Role, *, own: list[Measured], trained: list[Measured]) -> list[Change]:
+def _steps(stages: Sequence[Stage], role: Role, *, own: list[MeasureRow], trained: list[MeasureRow]) -> list[Change]:
     """Compare each stage of one task with its baseline: the last pre-test, or else the first training session.
 
     `own` has the task's sessions, and `trained` those of the trained task that it is compared with, if there is one.
     """
     first_training = next((index for index, stage in enumerate(stages) if stage.trains), None)
-    baseline: list[Measured] = []
+    baseline: list[MeasureRow] = []
     changes: dict[str, Change] = {}
     for index, stage in enumerate(stages):
         if not (sessions := [row for row in own if row.stage == stage.name]):
@@ -230,7 +230,10 @@ def _with_index(change: Change, role: Role, anchor: Change | None, of_twin: Chan
 
 
 def changes_of(
-    stages: Sequence[Stage], roles: Mapping[Key, Role], measures: Sequence[Measured], twin: Sequence[Measured] = ()
+    stages: Sequence[Stage],
+    roles: Mapping[MeasureKey, Role],
+    measures: Sequence[MeasureRow],
+    twin: Sequence[MeasureRow] = (),
 ) -> list[Change]:
     """Work out one observer's improvement on each task and condition, and an untrained one's transfer.
 
@@ -249,7 +252,7 @@ def changes_of(
     """
     order = [stage.name for stage in stages]
     counted = {key: [row for row in measures if row.counted and row.key == key] for key in roles}
-    steps: dict[Key, list[Change]] = {}
+    steps: dict[MeasureKey, list[Change]] = {}
     of_twin = {}
     for key, role in roles.items():
         trained = counted[role.against] if role.against else []

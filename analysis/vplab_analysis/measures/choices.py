@@ -8,13 +8,13 @@ import numpy as np
 from vplab_core.arrays import Array
 from vplab_course.trial import Question
 
-from vplab_analysis.measures.cells import Cell, Key
+from vplab_analysis.measures.cells import Cell, MeasureKey
 
 
 class Confusions(NamedTuple):
     """The main question's answers in one session, task and condition."""
 
-    key: Key
+    key: MeasureKey
     choices: tuple[str, ...]
     counts: Array
     """(right choices, choices that were made)."""
@@ -23,7 +23,7 @@ class Confusions(NamedTuple):
 class Ratings(NamedTuple):
     """One rating question's answers in one session, task and condition."""
 
-    key: Key
+    key: MeasureKey
     question: str
     choices: tuple[str, ...]
     right: Array

@@ -9,9 +9,9 @@ from vplab_course.criterion import Tally
 from vplab_course.procedures.procedure import Adaptive
 from vplab_course.task import Task
 
-from vplab_analysis.measures.fits import Counted, fit_counted
+from vplab_analysis.measures.fits import CellCounts, fit_counted
 from vplab_analysis.measures.scales import averaged
-from vplab_analysis.tests.detection import detection
+from vplab_analysis.statistics.detection import detection
 
 _CELL = ["observer", "stage", "day", "task"]
 
@@ -36,7 +36,7 @@ def scores_of(counts: pd.DataFrame, tasks: Iterable[Task], *, lapse: float) -> p
     cells = counts[_CELL].drop_duplicates()
     values, is_absent = counts[["level", "right", "total"]].to_numpy(float).T, counts["absent"].to_numpy(bool)
     scores = []
-    to_fit: dict[int, Counted] = {}
+    to_fit: dict[int, CellCounts] = {}
     for place, (observer, label, start, end) in enumerate(
         zip(cells["observer"], cells["task"], cells.index, [*cells.index[1:], len(counts)], strict=True)
     ):
@@ -47,7 +47,7 @@ def scores_of(counts: pd.DataFrame, tasks: Iterable[Task], *, lapse: float) -> p
         scores.append(found.d_prime if found else own[1].sum() / own[2].sum())
         if isinstance(task.procedure, Adaptive) or (found and len(np.unique(own[0].round(9))) > 1):
             shows_level = bool(found) and task.absent_shows_level
-            to_fit[place] = Counted(
+            to_fit[place] = CellCounts(
                 counts=own if shows_level or not found else own[:, ~absent],
                 family=(observer, task.level_field),
                 chance=task.chance,

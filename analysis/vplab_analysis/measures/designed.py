@@ -19,7 +19,7 @@ _MOST_COURSES = 8  # of a group's people, which stand for all
 _IMPORTED_REFERENCE_DEG = 20.0
 
 
-class Taken(NamedTuple):
+class TakenCourse(NamedTuple):
     """A course, with what it was made from."""
 
     course: Course
@@ -32,17 +32,17 @@ class DesignedScores(NamedTuple):
 
     scores: dict[str, pd.DataFrame]
     """The `score` by `participant`, `stage`, `day` and the `task`'s label, on the scale on which it is averaged."""
-    courses: dict[str, list[Taken]]
+    courses: dict[str, list[TakenCourse]]
 
 
-def _imported_courses(design: Design, group: str) -> list[Taken]:
+def _imported_courses(design: Design, group: str) -> list[TakenCourse]:
     """Return the courses that study.toml gives to imported people."""
     names = [each.name for each in design.groups]
     if group not in names and len(names) > 1:
         has = "have no group" if group == NO_GROUP else f"are in the group '{group}'"
         raise UserError(f"Some imported people {has}, and study.toml has {listed(names)}. Name their group there.")
     name = group if group in names else names[0]
-    return [Taken(course, row, _IMPORTED_REFERENCE_DEG) for own, row, course in design.examples if own == name]
+    return [TakenCourse(course, row, _IMPORTED_REFERENCE_DEG) for own, row, course in design.examples if own == name]
 
 
 def _task_of(course: Course, stage: str, name: str, condition: str, measure: str) -> Task:
@@ -86,7 +86,9 @@ def designed_scores(sample: Sample) -> DesignedScores:
     found = DesignedScores({}, {})
     imported = sample.source == "imported"
     for group, rows in sample.measures.groupby("group", sort=False):
-        taken = [Taken(each.course, each.row, each.reference_deg) for each in sample.setups if each.group == group]
+        taken = [
+            TakenCourse(each.course, each.row, each.reference_deg) for each in sample.setups if each.group == group
+        ]
         taken = _imported_courses(sample.design, str(group)) if imported else taken
         taken = list({each.course.model_dump_json(): each for each in taken}.values())[:_MOST_COURSES]
         keys = zip(rows["stage"], rows["task"], rows["condition"].fillna(""), rows["measure"], strict=True)

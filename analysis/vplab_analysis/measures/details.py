@@ -10,31 +10,31 @@ from vplab_course.stages import Stage
 from vplab_course.template import TemplateTask
 from vplab_participants.journals.headers import RunHeader
 
-from vplab_analysis.measures.cells import Cell, Key, Measuring
+from vplab_analysis.measures.cells import Cell, MeasureKey, TaskMeasure
 from vplab_analysis.measures.changes import Role
-from vplab_analysis.measures.sessions import Measured
-from vplab_analysis.measures.staircases import Run
-from vplab_analysis.tests.bias import Bias, fit_bias
-from vplab_analysis.tests.curves import Curve, fit_curve
-from vplab_analysis.tests.trends import Trend, over_sessions, within_session
+from vplab_analysis.measures.sessions import MeasureRow
+from vplab_analysis.measures.staircases import TrialSequence
+from vplab_analysis.statistics.bias import Bias, fit_bias
+from vplab_analysis.statistics.curves import Curve, fit_curve
+from vplab_analysis.statistics.trends import Trend, over_sessions, within_session
 
 _MOST_LEVELS = 41
 _BIN_LOG10 = 0.05
 
 
-class Tracks(NamedTuple):
+class SessionTracks(NamedTuple):
     """One session's tracks of one task and condition."""
 
-    key: Key
+    key: MeasureKey
     session: int
-    runs: list[Run]
+    runs: list[TrialSequence]
     threshold: float
 
 
-class Counts(NamedTuple):
+class LevelCounts(NamedTuple):
     """One task and condition, by level."""
 
-    key: Key
+    key: MeasureKey
     when: Literal["first", "last", "all"]
     """The right answers of the first or the last session. Or the answer "more" in all of them, by signed level."""
     level: Array
@@ -43,16 +43,16 @@ class Counts(NamedTuple):
     chance: float = 0.5
 
 
-def _by_key(cells: Sequence[Cell], *, yes_no: bool = False) -> dict[Key, list[Cell]]:
+def _by_key(cells: Sequence[Cell], *, yes_no: bool = False) -> dict[MeasureKey, list[Cell]]:
     """Sort the cells that count, and have levels, by task and condition: of a forced choice, or of `yes_no` too."""
-    by_key: dict[Key, list[Cell]] = {}
+    by_key: dict[MeasureKey, list[Cell]] = {}
     for cell in cells:
         if cell.counted and cell.with_level.any() and (yes_no or not cell.answering.yes_no):
             by_key.setdefault(cell.key, []).append(cell)
     return by_key
 
 
-def _trend(cells: Sequence[Cell], measures: Sequence[Measured], lapse: float) -> Trend:
+def _trend(cells: Sequence[Cell], measures: Sequence[MeasureRow], lapse: float) -> Trend:
     """Test some sessions of one task and condition."""
     cell = cells[0]
     if len(cells) == 1:
@@ -64,11 +64,11 @@ def _trend(cells: Sequence[Cell], measures: Sequence[Measured], lapse: float) ->
 
 def learning_curves(
     cells: Sequence[Cell],
-    roles: Mapping[Key, Role],
+    roles: Mapping[MeasureKey, Role],
     stages: Sequence[Stage],
-    measures: Sequence[Measured],
+    measures: Sequence[MeasureRow],
     lapse: float,
-) -> Iterator[tuple[Key, Curve]]:
+) -> Iterator[tuple[MeasureKey, Curve]]:
     """Fit each trained task and condition. Its answered trials are counted through all its training sessions.
 
     Training that a criterion ends gets no test, for it ends on a good session even with no learning.
@@ -94,21 +94,21 @@ def count_by_level(level: Array, hits: Array, trials: Array | None = None) -> tu
     return levels, np.bincount(index, hits).astype(float), np.bincount(index, trials).astype(float)
 
 
-def psychometric_counts(cells: Sequence[Cell]) -> Iterator[Counts]:
+def psychometric_counts(cells: Sequence[Cell]) -> Iterator[LevelCounts]:
     """Yield those of each task and condition: first and last, and signed if its levels have both signs."""
     for key, own in _by_key(cells).items():
         for place, cell in enumerate([own[0], own[-1]][: len(own)]):
             used = cell.with_level & cell.score.scored
             counts = count_by_level(cell.score.level[used], cell.score.correct[used].astype(float))
-            yield Counts(key, "last" if place else "first", *counts, chance=cell.chance)
+            yield LevelCounts(key, "last" if place else "first", *counts, chance=cell.chance)
         if isinstance(own[0].task, ScriptedTask):  # whose choices need not be the two sides of anything
             continue
         signed, more = map(np.concatenate, zip(*(cell.signed() for cell in own), strict=True))
         if own[0].answering.choices == 2 and (signed < 0).any() and (signed > 0).any():
-            yield Counts(key, "all", *count_by_level(signed, more.astype(float)))
+            yield LevelCounts(key, "all", *count_by_level(signed, more.astype(float)))
 
 
-def biases(counts: Sequence[Counts], lapse: float) -> dict[Key, Bias]:
+def biases(counts: Sequence[LevelCounts], lapse: float) -> dict[MeasureKey, Bias]:
     """Fit the signed counts."""
     signed = [each for each in counts if each.when == "all"]
     return {each.key: fit_bias(each.level, n_more=each.hits, n_total=each.trials, lapse=lapse) for each in signed}
@@ -122,14 +122,17 @@ def accuracy_by_variant(cell: Cell) -> dict[str, float]:
     if task.measure != "accuracy" or task.variant_count == 1:
         return {}
     varied = [name for name in task.stimulus.values() if len(task.vary.get(name, ())) > 1]
-    shown = np.array([header.schedule.slots[row.trial - 1].variant for row in score.rows])
+    shown = np.array([header.schedule.trials[row.trial - 1].variant for row in score.rows])
     labels = (", ".join(f"{name} {variant.values()[name]}" for name in varied) for variant in task.variants)
     return {label: score.tally(cell.among & (shown == number)).accuracy for number, label in enumerate(labels)}
 
 
 def example_tracks(
-    cells: Sequence[Cell], measures: Sequence[Measured], roles: Mapping[Key, Role], ways: Mapping[Key, Measuring]
-) -> list[Tracks]:
+    cells: Sequence[Cell],
+    measures: Sequence[MeasureRow],
+    roles: Mapping[MeasureKey, Role],
+    ways: Mapping[MeasureKey, TaskMeasure],
+) -> list[SessionTracks]:
     """Return the first and the last session of one adaptive task: a trained one, if there is any."""
     adaptive = {(row.key, row.session): row for row in measures if ways[row.key].has_tracks}
     by_key = _by_key([cell for cell in cells if (cell.key, cell.score.session.number) in adaptive], yes_no=True)
@@ -138,6 +141,6 @@ def example_tracks(
     key = max(by_key, key=lambda key: roles[key].trained)
     ends = {cell.score.session.number: cell for cell in (by_key[key][0], by_key[key][-1])}
     return [
-        Tracks(key, session=number, runs=cell.staircases(), threshold=adaptive[key, number].threshold)
+        SessionTracks(key, session=number, runs=cell.staircases(), threshold=adaptive[key, number].threshold)
         for number, cell in ends.items()
     ]

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from vplab_core.arrays import Array
 from vplab_course.procedures.procedure import pooled
 
-from vplab_analysis.measures.cells import Cell, Key, Measuring
-from vplab_analysis.tests.detection import Detection
-from vplab_analysis.tests.thresholds import (
-    Answers,
+from vplab_analysis.measures.cells import Cell, MeasureKey, TaskMeasure
+from vplab_analysis.statistics.detection import Detection
+from vplab_analysis.statistics.thresholds import (
+    AnswerCounts,
     ForcedChoice,
-    Function,
+    PsychometricFunction,
     YesNo,
     YesNoAtEachLevel,
     fit_thresholds,
@@ -25,7 +25,7 @@ _ALIKE_LEVELS = 0.01  # in ln: levels that differ by less are counted together, 
 _CLEARLY_BETTER = 1.92  # log units, as in a likelihood-ratio test at 0.05
 
 
-class Counted(NamedTuple):
+class CellCounts(NamedTuple):
     """What the fit takes of one session, task and condition."""
 
     counts: Array
@@ -47,7 +47,7 @@ class Counted(NamedTuple):
         return self.detection is None, self.absent_shows_level, self.lapse_is_fitted
 
 
-class Fitted(NamedTuple):
+class FittedThreshold(NamedTuple):
     """One cell's threshold, with its 95% interval."""
 
     threshold: float = math.nan
@@ -62,7 +62,7 @@ class Fitted(NamedTuple):
     """How well its family is fitted."""
 
 
-def _function(cells: Sequence[Counted], lapse: float) -> tuple[Function, Array]:
+def _function(cells: Sequence[CellCounts], lapse: float) -> tuple[PsychometricFunction, Array]:
     """Return the function of like cells, and the share of right answers that each one's threshold stands for."""
     detections = [cell.detection for cell in cells if cell.detection]
     if not detections:
@@ -75,7 +75,7 @@ def _function(cells: Sequence[Counted], lapse: float) -> tuple[Function, Array]:
     return YesNo(false_alarm_rate=false_alarm_rate, lapse=lapse), unknown
 
 
-def _at_middle(cell: Counted, threshold: float, slope: float) -> Detection | None:
+def _at_middle(cell: CellCounts, threshold: float, slope: float) -> Detection | None:
     if cell.detection is None:
         return None
     levels, _, trials = cell.counts
@@ -86,18 +86,20 @@ def _at_middle(cell: Counted, threshold: float, slope: float) -> Detection | Non
     return cell.detection._replace(d_prime=d_prime, criterion=criterion)
 
 
-def _fit_once(cells: Sequence[Counted], function: Function, target: Array, *, intervals: bool) -> Iterator[Fitted]:
+def _fit_once(
+    cells: Sequence[CellCounts], function: PsychometricFunction, target: Array, *, intervals: bool
+) -> Iterator[FittedThreshold]:
     families: dict[Hashable, int] = {}
     family = np.array([families.setdefault(cell.family, len(families)) for cell in cells])
     cell_of_row = np.repeat(np.arange(len(cells)), [cell.counts.shape[1] for cell in cells])
-    answers = Answers(cell_of_row, *np.hstack([cell.counts for cell in cells]))
+    answers = AnswerCounts(cell_of_row, *np.hstack([cell.counts for cell in cells]))
     found = fit_thresholds(answers, family, function, intervals=intervals)
     for cell, share, (level, at_bound, slope, low, high, height) in zip(
         cells, target.tolist(), zip(*(column.tolist() for column in found), strict=True), strict=True
     ):
         lowest, highest = cell.counts[0, 0], cell.counts[0, -1]
         note = "" if lowest <= level <= highest else f"{'above' if level > highest else 'below'} the tested levels"
-        yield Fitted(
+        yield FittedThreshold(
             threshold=level,
             low=low,
             high=high,
@@ -109,7 +111,7 @@ def _fit_once(cells: Sequence[Counted], function: Function, target: Array, *, in
         )
 
 
-def _fit_at(cells: Sequence[Counted], lapse: float, *, intervals: bool) -> Iterator[Fitted]:
+def _fit_at(cells: Sequence[CellCounts], lapse: float, *, intervals: bool) -> Iterator[FittedThreshold]:
     """Fit with one lapse rate. Rates that are pooled over levels shrink c, so a first fit gives the second its c."""
     function, target = _function(cells, lapse)
     if cells[0].absent_shows_level:
@@ -119,7 +121,7 @@ def _fit_at(cells: Sequence[Counted], lapse: float, *, intervals: bool) -> Itera
     return _fit_once(cells, function, target, intervals=intervals)
 
 
-def _fit_alike(cells: Sequence[Counted], lapse: float, *, intervals: bool) -> list[Fitted]:
+def _fit_alike(cells: Sequence[CellCounts], lapse: float, *, intervals: bool) -> list[FittedThreshold]:
     """Where the lapse rate is fitted, a family has none unless its trials clearly show them."""
     lapsing = list(_fit_at(cells, lapse, intervals=intervals))
     if not cells[0].lapse_is_fitted:
@@ -128,12 +130,12 @@ def _fit_alike(cells: Sequence[Counted], lapse: float, *, intervals: bool) -> li
     return [own if own.height > steady.height + _CLEARLY_BETTER else steady for own, steady in pairs]
 
 
-def fit_counted(cells: Sequence[Counted], lapse: float, *, intervals: bool) -> list[Fitted]:
+def fit_counted(cells: Sequence[CellCounts], lapse: float, *, intervals: bool) -> list[FittedThreshold]:
     """Fit any number of cells, of any people."""
     by_kind: dict[tuple[bool, ...], list[int]] = {}
     for place, cell in enumerate(cells):
         by_kind.setdefault(cell.kind, []).append(place)
-    fitted: dict[int, Fitted] = {}
+    fitted: dict[int, FittedThreshold] = {}
     for places in by_kind.values():
         fitted |= zip(places, _fit_alike([cells[place] for place in places], lapse, intervals=intervals), strict=True)
     return [fitted[place] for place in range(len(cells))]
@@ -145,11 +147,11 @@ def _counts(cell: Cell, used: NDArray[np.bool_]) -> Array:
     return np.array([np.bincount(index, level) / total, np.bincount(index, cell.score.correct[used]), total], float)
 
 
-def _counted(cell: Cell, how: Measuring) -> Counted:
+def _counted(cell: Cell, how: TaskMeasure) -> CellCounts:
     """An import's unit is known only within a task."""
     absent_shows_level = bool(cell.answering.yes_no and cell.task and cell.task.absent_shows_level)
     used = cell.with_level & cell.score.scored
-    return Counted(
+    return CellCounts(
         counts=_counts(cell, used if absent_shows_level else used & ~cell.absent),
         family=cell.task.level_field if cell.task else cell.key.task,
         chance=cell.chance,
@@ -160,18 +162,18 @@ def _counted(cell: Cell, how: Measuring) -> Counted:
     )
 
 
-def fit_cells(cells: Sequence[Cell], ways: Mapping[Key, Measuring], lapse: float) -> list[Fitted]:
+def fit_cells(cells: Sequence[Cell], ways: Mapping[MeasureKey, TaskMeasure], lapse: float) -> list[FittedThreshold]:
     """Return the threshold of each of one person's cells. One that was imported as such is taken as it is."""
     fitted = {}
     left = {}
     for place, cell in enumerate(cells):
         counted = _counted(cell, ways[cell.key])
         if cell.reported:
-            fitted[place] = Fitted(pooled(cell.reported))
+            fitted[place] = FittedThreshold(pooled(cell.reported))
         elif counted.counts.shape[1] < (1 if ways[cell.key].has_tracks else 2):
-            fitted[place] = Fitted(note="fewer than two levels")
+            fitted[place] = FittedThreshold(note="fewer than two levels")
         elif counted.detection and math.isnan(counted.detection.false_alarm_rate):
-            fitted[place] = Fitted(note="no trials without a signal")
+            fitted[place] = FittedThreshold(note="no trials without a signal")
         else:
             left[place] = counted
     fitted |= zip(left, fit_counted(list(left.values()), lapse, intervals=True), strict=True)

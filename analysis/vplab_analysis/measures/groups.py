@@ -9,7 +9,7 @@ from vplab_core.errors import UserError
 from vplab_course.design import Design
 from vplab_course.stages import Course
 
-from vplab_analysis.tests.anova import Factorial
+from vplab_analysis.statistics.anova import Factorial
 
 
 class Colours(dict[str, int]):

@@ -10,13 +10,13 @@ from vplab_course.design import Design
 from vplab_course.indices import learning_index
 
 from vplab_analysis.measures.changes import Role
-from vplab_analysis.measures.person import Scored
+from vplab_analysis.measures.person import ScoredPerson
 
 _NAMED_A_CONTROL = re.compile("control|ctrl|ctl|untrained", re.IGNORECASE)
 _ONLY_TESTED = 2  # sessions, which a file that names no stages gives as training
 
 
-def _on_one_measure(people: Sequence[Scored]) -> list[Scored]:
+def _on_one_measure(people: Sequence[ScoredPerson]) -> list[ScoredPerson]:
     """Measure an imported task by its threshold in everyone, if a staircase was recognised in at least half."""
     votes = Counter[tuple[str, str]]()
     for each in people:
@@ -34,7 +34,7 @@ def _on_one_measure(people: Sequence[Scored]) -> list[Scored]:
     return settled
 
 
-def _controls(imported: Sequence[Scored], design: Design) -> set[str | None]:
+def _controls(imported: Sequence[ScoredPerson], design: Design) -> set[str | None]:
     """Return the groups that only took the tests.
 
     study.toml says so of its own groups. Any other is one if it has no training session while another has, or if it is
@@ -53,7 +53,7 @@ def _controls(imported: Sequence[Scored], design: Design) -> set[str | None]:
     return controls
 
 
-def imported_criterion(people: Sequence[Scored], design: Design) -> Criterion | None:
+def imported_criterion(people: Sequence[ScoredPerson], design: Design) -> Criterion | None:
     """Return study.toml's criterion, if imported people may have had it, as their unequal training suggests."""
     trained = [each for each in people if each.source == "imported" and not each.untrained]
     lengths = {each.standing.training_sessions for each in trained} - {0}
@@ -62,7 +62,7 @@ def imported_criterion(people: Sequence[Scored], design: Design) -> Criterion | 
     return next((stage.criterion for stage in design.stages if stage.criterion), None)
 
 
-def _failed(person: Scored, criterion: Criterion, most_sessions: int) -> bool:
+def _failed(person: ScoredPerson, criterion: Criterion, most_sessions: int) -> bool:
     """Tell whether an excluded person had trained as long as anyone, and was still short of the criterion."""
     if person.standing.status != "excluded" or person.standing.training_sessions < most_sessions:
         return False
@@ -71,7 +71,7 @@ def _failed(person: Scored, criterion: Criterion, most_sessions: int) -> bool:
     return learning_index(scores[0], scores[-1]) < criterion.min_li
 
 
-def settled(people: Sequence[Scored], design: Design) -> list[Scored]:
+def settled(people: Sequence[ScoredPerson], design: Design) -> list[ScoredPerson]:
     """Return everyone, with what their import leaves open settled."""
     people = _on_one_measure(people)
     imported = [place for place, each in enumerate(people) if each.source == "imported"]

@@ -6,18 +6,18 @@ import statistics
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from vplab_analysis.measures.person import Scored
+from vplab_analysis.measures.person import ScoredPerson
 from vplab_analysis.measures.sample import NO_GROUP, Sample
 
 
-class Span(NamedTuple):
+class StageInterval(NamedTuple):
     """From the last session of one stage to the first of another or, if they are the same, between its sessions."""
 
     start: str
     end: str
 
 
-def _spans(person: Scored) -> Iterator[tuple[Span, float]]:
+def _spans(person: ScoredPerson) -> Iterator[tuple[StageInterval, float]]:
     numbers: dict[str, list[int]] = {}
     for row in person.sessions:
         numbers.setdefault(row.stage, []).append(row.session)
@@ -27,14 +27,14 @@ def _spans(person: Scored) -> Iterator[tuple[Span, float]]:
         if place and not (stage.trains or stages[0].trains):  # from the pre-test, which the controls have too
             starts.append(stages[0].name)
         for start in dict.fromkeys(starts):
-            yield Span(start, stage.name), person.days_between(numbers[start][-1], numbers[stage.name][0])
+            yield StageInterval(start, stage.name), person.days_between(numbers[start][-1], numbers[stage.name][0])
         if gaps := [person.days_between(*pair) for pair in itertools.pairwise(numbers[stage.name])]:
-            yield Span(stage.name, stage.name), statistics.fmean(gaps)
+            yield StageInterval(stage.name, stage.name), statistics.fmean(gaps)
 
 
-def intervals_of(sample: Sample) -> dict[Span, dict[str, list[float]]]:
+def intervals_of(sample: Sample) -> dict[StageInterval, dict[str, list[float]]]:
     """Return each person's days, by span and by group, in the order of the course."""
-    found: dict[Span, dict[str, list[float]]] = {}
+    found: dict[StageInterval, dict[str, list[float]]] = {}
     for person in sorted(sample.each, key=lambda each: sample.grouping.place(each.group or NO_GROUP)):
         for span, days in _spans(person):
             if not math.isnan(days):

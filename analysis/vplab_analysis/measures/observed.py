@@ -11,19 +11,19 @@ from numpy.typing import NDArray
 from vplab_core.arrays import Array
 from vplab_course.stages import Stage
 
-from vplab_analysis.measures.cells import Key
+from vplab_analysis.measures.cells import MeasureKey
 from vplab_analysis.measures.changes import Change, Role
 from vplab_analysis.measures.scales import averaged
-from vplab_analysis.measures.sessions import Measured
-from vplab_analysis.tests.estimates import Mean
-from vplab_analysis.tests.stopping import Sessions, StoppingModel
+from vplab_analysis.measures.sessions import MeasureRow
+from vplab_analysis.statistics.estimates import Mean
+from vplab_analysis.statistics.stopping import SessionScores, StoppingModel
 
 _BASELINE = "", 0
 Moment = tuple[str, int]
 """A stage and its session, counted from 0. A test's sessions are one moment, and so is the baseline."""
 
 
-class Observed(NamedTuple):
+class ObservedPerson(NamedTuple):
     """One person."""
 
     participant: str
@@ -31,12 +31,12 @@ class Observed(NamedTuple):
     changes: list[Change]
     untrained: bool = False
     """Whether they only take the tests, and so are a control for those who train."""
-    accuracies: Mapping[Key, Mapping[Moment, float]] = {}
+    accuracies: Mapping[MeasureKey, Mapping[Moment, float]] = {}
     """Every session of their trained tasks, where results decide how long training lasts."""
     dropped: bool = False
     """Whether the criterion dropped them."""
 
-    def renamed(self, names: Mapping[str, str]) -> "Observed":
+    def renamed(self, names: Mapping[str, str]) -> "ObservedPerson":
         """Give some of their tasks other names."""
         if not names:
             return self
@@ -47,7 +47,7 @@ class Observed(NamedTuple):
         accuracies = {key._replace(task=names.get(key.task, key.task)): own for key, own in self.accuracies.items()}
         return self._replace(changes=changes, accuracies=accuracies)
 
-    def only(self, condition: str) -> "Observed":
+    def only(self, condition: str) -> "ObservedPerson":
         """Keep one condition, and the tasks that have none."""
         kept = (condition, "")
         return self._replace(
@@ -57,8 +57,8 @@ class Observed(NamedTuple):
 
 
 def accuracies_of(
-    stages: Sequence[Stage], roles: Mapping[Key, Role], measures: Sequence[Measured]
-) -> dict[Key, dict[Moment, float]]:
+    stages: Sequence[Stage], roles: Mapping[MeasureKey, Role], measures: Sequence[MeasureRow]
+) -> dict[MeasureKey, dict[Moment, float]]:
     """Return each session of the trained tasks that accuracy measures. The baseline is that of `changes_of`."""
     found = {}
     for key in (key for key, role in roles.items() if role.trained):
@@ -120,7 +120,7 @@ class Scores:
 class TrueAccuracies:
     """A trained task's accuracies, freed of the luck that ended each person's training."""
 
-    def __init__(self, task: str, groups: Mapping[str, Sequence[Observed]]) -> None:
+    def __init__(self, task: str, groups: Mapping[str, Sequence[ObservedPerson]]) -> None:
         self._seen: dict[str, NDArray[np.bool_]] = {}
         self._moments: dict[str, list[Moment]] = {}
         sessions = {}
@@ -129,7 +129,7 @@ class TrueAccuracies:
             if moments := sorted({moment for conditions in each for own in conditions for moment in own}):
                 scores = np.array([[_over_conditions(own, moment) for moment in moments] for own in each])
                 kept = np.array([not person.dropped for person in people])
-                sessions[group] = Sessions(scores, later=np.arange(len(moments)) > 0, kept=kept)
+                sessions[group] = SessionScores(scores, later=np.arange(len(moments)) > 0, kept=kept)
                 self._seen[group], self._moments[group] = np.isfinite(scores), moments
         self._model = StoppingModel(sessions)
 

@@ -10,15 +10,15 @@ from vplab_course.design import Design
 from vplab_participants.journals.entries import REAL, pooled_with
 from vplab_participants.register import SetAside
 
-from vplab_analysis.measures.cells import Key
+from vplab_analysis.measures.cells import MeasureKey
 from vplab_analysis.measures.changes import Change, changes_of
 from vplab_analysis.measures.imported import settled
 from vplab_analysis.measures.indices import Indices, indices_of, si_interval
-from vplab_analysis.measures.person import Scored, SessionRow, Standing
-from vplab_analysis.measures.sessions import Measured
+from vplab_analysis.measures.person import ParticipantRow, ScoredPerson, SessionRow
+from vplab_analysis.measures.sessions import MeasureRow
 from vplab_analysis.measures.versions import Version, versions_of
-from vplab_analysis.tests.bias import Bias
-from vplab_analysis.tests.curves import Curve
+from vplab_analysis.statistics.bias import Bias
+from vplab_analysis.statistics.curves import Curve
 
 _WHO = ("participant", "source", "version", "group")
 _OBSERVER = ("participant", "source", "variant", "version", "group")
@@ -30,7 +30,7 @@ _OF_A_TEST = ("accuracy_{}", "loss_{}", "si_{}", "si_{}_low", "si_{}_high", "si_
 class People:
     """Everything that the report needs of the participants."""
 
-    each: list[Scored]
+    each: list[ScoredPerson]
     set_aside: list[SetAside]
     versions: dict[str, list[Version]]
     """By source, for those that vplab ran."""
@@ -55,7 +55,7 @@ class People:
         return sources.mask(sources.isin(REAL), REAL[0])
 
 
-def _versions(people: Sequence[Scored], design: Design) -> dict[str, list[Version]]:
+def _versions(people: Sequence[ScoredPerson], design: Design) -> dict[str, list[Version]]:
     """Divide the people of each source that vplab ran."""
     setups = [(pooled_with(each.source), each.setup) for each in people if each.source and each.setup]
     counting = {each.participant for each in people if each.dropped or not each.left}
@@ -65,7 +65,7 @@ def _versions(people: Sequence[Scored], design: Design) -> dict[str, list[Versio
     }
 
 
-def _accuracies(each: Scored) -> list[float]:
+def _accuracies(each: ScoredPerson) -> list[float]:
     """Return the accuracy of each session of the trained task, if there is only one such task."""
     rows = [row for row in each.measures if row.counted and each.roles[row.key].trained and row.n_scored]
     if len({row.task for row in rows}) > 1:
@@ -74,7 +74,7 @@ def _accuracies(each: Scored) -> list[float]:
     return [sum(row.n_correct for row in own) / sum(row.n_scored for row in own) for own in sessions]
 
 
-def _index_columns(each: Scored, indices: Indices) -> dict[str, float]:
+def _index_columns(each: ScoredPerson, indices: Indices) -> dict[str, float]:
     """Return a person's columns of `_OF_LEARNING` and `_OF_A_TEST`. A gain and a loss are in the measure's unit."""
     as_thresholds = [row.as_threshold() for row in each.measures]
     of_thresholds = indices_of(changes_of(each.stages, each.roles, as_thresholds))
@@ -99,7 +99,7 @@ def _index_columns(each: Scored, indices: Indices) -> dict[str, float]:
     return columns
 
 
-def _participant_row(each: Scored, indices: Indices) -> dict[str, object]:
+def _participant_row(each: ScoredPerson, indices: Indices) -> dict[str, object]:
     notes = [each.standing.note]
     if indices.learning is None and each.standing.included:
         notes.append("LI and SI need two finished sessions of one trained task")
@@ -111,19 +111,19 @@ def _participant_row(each: Scored, indices: Indices) -> dict[str, object]:
     return standing._asdict() | _index_columns(each, indices)
 
 
-def _measure_rows(each: Scored) -> list[dict[str, object]]:
+def _measure_rows(each: ScoredPerson) -> list[dict[str, object]]:
     sources = {row.session: row.source for row in each.sessions}
     return [row._asdict() | {"source": sources[row.session]} for row in each.measures]
 
 
 def gather_people(
-    found: Sequence[Scored | SetAside],
+    found: Sequence[ScoredPerson | SetAside],
     design: Design,
     variant: str | None = None,
-    twins: Mapping[str, Sequence[Measured]] = {},
+    twins: Mapping[str, Sequence[MeasureRow]] = {},
 ) -> People:
     """Put everyone's rows into tables. Model observers have a `variant`, and may have untrained `twins`."""
-    people = settled([each for each in found if isinstance(each, Scored)], design)
+    people = settled([each for each in found if isinstance(each, ScoredPerson)], design)
     versions = {} if variant else _versions(people, design)  # a variant has one design
     numbers = {name: n for own in versions.values() for n, version in enumerate(own, 1) for name in version.people}
     set_aside = [each for each in found if isinstance(each, SetAside)]
@@ -135,7 +135,7 @@ def gather_people(
     designed = [task for example in design.examples for task in example.course.new_after_training]
     tests = list(dict.fromkeys([*designed, *(task for own in indices.values() for task in own.transfer)]))
 
-    def rows_of(own: Callable[[Scored], Iterable[Mapping[str, object]]]) -> list[dict[str, object]]:
+    def rows_of(own: Callable[[ScoredPerson], Iterable[Mapping[str, object]]]) -> list[dict[str, object]]:
         rows: list[dict[str, object]] = []
         for each in people:
             who = {"participant": each.participant, "source": each.source, "variant": variant, "group": each.group}
@@ -143,15 +143,20 @@ def gather_people(
             rows += [{**who, "version": version, "included": each.standing.included, **row} for row in own(each)]
         return rows
 
-    def table(own: Callable[[Scored], Iterable[Mapping[str, object]]], *columns: str) -> pd.DataFrame:
+    def table(own: Callable[[ScoredPerson], Iterable[Mapping[str, object]]], *columns: str) -> pd.DataFrame:
         return pd.DataFrame(rows_of(own), columns=list(dict.fromkeys(columns)))
 
-    def by_key(records: Mapping[Key, Curve | Bias]) -> list[dict[str, object]]:
+    def by_key(records: Mapping[MeasureKey, Curve | Bias]) -> list[dict[str, object]]:
         return [key._asdict() | record._asdict() for key, record in records.items()]
 
     participants = rows_of(lambda each: [_participant_row(each, indices[each.participant])])
     participants += [each.row | {"included": False} for each in set_aside]
-    columns = [*_WHO, *Standing._fields, *_OF_LEARNING, *(name.format(test) for test in tests for name in _OF_A_TEST)]
+    columns = [
+        *_WHO,
+        *ParticipantRow._fields,
+        *_OF_LEARNING,
+        *(name.format(test) for test in tests for name in _OF_A_TEST),
+    ]
     return People(
         each=people,
         set_aside=set_aside,
@@ -163,12 +168,14 @@ def gather_people(
         sessions=table(lambda each: map(SessionRow._asdict, each.sessions), *_WHO, *SessionRow._fields).astype(
             {"day": "Int64"}
         ),
-        measures=table(_measure_rows, *_OBSERVER, *Measured._fields, "included"),
+        measures=table(_measure_rows, *_OBSERVER, *MeasureRow._fields, "included"),
         changes=table(
             lambda each: map(Change._asdict, changes[each.participant]), *_OBSERVER, *Change._fields, "included"
         ),
-        learning_curves=table(lambda each: by_key(each.curves), *_OBSERVER, *Key._fields, *Curve._fields, "included"),
-        bias=table(lambda each: by_key(each.biases), *_OBSERVER, *Key._fields, *Bias._fields, "included"),
+        learning_curves=table(
+            lambda each: by_key(each.curves), *_OBSERVER, *MeasureKey._fields, *Curve._fields, "included"
+        ),
+        bias=table(lambda each: by_key(each.biases), *_OBSERVER, *MeasureKey._fields, *Bias._fields, "included"),
         aborts=table(
             lambda each: ({"outcome": why, "count": n} for why, n in each.aborts.items()), *_WHO, "outcome", "count"
         ),

@@ -22,12 +22,12 @@ from vplab_participants.scoring import SessionScore, counted_scores, outlier_thr
 from vplab_stimuli.geometry import Screen
 
 from vplab_analysis.measures import choices, details
-from vplab_analysis.measures.cells import Cell, Key, cells_of, levels_differ, measuring
+from vplab_analysis.measures.cells import Cell, MeasureKey, cells_of, levels_differ, measuring
 from vplab_analysis.measures.changes import Role, imported_roles, roles_in
-from vplab_analysis.measures.details import Counts, Tracks
-from vplab_analysis.measures.sessions import Measured, measure_person
-from vplab_analysis.tests.bias import Bias
-from vplab_analysis.tests.curves import Curve
+from vplab_analysis.measures.details import LevelCounts, SessionTracks
+from vplab_analysis.measures.sessions import MeasureRow, measure_person
+from vplab_analysis.statistics.bias import Bias
+from vplab_analysis.statistics.curves import Curve
 
 QUARTERS = [f"accuracy_quarter_{n}" for n in range(1, 5)]
 
@@ -60,7 +60,7 @@ class Setup(NamedTuple):
         return describe_row(self.row)
 
 
-class Standing(NamedTuple):
+class ParticipantRow(NamedTuple):
     """A person's columns in the table of participants, but for their indices."""
 
     included: bool
@@ -117,26 +117,26 @@ class SessionRow(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredPerson:
     """One person."""
 
     participant: str
     source: Source | None
     group: str | None
-    standing: Standing
+    standing: ParticipantRow
     sessions: list[SessionRow]
-    measures: list[Measured]
+    measures: list[MeasureRow]
     measure_is_open: bool
     """Whether their measure was recognised, and neither designed nor chosen."""
     stages: list[Stage]
-    roles: dict[Key, Role]
+    roles: dict[MeasureKey, Role]
     aborts: dict[str, int]
     conditions: dict[str, float]
     """Accuracy in the first session, by varied stimulus."""
-    curves: dict[Key, Curve]
-    psychometric: list[Counts]
-    biases: dict[Key, Bias]
-    tracks: list[Tracks]
+    curves: dict[MeasureKey, Curve]
+    psychometric: list[LevelCounts]
+    biases: dict[MeasureKey, Bias]
+    tracks: list[SessionTracks]
     confusions: list[choices.Confusions]
     ratings: list[choices.Ratings]
     setup: Setup | None
@@ -174,7 +174,7 @@ def _share_counterclockwise(answered: Sequence[AttemptRow]) -> float:
     return _mean(answer == "counterclockwise" for answer in at_zero if answer and answer.endswith("clockwise"))
 
 
-def _session_row(score: SessionScore, measures: Sequence[Measured], day: int | None) -> SessionRow:
+def _session_row(score: SessionScore, measures: Sequence[MeasureRow], day: int | None) -> SessionRow:
     session = score.session
     imported = session.header.source == "imported"
     answered = score.rows
@@ -218,7 +218,7 @@ def _session_row(score: SessionScore, measures: Sequence[Measured], day: int | N
     )
 
 
-def _unused_sessions(measures: Sequence[Measured]) -> list[str]:
+def _unused_sessions(measures: Sequence[MeasureRow]) -> list[str]:
     unused = {row.session: row.finished for row in measures if not row.counted}
     return [f"session {number} is {'not used' if finished else 'unfinished'}" for number, finished in unused.items()]
 
@@ -231,7 +231,7 @@ def _logged(person: Person) -> Iterator[str]:
         yield f"the progression was overruled ({overruled.reason})"
 
 
-def _standing(person: Person, scores: list[SessionScore], *, sn: float, measures: list[Measured]) -> Standing:
+def _standing(person: Person, scores: list[SessionScore], *, sn: float, measures: list[MeasureRow]) -> ParticipantRow:
     counted = counted_scores(person, scores)
     upcoming = next_session(person, None)
     notes = ["Sn is 0, so no trial was dropped as an outlier"] if sn == 0 else []
@@ -241,7 +241,7 @@ def _standing(person: Person, scores: list[SessionScore], *, sn: float, measures
     if upcoming.exclude:
         notes.append(upcoming.why)
     has_data = any(counted.values())
-    return Standing(
+    return ParticipantRow(
         included=person.exit is None and has_data,
         status=person.status if person.exit or has_data else "no finished session",
         reason=person.exit.reason if person.exit else None,
@@ -294,7 +294,9 @@ def _setup(person: Person, scores: Sequence[SessionScore]) -> Setup | None:
     )
 
 
-def _by_difficulty(roles: dict[Key, Role], cells: Sequence[Cell], measures: Sequence[Measured]) -> dict[Key, Role]:
+def _by_difficulty(
+    roles: dict[MeasureKey, Role], cells: Sequence[Cell], measures: Sequence[MeasureRow]
+) -> dict[MeasureKey, Role]:
     """Mark each imported task that has other levels than the trained one, unless thresholds allow for that."""
     for key in {row.key for row in measures if row.measure != "threshold" and roles[row.key].against}:
         ends = [[cell for cell in cells if cell.key == each][-1] for each in (roles[key].against, key)]
@@ -303,7 +305,7 @@ def _by_difficulty(roles: dict[Key, Role], cells: Sequence[Cell], measures: Sequ
 
 
 @collector_paused()
-def score_person(person: Person, outlier_threshold: float, lapse: float) -> Scored:
+def score_person(person: Person, outlier_threshold: float, lapse: float) -> ScoredPerson:
     """Read and score one person's sessions."""
     scores, sn = score_sessions(person, outlier_threshold)
     course = person.course
@@ -315,7 +317,7 @@ def score_person(person: Person, outlier_threshold: float, lapse: float) -> Scor
     advised = [decision.then == "exclude" for decision in person.events(Decided)[-1:]]
     outcomes = Counter(row.outcome for score in scores for row in _main_attempts(score))
     counts = list(details.psychometric_counts(cells))
-    return Scored(
+    return ScoredPerson(
         participant=person.id,
         source=person.source,
         group=person.group,

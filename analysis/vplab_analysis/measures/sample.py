@@ -11,13 +11,13 @@ from vplab_course.design import Design
 from vplab_course.task import Task
 
 from vplab_analysis.findings import Finding, findings_of
-from vplab_analysis.measures.cells import RECIPROCAL, Key
+from vplab_analysis.measures.cells import RECIPROCAL, MeasureKey
 from vplab_analysis.measures.groups import Grouping
 from vplab_analysis.measures.imported import imported_criterion
-from vplab_analysis.measures.observed import Observed, accuracies_of
+from vplab_analysis.measures.observed import ObservedPerson, accuracies_of
 from vplab_analysis.measures.people import People
-from vplab_analysis.measures.person import Scored, Setup
-from vplab_analysis.measures.scales import Scaled, distinct_names
+from vplab_analysis.measures.person import ScoredPerson, Setup
+from vplab_analysis.measures.scales import TaskScale, distinct_names
 from vplab_analysis.measures.versions import changed_keys, twins_of
 
 NO_GROUP = "no group"
@@ -73,17 +73,17 @@ class Sample:
         return self.everyone[self.everyone["included"]]
 
     @functools.cached_property
-    def _scored(self) -> list[Scored]:
+    def _scored(self) -> list[ScoredPerson]:
         own = set(self.everyone["participant"])
         return [each for each in self.people.each if each.participant in own]
 
     @functools.cached_property
-    def each(self) -> list[Scored]:
+    def each(self) -> list[ScoredPerson]:
         """Those who are included."""
         return [each for each in self._scored if each.standing.included]
 
     @functools.cached_property
-    def recruited(self) -> list[Scored]:
+    def recruited(self) -> list[ScoredPerson]:
         """Those too whom the criterion dropped. To leave them out would be to choose people by their results."""
         return [each for each in self._scored if each.standing.included or each.dropped]
 
@@ -118,7 +118,7 @@ class Sample:
     def _names(self) -> dict[str, dict[str, str]]:
         """By person, the names of their tasks that others have on another scale."""
         own = {
-            each.participant: {Scaled(row.task, row.measure, row.unit) for row in each.measures}
+            each.participant: {TaskScale(row.task, row.measure, row.unit) for row in each.measures}
             for each in self.recruited
         }
         names = distinct_names(task for tasks in own.values() for task in tasks)
@@ -130,7 +130,7 @@ class Sample:
         """Return the name that one person's task has in the report."""
         return self._names.get(participant, {}).get(task, task)
 
-    def key_of(self, participant: str, key: Key) -> Key:
+    def key_of(self, participant: str, key: MeasureKey) -> MeasureKey:
         """Return a task and condition under that name."""
         return key._replace(task=self.name_of(participant, key.task))
 
@@ -197,11 +197,11 @@ class Sample:
         return bool(imported_criterion(self._scored, self.design))
 
     @functools.cached_property
-    def observed(self) -> list[Observed]:
+    def observed(self) -> list[ObservedPerson]:
         """What the findings need of everyone recruited."""
         people = []
         for each in self.recruited:
-            person = Observed(
+            person = ObservedPerson(
                 participant=each.participant,
                 group=each.group or NO_GROUP,
                 changes=self.people.changes_by_person[each.participant],

@@ -8,7 +8,7 @@ from vplab_course.indices import learning_index
 from vplab_course.task import Measure
 from vplab_stimuli.units import unit_of
 
-from vplab_analysis.tests.estimates import Mean
+from vplab_analysis.statistics.estimates import Mean
 
 SCORE_NAMES = {"threshold": "threshold", "accuracy": "accuracy", "d_prime": "d′"}
 
@@ -52,7 +52,7 @@ def improvement(before: float, after: float, measure: Measure) -> float:
     return learning_index(before, after, thresholds=measure == "threshold")
 
 
-class Scaled(NamedTuple):
+class TaskScale(NamedTuple):
     """A task, as one person had it. Scores can be averaged only where all of this is the same."""
 
     task: str
@@ -61,7 +61,7 @@ class Scaled(NamedTuple):
     """The field that has the level. An import has none."""
 
 
-def distinct_names(everyones: Iterable[Scaled]) -> dict[Scaled, str]:
+def distinct_names(everyones: Iterable[TaskScale]) -> dict[TaskScale, str]:
     """Name each task. One that people have on several scales gets a name for each, so that nothing pools them."""
     found = set(everyones)
     names = {}

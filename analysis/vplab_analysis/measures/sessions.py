@@ -12,14 +12,14 @@ from vplab_course.task import Measure
 from vplab_participants.journals.headers import ImportHeader
 from vplab_participants.scoring import track_thresholds
 
-from vplab_analysis.measures.cells import Cell, Key, Measuring
+from vplab_analysis.measures.cells import Cell, MeasureKey, TaskMeasure
 from vplab_analysis.measures.choices import mean_rating
-from vplab_analysis.measures.fits import Fitted, fit_cells
+from vplab_analysis.measures.fits import FittedThreshold, fit_cells
 from vplab_analysis.measures.staircases import mean_of_reversals
-from vplab_analysis.tests.detection import Detection, forced_choice_d_prime
+from vplab_analysis.statistics.detection import Detection, forced_choice_d_prime
 
 
-class Measured(NamedTuple):
+class MeasureRow(NamedTuple):
     """One session, task and condition."""
 
     stage: str
@@ -64,11 +64,11 @@ class Measured(NamedTuple):
     """The mean of the task's first rating, whose choices count from 1."""
 
     @property
-    def key(self) -> Key:
+    def key(self) -> MeasureKey:
         """The task and condition."""
-        return Key(self.task, self.condition)
+        return MeasureKey(self.task, self.condition)
 
-    def as_threshold(self) -> "Measured":
+    def as_threshold(self) -> "MeasureRow":
         """Return the row with its threshold as the measure. One that the levels were not chosen to find may be none."""
         is_guess = self.extrapolated and self.measure != "threshold"
         return self._replace(measure="threshold", threshold=math.nan if is_guess else self.threshold)
@@ -83,14 +83,14 @@ def _noise_sd(cell: Cell) -> float:
     return float(value) if is_noise and value.replace(".", "", 1).isdecimal() else math.nan
 
 
-def _row(cell: Cell, how: Measuring, fitted: Fitted) -> Measured:
+def _row(cell: Cell, how: TaskMeasure, fitted: FittedThreshold) -> MeasureRow:
     session = cell.score.session
     tally = cell.score.tally(cell.among)
     times = cell.score.response_time[cell.among & np.isfinite(cell.score.response_time)]
     detection = fitted.detection or cell.detection()
     if isinstance(cell.task, ScriptedTask) and how.measure == "accuracy" and len(cell.task.procedure.counts()) == 1:
         detection = Detection(d_prime=forced_choice_d_prime(tally, choices=len(cell.task.answers)))
-    return Measured(
+    return MeasureRow(
         stage=session.stage,
         session=session.number,
         task=cell.key.task,
@@ -119,7 +119,7 @@ def _row(cell: Cell, how: Measuring, fitted: Fitted) -> Measured:
     )
 
 
-def measure_person(cells: Sequence[Cell], ways: dict[Key, Measuring], lapse: float) -> list[Measured]:
+def measure_person(cells: Sequence[Cell], ways: dict[MeasureKey, TaskMeasure], lapse: float) -> list[MeasureRow]:
     """Measure each of a person's cells.
 
     Parameters

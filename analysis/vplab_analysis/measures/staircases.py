@@ -20,7 +20,7 @@ _MOST_UNSHARED = 0.1
 _FEWEST_REPEATS = 5  # trials to a level, for the levels to count as a fixed set
 
 
-class Run(NamedTuple):
+class TrialSequence(NamedTuple):
     """Answered trials at levels above 0, in order."""
 
     level: Array
@@ -32,17 +32,17 @@ class Run(NamedTuple):
         return np.diff(np.log(self.level)).round(9)
 
 
-def split_at_restarts(run: Run) -> Iterator[Run]:
+def split_at_restarts(run: TrialSequence) -> Iterator[TrialSequence]:
     """Begin a new track where the level jumps back to the first, further than an error could have raised it."""
     steps = run.steps
     back = np.isclose(run.level[1:], run.level[0])
     usual = max([*steps[~back], *np.abs(steps[steps != 0][:1]), 0])
     starts = np.flatnonzero(back & (steps > 0) & (run.correct[:-1] | (steps > 1.01 * usual))) + 1
     for start, end in itertools.pairwise([0, *starts, len(run.level)]):
-        yield Run(run.level[start:end], run.correct[start:end])
+        yield TrialSequence(run.level[start:end], run.correct[start:end])
 
 
-def follow_a_rule(runs: Sequence[Run]) -> bool:
+def follow_a_rule(runs: Sequence[TrialSequence]) -> bool:
     """Tell whether the level goes down after a right answer and up after an error, where it changes at all."""
     steps = np.concatenate([[], *(run.steps for run in runs)])
     right = np.concatenate([np.zeros(0, bool), *(run.correct[:-1] for run in runs)])
@@ -56,7 +56,7 @@ def follow_a_rule(runs: Sequence[Run]) -> bool:
     return bool(obeyed >= _LEAST_OBEYED * changes and by_chance < 1e-3)
 
 
-def follow_the_answers(runs: Sequence[Run]) -> bool:
+def follow_the_answers(runs: Sequence[TrialSequence]) -> bool:
     """Tell whether errors raise the levels that come after them, as they do where unmarked tracks are interleaved."""
     rises = []
     errors = []
@@ -88,13 +88,13 @@ def levels_shift(first: Array, last: Array) -> bool:
     return bool(np.abs(below_first - below_last).max() > max(0.25, chance))
 
 
-def _stuck_at_top(run: Run) -> bool:
+def _stuck_at_top(run: TrialSequence) -> bool:
     """Tell whether errors left the level as it was at its highest, and nowhere else."""
     not_raised = run.level[:-1][~run.correct[:-1] & (run.steps == 0)]
     return bool(len(not_raised) and not_raised.min() == run.level.max())
 
 
-def _stuck_at_bottom(run: Run) -> bool:
+def _stuck_at_bottom(run: TrialSequence) -> bool:
     """Tell whether a streak of right answers at the lowest level was clearly longer than any at another level."""
     lowest = run.level.min()
     at_bottom = [0]
@@ -106,7 +106,7 @@ def _stuck_at_bottom(run: Run) -> bool:
     return max(at_bottom) > max(elsewhere) + 1
 
 
-def percent_correct(runs: Sequence[Run]) -> float | None:
+def percent_correct(runs: Sequence[TrialSequence]) -> float | None:
     """Return where some staircases converge, by the rule that the second half of each shows, if it shows one."""
     streaks: list[int] = []
     downs: list[float] = []
@@ -126,7 +126,7 @@ def percent_correct(runs: Sequence[Run]) -> float | None:
     return round(100 * math.pow(1 + ratio, -1 / statistics.mode(streaks)), 2)
 
 
-def mean_of_reversals(run: Run) -> float:
+def mean_of_reversals(run: TrialSequence) -> float:
     """Read a threshold from a track's reversals, by the rule of the booth's own staircases, or return NaN."""
     moves = np.flatnonzero(run.steps)
     turns = moves[1:][np.diff(np.sign(run.steps[moves])) != 0][DISCARD:]

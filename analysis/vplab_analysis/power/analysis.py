@@ -19,12 +19,12 @@ from vplab_participants.pay import PaySettings
 
 from vplab_analysis.measures.changes import Z_95
 from vplab_analysis.measures.groups import Grouping
-from vplab_analysis.models import Answers
 from vplab_analysis.naming import in_words, method_of, name_of
 from vplab_analysis.power.people import Recruit
+from vplab_analysis.power.planned_tests import PapersTests, PValues, against_rivals, reports_p_values
 from vplab_analysis.power.sizing import FEWEST, Power
 from vplab_analysis.power.studies import PEOPLE_AT_ONCE, Simulator, first_people
-from vplab_analysis.power.tests import PapersTests, PValues, against_rivals, reports_p_values
+from vplab_analysis.predictions import GroupEstimates
 from vplab_analysis.settings import AnalysisSettings, Primary
 
 
@@ -61,7 +61,7 @@ class _Totals:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class PowerPlan:
     """A study's design, its simulated people, and what they cost."""
 
     design: Design
@@ -69,7 +69,7 @@ class Plan:
     pay: PaySettings
     settings: AnalysisSettings
     seed: int
-    rivals: Mapping[str, Answers] = field(default_factory=dict)
+    rivals: Mapping[str, GroupEstimates] = field(default_factory=dict)
     """Other predictions, by the models' names, to be told apart from the planted ones."""
     token: str = field(default_factory=secrets.token_hex)
     """A helper gets a copy with each share of the work, and knows it by this."""
@@ -78,17 +78,17 @@ class Plan:
         return hash(self.token)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Plan) and other.token == self.token
+        return isinstance(other, PowerPlan) and other.token == self.token
 
 
 @functools.lru_cache(maxsize=1)
-def _simulator(plan: Plan) -> Simulator:
+def _simulator(plan: PowerPlan) -> Simulator:
     """Keep one in each process, for it holds the tracks that have been played."""
     return Simulator(plan.design, plan.observer, plan.settings, plan.seed)
 
 
 @collector_paused()
-def _simulate(plan: Plan, sizes: Sequence[int], numbers: range) -> dict[int, _Totals]:
+def _simulate(plan: PowerPlan, sizes: Sequence[int], numbers: range) -> dict[int, _Totals]:
     """Simulate some studies of the largest size. A smaller study is the first people of such a one."""
     simulator, alpha = _simulator(plan), plan.settings.alpha
     totals = {size: _Totals() for size in sizes}
@@ -119,7 +119,7 @@ def _power(count: int, studies: int) -> Power:
 class PowerAnalysis:
     """Simulates so many `studies` at each size that it is asked for. A size is how many complete in each group."""
 
-    def __init__(self, plan: Plan, *, studies: int, helpers: Helpers, show: ShowProgress) -> None:
+    def __init__(self, plan: PowerPlan, *, studies: int, helpers: Helpers, show: ShowProgress) -> None:
         self._plan, self._studies, self._helpers, self._show = plan, studies, helpers, show
         self._totals: dict[int, _Totals] = {}
 

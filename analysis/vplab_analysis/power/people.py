@@ -8,19 +8,19 @@ from typing import NamedTuple
 import numpy as np
 from vplab_core.arrays import Array
 from vplab_core.errors import UserError
-from vplab_course.criterion import Tally, Then, Trained, decide
-from vplab_course.design import Example
-from vplab_course.planted import Planted, PlantedPerson, Prospect
+from vplab_course.criterion import Tally, Then, TrainingScore, decide
+from vplab_course.design import ExampleCourse
+from vplab_course.planted import ExpectedPerformance, Planted, PlantedPerson
 from vplab_course.stages import Stage
 from vplab_course.task import Task
 
-from vplab_analysis.measures.cells import Key
+from vplab_analysis.measures.cells import MeasureKey
 from vplab_analysis.measures.changes import Role, changes_of, roles_in
-from vplab_analysis.measures.fits import Counted, fit_counted
-from vplab_analysis.measures.observed import Observed, accuracies_of
-from vplab_analysis.measures.sessions import Measured
-from vplab_analysis.power.tracks import TrackBank, Tracks
-from vplab_analysis.tests.detection import detection
+from vplab_analysis.measures.fits import CellCounts, fit_counted
+from vplab_analysis.measures.observed import ObservedPerson, accuracies_of
+from vplab_analysis.measures.sessions import MeasureRow
+from vplab_analysis.power.tracks import SimulatedTracks, TrackBank
+from vplab_analysis.statistics.detection import detection
 
 _MOST_RECRUITS = 200  # for each place
 
@@ -29,12 +29,12 @@ _MOST_RECRUITS = 200  # for each place
 class Recruit:
     """One simulated person's results."""
 
-    example: Example
-    roles: dict[Key, Role]
+    example: ExampleCourse
+    roles: dict[MeasureKey, Role]
     learner: PlantedPerson
-    measures: list[Measured] = field(default_factory=list)
+    measures: list[MeasureRow] = field(default_factory=list)
     """They have no thresholds before `fit_everyone`."""
-    to_fit: dict[int, Counted] = field(default_factory=dict)
+    to_fit: dict[int, CellCounts] = field(default_factory=dict)
     """The trials behind those rows of the measures that need a fit."""
     true_thresholds: dict[tuple[str, str, str], float] = field(default_factory=dict)
     """Where the tracks of each stage, task and condition converge."""
@@ -43,10 +43,10 @@ class Recruit:
     hours: float = 0.0
     completed: bool = False
 
-    def observed(self, name: str, *, selected: bool) -> Observed:
+    def observed(self, name: str, *, selected: bool) -> ObservedPerson:
         """Return what the findings need. The study is `selected` if it has a criterion."""
         course = self.example.course
-        return Observed(
+        return ObservedPerson(
             participant=name,
             group=self.example.group,
             changes=changes_of(course.stages, self.roles, self.measures),
@@ -78,11 +78,11 @@ def _own_levels(person: Recruit, task: Task) -> Array:
 class _Planned(NamedTuple):
     """One task in one session, with all that is the same for everyone who comes to it by the same way."""
 
-    prospect: Prospect
-    row: Measured
+    prospect: ExpectedPerformance
+    row: MeasureRow
     """With no trials yet."""
     chance: float
-    tracks: Tracks | None
+    tracks: SimulatedTracks | None
     """If its procedure adapts."""
     absent_shows_level: bool
 
@@ -90,7 +90,7 @@ class _Planned(NamedTuple):
 class Recruiter:
     """Takes people of one group through their course, with the rows of the counterbalancing in turn."""
 
-    def __init__(self, examples: list[Example], planted: Planted, tracks: TrackBank) -> None:
+    def __init__(self, examples: list[ExampleCourse], planted: Planted, tracks: TrackBank) -> None:
         self._examples = examples
         self._planted = planted
         self._tracks = tracks
@@ -123,7 +123,7 @@ class Recruiter:
     def _at_constant_levels(
         self, task: Task, levels: Array, alpha: float, tracks: int, rng: np.random.Generator
     ) -> Array:
-        """Return (kinds, 2, levels), as `Tracks` do."""
+        """Return (kinds, 2, levels), as `SimulatedTracks` do."""
         trials = tracks * np.array([count for level, count in task.procedure.counts().items() if level])
         kinds = [trials] if task.main.signal is None else [trials - trials // 2, trials // 2]
         p_correct = (self._planted.p_correct(task, levels, alpha, present=not kind) for kind in range(len(kinds)))
@@ -146,7 +146,7 @@ class Recruiter:
         found = detection(*tallies) if len(tallies) > 1 else None
         if tracks or (found and len(levels) > 1):
             fitted = counts.sum(axis=0) if planned.absent_shows_level else counts[0]
-            person.to_fit[len(person.measures)] = Counted(
+            person.to_fit[len(person.measures)] = CellCounts(
                 counts=np.concatenate([levels[None], fitted]).compress(fitted[1] > 0, axis=1),
                 family=(person.learner.seed, row.unit),
                 chance=planned.chance,
@@ -169,7 +169,7 @@ class Recruiter:
         learner = PlantedPerson(course, example.group, seed=int(rng.integers(2**62)), past=past)
         person, traits = Recruit(example, self._roles[place], learner), learner.traits()
         for stage in course.taken:
-            sessions: list[Trained] = []
+            sessions: list[TrainingScore] = []
             then: Then = "training"
             is_judged = stage.trains and course.by_accuracy(stage)
             for _ in range(stage.most_sessions):
@@ -207,8 +207,8 @@ class Recruiter:
         return recruits
 
 
-def _empty_row(task: Task, stage: Stage, *, session: int) -> Measured:
-    return Measured(
+def _empty_row(task: Task, stage: Stage, *, session: int) -> MeasureRow:
+    return MeasureRow(
         stage=stage.name,
         session=session,
         task=task.name,
@@ -222,10 +222,10 @@ def _empty_row(task: Task, stage: Stage, *, session: int) -> Measured:
     )
 
 
-def _with_last_block(rows: list[Measured], stage: Stage, rng: np.random.Generator) -> Trained:
+def _with_last_block(rows: list[MeasureRow], stage: Stage, rng: np.random.Generator) -> TrainingScore:
     """Draw how many of a session's right answers fell into its last block."""
     correct = sum(row.n_correct for row in rows)
     total = sum(row.n_scored for row in rows)
     blocks = stage.blocks * (stage.tracks * len(rows) if stage.mix == "blocked" else 1)
     last = max(total // blocks, 1)
-    return Trained(Tally(correct, total), Tally(int(rng.hypergeometric(correct, total - correct, last)), last))
+    return TrainingScore(Tally(correct, total), Tally(int(rng.hypergeometric(correct, total - correct, last)), last))

@@ -12,8 +12,8 @@ from vplab_course.stages import Course
 from vplab_analysis.findings import findings_of
 from vplab_analysis.headline import Headline
 from vplab_analysis.measures.groups import Grouping
-from vplab_analysis.measures.observed import Observed
-from vplab_analysis.measures.scales import Scaled, distinct_names
+from vplab_analysis.measures.observed import ObservedPerson
+from vplab_analysis.measures.scales import TaskScale, distinct_names
 from vplab_analysis.power.people import Recruit, Recruiter, fit_everyone
 from vplab_analysis.power.tracks import TrackBank
 from vplab_analysis.settings import AnalysisSettings
@@ -25,14 +25,14 @@ class Volunteer(NamedTuple):
     """One simulated person."""
 
     recruit: Recruit
-    observed: Observed
+    observed: ObservedPerson
 
 
-Study = Mapping[str, list[Volunteer]]
+SimulatedStudy = Mapping[str, list[Volunteer]]
 """Everyone who was run, by group and in order."""
 
 
-def first_people(study: Study, size: int) -> Study:
+def first_people(study: SimulatedStudy, size: int) -> SimulatedStudy:
     """Return those who were run until `size` in each group had completed."""
     ends = {
         name: [n for n, each in enumerate(own, 1) if each.recruit.completed][size - 1] for name, own in study.items()
@@ -66,7 +66,7 @@ class Simulator:
         observed = recruit.observed(name, selected=self._selected)
         return Volunteer(recruit, observed.renamed(self._names[observed.group]))
 
-    def studies(self, size: int, numbers: range) -> Iterator[Study]:
+    def studies(self, size: int, numbers: range) -> Iterator[SimulatedStudy]:
         """Yield studies in which `size` complete in each group. Each has its own seed. Memory does not grow."""
         at_once = max(PEOPLE_AT_ONCE // (size * len(self._recruiters)), 1)
         for start in range(0, len(numbers), at_once):
@@ -81,11 +81,11 @@ class Simulator:
                     for name, own in study.items()
                 }
 
-    def headline(self, study: Study) -> Headline:
+    def headline(self, study: SimulatedStudy) -> Headline:
         """Analyse a study as its report would."""
         people = [each.observed for own in study.values() for each in own]
         return Headline.of(findings_of(people, self.grouping, self._stages), self._settings)
 
 
-def _scaled(course: Course) -> list[Scaled]:
-    return [Scaled(task.name, task.measure, task.level_field) for task in course.tasks]
+def _scaled(course: Course) -> list[TaskScale]:
+    return [TaskScale(task.name, task.measure, task.level_field) for task in course.tasks]

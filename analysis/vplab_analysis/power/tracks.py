@@ -25,7 +25,7 @@ class _Played(NamedTuple):
     """(tracks, kinds, 2, levels): the right answers, and the trials. With a signal, the second kind is without it."""
 
 
-class Tracks:
+class SimulatedTracks:
     """Whole tracks of one kind, as the procedure itself runs them. With `goes_on`, each starts at α."""
 
     def __init__(self, task: Task, procedure: Adaptive, planted: Planted, *, seed: int, goes_on: bool) -> None:
@@ -77,13 +77,15 @@ class TrackBank:
     def __init__(self, planted: Planted, seed: int) -> None:
         self._planted = planted
         self._seed = seed
-        self._kinds: dict[tuple[object, ...], Tracks] = {}
+        self._kinds: dict[tuple[object, ...], SimulatedTracks] = {}
 
-    def of(self, task: Task, *, met: bool) -> Tracks | None:
+    def of(self, task: Task, *, met: bool) -> SimulatedTracks | None:
         """Return a task's tracks, if its procedure adapts. `met` tells whether an earlier session had the task."""
         procedure = task.procedure
         if not isinstance(procedure, Adaptive):
             return None
         goes_on = met and getattr(procedure, "start", None) == "previous"
         key = procedure, goes_on, task.chance, task.main.signal is not None and (task.absent_shows_level,)
-        return self._kinds.setdefault(key, Tracks(task, procedure, self._planted, seed=self._seed, goes_on=goes_on))
+        return self._kinds.setdefault(
+            key, SimulatedTracks(task, procedure, self._planted, seed=self._seed, goes_on=goes_on)
+        )

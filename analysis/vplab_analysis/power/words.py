@@ -79,7 +79,7 @@ def assumptions(design: Design, planted: Planted, grouping: Grouping) -> list[st
     return [*sentences, trials]
 
 
-class Sized(NamedTuple):
+class SampleSize(NamedTuple):
     """What was asked of a power analysis, and what it found."""
 
     primary: str
@@ -101,7 +101,7 @@ class Sized(NamedTuple):
         return to_recruit(self.size, self.dropout) if self.power.share >= self.target else None
 
 
-def _conclusion(sized: Sized) -> str:
+def _conclusion(sized: SampleSize) -> str:
     each = " in each group" if sized.groups > 1 else ""
     power = sized.power
     found = (
@@ -119,7 +119,7 @@ def _conclusion(sized: Sized) -> str:
     )
 
 
-def paragraph(sized: Sized, assumed: list[str], origin: str) -> str:
+def paragraph(sized: SampleSize, assumed: list[str], origin: str) -> str:
     """Return the text for a preregistration. `origin` says where the effects come from."""
     return joined(
         f"We chose the sample size by simulation, with vplab {versions().get('vplab')} ({sized.studies:,} studies at "

@@ -14,9 +14,9 @@ from vplab_participants.journals.entries import Source
 
 from vplab_analysis.measures.people import People
 from vplab_analysis.measures.sample import Sample
-from vplab_analysis.models import ModelVariant
+from vplab_analysis.predictions import ModelVariant
 from vplab_analysis.report.page import Section
-from vplab_analysis.report.references import Work
+from vplab_analysis.report.references import Citation
 from vplab_analysis.report.topics import checks, models, similarity
 from vplab_analysis.report.topics.flow import flow_of
 from vplab_analysis.report.topics.invariance.section import invariance_section
@@ -48,8 +48,8 @@ class Contents:
     people: People
     absent: Sequence[Absent]
     """Those who are only counted."""
-    simulations: Sequence[runs.Result]
-    cnns: Sequence[runs.Result]
+    simulations: Sequence[runs.RunResult]
+    cnns: Sequence[runs.RunResult]
     models: Sequence[ModelVariant]
     unfinished: Sequence[str]
     """A sentence on each kind of run that has no result."""
@@ -171,7 +171,7 @@ def build_report(contents: Contents, settings: AnalysisSettings, shown_contrast:
         section, answer = results_section(sample, settings)
         draft.add(section, answer, sample=sample if len(sample.included) == largest[sample.source] else None)
         flow = flow_of(sample, contents.absent, has_the_rest=sample.source == sources[0])
-        draft.appendices.append(checks.checks_section(sample, settings, flow, cites=Work.MANENTI in section.works))
+        draft.appendices.append(checks.checks_section(sample, settings, flow, cites=Citation.MANENTI in section.works))
         draft.appendices.append(methods.people_methods(sample, section, flow, shown_contrast))
     _add_models(draft, contents, samples, settings)
     variants = Variant.all_of(contents.simulations, contents.design)

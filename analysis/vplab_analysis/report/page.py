@@ -11,16 +11,16 @@ from matplotlib.figure import Figure
 from vplab_core.errors import UserError
 
 from vplab_analysis.report.phrases import joined
-from vplab_analysis.report.references import Work
+from vplab_analysis.report.references import Citation
 from vplab_analysis.report.significance import Test, floor_remark
 from vplab_analysis.settings import AnalysisSettings
 
 Kind = Literal["heading", "text", "paragraph", "caution", "missing", "table", "figure", "fold"]
-Draw = Callable[[], Figure]
+DrawFigure = Callable[[], Figure]
 
 
 @dataclass
-class Block:
+class PageItem:
     """One thing on the page. `text` is its words, its caption or its title."""
 
     kind: Kind
@@ -29,7 +29,7 @@ class Block:
     rows: list[list[str]] = field(default_factory=list)
     figure: str = ""
     """The name of one of the section's figures."""
-    blocks: list["Block"] = field(default_factory=list)
+    blocks: list["PageItem"] = field(default_factory=list)
     """What is folded away."""
 
 
@@ -41,18 +41,18 @@ class Section:
     title: str
     label: str = ""
     settings: AnalysisSettings = field(default_factory=AnalysisSettings)
-    blocks: list[Block] = field(default_factory=list)
+    blocks: list[PageItem] = field(default_factory=list)
     tests: list[dict[str, Any]] = field(default_factory=list)
-    figures: dict[str, Draw] = field(default_factory=dict)
+    figures: dict[str, DrawFigure] = field(default_factory=dict)
     notes: dict[str, Kind] = field(default_factory=dict)
     """Its cautions, and what is missing."""
-    works: set[Work] = field(default_factory=set)
+    works: set[Citation] = field(default_factory=set)
     """Those whose methods it used."""
     hopeless: list[Test] = field(default_factory=list)
     """The tests that have too few people to be significant, whatever their data."""
-    _folds: list[Block] = field(default_factory=list)
+    _folds: list[PageItem] = field(default_factory=list)
 
-    def _append(self, block: Block) -> None:
+    def _append(self, block: PageItem) -> None:
         blocks = self._folds[-1].blocks if self._folds else self.blocks
         blocks.append(block)
 
@@ -66,17 +66,17 @@ class Section:
             if text in self.notes:
                 return
             self.notes[text] = kind
-        self._append(Block(kind, text))
+        self._append(PageItem(kind, text))
 
     def paragraph(self, *sentences: str) -> None:
         """Add a paragraph that is ready to paste."""
         if text := joined(*sentences):
-            self._append(Block("paragraph", self.labelled(text)))
+            self._append(PageItem("paragraph", self.labelled(text)))
 
     @contextmanager
     def fold(self, title: str) -> Iterator[None]:
         """Fold away all that is added within."""
-        self._folds.append(Block("fold", title))
+        self._folds.append(PageItem("fold", title))
         try:
             yield
         finally:
@@ -101,9 +101,9 @@ class Section:
         columns = [str(name).replace("_", " ") for name in frame]
         if folded:
             with self.fold(caption):
-                self._append(Block("table", "", columns=columns, rows=rows))
+                self._append(PageItem("table", "", columns=columns, rows=rows))
         else:
-            self._append(Block("table", caption, columns=columns, rows=rows))
+            self._append(PageItem("table", caption, columns=columns, rows=rows))
 
     def keep(self, tests: Sequence[Test]) -> None:
         """Keep tests for results.json and the table of tests."""
@@ -121,10 +121,10 @@ class Section:
             for caution in test.cautions:
                 self.add("caution", caution)
 
-    def figure(self, name: str, draw: Draw, caption: str) -> None:
+    def figure(self, name: str, draw: DrawFigure, caption: str) -> None:
         """Show a figure. It is drawn later, and perhaps in another process."""
         self.figures[f"{self.key}_{name}"] = draw
-        self._append(Block("figure", caption, figure=f"{self.key}_{name}"))
+        self._append(PageItem("figure", caption, figure=f"{self.key}_{name}"))
 
 
 def _cell(value: Any) -> str:

@@ -17,8 +17,8 @@ from vplab_analysis.measures.groups import Colours
 from vplab_analysis.measures.scales import improvement_of
 from vplab_analysis.report import plots
 from vplab_analysis.report.frames import split
+from vplab_analysis.statistics.estimates import Estimate
 from vplab_analysis.summaries import Quantity, Summary
-from vplab_analysis.tests.estimates import Estimate
 
 LINES = "Faint lines are individuals, and bold ones the groups’ means (geometric, for thresholds)."
 ESTIMATES = (
@@ -171,7 +171,7 @@ def _scale_panel(ax: Axes, panel: Panel, among: Sequence[Panel]) -> None:
         plots.log_axis(ax, "y")
 
 
-class Mark(NamedTuple):
+class PlottedEstimate(NamedTuple):
     """An estimate at a place on the horizontal axis, with the individuals behind it."""
 
     x: float
@@ -180,7 +180,7 @@ class Mark(NamedTuple):
     look: dict[str, Any]
 
 
-def draw_marks(ax: Axes, marks: Sequence[Mark], *, width: float = 0.5) -> None:
+def draw_marks(ax: Axes, marks: Sequence[PlottedEstimate], *, width: float = 0.5) -> None:
     """Draw each interval beside its dots. A dot that lies far from −1 to 2 and from the intervals is at the edge."""
     bounds = [value for mark in marks for value in (mark.estimate.value, mark.estimate.low, mark.estimate.high)]
     low, high = np.nanmin([*bounds, -1]) - 0.5, np.nanmax([*bounds, 2]) + 0.5
@@ -204,14 +204,16 @@ def raw_improvement(summary: Summary, measure: Measure) -> Estimate:
 def _draw_improvements(ax: Axes, finding: Finding, colours: Colours) -> None:
     """Draw each group beside the controls, and then each difference from them."""
     summaries = [summary for summary in (*finding.groups, *finding.controls) if summary.improvement.n]
-    marks: list[Mark] = []
+    marks: list[PlottedEstimate] = []
     sizes: dict[str, int | None] = {}
     for summary in summaries:
         look = plots.look(colours[summary.group])
-        marks.append(Mark(len(marks), raw_improvement(summary, finding.measure), summary.own_improvements, look))
+        marks.append(
+            PlottedEstimate(len(marks), raw_improvement(summary, finding.measure), summary.own_improvements, look)
+        )
         sizes[colours.title(summary.group) if len(colours) > 1 else ""] = len(summary.own_improvements)
     if len(net := [summary for summary in summaries if summary.control]) == 1:
-        marks.append(Mark(len(marks), net[0].improvement, np.zeros(0), {"color": "black", "marker": "D"}))
+        marks.append(PlottedEstimate(len(marks), net[0].improvement, np.zeros(0), {"color": "black", "marker": "D"}))
         sizes["net of controls"] = None
     draw_marks(ax, marks)
     plots.group_ticks(ax, sizes)
@@ -228,7 +230,9 @@ def _draw_estimates(ax: Axes, panel: Estimates, colours: Colours) -> None:
     else:
         summaries = [summary for summary in finding.groups if summary.estimate(quantity).n]
         looks = [plots.look(colours[summary.group]) for summary in summaries]
-        draw_marks(ax, [Mark(x, each.estimate(quantity), np.zeros(0), looks[x]) for x, each in enumerate(summaries)])
+        draw_marks(
+            ax, [PlottedEstimate(x, each.estimate(quantity), np.zeros(0), looks[x]) for x, each in enumerate(summaries)]
+        )
         plots.group_ticks(ax, {colours.title(each.group) if len(colours) > 1 else "": None for each in summaries})
         title += ", net of controls" if any(summary.control for summary in summaries) else ""
     plots.set_title(ax, title)

@@ -9,7 +9,7 @@ from vplab_stimuli.units import UNITS, unit_of
 
 from vplab_analysis.measures.cells import RECIPROCAL
 from vplab_analysis.measures.sample import Sample
-from vplab_analysis.tests.estimates import Estimate
+from vplab_analysis.statistics.estimates import Estimate
 
 Format = Callable[[float], str]
 TITLES = {"booth": "People", "imported": "Imported people", "rehearsal": "Rehearsals", "simulated": "Simulated people"}

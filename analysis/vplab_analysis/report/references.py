@@ -3,7 +3,7 @@
 from enum import Enum
 
 
-class Work(Enum):
+class Citation(Enum):
     """A citation, with its entry in the list of references."""
 
     BISCIONE = (

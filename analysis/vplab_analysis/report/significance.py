@@ -13,10 +13,10 @@ from vplab_analysis.measures.groups import Grouping
 from vplab_analysis.measures.sample import ByGroup
 from vplab_analysis.report.frames import records
 from vplab_analysis.report.phrases import number, p_number, p_value
-from vplab_analysis.report.references import Work
-from vplab_analysis.tests import effects
-from vplab_analysis.tests.cautions import art_cautions
-from vplab_analysis.tests.permutation import permutation_test
+from vplab_analysis.report.references import Citation
+from vplab_analysis.statistics import effects
+from vplab_analysis.statistics.cautions import art_cautions
+from vplab_analysis.statistics.permutation import permutation_test
 
 
 class Test(NamedTuple):
@@ -26,7 +26,7 @@ class Test(NamedTuple):
     result: str
     figures: dict[str, Any]
     """Its row of the table of tests, with at least `measure` and `p`."""
-    works: frozenset[Work] = frozenset()
+    works: frozenset[Citation] = frozenset()
     least_p: float = 0
     """The smallest that it could have given, after any adjustment."""
     cautions: Sequence[str] = ()
@@ -41,11 +41,11 @@ class Test(NamedTuple):
         return self._replace(
             result=f"{self.result}, Holm-adjusted {p_value(p_holm)}",
             figures=self.figures | {"p_holm": p_holm},
-            works=self.works | {Work.HOLM},
+            works=self.works | {Citation.HOLM},
         )
 
 
-class _Outcome(NamedTuple):
+class _TestResult(NamedTuple):
     """What one method adds to a test of means."""
 
     words: str
@@ -53,15 +53,15 @@ class _Outcome(NamedTuple):
     least_p: float = 0
 
 
-def _by_t_test(groups: list[Array], *, greater: bool) -> _Outcome:
+def _by_t_test(groups: list[Array], *, greater: bool) -> _TestResult:
     sides = "one-sided" if greater else "two-sided"
     other = groups[1] if len(groups) > 1 else None
     found = effects.t_test(groups[0], other, "greater" if greater else "two-sided")
     figures = {"method": f"{sides} t-test", "statistic": found.t, "df": found.df, "p": found.p}
-    return _Outcome(f"{sides} t({found.df}) = {number(found.t)}, {p_value(found.p)}", figures)
+    return _TestResult(f"{sides} t({found.df}) = {number(found.t)}, {p_value(found.p)}", figures)
 
 
-def _by_permutation(groups: list[Array], *, greater: bool) -> _Outcome:
+def _by_permutation(groups: list[Array], *, greater: bool) -> _TestResult:
     found = permutation_test(*groups)
     sides = "one-sided" if greater else "two-sided"
     method = f"{sides} {'exact' if found.exact else 'Monte Carlo'} permutation test"
@@ -69,7 +69,7 @@ def _by_permutation(groups: list[Array], *, greater: bool) -> _Outcome:
     total = found.n_arrangements
     # The mirror image of the observed arrangement is just as extreme, so then at least two always count.
     has_mirror_image = not greater and found.exact and len(groups[0]) == len(groups[-1])
-    return _Outcome(
+    return _TestResult(
         words=f"{method}, {p_value(p)} ({round(p * total):,}/{total:,})",
         figures={"method": method, "p": p},
         least_p=(2 if has_mirror_image else 1) / total,
@@ -175,7 +175,7 @@ def anova_tests(what: str, samples: ByGroup, grouping: Grouping, *, art: bool) -
             plain = f_clause(design.test(row["term"], y), of_ranks=False)
             result = f"ART ANOVA {f_clause(row, of_ranks=True)}; plain ANOVA {plain}"
             cautions = art_cautions(design, y)
-            tests.append(Test(name, result, figures, works=frozenset({Work.WOBBROCK}), cautions=cautions))
+            tests.append(Test(name, result, figures, works=frozenset({Citation.WOBBROCK}), cautions=cautions))
         else:
             tests.append(Test(name, f"ANOVA {f_clause(row, of_ranks=False)}", figures))
     return tests

@@ -15,14 +15,15 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from vplab_core.errors import UserError
 from vplab_core.provenance import timestamp, versions
-from vplab_core.storage.files import FORMAT, SCRATCH, failure_of, read_record, remove_files, write_atomic
+from vplab_core.storage.files import SCRATCH, failure_of, remove_files, write_atomic
+from vplab_core.storage.records import FORMAT, read_record
 from vplab_core.storage.tables import jsonable, write_table
 from vplab_core.system.memory import collector_paused
 from vplab_core.system.workers import Helpers
 
 from vplab_analysis.report import plots
 from vplab_analysis.report.frames import records
-from vplab_analysis.report.page import Draw, Section
+from vplab_analysis.report.page import DrawFigure, Section
 
 _Writer = Callable[[Path], None]
 _POINTS_PER_INCH = 72
@@ -62,7 +63,7 @@ class Report:
         return figures
 
 
-def _drawn(draw: Draw, label: str) -> Figure:
+def _drawn(draw: DrawFigure, label: str) -> Figure:
     figure = draw()
     if label:
         figure.suptitle(label, x=0.005, ha="left", fontsize=6, color="#a33b00")
@@ -70,7 +71,7 @@ def _drawn(draw: Draw, label: str) -> Figure:
 
 
 @collector_paused()
-def _render(labelled: tuple[Draw, str]) -> dict[str, bytes]:
+def _render(labelled: tuple[DrawFigure, str]) -> dict[str, bytes]:
     """Return a figure's files, by their suffix."""
     files = {}
     with plots.styled():

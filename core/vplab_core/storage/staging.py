@@ -10,13 +10,15 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from vplab_core.storage.files import copy_verified, locked, patiently, read_record, write_atomic, write_record
+from vplab_core.storage.files import copy_verified, patiently, write_atomic
+from vplab_core.storage.locks import locked
+from vplab_core.storage.records import read_record, write_record
 
 _FOLDER = ".staged"
 _LIST = "changes.json"
 
 
-class Changes:
+class StagedChanges:
     """Files to write and to remove, by their final paths."""
 
     def __init__(self, root: Path) -> None:
@@ -68,10 +70,10 @@ def finish(root: Path) -> None:
 
 
 @contextmanager
-def changing(root: Path) -> Iterator[Changes]:
+def changing(root: Path) -> Iterator[StagedChanges]:
     """Collect changes to files below `root`, and make them all if the block ends without an error."""
     with _lock(root):
-        changes = Changes(root)
+        changes = StagedChanges(root)
         try:
             yield changes
             write_record(root / _FOLDER / _LIST, {"written": changes.written, "removed": changes.removed})

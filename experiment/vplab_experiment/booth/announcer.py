@@ -19,7 +19,7 @@ from vplab_experiment.wording import exemplars, rule_of
 _CENTRE = (0.0, 0.0)
 
 
-class Words(NamedTuple):
+class SessionTexts(NamedTuple):
     """What a sitting says to the observer."""
 
     texts: Instructions
@@ -56,7 +56,7 @@ class Experience(NamedTuple):
             if answered and isinstance(session.header, RunHeader):
                 schedule = session.header.schedule
                 known = cls(
-                    last_tasks=tasks_around(schedule, schedule.slots[answered[-1].trial - 1]),
+                    last_tasks=tasks_around(schedule, schedule.trials[answered[-1].trial - 1]),
                     used_keys=known.used_keys.union(answer_keys(schedule.tasks)),
                 )
         return known
@@ -87,9 +87,9 @@ def _looks(tasks: Iterable[Task]) -> set[tuple[object, ...]]:
 
 
 class Announcer:
-    """Compares each part of a session with what came before it. `last_tasks` are those of an earlier sitting."""
+    """Compares each block of a session with what came before it. `last_tasks` are those of an earlier sitting."""
 
-    def __init__(self, words: Words, last_tasks: Sequence[Task]) -> None:
+    def __init__(self, words: SessionTexts, last_tasks: Sequence[Task]) -> None:
         self._texts = words.texts
         self._task_texts = words.by_task
         self._own_texts = words.own
@@ -98,7 +98,7 @@ class Announcer:
         self._cues: dict[str, Scene] = {}
 
     def cue(self, label: str) -> Scene:
-        """Return the circles and the letter with which a trial begins, in the part that was announced last."""
+        """Return the circles and the letter with which a trial begins, in the block that was announced last."""
         return self._cues.get(label, Scene())
 
     def reminder(self, reference: Trial) -> Scene:
@@ -107,7 +107,7 @@ class Announcer:
         return scene._replace(text=self._texts.reminder, letter=self.cue(reference.task).letter)
 
     def announce(self, tasks: Sequence[Task]) -> list[Notice]:
-        """Return the screens that come before a part with these tasks, and settle its trials' cues."""
+        """Return the screens that come before a block with these tasks, and settle its trials' cues."""
         wordings = list(dict.fromkeys(map(self._wording, tasks)))
         lettered = len(wordings) > 1 and bool(self._texts.mixed_tasks)
         circled = len({frozenset(_places([task])) for task in tasks}) > 1 and bool(self._texts.mixed_places)

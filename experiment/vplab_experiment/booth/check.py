@@ -19,6 +19,7 @@ from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.layout import layout_faults
 from vplab_experiment.screen.luminance import Palette, save_gamma_table
+from vplab_experiment.screen.scenery import BLACK, WHITE
 
 _FREE_BYTES = 1_000_000_000
 _RATE_TOLERANCE = 0.01
@@ -137,13 +138,23 @@ def measure_flips(window: Window) -> list[float]:
     return flips[_SETTLING_FLIPS:]
 
 
+def _drawn_size(window: Window, side_px: int) -> tuple[int, int]:
+    """Draw a square out of sight, and count the columns and rows of pixels that it covers."""
+    window.pen.patch((2 * window.size_px[0], 2 * window.size_px[1]), centre_px=(0, 0), colour=BLACK).draw()
+    window.pen.patch((side_px, side_px), centre_px=(0, 0), colour=WHITE).draw()
+    window.native.getMovieFrame(buffer="back")
+    covered = np.asarray(window.native.movieFrames.pop().convert("L")) > 127
+    window.native.clearBuffer()
+    return int(covered.any(axis=0).sum()), int(covered.any(axis=1).sum())
+
+
 def check_size(window: Window, screen: Screen) -> CheckResult:
     """Compare the window's size with the rig's, and the pixels that a square covers with those asked for."""
     width, height = window.size_px
     faults = []
     if (width, height) != (screen.width_px, screen.height_px):
         faults.append(f"The window has {width} × {height} px and rig.toml says {screen.width_px} × {screen.height_px}.")
-    columns, rows = window.drawn_size(_PROBE_PX)
+    columns, rows = _drawn_size(window, _PROBE_PX)
     if max(abs(columns - _PROBE_PX), abs(rows - _PROBE_PX)) > 2:
         faults.append(f"A square of {_PROBE_PX} px is drawn as {columns} × {rows} px.")
     if faults:

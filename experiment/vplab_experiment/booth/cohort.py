@@ -16,7 +16,7 @@ from vplab_participants.journals.records import Person
 from vplab_participants.progression import create_session, log_decisions, next_session
 from vplab_participants.register import Register
 
-from vplab_experiment.booth.announcer import Words
+from vplab_experiment.booth.announcer import SessionTexts
 from vplab_experiment.booth.operator import Operator
 from vplab_experiment.booth.recorder import Recorder
 from vplab_experiment.booth.run import observer_of, sit
@@ -97,5 +97,5 @@ class Cohort:
         if session is None:
             session = create_session(person, course, stage, source="simulated", refresh_hz=self.refresh_hz)
         recorder = Recorder(session, booth.clock, durable=False)
-        words = Words(Instructions(), by_task={}, own={})
+        words = SessionTexts(Instructions(), by_task={}, own={})
         sit(person, recorder, booth, words=words, operator=operator, gaze="simulated", observer=self.planted.plain())

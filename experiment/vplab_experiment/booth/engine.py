@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from vplab_course.trial import INTERVAL, Answer, Outcome, Question, Result, Scene, Told, Trial, to_frames
+from vplab_course.trial import INTERVAL, Answer, GivenFeedback, Outcome, Question, Result, Scene, Trial, to_frames
 from vplab_participants.journals.entries import AttemptRow
 
-from vplab_experiment.booth.judge import HELD, Judge, Landmarks
-from vplab_experiment.booth.marking import Marking
+from vplab_experiment.booth.gaze_monitor import HELD, GazeMonitor, Landmarks
 from vplab_experiment.booth.signals import CUT_SHORT, signals
+from vplab_experiment.booth.trial_markers import TrialMarkers
 from vplab_experiment.devices.booth import Booth, Buttons, Gaze, GazeSample, MarkerError, Press, TrackerError
 
 _LINK_DELAY_S = 0.1  # samples arrive a little after their time
@@ -46,7 +46,9 @@ class Presentation:
         self._trial = trial
         self._interrupted = interrupted
         self._gaze = booth.gaze if trial.settings.tracked else None
-        self._judge = Judge(trial.settings, eye, Landmarks.of(trial.scenes)) if trial.settings.tracked else None
+        self._gaze_monitor = (
+            GazeMonitor(trial.settings, eye, Landmarks.of(trial.scenes)) if trial.settings.tracked else None
+        )
         by_device = {"keys": booth.keys, "click": booth.pointer}
         used = (by_device.get(question.device) for question in trial.questions)
         self._buttons: list[Buttons] = list(dict.fromkeys(device for device in used if device))
@@ -58,13 +60,13 @@ class Presentation:
         self._measured: dict[str, Any] = {"dropped_frames": 0, "tone": None}
         self._aborted: Outcome | None = None
         self._fault: TrackerError | None = None
-        self._marking = Marking(booth.markers, booth.clock, trial.scenes) if booth.markers else None
+        self._markers = TrialMarkers(booth.markers, booth.clock, trial.scenes) if booth.markers else None
         self.samples: list[GazeSample] = []
 
     @property
     def marker_fault(self) -> MarkerError | None:
         """It aborts an attempt that has no answer yet."""
-        return self._marking.fault if self._marking else None
+        return self._markers.fault if self._markers else None
 
     def present(self) -> Result:
         """Show the scenes, and take the answers."""
@@ -81,10 +83,10 @@ class Presentation:
     def whole_result(self) -> Result:
         """Return the result with its onsets and measurements, those of the feedback too."""
         measured = self._measured
-        if self._marking:
-            measured = measured | {"markers": " ".join(map(str, self._marking.sent))}
-        if self._judge:
-            gaze = self._judge.summary()
+        if self._markers:
+            measured = measured | {"markers": " ".join(map(str, self._markers.sent))}
+        if self._gaze_monitor:
+            gaze = self._gaze_monitor.summary()
             measured = measured | gaze._asdict() | {"gaze_samples": len(self.samples)}
             if self._trial.settings.answer == "gaze":
                 self._answers = {
@@ -99,7 +101,7 @@ class Presentation:
             measured=measured,
         )
 
-    def give_feedback(self, told: Sequence[Told]) -> None:
+    def give_feedback(self, told: Sequence[GivenFeedback]) -> None:
         """Signal each answer in turn, or say why the attempt was aborted. Go on to the first frame of the interval."""
         if self._aborted in CUT_SHORT:
             return
@@ -114,11 +116,11 @@ class Presentation:
         """Stop the devices, and show an empty screen for what saving has left of the time between trials."""
         for device in self._buttons:
             device.end()
-        if self._marking and INTERVAL in self._onsets:  # its code holds for a frame
+        if self._markers and INTERVAL in self._onsets:  # its code holds for a frame
             for _ in self._booth.display.show(Scene(), 1):
-                self._marking.go_on()
-        if self._marking:
-            self._marking.end()
+                self._markers.go_on()
+        if self._markers:
+            self._markers.end()
         if self._fault:
             raise self._fault
         if self._gaze:
@@ -142,11 +144,11 @@ class Presentation:
         for time, dropped in self._booth.display.show(scene, self._frames(scene.duration_s)):
             if scene.name and scene.name not in self._onsets:
                 self._mark(scene, time)
-            elif self._marking:
-                self._marking.go_on()
-            if self._gaze and self._judge and (samples := self._gaze.read()):
+            elif self._markers:
+                self._markers.go_on()
+            if self._gaze and self._gaze_monitor and (samples := self._gaze.read()):
                 self.samples += samples
-                self._judge.feed(samples)
+                self._gaze_monitor.feed(samples)
             if self._unanswered:
                 for device in self._buttons:
                     for press in device.read():
@@ -154,13 +156,13 @@ class Presentation:
             yield dropped
 
     def _mark(self, scene: Scene, onset_s: float) -> None:
-        if self._marking:
-            self._marking.begin(scene, onset_s)
+        if self._markers:
+            self._markers.begin(scene, onset_s)
         self._onsets[scene.name] = onset_s
         for device in self._inputs:
             device.mark(scene, onset_s)
-        if self._judge:
-            self._judge.mark(scene.name, onset_s)
+        if self._gaze_monitor:
+            self._gaze_monitor.mark(scene.name, onset_s)
 
     def _take(self, press: Press) -> None:
         """Give a press to the first question that has none, if that is open and the press is one of its choices."""
@@ -171,8 +173,8 @@ class Presentation:
         if opened_s is not None and press.time_s >= opened_s and (choice := press.choice_in(question)) is not None:
             self._presses[question.name] = press
             del self._unanswered[0]
-            if self._marking:
-                self._marking.answer(choice, press.time_s)
+            if self._markers:
+                self._markers.answer(choice, press.time_s)
 
     def _scenes(self) -> Iterator[Scene]:
         """Yield the trial's scenes, with the cue, and with time at the end for the gaze to be judged."""
@@ -200,7 +202,7 @@ class Presentation:
                         return Outcome.DROPPED_FRAME
                 if before is not None or scene.fixate or scene.exact:
                     before = scene
-                gaze = self._judge.verdict if self._judge else HELD
+                gaze = self._gaze_monitor.verdict if self._gaze_monitor else HELD
                 if isinstance(gaze, Outcome):
                     return gaze
                 if scene.asks and gaze and self._has_answer(questions[scene.asks], gaze):
@@ -208,7 +210,7 @@ class Presentation:
                 if self._interrupted() or self.marker_fault:
                     return Outcome.INTERRUPTED
             if scene.asks and not self._in_time(questions[scene.asks], scene):
-                if self._judge and self._judge.verdict is None and self._booth.exact_timing:
+                if self._gaze_monitor and self._gaze_monitor.verdict is None and self._booth.exact_timing:
                     raise TrackerError("the tracker's samples lag behind the display")
                 return Outcome.LATE  # also where a slow window gives a mouse too few samples
         return None
@@ -218,8 +220,8 @@ class Presentation:
         if question.device == "gaze":
             choice = 0 if gaze == self._trial.side(0) else 1
             self._answers[question.name] = Answer(choice)
-            if self._marking:
-                self._marking.answer(choice, self._booth.clock.now())
+            if self._markers:
+                self._markers.answer(choice, self._booth.clock.now())
         elif press := self._presses.get(question.name):
             time_s = round(press.time_s - self._onsets[question.timed_from], 5)
             self._answers[question.name] = Answer(press.choice_in(question) or 0, time_s, press.clock)

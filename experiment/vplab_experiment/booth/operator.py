@@ -15,7 +15,7 @@ from vplab_course.trial import Trial
 from vplab_participants.journals.entries import AttemptRow
 from vplab_participants.journals.records import StoredSession
 
-from vplab_experiment.booth.judge import Landmarks
+from vplab_experiment.booth.gaze_monitor import Landmarks
 from vplab_experiment.devices.booth import GazeSample
 
 _GAZE_SAMPLES = 200  # enough for a median
@@ -68,7 +68,9 @@ def _accuracy(state: SessionState, blocks: Iterable[int]) -> str:
 
 def _levels(state: SessionState, block: int) -> str:
     """List the next level of each track that goes on in this block."""
-    running = {(slot.task, slot.track) for slot in state.queue if slot.block == block and slot.level is None}
+    running = {
+        (planned.task, planned.track) for planned in state.queue if planned.block == block and planned.level is None
+    }
     return listed(
         f"{state.schedule.tasks[task].label} #{number}: {track.level:.3g}"
         for (task, number), track in state.tracks.items()
@@ -104,7 +106,7 @@ def progress(
     state: SessionState, row: AttemptRow, *, gaze: str, trial_s: float, dropped_frames: int, blind: bool
 ) -> str:
     """Describe a session after an attempt. `trial_s` is the time that a trial takes, with its aborts."""
-    where = "practice" if row.block == PRACTICE_BLOCK else f"block {row.block} of {state.schedule.slots[-1].block}"
+    where = "practice" if row.block == PRACTICE_BLOCK else f"block {row.block} of {state.schedule.trials[-1].block}"
     left = f"{counted(len(state.queue), 'trial')} and about {math.ceil(len(state.queue) * trial_s / 60)} min left"
     lines = {
         "Now": f"{where}; {left}",
@@ -120,5 +122,5 @@ def progress(
 def summary(session: StoredSession) -> str:
     """Sum up all of a session so far, without its practice's answers."""
     state = session.replay()
-    blocks = {slot.block for slot in state.schedule.slots} - {PRACTICE_BLOCK}
+    blocks = {planned.block for planned in state.schedule.trials} - {PRACTICE_BLOCK}
     return f"Correct: {_accuracy(state, blocks)}. Aborts: {_aborts(state)}. Time: {session.seconds / 60:.0f} min."

@@ -11,7 +11,7 @@ from vplab_participants.journals.entries import REAL, Began, Source, pooled_with
 from vplab_participants.journals.records import Person
 from vplab_participants.progression import next_session
 
-from vplab_experiment.booth.announcer import Words
+from vplab_experiment.booth.announcer import SessionTexts
 from vplab_experiment.instructions import Instructions
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.layout import check_layout
@@ -78,10 +78,12 @@ def warning_of_changed_files(person: Person, files: Mapping[str, str]) -> str | 
     return f"Warning: these files have changed since {person.id} last saw them: {listed(changed)}." if changed else None
 
 
-def words_for(person: Person, course: Course, stage: Stage, texts: Instructions) -> Words:
+def words_for(person: Person, course: Course, stage: Stage, texts: Instructions) -> SessionTexts:
     """Return what is said in the session about to be run."""
     tasks = course.tasks_of(stage)
     texts = texts.with_continue_key(tasks[0].trial)
     if _may_be_followed(person, course, stage):
         texts = texts.model_copy(update={"goodbye": ""})
-    return Words(texts, task_instructions(stage, tasks), {task.label: task.instructions for task in course.tasks})
+    return SessionTexts(
+        texts, task_instructions(stage, tasks), {task.label: task.instructions for task in course.tasks}
+    )

@@ -1,9 +1,6 @@
-"""Running a person's next session: who may sit, on what, and what is done afterwards."""
+"""Running a person's next session in the booth: opening its devices, sitting it, and what is done afterwards."""
 
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -16,18 +13,17 @@ from vplab_course.planted import Planted, PlantedPerson
 from vplab_course.planted_observer import PlantedObserver
 from vplab_course.stages import Course, Stage
 from vplab_participants import bids
-from vplab_participants.calendar import begins, due_on
 from vplab_participants.journals.entries import Began, Finished
 from vplab_participants.journals.log import Overruled
 from vplab_participants.journals.records import Person, StoredSession
 from vplab_participants.progression import create_session, log_decisions, next_session
 
-from vplab_experiment.booth.announcer import Experience, Words
+from vplab_experiment.booth.announcer import Experience, SessionTexts
 from vplab_experiment.booth.check import check_gamma_table, check_settings
+from vplab_experiment.booth.choosing import choose_stage, too_early
+from vplab_experiment.booth.interrupts import stopping_gently
 from vplab_experiment.booth.operator import Operator
 from vplab_experiment.booth.preparing import (
-    check_may_sit,
-    follows_at_once,
     try_drawing,
     warning_of_changed_files,
     words_for,
@@ -45,40 +41,6 @@ from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
 
 
-def choose_stage(person: Person, course: Course, request: Request, today: date) -> Stage:
-    """Return the stage to run, or refuse with the reason."""
-    check_may_sit(person, request.source)
-    who = f"'{person.id}'"
-    planned = next_session(person, course)
-    if unfinished := person.unfinished:
-        if unfinished.header.source == "online":
-            raise UserError(
-                f"{who} began session {unfinished.number} online, and a session stays in one place. Let them finish "
-                f"it there, or run `vplab exclude STUDY {person.id} --session {unfinished.number} --reason TEXT`."
-            )
-        if request.stage not in (None, unfinished.stage):
-            raise UserError(f"{who}: {planned.why}. Finish it, or exclude it with --session {unfinished.number}.")
-        return course.stage(unfinished.stage)
-    if request.stage is not None:
-        return course.stage(request.stage)
-    if planned.stage is None:
-        raise UserError(f"{who} has no next session ({planned.why}). To overrule that, add --stage NAME --reason TEXT.")
-    kept = person.kept_sessions
-    sat_today = bool(kept) and kept[-1].day == today
-    if request.source == "booth" and sat_today and not follows_at_once(person, course):
-        raise UserError(f"{who} has had today's session. To run another, add --stage {planned.stage} --reason TEXT.")
-    return course.stage(planned.stage)
-
-
-def too_early(person: Person, stage: Stage, today: date) -> str | None:
-    """Return a warning if a stage is begun before its time."""
-    due = due_on(person, stage) if stage.after_days and begins(person, stage) else None
-    if due is None or today >= due:
-        return None
-    wait = f"after_days = {stage.after_days}" + (f" since '{stage.since}'" if stage.since else "")
-    return f"Warning: stage '{stage.name}' has {wait}, so it is due on {due}. To wait, press Esc."
-
-
 def observer_of(person: Person, course: Course, stage: Stage, planted: Planted) -> PlantedObserver:
     """Return the simulated observer who would take a person's place in the session about to be run."""
     past = [course.stage(session.stage) for session in person.kept_sessions if session.finished]
@@ -86,7 +48,9 @@ def observer_of(person: Person, course: Course, stage: Stage, planted: Planted) 
     return PlantedObserver.of(planted, PlantedPerson(course, str(person.group), own_seed, past), stage)
 
 
-def sit(person: Person, recorder: Recorder, booth: Booth, *, words: Words, operator: Operator, **notes: Any) -> None:
+def sit(
+    person: Person, recorder: Recorder, booth: Booth, *, words: SessionTexts, operator: Operator, **notes: Any
+) -> None:
     """Run one sitting. However it ends, the table is written; if it ends well, the next step is decided and logged.
 
     `notes` are further fields of the record that begins it.
@@ -103,26 +67,6 @@ def sit(person: Person, recorder: Recorder, booth: Booth, *, words: Words, opera
         if finished:
             recorder.log(Finished(at=timestamp()))
             log_decisions(person)
-
-
-@contextmanager
-def _stopping_gently(stop: threading.Event) -> Iterator[None]:
-    """Let Ctrl-C and SIGTERM act like Esc, so that no write is cut short. A second one acts at once."""
-
-    def handle(_number: int, _frame: Any) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        stop.set()
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, handle) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-    if stop.is_set():
-        raise KeyboardInterrupt
 
 
 @dataclass(frozen=True)
@@ -165,7 +109,7 @@ class Runner:
                 )
             self._announce(person, session, request)
             notes = self._notes(hardware, request, words)
-            with _stopping_gently(self.operator.stop):
+            with stopping_gently(self.operator.stop):
                 recorder = Recorder(session, booth.clock, durable=True)
                 sit(person, recorder, booth, words=words, operator=self.operator, **hashes._asdict(), **notes)
         return session
@@ -179,7 +123,7 @@ class Runner:
             raise UserError(f'The rig is not ready.\n{failed}\nFix that, or go ahead with --override "your reason".')
         self.operator.say(failed)
 
-    def _notes(self, hardware: Hardware, request: Request, words: Words) -> dict[str, Any]:
+    def _notes(self, hardware: Hardware, request: Request, words: SessionTexts) -> dict[str, Any]:
         """Return what the journal keeps of a sitting's circumstances."""
         rig = self.rig.model_dump(mode="json", exclude={"luminance": {"gamma_table"}})  # that is among the checks
         if self.rig.markers.kind == "off":

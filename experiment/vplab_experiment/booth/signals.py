@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from vplab_course.trial import FEEDBACK, Outcome, Scene, Told
+from vplab_course.trial import FEEDBACK, GivenFeedback, Outcome, Scene
 from vplab_course.trial_settings import TrialSettings
 from vplab_participants.journals.entries import Tone
 
@@ -15,38 +15,38 @@ _BETWEEN_SIGNALS_S = 0.15
 _HIGH_TONES: tuple[Tone, ...] = ("high1", "high2", "high3")
 
 
-class Shown(NamedTuple):
+class SceneWithTone(NamedTuple):
     """A scene, and the tone that starts with it."""
 
     scene: Scene
     tone: Tone | None = None
 
 
-def _signal(told: Told, settings: TrialSettings, aborted: Outcome | None) -> Shown:
+def _signal(told: GivenFeedback, settings: TrialSettings, aborted: Outcome | None) -> SceneWithTone:
     scene = Scene(duration_s=settings.feedback_s)
     if told.by == "screen":
-        return Shown(scene._replace(mark=told.said))
+        return SceneWithTone(scene._replace(mark=told.said))
     if told.by == "colour":
-        return Shown(scene._replace(fixation=told.said))
+        return SceneWithTone(scene._replace(fixation=told.said))
     if told.said is None:
         # As in Manenti et al. (2023). The eyes may be far from the centre, where the reason is written.
         is_heard = settings.answer == "gaze" and aborted in _OBSERVERS_ABORTS
-        return Shown(scene, "low" if is_heard else None)
+        return SceneWithTone(scene, "low" if is_heard else None)
     if told.said == "wrong":
-        return Shown(scene, "low")
-    return Shown(scene, _HIGH_TONES[min(max(told.in_row, 1), len(_HIGH_TONES)) - 1])
+        return SceneWithTone(scene, "low")
+    return SceneWithTone(scene, _HIGH_TONES[min(max(told.in_row, 1), len(_HIGH_TONES)) - 1])
 
 
 def signals(
-    told: Sequence[Told], settings: TrialSettings, *, aborted: Outcome | None, reasons: Mapping[Outcome, str]
-) -> Iterator[Shown]:
+    told: Sequence[GivenFeedback], settings: TrialSettings, *, aborted: Outcome | None, reasons: Mapping[Outcome, str]
+) -> Iterator[SceneWithTone]:
     """Yield each answer's signal in turn, with a gap between two."""
     if aborted in CUT_SHORT:
         return
     shown = [_signal(each, settings, aborted) for each in (told[:1] if aborted else told)]
     if aborted and (reason := reasons.get(aborted)):
-        shown = [Shown(Scene(duration_s=_REASON_S, text=reason), shown[0].tone if shown else None)]
+        shown = [SceneWithTone(Scene(duration_s=_REASON_S, text=reason), shown[0].tone if shown else None)]
     for number, (scene, tone) in enumerate(shown):
         if number:
-            yield Shown(Scene(duration_s=_BETWEEN_SIGNALS_S))
-        yield Shown(scene if number else scene._replace(name=FEEDBACK), tone)
+            yield SceneWithTone(Scene(duration_s=_BETWEEN_SIGNALS_S))
+        yield SceneWithTone(scene if number else scene._replace(name=FEEDBACK), tone)

@@ -5,11 +5,20 @@ from dataclasses import dataclass
 
 from vplab_core.errors import UserError, listed
 from vplab_core.system.memory import collector_paused
-from vplab_course.session import Announcement, BlockOver, Halfway, Message, PracticeOver, Reminder, Scored, Session
+from vplab_course.session import (
+    Announcement,
+    BlockOver,
+    Halfway,
+    Message,
+    PracticeOver,
+    Reminder,
+    ScoredAttempt,
+    Session,
+)
 from vplab_course.trial import ANSWERED, Outcome, Scene, Trial, to_frames
 from vplab_participants.journals.entries import AttemptRow, Paused, PracticeRepeated, Quit, Reminded, ScoreShown
 
-from vplab_experiment.booth.announcer import Announcer, Experience, Words, answer_keys
+from vplab_experiment.booth.announcer import Announcer, Experience, SessionTexts, answer_keys
 from vplab_experiment.booth.engine import Guidance, Presentation
 from vplab_experiment.booth.operator import Operator, OperatorKeys, gaze_line, progress
 from vplab_experiment.booth.recorder import Recorder
@@ -45,7 +54,14 @@ class Sitting:
     """Takes a session from where its journal ends to its last trial, or until someone quits."""
 
     def __init__(
-        self, booth: Booth, recorder: Recorder, *, words: Words, experience: Experience, operator: Operator, eye: str
+        self,
+        booth: Booth,
+        recorder: Recorder,
+        *,
+        words: SessionTexts,
+        experience: Experience,
+        operator: Operator,
+        eye: str,
     ) -> None:
         self._booth = booth
         self._recorder = recorder
@@ -262,7 +278,7 @@ class Sitting:
             self._wait(Scene(text=text))
 
     def _announce(self, announcement: Announcement) -> None:
-        """Tell the observer what the next part asks of them, and where."""
+        """Tell the observer what the next block asks of them, and where."""
         for scene, examples_of in self._announcer.announce(announcement.tasks) if self._booth.attended else ():
             if examples_of:
                 self._booth.display.load_examples(*examples_of, reference_label=self._texts.reminder)
@@ -307,7 +323,7 @@ class Sitting:
                 f"{_HOPELESS_ABORTS} attempts in a row were aborted ({outcome}). Check [trial] and [observer]."
             )
 
-    def _save(self, scored: Scored) -> AttemptRow:
+    def _save(self, scored: ScoredAttempt) -> AttemptRow:
         """Save an attempt. This falls into the time between trials, where no frame counts."""
         return self._recorder.save_attempt(AttemptRow.of(scored), self._samples)
 

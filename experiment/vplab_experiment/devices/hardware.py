@@ -8,7 +8,7 @@ from vplab_core.checks import CheckResult
 from vplab_core.errors import UserError, require_extra
 
 from vplab_experiment.booth.check import check_gaze, check_size, judge_timing, measure_flips
-from vplab_experiment.booth.marking import code_table
+from vplab_experiment.booth.trial_markers import code_table
 from vplab_experiment.devices import eyelink
 from vplab_experiment.devices.booth import Buttons, MarkerError, Markers, Speaker, TrackerError
 from vplab_experiment.devices.keyboard import KeyQueue

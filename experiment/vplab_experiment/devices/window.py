@@ -1,12 +1,9 @@
 """The real display, through PsychoPy."""
 
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
-import numpy as np
 from vplab_core.errors import UserError
 from vplab_course.task import Task
 from vplab_course.trial import Question, Scene, Trial
@@ -18,42 +15,13 @@ from vplab_experiment.devices.desktop import Desktop, desktop_of
 from vplab_experiment.devices.film import Film
 from vplab_experiment.devices.keyboard import Keyboard
 from vplab_experiment.devices.keys import WindowKeys
+from vplab_experiment.devices.native_window import open_native
 from vplab_experiment.devices.pen import WindowPen
 from vplab_experiment.devices.pointer import Pointer
 from vplab_experiment.rig import RigSettings
-from vplab_experiment.screen.luminance import Colour, Palette
+from vplab_experiment.screen.luminance import Palette
 from vplab_experiment.screen.pictures import Painter
-from vplab_experiment.screen.scenery import BLACK, WHITE, Scenery
-
-
-def _open_native(screen: Screen, background: Colour) -> Any:
-    """Open PsychoPy's window over the whole of a monitor."""
-    from psychopy import logging, visual
-
-    logging.console.setLevel(logging.ERROR)
-    native = visual.Window(
-        size=(screen.width_px, screen.height_px),
-        screen=screen.index,
-        fullscr=True,
-        units="pix",
-        # In PsychoPy's own −1…1, which the tracker's graphics assume when they reuse this colour.
-        color=[level / 127.5 - 1 for level in background],
-        allowGUI=False,
-        checkTiming=False,
-        autoLog=False,
-    )
-    # The window is open at its full resolution. With this left on, "pix" on a Retina screen means two pixels.
-    native.useRetina = False
-    return native
-
-
-def _ask_for_true_pixels() -> None:
-    """Keep Windows from stretching the window, and from reporting its size before stretching."""
-    if sys.platform == "win32":
-        import ctypes
-
-        with suppress(AttributeError, OSError):
-            ctypes.windll.shcore.SetProcessDpiAwareness(2)
+from vplab_experiment.screen.scenery import Scenery
 
 
 def _fitted(screen: Screen, size_px: tuple[int, int]) -> Screen:
@@ -73,16 +41,15 @@ class Window:
         self._start = time.perf_counter()
         self._last_flip: float | None = None
         self.palette = Palette(rig.luminance, trial.background)
-        _ask_for_true_pixels()
         try:
-            from psychopy import event
-
-            self.native = _open_native(rig.screen, self.palette.background)
+            self.native = open_native(rig.screen, self.palette.background)
         except Exception as error:  # pyglet and OpenGL raise many kinds
             raise UserError(
                 f"No window could be opened ({type(error).__name__}: {error}). "
                 "Check the monitor and the graphics driver, or rehearse with --headless."
             ) from error
+        from psychopy import event
+
         # Asking PsychoPy for its keys lets the events in, and leaves none behind for the tracker's set-up to find.
         self.window_keys = WindowKeys(self.native.winHandle, let_events_in=event.getKeys)
         self.keyboard = Keyboard(self, self.window_keys.read)
@@ -94,37 +61,6 @@ class Window:
         self.scenery = Scenery(self.pen, painter, rig, trial, size_px=self.size_px)
         self.pointer = Pointer(self.native, self, boxes_of=self.scenery.boxes)
         self._showing_text = False
-
-    def drawn_size(self, side_px: int) -> tuple[int, int]:
-        """Draw a square out of sight, and count the columns and rows of pixels that it covers."""
-        self.pen.patch((2 * self.size_px[0], 2 * self.size_px[1]), centre_px=(0, 0), colour=BLACK).draw()
-        self.pen.patch((side_px, side_px), centre_px=(0, 0), colour=WHITE).draw()
-        self.native.getMovieFrame(buffer="back")
-        covered = np.asarray(self.native.movieFrames.pop().convert("L")) > 127
-        self.native.clearBuffer()
-        return int(covered.any(axis=0).sum()), int(covered.any(axis=1).sum())
-
-    def ask(self, prompt: str, parts: list[Any]) -> str | None:
-        """Show `parts` under a prompt, and return the line that is typed, or None after Esc."""
-        from pyglet.window import key
-
-        characters: list[str] = []
-
-        def on_text_motion(motion: int) -> None:
-            if motion == key.MOTION_BACKSPACE and characters:
-                characters.pop()
-
-        # Characters and not keys, so that any layout and the number pad work.
-        self.native.winHandle.push_handlers(on_text=characters.append, on_text_motion=on_text_motion)
-        try:
-            while "\r" not in characters:
-                text = self.scenery.message(f"{prompt}\n{''.join(characters)}_", (0, 0.38 * self.size_px[1]))
-                self.flip([*parts, text])
-                if "escape" in self.keyboard.others(between_trials=True):
-                    return None
-        finally:
-            self.native.winHandle.pop_handlers()
-        return "".join(characters).partition("\r")[0]
 
     def now(self) -> float:
         """Return the time."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from vplab_core import limits
 from vplab_core.errors import UserError
 from vplab_course.scripted import ScriptedTask
-from vplab_course.task import Draw, Task, distinct
+from vplab_course.task import Task, TrialValues, distinct
 from vplab_course.template import TemplateTask
 from vplab_course.trial import Place, to_frames
 from vplab_course.trial_settings import TrialSettings
@@ -96,7 +96,7 @@ def _frameless(task: Task, level: float, refresh_hz: float) -> Iterator[tuple[st
             lengths = settled.frames(refresh_hz)
             yield from ((scene.name, scene.duration_s or 0) for scene in settled.scenes if lengths[scene.name] < 1)
     else:
-        scenes = (scene for scene in task.scenes_of(Draw(level, delay_s=1)) if not scene.asks)
+        scenes = (scene for scene in task.scenes_of(TrialValues(level, delay_s=1)) if not scene.asks)
         yield from ((scene.name, scene.duration_s) for scene in scenes if round(scene.duration_s * refresh_hz) < 1)
 
 

@@ -11,8 +11,9 @@ from vplab_core import limits
 from vplab_core.arrays import Array
 from vplab_core.errors import UserError
 from vplab_core.provenance import timestamp
-from vplab_core.spreadsheets.sheets import read_sheet
-from vplab_core.storage.files import read_text, write_atomic
+from vplab_core.spreadsheets.reading import read_sheet
+from vplab_core.storage.files import write_atomic
+from vplab_core.storage.text import read_text
 from vplab_course.task import Task, distinct
 from vplab_course.template import TemplateTask
 from vplab_stimuli.gabor import Gabor
@@ -33,7 +34,7 @@ _RIGHT, _WRONG = (0, 255, 0), (170, 0, 0)  # unlike in luminance too, for those 
 _BLACK = 0.01  # of the background: no screen is quite black, so a contrast of 1 may fall this short
 
 
-class Wanted(NamedTuple):
+class NeededLuminance(NamedTuple):
     """A luminance that a study needs, the pixel value chosen for it, and what that gives."""
 
     what: str
@@ -181,9 +182,11 @@ class Palette:
             peak = table[self.levels("grey", peak)]
         return float((peak - self._base) / self._unit)
 
-    def _wanted(self, what: str, channel: str, luminance: float) -> Wanted:
+    def _wanted(self, what: str, channel: str, luminance: float) -> NeededLuminance:
         level = int(self.levels(channel, luminance))
-        return Wanted(what=what, channel=channel, wanted=luminance, level=level, given=self.tables[channel][level])
+        return NeededLuminance(
+            what=what, channel=channel, wanted=luminance, level=level, given=self.tables[channel][level]
+        )
 
     def _by_background(self, needs: Needs) -> list[tuple["Palette", list[Task]]]:
         """Divide the tasks by their background, each with its own palette."""
@@ -209,7 +212,7 @@ class Palette:
             wanted.append((f"the {name}'s trough", "grey", self._wanted_base + unit * max(darkest, _BLACK - 1)))
         return wanted
 
-    def report(self, needs: Needs) -> list[Wanted]:
+    def report(self, needs: Needs) -> list[NeededLuminance]:
         """List the luminances that a study needs."""
         settings = self.settings
         wanted = [row for palette, tasks in self._by_background(needs) for row in palette.needed_greys(tasks)]

@@ -16,7 +16,7 @@ from vplab_experiment.screen.luminance import Colour
 from vplab_experiment.screen.options import LABEL_DEG, buttons
 from vplab_experiment.screen.pictures import COLOURED_POINT, MARKS, RING_HOLE, Painter, Picture
 
-Part = TypeVar("Part")
+Drawable = TypeVar("Drawable")
 BLACK = (0, 0, 0)
 WHITE = (255, 255, 255)
 _TEXT_DEG = 0.7
@@ -24,68 +24,68 @@ _PROMPT_DEG = -3.0  # below the fixation point
 _PROMPT_OVER_OPTIONS_DEG = 1.5
 
 
-class Pen(Protocol[Part]):
+class Pen(Protocol[Drawable]):
     """Makes the parts that one kind of display can draw. Places are in pixels from the centre, with y up.
 
     Outlines and words are in the palette's "dark".
     """
 
-    def film(self, picture: Picture) -> Part:
+    def film(self, picture: Picture) -> Drawable:
         """Return a picture's frames, which are shown pixel for pixel."""
 
-    def patch(self, size_px: tuple[int, int], centre_px: Point, colour: Colour) -> Part:
+    def patch(self, size_px: tuple[int, int], centre_px: Point, colour: Colour) -> Drawable:
         """Return a filled rectangle."""
 
-    def frame(self, size_px: tuple[int, int], centre_px: Point) -> Part:
+    def frame(self, size_px: tuple[int, int], centre_px: Point) -> Drawable:
         """Return the outline of a rectangle."""
 
-    def disc(self, radius_px: float, centre_px: Point, colour: Colour) -> Part:
+    def disc(self, radius_px: float, centre_px: Point, colour: Colour) -> Drawable:
         """Return a filled circle."""
 
-    def circle(self, radius_px: float, centre_px: Point) -> Part:
+    def circle(self, radius_px: float, centre_px: Point) -> Drawable:
         """Return the outline of a circle."""
 
-    def stroke(self, points_px: Sequence[Point]) -> Part:
+    def stroke(self, points_px: Sequence[Point]) -> Drawable:
         """Return a thick line through some points."""
 
-    def label(self, text: str, centre_px: Point, *, height_px: float, wrap_px: float) -> Part:
+    def label(self, text: str, centre_px: Point, *, height_px: float, wrap_px: float) -> Drawable:
         """Return words that are kept."""
 
-    def message(self, text: str, centre_px: Point, *, height_px: float, wrap_px: float) -> Part:
+    def message(self, text: str, centre_px: Point, *, height_px: float, wrap_px: float) -> Drawable:
         """Return words that are needed only until the next message."""
 
-    def prepare(self, parts: Sequence[Part]) -> None:
+    def prepare(self, parts: Sequence[Drawable]) -> None:
         """Do now whatever would make the first drawing of these parts slow."""
 
-    def discard(self, parts: Sequence[Part]) -> None:
+    def discard(self, parts: Sequence[Drawable]) -> None:
         """Free what these parts hold."""
 
 
-class _Panel(NamedTuple, Generic[Part]):
+class _Panel(NamedTuple, Generic[Drawable]):
     """The choices of a question that is answered by a click."""
 
     options: tuple[Option, ...]
     boxes: list[Box]
-    parts: list[Part]
+    parts: list[Drawable]
 
 
-class Scenery(Generic[Part]):
+class Scenery(Generic[Drawable]):
     """Makes and keeps the parts of one display."""
 
     def __init__(
-        self, pen: Pen[Part], painter: Painter, rig: RigSettings, trial: TrialSettings, *, size_px: tuple[int, int]
+        self, pen: Pen[Drawable], painter: Painter, rig: RigSettings, trial: TrialSettings, *, size_px: tuple[int, int]
     ) -> None:
         self._pen = pen
         self.painter = painter
         self._size_px = size_px
         self._degree = painter.screen.pixels_per_degree()
-        self._films: dict[str, list[Part]] = {}
+        self._films: dict[str, list[Drawable]] = {}
         self._outlines: dict[str, Box] = {}
-        self._examples: list[Part] = []
-        self._panels: list[_Panel[Part]] = []
-        self._discs: dict[tuple[float, float, Colour], Part] = {}
-        self._circles: dict[Place, Part] = {}
-        self._words: dict[tuple[str, float], Part] = {}
+        self._examples: list[Drawable] = []
+        self._panels: list[_Panel[Drawable]] = []
+        self._discs: dict[tuple[float, float, Colour], Drawable] = {}
+        self._circles: dict[Place, Drawable] = {}
+        self._words: dict[tuple[str, float], Drawable] = {}
         self._wrap_px = min(32 * self._degree, 0.9 * size_px[0])
         self._marks = {
             name: [pen.stroke([(x * self._degree, y * self._degree) for x, y in stroke]) for stroke in strokes]
@@ -94,30 +94,30 @@ class Scenery(Generic[Part]):
         self._photodiode = self._make_photodiode(rig)
         self._place_discs(trial, red_left=True)
 
-    def message(self, text: str, centre_px: Point) -> Part:
+    def message(self, text: str, centre_px: Point) -> Drawable:
         """Return a text of several lines."""
         return self._pen.message(text, centre_px, height_px=_TEXT_DEG * self._degree, wrap_px=self._wrap_px)
 
-    def _disc(self, diameter_deg: float, x_deg: float, colour: str) -> Part:
+    def _disc(self, diameter_deg: float, x_deg: float, colour: str) -> Drawable:
         screen, rgb = self.painter.screen, self.painter.palette.colours[colour]
         if (key := (diameter_deg, x_deg, rgb)) not in self._discs:
             radius_px = diameter_deg / 2 * screen.pixels_per_degree(abs(x_deg))
             self._discs[key] = self._pen.disc(radius_px, (round(screen.to_px((x_deg, 0))[0]), 0), rgb)
         return self._discs[key]
 
-    def _label(self, text: str, centre_px: Point, *, height_deg: float, wrap_px: float | None = None) -> Part:
+    def _label(self, text: str, centre_px: Point, *, height_deg: float, wrap_px: float | None = None) -> Drawable:
         return self._pen.label(
             text, centre_px, height_px=height_deg * self._degree, wrap_px=wrap_px or 4 * self._degree
         )
 
-    def _kept_words(self, text: str, y: float, *, height_deg: float) -> Part:
+    def _kept_words(self, text: str, y: float, *, height_deg: float) -> Drawable:
         """Return words that come in a trial, where there is no time to lay them out."""
         if (text, y) not in self._words:
             self._words[text, y] = self._label(text, (0, y), height_deg=height_deg, wrap_px=self._wrap_px)
             self._pen.prepare([self._words[text, y]])
         return self._words[text, y]
 
-    def _make_photodiode(self, rig: RigSettings) -> dict[bool, Part]:
+    def _make_photodiode(self, rig: RigSettings) -> dict[bool, Drawable]:
         """Return the corner patch, by whether a stimulus is shown."""
         if rig.photodiode == "off":
             return {}
@@ -161,7 +161,7 @@ class Scenery(Generic[Part]):
         self._examples = [self._pen.film(picture) for column in columns for picture in column.pictures]
         self._examples += [part for column in columns for part in self._caption(column, len(columns))]
 
-    def _caption(self, column: AnswerColumn, count: int) -> list[Part]:
+    def _caption(self, column: AnswerColumn, count: int) -> list[Drawable]:
         side = column.side_px
         outward = 1 if column.choice else -1
         parts = [self._label("↓", arrow_px, height_deg=0.8) for arrow_px in column.arrows_px]
@@ -178,7 +178,7 @@ class Scenery(Generic[Part]):
         colour = self.painter.palette.colours["green" if column.choice else "red"]
         return [*parts, self._pen.disc(self._degree / 2, column.answer_px, colour)]
 
-    def _panel(self, options: tuple[Option, ...]) -> _Panel[Part]:
+    def _panel(self, options: tuple[Option, ...]) -> _Panel[Drawable]:
         for panel in self._panels:
             if panel.options is options or panel.options == options:
                 return panel
@@ -200,7 +200,7 @@ class Scenery(Generic[Part]):
         """Return where each of a scene's options stands."""
         return self._panel(scene.options).boxes if scene.options else ()
 
-    def _around(self, place: Place) -> Part:
+    def _around(self, place: Place) -> Drawable:
         if place not in self._circles:
             centre_px, radius_px = circle_px(place, self.painter.screen)
             self._circles[place] = self._pen.circle(radius_px, centre_px)
@@ -217,7 +217,7 @@ class Scenery(Generic[Part]):
             return box.centre_px[0], box.top + 2 * self._degree
         return 0, 0
 
-    def parts(self, scene: Scene) -> list[Part]:
+    def parts(self, scene: Scene) -> list[Drawable]:
         """Return what there is to draw of a scene, from back to front."""
         parts = [*self._films[scene.name]] if scene.elements else []
         if scene.targets:

@@ -7,7 +7,7 @@ import numpy as np
 from vplab_core.errors import UserError, listed
 from vplab_core.provenance import fingerprint
 from vplab_course.scripted import ScriptedTask
-from vplab_course.task import Draw, Task, distinct, own_stimuli, parts_of
+from vplab_course.task import Task, TrialValues, distinct, own_stimuli, parts_of
 from vplab_course.trial import Scene
 from vplab_stimuli.compose import Box, Patch, added, clusters
 from vplab_stimuli.geometry import Screen
@@ -68,7 +68,7 @@ def _check_range(task: ScriptedTask, rig: RigSettings) -> None:
                 )
 
 
-def _look(task: ScriptedTask, draw: Draw, screen: Screen) -> str:
+def _look(task: ScriptedTask, draw: TrialValues, screen: Screen) -> str:
     """Return a hash of a trial's timing and first frames. Noise is the same in all trials that it is compared with."""
     scenes = []
     for scene in task.scenes_of(draw):

@@ -9,7 +9,7 @@ from vplab_participants.journals import formats, journal
 from vplab_participants.journals.entries import Began, Event
 from vplab_participants.journals.records import JOURNAL, StoredSession
 
-from vplab_experiment.web.bodies import Refused
+from vplab_experiment.web.requests import Refused
 
 _LONGEST_BREAK_S = 300
 """The clock counts no more of a silence, so that a page that is left open earns no pay."""

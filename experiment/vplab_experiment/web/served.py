@@ -16,7 +16,7 @@ from vplab_experiment.web.settings import OnlineSettings
 
 
 @dataclass(frozen=True)
-class Served:
+class ServedStudy:
     """Its people, its settings, and what its own commands do around a session."""
 
     register: Register

@@ -23,12 +23,12 @@ from vplab_core.system.memory import keep_freed_memory
 from vplab_participants.journals import soundness
 from vplab_participants.journals.records import Person
 
-from vplab_experiment.web import joining
-from vplab_experiment.web.bodies import Begin, Consent, Join, Refused, Step, Visitor, Welcome
-from vplab_experiment.web.desk import Desk
+from vplab_experiment.web import self_enrolment
+from vplab_experiment.web.handler import RequestHandler
 from vplab_experiment.web.links import TOKEN, opens
 from vplab_experiment.web.pen import Data
-from vplab_experiment.web.served import Served
+from vplab_experiment.web.requests import BeginRequest, Consent, JoinRequest, Refused, StepRequest, Visitor, Welcome
+from vplab_experiment.web.served import ServedStudy
 
 Body = TypeVar("Body", bound=BaseModel)
 Endpoint = Callable[[Request], Awaitable[Response]]
@@ -90,7 +90,7 @@ def _file(content: bytes, media_type: str) -> Endpoint:
 class _Server:
     """`study` gives the study as its files now have it."""
 
-    def __init__(self, study: Callable[[], Served]) -> None:
+    def __init__(self, study: Callable[[], ServedStudy]) -> None:
         self._study = study
         self._threads = {steps: anyio.CapacityLimiter(_THREADS) for steps in (1, _HEAVY)}
         self._allowances: dict[str, _Allowance] = {}  # by ID, for links that were right
@@ -100,7 +100,7 @@ class _Server:
         self._last_faults: dict[str, str] = {}
 
     def routes(self) -> list[Route]:
-        desk = Desk()
+        handler = RequestHandler()
         files = {each.name: each for each in (resources.files(__package__) / "page").iterdir()}
         routes = [
             Route("/" + name.removesuffix("index.html"), _file(file.read_bytes(), _TYPES[suffix]))
@@ -108,12 +108,12 @@ class _Server:
             if (suffix := name.rpartition(".")[2]) in _TYPES
         ]
         posts = {
-            "form": self._for_visitor(Visitor, joining.form),
-            "join": self._for_visitor(Join, joining.join),
-            "welcome": self._for_person(Welcome, desk.welcome, steps=_HEAVY),
-            "consent": self._for_person(Consent, desk.consent, steps=1),
-            "begin": self._for_person(Begin, desk.begin, steps=_HEAVY),
-            "step": self._for_person(Step, desk.step, steps=1),
+            "form": self._for_visitor(Visitor, self_enrolment.form),
+            "join": self._for_visitor(JoinRequest, self_enrolment.join),
+            "welcome": self._for_person(Welcome, handler.welcome, steps=_HEAVY),
+            "consent": self._for_person(Consent, handler.consent, steps=1),
+            "begin": self._for_person(BeginRequest, handler.begin, steps=_HEAVY),
+            "step": self._for_person(StepRequest, handler.step, steps=1),
         }
         routes += [Route(f"/api/{name}", endpoint, methods=["POST"]) for name, endpoint in posts.items()]
         return [*routes, Route("/api/words", self._words, methods=["POST"])]
@@ -152,7 +152,7 @@ class _Server:
         self._visitors = {key: allowance for key, allowance in self._visitors.items() if allowance.since > lately}
         return self._visitors.setdefault(hash(request.client and request.client.host), _Allowance())
 
-    def _for_visitor(self, kind: type[Body], act: Callable[[Served, Body], Data]) -> Endpoint:
+    def _for_visitor(self, kind: type[Body], act: Callable[[ServedStudy, Body], Data]) -> Endpoint:
         async def work(request: Request) -> Data:
             body = await _read(request, kind)
             self._allowance_of(request).spend(_HEAVY)
@@ -163,7 +163,7 @@ class _Server:
 
         return endpoint
 
-    def _owner(self, study: Served, label: str, secret: str) -> Person:
+    def _owner(self, study: ServedStudy, label: str, secret: str) -> Person:
         """Return the person whom a link opens. A wrong ID, a wrong secret and one who has left all look alike."""
         try:
             person = study.register.read(label)
@@ -174,8 +174,8 @@ class _Server:
                 self._tell_once(label, str(error))
         raise Refused(HTTPStatus.NOT_FOUND, study.online.words.dead_link)
 
-    def _for_person(self, kind: type[Body], act: Callable[[Served, Person, Body], Any], *, steps: int) -> Endpoint:
-        def locked(study: Served, label: str, secret: str, body: Body) -> Any:
+    def _for_person(self, kind: type[Body], act: Callable[[ServedStudy, Person, Body], Any], *, steps: int) -> Endpoint:
+        def locked(study: ServedStudy, label: str, secret: str, body: Body) -> Any:
             with study.register.locking(label):
                 return act(study, soundness.check_log(self._owner(study, label, secret)), body)
 
@@ -200,7 +200,7 @@ class _Server:
         return endpoint
 
 
-def application(study: Callable[[], Served]) -> Starlette:
+def application(study: Callable[[], ServedStudy]) -> Starlette:
     """Return the web application of a study."""
     return Starlette(routes=_Server(study).routes())
 
@@ -213,7 +213,7 @@ def listen(host: str, port: int) -> socket.socket:
         raise UserError(f"Cannot listen on {host}, port {port} ({error}). Choose another --host or --port.") from None
 
 
-def serve(study: Callable[[], Served], listening: socket.socket) -> None:
+def serve(study: Callable[[], ServedStudy], listening: socket.socket) -> None:
     """Answer requests until Ctrl-C. No request is logged, so no address of a volunteer is kept."""
     keep_freed_memory()
     listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else a reply's end waits some 40 ms

@@ -4,7 +4,16 @@ from collections.abc import Iterator
 from http import HTTPStatus
 from itertools import takewhile
 
-from vplab_course.session import Announcement, BlockOver, Halfway, Message, PracticeOver, Reminder, Scored, Session
+from vplab_course.session import (
+    Announcement,
+    BlockOver,
+    Halfway,
+    Message,
+    PracticeOver,
+    Reminder,
+    ScoredAttempt,
+    Session,
+)
 from vplab_course.trial import ANSWERED, Outcome, Result, Scene, Trial
 from vplab_participants.journals.entries import (
     AttemptRow,
@@ -17,16 +26,16 @@ from vplab_participants.journals.entries import (
 )
 from vplab_participants.journals.records import StoredSession
 
-from vplab_experiment.booth.announcer import Announcer, Experience, Words, answer_keys
+from vplab_experiment.booth.announcer import Announcer, Experience, SessionTexts, answer_keys
 from vplab_experiment.booth.engine import Guidance
 from vplab_experiment.booth.signals import signals
 from vplab_experiment.instructions import AGAIN_KEY
 from vplab_experiment.rig import RigSettings
-from vplab_experiment.web.bodies import Presented, Refused, Step
 from vplab_experiment.web.pen import Data
 from vplab_experiment.web.recorder import PageRecorder
+from vplab_experiment.web.rendering import PageRenderer
+from vplab_experiment.web.requests import Presented, Refused, StepRequest
 from vplab_experiment.web.settings import PageWords
-from vplab_experiment.web.shows import Shows
 from vplab_experiment.web.volunteer import now_in_zone_of
 
 
@@ -41,7 +50,7 @@ def abort_what_was_sent(recorder: PageRecorder) -> None:
     session.submit(Result(trial.number, trial.attempt, answers={}, aborted=Outcome.INTERRUPTED))
 
 
-def rewind(session: StoredSession, step: Step) -> list[Event]:
+def rewind(session: StoredSession, step: StepRequest) -> list[Event]:
     """Take from a session's entries, in memory, those that a step has caused already, and return them."""
     entries = session.entries
     last = max((place for place, entry in enumerate(entries) if isinstance(entry, AttemptRow | Began)), default=0)
@@ -60,7 +69,9 @@ def rewind(session: StoredSession, step: Step) -> list[Event]:
 class PageSitting:
     """Presents a session from where its journal ends, on the screen that its latest sitting began with."""
 
-    def __init__(self, recorder: PageRecorder, *, words: Words, page_words: PageWords, experience: Experience) -> None:
+    def __init__(
+        self, recorder: PageRecorder, *, words: SessionTexts, page_words: PageWords, experience: Experience
+    ) -> None:
         self.recorder = recorder
         self._texts = words.texts
         self._page_words = page_words
@@ -70,7 +81,7 @@ class PageSitting:
         self._state = recorder.session.replay()
         self._session = Session(self._state, refresh_hz=self._began.refresh_hz, journal=self._save)
         rig = RigSettings.model_validate(self._began.rig)
-        self._shows = Shows(rig, self._state.schedule.tasks, space_bar=page_words.space_bar)
+        self._renderer = PageRenderer(rig, self._state.schedule.tasks, space_bar=page_words.space_bar)
         self._exact_timing = recorder.session.header.source != "rehearsal"
         self._trial: Trial | None = None  # the one that the page has
         self._clipped = 0.0
@@ -79,11 +90,11 @@ class PageSitting:
         """Return the first reply."""
         shows = []
         if self._state.queue and self._texts.welcome:
-            shows.append(self._shows.wait(Scene(text=self._texts.welcome)))
+            shows.append(self._renderer.wait(Scene(text=self._texts.welcome)))
         has_keyboard = self._began.browser is not None and self._began.browser.answers_by == "keyboard"
         if self._state.queue and self._texts.try_key and has_keyboard:
             untried = (key for key in answer_keys(self._state.schedule.tasks) if key not in self._used_keys)
-            shows += [self._shows.ask(Scene(text=self._texts.trying(key)), [key]) for key in untried]
+            shows += [self._renderer.ask(Scene(text=self._texts.trying(key)), [key]) for key in untried]
         return self._reply([*shows, *self._up_to_a_question()])
 
     def catch_up(self) -> None:
@@ -95,7 +106,7 @@ class PageSitting:
         if step is not None:
             self._load(step)
 
-    def take(self, step: Step) -> Data:
+    def take(self, step: StepRequest) -> Data:
         """Take what the page says, and return what follows."""
         shows = list(self._after(step.presented)) if step.presented else self._after_practice(again=step.practise_again)
         return self._reply([*shows, *self._up_to_a_question()])
@@ -104,12 +115,12 @@ class PageSitting:
         return {
             "session": self.recorder.session.number,
             "sitting": self.recorder.sitting,
-            "look": self._shows.look,
-            "progress": 1 - len(self._state.queue) / len(self._state.schedule.slots),
+            "look": self._renderer.look,
+            "progress": 1 - len(self._state.queue) / len(self._state.schedule.trials),
             "shows": shows,
         }
 
-    def _save(self, scored: Scored) -> None:
+    def _save(self, scored: ScoredAttempt) -> None:
         self.recorder.log(AttemptRow.of(scored))
 
     def _after(self, presented: Presented) -> Iterator[Data]:
@@ -123,10 +134,10 @@ class PageSitting:
         tone = next((each.tone for each in feedback if each.tone), None)
         self._session.submit(result._replace(measured={**result.measured, "clipped": self._clipped, "tone": tone}))
         self._trial = None
-        yield from (self._shows.hold(scene, tone) for scene, tone in feedback)
-        yield self._shows.interval(trial)
+        yield from (self._renderer.hold(scene, tone) for scene, tone in feedback)
+        yield self._renderer.interval(trial)
         if (aborts := self._aborts_in_row()) and aborts % trial.settings.aborts_before_pause == 0:
-            yield self._shows.wait(Scene(text=self._page_words.many_aborts))
+            yield self._renderer.wait(Scene(text=self._page_words.many_aborts))
 
     def _aborts_in_row(self) -> int:
         rows = (entry for entry in reversed(self.recorder.session.entries) if isinstance(entry, AttemptRow))
@@ -144,7 +155,7 @@ class PageSitting:
 
     def _load(self, trial: Trial) -> None:
         self._trial = trial
-        self._clipped = self._shows.scenery.load(trial)
+        self._clipped = self._renderer.scenery.load(trial)
 
     def _up_to_a_question(self) -> Iterator[Data]:
         """Yield the messages that are due, and then a trial, the offer of more practice, or the end."""
@@ -152,33 +163,33 @@ class PageSitting:
             if isinstance(step, Trial):
                 self._load(step)
                 guidance = Guidance(cue=self._announcer.cue(step.task))
-                yield self._shows.trial(step, guidance, exact_timing=self._exact_timing)
+                yield self._renderer.trial(step, guidance, exact_timing=self._exact_timing)
                 return
             self._session.dismiss()
             if isinstance(step, PracticeOver):
-                yield self._shows.offer(Scene(text=self._texts.practice_over), AGAIN_KEY)
+                yield self._renderer.offer(Scene(text=self._texts.practice_over), AGAIN_KEY)
                 return
             yield from self._tell(step)
         self.recorder.log(Finished(at=now_in_zone_of(self._began)))
         yield {"kind": "end", "text": self._texts.goodbye}
 
     def _tell(self, message: Message) -> Iterator[Data]:
-        shows, texts = self._shows, self._texts
+        renderer, texts = self._renderer, self._texts
         if isinstance(message, Announcement):
             for scene, examples_of in self._announcer.announce(message.tasks):
                 if examples_of:
-                    shows.scenery.load_examples(*examples_of, reference_label=texts.reminder)
-                yield shows.wait(scene)
+                    renderer.scenery.load_examples(*examples_of, reference_label=texts.reminder)
+                yield renderer.wait(scene)
         elif isinstance(message, Reminder):
             for reference in message.references:
-                shows.scenery.load(reference)
+                renderer.scenery.load(reference)
                 self.recorder.log(Reminded(block=message.block))
-                yield shows.hold(self._announcer.reminder(reference))
+                yield renderer.hold(self._announcer.reminder(reference))
         elif isinstance(message, Halfway):
-            yield shows.wait(Scene(text=texts.score(message)))
+            yield renderer.wait(Scene(text=texts.score(message)))
         elif isinstance(message, BlockOver):
             if (score := message.score) is not None:
                 self.recorder.log(ScoreShown(block=message.block, correct=score.correct, total=score.total))
-                yield shows.wait(Scene(text=texts.score(message)))
+                yield renderer.wait(Scene(text=texts.score(message)))
             if not message.is_last:
-                yield shows.wait(Scene(text=texts.rest_after(message)))
+                yield renderer.wait(Scene(text=texts.rest_after(message)))

@@ -17,7 +17,7 @@ from vplab_experiment.web.links import sha256
 from vplab_experiment.web.settings import OnlineSettings
 
 
-class Closed(NamedTuple):
+class NoSession(NamedTuple):
     """Why there is no session now. The page writes `day` into the text."""
 
     text: str
@@ -46,22 +46,22 @@ def _today(person: Person, zone: tzinfo) -> date:
     return min(now_in(each).date() for each in zones)
 
 
-def stage_now(person: Person, course: Course, online: OnlineSettings, zone: tzinfo) -> Stage | Closed:
+def stage_now(person: Person, course: Course, online: OnlineSettings, zone: tzinfo) -> Stage | NoSession:
     """Return the stage that a person may sit now. A rehearsal waits for no day, and may take the booth's stages too."""
     words = online.words
     if (name := next_session(person, course).stage) is None:
-        return Closed(words.complete)
+        return NoSession(words.complete)
     stage = course.stage(name)
     if Needs.of([(course, stage)]).tracker:
-        return Closed(words.in_booth)
+        return NoSession(words.in_booth)
     if source_of(person) == "rehearsal":
         return stage
     if unfinished := person.unfinished:
-        return stage if unfinished.header.source == "online" else Closed(words.in_booth)
+        return stage if unfinished.header.source == "online" else NoSession(words.in_booth)
     if not online.has(name):
-        return Closed(words.in_booth)
+        return NoSession(words.in_booth)
     due = due_on(person, stage)
-    return Closed(words.come_back, due) if due and due > _today(person, zone) else stage
+    return NoSession(words.come_back, due) if due and due > _today(person, zone) else stage
 
 
 def must_consent(person: Person, online: OnlineSettings) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from vplab_course.scripted import ScriptedTask
 from vplab_course.stages import Stage
-from vplab_course.task import Asked, Task
+from vplab_course.task import Task, TaskQuestion
 from vplab_course.template import TemplateTask
 from vplab_course.trial import Question
 
@@ -35,14 +35,14 @@ def exemplars(tasks: Sequence[Task]) -> list[tuple[Task, Question]]:
     return [(task, question) for question in scored if not task.offers_pictures(question)]
 
 
-def _meaning(asked: Asked, *, practice: bool, allowed: bool) -> str:
+def _meaning(asked: TaskQuestion, *, practice: bool, allowed: bool) -> str:
     signal = asked.signal_in(practice=practice, allowed=allowed)
     if signal == "tone" and asked.question.device == "gaze":
         return "a high tone means right, and a low tone means wrong or that the trial did not count."
     return _MEANINGS[signal] if signal else ""
 
 
-def _feedback(asked: Asked, stage: Stage, *, practice: bool) -> str:
+def _feedback(asked: TaskQuestion, stage: Stage, *, practice: bool) -> str:
     """Say what follows an answer. False feedback is described as true feedback is."""
     if meaning := _meaning(asked, practice=False, allowed=stage.feedback):
         return meaning.capitalize()

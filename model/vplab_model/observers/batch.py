@@ -15,13 +15,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from vplab_core.arrays import Array
 from vplab_course.procedures.procedure import Adaptive, Track, pooled
-from vplab_course.schedule import Slot, make_slots
+from vplab_course.schedule import PlannedTrial, plan_trials
 from vplab_course.stages import Course, Stage
 from vplab_course.task import Task
 
 from vplab_model.observers.channels import Responses
 from vplab_model.observers.observer import RIGHT, UNTOLD, WRONG, Choices
-from vplab_model.observers.scaling import Prepared
+from vplab_model.observers.scaling import InstructedObservers
 from vplab_model.observers.viewing import REFRESH_HZ, Movie, View
 
 _GRID_LOG10 = 0.1
@@ -114,15 +114,17 @@ def _counts(trials: Sequence[_Answered]) -> pd.DataFrame:
     )
 
 
-def _dealt(slots: Sequence[Slot], count: int, rng: np.random.Generator) -> tuple[Choices, Choices]:
-    """Give each observer the slots' variants and right answers in an order of their own, as (slots, observers)."""
+def _dealt(planned_trials: Sequence[PlannedTrial], count: int, rng: np.random.Generator) -> tuple[Choices, Choices]:
+    """Give each observer the variants and the right answers in an order of their own, shaped (trials, observers)."""
     alike: dict[object, list[int]] = {}
-    for place, slot in enumerate(slots):
-        alike.setdefault((slot.kind, slot.task, slot.track, slot.level), []).append(place)
-    order = np.empty((len(slots), count), np.intp)
+    for place, planned in enumerate(planned_trials):
+        alike.setdefault((planned.kind, planned.task, planned.track, planned.level), []).append(place)
+    order = np.empty((len(planned_trials), count), np.intp)
     for places in alike.values():
         order[places] = rng.permuted(np.tile(places, (count, 1)), axis=1).T
-    return np.array([slot.variant for slot in slots])[order], np.array([slot.choice for slot in slots])[order]
+    return np.array([planned.variant for planned in planned_trials])[order], np.array(
+        [planned.choice for planned in planned_trials]
+    )[order]
 
 
 class Player:
@@ -133,7 +135,7 @@ class Player:
         self._tables: dict[str, ResponseTable] = {}
 
     def play(
-        self, prepared: Prepared, course: Course, report: Callable[[float], None] = lambda done: None
+        self, prepared: InstructedObservers, course: Course, report: Callable[[float], None] = lambda done: None
     ) -> pd.DataFrame:
         """Return a row for each `stage`, `day`, `task`, `observer` and `level`, with the `right` of `total` trials.
 
@@ -150,10 +152,14 @@ class Player:
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
     def _session(
-        self, prepared: Prepared, stage: Stage, tasks: Sequence[Task], last_thresholds: dict[str, list[float]]
+        self,
+        prepared: InstructedObservers,
+        stage: Stage,
+        tasks: Sequence[Task],
+        last_thresholds: dict[str, list[float]],
     ) -> list[list[_Answered]]:
         """Play one session, and return each task's main trials."""
-        slots = make_slots(stage, tasks, random.Random(int(self._rng.integers(2**62))))
+        planned_trials = plan_trials(stage, tasks, random.Random(int(self._rng.integers(2**62))))
         shown = [functools.cache(functools.partial(task.shown, refresh_hz=REFRESH_HZ)) for task in tasks]
         tracks: dict[tuple[int, int | None], list[Track]] = {}
         for index, task in enumerate(tasks):
@@ -165,15 +171,17 @@ class Player:
                 for number in range(1, stage.tracks + 1):
                     tracks[index, number] = [begun[last] for last in last_thresholds[task.label]]
         answered: list[list[_Answered]] = [[] for _ in tasks]
-        for slot, variants, right in zip(slots, *_dealt(slots, prepared.count, self._rng), strict=True):
-            task, show = tasks[slot.task], shown[slot.task]
-            own = tracks.get((slot.task, slot.track), [])
-            levels = [show(track.level) for track in own] or [show(slot.level or 0)] * prepared.count
+        for planned, variants, right in zip(
+            planned_trials, *_dealt(planned_trials, prepared.count, self._rng), strict=True
+        ):
+            task, show = tasks[planned.task], shown[planned.task]
+            own = tracks.get((planned.task, planned.track), [])
+            levels = [show(track.level) for track in own] or [show(planned.level or 0)] * prepared.count
             took_part = np.array([not track.finished for track in own] or [True] * prepared.count)
             if not took_part.any():
                 continue
-            is_told = bool(task.main.signal_in(practice=slot.kind == "practice", allowed=stage.feedback))
-            valid = task.main.feedback_valid if slot.kind == "main" else 1
+            is_told = bool(task.main.signal_in(practice=planned.kind == "practice", allowed=stage.feedback))
+            valid = task.main.feedback_valid if planned.kind == "main" else 1
             correct = self._trial(
                 prepared, task, np.array(levels), variants, right, valid if is_told else None, took_part
             )
@@ -183,9 +191,9 @@ class Player:
                     own, levels, correct.tolist(), took_part.tolist(), strict=False
                 )
             ]
-            if slot.kind == "main":
+            if planned.kind == "main":
                 absent = right == (-1 if task.main.signal is None else 1 - task.main.signal)
-                answered[slot.task].append(_Answered(np.array(levels), absent, correct, took_part))
+                answered[planned.task].append(_Answered(np.array(levels), absent, correct, took_part))
         for index, task in enumerate(tasks):
             if getattr(task.procedure, "start", None) == "previous":
                 by_observer = zip(*(own for (of, _), own in tracks.items() if of == index), strict=True)
@@ -196,7 +204,7 @@ class Player:
 
     def _trial(
         self,
-        prepared: Prepared,
+        prepared: InstructedObservers,
         task: Task,
         levels: Array,
         variants: Choices,

@@ -19,7 +19,7 @@ from vplab_participants.journals.records import Person, StoredSession
 from vplab_participants.progression import create_session, log_decisions, next_session
 
 from vplab_model.observers.observer import RIGHT, UNTOLD, WRONG, Model
-from vplab_model.observers.scaling import Anchor, Prepared, prepare
+from vplab_model.observers.scaling import Anchor, InstructedObservers, prepare
 from vplab_model.observers.viewing import REFRESH_HZ, name_of
 from vplab_model.sweep import Context, Measurements
 
@@ -27,7 +27,9 @@ _TAKES_PART = np.array([True])
 _FEEDBACK = {"right": RIGHT, "wrong": WRONG, None: UNTOLD}
 
 
-def _take_trial(trial: Trial, session: Session[AttemptRow], prepared: Prepared, rng: np.random.Generator) -> Result:
+def _take_trial(
+    trial: Trial, session: Session[AttemptRow], prepared: InstructedObservers, rng: np.random.Generator
+) -> Result:
     """Answer each question that has a right answer, and learn from the feedback. A model gives no ratings."""
     task = prepared.views[trial.task].task
     readouts, answers = {}, {}
@@ -44,7 +46,7 @@ def _take_trial(trial: Trial, session: Session[AttemptRow], prepared: Prepared, 
     return result
 
 
-def _sit(stored: StoredSession, prepared: Prepared, after_trial: Callable[[], None]) -> None:
+def _sit(stored: StoredSession, prepared: InstructedObservers, after_trial: Callable[[], None]) -> None:
     """Take a whole session, and write its journal once it has ended. A model needs no messages."""
     session = Session(stored.replay(), refresh_hz=REFRESH_HZ, journal=AttemptRow.of)
     rng = np.random.default_rng(derive_seed(session.state.schedule.seed, "model"))
@@ -68,11 +70,13 @@ class CourseRun:
     course: Course
     anchors: Sequence[Anchor]
 
-    def prepared(self, seed: int, device: str) -> Prepared:
+    def prepared(self, seed: int, device: str) -> InstructedObservers:
         """Return the untrained observer."""
         return prepare(self.model, self.course, self.anchors, seed=seed, device=device)
 
-    def take(self, prepared: Prepared, course: Course, folder: Path, after_trial: Callable[[], None]) -> Person:
+    def take(
+        self, prepared: InstructedObservers, course: Course, folder: Path, after_trial: Callable[[], None]
+    ) -> Person:
         """Take a course from its start, with the records in a folder. It ends where a threshold is lacking."""
         for left in folder.glob("ses-*"):  # by a run that was killed
             shutil.rmtree(left)

@@ -25,7 +25,7 @@ from vplab_model.networks.network import Engine, PlainEngine, TwoStream, wants_f
 from vplab_model.networks.pixels import FULL_CONTRAST, GREY, Region
 from vplab_model.networks.settings import NetworkSettings
 from vplab_model.networks.weights import Weights, keep_weights, load_backbone
-from vplab_model.observers.observer import Alone, Decision, Observer, Observers
+from vplab_model.observers.observer import Decision, Observer, Observers, SingleObserver
 from vplab_model.observers.settings import NetworkObserverSettings
 from vplab_model.observers.viewing import CannotSee, Frames, Movie, View
 
@@ -55,9 +55,9 @@ class NetworkModel:
         """How finely it sees, unless a stimulus needs more."""
         return self.network.pixels_per_degree
 
-    def observers(self, views: Sequence[View], *, count: int, seed: int, device: str) -> Alone:
+    def observers(self, views: Sequence[View], *, count: int, seed: int, device: str) -> SingleObserver:
         """Return an untrained observer, whose canvas holds every task's place."""
-        return Alone(NetworkObserver(self, views, seed, torch.device(device)))
+        return SingleObserver(NetworkObserver(self, views, seed, torch.device(device)))
 
     def keep(self, observers: Observers, folder: Path) -> None:
         """Store the trained layers, if that is wanted."""
@@ -67,7 +67,7 @@ class NetworkModel:
 
 def network_of(observers: Observers) -> TwoStream:
     """Return the network of what a `NetworkModel` has made."""
-    assert isinstance(observers, Alone)
+    assert isinstance(observers, SingleObserver)
     assert isinstance(observers.observer, NetworkObserver)
     return observers.observer.network
 

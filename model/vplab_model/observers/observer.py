@@ -134,7 +134,7 @@ class Model(Protocol):
 
 
 @dataclass(frozen=True)
-class Alone:
+class SingleObserver:
     """One `Observer`, who plays by itself."""
 
     observer: Observer
@@ -213,9 +213,9 @@ class OwnModel:
         """How finely it sees, unless a stimulus needs more."""
         return self.own_class.pixels_per_degree
 
-    def observers(self, views: Sequence[View], *, count: int, seed: int, device: str) -> Alone:
+    def observers(self, views: Sequence[View], *, count: int, seed: int, device: str) -> SingleObserver:
         """Return an untrained observer."""
-        return Alone(self.own_class(seed))
+        return SingleObserver(self.own_class(seed))
 
     def keep(self, observers: Observers, folder: Path) -> None:
         """Nothing is kept."""

@@ -24,7 +24,7 @@ _LEAST_LIKENESS = 0.01
 _SAME_PLACE_DEG = 0.1
 
 
-class Traits(NamedTuple):
+class ObserverParameters(NamedTuple):
     """The values in which observers who play in step may differ. Each is shaped (observers,)."""
 
     gain: Array
@@ -38,7 +38,7 @@ class ReweightingModel:
     """The model's settings. `traits` take the place of some, for so many observers."""
 
     settings: ReweightingSettings
-    traits: Traits | None = None
+    traits: ObserverParameters | None = None
     source: ModelName = "reweighting"
     most_together: int = 256
 
@@ -55,7 +55,7 @@ class ReweightingModel:
     def observers(self, views: Sequence[View], *, count: int, seed: int, device: str) -> "Reweighting":
         """Return untrained observers."""
         alike = (np.full(count, value) for value in (1, self.settings.learning_rate, self.settings.shared_noise_sd))
-        return Reweighting(self.settings, self.traits or Traits(*alike))
+        return Reweighting(self.settings, self.traits or ObserverParameters(*alike))
 
     def keep(self, observers: Observers, folder: Path) -> None:
         """Nothing is kept, for a run takes seconds."""
@@ -64,7 +64,7 @@ class ReweightingModel:
 class Reweighting:
     """Some observers. They have a read-out for each question, which shares what it learns with those like it."""
 
-    def __init__(self, settings: ReweightingSettings, traits: Traits) -> None:
+    def __init__(self, settings: ReweightingSettings, traits: ObserverParameters) -> None:
         self.settings = settings
         self.traits = traits
         self.trials = 0

@@ -140,7 +140,7 @@ def scale(readout: Readout, view: View, anchor: Anchor) -> Scaling:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Prepared:
+class InstructedObservers:
     """Untrained observers who have had every task's instructions."""
 
     observers: Observers
@@ -153,7 +153,7 @@ class Prepared:
     unseen: dict[str, str]
     """Why a task is left out, by its name."""
 
-    def twin(self) -> "Prepared":
+    def twin(self) -> "InstructedObservers":
         """Return observers who are what these are now, and who learn apart from them."""
         unchanging = {id(each): each for each in self.views.values()}
         observers, readouts = copy.deepcopy((self.observers, self.readouts), unchanging)
@@ -166,7 +166,7 @@ def _views(model: Model, task: Task) -> list[View]:
 
 def prepare(
     model: Model, course: Course, anchors: Sequence[Anchor], *, count: int = 1, seed: int, device: str
-) -> Prepared:
+) -> InstructedObservers:
     """Instruct and scale untrained observers. Where an anchor cannot be seen, the next task of its kind stands in."""
     tasks = [anchor.task for anchor in anchors if anchor.task not in course.tasks] + list(course.tasks)
     unseen: dict[str, str] = {}
@@ -196,4 +196,6 @@ def prepare(
         readout.gain = scalings[view.judgement].gain
         if is_own:
             views[view.name], readouts[view.name] = view, readout
-    return Prepared(observers=observers, count=count, views=views, readouts=readouts, scalings=scalings, unseen=unseen)
+    return InstructedObservers(
+        observers=observers, count=count, views=views, readouts=readouts, scalings=scalings, unseen=unseen
+    )

@@ -11,7 +11,7 @@ from vplab_core import limits
 from vplab_core.arrays import Array
 from vplab_core.provenance import derive_seed
 from vplab_course.scripted import SOA
-from vplab_course.task import Asked, Draw, Task
+from vplab_course.task import Task, TaskQuestion, TrialValues
 from vplab_course.template import DURATION
 from vplab_course.trial import Scene, to_frames
 from vplab_stimuli.geometry import Point
@@ -68,7 +68,7 @@ class View:
     """One question of one task, as a person understands it from the instructions. It tells no level and no answer."""
 
     task: Task
-    asked: Asked
+    asked: TaskQuestion
     place_deg: Point
     """The middle of where the answers differ, from the fixation point. It is the middle of every frame."""
     attended_deg: Point
@@ -143,7 +143,7 @@ class View:
             choice if asked == self.asked else int(rng.integers(len(asked.question.choices)))
             for asked in (task.main, *task.checks)
         )
-        draw = Draw(
+        draw = TrialValues(
             level=task.shown(level, REFRESH_HZ, variant),
             choice=main,
             checks=checks,
@@ -170,7 +170,7 @@ class View:
         return total
 
     @classmethod
-    def of(cls, task: Task, asked: Asked, pixels_per_degree: float) -> "View":
+    def of(cls, task: Task, asked: TaskQuestion, pixels_per_degree: float) -> "View":
         """Find where and when a question's answers differ. The resolution is raised for a stimulus that needs it."""
         stimuli = task.extreme_stimuli
         while any(stimulus.too_fine(pixels_per_degree / _PIXEL_MARGIN) for stimulus in stimuli):
@@ -235,7 +235,7 @@ class View:
         return tuple(scene.name for scene in scenes if scene.name in judged)
 
 
-def name_of(task_label: str, asked: Asked) -> str:
+def name_of(task_label: str, asked: TaskQuestion) -> str:
     """Name a view: by its task, and a check by its question too."""
     return task_label if asked.role == "main" else f"{task_label}: {asked.question.name}"
 

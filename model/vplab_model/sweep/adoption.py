@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from vplab_core.errors import Damaged, UserError
-from vplab_core.storage.files import copy_verified, locked
+from vplab_core.storage.files import copy_verified
+from vplab_core.storage.locks import locked
 from vplab_participants import runs
 
 from vplab_model.sweep import Job
@@ -27,13 +28,13 @@ def _namesakes(job: Job) -> Iterator[Path]:
             yield folder
 
 
-def _is_same_run(job: Job, result: runs.Result) -> bool:
+def _is_same_run(job: Job, result: runs.RunResult) -> bool:
     same_labels = result.labels | {"variant": job.labels["variant"]} == job.labels
     same_recipe = result.details.get("recipe", result.settings) == (job.recipe or job.settings)
     return same_labels and same_recipe and result.seed == job.seed
 
 
-def _copy(source: Path, result: runs.Result, job: Job) -> None:
+def _copy(source: Path, result: runs.RunResult, job: Job) -> None:
     for path in runs.files_of(source):
         if path.name != runs.RESULT:
             copy_verified(path, job.folder / path.relative_to(source))

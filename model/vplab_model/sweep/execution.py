@@ -12,7 +12,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 from vplab_core.errors import UserError
 from vplab_core.provenance import versions
-from vplab_core.storage.files import lock_file, locked
+from vplab_core.storage.locks import lock_file, locked
 from vplab_core.system.own_code import importing_from
 from vplab_participants import runs
 
@@ -57,16 +57,16 @@ def execute(job: Job, device: str, compute: ComputeSettings, show: Callable[[flo
             runs.write_result(job.folder, _result_of(job, device, compute, report))
         except Exception as error:  # noqa: BLE001 - whatever went wrong, the other runs go on
             reason = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-            runs.write_state(job.folder, runs.State(state="failed", error=reason, traceback=traceback.format_exc()))
+            runs.write_state(job.folder, runs.RunState(state="failed", error=reason, traceback=traceback.format_exc()))
 
 
-def _result_of(job: Job, device: str, compute: ComputeSettings, report: Callable[[float], None]) -> runs.Result:
+def _result_of(job: Job, device: str, compute: ComputeSettings, report: Callable[[float], None]) -> runs.RunResult:
     start = time.monotonic()
     with ready_for(job, device, compute) as found_device:
         tables, details = job.work(Context(folder=job.folder, seed=job.seed, device=found_device, report=report))
     if job.recipe:
         details["recipe"] = job.recipe
-    return runs.Result(
+    return runs.RunResult(
         labels=job.labels,
         settings=job.settings,
         seed=job.seed,
@@ -95,7 +95,7 @@ class _Reporter:
         if time.monotonic() < self._due:
             return
         self._due = time.monotonic() + _REPORT_INTERVAL_S
-        runs.write_state(self._folder, runs.State(state="running", progress=done, slurm_job=_own_slurm_job()))
+        runs.write_state(self._folder, runs.RunState(state="running", progress=done, slurm_job=_own_slurm_job()))
         if self._show:
             self._show(done)
 

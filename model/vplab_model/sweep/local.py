@@ -83,4 +83,4 @@ def _run_in_workers(
 
 def _record_death(job: Job, error: BaseException) -> None:
     reason = f"Its worker died ({type(error).__name__}). If memory ran out, lower --jobs."
-    runs.write_state(job.folder, runs.State(state="failed", error=reason, traceback=str(error)))
+    runs.write_state(job.folder, runs.RunState(state="failed", error=reason, traceback=str(error)))

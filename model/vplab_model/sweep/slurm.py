@@ -101,7 +101,7 @@ def submit(jobs: Sequence[Job], device: str, compute: ComputeSettings, logs: Pat
     gpu = compute.slurm.gpus > 0 and device != NUMPY
     works = [functools.partial(_execute, job, device, compute) for job in todo]
     for name, job in zip(_submit(works, compute, logs, gpu=gpu), todo, strict=True):
-        runs.write_state(job.folder, runs.State(state="queued", slurm_job=name))
+        runs.write_state(job.folder, runs.RunState(state="queued", slurm_job=name))
     return len(todo)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 from vplab_core.errors import UserError
-from vplab_core.storage.files import lock_file, locked
+from vplab_core.storage.locks import lock_file, locked
 from vplab_participants import runs
 
 LOCK = "run.lock"
@@ -50,7 +50,7 @@ def run_folders(root: Path) -> list[Path]:
     return sorted({path.parent for name in (runs.RESULT, runs.STATE) for path in root.rglob(name)})
 
 
-def _state_name(folder: Path, state: runs.State | None, held_by_slurm: set[str] | None) -> str:
+def _state_name(folder: Path, state: runs.RunState | None, held_by_slurm: set[str] | None) -> str:
     if state is None:
         return "done" if (folder / runs.RESULT).exists() else "interrupted"
     if state.state == "failed":

@@ -8,7 +8,7 @@ from vplab_core.errors import UserError
 from vplab_core.storage.files import checksum, copy_verified, failure_of, write_atomic
 
 from vplab_participants import absent, bids, erasure
-from vplab_participants.copies.joining import Conflict, Join, plan_join
+from vplab_participants.copies.joining import Conflict, FolderChanges, plan_join
 from vplab_participants.journals import erased, soundness
 from vplab_participants.journals.records import LOG, Person
 from vplab_participants.register import Register
@@ -84,7 +84,7 @@ def back_up(register: Register, people: Sequence[Person], backup: Register) -> l
     return faults
 
 
-def _apply(join: Join, folder: Path) -> list[str]:
+def _apply(join: FolderChanges, folder: Path) -> list[str]:
     """Make a join's changes file by file, the log last. Return what failed."""
     tables = [table for name in join.replaced for table in bids.tables_of(folder / name)]
     steps = [partial(Path.unlink, table) for table in tables]

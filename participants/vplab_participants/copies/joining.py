@@ -21,7 +21,7 @@ class Diverged(Conflict):
 
 
 @dataclass
-class Join:
+class FolderChanges:
     """The changes to one folder, with paths relative to it."""
 
     copies: dict[Path, Path] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class Join:
         return [path for path in self.copies if path.name == JOURNAL and len(path.parts) == 2]
 
 
-def _join_logs(join: Join, source: Person, target: Person | None, label: str) -> None:
+def _join_logs(join: FolderChanges, source: Person, target: Person | None, label: str) -> None:
     """Unite the entries in the order of their times."""
     held = target.entries_by_order() if target else {}
     offered = source.entries_by_order()
@@ -94,7 +94,7 @@ def _was_cut(path: Path, *, of: Path) -> bool:
     return start != whole and len(start) <= len(whole) and whole.startswith(start.rstrip(b"\0"))
 
 
-def _add(join: Join, path: Path, *, name: Path, folder: Path) -> None:
+def _add(join: FolderChanges, path: Path, *, name: Path, folder: Path) -> None:
     """Add a file that never changes. If another has its name, and neither was merely cut, both are kept."""
     held = folder / name
     if _same(path, held):
@@ -107,7 +107,7 @@ def _add(join: Join, path: Path, *, name: Path, folder: Path) -> None:
             join.copies[name] = path
 
 
-def _take_over(join: Join, offered: Path, folder: Path) -> None:
+def _take_over(join: FolderChanges, offered: Path, folder: Path) -> None:
     """Make a session's folder hold just what the offered one does, if that is there."""
     join.replaced.append(offered.name)
     names = [path.relative_to(offered.parent) for path in _files(offered)]
@@ -153,7 +153,7 @@ def _compare(*, theirs: Path, ours: Path) -> _Offer:
     return _Offer.DIVERGED
 
 
-def _join_session(join: Join, offered: Path, folder: Path, *, keep_held: bool) -> None:
+def _join_session(join: FolderChanges, offered: Path, folder: Path, *, keep_held: bool) -> None:
     """Plan to bring the session in `offered` into a person's `folder`."""
     name = Path(offered.name, JOURNAL)
     theirs = offered / JOURNAL
@@ -180,7 +180,7 @@ def _join_session(join: Join, offered: Path, folder: Path, *, keep_held: bool) -
         join.copies[name] = theirs
 
 
-def _join_files(join: Join, source: Person, folder: Path, *, keep_held: bool) -> None:
+def _join_files(join: FolderChanges, source: Person, folder: Path, *, keep_held: bool) -> None:
     sessions = {session.folder.name for session in source.sessions}
     for path in _files(source.folder):
         name = path.relative_to(source.folder)
@@ -206,7 +206,7 @@ def _belongs(session: StoredSession, source: Person) -> bool:
     return _was_cut(session.folder / JOURNAL, of=offered) or soundness.is_own(source, session)
 
 
-def plan_join(source: Person, folder: Path, *, keep_held: bool = False) -> Join:
+def plan_join(source: Person, folder: Path, *, keep_held: bool = False) -> FolderChanges:
     """Plan to bring a sound person into a folder. One that is not provably of the same enrolment is refused.
 
     So is a session that has diverged, unless `keep_held`: the folder's own then counts, with the other beside it.
@@ -215,7 +215,7 @@ def plan_join(source: Person, folder: Path, *, keep_held: bool = False) -> Join:
     orphans = [] if target else Person.sessions_in(folder)
     if (target and target.origin != source.origin) or not all(_belongs(each, source) for each in orphans):
         raise Conflict(f"{folder} and {source.folder} are not of the same enrolment: two people share one ID.")
-    join = Join()
+    join = FolderChanges()
     label = folder.name.removeprefix("sub-")
     if source.erased or (target and target.erased):
         log = erased.log_after([source, target] if target else [source], label)

@@ -11,13 +11,13 @@ from vplab_core import limits
 from vplab_core.errors import Damaged, UserError, choose
 from vplab_core.settings import Settings, Texts
 
-from vplab_participants.copies.joining import Conflict, Diverged, Join, plan_join
+from vplab_participants.copies.joining import Conflict, Diverged, FolderChanges, plan_join
 from vplab_participants.journals import erased, soundness
 from vplab_participants.journals.records import JOURNAL, LOG, Person
 from vplab_participants.register import Register, check_id
 
 
-class Choices(Settings):
+class MergeOptions(Settings):
     """How conflicts are settled, by the IDs in the other copy."""
 
     rename: dict[str, str] = {}
@@ -37,10 +37,10 @@ class Arrival(NamedTuple):
     label: str
     """Their ID in this study."""
     is_new: bool
-    join: Join
+    join: FolderChanges
 
 
-def _check_result(join: Join, folder: Path) -> None:
+def _check_result(join: FolderChanges, folder: Path) -> None:
     """Refuse a join of two sound halves that is not sound, such as a session here and another group there."""
     with tempfile.TemporaryDirectory() as scratch:
         joined = Path(scratch, "sourcedata", folder.name)
@@ -91,7 +91,7 @@ def _remedy(conflict: Conflict, name: str, *, is_in_both: bool) -> str:
     return f"Give the other's a new ID with --rename {name}=NEW."
 
 
-def plan_people(register: Register, other: Register, choices: Choices) -> list[Arrival]:
+def plan_people(register: Register, other: Register, choices: MergeOptions) -> list[Arrival]:
     """Return those whose records would change. People are matched by their enrolment, whatever their IDs."""
     for old, new in choices.rename.items():
         choose(f"person in {other.root} called", old, other.ids())

@@ -11,7 +11,7 @@ from vplab_core import limits
 from vplab_core.errors import UserError, listed
 from vplab_core.spreadsheets.names import SUMMARY_WORDS, plain_name
 from vplab_core.spreadsheets.sheets import Sheet
-from vplab_core.storage.files import read_text
+from vplab_core.storage.text import read_text
 
 from vplab_participants.importing.options import ImportOptions
 from vplab_participants.importing.stages import STAGE_WORD

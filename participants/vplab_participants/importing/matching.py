@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from vplab_core.errors import UserError, listed
 
-from vplab_participants.importing.sessions import Imported
+from vplab_participants.importing.sessions import ImportedSession
 
 _READ_DIFFERENTLY = (
     "Some sessions are stored with other roles, stages, tasks or choices. To read them anew, add --replace."
 )
 
 
-def _counterpart(session: Imported, stored: Sequence[Imported]) -> Imported | None:
+def _counterpart(session: ImportedSession, stored: Sequence[ImportedSession]) -> ImportedSession | None:
     """Return the stored session that has the same label. One file may have given several, for several stages."""
     alike = [other for other in stored if other.label == session.label]
     if not session.from_column and len(alike) > 1:
@@ -19,7 +19,7 @@ def _counterpart(session: Imported, stored: Sequence[Imported]) -> Imported | No
     return alike[0] if alike else None
 
 
-def _twin(session: Imported, others: Sequence[Imported]) -> Imported | None:
+def _twin(session: ImportedSession, others: Sequence[ImportedSession]) -> ImportedSession | None:
     """Return a session with the same data, if this one is named after its file, which may be a renamed copy."""
     if session.from_column:
         return None
@@ -27,10 +27,10 @@ def _twin(session: Imported, others: Sequence[Imported]) -> Imported | None:
 
 
 def new_sessions(
-    sessions: Sequence[Imported], stored: Sequence[Imported], *, who: str, notes: list[str]
-) -> list[Imported]:
+    sessions: Sequence[ImportedSession], stored: Sequence[ImportedSession], *, who: str, notes: list[str]
+) -> list[ImportedSession]:
     """Return the sessions that the study lacks. Those that it holds are named, and a conflict is refused."""
-    new: list[Imported] = []
+    new: list[ImportedSession] = []
     held = []
     for session in sessions:
         name = f"'{session.label}' of {who}"
@@ -57,7 +57,7 @@ def new_sessions(
     return new
 
 
-def all_held(sessions: Sequence[Imported], stored: Sequence[Imported]) -> bool:
+def all_held(sessions: Sequence[ImportedSession], stored: Sequence[ImportedSession]) -> bool:
     """Tell whether each of the sessions is stored just as it is."""
     for session in sessions:
         earlier = _counterpart(session, stored)
@@ -66,16 +66,16 @@ def all_held(sessions: Sequence[Imported], stored: Sequence[Imported]) -> bool:
     return True
 
 
-def _under_another_label(session: Imported, stored: Sequence[Imported]) -> Imported | None:
+def _under_another_label(session: ImportedSession, stored: Sequence[ImportedSession]) -> ImportedSession | None:
     for other in stored:
         if other.header.files == session.header.files and other.same_data(session):
             return other
     return None
 
 
-def to_replace(sessions: Sequence[Imported], stored: Sequence[Imported]) -> list[Imported]:
+def to_replace(sessions: Sequence[ImportedSession], stored: Sequence[ImportedSession]) -> list[ImportedSession]:
     """Return the stored sessions that these stand for: by their label, or by their data in a file of the same name."""
-    by_number: dict[int, Imported] = {}
+    by_number: dict[int, ImportedSession] = {}
     for session in sessions:
         unclaimed = [other for other in stored if other.number not in by_number]
         if earlier := _counterpart(session, stored) or _under_another_label(session, unclaimed):

@@ -8,9 +8,9 @@ from contextlib import suppress
 from datetime import date
 
 from vplab_core.errors import UserError, listed
-from vplab_core.storage.files import natural_key
+from vplab_core.sorting import natural_key
 
-from vplab_participants.importing.sessions import Imported
+from vplab_participants.importing.sessions import ImportedSession
 from vplab_participants.importing.stages import TRAINING_RANK, Stages
 
 _DATES = (
@@ -79,12 +79,12 @@ def _order_by_label(labels: Sequence[str]) -> list[int] | None:
     return sorted(range(len(labels)), key=lambda index: natural_key(labels[index]))
 
 
-def _rank(session: Imported, stages: Stages) -> int:
+def _rank(session: ImportedSession, stages: Stages) -> int:
     stage = stages.by_name(session.header.stage)
     return stage.rank if stage else TRAINING_RANK
 
 
-def _order_by_stage(sessions: Sequence[Imported], stages: Stages) -> list[int] | None:
+def _order_by_stage(sessions: Sequence[ImportedSession], stages: Stages) -> list[int] | None:
     """Order sessions by their stages, and within each by their labels."""
     by_stage: dict[tuple[int, str], list[int]] = {}
     for index, session in enumerate(sessions):
@@ -98,7 +98,7 @@ def _order_by_stage(sessions: Sequence[Imported], stages: Stages) -> list[int] |
     return order
 
 
-def _order(sessions: Sequence[Imported], stages: Stages) -> list[int] | None:
+def _order(sessions: Sequence[ImportedSession], stages: Stages) -> list[int] | None:
     """Return the indices of sessions as they were run, or None if that is not clear."""
     if any(session.header.place == "pretest" or stages.by_word(session.header.stage) for session in sessions):
         return _order_by_stage(sessions, stages)  # whatever the labels, a pre-test never follows its post-test
@@ -109,7 +109,9 @@ def _order(sessions: Sequence[Imported], stages: Stages) -> list[int] | None:
     return order
 
 
-def _order_by_rows(sessions: Sequence[Imported], found: Sequence[Imported], stages: Stages) -> list[int] | None:
+def _order_by_rows(
+    sessions: Sequence[ImportedSession], found: Sequence[ImportedSession], stages: Stages
+) -> list[int] | None:
     """Order sessions as they are `found` in their file, or return None if its rows may not be in the order of time.
 
     That is so if they are mixed, if they are sorted by their labels, or if those are dates that can be read two ways.
@@ -129,7 +131,7 @@ def _order_by_rows(sessions: Sequence[Imported], found: Sequence[Imported], stag
     return sorted(range(len(sessions)), key=lambda index: labels.index(sessions[index].label))
 
 
-def without_empty_end(sessions: list[Imported], stages: Stages) -> list[Imported]:
+def without_empty_end(sessions: list[ImportedSession], stages: Stages) -> list[ImportedSession]:
     """Drop the last sessions if they have no threshold. An empty first one stays, to show a missing start."""
     order = _order(sessions, stages) or list(range(len(sessions)))
     while order and sessions[order[-1]].is_empty:
@@ -137,7 +139,7 @@ def without_empty_end(sessions: list[Imported], stages: Stages) -> list[Imported
     return [session for index, session in enumerate(sessions) if index in order]
 
 
-def _labels_can_be_numbers(new: Sequence[Imported], kept: Sequence[Imported]) -> bool:
+def _labels_can_be_numbers(new: Sequence[ImportedSession], kept: Sequence[ImportedSession]) -> bool:
     """Tell whether all labels are different numbers up to 999, of which the new ones are still free."""
     labels = [session.label for session in [*kept, *new]]
     if len(set(labels)) < len(labels) or not all(re.fullmatch(r"[1-9][0-9]{0,2}", label) for label in labels):
@@ -146,14 +148,14 @@ def _labels_can_be_numbers(new: Sequence[Imported], kept: Sequence[Imported]) ->
 
 
 def _as_run(
-    new: Sequence[Imported],
-    kept: Sequence[Imported],
+    new: Sequence[ImportedSession],
+    kept: Sequence[ImportedSession],
     stages: Stages,
     *,
-    found: Sequence[Imported],
+    found: Sequence[ImportedSession],
     who: str,
     notes: list[str],
-) -> list[Imported]:
+) -> list[ImportedSession]:
     """Sort new sessions, which must all follow the kept. All results depend on it, so a doubtful order is refused."""
     both = [*kept, *new]
     labels = listed(session.label for session in both)
@@ -176,14 +178,14 @@ def _as_run(
 
 
 def numbered(
-    new: Sequence[Imported],
-    kept: Sequence[Imported],
+    new: Sequence[ImportedSession],
+    kept: Sequence[ImportedSession],
     stages: Stages,
     *,
-    found: Sequence[Imported],
+    found: Sequence[ImportedSession],
     who: str,
     notes: list[str],
-) -> list[Imported]:
+) -> list[ImportedSession]:
     """Give the new sessions their numbers, and return them in that order. `found` has all that the files hold."""
     if _labels_can_be_numbers(new, kept):
         for session in new:

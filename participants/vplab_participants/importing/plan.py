@@ -14,11 +14,11 @@ from vplab_core.errors import Damaged, UserError, choose, listed
 from vplab_core.spreadsheets.names import same_number
 from vplab_course.design import Design
 
-from vplab_participants import answers
+from vplab_participants import answer_format
 from vplab_participants.importing import levels, matching, ordering, questions, withheld
 from vplab_participants.importing.options import ImportOptions
 from vplab_participants.importing.rows import FileRows
-from vplab_participants.importing.sessions import Imported, divide, place_of
+from vplab_participants.importing.sessions import ImportedSession, divide, place_of
 from vplab_participants.importing.stages import Stages
 from vplab_participants.journals.headers import ImportHeader
 from vplab_participants.journals.records import Person
@@ -38,8 +38,8 @@ class Addition:
     group: str | None
     known: Person | None
     """Their records, if they were imported before."""
-    new: list[Imported] = field(default_factory=list)
-    replaced: list[Imported] = field(default_factory=list)
+    new: list[ImportedSession] = field(default_factory=list)
+    replaced: list[ImportedSession] = field(default_factory=list)
 
 
 class ImportPlan(NamedTuple):
@@ -93,7 +93,7 @@ def _refuse_moving_an_exclusion(addition: Addition, place: str) -> None:
         )
 
 
-def _refuse_mixed_directions(sessions: Sequence[Imported], place: str, who: str) -> None:
+def _refuse_mixed_directions(sessions: Sequence[ImportedSession], place: str, who: str) -> None:
     """One person's levels cannot be compared if only some are reciprocals."""
     turned = {task for session in sessions for task in session.header.reciprocal}
     for session in sessions:
@@ -170,7 +170,7 @@ class Planner:
                 headers += person.imports if person.source == "imported" else []
         return headers
 
-    def _sessions(self, rows: pd.DataFrame) -> dict[str, list[Imported]]:
+    def _sessions(self, rows: pd.DataFrame) -> dict[str, list[ImportedSession]]:
         """Return each person's sessions. What a task's levels and answers mean is judged from everyone's trials."""
         headers = self._stored_headers()
         reciprocal = set() if self.options.replace else {task for header in headers for task in header.reciprocal}
@@ -181,7 +181,7 @@ class Planner:
             for name, own in rows.groupby("participant", sort=False)
         }
         everyones = [session for sessions in found.values() for session in sessions]
-        self.notes += questions.settle(everyones, self.options, held=answers.stated(headers))
+        self.notes += questions.settle(everyones, self.options, held=answer_format.stated(headers))
         return found
 
     def _all_rows(self) -> pd.DataFrame:
@@ -234,13 +234,13 @@ class Planner:
             )
         return str(groups.pop())
 
-    def _add_sessions(self, addition: Addition, found: Sequence[Imported], place: str) -> None:
+    def _add_sessions(self, addition: Addition, found: Sequence[ImportedSession], place: str) -> None:
         """Fill in which of a person's sessions are new, with their numbers, and which stored ones they replace."""
         who = f"'{addition.source_id}'"
         stored = []
         if addition.known:
-            tasks = answers.answering(addition.known)
-            stored = [Imported.stored(session, tasks) for session in addition.known.sessions]
+            tasks = answer_format.answering(addition.known)
+            stored = [ImportedSession.stored(session, tasks) for session in addition.known.sessions]
         if self.options.replace and not matching.all_held(found, stored):
             addition.replaced = matching.to_replace(found, stored)
         freed = {session.number for session in addition.replaced}

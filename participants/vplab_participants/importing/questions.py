@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from vplab_core.errors import UserError, choose
 from vplab_course.trial import ANSWERED, Outcome
 
-from vplab_participants import answers
-from vplab_participants.answers import Answering, Trials
+from vplab_participants import answer_format
+from vplab_participants.answer_format import AnswerFormat, Trials
 from vplab_participants.importing.options import ImportOptions
-from vplab_participants.importing.sessions import Imported
+from vplab_participants.importing.sessions import ImportedSession
 from vplab_participants.importing.values import FEW
 
-_YES_NO = Answering(yes_no=True)
+_YES_NO = AnswerFormat(yes_no=True)
 _TRIALS_PER_ANSWER = 20  # in so many, every one of the choices is given
 
 
@@ -30,7 +30,7 @@ def _given_choices(texts: Sequence[str], tasks: Sequence[str]) -> dict[str, int]
     return for_all | for_one
 
 
-def _described(how: Answering) -> str:
+def _described(how: AnswerFormat) -> str:
     return "the answers yes and no" if how.yes_no else f"{how.choices} choices"
 
 
@@ -52,14 +52,14 @@ def _each_answer_has_levels(sessions: Sequence[Trials]) -> bool:
 def _refuse_doubt(sessions: Sequence[Trials], subject: str) -> None:
     """Refuse trials whose answers do not show what was asked, if that changes how they are scored."""
     remedy = "If the question was whether a signal was there, add --yes-no. Otherwise add --choices with their number."
-    if answers.keys_come_in_blocks(sessions):
+    if answer_format.keys_come_in_blocks(sessions):
         raise UserError(
             f"{subject} has other answers in some stretches of a session than in others, as when the keys change "
             "between blocks. Add --choices with the number that one trial offered."
         )
-    if answers.in_yes_no_words(sessions):
+    if answer_format.in_yes_no_words(sessions):
         raise UserError(f"{subject} is answered yes or no, but has levels where no is right too. {remedy}")
-    if answers.in_yes_no_codes(sessions):
+    if answer_format.in_yes_no_codes(sessions):
         raise UserError(f"{subject} has two answers that may mean yes and no, such as 1 for yes and 0 for no. {remedy}")
     if _share_without_level(sessions) > FEW:
         raise UserError(
@@ -68,7 +68,7 @@ def _refuse_doubt(sessions: Sequence[Trials], subject: str) -> None:
 
 
 def _refuse_unequal_choices(sessions: Sequence[Trials], choices: int, subject: str) -> None:
-    for given in answers.answers_given(sessions):
+    for given in answer_format.answers_given(sessions):
         if 1 < len(set(given)) < choices and len(given) >= _TRIALS_PER_ANSWER * choices:
             raise UserError(
                 f"{subject} has {choices} different answers in one session or condition, and {len(set(given))} in "
@@ -78,19 +78,19 @@ def _refuse_unequal_choices(sessions: Sequence[Trials], choices: int, subject: s
 
 
 def _answering(
-    sessions: Sequence[Trials], *, choices: int | None, yes_no: bool, held: Answering | None, subject: str
-) -> Answering | None:
+    sessions: Sequence[Trials], *, choices: int | None, yes_no: bool, held: AnswerFormat | None, subject: str
+) -> AnswerFormat | None:
     """Return how one task was answered: as the user says, as its trials show, or as the study holds it already."""
-    shown = answers.shown_by(sessions)
-    in_codes = answers.in_yes_no_codes(sessions)
+    shown = answer_format.shown_by(sessions)
+    in_codes = answer_format.in_yes_no_codes(sessions)
     is_open = held is None and not _each_answer_has_levels(sessions)
-    if in_codes and shown == Answering(choices=2) and (yes_no or held == _YES_NO or is_open):
+    if in_codes and shown == AnswerFormat(choices=2) and (yes_no or held == _YES_NO or is_open):
         shown = None
-    could_be_yes_no = in_codes or answers.in_yes_no_words(sessions) or _share_without_level(sessions) > 0
+    could_be_yes_no = in_codes or answer_format.in_yes_no_words(sessions) or _share_without_level(sessions) > 0
     if yes_no and (shown.yes_no if shown else could_be_yes_no):
         return _YES_NO
     if choices and shown != _YES_NO:
-        return Answering(choices=choices)
+        return AnswerFormat(choices=choices)
     if shown and held and shown != held:
         option = "--yes-no" if shown.yes_no else "--choices with the right number"
         raise UserError(
@@ -104,7 +104,7 @@ def _answering(
     return shown or held
 
 
-def _note(task: str, how: Answering | None, sessions: Sequence[Trials]) -> str:
+def _note(task: str, how: AnswerFormat | None, sessions: Sequence[Trials]) -> str:
     if how == _YES_NO:
         return f"'{task}' is a yes-or-no task. Its trials without a signal are scored, and have the level 0."
     if how:
@@ -116,13 +116,13 @@ def _note(task: str, how: Answering | None, sessions: Sequence[Trials]) -> str:
     return f"{note} For another number, add --choices N, and for a question of yes or no, --yes-no.{unscored}"
 
 
-def _score(session: Imported, tasks: Mapping[str, Answering | None]) -> None:
+def _score(session: ImportedSession, tasks: Mapping[str, AnswerFormat | None]) -> None:
     """Score a session's trials at level 0, and state in its header how its tasks were answered."""
     rows = session.trials
     own = {task: how for task in dict.fromkeys(row.task for row in rows) if (how := tasks[task])}
     yes_no = sorted(task for task, how in own.items() if how.yes_no)
     for task in yes_no:
-        rows = answers.with_absent_scored(rows, task)
+        rows = answer_format.with_absent_scored(rows, task)
     session.entries = [
         row.model_copy(update={"outcome": Outcome.UNSCORED})
         if row.level == 0 and row.outcome in ANSWERED and row.task not in yes_no
@@ -133,10 +133,10 @@ def _score(session: Imported, tasks: Mapping[str, Answering | None]) -> None:
     session.header = session.header.model_copy(update={"choices": choices, "yes_no": yes_no})
 
 
-def settle(sessions: Sequence[Imported], options: ImportOptions, held: Mapping[str, Answering]) -> list[str]:
+def settle(sessions: Sequence[ImportedSession], options: ImportOptions, held: Mapping[str, AnswerFormat]) -> list[str]:
     """Decide for each task from everyone's sessions, score them accordingly, and return what to tell the user."""
     sessions = [session for session in sessions if session.trials]
-    tasks = answers.by_task(session.trials for session in sessions)
+    tasks = answer_format.by_task(session.trials for session in sessions)
     given = _given_choices(options.choices, list(tasks))
     named = _given_choices([text for text in options.choices if "=" in text], list(tasks))
     found = {}

@@ -8,7 +8,7 @@ from vplab_core.errors import UserError, choose, listed
 from vplab_core.spreadsheets.names import ID_NAMES, plain_name
 from vplab_core.spreadsheets.sheets import Sheet
 
-from vplab_participants.answers import CODES
+from vplab_participants.answer_format import CODES
 from vplab_participants.importing.options import comparable_cells
 
 _USUAL_NAMES = {

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import pandas as pd
 from vplab_core.errors import UserError, listed
 from vplab_core.spreadsheets.names import plain_name, same_number
-from vplab_core.spreadsheets.sheets import Sheet, read_sheet
+from vplab_core.spreadsheets.reading import read_sheet
+from vplab_core.spreadsheets.sheets import Sheet
 from vplab_course.design import Design
 from vplab_course.stages import TRAINING
 
@@ -17,7 +18,7 @@ from vplab_participants.importing import layouts
 from vplab_participants.importing import roles as naming
 from vplab_participants.importing.options import ImportOptions, rename_values, select_rows, whole
 from vplab_participants.importing.stages import Stages
-from vplab_participants.importing.values import Reading, require_scale, threshold_values, trial_values
+from vplab_participants.importing.values import FileReader, require_scale, threshold_values, trial_values
 
 _OF_A_TRIAL = ("correct", "response", "answer", "level", "response_time")
 _LONGEST_LABEL = 200
@@ -71,7 +72,7 @@ def _with_roles(sheet: Sheet, options: ImportOptions) -> tuple[Sheet, dict[str, 
     return sheet, {role: name for role, name in roles.items() if role not in (*_OF_A_TRIAL, "onset", "trial")}
 
 
-def _unlist(reading: Reading) -> None:
+def _unlist(reading: FileReader) -> None:
     """Take the first item of cells such as ['f'] and [0.52, 0.8], which PsychoPy writes when it keeps all keys."""
     cells = reading.sheet.cells.copy()
     for name in (reading.roles[role] for role in _OF_A_TRIAL if role in reading.roles):
@@ -83,11 +84,11 @@ def _unlist(reading: Reading) -> None:
     reading.sheet = dataclasses.replace(reading.sheet, cells=cells)
 
 
-def _keep(reading: Reading, rows: pd.Series) -> None:
+def _keep(reading: FileReader, rows: pd.Series) -> None:
     reading.sheet = dataclasses.replace(reading.sheet, cells=reading.sheet.cells[rows])
 
 
-def _keep_trials(reading: Reading, n_rows_in_file: int) -> None:
+def _keep_trials(reading: FileReader, n_rows_in_file: int) -> None:
     """An unanswered trial still has a level or a right answer. A screen of instructions has neither."""
     sheet = reading.sheet
     telling = [reading.roles[role] for role in _OF_A_TRIAL if role in reading.roles]
@@ -101,7 +102,7 @@ def _keep_trials(reading: Reading, n_rows_in_file: int) -> None:
         )
 
 
-def _keep_placed(reading: Reading) -> None:
+def _keep_placed(reading: FileReader) -> None:
     """Leave out the few rows that lack their participant or their session."""
     for role in ("participant", "session"):
         if name := reading.roles.get(role):
@@ -116,7 +117,7 @@ def _keep_placed(reading: Reading) -> None:
             _keep(reading, ~empty)
 
 
-def _labels(reading: Reading, role: str) -> pd.Series:
+def _labels(reading: FileReader, role: str) -> pd.Series:
     """Return each row's label in a role, which is empty if no column plays it."""
     sheet = reading.sheet
     name = reading.roles.get(role)
@@ -133,7 +134,7 @@ def _labels(reading: Reading, role: str) -> pd.Series:
     return cells
 
 
-def _people(reading: Reading, *, alone: bool) -> pd.Series | str:
+def _people(reading: FileReader, *, alone: bool) -> pd.Series | str:
     """Take each row's person from its column, or else from `--participant` or the file's name."""
     path = reading.sheet.path
     options = reading.options
@@ -163,7 +164,7 @@ def _people(reading: Reading, *, alone: bool) -> pd.Series | str:
     return path.stem
 
 
-def _stages(reading: Reading, sessions: pd.Series, stages: Stages) -> pd.Series:
+def _stages(reading: FileReader, sessions: pd.Series, stages: Stages) -> pd.Series:
     """Take each row's stage from its column, or else from a word such as `pre` in its session or its file's name."""
     sheet = reading.sheet
     if name := reading.roles.get("stage"):
@@ -176,7 +177,7 @@ def _stages(reading: Reading, sessions: pd.Series, stages: Stages) -> pd.Series:
     return sessions.map(pd.Series({label: stages.by_word(label) or otherwise for label in sessions.unique()}))
 
 
-def _name_pooled(reading: Reading) -> None:
+def _name_pooled(reading: FileReader) -> None:
     likely, others = naming.pooled_columns(reading.sheet, reading.roles)
     for name in likely:
         reading.cautions.append(
@@ -197,7 +198,7 @@ def read_rows(path: Path, options: ImportOptions, design: Design, *, alone: bool
     if sheet.cells.empty:
         raise UserError(f"{path}: no row passes --where. Check its values.")
     sheet, roles = _with_roles(sheet, options)
-    reading = Reading(sheet, roles, options)
+    reading = FileReader(sheet, roles, options)
     reading.notes.append("Columns: " + ", ".join(f"{role} = {name}" for role, name in roles.items()) + ".")
     for name, sentence in sheet.left_out.items():
         could_have_a_role = plain_name(name) in names

@@ -11,7 +11,7 @@ from vplab_core.errors import UserError
 from vplab_core.provenance import timestamp, versions
 from vplab_course.trial import Outcome
 
-from vplab_participants.answers import Answering, scored_attempts
+from vplab_participants.answer_format import AnswerFormat, scored_attempts
 from vplab_participants.importing.options import ImportOptions
 from vplab_participants.importing.rows import FileRows
 from vplab_participants.importing.stages import ImportedStage
@@ -38,7 +38,7 @@ def _time(row: AttemptRow) -> float | None:
 
 
 @dataclass
-class Imported:
+class ImportedSession:
     """A session that is stored, or is about to be."""
 
     header: ImportHeader
@@ -53,7 +53,7 @@ class Imported:
     """From a new one's first row to its last, among all that are imported."""
 
     @classmethod
-    def stored(cls, session: StoredSession, tasks: Mapping[str, Answering]) -> "Imported":
+    def stored(cls, session: StoredSession, tasks: Mapping[str, AnswerFormat]) -> "ImportedSession":
         """Read a session that was imported earlier, whose `tasks` were answered in these ways."""
         assert isinstance(session.header, ImportHeader)
         return cls(session.header, [*scored_attempts(session, tasks), *session.events(Reported)], session.number)
@@ -95,7 +95,7 @@ class Imported:
         """Whether any trial has a response time."""
         return any(_time(row) is not None for row in self.trials)
 
-    def same_data(self, other: "Imported") -> bool:
+    def same_data(self, other: "ImportedSession") -> bool:
         """Tell whether two have the same rows. Only equal times can show that for rows in another order."""
         if self.has_times or not self.trials:
             return sorted(self.values) == sorted(other.values)
@@ -107,12 +107,12 @@ class Imported:
         changes = sum(one.outcome != other.outcome for one, other in itertools.pairwise(self.trials))
         return changes >= _TELLING_CHANGES or self.has_times
 
-    def same_reading(self, other: "Imported") -> bool:
+    def same_reading(self, other: "ImportedSession") -> bool:
         """Tell whether the rows of two were given the same roles."""
         return _reading(self) == _reading(other)
 
 
-def _reading(session: Imported) -> dict[str, object]:
+def _reading(session: ImportedSession) -> dict[str, object]:
     """Return what depends on the roles that a session's columns were given."""
     return {
         "header": session.header.model_dump(include={"stage", "trained", "measure", "yes_no", "reciprocal"}),
@@ -148,7 +148,7 @@ def _in_order(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     return rows.sort_values("trial")
 
 
-def _session(label: str, rows: pd.DataFrame, files: Sequence[FileRows], options: ImportOptions) -> Imported:
+def _session(label: str, rows: pd.DataFrame, files: Sequence[FileRows], options: ImportOptions) -> ImportedSession:
     stage: ImportedStage = rows["stage"].iloc[0]
     header = ImportHeader(
         stage=stage.name,
@@ -163,7 +163,7 @@ def _session(label: str, rows: pd.DataFrame, files: Sequence[FileRows], options:
         reciprocal=sorted(set(rows["task"][rows["reciprocal"]])),
         conditions_are_noise=any(file.conditions_are_noise for file in files),
     )
-    return Imported(
+    return ImportedSession(
         header,
         _entries(rows),
         place=place_of(rows),
@@ -187,7 +187,7 @@ def _session_keys(rows: pd.DataFrame, who: str) -> pd.Series:
 
 def divide(
     rows: pd.DataFrame, files: dict[str, FileRows], options: ImportOptions, notes: list[str]
-) -> Iterator[Imported]:
+) -> Iterator[ImportedSession]:
     """Yield the sessions of one person's rows. A session has one stage, so a day with two gives two."""
     who = f"'{rows['participant'].iloc[0]}'"
     for key, part in rows.groupby(_session_keys(rows, who), sort=False):

@@ -26,7 +26,7 @@ _NAMES_A_SCALE = re.compile(r"log|(?<![a-z])db(?![a-z])", re.IGNORECASE)
 
 
 @dataclass
-class Reading:
+class FileReader:
     """One file, as it is being read."""
 
     sheet: Sheet
@@ -67,7 +67,7 @@ def require_scale(sheet: Sheet, columns: Sequence[str], options: ImportOptions) 
         raise UserError(f"{sheet.path}: '{found[0]}' may hold logarithms. Add --level-scale log10, db or linear.")
 
 
-def _outcomes_as_marked(reading: Reading, no_key: pd.Series) -> pd.Series:
+def _outcomes_as_marked(reading: FileReader, no_key: pd.Series) -> pd.Series:
     """Read the column that says whether each trial was right."""
     name = reading.roles["correct"]
     outcomes = comparable_cells(reading.sheet.text(name)).map(_OUTCOMES)
@@ -81,7 +81,7 @@ def _outcomes_as_marked(reading: Reading, no_key: pd.Series) -> pd.Series:
     return outcomes.astype(object).mask(outcomes.isna(), Outcome.NO_RESPONSE.value)
 
 
-def _outcomes_by_comparison(reading: Reading, no_key: pd.Series) -> pd.Series:
+def _outcomes_by_comparison(reading: FileReader, no_key: pd.Series) -> pd.Series:
     """Compare each trial's response with its right answer. One that is never given may be to press no key."""
     sheet = reading.sheet
     responses = comparable_cells(sheet.text(reading.roles["response"]))
@@ -102,14 +102,14 @@ def _outcomes_by_comparison(reading: Reading, no_key: pd.Series) -> pd.Series:
     return outcomes.astype(object).mask(odd | unknown, Outcome.NO_RESPONSE.value)
 
 
-def _cells(reading: Reading, role: str) -> pd.Series:
+def _cells(reading: FileReader, role: str) -> pd.Series:
     """Return a role's cells, which are empty where a value is missing or no column plays the role."""
     if name := reading.roles.get(role):
         return reading.sheet.text(name).mask(reading.sheet.blank(name), "")
     return pd.Series("", reading.sheet.cells.index, dtype=object)
 
 
-def _timeouts(reading: Reading) -> pd.Series:
+def _timeouts(reading: FileReader) -> pd.Series:
     """Tell which trials have a time of −1 and no answer. Some programs write −1 for the response too."""
     has_no_time = comparable_cells(_cells(reading, "response_time")) == "-1"
     has_no_response = comparable_cells(_cells(reading, "response")).isin(["", "-1"])
@@ -120,7 +120,7 @@ def _timeouts(reading: Reading) -> pd.Series:
     return has_no_time & has_no_response & ~is_right
 
 
-def _levels(reading: Reading) -> pd.Series | float:
+def _levels(reading: FileReader) -> pd.Series | float:
     """Return the levels in linear units, or NaN if the file has none."""
     name = reading.roles.get("level")
     if name is None:
@@ -133,7 +133,7 @@ def _levels(reading: Reading) -> pd.Series | float:
     return reading.linear(reading.numbers("level", fate="have no level"))
 
 
-def _time_unit(reading: Reading, times: pd.Series) -> str:
+def _time_unit(reading: FileReader, times: pd.Series) -> str:
     """Return `s` or `ms`: as the user says, or else by the column's name or its median."""
     if reading.options.time_unit is not None:
         return choose("time unit", reading.options.time_unit or "s", ("s", "ms"))
@@ -148,7 +148,7 @@ def _time_unit(reading: Reading, times: pd.Series) -> str:
     return "s"
 
 
-def _times(reading: Reading, timeouts: pd.Series) -> pd.Series | float:
+def _times(reading: FileReader, timeouts: pd.Series) -> pd.Series | float:
     """Return the response times in seconds, or NaN if the file has none."""
     if "response_time" not in reading.roles:
         reading.notes.append("No column gives the response time, so no trial is dropped as an outlier.")
@@ -173,7 +173,7 @@ def _times(reading: Reading, timeouts: pd.Series) -> pd.Series | float:
     return times
 
 
-def trial_values(reading: Reading) -> pd.DataFrame:
+def trial_values(reading: FileReader) -> pd.DataFrame:
     """Return each trial's `outcome`, `response`, `answer`, `level` and `response_time`.
 
     A trial on which no key was pressed is unanswered. `if_withheld` has its outcome in case that was an answer.
@@ -192,7 +192,7 @@ def trial_values(reading: Reading) -> pd.DataFrame:
     return trials
 
 
-def threshold_values(reading: Reading) -> pd.DataFrame:
+def threshold_values(reading: FileReader) -> pd.DataFrame:
     """Return each row's `threshold`, in linear units."""
     thresholds = reading.linear(reading.numbers("threshold", fate="have no threshold"))
     remedy = (

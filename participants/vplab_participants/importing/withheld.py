@@ -4,7 +4,7 @@ import pandas as pd
 from vplab_core.errors import UserError
 from vplab_course.trial import Outcome
 
-from vplab_participants.answers import WITHHELD
+from vplab_participants.answer_format import WITHHELD
 from vplab_participants.importing.options import ImportOptions
 from vplab_participants.importing.sessions import place_of
 from vplab_participants.importing.values import FEW

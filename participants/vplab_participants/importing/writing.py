@@ -47,7 +47,7 @@ def _newcomer(register: Register, addition: Addition) -> Person:
     return Person(register.folder(addition.label), log=[enrolled], sessions=[])
 
 
-def _stage_archive(changes: staging.Changes, person: Person, addition: Addition) -> str:
+def _stage_archive(changes: staging.StagedChanges, person: Person, addition: Addition) -> str:
     """Copy the replaced journals into a new folder, remove those that nothing overwrites, and say where they are."""
     archive = person.folder / f"replaced-{len(list(person.folder.glob('replaced-*'))) + 1}"
     overwritten = {new.number for new in addition.new}
@@ -61,7 +61,7 @@ def _stage_archive(changes: staging.Changes, person: Person, addition: Addition)
     return f"What was replaced of '{addition.source_id}' is kept in {archive}."
 
 
-def _stage_records(changes: staging.Changes, person: Person, addition: Addition) -> None:
+def _stage_records(changes: staging.StagedChanges, person: Person, addition: Addition) -> None:
     """Add the new journals. The log says which sessions there must be, with any that was lost before this import."""
     log = list(person.log)
     if addition.group != person.group:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from vplab_course.groups import Row
 from vplab_course.scripted import ScriptedTask
-from vplab_course.session import Scored
+from vplab_course.session import ScoredAttempt
 from vplab_course.trial import Feedback, Outcome, Side, TrialKind
 
 ModelName = Literal["reweighting", "network", "own-model"]
@@ -140,10 +140,10 @@ class AttemptRow(Event):
     questions: dict[str, QuestionRow] = Field(default_factory=dict)
 
     @classmethod
-    def of(cls, scored: Scored) -> "AttemptRow":
+    def of(cls, scored: ScoredAttempt) -> "AttemptRow":
         """Record what an attempt showed, and what came of it."""
         attempt, result = scored.attempt, scored.result
-        slot, task = attempt.slot, attempt.task
+        planned, task = attempt.planned, attempt.task
         said = {told.question: told.said for told in scored.told}
         answers = {} if result.aborted else result.answers
         right = attempt.right
@@ -167,13 +167,13 @@ class AttemptRow(Event):
         if isinstance(task, ScriptedTask):
             fields["questions"] = questions
         return cls(
-            trial=slot.trial,
+            trial=planned.trial,
             attempt=result.attempt,
-            kind=slot.kind,
-            block=slot.block,
+            kind=planned.kind,
+            block=planned.block,
             task=task.name,
             condition=task.condition,
-            track=slot.track,
+            track=planned.track,
             level=attempt.level,
             level_asked=attempt.level_asked,
             answer=questions[name]["answer"],

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, TypeAdapter
-from vplab_core.storage.files import damaged
+from vplab_core.storage.records import damaged
 from vplab_course.procedures import procedure_class
-from vplab_course.schedule import Schedule, Slot
+from vplab_course.schedule import PlannedTrial, Schedule
 from vplab_course.stages import Course
 
 from vplab_participants.journals.entries import Event, JournalEntry, Record
@@ -76,8 +76,8 @@ def _header_line(header: Header) -> Line:
         "group": header.group,
         "course": header.course.plain(),
         "procedures": [procedure.plain() for procedure in schedule.procedures],
-        "schedule_columns": Slot._fields,
-        "schedule": schedule.slots,
+        "schedule_columns": PlannedTrial._fields,
+        "schedule": schedule.trials,
         "thresholds": header.thresholds,
     }
 
@@ -100,7 +100,7 @@ def header_of(line: Line) -> Header:
         tasks=[task.with_earlier(thresholds.get(task.label, ())) for task in course.tasks_of(stage)],
         procedures=[procedure_class(data["kind"]).model_validate(data) for data in line["procedures"]],
         seed=line["seed"],
-        slots=[Slot(*row) for row in line["schedule"]],
+        trials=[PlannedTrial(*row) for row in line["schedule"]],
     )
     return RunHeader(
         source=line["source"],

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 from vplab_core import limits
-from vplab_core.storage.files import FORMAT, check_format, damaged, flush_to_disk, write_atomic
+from vplab_core.storage.files import flush_to_disk, write_atomic
+from vplab_core.storage.records import FORMAT, check_format, damaged
 
 Line = dict[str, Any]
 """One line as JSON data. `formats` turns it into a typed record."""

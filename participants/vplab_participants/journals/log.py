@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 from vplab_core.errors import UserError
 from vplab_core.settings import Name, Settings, Text
-from vplab_course.criterion import Then, Trained
+from vplab_course.criterion import Then, TrainingScore
 from vplab_course.groups import Row
 
 from vplab_participants.journals.entries import Eye, Record, Source
@@ -143,7 +143,7 @@ class Decided(Logged):
 
     event: Literal["decision"] = "decision"
     sessions: list[int]
-    tallies: list[Trained]
+    tallies: list[TrainingScore]
     then: Then
     li: float | None
     stability_p: float | None
@@ -193,6 +193,7 @@ class Consented(Logged):
 
     event: Literal["consented"] = "consented"
     sha256: str
+    text: str | None = None
 
 
 LogEntry = (

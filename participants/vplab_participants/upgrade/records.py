@@ -55,8 +55,19 @@ def upgraded_header(line: Line) -> Line:
         line["group"] = protocol["design"]["groups"][0]["name"]
         line["procedures"] = [task.procedure.plain() for task in course.tasks_of(course.stage(line["stage"]))]
         line["schedule"] = [
-            (trial, _KINDS.get(kind, kind), block, 0, _track(kind), variant, abs(offset), offset > 0, red_left, praised)
-            for trial, kind, block, offset, variant, red_left, praised in line["schedule"]
+            (
+                trial,
+                _KINDS.get(kind, kind),
+                block,
+                0,
+                _track(kind),
+                variant,
+                abs(offset),
+                offset > 0,
+                red_left,
+                called_right,
+            )
+            for trial, kind, block, offset, variant, red_left, called_right in line["schedule"]
         ]
     elif line["format"] == 2:  # of a session that vplab ran
         line["schedule"] = [(trial, _KINDS.get(kind, kind), *rest) for trial, kind, *rest in line["schedule"]]
@@ -94,7 +105,7 @@ def upgraded_entries(lines: Iterable[Line], header: Header) -> Iterator[Line]:
             if "task" not in line:
                 line |= {"task": header.stage, "track": line.get("track", _track(line["kind"]))}
                 if schedule and isinstance(task, TemplateTask):
-                    stimulus = task.recorded(task.variants[schedule.slots[line["trial"] - 1].variant])
+                    stimulus = task.recorded(task.variants[schedule.trials[line["trial"] - 1].variant])
                     line |= _attempt(line, task, stimulus, refresh_hz)
             line["kind"] = _KINDS.get(line["kind"], line["kind"])
         elif line["event"] == "sitting":

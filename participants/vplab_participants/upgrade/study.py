@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from vplab_core.errors import UserError
 from vplab_core.settings import Settings, validate
-from vplab_core.storage.files import FORMAT
+from vplab_core.storage.records import FORMAT
 from vplab_course.conditions import Table
 from vplab_course.stages import TRAINING
 from vplab_course.trial_settings import TrialSettings

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vplab_core.errors import UserError, choose
 from vplab_core.provenance import derive_seed
-from vplab_core.spreadsheets.sheets import read_sheet
+from vplab_core.spreadsheets.reading import read_sheet
 
 from vplab_stimuli.objects import procedural
 from vplab_stimuli.objects.render import Shape

@@ -8,7 +8,7 @@ import trimesh
 from vplab_core.provenance import derive_seed
 
 Mesh = Any
-Draw = Callable[[float, float], float]
+Uniform = Callable[[float, float], float]
 Vector = Sequence[float]
 
 
@@ -44,7 +44,7 @@ def _wheels(*, radius: float, x: float, y: float, z: float) -> list[Mesh]:
 
 
 # Each class takes draw(low, high), which draws a number, and a width that its parts share.
-_TRAINING: dict[str, Callable[[Draw, float], list[Mesh]]] = {
+_TRAINING: dict[str, Callable[[Uniform, float], list[Mesh]]] = {
     "table": lambda draw, width: [
         _box((2 * width, draw(0.05, 0.3), 1.4)),
         *_legs(radius=draw(0.04, 0.14), x=0.85 * width, z=0.55, height=draw(0.5, 1.6)),
@@ -90,7 +90,7 @@ _TRAINING: dict[str, Callable[[Draw, float], list[Mesh]]] = {
         _box((2 * width, 0.4 * n, 0.4), (0, 0.2 * n, -0.4 * n)) for n in range(1, int(draw(4, 8)))
     ],
 }
-_NOVEL: dict[str, Callable[[Draw, float], list[Mesh]]] = {
+_NOVEL: dict[str, Callable[[Uniform, float], list[Mesh]]] = {
     "chair": lambda draw, width: [
         _box((width, 0.12, 1)),
         _box((width, draw(0.4, 1.2), 0.1), (0, 0.6, -0.45)),

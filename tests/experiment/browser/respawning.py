@@ -10,8 +10,8 @@ import sys
 import uvicorn.protocols.http.auto  # noqa: F401
 from browsing import LAPTOP
 from vplab_experiment.web import server  # noqa: F401
-from vplab_experiment.web.bodies import Begin
-from vplab_experiment.web.desk import Desk
+from vplab_experiment.web.handler import RequestHandler
+from vplab_experiment.web.requests import BeginRequest
 
 from vplab import Study
 from vplab.people.serving import StudyFiles
@@ -19,7 +19,7 @@ from vplab.people.serving import StudyFiles
 folder, port = sys.argv[1:]
 copy = StudyFiles(Study(shutil.copytree(folder, f"{folder}-copy"), output=sys.stderr)._open()).current()  # noqa: SLF001
 for _ in range(2):
-    Desk().begin(copy, next(copy.register.people()), Begin(**LAPTOP))
+    RequestHandler().begin(copy, next(copy.register.people()), BeginRequest(**LAPTOP))
 while True:
     if not (number := os.fork()):
         Study(folder, output=sys.stderr).serve(port=int(port))

@@ -66,6 +66,7 @@ def test_consent_comes_first_is_logged_and_is_asked_again_when_its_text_changes(
     who = person(site.study, "p1")
     (entry,) = who.events(Consented)
     assert (entry.sha256, entry.at[:10], who.details.consent_version) == (SHA256, "2031-03-01", "v2")
+    assert entry.text == CONSENT
     volunteer.begin()
     site.study.amend("p1", consent=False)
     assert volunteer.post("step", volunteer.next_step()).status_code == 403
@@ -169,7 +170,16 @@ def test_a_faulty_edit_of_the_design_leaves_the_last_good_one_in_use(site, capsy
     assert site.client.post("/api/words").json()["words"]["title"] == "Sehen lernen"
     (site.study.folder / "study.toml").write_text("[online")
     volunteer.sit()
-    assert "is not in use" in capsys.readouterr().out
+    assert "are not in use" in capsys.readouterr().out
+
+
+def test_a_backup_folder_that_is_set_while_serving_is_used(site, tmp_path):
+    volunteer = site.volunteer("p1")
+    volunteer.welcome()
+    (tmp_path / "drive").mkdir()
+    configure(site.study, "rig.toml", backup_folder=str(tmp_path / "drive"))
+    volunteer.sit()
+    assert len(list(tmp_path.glob("drive/*/participants/sourcedata/sub-p1/ses-01/journal.jsonl"))) == 1
 
 
 @pytest.mark.parametrize(

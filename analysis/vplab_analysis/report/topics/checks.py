@@ -15,13 +15,13 @@ from vplab_analysis.report.frames import records, split
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.panels import Panel, panels_figure
 from vplab_analysis.report.phrases import LABELS, number, p_value, title
-from vplab_analysis.report.references import Work
+from vplab_analysis.report.references import Citation
 from vplab_analysis.report.significance import Test
 from vplab_analysis.report.topics.common import sizes
 from vplab_analysis.report.topics.flow import Flow, add_flow
 from vplab_analysis.report.topics.screens import own_screens
 from vplab_analysis.settings import AnalysisSettings
-from vplab_analysis.tests.anova import Factorial
+from vplab_analysis.statistics.anova import Factorial
 
 _MOST_PAIRED_CONDITIONS = 8
 _QUALITY = {
@@ -207,7 +207,7 @@ def _quality(section: Section, sample: Sample) -> None:
 
 
 def _origin(figure: str, *, cites: bool) -> str:
-    return f": our reconstruction of Figure {figure} of {Work.MANENTI}" if cites else ""
+    return f": our reconstruction of Figure {figure} of {Citation.MANENTI}" if cites else ""
 
 
 def checks_section(sample: Sample, settings: AnalysisSettings, flow: Flow, *, cites: bool) -> Section:

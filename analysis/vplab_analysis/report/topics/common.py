@@ -45,7 +45,7 @@ def name_extrapolated(section: Section, sample: Sample, measure: Measure) -> Non
         section.add("caution", f"A threshold far outside the tested levels {fate}, for {names}.")
 
 
-def note_adoption(section: Section, results: Sequence[runs.Result]) -> None:
+def note_adoption(section: Section, results: Sequence[runs.RunResult]) -> None:
     """Say so if runs were taken over from another variant, for they are no second sample."""
     origins = [result.details["adopted_from"] for result in results if "adopted_from" in result.details]
     if origins:

@@ -28,11 +28,11 @@ from vplab_analysis.report.phrases import (
     task_called,
     task_title,
 )
-from vplab_analysis.report.references import Work
+from vplab_analysis.report.references import Citation
 from vplab_analysis.report.topics.common import MOST_PANELS, sizes
 from vplab_analysis.report.topics.learning.words import score_format
-from vplab_analysis.tests.curves import threshold_at
-from vplab_analysis.tests.estimates import of_mean
+from vplab_analysis.statistics.curves import threshold_at
+from vplab_analysis.statistics.estimates import of_mean
 
 _MOST_UNFOLDED_CURVES = 8
 _FIT_COLUMNS = ["start", "asymptote", "half_time_trials", "early", "late", "p_change", "half_time_is_weak", "at_bound"]
@@ -118,7 +118,7 @@ def add_curves(section: Section, sample: Sample) -> list[str]:
     if not tasks:
         return []
     section.add("heading", "Learning, trial by trial")
-    section.works.add(Work.COCHRANE)
+    section.works.add(Citation.COCHRANE)
     panels = [
         _Panel(capital(task_title(sample, task)), level_axis(sample, task, "Threshold"), own) for task, own in tasks
     ]

@@ -11,10 +11,10 @@ from vplab_analysis.measures.sample import ByGroup, Sample, by_group
 from vplab_analysis.report import plots, significance
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.phrases import number, with_interval
-from vplab_analysis.report.references import Work
+from vplab_analysis.report.references import Citation
 from vplab_analysis.report.topics.common import name_extrapolated, sizes
 from vplab_analysis.report.topics.published import Published, published_means
-from vplab_analysis.tests.estimates import of_mean
+from vplab_analysis.statistics.estimates import of_mean
 
 _SELECTED = (
     "These are the paper’s own indices, of the people who were kept, from the session that ended their training. That "
@@ -48,7 +48,7 @@ def add_means(
 ) -> None:
     """Tabulate each group's mean of each column, with the published one beside it."""
     if published:
-        section.works.add(Work.MANENTI)
+        section.works.add(Citation.MANENTI)
     table = pd.DataFrame(
         {
             "measure": index_title(column),
@@ -56,7 +56,7 @@ def add_means(
             "n": len(values),
             "mean": with_interval(of_mean(values), number),
             "SD": number(values.std(ddof=1)) if len(values) > 1 else "",
-            str(Work.MANENTI): number(published[column][name]) if name in published.get(column, {}) else "",
+            str(Citation.MANENTI): number(published[column][name]) if name in published.get(column, {}) else "",
         }
         for column, groups in samples.items()
         for name, values in groups.items()
@@ -170,7 +170,7 @@ def add_indices(section: Section, sample: Sample) -> None:
     published = published_means("people", grouping)
     columns = [column for column in ("li", *(f"si_{test}" for test in taken)) if sample.has(column)]
     samples = {column: sample.values(column) for column in columns}
-    caption = f"As in Figure 2 of {Work.MANENTI}: means, standard errors and each person. {sizes(sample)}"
+    caption = f"As in Figure 2 of {Citation.MANENTI}: means, standard errors and each person. {sizes(sample)}"
     add_figure(section, "indices", samples, grouping, published=published, caption=caption)
     add_means(
         section, samples, published, caption="The mean of each person’s index, with its 95% interval", folded=False
@@ -182,7 +182,7 @@ def add_indices(section: Section, sample: Sample) -> None:
         with section.fold("The indices from thresholds"):
             name_extrapolated(section, sample, "accuracy")
             samples = {column: sample.values(f"{column}_threshold") for column in of_thresholds}
-            caption = f"Our reconstruction of Figure S1 of {Work.MANENTI}. {sizes(sample)}"
+            caption = f"Our reconstruction of Figure S1 of {Citation.MANENTI}. {sizes(sample)}"
             add_figure(section, "thresholds", samples, grouping, published={}, caption=caption)
     _without_selection(section, sample)
     if has_papers_tests:

@@ -13,11 +13,11 @@ from vplab_core.errors import counted, listed
 
 from vplab_analysis.measures.changes import INDEX_NAMES
 from vplab_analysis.measures.sample import Sample
-from vplab_analysis.models import (
-    Answers,
-    Contrast,
+from vplab_analysis.predictions import (
+    ComparedQuantity,
+    GroupEstimates,
+    ModelContrast,
     ModelVariant,
-    Question,
     answers_of,
     contrasts,
     is_older,
@@ -46,8 +46,8 @@ from vplab_analysis.report.topics.learning.words import index_meanings
 from vplab_analysis.report.topics.similarity import mantel_test
 from vplab_analysis.report.variants import titles_of
 from vplab_analysis.settings import AnalysisSettings
+from vplab_analysis.statistics.estimates import Estimate
 from vplab_analysis.summaries import Quantity
-from vplab_analysis.tests.estimates import Estimate
 
 _MOST_CONTRASTS = 4
 _LOOKS = ("black", "o"), ("#D55E00", "s"), ("#56B4E9", "^"), ("#999933", "D"), ("#882255", "v"), ("#777777", "P")
@@ -95,14 +95,14 @@ def label(variant: ModelVariant) -> str:
     return label_of(variant.sample.source, variant.results[0].settings)
 
 
-def question_title(question: Question, sample: Sample) -> str:
+def question_title(question: ComparedQuantity, sample: Sample) -> str:
     """Name a question."""
     return f"{task_title(sample, question.task)}: {INDEX_NAMES.get(question.quantity, 'improvement')}" + (
         " without training on it" if question.quantity is Quantity.IMPROVEMENT and not question.trained else ""
     )
 
 
-def format_of(question: Question) -> Format:
+def format_of(question: ComparedQuantity) -> Format:
     """Return how a question's figures are written."""
     return percent if question.quantity is Quantity.IMPROVEMENT else number
 
@@ -141,14 +141,14 @@ def predictions(variant: ModelVariant, among: Sequence[ModelVariant] = ()) -> It
     yield from limits(variant)
 
 
-def _contrast(contrast: Contrast, sample: Sample) -> str:
+def _contrast(contrast: ModelContrast, sample: Sample) -> str:
     show = format_of(contrast.question)
     where = sample.grouping.within(contrast.group)
     values = f"{show(contrast.first.value)} against {show(contrast.second.value)}"
     return f"“{question_title(contrast.question, sample)}”{where} ({values}, {p_value(contrast.p_holm)})"
 
 
-def disagreement(both: str, contrasts: Sequence[Contrast], sample: Sample, *, alpha: float) -> str:
+def disagreement(both: str, contrasts: Sequence[ModelContrast], sample: Sample, *, alpha: float) -> str:
     """Say where two models, which `both` names, predict different transfer."""
     if not contrasts:
         return f"{capital(both)} have no measure of transfer in common that has an interval."
@@ -236,7 +236,7 @@ def model_section(
 
 
 def _side_by_side(
-    section: Section, sources: Mapping[str, Answers], looks: Mapping[str, int], groups: list[str], sample: Sample
+    section: Section, sources: Mapping[str, GroupEstimates], looks: Mapping[str, int], groups: list[str], sample: Sample
 ) -> None:
     questions = list(dict.fromkeys(question for answers in sources.values() for question in answers))
     panels = []
@@ -270,7 +270,9 @@ def _side_by_side(
     section.table(pd.DataFrame(rows, columns=["measure", "group", *sources]), "Estimates, with 95% intervals")
 
 
-def _rsa(section: Section, name: str, of_people: Answers, models: Mapping[str, Answers], sample: Sample) -> None:
+def _rsa(
+    section: Section, name: str, of_people: GroupEstimates, models: Mapping[str, GroupEstimates], sample: Sample
+) -> None:
     tests = []
     for model, predicted in models.items():
         for question in transfer_questions([of_people, predicted]):

@@ -15,15 +15,15 @@ from vplab_core.errors import counted, listed
 
 from vplab_analysis import naming
 from vplab_analysis.findings import Finding
-from vplab_analysis.headline import Contrast, Headline, Specificity
+from vplab_analysis.headline import Headline, PlannedContrast, Specificity
 from vplab_analysis.measures.groups import Colours
 from vplab_analysis.measures.sample import Sample
 from vplab_analysis.measures.scales import SCORE_NAMES
 from vplab_analysis.report import plots
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.panels import (
-    Mark,
     Panel,
+    PlottedEstimate,
     change_panel,
     draw_marks,
     draw_panel,
@@ -34,8 +34,8 @@ from vplab_analysis.report.phrases import Format, capital, joined, p_value, seri
 from vplab_analysis.report.topics.common import score_axis, sizes
 from vplab_analysis.report.topics.learning import words
 from vplab_analysis.settings import Primary
+from vplab_analysis.statistics.estimates import Estimate
 from vplab_analysis.summaries import Quantity
-from vplab_analysis.tests.estimates import Estimate
 
 _MOST_NAMED = 3
 _UNREAL = {
@@ -96,10 +96,10 @@ class _Sentences:
     def __init__(self, sample: Sample, headline: Headline) -> None:
         self._sample, self._headline = sample, headline
 
-    def _is_reliable(self, contrast: Contrast) -> bool:
+    def _is_reliable(self, contrast: PlannedContrast) -> bool:
         return self._headline.reported_p(contrast) <= self._headline.alpha
 
-    def _p(self, contrast: Contrast) -> str:
+    def _p(self, contrast: PlannedContrast) -> str:
         p = self._headline.reported_p(contrast)
         is_adjusted = contrast in self._headline.p_holm and len(self._headline.p_holm) > 1
         return "" if math.isnan(p) else f"{'adjusted ' * is_adjusted}{p_value(p)}"
@@ -154,7 +154,7 @@ class _Sentences:
             verdict = self._claim(f"the change was reliably specific only against {tasks}")
         return f"{verdict}: compared with the trained task, they {series(map(self._against, shown))}."
 
-    def _highest(self, contrast: Contrast) -> str:
+    def _highest(self, contrast: PlannedContrast) -> str:
         """Name the group, or the level of a factor, that has the most of what is compared."""
         finding, grouping = self._headline.finding_of(contrast), self._sample.grouping
         (comparison,) = (each for each in finding.comparisons if each.quantity is contrast.quantity)
@@ -172,7 +172,7 @@ class _Sentences:
             else f"highest with {level} {contrast.term}"
         )
 
-    def _difference(self, contrast: Contrast) -> str:
+    def _difference(self, contrast: PlannedContrast) -> str:
         what = f"{_COMPARED_ON[contrast.quantity]} {task_called(self._sample, contrast.task)}"
         if contrast.quantity is Quantity.SCORE:
             what = f"the {SCORE_NAMES[self._headline.finding_of(contrast).measure]} {what}"
@@ -232,7 +232,7 @@ def _draw_improvements(ax: Axes, findings: dict[str, Finding], colours: Colours)
         for summary in (each for each in (*finding.groups, *finding.controls) if each.improvement.n):
             x = place + width * (list(colours).index(summary.group) + 0.5) - 0.4
             look = plots.look(colours[summary.group])
-            marks.append(Mark(x, raw_improvement(summary, finding.measure), summary.own_improvements, look))
+            marks.append(PlottedEstimate(x, raw_improvement(summary, finding.measure), summary.own_improvements, look))
     plots.transfer_lines(ax, is_index=False)
     draw_marks(ax, marks, width=min(width, 0.5))
     plots.group_ticks(ax, dict.fromkeys(findings))

@@ -15,11 +15,11 @@ from vplab_analysis.report import plots
 from vplab_analysis.report.frames import records
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.phrases import LABELS, joined, p_value, title
-from vplab_analysis.report.references import Work
+from vplab_analysis.report.references import Citation
 from vplab_analysis.report.significance import Test
 from vplab_analysis.report.topics.networks.variant import Variant
 from vplab_analysis.report.topics.published import published_means
-from vplab_analysis.tests.rsa import compare_geometries, distances_between
+from vplab_analysis.statistics.rsa import compare_geometries, distances_between
 
 _ALL_CELLS = (
     "r and its tests use each distinct pair of groups once. The r of all cells is inflated: both matrices have zeros "
@@ -117,7 +117,7 @@ def comparison_section(sample: Sample, variant: Variant) -> Section:
         return section
     section.add("caution", _ALL_CELLS)
     if published_means("people", sample.grouping):
-        caution = f"The r = 0.81 of {Work.MANENTI} is the best of eight checkpoints, probably of all cells."
+        caution = f"The r = 0.81 of {Citation.MANENTI} is the best of eight checkpoints, probably of all cells."
         section.add("caution", caution)
     for test in shared:
         with section.attempt(f"RSA of the {test} test"):

@@ -11,8 +11,8 @@ from torch.nn import functional
 from vplab_core.arrays import Array
 from vplab_stimuli.transformations import curve_values, draw_values
 
+from vplab_model.replications.biscione.adjusted_invariance import adjusted_invariance
 from vplab_model.replications.biscione.batches import Images, Indices
-from vplab_model.replications.biscione.indices import adjusted_invariance
 from vplab_model.replications.biscione.networks import Network
 
 Features = Callable[[Tensor], Tensor]

@@ -54,7 +54,7 @@ class Stimuli(NamedTuple):
         return self.placed((self.places_deg + polar(distance_deg, _SHIFT_DIRECTION_DEG)).tolist())
 
 
-class Nearer(NamedTuple):
+class NearerTest(NamedTuple):
     """A test, brought towards the canvas's centre until it fits."""
 
     stimuli: Stimuli
@@ -101,7 +101,7 @@ class Canvas:
             return f"{finest:g} cpd is finer than the pixels can show (raise network.pixels_per_degree)"
         return None
 
-    def nearer(self, stimuli: Stimuli) -> Nearer | None:
+    def nearer(self, stimuli: Stimuli) -> NearerTest | None:
         """Return stimuli that lie off the canvas at the farthest place on their way that fits, if one does."""
         if not self.fault(stimuli):
             return None
@@ -112,7 +112,7 @@ class Canvas:
             distance = steps * _NEARER_STEP_DEG
             near = stimuli.placed((centre + moves * distance / farthest).tolist())
             if not self.fault(near):
-                return Nearer(near, distance)
+                return NearerTest(near, distance)
         return None
 
     def window(self, stimuli: Stimuli) -> Region:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from vplab_core.arrays import Array
 
-from vplab_model.replications.biscione.indices import adjusted_invariance
+from vplab_model.replications.biscione.adjusted_invariance import adjusted_invariance
 
 _CONSTANT = 1e-10  # a map is constant if its variance is below this share of its power
 _SENSITIVE = 1e-6  # above the rounding error of a sum of |1 − r|

@@ -17,7 +17,7 @@ from vplab_model.networks.backbones import BUILT_IN
 from vplab_model.networks.engines.fast import FastEngine
 from vplab_model.networks.network import TwoStream, wants_fast_engine
 from vplab_model.networks.weights import Weights, keep_weights, load_backbone
-from vplab_model.replications.manenti.images import Canvas, Nearer, Stimuli
+from vplab_model.replications.manenti.images import Canvas, NearerTest, Stimuli
 from vplab_model.replications.manenti.training import Learner
 from vplab_model.sweep import Context, Measurements
 
@@ -93,7 +93,7 @@ class LearningRun:
             _first_probes[key] = learner.probe()
         return _first_probes[key]
 
-    def _nearer_tests(self) -> dict[str, Nearer]:
+    def _nearer_tests(self) -> dict[str, NearerTest]:
         """Return a stand-in for each test that lies off the canvas, by the name of its columns."""
         found = {name: self.canvas.nearer(stimuli) for name, stimuli in self.tests.items()}
         return {f"{name}_nearer": nearer for name, nearer in found.items() if nearer}

@@ -9,7 +9,7 @@ from vplab_participants import runs
 from vplab_stimuli.transformations import TRANSFORMATIONS
 
 from vplab_analysis.report.page import Section
-from vplab_analysis.report.references import Work
+from vplab_analysis.report.references import Citation
 from vplab_analysis.report.topics.common import note_adoption
 from vplab_analysis.report.topics.invariance import figures, published
 from vplab_analysis.report.topics.invariance.figures import PIXELS, UNTRAINED, WITH, WITHOUT, networks_in, present
@@ -126,13 +126,13 @@ def _add_sweep(section: Section, choice: pd.DataFrame) -> None:
         section.add("missing", "The sweep over objects per class (Figure 6): only one number was run.")
 
 
-def _is_uncorrected(result: runs.Result) -> bool:
+def _is_uncorrected(result: runs.RunResult) -> bool:
     """Tell whether a run was meant to follow the authors' code, but had dropout and pooling."""
     claims_code = result.labels["network"] == "same-different" and result.settings["invariance"]["embedding"] == "code"
     return claims_code and not runs.CORRECTED_EMBEDDING.items() <= result.settings.items()
 
 
-def _label(results: Sequence[runs.Result]) -> str:
+def _label(results: Sequence[runs.RunResult]) -> str:
     labels = []
     if results[0].settings["objects"]["kind"] == "procedural":
         labels.append("Built-in procedural objects, not the published ones")
@@ -161,7 +161,7 @@ def _answer(main: pd.DataFrame) -> str:
     )
 
 
-def invariance_section(results: Sequence[runs.Result], title: str) -> tuple[Section, str]:
+def invariance_section(results: Sequence[runs.RunResult], title: str) -> tuple[Section, str]:
     """Return one variant's section, and its answer in a sentence."""
     name = results[0].labels["variant"]
     objects = results[0].settings["objects"]
@@ -172,7 +172,7 @@ def invariance_section(results: Sequence[runs.Result], title: str) -> tuple[Sect
     main = _with_roles(choice, size)
     trained = ", ".join(objects["classes"].get("trained", ["other classes"]))
     novel = ", ".join(objects["classes"]["novel"])
-    section.add("text", f"The figures and tables named here are those of {Work.BISCIONE}.")
+    section.add("text", f"The figures and tables named here are those of {Citation.BISCIONE}.")
     section.add("text", f"Images have {results[0].settings['invariance']['image_px']} px a side. {_seeds(choice)}")
     section.add("text", f"Trained on {trained}, with up to {size} objects of each.")
     section.add("text", f"Novel classes: {novel}. No class or object is on both sides.")

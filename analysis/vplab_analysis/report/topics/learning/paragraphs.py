@@ -9,7 +9,7 @@ from vplab_course.stages import TRAINING
 from vplab_course.task import Measure
 
 from vplab_analysis.findings import Comparison, Finding
-from vplab_analysis.headline import Contrast, Headline, Learning, contrast_of
+from vplab_analysis.headline import Headline, Learning, PlannedContrast, contrast_of
 from vplab_analysis.measures.changes import INDEX_NAMES, own_improvement
 from vplab_analysis.measures.sample import Sample
 from vplab_analysis.measures.scales import SCORE_NAMES
@@ -32,8 +32,8 @@ from vplab_analysis.report.topics.learning.words import (
     term_name,
     welch_clause,
 )
+from vplab_analysis.statistics.estimates import Estimate, of_mean
 from vplab_analysis.summaries import Quantity, Summary
-from vplab_analysis.tests.estimates import Estimate, of_mean
 
 _MOST_GROUPS = 6
 
@@ -52,7 +52,7 @@ def _where(finding: Finding, sample: Sample) -> str:
     return text
 
 
-def _standing(contrast: Contrast, headline: Headline) -> str | None:
+def _standing(contrast: PlannedContrast, headline: Headline) -> str | None:
     """Say, after a test's p, what part it plays. It is None for a test that the headline does not give."""
     if contrast == headline.primary:
         return ", the primary contrast"
@@ -85,7 +85,7 @@ class Wording:
     def __init__(self, finding: Finding, sample: Sample, headline: Headline) -> None:
         self._finding, self._sample, self._headline = finding, sample, headline
         self._show = score_format(sample, finding.task, finding.measure)
-        self._contrast = partial(Contrast, finding.task, finding.trained)
+        self._contrast = partial(PlannedContrast, finding.task, finding.trained)
         self._learning = next((each for each in headline.learnings if each.findings[-1] is finding), None)
 
     def _in(self, summary: Summary) -> str:

@@ -15,7 +15,7 @@ from vplab_analysis.report.frames import split_by
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.panels import ESTIMATES, LINES, Estimates, Panel, change_panel, panels_figure, session_panel
 from vplab_analysis.report.phrases import LABELS, capital, joined, task_title, title
-from vplab_analysis.report.topics import closer, curves, indices, noise
+from vplab_analysis.report.topics import curves, diagnostics, indices, noise
 from vplab_analysis.report.topics.common import MOST_PANELS, left_out, name_extrapolated, score_axis, sizes
 from vplab_analysis.report.topics.learning import tables, words
 from vplab_analysis.report.topics.learning.paragraphs import Wording
@@ -205,6 +205,6 @@ def results_section(sample: Sample, settings: AnalysisSettings) -> tuple[Section
     noise.add_noise(section, sample)
     on_curves = curves.add_curves(section, sample)
     indices.add_indices(section, sample)
-    closer.add_closer_look(section, sample)
+    diagnostics.add_closer_look(section, sample)
     _thresholds(section, sample)
     return section, _answer(sample, headline, on_curves)

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from vplab_analysis.findings import Comparison, Finding
-from vplab_analysis.headline import Contrast, Headline, contrast_of
+from vplab_analysis.headline import Headline, PlannedContrast, contrast_of
 from vplab_analysis.measures.changes import INDEX_NAMES, own_improvement
 from vplab_analysis.measures.sample import Sample
 from vplab_analysis.report.phrases import capital, in_brackets, number, p_number, task_title, with_interval
-from vplab_analysis.report.references import Work
+from vplab_analysis.report.references import Citation
 from vplab_analysis.report.significance import Test, family
 from vplab_analysis.report.topics.learning.words import (
     change_format,
@@ -21,8 +21,8 @@ from vplab_analysis.report.topics.learning.words import (
     term_name,
     welch_clause,
 )
+from vplab_analysis.statistics.estimates import Estimate
 from vplab_analysis.summaries import Quantity, Summary
-from vplab_analysis.tests.estimates import Estimate
 
 _TESTED = (Quantity.IMPROVEMENT, Quantity.SPECIFICITY, Quantity.LOSS, Quantity.TRANSFER_INDEX, Quantity.SI)
 
@@ -118,7 +118,7 @@ def _welch_test(finding: Finding, comparison: Comparison, row: dict[str, Any], n
     what = _measure_name(finding, comparison.quantity)
     figures = {"measure": what, "n": comparison.n, "method": "Welch’s ANOVA", "statistic": row["F"]}
     figures |= {key: row[key] for key in ("term", "df", "df_res", "p")}
-    return Test(f"{what}, {name}", welch_clause(row), figures, works=frozenset({Work.JOHANSEN}))
+    return Test(f"{what}, {name}", welch_clause(row), figures, works=frozenset({Citation.JOHANSEN}))
 
 
 def _t_test(what: str, groups: str, estimate: Estimate) -> Test:
@@ -141,7 +141,7 @@ def _groups(summary: Summary) -> str:
     return f"{summary.group}, net of {summary.control}" if summary.control else summary.group
 
 
-def _tests(finding: Finding, headline: Headline) -> Iterator[tuple[Contrast | None, Test]]:
+def _tests(finding: Finding, headline: Headline) -> Iterator[tuple[PlannedContrast | None, Test]]:
     """Yield a finding's tests, each with the contrast that it would be of a main finding."""
     for learning in (each for each in headline.learnings if each.findings[0] is finding):
         if len(learning.summaries) > 1:
@@ -162,7 +162,7 @@ def _tests(finding: Finding, headline: Headline) -> Iterator[tuple[Contrast | No
     for comparison in finding.comparisons:
         for row in comparison.terms:
             test = _welch_test(finding, comparison, row, name=f"effect of {term_name(row['term'])}")
-            yield Contrast(finding.task, finding.trained, comparison.quantity, term=row["term"]), test
+            yield PlannedContrast(finding.task, finding.trained, comparison.quantity, term=row["term"]), test
 
 
 def main_tests(finding: Finding, headline: Headline) -> Iterator[Test]:

@@ -23,8 +23,8 @@ from vplab_analysis.report.phrases import (
     series,
     task_title,
 )
+from vplab_analysis.statistics.estimates import of_mean
 from vplab_analysis.summaries import Quantity
-from vplab_analysis.tests.estimates import of_mean
 
 _MEANINGS = {
     "specificity": "Specificity is the trained task’s improvement net of an untrained task’s: 0 is full transfer.",

@@ -9,7 +9,7 @@ from vplab_stimuli.geometry import Screen
 
 from vplab_analysis.measures.person import Setup
 from vplab_analysis.report.phrases import percent, series
-from vplab_analysis.report.references import Work
+from vplab_analysis.report.references import Citation
 from vplab_analysis.report.topics.methods.stimuli import either
 
 
@@ -37,7 +37,7 @@ def _in_browsers(sittings: Sequence[Began]) -> str:
     """Say how volunteers calibrated their own screens, and what came of it."""
     browsers = [sitting.browser for sitting in sittings if sitting.browser]
     screens = [Screen(**sitting.rig["screen"]) for sitting in sittings if sitting.rig]
-    ways = {"blind spot": f"from the blind spot, after {Work.LI}", "tape": "with a tape measure"}
+    ways = {"blind spot": f"from the blind spot, after {Citation.LI}", "tape": "with a tape measure"}
     used = [words for way, words in ways.items() if any(browser.distance_by == way for browser in browsers)]
     text = (
         "Online, a server drew the stimuli, and a web browser showed them pixel for pixel on the person’s own screen "

@@ -13,13 +13,13 @@ from vplab_stimuli.units import unit_of
 
 from vplab_analysis.measures.sample import Sample
 from vplab_analysis.report.phrases import capital, percent, series
-from vplab_analysis.report.references import Work
+from vplab_analysis.report.references import Citation
 from vplab_analysis.report.topics.methods.stimuli import MOST_VALUES, either
 
 Form = TypeVar("Form", bound=Task)
 
 
-class Shown(NamedTuple, Generic[Form]):
+class TaskAsShown(NamedTuple, Generic[Form]):
     """One task, over its conditions and over some people."""
 
     tasks: list[Form]
@@ -44,7 +44,7 @@ class Shown(NamedTuple, Generic[Form]):
         return either((round(1000 * each) for each in seconds), " ms") if max(seconds) < 1 else either(seconds, " s")
 
 
-Aspects = dict[Callable[[Shown[Form]], str], str]
+Aspects = dict[Callable[[TaskAsShown[Form]], str], str]
 """Each gives sentences, a line for each, or none. The value is what to say if another task had one."""
 
 
@@ -66,7 +66,7 @@ def by_groups(sample: Sample, sentences: dict[str, str]) -> str:
     )
 
 
-def fixation_rule(shown: Shown[Any]) -> str:
+def fixation_rule(shown: TaskAsShown[Any]) -> str:
     """Say how fixation was kept, and which trials came again."""
     if shown.task.trial.tracked:
         window = shown.setting(lambda task: task.trial.fixation_window_deg, "°")
@@ -74,7 +74,7 @@ def fixation_rule(shown: Shown[Any]) -> str:
     return "They were asked to fixate, and their gaze was not tracked. Trials with no answer were repeated."
 
 
-def _constant_levels(shown: Shown[Any], procedure: Constant, *, level: str, unit: str) -> str:
+def _constant_levels(shown: TaskAsShown[Any], procedure: Constant, *, level: str, unit: str) -> str:
     levels = set()
     for task in shown.tasks:
         for rate in shown.rates:
@@ -89,7 +89,7 @@ def _constant_levels(shown: Shown[Any], procedure: Constant, *, level: str, unit
     return f"{capital(level)} was {values}, on {counted(procedure.repeats, 'trial')}{each} in a run{zero}."
 
 
-def _staircase(shown: Shown[Any], rules: Staircase, *, level: str, unit: str, trials: str) -> str:
+def _staircase(shown: TaskAsShown[Any], rules: Staircase, *, level: str, unit: str, trials: str) -> str:
     staircases = [each.procedure for each in shown.tasks if isinstance(each.procedure, Staircase)]
     aim = either((round(each.percent_correct, 1) for each in staircases), "%")
     start = f"{rules.easy_level:g}{unit}" + (", and later the last threshold" if rules.start == "previous" else "")
@@ -104,7 +104,7 @@ def _staircase(shown: Shown[Any], rules: Staircase, *, level: str, unit: str, tr
     )
 
 
-def levels_sentence(shown: Shown[Any], level: str) -> str:
+def levels_sentence(shown: TaskAsShown[Any], level: str) -> str:
     """Say how the procedure set the `level`, which is that in words."""
     task = shown.task
     procedure = task.procedure
@@ -114,7 +114,8 @@ def levels_sentence(shown: Shown[Any], level: str) -> str:
     trials = shown.setting(lambda each: each.procedure.length)
     if isinstance(procedure, QuestPlus):
         return (
-            f"QUEST+, after {Work.WATSON}, set {level} between {procedure.min:g} and {procedure.max:g}{unit} in runs "
+            f"QUEST+, after {Citation.WATSON}, set {level} "
+            f"between {procedure.min:g} and {procedure.max:g}{unit} in runs "
             f"of {trials} trials, assuming a Weibull function with a slope of {procedure.slope:g} and a lapse rate of "
             f"{procedure.lapse:g}."
         )
@@ -123,21 +124,21 @@ def levels_sentence(shown: Shown[Any], level: str) -> str:
     return f"The procedure “{procedure.kind}” set {level}, in runs of {trials} trials."
 
 
-def _practice(shown: Shown[Any]) -> str:
+def _practice(shown: TaskAsShown[Any]) -> str:
     if not shown.task.practice:
         return ""
     trials = counted(shown.task.practice, "practice trial")
     return f"In each session, the task’s first block was preceded by {trials} with feedback, which did not count."
 
 
-def _background(shown: Shown[Any]) -> str:
+def _background(shown: TaskAsShown[Any]) -> str:
     backgrounds = [task.trial.background for task in shown.tasks if task.trial.background is not None]
     if backgrounds and not any(backgrounds):
         return "The background was the screen’s black, and contrasts are shares of its white."
     return f"The background was set to {either(backgrounds, ' cd/m²')}." if backgrounds else ""
 
 
-def _earlier(shown: Shown[Any]) -> str:
+def _earlier(shown: TaskAsShown[Any]) -> str:
     return " ".join(
         f"For each person, {earlier.key} was {earlier.times:g} times their own threshold in “{earlier.threshold}”, as "
         f"the runs of the stage “{earlier.stage}” gave it."
@@ -145,7 +146,7 @@ def _earlier(shown: Shown[Any]) -> str:
     )
 
 
-def _false_feedback(shown: Shown[Any]) -> str:
+def _false_feedback(shown: TaskAsShown[Any]) -> str:
     shares = sorted({asked.feedback_valid for task in shown.tasks for asked in task.asked if asked.role != "rating"})
     if shares == [1]:
         return ""

@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from vplab_course.script import SAME, SceneEntry, Target
+from vplab_course.script import SAME, FieldPath, SceneEntry
 from vplab_course.scripted import SOA, ScriptedTask
-from vplab_course.task import Asked
+from vplab_course.task import TaskQuestion
 
 from vplab_analysis.report.phrases import capital, noun_of, series
-from vplab_analysis.report.topics.methods.common import COMMON_ASPECTS, Aspects, Shown, fixation_rule, levels_sentence
+from vplab_analysis.report.topics.methods.common import (
+    COMMON_ASPECTS,
+    Aspects,
+    TaskAsShown,
+    fixation_rule,
+    levels_sentence,
+)
 from vplab_analysis.report.topics.methods.stimuli import any_of, described
 
 _WORDS = {
@@ -20,14 +26,14 @@ _WORDS = {
 _DEVICES = {"keys": "by key", "click": "by a click", "gaze": "by looking at a red or a green target"}
 
 
-def _field(target: Target) -> str:
+def _field(target: FieldPath) -> str:
     if target.field == "show":
         return f"what “{target.name}” showed"
     part = {"item": "the items of ", "odd": "the odd items of "}.get(target.field.partition(".")[0], "")
     return f"the {noun_of(target.last)} of {part}“{target.name}”"
 
 
-def _value(target: Target, value: Any) -> str:
+def _value(target: FieldPath, value: Any) -> str:
     if isinstance(value, str) and value in _WORDS:
         return _WORDS[value]
     if target.field == "show":
@@ -35,7 +41,7 @@ def _value(target: Target, value: Any) -> str:
     return any_of(target.last, [value])
 
 
-def _stimuli(shown: Shown[ScriptedTask]) -> str:
+def _stimuli(shown: TaskAsShown[ScriptedTask]) -> str:
     task = shown.task
     replaced = [
         task.targets[path]
@@ -55,10 +61,10 @@ def _stimuli(shown: Shown[ScriptedTask]) -> str:
     )
 
 
-def _scene(shown: Shown[ScriptedTask], place: int, scene: SceneEntry) -> str:
-    is_set = any(target == Target(scene.name, "duration_s", of_scene=True) for target in shown.task.targets.values())
+def _scene(shown: TaskAsShown[ScriptedTask], place: int, scene: SceneEntry) -> str:
+    is_set = any(target == FieldPath(scene.name, "duration_s", of_scene=True) for target in shown.task.targets.values())
     duration = "a time that varied" if is_set else shown.time(lambda task: task.scenes[place].duration_s or 0)
-    if (Target(scene.name, "duration_s", of_scene=True), "level") in shown.task.level_uses:
+    if (FieldPath(scene.name, "duration_s", of_scene=True), "level") in shown.task.level_uses:
         duration = "the SOA" if scene.since else "for the level"
     if scene.since:
         duration = f"until {duration} after the onset of “{scene.since}”"
@@ -66,18 +72,18 @@ def _scene(shown: Shown[ScriptedTask], place: int, scene: SceneEntry) -> str:
     return f"“{scene.name}” ({duration}{showing})"
 
 
-def _scenes(shown: Shown[ScriptedTask]) -> str:
+def _scenes(shown: TaskAsShown[ScriptedTask]) -> str:
     alike = shown._replace(tasks=[task for task in shown.tasks if len(task.scenes) == len(shown.task.scenes)])
     return f"A trial had the scenes {series(_scene(alike, *each) for each in enumerate(shown.task.scenes))}."
 
 
-def _over_tasks(target: Target, values: Sequence[Any]) -> str:
+def _over_tasks(target: FieldPath, values: Sequence[Any]) -> str:
     if any(isinstance(value, str) and value in _WORDS for value in values) or target.field == "show":
         return series(dict.fromkeys(_value(target, value) for value in values), "or")
     return any_of(target.last, values)
 
 
-def _changes(shown: Shown[ScriptedTask]) -> str:
+def _changes(shown: TaskAsShown[ScriptedTask]) -> str:
     """Say what is set on every trial, but for the level itself, and what is mixed."""
     fixed, varied = [], []
     for path, target in shown.task.targets.items():
@@ -89,7 +95,7 @@ def _changes(shown: Shown[ScriptedTask]) -> str:
     return "\n".join([*(f"{capital(each)}." for each in fixed), *(f"{capital(each)}, at random." for each in varied)])
 
 
-def _question(shown: Shown[ScriptedTask], asked: Asked, opening: str) -> str:
+def _question(shown: TaskAsShown[ScriptedTask], asked: TaskQuestion, opening: str) -> str:
     task, question = shown.task, asked.question
     how = f"{_DEVICES[question.device]} within {shown.time(lambda _: question.response_s)}"
     choices = series(question.choices, "or")
@@ -110,13 +116,13 @@ def _question(shown: Shown[ScriptedTask], asked: Asked, opening: str) -> str:
     return text
 
 
-def _questions(shown: Shown[ScriptedTask]) -> str:
+def _questions(shown: TaskAsShown[ScriptedTask]) -> str:
     asked = shown.task.asked
     openings = ["People first" if len(asked) > 1 else "People", *["They then"] * (len(asked) - 1)]
     return "\n".join([*(_question(shown, *each) for each in zip(asked, openings, strict=True)), fixation_rule(shown)])
 
 
-def _levels(shown: Shown[ScriptedTask]) -> str:
+def _levels(shown: TaskAsShown[ScriptedTask]) -> str:
     task = shown.task
     target, word = task.level_uses[0]
     if task.level_field == SOA:

@@ -16,7 +16,7 @@ from vplab_analysis.measures.sample import Sample
 from vplab_analysis.naming import in_words
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.phrases import LABELS, capital, joined, noun_of, percent, series, title
-from vplab_analysis.report.references import Work
+from vplab_analysis.report.references import Citation
 from vplab_analysis.report.topics.flow import Flow
 from vplab_analysis.report.topics.methods import tasks as procedure
 from vplab_analysis.report.topics.methods.apparatus import apparatus_sentences
@@ -24,8 +24,8 @@ from vplab_analysis.report.topics.methods.course import course_paragraph
 from vplab_analysis.report.topics.methods.stimuli import either
 from vplab_analysis.report.topics.networks.variant import Variant
 from vplab_analysis.settings import AnalysisSettings
-from vplab_analysis.tests.curves import LAPSE
-from vplab_analysis.tests.thresholds import REACH
+from vplab_analysis.statistics.curves import LAPSE
+from vplab_analysis.statistics.thresholds import REACH
 
 _DEFINITIONS = {
     "threshold": "A threshold’s improvement was 1 − after/before, "
@@ -41,13 +41,15 @@ _SPECIFICITY = {
     "last score.",
 }
 _USES = {
-    Work.JOHANSEN: f"Groups were compared by Welch’s ANOVA, after {Work.JOHANSEN}, "
+    Citation.JOHANSEN: f"Groups were compared by Welch’s ANOVA, after {Citation.JOHANSEN}, "
     "which does not assume equal variances.",
-    Work.WOBBROCK: "Each person’s indices were also tested by permutation, and by the ANOVA of aligned ranks (ART) of "
-    f"{Work.WOBBROCK}.",
-    Work.HOLM: f"The other main tests were adjusted for their number after {Work.HOLM}, "
+    Citation.WOBBROCK: "Each person’s indices were also tested by permutation, "
+    "and by the ANOVA of aligned ranks (ART) of "
+    f"{Citation.WOBBROCK}.",
+    Citation.HOLM: f"The other main tests were adjusted for their number after {Citation.HOLM}, "
     "as was each list of like tests.",
-    Work.COCHRANE: f"Learning curves were fitted to single trials after {Work.COCHRANE}: the threshold of a Weibull "
+    Citation.COCHRANE: f"Learning curves were fitted to single trials after {Citation.COCHRANE}: "
+    "the threshold of a Weibull "
     f"function with a lapse rate of {LAPSE:g} moved exponentially from a start to an asymptote. The test of a trend "
     "used each session’s threshold, or within a single session a score test.",
 }
@@ -104,12 +106,12 @@ def _scoring(section: Section, sample: Sample) -> list[str]:
     by_accuracy = (measures["measure"] == "accuracy").any()
     sentences = []
     if sample.included["sn"].gt(0).any():
-        section.works.add(Work.JONES)
+        section.works.add(Citation.JONES)
         threshold = either(each.outlier_threshold for each in sample.each)
         dropped, answered = sample.sessions["n_outliers"].sum(), sample.sessions["n_answered"].sum()
         sentences.append(
             f"Trials whose response time lay more than {threshold} Sn from a person’s others were left out, "
-            f"after {Work.JONES}: {dropped:,} of {answered:,}."
+            f"after {Citation.JONES}: {dropped:,} of {answered:,}."
         )
     if by_accuracy:
         sentences.append("Accuracy was the share of right answers among the answered trials that had one.")
@@ -146,7 +148,7 @@ def _scoring(section: Section, sample: Sample) -> list[str]:
     return sentences
 
 
-def _statistics(sample: Sample, works: set[Work], settings: AnalysisSettings) -> list[str]:
+def _statistics(sample: Sample, works: set[Citation], settings: AnalysisSettings) -> list[str]:
     changes = sample.changes
     kinds = set(changes["index_kind"].dropna())
     used = {*changes["measure"], *kinds}
@@ -195,17 +197,17 @@ def people_methods(sample: Sample, results: Section, flow: Flow, shown_contrast:
     setups = sorted(sample.setups, key=lambda setup: sample.grouping.place(str(setup.group)))
     section.add("heading", "Participants and procedure")
     if setups:
-        origin = f"The design followed {Work.MANENTI}." if Work.MANENTI in results.works else ""
+        origin = f"The design followed {Citation.MANENTI}." if Citation.MANENTI in results.works else ""
         section.paragraph(origin, _participants(sample, flow))
         section.paragraph(*apparatus_sentences(setups))
         browsers = (sitting.browser for setup in setups for sitting in setup.sittings)
         if any(browser and browser.distance_by == "blind spot" for browser in browsers):
-            section.works.add(Work.LI)
+            section.works.add(Citation.LI)
         for text in procedure.task_paragraphs(sample, setups, shown_contrast):
             section.paragraph(text)
         section.paragraph(course_paragraph(sample, setups))
         if any(isinstance(task.procedure, QuestPlus) for task in sample.tasks.values()):
-            section.works.add(Work.WATSON)
+            section.works.add(Citation.WATSON)
     else:
         section.paragraph(_participants(sample, flow))
         section.add("missing", "The procedure is not stored with these data. Describe it yourself.")
@@ -238,7 +240,7 @@ def _network(variant: Variant) -> str:
     frozen = series(f"layer {number}" for number in frozen) if isinstance(frozen, list) else f"{frozen} layers"
     gain = values.get("target_gain")
     return joined(
-        f"After {Work.MANENTI}, two streams shared the convolutional layers of {values['backbone']} ({weights}, "
+        f"After {Citation.MANENTI}, two streams shared the convolutional layers of {values['backbone']} ({weights}, "
         f"{frozen} frozen) and one linear unit that started at zero. They were trained for {values['steps']} steps by "
         f"stochastic gradient descent (rate {values['learning_rate']:g}, momentum {values['momentum']:g}, weight decay "
         f"{values['weight_decay']:g}) on the cross-entropy{' of a softmax' if values['second_softmax'] else ''}. "
@@ -252,12 +254,13 @@ def _network(variant: Variant) -> str:
     )
 
 
-def _cnns(results: Sequence[runs.Result]) -> str:
+def _cnns(results: Sequence[runs.RunResult]) -> str:
     values = results[0].settings["invariance"]
     networks = ", ".join(sorted({result.labels["network"] for result in results} - {"pixels"}))
     converged = [result.details["converged"] for result in results if "steps" in result.details]
     return (
-        f"After {Work.BISCIONE}, networks ({networks}) were trained from scratch on {values['image_px']} px views by "
+        f"After {Citation.BISCIONE}, networks ({networks}) were trained from scratch "
+        f"on {values['image_px']} px views by "
         f"Adam (rate {values['learning_rate']:g}, batch {values['batch_size']}), until the loss’s moving average had "
         f"not fallen by {values['min_fall']:g} in {values['patience']} steps ({sum(converged)} of {len(converged)} "
         f"runs) or else for {values['max_steps']} steps. Representations were taken from "
@@ -266,16 +269,16 @@ def _cnns(results: Sequence[runs.Result]) -> str:
     )
 
 
-def network_methods(variants: Sequence[Variant], cnns: dict[str, list[runs.Result]]) -> Section:
+def network_methods(variants: Sequence[Variant], cnns: dict[str, list[runs.RunResult]]) -> Section:
     """Return the methods of both network studies."""
     section = Section("methods", "Networks: methods")
     for variant in variants:
         section.add("heading", capital(variant.title))
         section.paragraph(_network(variant))
-        section.works.add(Work.MANENTI)
+        section.works.add(Citation.MANENTI)
     for name, results in cnns.items():
         section.add("heading", name)
         section.paragraph(_cnns(results))
-        section.works.add(Work.BISCIONE)
+        section.works.add(Citation.BISCIONE)
     _references(section)
     return section

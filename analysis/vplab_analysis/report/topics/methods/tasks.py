@@ -13,7 +13,7 @@ from vplab_analysis.measures.person import Setup
 from vplab_analysis.measures.sample import Sample
 from vplab_analysis.report.phrases import capital, joined, task_called
 from vplab_analysis.report.topics.methods import scripted, template
-from vplab_analysis.report.topics.methods.common import Aspects, Shown, by_groups
+from vplab_analysis.report.topics.methods.common import Aspects, TaskAsShown, by_groups
 
 ShownContrast = Callable[[dict[str, Any], float | None, Stimulus], float]
 """Given a stored rig and a task's own background, returns the contrast that the screen gave a stimulus."""
@@ -23,8 +23,8 @@ def _taken(setup: Setup) -> list[Stage]:
     return [stage for stage in setup.course.taken if stage.name in setup.sessions]
 
 
-def _shown(name: str, setups: Sequence[Setup], shown_contrast: ShownContrast) -> Shown[Any]:
-    shown: Shown[Any] = Shown(tasks=[], rates=set(), contrasts=set(), drawn=set())
+def _shown(name: str, setups: Sequence[Setup], shown_contrast: ShownContrast) -> TaskAsShown[Any]:
+    shown: TaskAsShown[Any] = TaskAsShown(tasks=[], rates=set(), contrasts=set(), drawn=set())
     for setup in setups:
         measured = (None if sitting.browser else sitting.rig for sitting in setup.sittings)  # else it is nominal
         rigs = {json.dumps(rig): rig for rig in measured}.values()

@@ -11,7 +11,7 @@ from vplab_analysis.report.phrases import noun_of, series
 from vplab_analysis.report.topics.methods import common
 from vplab_analysis.report.topics.methods.stimuli import described, either
 
-Shown = common.Shown[TemplateTask]
+TemplateAsShown = common.TaskAsShown[TemplateTask]
 _DESCRIBED = ("bar", "letter", "array", "image", "noise")
 """One sentence has all of their features."""
 _FEATURES: dict[type[Stimulus], list[str]] = {
@@ -21,16 +21,16 @@ _FEATURES: dict[type[Stimulus], list[str]] = {
 }
 
 
-def _variants(shown: Shown) -> list[Stimulus]:
+def _variants(shown: TemplateAsShown) -> list[Stimulus]:
     return [variant for task in shown.tasks for variant in task.variants]
 
 
-def _field(shown: Shown, name: str) -> str:
+def _field(shown: TemplateAsShown, name: str) -> str:
     """Give the values of a field of the stimulus, with their unit."""
     return either((variant.values()[name] for variant in _variants(shown)), unit_of(name))
 
 
-def _paradigm(shown: Shown) -> str:
+def _paradigm(shown: TemplateAsShown) -> str:
     task = shown.task
     what = "contrast detection" if task.detects else f"the discrimination of {noun_of(task.judge)}"
     return (
@@ -38,7 +38,7 @@ def _paradigm(shown: Shown) -> str:
     )
 
 
-def _stimulus(shown: Shown) -> str:
+def _stimulus(shown: TemplateAsShown) -> str:
     stimulus = shown.task.stimulus
     size = _field(shown, "size_deg")
     if isinstance(stimulus, Gabor):
@@ -62,7 +62,7 @@ def _kind_of_contrast(stimulus: Stimulus) -> str:
     return "Michelson" if isinstance(stimulus, Gabor) and stimulus.carrier == "bipolar" else "peak Weber"
 
 
-def _features(shown: Shown) -> str:
+def _features(shown: TemplateAsShown) -> str:
     task = shown.task
     stimulus = task.stimulus
     if stimulus.kind in _DESCRIBED:
@@ -79,7 +79,7 @@ def _features(shown: Shown) -> str:
     return f"The stimulus had {series(parts)}{mixed}." if parts else ""
 
 
-def _angle(shown: Shown) -> str:
+def _angle(shown: TemplateAsShown) -> str:
     if isinstance(shown.task.stimulus, Dots):
         return f"The standard direction of motion was {_field(shown, 'motion_deg')} counterclockwise from rightward."
     if shown.drawn == {True}:
@@ -93,7 +93,7 @@ def _angle(shown: Shown) -> str:
     return f"The {noun} was {either(tilts, '°')} counterclockwise from vertical." if tilts else ""
 
 
-def _place(shown: Shown) -> str:
+def _place(shown: TemplateAsShown) -> str:
     shift = ""
     if any(variant.shift_x_deg or variant.shift_y_deg for variant in _variants(shown)):
         shift = f", shifted by {_field(shown, 'shift_x_deg')} rightward and {_field(shown, 'shift_y_deg')} upward"
@@ -104,7 +104,7 @@ def _place(shown: Shown) -> str:
     return f"The stimulus lay {where}{shift}."
 
 
-def _noise(shown: Shown) -> str:
+def _noise(shown: TemplateAsShown) -> str:
     if not any(variant.noise_sd for variant in _variants(shown)):
         return ""
     return (
@@ -113,20 +113,20 @@ def _noise(shown: Shown) -> str:
     )
 
 
-def _mask(shown: Shown) -> str:
+def _mask(shown: TemplateAsShown) -> str:
     when = "straight after"
     if shown.task.trial.mask_delay_s:
         when = f"{shown.time(lambda task: task.trial.mask_delay_s)} after"
     return f"a mask ({shown.time(lambda task: task.trial.mask_s)}, {when} each stimulus)"
 
 
-def _delay(shown: Shown) -> str:
+def _delay(shown: TemplateAsShown) -> str:
     shortest = shown.time(lambda task: task.trial.delay_s[0])
     longest = shown.time(lambda task: task.trial.delay_s[1])
     return f"a delay ({shortest})" if shortest == longest else f"a delay ({shortest} to {longest})"
 
 
-def _timing(shown: Shown) -> str:
+def _timing(shown: TemplateAsShown) -> str:
     trial = shown.task.trial
     steps = []
     if trial.reference == "every-trial":
@@ -148,7 +148,7 @@ def _timing(shown: Shown) -> str:
     return f"A trial had {series(steps)}."
 
 
-def _reference(shown: Shown) -> str:
+def _reference(shown: TemplateAsShown) -> str:
     task = shown.task
     if task.trial.reference == "none":
         return ""
@@ -173,7 +173,7 @@ def _question(task: TemplateTask) -> str:
     return f"whether its {noun} was above or below the standard"
 
 
-def _judgement(shown: Shown) -> str:
+def _judgement(shown: TemplateAsShown) -> str:
     trial = shown.task.trial
     how = "by key" if trial.answer == "keys" else "by a click"
     if trial.answer == "gaze":
@@ -183,7 +183,7 @@ def _judgement(shown: Shown) -> str:
     return f"People judged {_question(shown.task)}, and answered {how} within {limit}.\n{common.fixation_rule(shown)}"
 
 
-def _difference(shown: Shown) -> str:
+def _difference(shown: TemplateAsShown) -> str:
     if not shown.task.adapt:
         return ""
     judged = shown.task.judge
@@ -191,7 +191,7 @@ def _difference(shown: Shown) -> str:
     return f"The difference in {noun_of(judged)} was {either(differences, unit_of(judged))}."
 
 
-def _levels(shown: Shown) -> str:
+def _levels(shown: TemplateAsShown) -> str:
     task = shown.task
     level = f"the {noun_of(task.adapt)}" if task.adapt else f"the difference in {noun_of(task.judge)}"
     if task.level_field == "contrast" and (task.detects or task.adapt):

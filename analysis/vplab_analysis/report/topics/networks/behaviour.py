@@ -15,7 +15,7 @@ from vplab_analysis.measures.sample import ByGroup
 from vplab_analysis.report import plots
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.phrases import capital, number
-from vplab_analysis.report.references import Work
+from vplab_analysis.report.references import Citation
 from vplab_analysis.report.topics.common import note_adoption
 from vplab_analysis.report.topics.indices import add_figure, add_means, index_tests, index_title
 from vplab_analysis.report.topics.networks.variant import Variant
@@ -114,7 +114,7 @@ def behaviour_section(variant: Variant, *, brief: bool) -> tuple[Section, str]:
     if brief:
         section.add("missing", "Figures and layers are shown for the first variants only. The tables hold them all.")
     else:
-        origin = f", as in Figure 3 of {Work.MANENTI}" if published else ""
+        origin = f", as in Figure 3 of {Citation.MANENTI}" if published else ""
         caption = (
             f"Learning and specificity{origin}: means, standard errors and each run. n = {len(variant.results)} runs."
         )

@@ -14,9 +14,9 @@ from vplab_analysis.measures.sample import by_group
 from vplab_analysis.report import plots, significance
 from vplab_analysis.report.frames import split
 from vplab_analysis.report.page import Section
-from vplab_analysis.report.references import Work
+from vplab_analysis.report.references import Citation
 from vplab_analysis.report.topics.networks.variant import Variant
-from vplab_analysis.tests.effects import regression_band
+from vplab_analysis.statistics.effects import regression_band
 
 _MEASURES = {"sf_channels": "frequency-sensitive channels", "sioi": "SIOI", "invariance": "adjusted invariance"}
 _PUBLISHED_FIGURES = {"sf_channels": 4, "sioi": 5}
@@ -129,9 +129,9 @@ def _add_measure(section: Section, variant: Variant, changes: pd.DataFrame, meas
     draw = partial(_measure_figure, changes, measure, noun=noun, test=first_test, effects=effects, grouping=grouping)
     origin = "."
     if measure not in _PUBLISHED_FIGURES:
-        origin = f". The measure is that of {Work.BISCIONE}, across frequency, with orientations as the objects."
-    elif Work.MANENTI in section.works:
-        origin = f", as in Figure {_PUBLISHED_FIGURES[measure]} of {Work.MANENTI}."
+        origin = f". The measure is that of {Citation.BISCIONE}, across frequency, with orientations as the objects."
+    elif Citation.MANENTI in section.works:
+        origin = f", as in Figure {_PUBLISHED_FIGURES[measure]} of {Citation.MANENTI}."
     caption = (
         f"The change in {noun} since step 0, the effect of variability on it, and its relation to SI{origin} "
         f"Dotted lines bound the 95% confidence band. n = {len(variant.results)} runs."

@@ -15,7 +15,7 @@ from vplab_analysis.report.phrases import network_label
 from vplab_analysis.report.variants import titles_of
 
 
-def _grouping(results: Sequence[runs.Result], design: Design) -> Grouping:
+def _grouping(results: Sequence[runs.RunResult], design: Design) -> Grouping:
     """Return the groups as they were simulated."""
     courses = {result.labels["group"]: result.settings["course"] for result in reversed(results)}
     return Grouping.of(design, courses, taken={name: Course.model_validate(data) for name, data in courses.items()})
@@ -27,13 +27,13 @@ class Variant:
 
     name: str
     title: str
-    results: list[runs.Result]
+    results: list[runs.RunResult]
     table: pd.DataFrame
     """A row for each run and checkpoint."""
     grouping: Grouping
 
     @classmethod
-    def all_of(cls, results: Sequence[runs.Result], design: Design) -> list["Variant"]:
+    def all_of(cls, results: Sequence[runs.RunResult], design: Design) -> list["Variant"]:
         """Sort runs into variants: those with the most runs first, and among them the least changed."""
         by_name = runs.by_variant(results)
         titles = titles_of("two-stream network", {name: own[0].settings["network"] for name, own in by_name.items()})

@@ -1,0 +1,6 @@
+"""The order in which people expect names."""
+
+from natsort import natsort_keygen, ns
+
+natural_key = natsort_keygen(alg=ns.IGNORECASE)
+"""A sort key that puts `day2` before `day10`."""
