@@ -1,4 +1,4 @@
-"""How people changed: session by session, and before against after. Several topics draw these panels."""
+"""Panels that show how people changed: session by session, and before against after. Several topics draw them."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -20,81 +20,85 @@ from vplab_analysis.report.frames import split
 from vplab_analysis.statistics.estimates import Estimate
 from vplab_analysis.summaries import Quantity, Summary
 
-LINES = "Faint lines are individuals, and bold ones the groups’ means (geometric, for thresholds)."
-ESTIMATES = (
+LINES_CAPTION = "Faint lines are individuals, and bold ones the groups’ means (geometric, for thresholds)."
+ESTIMATES_CAPTION = (
     "Large marks are the groups’ estimates with their 95% intervals. Small ones are individuals’ improvements, of "
     "which one that is off the scale is a triangle at its edge."
 )
 
 
 class Panel(NamedTuple):
-    """People's scores at some moments."""
+    """A panel of each person's score at several time points, such as sessions."""
 
     title: str
-    axis: str
+    y_label: str
     logarithmic: bool
-    moments: list[str]
-    """Their labels."""
+    time_points: list[str]
+    """The label of each time point."""
     scores: dict[str, Array]
-    """By group, as (people, moments)."""
+    """Each group's scores, with the shape (people, time points). A missing score is NaN."""
     in_percent: bool = True
-    """Of an axis that is not logarithmic."""
-    along: str = ""
-    """What the moments are."""
+    """Whether a linear axis shows the scores in percent."""
+    x_label: str = ""
     scale: str = ""
-    """Panels that name the same one share their vertical axis."""
+    """Panels that have the same name here share the range of their vertical axis."""
 
     @property
     def counts(self) -> dict[str, NDArray[np.int64]]:
-        """Each group's n at each moment."""
+        """Each group's n at each time point."""
         return {name: np.isfinite(scores).sum(axis=0) for name, scores in self.scores.items()}
 
     @property
-    def shrinks(self) -> bool:
-        """Whether a group's n changes."""
+    def n_varies(self) -> bool:
+        """Whether any group has fewer people at some time points than at others."""
         return any(len(set(count[count > 0])) > 1 for count in self.counts.values())
 
 
-class Estimates(NamedTuple):
-    """A panel of one quantity of a finding."""
+class EstimatePanel(NamedTuple):
+    """A panel of each group's estimate of one quantity: the improvement, or an index."""
 
     title: str
     finding: Finding
     quantity: Quantity
 
 
-def session_panel(rows: pd.DataFrame, column: str, stages: Mapping[str, bool], *, title: str, axis: str) -> Panel:
-    """Arrange one task's measures by the sessions of the stages that have it. `stages` says which of them train."""
+def session_panel(rows: pd.DataFrame, column: str, stages: Mapping[str, bool], *, title: str, y_label: str) -> Panel:
+    """Return a panel of one task's scores, session by session.
+
+    `column` names the score in `rows`, which come from the table of measures. `stages` says of each stage, in the order
+    of the course, whether it trains. Training sessions are numbered, and the others are named after their stage.
+    """
     last_days = rows.groupby("stage")["day"].max()
-    moments = [(stage, day) for stage in stages if stage in last_days for day in range(last_days[stage] + 1)]
+    time_points = [(stage, day) for stage in stages if stage in last_days for day in range(last_days[stage] + 1)]
     labels = []
     training_sessions = 0
-    for stage, day in moments:
+    for stage, day in time_points:
         if stages[stage]:
             training_sessions += 1
             labels.append(str(training_sessions))
         else:
             labels.append(f"{stage} {day + 1}" if last_days[stage] else stage)
-    rows = rows.assign(moment=[moments.index(moment) for moment in zip(rows["stage"], rows["day"], strict=True)])
+    sessions = zip(rows["stage"], rows["day"], strict=True)
+    rows = rows.assign(time_point=[time_points.index(session) for session in sessions])
     scores = {}
-    for group, own in split(rows, "group"):
-        person, people = pd.factorize(own["participant"])
-        scores[group] = np.full((len(people), len(moments)), np.nan)
-        scores[group][person, own["moment"]] = own[column]
+    for group, of_group in split(rows, "group"):
+        person, people = pd.factorize(of_group["participant"])
+        scores[group] = np.full((len(people), len(time_points)), np.nan)
+        scores[group][person, of_group["time_point"]] = of_group[column]
     return Panel(
         title=title,
-        axis=axis,
+        y_label=y_label,
         logarithmic=column not in ("accuracy", "d_prime", "criterion"),
         in_percent=column not in ("d_prime", "criterion"),
-        moments=labels,
+        time_points=labels,
         scores=scores,
-        along="Training session" if training_sessions else "",
+        x_label="Training session" if training_sessions else "",
         scale=f"{rows['task'].iloc[0]} {column}" if "task" in rows else "",
     )
 
 
 def means_by(table: pd.DataFrame, by: pd.Series, *, geometric: bool) -> pd.DataFrame:
-    """Average each column within the values of `by`."""
+    """Average each column over the rows that have the same value of `by`."""
     values = table.astype(float)
     if geometric:
         logarithms = pd.DataFrame(np.log(values))
@@ -102,8 +106,11 @@ def means_by(table: pd.DataFrame, by: pd.Series, *, geometric: bool) -> pd.DataF
     return values.groupby(by).mean()
 
 
-def change_panel(finding: Finding, changes: pd.DataFrame, *, title: str, axis: str) -> Panel:
-    """Arrange a task's scores before and after, or without a pre-test, set it beside the trained task."""
+def change_panel(finding: Finding, changes: pd.DataFrame, *, title: str, y_label: str) -> Panel:
+    """Return a panel of a task's scores before and after training.
+
+    A task with no pre-test is set beside the first and the last score of the trained task.
+    """
     columns = {"before": "before", "after": finding.stage}
     if not finding.has_baseline:
         columns = {"trained_before": "trained, first", "trained_after": "trained, last", "after": "this task"}
@@ -114,17 +121,17 @@ def change_panel(finding: Finding, changes: pd.DataFrame, *, title: str, axis: s
     }
     return Panel(
         title=title,
-        axis=axis,
+        y_label=y_label,
         logarithmic=logarithmic,
-        moments=list(columns.values()),
+        time_points=list(columns.values()),
         scores=scores,
         in_percent=finding.measure == "accuracy",
     )
 
 
 def _draw_group(ax: Axes, panel: Panel, name: str, *, index: int, title: str) -> None:
-    """Draw each person faintly and the mean boldly. A mean over fewer of them has an open mark."""
-    x = np.arange(len(panel.moments))
+    """Draw each person faintly, and the group's mean boldly. A mean that lacks some of the people has an open mark."""
+    x = np.arange(len(panel.time_points))
     scores = panel.scores[name]
     count = panel.counts[name]
     look = plots.look(index)
@@ -141,26 +148,26 @@ def _draw_group(ax: Axes, panel: Panel, name: str, *, index: int, title: str) ->
 
 
 def draw_panel(ax: Axes, panel: Panel, colours: Colours, *, among: Sequence[Panel]) -> None:
-    """Draw each group. Where the sample shrinks, each moment has its n."""
+    """Draw a panel that stands `among` others. If n changes between time points, it is written under each."""
     groups = [name for name in colours if name in panel.scores]
     for name in groups:
         _draw_group(ax, panel, name, index=colours[name], title=colours.title(name))
-    labels = panel.moments
-    along = panel.along
-    if panel.shrinks:
+    labels = panel.time_points
+    x_label = panel.x_label
+    if panel.n_varies:
         counts = np.array([panel.counts[name] for name in groups])
-        if len(groups) > 4 or len(labels) > 6:  # no room for each group's
+        if len(groups) > 4 or len(labels) > 6:  # there is room only for the total n
             counts = counts.sum(axis=0, keepdims=True)
         labels = [f"{label}\n{'/'.join(map(str, sizes))}" for label, sizes in zip(labels, counts.T, strict=True)]
-        along = f"{along}, and n" if along else "n"
+        x_label = f"{x_label}, and n" if x_label else "n"
     plots.label_ticks(ax, labels)
     plots.set_title(ax, panel.title)
-    ax.set(ylabel=panel.axis, xlabel=along, xlim=(-0.4, len(labels) - 0.6))
+    ax.set(ylabel=panel.y_label, xlabel=x_label, xlim=(-0.4, len(labels) - 0.6))
     _scale_panel(ax, panel, among)
 
 
 def _scale_panel(ax: Axes, panel: Panel, among: Sequence[Panel]) -> None:
-    """Make the vertical axis hold the scores of all panels with this one's scale."""
+    """Fit the vertical axis to the scores of all panels that have this one's `scale`."""
     alike = [other for other in among if other.scale == panel.scale] if panel.scale else [panel]
     values = np.concatenate([scores[np.isfinite(scores)] for other in alike for scores in other.scores.values()])
     if len(values):
@@ -181,19 +188,22 @@ class PlottedEstimate(NamedTuple):
 
 
 def draw_marks(ax: Axes, marks: Sequence[PlottedEstimate], *, width: float = 0.5) -> None:
-    """Draw each interval beside its dots. A dot that lies far from −1 to 2 and from the intervals is at the edge."""
+    """Draw each estimate and its interval, beside a dot for each individual.
+
+    An individual who lies far outside both the intervals and the range from −1 to 2 is a triangle at the edge.
+    """
     bounds = [value for mark in marks for value in (mark.estimate.value, mark.estimate.low, mark.estimate.high)]
     low, high = np.nanmin([*bounds, -1]) - 0.5, np.nanmax([*bounds, 2]) + 0.5
-    for x, estimate, own, look in marks:
-        places = x + width * (0.4 * plots.spread(len(own)) - 0.3)
-        for among, marker in (((own >= low) & (own <= high), "o"), (own < low, "v"), (own > high, "^")):
-            if among.any():
-                ax.plot(
-                    places[among], own[among].clip(low, high), marker, color=look["color"], ms=2.5, mew=0, alpha=0.6
-                )
-        beside = x + 0.3 * width if len(own) else x
-        ax.plot([beside] * 2, [estimate.low, estimate.high], color=look["color"], lw=1.3)
-        ax.plot(beside, estimate.value, ms=4.5, ls="", **look)
+    for x, estimate, dots, look in marks:
+        dots_x = x + width * (0.4 * plots.spread(len(dots)) - 0.3)
+        within = (dots >= low) & (dots <= high)
+        for which, marker in ((within, "o"), (dots < low, "v"), (dots > high, "^")):
+            if which.any():
+                dots_y = dots[which].clip(low, high)
+                ax.plot(dots_x[which], dots_y, marker, color=look["color"], ms=2.5, mew=0, alpha=0.6)
+        estimate_x = x + 0.3 * width if len(dots) else x
+        ax.plot([estimate_x] * 2, [estimate.low, estimate.high], color=look["color"], lw=1.3)
+        ax.plot(estimate_x, estimate.value, ms=4.5, ls="", **look)
 
 
 def raw_improvement(summary: Summary, measure: Measure) -> Estimate:
@@ -202,7 +212,7 @@ def raw_improvement(summary: Summary, measure: Measure) -> Estimate:
 
 
 def _draw_improvements(ax: Axes, finding: Finding, colours: Colours) -> None:
-    """Draw each group beside the controls, and then each difference from them."""
+    """Draw each group's raw improvement and the controls'. If just one group has controls, add its net improvement."""
     summaries = [summary for summary in (*finding.groups, *finding.controls) if summary.improvement.n]
     marks: list[PlottedEstimate] = []
     sizes: dict[str, int | None] = {}
@@ -221,8 +231,8 @@ def _draw_improvements(ax: Axes, finding: Finding, colours: Colours) -> None:
         plots.percent_axis(ax)
 
 
-def _draw_estimates(ax: Axes, panel: Estimates, colours: Colours) -> None:
-    """Draw improvements, or indices. A pooled index is no mean of individuals', so it has no dots."""
+def _draw_estimates(ax: Axes, panel: EstimatePanel, colours: Colours) -> None:
+    """Draw improvements, or indices. A pooled index is not a mean of individuals' indices, so it has no dots."""
     title, finding, quantity = panel
     plots.transfer_lines(ax, is_index=quantity is not Quantity.IMPROVEMENT)
     if quantity is Quantity.IMPROVEMENT:
@@ -238,17 +248,17 @@ def _draw_estimates(ax: Axes, panel: Estimates, colours: Colours) -> None:
     plots.set_title(ax, title)
 
 
-def panels_figure(panels: Sequence[Panel | Estimates], colours: Colours, *, columns: int = 3) -> Figure:
-    """Draw scores and estimates, in their order."""
+def panels_figure(panels: Sequence[Panel | EstimatePanel], colours: Colours, *, columns: int = 3) -> Figure:
+    """Return a figure that has these panels of scores and of estimates, in their order."""
     if len(panels) == 4:
         columns = 2
     elif len(panels) > 6 and columns > 2:
         columns = 4
     figure, axes = plots.panels(len(panels), columns=columns, height_in=2.3 if len(panels) <= 4 else 1.9)
-    of_scores = [panel for panel in panels if isinstance(panel, Panel)]
+    score_panels = [panel for panel in panels if isinstance(panel, Panel)]
     for ax, panel in zip(axes, panels, strict=True):
         if isinstance(panel, Panel):
-            draw_panel(ax, panel, colours, among=of_scores)
+            draw_panel(ax, panel, colours, among=score_panels)
         else:
             _draw_estimates(ax, panel, colours)
     if len(colours) > 1:

@@ -1,4 +1,4 @@
-"""Numbers, lists and names, as they stand in a sentence."""
+"""How numbers, lists and names are written in the report's sentences and tables."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -12,11 +12,14 @@ from vplab_analysis.measures.sample import Sample
 from vplab_analysis.statistics.estimates import Estimate
 
 Format = Callable[[float], str]
+"""A function that writes a number, with its unit if it has one."""
 TITLES = {"booth": "People", "imported": "Imported people", "rehearsal": "Rehearsals", "simulated": "Simulated people"}
+"""What the report calls the people of each source."""
 LABELS = {
     "rehearsal": "Rehearsal: not real data",
     "simulated": "Simulated people: planted effects, not from the stimulus",
 }
+"""The warning that marks the results of each source whose data are not real."""
 _NOUNS = {
     "frequency_cpd": "spatial frequency",
     "motion_deg": "direction of motion",
@@ -36,12 +39,12 @@ _NOUNS = {
 
 
 def title(sample: Sample) -> str:
-    """Name some people by their source, and by their version of the design if there are several."""
+    """Name a sample by its source, and by its version of the design if there are several."""
     return TITLES[sample.source] + (f", version {sample.version}" if sample.has_other_versions else "")
 
 
 def network_label(settings: Mapping[str, Any]) -> str:
-    """Say what a reader must know before trusting a network's results."""
+    """Return the warning that marks a network's results, if its weights are random or it is not AlexNet."""
     labels = ["Random weights: a control"] if settings["weights"] == "random" else []
     if settings["backbone"] != "alexnet":
         name = "ResNet-18" if settings["backbone"] == "resnet18" else settings["backbone"]
@@ -50,7 +53,7 @@ def network_label(settings: Mapping[str, Any]) -> str:
 
 
 def number(value: float, digits: int = 2) -> str:
-    """Format a figure. One that is wanted to three digits or more never shows as zero unless it is."""
+    """Format a number to `digits` decimals. With three or more, a tiny value is written as 1.2e-05, and not as 0."""
     if not math.isfinite(value):
         return "undefined"
     if digits > 2 and 1e-12 < abs(value) < 10**-digits:
@@ -58,8 +61,8 @@ def number(value: float, digits: int = 2) -> str:
     return f"{round(value, digits) + 0:.{digits}f}"  # adding 0 turns −0.0 into 0.0
 
 
-def figure(value: float) -> str:
-    """Format a level to three digits."""
+def three_digits(value: float) -> str:
+    """Format a level or a threshold to three significant digits, or to a whole number if it has more."""
     if not math.isfinite(value):
         return "undefined"
     if abs(value) <= 1e-12:
@@ -69,12 +72,12 @@ def figure(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    """Format a share."""
+    """Format a proportion in percent."""
     return f"{number(100 * share, 1)}%" if math.isfinite(share) else "undefined"
 
 
 def points(share: float) -> str:
-    """Format a difference of two shares."""
+    """Format a difference of two proportions in percentage points."""
     return f"{number(100 * share, 1)} points"
 
 
@@ -95,7 +98,7 @@ def p_value(p: float) -> str:
 
 
 def with_interval(estimate: Estimate, show: Format) -> str:
-    """Format an estimate for a table."""
+    """Format an estimate for a table, as "value [low, high]"."""
     if math.isnan(estimate.value):
         return ""
     if math.isnan(estimate.low):
@@ -106,7 +109,7 @@ def with_interval(estimate: Estimate, show: Format) -> str:
 def in_brackets(estimate: Estimate, show: Format, *, tested: str | None) -> str:
     """Give an estimate's interval, test and n, as they follow its value in a sentence.
 
-    `tested` is what follows the test's p. With None the test is left out.
+    `tested` is the text that follows the test's p, such as ", the primary contrast". With None, the test is left out.
     """
     parts = []
     if not math.isnan(estimate.low):
@@ -130,18 +133,23 @@ def series(items: Iterable[str], last: str = "and") -> str:
 
 
 def capital(text: str) -> str:
-    """Begin a sentence, leaving the rest as it is."""
+    """Capitalise the first letter, and leave the rest as it is."""
     return text[:1].upper() + text[1:]
 
 
 def noun_of(field: str) -> str:
-    """Name a field in words."""
-    end = next((end for end in UNITS if field.endswith(end)), "")
-    return _NOUNS.get(field, field.removesuffix(end).replace("_", " "))
+    """Name a setting in words, such as "spatial frequency" for `frequency_cpd`."""
+    suffix = next((suffix for suffix in UNITS if field.endswith(suffix)), "")
+    return _NOUNS.get(field, field.removesuffix(suffix).replace("_", " "))
+
+
+def term_name(term: str) -> str:
+    """Name a main effect or an interaction of an ANOVA."""
+    return term.replace(":", " × ")
 
 
 def level_unit(sample: Sample, task: str) -> str:
-    """Return the unit of a task's levels. That of an import is unknown."""
+    """Return the unit of a task's levels, to follow a number. An imported task's unit is unknown."""
     if task in sample.tasks:
         return unit_of(sample.tasks[task].level_field)
     return f" ({RECIPROCAL})" if task in sample.turned else ""

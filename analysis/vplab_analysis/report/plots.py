@@ -1,4 +1,8 @@
-"""The marks that the figures share. Colours are Okabe and Ito's, and shape repeats what colour says."""
+"""The style, axes and marks that the figures share.
+
+The colours are Okabe and Ito's, and a marker's shape repeats what its colour says. Names that end in `_in` are lengths
+in inches.
+"""
 
 import functools
 import itertools
@@ -29,13 +33,15 @@ from vplab_analysis.report.frames import split
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999933", "#555555")
 _MARKERS = "os^vDPX"
 COLUMN_IN, WIDTH_IN = 89 / 25.4, 183 / 25.4
-"""One and two columns of a journal."""
+"""The widths of one column and of two columns in a journal."""
+POINTS_PER_INCH = 72
 GAP = (math.nan, math.nan)
-"""A point that breaks a line, so that many can be drawn as one."""
-_SMALL_FONT = "VplabSans"
-_SMALL_PT = 6
+"""A point that breaks a line, so that many lines can be drawn as one."""
+_LATIN_FONT = "VplabSans"
+_LABEL_PT = 6
 _TITLE_LETTER_IN = 0.06
-_LEAST_RANGE = 1.7  # of a logarithmic axis, so that a change of a few percent does not fill it
+_LEAST_LOG_RANGE = 1.7
+"""The least ratio of a logarithmic axis's ends, so that a change of a few percent does not fill it."""
 _STYLE: Any = {
     "font.size": 7,
     "axes.titlesize": 7.5,
@@ -58,8 +64,11 @@ _STYLE: Any = {
 
 
 @functools.cache
-def _small_font() -> list[str]:
-    """Register the Latin part of Matplotlib's font, for embedding from the whole takes half the time of a figure."""
+def _font_families() -> list[str]:
+    """Register a copy of Matplotlib's font that has only the Latin letters, and return the font families to use.
+
+    Embedding letters from the whole font would take half of a figure's time.
+    """
     path = Path(matplotlib.get_cachedir(), f"vplab-sans-{matplotlib.__version__}.ttf")
     if not path.exists():
         from fontTools import subset
@@ -71,19 +80,19 @@ def _small_font() -> list[str]:
         )
         subsetter.populate(text=bytes(range(32, 256)).decode("cp1252", "ignore") + "−")
         subsetter.subset(font)
-        renamed = {1: _SMALL_FONT, 2: "Regular", 4: _SMALL_FONT, 6: _SMALL_FONT}  # family, style and two full names
+        renamed = {1: _LATIN_FONT, 2: "Regular", 4: _LATIN_FONT, 6: _LATIN_FONT}  # family, style and two full names
         for name in font["name"].names:
             name.string = renamed.get(name.nameID, name.string)
         with replacing(path) as scratch:
             font.save(scratch)
     font_manager.fontManager.addfont(path)
-    return [_SMALL_FONT, "DejaVu Sans", "sans-serif"]
+    return [_LATIN_FONT, "DejaVu Sans", "sans-serif"]
 
 
 @contextmanager
 def styled() -> Iterator[None]:
     """Draw in the report's style, whatever the user's own matplotlib settings are."""
-    with matplotlib.style.context(["default", _STYLE, {"font.family": _small_font()}]), warnings.catch_warnings():
+    with matplotlib.style.context(["default", _STYLE, {"font.family": _font_families()}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
         yield
 
@@ -110,7 +119,7 @@ def panels(count: int, *, columns: int, height_in: float = 2.2, **options: Any) 
 
 
 def legend(figure: Figure, columns: int = 4) -> None:
-    """Put each distinct label once below the figure."""
+    """Put one legend below the figure, with each distinct label of its panels once."""
     entries: dict[str, Artist] = {}
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
@@ -118,7 +127,7 @@ def legend(figure: Figure, columns: int = 4) -> None:
     if entries:
         entry_in = max(map(_width_in, entries)) * 1.1 + 0.5
         columns = min(columns, max(int(figure.get_figwidth() / entry_in), 1))
-        columns = math.ceil(len(entries) / math.ceil(len(entries) / columns))  # so that the rows are alike
+        columns = math.ceil(len(entries) / math.ceil(len(entries) / columns))  # so that the rows are about equally full
         figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
 
 
@@ -128,7 +137,7 @@ def spread(count: int) -> Array:
 
 
 def faint_lines(ax: Axes, lines: Sequence[Array], colour: str) -> None:
-    """Draw many thin lines, each as (points, 2). One with a single point is a dot."""
+    """Draw many thin lines, each given with the shape (points, 2). A line with a single point is drawn as a dot."""
     ax.add_collection(LineCollection([line for line in lines if len(line) > 1], color=colour, lw=0.6, alpha=0.3))
     if dots := [line[0] for line in lines if len(line) == 1]:
         ax.plot(*np.array(dots).T, ".", color=colour, ms=4, alpha=0.4)
@@ -136,14 +145,14 @@ def faint_lines(ax: Axes, lines: Sequence[Array], colour: str) -> None:
 
 @functools.lru_cache(maxsize=4096)
 def _width_in(text: str) -> float:
-    """Measure a label of the small size, with a little room beside it."""
-    font = font_manager.FontProperties(size=_SMALL_PT)
+    """Measure the width of a tick's label, with a little room beside it."""
+    font = font_manager.FontProperties(size=_LABEL_PT)
     widths = [text_to_path.get_text_width_height_descent(line, font, ismath=False)[0] for line in text.split("\n")]
-    return float(max(widths)) / 72 + 0.03
+    return float(max(widths)) / POINTS_PER_INCH + 0.03
 
 
-def _slot_in(ax: Axes, count: int) -> float:
-    """Estimate the width that each of so many labels has."""
+def _room_in(ax: Axes, count: int) -> float:
+    """Estimate the width that each label has when `count` labels share a panel's horizontal axis."""
     figure = ax.figure
     spec = ax.get_subplotspec()
     assert isinstance(figure, Figure)
@@ -153,32 +162,32 @@ def _slot_in(ax: Axes, count: int) -> float:
 
 def set_title(ax: Axes, title: str) -> None:
     """Give a panel a title, on lines that fit its width."""
-    ax.set_title(wrap(title, min(int(_slot_in(ax, 1) / _TITLE_LETTER_IN) + 4, 44)))
+    ax.set_title(wrap(title, min(int(_room_in(ax, 1) / _TITLE_LETTER_IN) + 4, 44)))
 
 
 def label_ticks(ax: Axes, labels: Sequence[str]) -> None:
-    """Label the places 0, 1, 2 and so on. Where labels would touch, numbers are thinned out and words are turned."""
-    slot_in = _slot_in(ax, len(labels))
-    numbers = [place for place, label in enumerate(labels) if label.split("\n")[0].isdecimal()]
-    step = math.ceil(max((_width_in(labels[place]) for place in numbers), default=slot_in) / slot_in)
-    shown = {place: label for place, label in enumerate(labels) if place not in numbers or place in numbers[::step]}
+    """Label the ticks at 0, 1, 2 and so on. Where labels would touch, numbers are thinned out and words are turned."""
+    room_in = _room_in(ax, len(labels))
+    numbered = [place for place, label in enumerate(labels) if label.split("\n")[0].isdecimal()]
+    step = math.ceil(max((_width_in(labels[place]) for place in numbered), default=room_in) / room_in)
+    shown = {place: label for place, label in enumerate(labels) if place not in numbered or place in numbered[::step]}
     pairs = itertools.pairwise(shown)
-    if all((_width_in(shown[a]) + _width_in(shown[b])) / 2 <= (b - a) * slot_in for a, b in pairs):
-        ax.set_xticks(list(shown), list(shown.values()), fontsize=_SMALL_PT)
+    if all((_width_in(shown[a]) + _width_in(shown[b])) / 2 <= (b - a) * room_in for a, b in pairs):
+        ax.set_xticks(list(shown), list(shown.values()), fontsize=_LABEL_PT)
         return
     lines = [label.replace("\n", ", ") for label in shown.values()]
-    if slot_in > 0.19:
-        ax.set_xticks(list(shown), lines, fontsize=_SMALL_PT, rotation=40, ha="right", rotation_mode="anchor")
+    if room_in > 0.19:
+        ax.set_xticks(list(shown), lines, fontsize=_LABEL_PT, rotation=40, ha="right", rotation_mode="anchor")
     else:
-        ax.set_xticks(list(shown), lines, fontsize=min(_SMALL_PT, 60 * slot_in), rotation=90)
+        ax.set_xticks(list(shown), lines, fontsize=min(_LABEL_PT, 60 * room_in), rotation=90)
 
 
 def group_ticks(ax: Axes, sizes: Mapping[str, int | None]) -> None:
-    """Label places with the groups' names, on as few lines as fit, and the n of their dots if they have any."""
+    """Label the ticks with the groups' names, on as few lines as fit, and with each n that is not None."""
     counts = {name: "" if size is None else f"\nn = {size}" for name, size in sizes.items()}
     for width in (30, 16, 11, 7):
         labels = [(wrap(name, width) + count).strip() for name, count in counts.items()]
-        if all(_width_in(label) <= _slot_in(ax, len(labels)) for label in labels):
+        if all(_width_in(label) <= _room_in(ax, len(labels)) for label in labels):
             break
     else:
         labels = [(name[:32] + count).strip() for name, count in counts.items()]
@@ -191,20 +200,20 @@ def log_axis(ax: Axes, which: Literal["x", "y"], limits: tuple[float, float] | N
     axis = ax.xaxis if which == "x" else ax.yaxis
     ax.set(**{f"{which}scale": "log"})
     low, high = (limits or axis.get_data_interval()) * np.array([1 / 1.08, 1.08])
-    widening = math.sqrt(max(_LEAST_RANGE * low / high, 1))
+    widening = math.sqrt(max(_LEAST_LOG_RANGE * low / high, 1))
     ax.set(**{f"{which}lim": (low / widening, high * widening)})
-    # Take the finest ticks within a decade of which not too many fall on the axis.
-    most = 7 if which == "y" else int(_slot_in(ax, 1) / 0.34)
+    # Take the finest division of a decade that does not crowd the axis with ticks.
+    most_ticks = 7 if which == "y" else int(_room_in(ax, 1) / 0.34)
     for subs in ((1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
-        if len(subs) * math.log10(high / low * widening**2) <= most:
+        if len(subs) * math.log10(high / low * widening**2) <= most_ticks:
             break
-    axis.set_major_locator(ticker.LogLocator(subs=subs, numticks=9 if len(subs) > 1 else most))
+    axis.set_major_locator(ticker.LogLocator(subs=subs, numticks=9 if len(subs) > 1 else most_ticks))
     axis.set_major_formatter(ticker.FormatStrFormatter("%g"))
     axis.set_minor_locator(ticker.NullLocator())
 
 
 def percent_axis(ax: Axes) -> None:
-    """Show the shares on the vertical axis in percent."""
+    """Show the proportions on the vertical axis in percent."""
     ax.yaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_formatter(ticker.FuncFormatter(_percent))
 
@@ -223,7 +232,7 @@ def bar(ax: Axes, x: float, values: Array, *, index: int, width: float = 0.7, la
 
 
 def transfer_lines(ax: Axes, *, is_index: bool) -> None:
-    """Mark 0, and on an index's axis also 1."""
+    """Draw a horizontal line at 0 and, for an index of transfer or specificity, a dotted one at 1."""
     ax.axhline(0, color="grey", lw=0.6)
     if is_index:
         ax.axhline(1, color="grey", lw=0.6, ls=":")
@@ -234,7 +243,7 @@ def numbered_cells(ax: Axes, matrix: Array, *, low: float, high: float, digits: 
     ax.imshow(matrix, cmap="cividis", vmin=low, vmax=high, aspect="auto", interpolation="none")
     for (row, column), value in np.ndenumerate(matrix):
         colour = "black" if value > low + 0.55 * (high - low) else "white"
-        ax.text(column, row, f"{value:.{digits}f}", ha="center", va="center", fontsize=_SMALL_PT, color=colour)
+        ax.text(column, row, f"{value:.{digits}f}", ha="center", va="center", fontsize=_LABEL_PT, color=colour)
 
 
 def _group_bars(ax: Axes, samples: Mapping[str, Array], colours: Colours, published: Mapping[str, float]) -> None:
@@ -252,7 +261,7 @@ def index_figure(
     colours: Colours,
     published: Mapping[str, Mapping[str, float]] | None = None,
 ) -> Figure:
-    """Return a panel of group bars for each measure."""
+    """Return a panel for each measure, with a bar for each group. `samples` is keyed by measure and then by group."""
     figure, axes = panels(len(samples), columns=2 if len(colours) > 4 else 3, height_in=2.4)
     for ax, (title, groups) in zip(axes, samples.items(), strict=True):
         _group_bars(ax, groups, colours, (published or {}).get(title, {}))

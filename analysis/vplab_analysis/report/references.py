@@ -1,4 +1,4 @@
-"""The works that a report may cite."""
+"""The papers that a report may cite."""
 
 from enum import Enum
 

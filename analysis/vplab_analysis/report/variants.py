@@ -11,6 +11,7 @@ _HASH = re.compile(r"[0-9a-f]{8}")
 
 
 def _flat(settings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield every setting's name and its value as text, however deeply it is nested."""
     for key, value in settings.items():
         if isinstance(value, dict):
             yield from _flat(value)
@@ -18,10 +19,10 @@ def _flat(settings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield key, value if isinstance(value, str) else json.dumps(value)
 
 
-def _differences(own: Mapping[str, str], everyones: list[dict[str, str]]) -> Iterator[str]:
-    """Yield the settings in which a variant parts from most, or from any if no value is the most common."""
-    for key in dict.fromkeys(key for each in everyones for key in each):
-        (usual, count), *rarer = Counter(each.get(key) for each in everyones).most_common()
+def _differences(own: Mapping[str, str], all_variants: list[dict[str, str]]) -> Iterator[str]:
+    """Yield "key = value" for each of a variant's settings that is not the single most common value among all."""
+    for key in dict.fromkeys(key for each in all_variants for key in each):
+        (usual, count), *rarer = Counter(each.get(key) for each in all_variants).most_common()
         value = own.get(key)
         is_tied = bool(rarer) and rarer[0][1] == count
         if value is not None and (value != usual or is_tied) and not _HASH.search(value):
@@ -29,9 +30,10 @@ def _differences(own: Mapping[str, str], everyones: list[dict[str, str]]) -> Ite
 
 
 def titles_of(kind: str, settings: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
-    """Return a title for each variant of one `kind`, given its settings by its name.
+    """Return a title for each variant of one `kind` of model. `settings` and the result are keyed by variant.
 
-    Two that differ in nothing that can be read, as with other stimuli or another file of weights, keep their names.
+    Variants may differ only in a hash, as they do with other stimuli or another file of weights. Their names are then
+    added to their titles.
     """
     flat = {name: dict(_flat(own)) for name, own in settings.items()}
     titles = {}

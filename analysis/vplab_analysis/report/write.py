@@ -26,9 +26,9 @@ from vplab_analysis.report.frames import records
 from vplab_analysis.report.page import DrawFigure, Section
 
 _Writer = Callable[[Path], None]
-_POINTS_PER_INCH = 72
 _PICTURE_DPI = 300
-_FORMATS = {"svg": "Date", "pdf": "CreationDate"}  # each with its field for the date, which stays empty
+_FORMATS = {"svg": "Date", "pdf": "CreationDate"}
+"""The formats of a figure's files, each with the field of its metadata that holds the date. That is left empty."""
 
 
 @dataclass(frozen=True)
@@ -37,33 +37,33 @@ class Report:
 
     title: str
     opening: Section
-    """A few sentences, and one figure."""
+    """The few sentences and the one figure at the top of the page."""
     summary: list[str]
-    """Those sentences, and the answers of the sections that they are not about."""
+    """The opening's sentences, followed by the answers of the sections that the opening does not cover."""
     answers: list[str]
     """Every section's answer in full."""
     sections: list[Section]
     tables: dict[str, pd.DataFrame]
 
     def notes(self, kind: str) -> list[str]:
-        """Return every section's cautions, or what it misses."""
+        """Return every section's notes of one kind, "caution" or "missing", each after its section's title."""
         notes = []
         for section in self.sections:
             notes += [f"{section.title}: {text}" for text, its_kind in section.notes.items() if its_kind == kind]
         return notes
 
     def figures(self) -> dict[str, Figure]:
-        """Draw the figures, by the names of their files."""
+        """Draw the figures, and return them by the names of their files."""
         figures = {}
         with plots.styled():
             for section in (self.opening, *self.sections):
                 for name, draw in section.figures.items():
-                    figures[name] = _drawn(draw, section.label)
-                    figures[name].draw_without_rendering()  # which makes the ticks, while the style holds
+                    figures[name] = _draw_with_label(draw, section.label)
+                    figures[name].draw_without_rendering()  # so that the ticks are made while the style applies
         return figures
 
 
-def _drawn(draw: DrawFigure, label: str) -> Figure:
+def _draw_with_label(draw: DrawFigure, label: str) -> Figure:
     figure = draw()
     if label:
         figure.suptitle(label, x=0.005, ha="left", fontsize=6, color="#a33b00")
@@ -72,24 +72,24 @@ def _drawn(draw: DrawFigure, label: str) -> Figure:
 
 @collector_paused()
 def _render(labelled: tuple[DrawFigure, str]) -> dict[str, bytes]:
-    """Return a figure's files, by their suffix."""
+    """Draw a figure with its section's label, and return the content of its files by their suffix."""
     files = {}
     with plots.styled():
-        figure = _drawn(*labelled)
+        figure = _draw_with_label(*labelled)
         if engine := figure.get_layout_engine():  # left to savefig, each layout would cost one more drawing
             FigureCanvasSVG(figure)
-            figure.set_dpi(_POINTS_PER_INCH)
+            figure.set_dpi(plots.POINTS_PER_INCH)
             engine.execute(figure)
             figure.set_layout_engine(None)
-        for suffix, undated in _FORMATS.items():
+        for suffix, date_field in _FORMATS.items():
             file = io.BytesIO()
-            figure.savefig(file, format=suffix, dpi=_PICTURE_DPI, metadata={undated: None})
+            figure.savefig(file, format=suffix, dpi=_PICTURE_DPI, metadata={date_field: None})
             files[suffix] = file.getvalue()
     return files
 
 
-def _listed(folder: Path) -> list[Path] | None:
-    """Return the tables and figures that an earlier report wrote, and no others. None if that is not known."""
+def _earlier_files(folder: Path) -> list[Path] | None:
+    """Return the tables and figures that an earlier report lists in results.json, or None if that cannot be read."""
     with suppress(UserError, OSError, KeyError, TypeError):
         names = set(read_record(folder / "results.json")["files"])
         found = [*folder.glob("figures/*"), *folder.glob("tables/*")]
@@ -98,17 +98,17 @@ def _listed(folder: Path) -> list[Path] | None:
 
 
 def _stale(folder: Path, names: list[str]) -> list[Path]:
-    """Return the files that only an earlier report wrote."""
-    return [path for path in _listed(folder) or [] if path.relative_to(folder).as_posix() not in names]
+    """Return the files that an earlier report wrote, and that are not among the new report's `names`."""
+    return [path for path in _earlier_files(folder) or [] if path.relative_to(folder).as_posix() not in names]
 
 
 def remove_report(folder: Path) -> list[str]:
-    """Delete a report's files, with any that a crash left half written. Return why any could not be."""
-    files = _listed(folder)
+    """Delete a report's files, even those left half written by a crash. Return a message for each failure."""
+    files = _earlier_files(folder)
     if files is None:
         files = [
             *folder.glob("tables/*.tsv"),
-            *(path for kind in _FORMATS for path in folder.glob(f"figures/*.{kind}")),
+            *(path for suffix in _FORMATS for path in folder.glob(f"figures/*.{suffix}")),
         ]
     failures = remove_files([*files, *folder.rglob(SCRATCH), folder / "index.html"])
     return failures or remove_files([folder / "results.json"])  # last, because it lists the others
@@ -129,14 +129,14 @@ def _figure_files(report: Report, helpers: Helpers) -> dict[str, dict[str, bytes
     return dict(zip(draws, helpers.map(_render, draws.values()), strict=True))
 
 
-def _page(report: Report, figures: dict[str, dict[str, bytes]], made: dict[str, object]) -> str:
+def _page(report: Report, figures: dict[str, dict[str, bytes]], provenance: dict[str, object]) -> str:
     images = {name: base64.b64encode(files["svg"]).decode() for name, files in figures.items()}
     template = jinja2.Template(Path(__file__).with_name("page.html").read_text("utf-8"), autoescape=True)
-    return str(template.render(report=report, images=images, **made))
+    return str(template.render(report=report, images=images, **provenance))
 
 
 def write_report(folder: Path, report: Report, helpers: Helpers) -> list[str]:
-    """Write all that can be written, and return why any file could not be."""
+    """Write the report's files into `folder`. Return a message for each file that could not be written or deleted."""
     tests = [test for section in report.sections for test in section.tests]
     writers = _table_writers(report.tables | {"tests": pd.DataFrame(tests)})
     figures = _figure_files(report, helpers)
@@ -146,10 +146,10 @@ def write_report(folder: Path, report: Report, helpers: Helpers) -> list[str]:
     failures = [failure_of(path.unlink) for path in _stale(folder, list(writers))]
     # A stale file that could not be deleted stays in the list, so that the next report tries again.
     undeleted = [path.relative_to(folder).as_posix() for path in _stale(folder, list(writers))]
-    made: dict[str, object] = {"written": timestamp(), "versions": versions()}
+    provenance: dict[str, object] = {"written": timestamp(), "versions": versions()}
     results = {
         "format": FORMAT,
-        **made,
+        **provenance,
         "summary": report.summary,
         "answers": report.answers,
         "tests": tests,
@@ -158,6 +158,6 @@ def write_report(folder: Path, report: Report, helpers: Helpers) -> list[str]:
         "files": [*writers, *undeleted],
     }
     writers["results.json"] = partial(write_atomic, content=json.dumps(jsonable(results), indent=1, allow_nan=False))
-    writers["index.html"] = partial(write_atomic, content=_page(report, figures, made))
+    writers["index.html"] = partial(write_atomic, content=_page(report, figures, provenance))
     failures += [failure_of(partial(write, folder / name)) for name, write in writers.items()]
     return [failure for failure in failures if failure]

@@ -1,4 +1,4 @@
-"""The sample, supplementary checks, and the quality of the data."""
+"""The appendix on a sample of people: who is in it, supplementary checks, and the quality of their data."""
 
 import itertools
 from functools import partial
@@ -17,9 +17,9 @@ from vplab_analysis.report.panels import Panel, panels_figure
 from vplab_analysis.report.phrases import LABELS, number, p_value, title
 from vplab_analysis.report.references import Citation
 from vplab_analysis.report.significance import Test
-from vplab_analysis.report.topics.common import sizes
+from vplab_analysis.report.topics.common import sample_size
 from vplab_analysis.report.topics.flow import Flow, add_flow
-from vplab_analysis.report.topics.screens import own_screens
+from vplab_analysis.report.topics.screens import add_screens
 from vplab_analysis.settings import AnalysisSettings
 from vplab_analysis.statistics.anova import Factorial
 
@@ -34,10 +34,11 @@ _QUALITY = {
     "gaze_missing": ("mean", "gaze missing"),
     "validation_error_deg": ("max", "worst validation, as the link gave it (°)"),
 }
-"""For some columns of the table of sessions, how a person's are joined, and their heading."""
+"""The columns of the table of sessions that show quality. Each has the way in which a person's sessions are combined,
+and its heading."""
 
 
-def _intervals(section: Section, sample: Sample) -> None:
+def _add_intervals(section: Section, sample: Sample) -> None:
     table = pd.DataFrame(
         {
             "days": f"between the sessions of {start}" if start == end else f"from {start} to {end}",
@@ -53,19 +54,20 @@ def _intervals(section: Section, sample: Sample) -> None:
     section.table(table, "The actual intervals, in days", folded=sample.source == "simulated")
 
 
-def _describe(section: Section, sample: Sample, flow: Flow) -> None:
+def _add_sample(section: Section, sample: Sample, flow: Flow) -> None:
     section.add("heading", "The sample")
-    gone = sample.everyone[~sample.everyone["included"]].fillna({"reason": ""})
+    not_included = sample.everyone[~sample.everyone["included"]].fillna({"reason": ""})
     section.add("text", f"Included: {len(sample.included)} of {len(sample.everyone)}.")
     add_flow(section, flow)
-    _intervals(section, sample)
-    reasons = gone.groupby(["status", "reason"])["participant"].agg(people="size", who=", ".join).reset_index()
+    _add_intervals(section, sample)
+    reasons = not_included.groupby(["status", "reason"])["participant"].agg(people="size", who=", ".join).reset_index()
     section.table(reasons, "Not included, by reason")
     columns = ["participant", "group", "included", "training_sessions", "accuracy_first", "accuracy_last", "li", "note"]
     section.table(sample.everyone[columns].rename(columns={"li": "LI"}), "Everyone", folded=True)
 
 
-def _exclusions(sample: Sample) -> list[Test]:
+def _exclusion_tests(sample: Sample) -> list[Test]:
+    """Test whether exclusions were as common after fixed as after varied training."""
     grouping = sample.grouping
     stayed = sample.everyone[sample.everyone["status"] != "withdrawn"]
     varied = stayed["group"].map({name: grouping.varied.get(name) for name in grouping.levels})
@@ -80,91 +82,103 @@ def _exclusions(sample: Sample) -> list[Test]:
     return [Test("Exclusions", result, {"measure": "Exclusions", "method": "Fisher’s exact test", "p": p})]
 
 
-def _course(section: Section, sample: Sample) -> None:
+def _add_course_tests(section: Section, sample: Sample) -> None:
+    """Test whether groups differ in their number of sessions or in the days until a test, and in exclusions.
+
+    Also test whether SI depends on the days since training.
+    """
     people = sample.included
     groups = sample.grouping.as_one_factor()  # as in the paper
-    timed = [test for test in sample.people.tests if sample.has(f"days_to_{test}")]
+    timed_tests = [test for test in sample.people.tests if sample.has(f"days_to_{test}")]
     fixed_by_design = bool(sample.setups) and not sample.selected
     titles = {} if fixed_by_design else {"training_sessions": "Training sessions"}
-    titles |= {f"days_to_{test}": f"Days to the {test} test" for test in timed}
-    found = []
+    titles |= {f"days_to_{test}": f"Days to the {test} test" for test in timed_tests}
+    tests = []
     if len(groups.names) > 1:
         for column, what in titles.items():
             with section.attempt(f"{what} by group"):
                 if people[column].nunique() < 2:
                     raise UserError("It is the same for everyone.")
-                found += significance.anova_tests(
+                tests += significance.anova_tests(
                     what, sample.values(column), groups, art=section.settings.tests == "paper"
                 )
-    for test in timed:
+    for test in timed_tests:
         days = people[f"days_to_{test}"]
         if days.nunique() > 1:
             what = f"SI ({test}) against the days since training"
-            found.append(significance.correlation_test(what, people[f"si_{test}"], days))
+            tests.append(significance.correlation_test(what, people[f"si_{test}"], days))
     if (sample.everyone["status"] == "excluded").any():
         with section.attempt("Fisher’s test on exclusions"):
-            found += _exclusions(sample)
-    section.report(found, "")
+            tests += _exclusion_tests(sample)
+    section.show_tests(tests, "")
 
 
-def _adaptation(section: Section, sample: Sample, origin: str) -> None:
+def _add_adaptation(section: Section, sample: Sample, origin: str) -> None:
+    """Show accuracy in each quarter of a training session, and test the last quarter against the first."""
     training = sample.sessions[sample.sessions["stage"].map(sample.stages).astype(bool)]
     people = training.groupby(["group", "participant"])[QUARTERS].mean().astype(float).dropna().reset_index()
     if people.empty:
         raise UserError("The sessions are too short to divide into quarters.")
     panel = Panel(
         title="",
-        axis="Accuracy",
+        y_label="Accuracy",
         logarithmic=False,
-        moments=["1", "2", "3", "4"],
+        time_points=["1", "2", "3", "4"],
         scores={group: rows[QUARTERS].to_numpy() for group, rows in split(people, "group")},
-        along="Quarter of a training session",
+        x_label="Quarter of a training session",
     )
-    caption = f"Adaptation would lower accuracy within a session{origin}. " + sizes(sample, set(people["participant"]))
+    caption = f"Adaptation would lower accuracy within a session{origin}. "
+    caption += sample_size(sample, set(people["participant"]))
     section.figure("adaptation", partial(panels_figure, [panel], sample.grouping.colours), caption)
     change = by_group(people.assign(change=people[QUARTERS[-1]] - people[QUARTERS[0]]), "change", sample.grouping.names)
-    found = significance.each_against_zero(
+    tests = significance.each_against_zero(
         "Last quarter minus first", change, parametric=section.settings.tests != "paper"
     )
-    section.report(found, "Adaptation")
+    section.show_tests(tests, "Adaptation")
 
 
 def _effect_of_condition(what: str, accuracies: pd.DataFrame, *, art: bool) -> Test:
-    """Test a table of people by conditions with repeated measures, in those who have every condition."""
-    whole = accuracies.dropna()
-    conditions = np.tile(whole.columns, len(whole))
-    people = np.repeat(whole.index, len(whole.columns))
-    (row,) = records(Factorial({"condition": conditions}, people).table(whole.to_numpy(float).ravel(), art=art))
+    """Run a repeated-measures ANOVA on a table of people by conditions. People who lack a condition are left out."""
+    complete = accuracies.dropna()
+    conditions = np.tile(complete.columns, len(complete))
+    people = np.repeat(complete.index, len(complete.columns))
+    (row,) = records(Factorial({"condition": conditions}, people).table(complete.to_numpy(float).ravel(), art=art))
     result = f"repeated-measures {'ART ' if art else ''}ANOVA {significance.f_clause(row, of_ranks=art)}"
     return Test(f"{what}, effect of condition", result, {"measure": what, "p": row["p"], "statistic": row["F"]})
 
 
-def _baselines(section: Section, sample: Sample, origin: str) -> None:
+def _add_baselines(section: Section, sample: Sample, origin: str) -> None:
     """Compare the conditions of the first session within people. This is the whole result of a pilot."""
     conditions = sample.own(sample.people.conditions)
     art = section.settings.tests == "paper"
     panels = []
-    found = []
+    tests = []
     for group, rows in split(conditions, "group", sort=False):
         wide = rows.pivot(index="participant", columns="condition", values="accuracy")[rows["condition"].unique()]
         labels = [plots.wrap(condition, 14) for condition in wide.columns]
         scores = {group: wide.to_numpy(float)}
         panels.append(
-            Panel(title=sample.grouping.title(group), axis="Accuracy", logarithmic=False, moments=labels, scores=scores)
+            Panel(
+                title=sample.grouping.title(group),
+                y_label="Accuracy",
+                logarithmic=False,
+                time_points=labels,
+                scores=scores,
+            )
         )
         what = f"Baseline accuracy in {group}"
         with section.attempt(f"Baseline by condition in {group}"):
-            found.append(_effect_of_condition(what, wide, art=art))
+            tests.append(_effect_of_condition(what, wide, art=art))
         differences = {
             f"{one} minus {other}": (wide[one] - wide[other]).dropna().to_numpy(float)
             for one, other in itertools.combinations(wide.columns[:_MOST_PAIRED_CONDITIONS], 2)
         }
-        found += significance.each_against_zero(f"{what}, paired", differences, parametric=not art)
+        tests += significance.each_against_zero(f"{what}, paired", differences, parametric=not art)
     if panels:
         people = set(conditions["participant"])
-        caption = f"Accuracy in the first session, by stimulus{origin}. {sizes(sample, people)}"
+        caption = f"Accuracy in the first session, by stimulus{origin}. {sample_size(sample, people)}"
         section.figure("baselines", partial(panels_figure, panels, sample.grouping.colours), caption)
-        section.report(found, "Baseline by condition (pairs among the first eight)")
+        section.show_tests(tests, "Baseline by condition (pairs among the first eight)")
 
 
 def _trial_counts(sessions: pd.DataFrame, aborts: pd.DataFrame) -> str:
@@ -177,7 +191,7 @@ def _trial_counts(sessions: pd.DataFrame, aborts: pd.DataFrame) -> str:
     )
 
 
-def _rig_cautions(section: Section, sessions: pd.DataFrame) -> None:
+def _add_rig_cautions(section: Section, sessions: pd.DataFrame) -> None:
     for row in records(sessions[sessions["rig_override"] != ""]):
         which = f"{row['participant']}, session {row['session']}"
         section.add("caution", f"{which}, ran on a rig that failed its checks: {row['rig_override']}")
@@ -189,7 +203,7 @@ def _rig_cautions(section: Section, sessions: pd.DataFrame) -> None:
         )
 
 
-def _quality(section: Section, sample: Sample) -> None:
+def _add_quality(section: Section, sample: Sample) -> None:
     ids = sample.everyone["participant"]
     sessions = sample.people.sessions[sample.people.sessions["participant"].isin(ids)]
     aborts = sample.people.aborts[sample.people.aborts["participant"].isin(ids)]
@@ -197,8 +211,8 @@ def _quality(section: Section, sample: Sample) -> None:
         return
     section.add("heading", "Quality")
     section.add("text", _trial_counts(sessions, aborts))
-    _rig_cautions(section, sessions)
-    own_screens(section, sessions[sessions["source"] == "online"])
+    _add_rig_cautions(section, sessions)
+    add_screens(section, sessions[sessions["source"] == "online"])
     table = sessions.groupby("participant", sort=False).agg({column: how for column, (how, _) in _QUALITY.items()})
     if sample.source == "imported":
         table = table.drop(columns="dropped_frames")
@@ -207,24 +221,25 @@ def _quality(section: Section, sample: Sample) -> None:
 
 
 def _origin(figure: str, *, cites: bool) -> str:
+    """Return the clause of a caption that names the published figure which this one reconstructs."""
     return f": our reconstruction of Figure {figure} of {Citation.MANENTI}" if cites else ""
 
 
 def checks_section(sample: Sample, settings: AnalysisSettings, flow: Flow, *, cites: bool) -> Section:
-    """Return the section. `cites` is for the published design."""
+    """Return a sample's appendix. `cites` is for a study with the published design, whose figures it then cites."""
     heading = f"{title(sample)}: sample, checks and quality"
     section = Section(f"{sample.key}-checks", heading, label=LABELS.get(sample.source, ""), settings=settings)
-    _describe(section, sample, flow)
+    _add_sample(section, sample, flow)
     if sample.has("accuracy_first") or sample.has("li"):
         with section.fold("Did the groups take the same course?"):
-            _course(section, sample)
+            _add_course_tests(section, sample)
         with section.fold("Did accuracy fall within a session?"), section.attempt("Adaptation"):
             if (sample.measures["measure"] == "accuracy").all():
-                _adaptation(section, sample, _origin("S4", cites=cites))
+                _add_adaptation(section, sample, _origin("S4", cites=cites))
         if sample.has("li"):
             with section.fold("Were the stimuli equally hard at first?"):
-                _baselines(section, sample, _origin("S3", cites=cites))
-        else:  # a pilot, whose main result this is
-            _baselines(section, sample, _origin("S3", cites=cites))
-    _quality(section, sample)
+                _add_baselines(section, sample, _origin("S3", cites=cites))
+        else:  # in a pilot this is the main result, so it is not folded away
+            _add_baselines(section, sample, _origin("S3", cites=cites))
+    _add_quality(section, sample)
     return section

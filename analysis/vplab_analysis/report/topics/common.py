@@ -1,4 +1,4 @@
-"""What several sections share."""
+"""The captions, labels and cautions that several topics share."""
 
 from collections.abc import Collection, Sequence
 
@@ -11,21 +11,22 @@ from vplab_analysis.report.page import Section
 from vplab_analysis.report.phrases import level_axis
 
 MOST_PANELS = 12
+MOST_CAUTIONS = 20  # of one kind
 
 
-def sizes(sample: Sample, people: Collection[str] | None = None) -> str:
-    """Say how many people a figure shows: those included, or some of them."""
+def sample_size(sample: Sample, people: Collection[str] | None = None) -> str:
+    """Give a figure's n, for its caption. It counts everyone who is included, or else the given `people`."""
     shown = sample.included if people is None else sample.everyone[sample.everyone["participant"].isin(people)]
     counts = shown["group"].value_counts()
     text = f"n = {len(shown)}"
     if len(counts) > 1:
-        each = [str(counts[name]) for name in sample.grouping.names if name in counts]
-        text += f" ({each[0]} in each group)" if len(set(each)) == 1 else f" ({', '.join(each)} by group)"
+        ns = [str(counts[name]) for name in sample.grouping.names if name in counts]
+        text += f" ({ns[0]} in each group)" if len(set(ns)) == 1 else f" ({', '.join(ns)} by group)"
     return f"{text}, of a study that is unfinished." if sample.unfinished else f"{text}."
 
 
-def left_out(count: int) -> str:
-    """Say so if there was no room for every panel."""
+def panels_left_out(count: int) -> str:
+    """Say, for a caption, that not all of `count` panels are shown. Return "" if they are."""
     return f"The first {MOST_PANELS} of {count} panels are shown." if count > MOST_PANELS else ""
 
 
@@ -37,7 +38,7 @@ def score_axis(sample: Sample, task: str, measure: str) -> str:
 
 
 def name_extrapolated(section: Section, sample: Sample, measure: Measure) -> None:
-    """Name those with a threshold at its bound, among the tasks that have this measure."""
+    """Add a caution that names the people who have a threshold at its bound, on any task with this measure."""
     rows = sample.measures[sample.measures["extrapolated"].astype(bool) & (sample.measures["measure"] == measure)]
     if len(rows):
         names = listed(rows["participant"].unique())
@@ -46,7 +47,7 @@ def name_extrapolated(section: Section, sample: Sample, measure: Measure) -> Non
 
 
 def note_adoption(section: Section, results: Sequence[runs.RunResult]) -> None:
-    """Say so if runs were taken over from another variant, for they are no second sample."""
+    """Add a caution if any runs were adopted from another variant, because those are not a second sample."""
     origins = [result.details["adopted_from"] for result in results if "adopted_from" in result.details]
     if origins:
         names = listed(dict.fromkeys(origins))

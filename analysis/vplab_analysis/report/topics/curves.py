@@ -29,7 +29,7 @@ from vplab_analysis.report.phrases import (
     task_title,
 )
 from vplab_analysis.report.references import Citation
-from vplab_analysis.report.topics.common import MOST_PANELS, sizes
+from vplab_analysis.report.topics.common import MOST_PANELS, sample_size
 from vplab_analysis.report.topics.learning.words import score_format
 from vplab_analysis.statistics.curves import threshold_at
 from vplab_analysis.statistics.estimates import of_mean
@@ -39,18 +39,18 @@ _FIT_COLUMNS = ["start", "asymptote", "half_time_trials", "early", "late", "p_ch
 
 
 class _Panel(NamedTuple):
-    """One task's rows of the table of learning curves."""
+    """A panel of one task's learning curves. `curves` has its rows of the table of learning curves."""
 
     title: str
-    axis: str
+    y_label: str
     curves: pd.DataFrame
 
 
 def _fitted_lines(curves: pd.DataFrame) -> Array:
-    """Return rows of the table of learning curves as one broken line, as (2, points): trials and thresholds."""
+    """Return the fitted curves as one line with gaps between them, with the shape (2, points): trials, thresholds."""
     points: list[tuple[float, float]] = []
     for curve in records(curves):
-        trials = 1 + (curve["n_trials"] - 1) * np.linspace(0, 1, 40) ** 2  # closer where the curve is steep
+        trials = 1 + (curve["n_trials"] - 1) * np.linspace(0, 1, 40) ** 2  # densest where the curve is steep
         thresholds = threshold_at(trials, curve["start"], curve["asymptote"], curve["half_time_trials"])
         points += [*zip(trials, thresholds, strict=True), plots.GAP]
     return np.array(points).T
@@ -65,9 +65,10 @@ def _draw_curves(ax: Axes, panel: _Panel, colours: Colours) -> None:
         for group, rows in split(curves, "group", sort=False):
             label = colours.title(group) if len(colours) > 1 else None
             ax.plot(*_fitted_lines(rows), color=plots.look(colours[group])["color"], lw=0.8, label=label)
-    ax.set(title=panel.title, xlabel="Trial", ylabel=panel.axis)
+    ax.set(title=panel.title, xlabel="Trial", ylabel=panel.y_label)
     low, high = ax.yaxis.get_data_interval()
-    settled = curves[["early", "late"]].to_numpy(float)  # these bound the axis, for a start can be anywhere
+    # A fitted start can lie anywhere, so the early and the late thresholds limit the axis.
+    settled = curves[["early", "late"]].to_numpy(float)
     plots.log_axis(ax, "y", limits=(max(low, settled.min() / 2), min(high, settled.max() * 3)))
 
 
@@ -81,7 +82,10 @@ def _figure(panels: Sequence[_Panel], colours: Colours) -> Figure:
 
 
 def _group_clause(task: str, group: str, curves: pd.DataFrame, sample: Sample) -> str:
-    """Give the first fifth of the trials and the last, and test the trend. A person's conditions are averaged."""
+    """Give a group's threshold in the first and the last fifth of the trials, and test its trend.
+
+    Each person counts by the mean of their conditions.
+    """
     show = score_format(sample, task, "threshold")
     early, late = np.exp(curves[["early", "late"]].map(math.log).groupby(curves["participant"]).mean().mean())
     trend = of_mean(curves.groupby("participant")["trend"].mean().to_numpy(float))
@@ -97,7 +101,7 @@ def _group_clause(task: str, group: str, curves: pd.DataFrame, sample: Sample) -
 
 def _paragraph(task: str, curves: pd.DataFrame, sample: Sample) -> str:
     on_task = "" if task == TRAINING else f" on {task_called(sample, task)}"
-    groups = series(_group_clause(task, group, own, sample) for group, own in split(curves, "group", sort=False))
+    groups = series(_group_clause(task, group, rows, sample) for group, rows in split(curves, "group", sort=False))
     text = (
         f"Fitted trial by trial, between the first fifth of the trials and the last, the "
         f"{curves['percent_correct'].iloc[0]:.3g}% threshold{on_task} went {groups}."
@@ -118,15 +122,16 @@ def add_curves(section: Section, sample: Sample) -> list[str]:
     if not tasks:
         return []
     section.add("heading", "Learning, trial by trial")
-    section.works.add(Citation.COCHRANE)
+    section.citations.add(Citation.COCHRANE)
     panels = [
-        _Panel(capital(task_title(sample, task)), level_axis(sample, task, "Threshold"), own) for task, own in tasks
+        _Panel(capital(task_title(sample, task)), level_axis(sample, task, "Threshold"), curves)
+        for task, curves in tasks
     ]
-    rows = pd.concat([own for _, own in tasks])
+    rows = pd.concat([curves for _, curves in tasks])
     caption = f"The fitted threshold, in {counted(len(rows), 'curve')}: one for each person and condition."
     draw = partial(_figure, panels, sample.grouping.colours)
-    section.figure("trial_curves", draw, joined(caption, sizes(sample, set(rows["participant"]))))
-    paragraphs = [_paragraph(task, own, sample) for task, own in tasks]
+    section.figure("trial_curves", draw, joined(caption, sample_size(sample, set(rows["participant"]))))
+    paragraphs = [_paragraph(task, curves, sample) for task, curves in tasks]
     for text in paragraphs:
         section.paragraph(text)
     table = rows[["participant", "task", "condition", "n_trials", *_FIT_COLUMNS]]

@@ -1,4 +1,4 @@
-"""How many people came how far, from screening to the analysis."""
+"""The flow of participants: how many were screened, enrolled and analysed, and why the others dropped out."""
 
 import itertools
 from collections import Counter
@@ -18,56 +18,61 @@ from vplab_analysis.report.page import Section
 
 _MOST_COLUMNS = 5
 _LINE_IN = 0.125
-_BETWEEN_BOXES = 2.6  # lines
+_BETWEEN_BOXES = 2.6  # in lines of text
 _GREY = "#555555"
 _CRITERIA = {"normal_vision": "vision or health", "no_disease": "vision or health", "consent": "no consent"}
+"""What the chart calls some criteria of the screening. Any other keeps its own name."""
 
 
 class Arm(NamedTuple):
-    """One group."""
+    """The counts of one group in the flow."""
 
     title: str
     analysed: int
     lost: Counter[str]
-    """The others, by why they are not."""
+    """The number of people who were enrolled but not analysed, by the reason."""
 
     @property
     def enrolled(self) -> int:
-        """Everyone."""
+        """The number of people in the group, whether or not they were analysed."""
         return self.analysed + self.lost.total()
 
 
 class Flow(NamedTuple):
-    """The counts of one source of people."""
+    """The flow of the people from one source."""
 
     screened_out: Counter[str]
-    """By the first criterion that they failed."""
+    """The number of people who were not eligible, by the first criterion that they failed."""
     arms: list[Arm]
 
     @property
     def enrolled(self) -> int:
-        """Those in any group."""
+        """The number of people in all groups together."""
         return sum(arm.enrolled for arm in self.arms)
 
 
-def flow_of(sample: Sample, absent: Sequence[Absent], *, has_the_rest: bool) -> Flow:
-    """Count a source's people. If it `has_the_rest`, those count too who have no source, for they had no session."""
+def flow_of(sample: Sample, absent: Sequence[Absent], *, with_sourceless: bool) -> Flow:
+    """Count the people of a sample's source, by their group and by what became of them.
+
+    People who had no session have no source. They are counted only `with_sourceless`, so that one flow alone has them.
+    """
     table = sample.people.participants
-    own = table[(sample.people.pooled_sources == sample.source) | (table["source"].isna() & has_the_rest)]
+    rows = table[(sample.people.pooled_sources == sample.source) | (table["source"].isna() & with_sourceless)]
     included = set(sample.included["participant"])
     fates = []
-    for participant, group, status, counts in own[["participant", "group", "status", "included"]].itertuples(
-        index=False
-    ):
-        fate = "analysed" if participant in included else "another version of the design" if counts else status
+    columns = ["participant", "group", "status", "included"]
+    for participant, group, status, is_included in rows[columns].itertuples(index=False):
+        fate = "analysed" if participant in included else "another version of the design" if is_included else status
         fates.append((group if isinstance(group, str) else NO_GROUP, fate))
-    counted = [each for each in absent if (pooled_with(each.source) == sample.source if each.source else has_the_rest)]
-    fates += [(each.group or NO_GROUP, each.status) for each in counted if not each.criterion]
+    absentees = [
+        each for each in absent if (pooled_with(each.source) == sample.source if each.source else with_sourceless)
+    ]
+    fates += [(each.group or NO_GROUP, each.status) for each in absentees if not each.criterion]
     arms = []
     for name in sorted(dict.fromkeys(group for group, _ in fates), key=sample.grouping.place):
         lost = Counter(fate for group, fate in fates if group == name)
         arms.append(Arm(sample.grouping.title(name), analysed=lost.pop("analysed", 0), lost=lost))
-    return Flow(Counter(_CRITERIA.get(each.criterion, each.criterion) for each in counted if each.criterion), arms)
+    return Flow(Counter(_CRITERIA.get(each.criterion, each.criterion) for each in absentees if each.criterion), arms)
 
 
 def _with_reasons(heading: str, reasons: Counter[str]) -> str:
@@ -75,18 +80,18 @@ def _with_reasons(heading: str, reasons: Counter[str]) -> str:
     return "\n".join([f"{heading}: {reasons.total()}", *lines])
 
 
-def _lines(texts: Sequence[str]) -> int:
+def _most_lines(texts: Sequence[str]) -> int:
     return max(text.count("\n") + 1 for text in texts)
 
 
 class _Row(NamedTuple):
-    """Boxes at one height: one for everyone, or one for each group."""
+    """A row of the chart, with one box for everyone or one for each group."""
 
     texts: list[str]
     is_loss: bool = False
 
 
-def _box(ax: Axes, x: float, top: float, text: str, *, is_loss: bool, aside: float) -> None:
+def _draw_box(ax: Axes, x: float, top: float, text: str, *, is_loss: bool, aside: float) -> None:
     """Draw a box on the line at `x` or, for those who went no further, beside it."""
     look = {"boxstyle": "square,pad=0.5", "fc": "#f2f2f2" if is_loss else "#eef5fa", "ec": _GREY, "lw": 0.6}
     if is_loss:
@@ -97,7 +102,7 @@ def _box(ax: Axes, x: float, top: float, text: str, *, is_loss: bool, aside: flo
 
 
 def _figure(flow: Flow) -> Figure:
-    """Draw the boxes. Heights are counted in lines of text, from the top."""
+    """Draw the flow chart. Heights are counted in lines of text, from the top."""
     arms = flow.arms
     if len(arms) > _MOST_COLUMNS:
         lost = sum((arm.lost for arm in arms), Counter[str]())
@@ -113,7 +118,7 @@ def _figure(flow: Flow) -> Figure:
         _Row([f"Analysed: {arm.analysed}" for arm in arms]),
     ]
     rows = [*trunk, *branches]
-    *tops, bottom = itertools.accumulate((_lines(row.texts) + _BETWEEN_BOXES for row in rows), initial=0.8)
+    *tops, bottom = itertools.accumulate((_most_lines(row.texts) + _BETWEEN_BOXES for row in rows), initial=0.8)
     figure = Figure(figsize=(plots.WIDTH_IN if len(arms) > 2 else plots.COLUMN_IN, (bottom + 1) * _LINE_IN))
     ax = figure.add_axes((0, 0, 1, 1), xlim=(0, len(arms)), ylim=(bottom - 1, -2))
     ax.set_axis_off()
@@ -121,7 +126,7 @@ def _figure(flow: Flow) -> Figure:
     middle = (places[0] + places[-1]) / 2
     for row, top in zip(rows, tops, strict=True):
         for x, text in zip(places if len(row.texts) > 1 else [middle], row.texts, strict=True):
-            _box(ax, x, top, text, is_loss=row.is_loss, aside=0.1)
+            _draw_box(ax, x, top, text, is_loss=row.is_loss, aside=0.1)
     fork = tops[len(trunk)] - _BETWEEN_BOXES / 2
     ax.vlines(middle, tops[0], fork, _GREY, lw=0.6)
     ax.vlines(places, fork, tops[-1], _GREY, lw=0.6)

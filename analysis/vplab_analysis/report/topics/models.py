@@ -1,4 +1,4 @@
-"""The models that took the people's course: each by itself, and all beside the people."""
+"""The model observers that took the people's course: each model by itself, and all of them beside the people."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -39,8 +39,8 @@ from vplab_analysis.report.phrases import (
     with_interval,
 )
 from vplab_analysis.report.topics import noise
-from vplab_analysis.report.topics.common import MOST_PANELS, left_out, note_adoption
-from vplab_analysis.report.topics.learning import section as people
+from vplab_analysis.report.topics.common import MOST_PANELS, note_adoption, panels_left_out
+from vplab_analysis.report.topics.learning import section as learning
 from vplab_analysis.report.topics.learning import tables
 from vplab_analysis.report.topics.learning.words import index_meanings
 from vplab_analysis.report.topics.similarity import mantel_test
@@ -70,7 +70,7 @@ def kind_of(source: str, settings: Mapping[str, Any]) -> str:
 
 
 def title(variant: ModelVariant, among: Sequence[ModelVariant]) -> str:
-    """Name a model by its kind, and by what differs in it if there are several of that."""
+    """Name a model by its kind and, if there are several of that kind, by the settings in which it differs."""
     kinds = {each.name: kind_of(each.sample.source, each.results[0].settings) for each in (*among, variant)}
     alike = {
         each.name: each.results[0].settings for each in (*among, variant) if kinds[each.name] == kinds[variant.name]
@@ -79,7 +79,7 @@ def title(variant: ModelVariant, among: Sequence[ModelVariant]) -> str:
 
 
 def label_of(source: str, settings: Mapping[str, Any]) -> str:
-    """Say what a reader must know before trusting a model's results."""
+    """Return the warnings that mark a model's results, given its source and settings."""
     labels = ["Model observers: not people", network_label(settings) if source == "network" else ""]
     if is_older(settings):
         labels.append(
@@ -91,24 +91,24 @@ def label_of(source: str, settings: Mapping[str, Any]) -> str:
 
 
 def label(variant: ModelVariant) -> str:
-    """Return a variant's label."""
+    """Return the warnings that mark a variant's results."""
     return label_of(variant.sample.source, variant.results[0].settings)
 
 
-def question_title(question: ComparedQuantity, sample: Sample) -> str:
-    """Name a question."""
-    return f"{task_title(sample, question.task)}: {INDEX_NAMES.get(question.quantity, 'improvement')}" + (
-        " without training on it" if question.quantity is Quantity.IMPROVEMENT and not question.trained else ""
+def quantity_title(compared: ComparedQuantity, sample: Sample) -> str:
+    """Name a quantity on which people and models are compared, with its task."""
+    return f"{task_title(sample, compared.task)}: {INDEX_NAMES.get(compared.quantity, 'improvement')}" + (
+        " without training on it" if compared.quantity is Quantity.IMPROVEMENT and not compared.trained else ""
     )
 
 
-def format_of(question: ComparedQuantity) -> Format:
-    """Return how a question's figures are written."""
-    return percent if question.quantity is Quantity.IMPROVEMENT else number
+def format_of(compared: ComparedQuantity) -> Format:
+    """Return the format of a compared quantity's values."""
+    return percent if compared.quantity is Quantity.IMPROVEMENT else number
 
 
 def limits(variant: ModelVariant) -> Iterator[str]:
-    """Say what the model could not do."""
+    """Yield a sentence on each thing that the model could not do."""
     for task, why in variant.unseen.items():
         count = sum(task in result.details["unseen"] for result in variant.results)
         yield f"It cannot see the task “{task}”, for {why}. That is left out, for {counted(count, 'observer')}."
@@ -126,16 +126,16 @@ def limits(variant: ModelVariant) -> Iterator[str]:
 
 
 def predictions(variant: ModelVariant, among: Sequence[ModelVariant] = ()) -> Iterator[str]:
-    """Yield a heading, a line for each question, and the limits."""
+    """Yield a model's predictions as lines of text: a heading, a line for each quantity, and the model's limits."""
     observers, grouping = counted(len(variant.results), "observer"), variant.sample.grouping
     yield f"{capital(title(variant, among))} [{label(variant)}], {observers}, with 95% intervals:"
-    for question, groups in variant.answers.items():
+    for compared, groups in variant.answers.items():
         estimates = []
         for group, answer in groups.items():
-            text = with_interval(answer.estimate, format_of(question))
+            text = with_interval(answer.estimate, format_of(compared))
             text += grouping.within(group)
             estimates.append(f"{text}, net of {grouping.called(answer.control)}" if answer.control else text)
-        yield f"  {question_title(question, variant.sample)} {series(estimates)}"
+        yield f"  {quantity_title(compared, variant.sample)} {series(estimates)}"
     if variant.net_of_twins:
         yield "Each test is net of the observer's untrained twin, which took only the tests."
     yield from limits(variant)
@@ -145,38 +145,40 @@ def _contrast(contrast: ModelContrast, sample: Sample) -> str:
     show = format_of(contrast.question)
     where = sample.grouping.within(contrast.group)
     values = f"{show(contrast.first.value)} against {show(contrast.second.value)}"
-    return f"“{question_title(contrast.question, sample)}”{where} ({values}, {p_value(contrast.p_holm)})"
+    return f"“{quantity_title(contrast.question, sample)}”{where} ({values}, {p_value(contrast.p_holm)})"
 
 
-def disagreement(both: str, contrasts: Sequence[ModelContrast], sample: Sample, *, alpha: float) -> str:
-    """Say where two models, which `both` names, predict different transfer."""
-    if not contrasts:
+def disagreement(both: str, compared: Sequence[ModelContrast], sample: Sample, *, alpha: float) -> str:
+    """Say where two models predict different transfer. `both` names the two, as the subject of the sentence."""
+    if not compared:
         return f"{capital(both)} have no measure of transfer in common that has an interval."
-    clear = [contrast for contrast in contrasts if contrast.p_holm <= alpha]
-    if not clear:
+    reliable = [contrast for contrast in compared if contrast.p_holm <= alpha]
+    if not reliable:
         return (
-            f"{capital(both)} do not differ reliably in transfer ({counted(len(contrasts), 'comparison')}). "
+            f"{capital(both)} do not differ reliably in transfer ({counted(len(compared), 'comparison')}). "
             "With this many observers, this design does not tell them apart."
         )
-    examples = [_contrast(contrast, sample) for contrast in clear[:_MOST_CONTRASTS]]
+    examples = [_contrast(contrast, sample) for contrast in reliable[:_MOST_CONTRASTS]]
     return (
-        f"{capital(both)} disagree on {len(clear)} of {counted(len(contrasts), 'measure')} of transfer, by Welch’s "
-        f"test with Holm’s correction: {'most clearly ' if len(clear) > len(examples) else ''}on {series(examples)}. "
+        f"{capital(both)} disagree on {len(reliable)} of {counted(len(compared), 'measure')} of transfer, by Welch’s "
+        f"test with Holm’s correction: {'most clearly ' if len(reliable) > len(examples) else ''}on "
+        f"{series(examples)}. "
         "`vplab power --model` says how many people would tell them apart."
     )
 
 
 class SourcesPanel(NamedTuple):
-    """One measure, in people and in each model."""
+    """A panel of one quantity, in people and in each model."""
 
     title: str
     is_share: bool
+    """Whether the quantity is an improvement, which is shown in percent, and not an index."""
     estimates: Mapping[str, Mapping[str, Estimate]]
-    """By source, and then by group."""
+    """The estimates by source, and then by group."""
 
 
 def _draw_panel(ax: Axes, panel: SourcesPanel, sources: Mapping[str, int], groups: Mapping[str, str]) -> None:
-    shown = [group for group in groups if any(group in own for own in panel.estimates.values())]
+    shown = [group for group in groups if any(group in by_group for by_group in panel.estimates.values())]
     for place, (source, index) in enumerate(sources.items()):
         colour, marker = _LOOKS[index % len(_LOOKS)]
         shift = 0.6 * ((place + 0.5) / len(sources) - 0.5)
@@ -192,7 +194,10 @@ def _draw_panel(ax: Axes, panel: SourcesPanel, sources: Mapping[str, int], group
 
 
 def comparison_figure(panels: Sequence[SourcesPanel], sources: Mapping[str, int], groups: Mapping[str, str]) -> Figure:
-    """Draw each source's estimate and interval within each group. `sources` has their looks, and `groups` titles."""
+    """Draw each source's estimate and interval within each group.
+
+    `sources` has the index of each source's colour and marker, and `groups` has each group's title.
+    """
     columns = 2 if len(groups) > 2 or len(panels) == 4 else 3
     figure, axes = plots.panels(len(panels), columns=columns, height_in=2.0)
     for ax, panel in zip(axes, panels, strict=True):
@@ -204,7 +209,7 @@ def comparison_figure(panels: Sequence[SourcesPanel], sources: Mapping[str, int]
 def model_section(
     variant: ModelVariant, among: Sequence[ModelVariant], settings: AnalysisSettings, *, current: bool
 ) -> Section:
-    """Return one model's results, in the figures that people's have."""
+    """Return one model's section, with the same figures as people's. `current` says that it took today's design."""
     section = Section(variant.name, capital(title(variant, among)), label=label(variant), settings=settings)
     section.add("text", f"Its runs are stored as {variant.name}.")
     sample = variant.sample
@@ -225,9 +230,9 @@ def model_section(
     )
     findings = sample.findings
     main = [finding for finding in findings if finding.main]
-    people.draw_learning(section, sample, [finding for finding in main if finding.trained])
+    learning.add_learning_figure(section, sample, [finding for finding in main if finding.trained])
     if untrained := [finding for finding in main if not finding.trained]:
-        people.draw_transfer(section, sample, untrained)
+        learning.add_transfer_figure(section, sample, untrained)
     noise.add_noise(section, sample)
     section.table(tables.estimates_table({"": findings}, sample), "Estimates, with 95% intervals")
     section.table(tables.anova_table(findings, sample), "The groups compared, by Welch’s ANOVA", folded=True)
@@ -235,37 +240,40 @@ def model_section(
     return section
 
 
-def _side_by_side(
+def _add_side_by_side(
     section: Section, sources: Mapping[str, GroupEstimates], looks: Mapping[str, int], groups: list[str], sample: Sample
 ) -> None:
-    questions = list(dict.fromkeys(question for answers in sources.values() for question in answers))
+    """Add the figure and the table that set each source's estimates beside the others'."""
+    quantities = list(dict.fromkeys(compared for answers in sources.values() for compared in answers))
     panels = []
     rows = []
-    for question in questions:
+    for compared in quantities:
         estimates = {
-            name: {group: own.estimate for group, own in answers[question].items()}
+            name: {group: each.estimate for group, each in answers[compared].items()}
             for name, answers in sources.items()
-            if question in answers
+            if compared in answers
         }
-        heading = capital(question_title(question, sample))
-        panels.append(SourcesPanel(heading, is_share=question.quantity is Quantity.IMPROVEMENT, estimates=estimates))
+        heading = capital(quantity_title(compared, sample))
+        panels.append(SourcesPanel(heading, is_share=compared.quantity is Quantity.IMPROVEMENT, estimates=estimates))
         for group in groups:
             cells = {
-                name: f"{with_interval(own[group], format_of(question))}, n = {own[group].n}"
-                for name, own in estimates.items()
-                if group in own
+                name: f"{with_interval(of_source[group], format_of(compared))}, n = {of_source[group].n}"
+                for name, of_source in estimates.items()
+                if group in of_source
             }
             if cells:
                 rows.append(
                     {"measure": heading, "group": sample.grouping.title(group) if len(groups) > 1 else "", **cells}
                 )
-    meanings = index_meanings([question.quantity for question in questions])
+    meanings = index_meanings([compared.quantity for compared in quantities])
     is_net = any(
-        own.control for answers in sources.values() for by_group in answers.values() for own in by_group.values()
+        each.control for answers in sources.values() for by_group in answers.values() for each in by_group.values()
     )
     titles = {group: sample.grouping.title(group) for group in groups}
     net = "Where there is an untrained group, they are net of it." if is_net else ""
-    caption = joined("Estimates with their 95% intervals. The table has each n.", net, *meanings, left_out(len(panels)))
+    caption = joined(
+        "Estimates with their 95% intervals. The table has each n.", net, *meanings, panels_left_out(len(panels))
+    )
     section.figure("estimates", partial(comparison_figure, panels[:MOST_PANELS], looks, titles), caption)
     section.table(pd.DataFrame(rows, columns=["measure", "group", *sources]), "Estimates, with 95% intervals")
 
@@ -273,22 +281,23 @@ def _side_by_side(
 def _rsa(
     section: Section, name: str, of_people: GroupEstimates, models: Mapping[str, GroupEstimates], sample: Sample
 ) -> None:
+    """Test whether the groups lie at similar distances in their transfer, in the people and in each model."""
     tests = []
     for model, predicted in models.items():
-        for question in transfer_questions([of_people, predicted]):
-            groups = [group for group in of_people[question] if group in predicted[question]]
-            if len(groups) >= 4:  # with three, the smallest p is 1/6
-                what = f"RSA of {name.lower()} and {model.lower()} ({question_title(question, sample)})"
-                ours, theirs = (
-                    np.array([each[question][group].estimate.value for group in groups])
+        for compared in transfer_questions([of_people, predicted]):
+            groups = [group for group in of_people[compared] if group in predicted[compared]]
+            if len(groups) >= 4:  # with three groups, the smallest possible p is 1/6
+                what = f"RSA of {name.lower()} and {model.lower()} ({quantity_title(compared, sample)})"
+                people_means, model_means = (
+                    np.array([each[compared][group].estimate.value for group in groups])
                     for each in (of_people, predicted)
                 )
                 with section.attempt(what):
-                    tests.append(mantel_test(what, ours, {"model": theirs}).test)
-    section.report(tests, "Do the distances between the groups’ transfer agree?")
+                    tests.append(mantel_test(what, people_means, {"model": model_means}).test)
+    section.show_tests(tests, "Do the distances between the groups’ transfer agree?")
 
 
-def _label(samples: Sequence[Sample], variants: Sequence[ModelVariant]) -> str:
+def _joint_label(samples: Sequence[Sample], variants: Sequence[ModelVariant]) -> str:
     """Join the labels of all models and people, with each warning once."""
     labels = [*map(label, variants), *(LABELS.get(sample.source, "") for sample in samples)]
     warnings = [warning for label in labels for warning in label.split("; ")]
@@ -298,12 +307,12 @@ def _label(samples: Sequence[Sample], variants: Sequence[ModelVariant]) -> str:
 def comparison_section(
     samples: Sequence[Sample], variants: Sequence[ModelVariant], settings: AnalysisSettings
 ) -> tuple[Section, list[str]]:
-    """Set the models beside the people and each other. Return the section, and what its summary says."""
+    """Return the section that sets the models beside the people and each other, and its lines for the summary."""
     if not variants:
         return Section("models", ""), []
     of_people = {phrases.title(sample): answers for sample in samples if (answers := answers_of(sample))}
     heading = "People against models" if of_people else "What the models predict"
-    section = Section("models", heading, label=_label(samples, variants), settings=settings)
+    section = Section("models", heading, label=_joint_label(samples, variants), settings=settings)
     summary = ["\n".join(predictions(variant, variants)) for variant in variants]
     answering = [variant for variant in variants if variant.answers]
     if not answering:
@@ -311,15 +320,15 @@ def comparison_section(
     models = {capital(title(each, variants).removeprefix("the ")): each.answers for each in answering}
     everyone = [*samples, *(variant.sample for variant in variants)]
     groups = list(dict.fromkeys(name for sample in everyone for name in sample.grouping.names))
-    # People take the first look and then count back, so a model keeps its own whichever people there are.
+    # People's colours count back from 0 and the models' up from 1, so a model's does not depend on who else is shown.
     looks = {name: -place for place, name in enumerate(of_people)}
     looks |= {name: place for place, name in enumerate(models, 1)}
-    _side_by_side(section, of_people | models, looks, groups, answering[0].sample)
+    _add_side_by_side(section, of_people | models, looks, groups, answering[0].sample)
     section.add("text", "How much a model improves rests on its learning rate, which is a setting. Compare transfer.")
     for one, other in itertools.combinations(answering, 2):
         both = f"{title(one, variants)} and {title(other, variants)}"
-        found = contrasts(one.answers, other.answers)
-        verdict = disagreement(both, found, one.sample, alpha=settings.alpha)
+        compared = contrasts(one.answers, other.answers)
+        verdict = disagreement(both, compared, one.sample, alpha=settings.alpha)
         section.paragraph(verdict)
         summary.append(verdict)
     for name, answers in of_people.items():

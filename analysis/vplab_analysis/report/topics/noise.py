@@ -1,4 +1,4 @@
-"""Thresholds against external noise."""
+"""Thresholds as a function of external noise, before and after training."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -15,19 +15,19 @@ from vplab_analysis.report.frames import split_by
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.panels import means_by
 from vplab_analysis.report.phrases import capital, joined, task_title
-from vplab_analysis.report.topics.common import score_axis, sizes
+from vplab_analysis.report.topics.common import sample_size, score_axis
 
 
 class _Panel(NamedTuple):
     """One task's thresholds against the external noise."""
 
     title: str
-    axis: str
+    y_label: str
     changes: pd.DataFrame
-    """Rows of the table of changes, with `noise_sd` and `criterion`."""
+    """The task's rows of the table of changes, with `noise_sd` added, and the percent correct as `criterion`."""
 
 
-def _draw(ax: Axes, panel: _Panel, colours: Colours) -> None:
+def _draw_panel(ax: Axes, panel: _Panel, colours: Colours) -> None:
     noises = sorted(set(panel.changes["noise_sd"]))
     criteria = sorted(set(panel.changes["criterion"]))
     for (group, criterion), rows in split_by(panel.changes, ["group", "criterion"], sort=False):
@@ -41,7 +41,7 @@ def _draw(ax: Axes, panel: _Panel, colours: Colours) -> None:
     ax.set_xscale("symlog", linthresh=min(noise for noise in noises if noise), linscale=0.4)
     ax.set_xticks(noises, [f"{noise:g}" for noise in noises])
     ax.set_xticks([], minor=True)
-    ax.set(title=panel.title, xlabel="External noise (SD)", ylabel=panel.axis)
+    ax.set(title=panel.title, xlabel="External noise (SD)", ylabel=panel.y_label)
     plots.log_axis(ax, "y")
 
 
@@ -49,7 +49,7 @@ def _figure(panels: Sequence[_Panel], colours: Colours) -> Figure:
     """Draw thresholds against the noise, before and after training."""
     figure, axes = plots.panels(len(panels), columns=3)
     for ax, panel in zip(axes, panels, strict=True):
-        _draw(ax, panel, colours)
+        _draw_panel(ax, panel, colours)
     plots.legend(figure, columns=2)
     return figure
 
@@ -66,11 +66,11 @@ def add_noise(section: Section, sample: Sample) -> None:
             continue
         changes = sample.changes_in(finding).merge(noises)
         if changes["noise_sd"].nunique() > 1:
-            axis = score_axis(sample, finding.task, "threshold")
-            panels.append(_Panel(title=capital(task_title(sample, finding.task)), axis=axis, changes=changes))
+            y_label = score_axis(sample, finding.task, "threshold")
+            panels.append(_Panel(title=capital(task_title(sample, finding.task)), y_label=y_label, changes=changes))
     if panels:
         section.add("heading", "External noise")
         caption = "Geometric mean thresholds at each level of noise. “Each condition” has the figures."
         people = {name for panel in panels for name in panel.changes["participant"]}
         draw = partial(_figure, panels, sample.grouping.colours)
-        section.figure("noise", draw, joined(caption, sizes(sample, people)))
+        section.figure("noise", draw, joined(caption, sample_size(sample, people)))

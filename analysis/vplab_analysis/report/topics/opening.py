@@ -1,7 +1,7 @@
 """What the report opens with: one figure, and at most five sentences.
 
-They say who was analysed, whether they learned, whether that was specific, whether the groups differed, and what the
-study stands on.
+They say who was analysed, whether they learned, whether that was specific, whether the groups differed, and whether the
+primary contrast is reliable.
 """
 
 import math
@@ -30,15 +30,15 @@ from vplab_analysis.report.panels import (
     raw_improvement,
     session_panel,
 )
-from vplab_analysis.report.phrases import Format, capital, joined, p_value, series, task_called, task_title
-from vplab_analysis.report.topics.common import score_axis, sizes
+from vplab_analysis.report.phrases import Format, capital, joined, p_value, series, task_called, task_title, term_name
+from vplab_analysis.report.topics.common import sample_size, score_axis
 from vplab_analysis.report.topics.learning import words
 from vplab_analysis.settings import Primary
 from vplab_analysis.statistics.estimates import Estimate
 from vplab_analysis.summaries import Quantity
 
 _MOST_NAMED = 3
-_UNREAL = {
+_NOT_REAL_DATA = {
     "simulated": "These are simulated people with planted effects, and not real data",
     "rehearsal": "These are rehearsals, and not real data",
     "reweighting": "These are observers of the reweighting model, and not people",
@@ -56,11 +56,12 @@ _COMPARED_ON = {
 
 
 def _who(sample: Sample) -> str:
+    """Say how many were analysed, in which groups, and whether the data are real and complete."""
     count, names = len(sample.included), sample.grouping.names
     in_groups = sample.included["group"].value_counts()
     text = f"{counted(count, 'person', 'people')} {'was' if count == 1 else 'were'} analysed"
-    if sample.source in _UNREAL:
-        text = f"{_UNREAL[sample.source]}: {count} {'was' if count == 1 else 'were'} analysed"
+    if sample.source in _NOT_REAL_DATA:
+        text = f"{_NOT_REAL_DATA[sample.source]}: {count} {'was' if count == 1 else 'were'} analysed"
     if len(names) > _MOST_NAMED:
         text += f", in {len(names)} groups"
     elif len(names) > 1:
@@ -68,13 +69,13 @@ def _who(sample: Sample) -> str:
     if sample.has_other_versions:
         text += f", all from version {sample.version} of the design"
     gaps = ["the study is unfinished"] if sample.unfinished else []
-    if unsound := [each.label for each in sample.people.set_aside]:
-        gaps.append(f"{listed(unsound, most=_MOST_NAMED)} had to be set aside")
+    if set_aside := [each.label for each in sample.people.set_aside]:
+        gaps.append(f"{listed(set_aside, most=_MOST_NAMED)} had to be set aside")
     return f"{joined(text, series(gaps), by=', but ')}."
 
 
-def _figures(estimate: Estimate, show: Format, p: str) -> str:
-    """Give an estimate's size with its interval and its p, for a phrase that has said its direction."""
+def _size(estimate: Estimate, show: Format, p: str) -> str:
+    """Give an estimate's size without its sign, with its interval and its p. The sentence must say its direction."""
     if estimate.value < 0:
         estimate = estimate.through(lambda value: -value)
     if math.isnan(estimate.low):
@@ -84,14 +85,15 @@ def _figures(estimate: Estimate, show: Format, p: str) -> str:
 
 
 def _moved(finding: Finding, improvement: Estimate, p: str = "") -> str:
+    """Say by how much the score rose or fell."""
     rose = (improvement.value < 0) == (finding.measure == "threshold")
     of_itself = " of its first value" if finding.measure == "accuracy" else ""
-    size, _, interval = _figures(improvement, words.change_format(finding.measure), p).partition(" ")
+    size, _, interval = _size(improvement, words.change_format(finding.measure), p).partition(" ")
     return joined(f"{SCORE_NAMES[finding.measure]} {'rose' if rose else 'fell'} by {size}{of_itself}", interval)
 
 
 class _Sentences:
-    """The answers of one sample."""
+    """Writes the opening's sentences on one sample."""
 
     def __init__(self, sample: Sample, headline: Headline) -> None:
         self._sample, self._headline = sample, headline
@@ -105,10 +107,11 @@ class _Sentences:
         return "" if math.isnan(p) else f"{'adjusted ' * is_adjusted}{p_value(p)}"
 
     def _claim(self, text: str) -> str:
+        """Begin a sentence that claims an effect. It is called exploratory if the primary contrast failed."""
         return f"In an exploratory test, {text}" if self._headline.is_exploratory else capital(text)
 
     def learning(self) -> str:
-        """Say whether they learned."""
+        """Say whether the observers learned."""
         if not self._headline.learnings:
             return words.first_session(self._sample)
         learning = self._headline.learnings[0]
@@ -129,16 +132,16 @@ class _Sentences:
 
     def _against(self, specificity: Specificity) -> str:
         finding, estimate = specificity.finding, specificity.estimate
-        figures = _figures(estimate, words.specificity_format(finding), self._p(specificity.contrast))
+        size = _size(estimate, words.specificity_format(finding), self._p(specificity.contrast))
         task = task_called(self._sample, finding.task)
         if finding.has_baseline:
-            return f"improved {'less' if estimate.value > 0 else 'more'} on {task} by {figures}"
-        return f"did {'worse' if estimate.value > 0 else 'better'} on {task} by {figures}"
+            return f"improved {'less' if estimate.value > 0 else 'more'} on {task} by {size}"
+        return f"did {'worse' if estimate.value > 0 else 'better'} on {task} by {size}"
 
     def specificity(self) -> str:
         """Say whether the trained task gained more than the others."""
         headline = self._headline
-        shown = [each for each in headline.specificities if any(each.finding is own for own in headline.shown)]
+        shown = [each for each in headline.specificities if any(each.finding is finding for finding in headline.shown)]
         if not shown:
             if not headline.learnings:
                 return ""
@@ -155,7 +158,10 @@ class _Sentences:
         return f"{verdict}: compared with the trained task, they {series(map(self._against, shown))}."
 
     def _highest(self, contrast: PlannedContrast) -> str:
-        """Name the group, or the level of a factor, that has the most of what is compared."""
+        """Name the group, or the level of a factor, that is highest on the compared quantity.
+
+        SI counts with its sign reversed, because the sentence speaks of how much carried over.
+        """
         finding, grouping = self._headline.finding_of(contrast), self._sample.grouping
         (comparison,) = (each for each in finding.comparisons if each.quantity is contrast.quantity)
         by_level: dict[str, list[float]] = {}
@@ -164,7 +170,7 @@ class _Sentences:
             if level:
                 by_level.setdefault(level, []).append(-mean.value if contrast.quantity is Quantity.SI else mean.value)
         if not by_level:  # an interaction
-            return f"by {words.term_name(contrast.term)}"
+            return f"by {term_name(contrast.term)}"
         level = max(by_level, key=lambda level: statistics.fmean(by_level[level]))
         return (
             f"highest in “{grouping.title(level)}”"
@@ -179,6 +185,7 @@ class _Sentences:
         return f"{what} ({self._highest(contrast)}, {self._p(contrast)})"
 
     def _controls(self) -> str:
+        """Compare the trained group with its untrained controls."""
         learning = self._headline.learnings[0]
         finding, name = learning.findings[0], learning.summaries[0].control
         (control,) = (each for each in finding.controls if each.group == name)
@@ -210,8 +217,8 @@ class _Sentences:
             return self._controls()
         return "The groups cannot be compared yet." if len(self._sample.grouping.names) > 1 else ""
 
-    def standing(self, wanted: Primary) -> str:
-        """Say what the study stands on, where that is not the learning or it has failed."""
+    def primary_contrast(self, setting: Primary) -> str:
+        """Say whether the primary contrast is reliable, if it is not or if the study has named one of its own."""
         headline, primary = self._headline, self._headline.primary
         if primary is None or math.isnan(headline.p[primary]):
             return ""
@@ -219,7 +226,7 @@ class _Sentences:
         p = p_value(headline.p[primary])
         if headline.is_exploratory:
             return f"{named} is not reliable ({p}), so no effect is claimed."
-        if wanted != Primary():
+        if setting != Primary():
             return f"{named} is reliable ({p}), and the other tests are adjusted for their number."
         return ""
 
@@ -253,18 +260,18 @@ def _figure(panels: Sequence[Panel], improvements: dict[str, Finding], colours: 
 
 
 def _add_figure(section: Section, sample: Sample, headline: Headline) -> None:
-    """Show the trained task's sessions, and beside them each task's improvement or, without a pre-test, its score."""
+    """Add a figure of the trained task's sessions, and of each task's improvement or, with no pre-test, its score."""
     first = headline.learnings[0].findings[0] if headline.learnings else None
     task = first.task if first else sample.measures["task"].iloc[0]
     rows = sample.measures[sample.measures["task"] == task]
     measure = rows["measure"].iloc[0]
     averaged = sample.over_conditions(rows, measure)
-    title, axis = capital(task_title(sample, task)), score_axis(sample, task, measure)
-    panels = [session_panel(averaged, measure, sample.stages, title=title, axis=axis)]
+    title, y_label = capital(task_title(sample, task)), score_axis(sample, task, measure)
+    panels = [session_panel(averaged, measure, sample.stages, title=title, y_label=y_label)]
     alike = [finding for finding in headline.shown if finding.measure == measure]
     for finding in [finding for finding in alike if not finding.has_baseline and finding.compared_with][:2]:
-        title, axis = capital(task_title(sample, finding.task)), score_axis(sample, finding.task, measure)
-        panels.append(change_panel(finding, sample.changes_in(finding), title=title, axis=axis))
+        title, y_label = capital(task_title(sample, finding.task)), score_axis(sample, finding.task, measure)
+        panels.append(change_panel(finding, sample.changes_in(finding), title=title, y_label=y_label))
     improvements = {}
     for finding in (finding for finding in alike if finding.has_baseline and len(panels) == 1):
         is_in_both_roles = sum(each.task == finding.task for each in alike) > 1
@@ -273,20 +280,20 @@ def _add_figure(section: Section, sample: Sample, headline: Headline) -> None:
     caption = "Faint lines and small dots are individuals. Bold lines and large marks are the groups’ means"
     caption += ", with their 95% intervals." if improvements else "."
     draw = partial(_figure, panels, improvements, sample.grouping.colours)
-    section.figure("answer", draw, joined(caption, sizes(sample, set(rows["participant"]))))
+    section.figure("answer", draw, joined(caption, sample_size(sample, set(rows["participant"]))))
 
 
 def opening_of(sample: Sample, results: Section) -> Section:
-    """Return the opening on some people, or on a model's observers, of whom some are included."""
+    """Return the opening for a sample of people or of model observers. At least one of them must be included."""
     section = Section(results.key, "", label=results.label)
     headline = Headline.of(sample.findings, results.settings)
-    said = _Sentences(sample, headline)
+    sentences = _Sentences(sample, headline)
     for sentence in (
         _who(sample),
-        said.learning(),
-        said.specificity(),
-        said.groups(),
-        said.standing(results.settings.primary),
+        sentences.learning(),
+        sentences.specificity(),
+        sentences.groups(),
+        sentences.primary_contrast(results.settings.primary),
     ):
         if sentence:
             section.add("text", sentence)

@@ -1,4 +1,4 @@
-"""The results of Manenti, Dizaji and Schwiedrzik (2023), to set beside those of the groups that a study shares."""
+"""The results of Manenti, Dizaji and Schwiedrzik (2023), to set beside a study's groups that have their design."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -9,7 +9,7 @@ from vplab_course.stages import Course
 from vplab_analysis.measures.groups import Grouping
 
 Published = Mapping[str, Mapping[str, float]]
-"""Their group means, by column and group."""
+"""The paper's group means, by the index's column and then by group."""
 
 _FINE_DEG = {0.5 + step / 4 for step in range(10)}
 _COARSE_DEG = {3 + step / 4 for step in range(10)}
@@ -19,9 +19,9 @@ _GROUPS = {
     "low-precision-low-variability": (_COARSE_DEG, [1.7]),
     "low-precision-high-variability": (_COARSE_DEG, [0.53, 1.7, 2.76]),
 }
-"""Each one's tilts, and its frequencies in training."""
+"""The paper's groups, each with its tilts in degrees and its spatial frequencies in training, in cpd."""
 _TESTS = {"frequency": (0.96, -20), "location": (0.96, -57.6)}
-"""Each one's frequency and direction."""
+"""The paper's transfer tests, each with its spatial frequency in cpd and its polar angle in degrees."""
 _MEANS = {
     "people": {
         "li": (0.14, 0.12, 0.13, 0.11),
@@ -30,11 +30,11 @@ _MEANS = {
     },
     "networks": {"li": (1.0, 0.85, 1.0, 0.98), "si_frequency": (0.81, 0.42, 0.85, 0.22)},
 }
-"""In the order of the groups."""
+"""The published means of each index, in the order of `_GROUPS`."""
 
 
 def _shared_columns(group: str, course: Course) -> list[str]:
-    """Return the indices that a course has as the paper's group of that name has them."""
+    """Return the columns of the indices whose training and test are the same in a course as in the paper's group."""
     if not suits_batches(course):
         return []
     trained, *tests = templates(in_batches(course))
@@ -50,7 +50,7 @@ def _shared_columns(group: str, course: Course) -> list[str]:
 
 
 def published_means(who: Literal["people", "networks"], grouping: Grouping) -> Published:
-    """Return the means of the groups at hand that are the paper's. With none, the design is not theirs."""
+    """Return the published means of those groups that the study shares with the paper. It may share none."""
     means: dict[str, dict[str, float]] = {}
     for place, group in enumerate(_GROUPS):
         if group in grouping.names and group in grouping.courses:

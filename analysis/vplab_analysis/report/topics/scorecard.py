@@ -1,4 +1,4 @@
-"""The scorecard's figure."""
+"""The figure of `vplab scorecard`: which of the field's findings a model shows."""
 
 import pandas as pd
 from matplotlib import ticker
@@ -24,8 +24,8 @@ def scorecard_figure(table: pd.DataFrame, title: str) -> Figure:
         headings.append(len(labels))
         ax.axhline(len(labels) - 0.5, color="lightgrey", lw=0.5)
         verdict = first["verdict"] + ("*" if first["chosen"] else "")
-        place = {"xy": (1.01, len(labels)), "xycoords": ("axes fraction", "data")}
-        ax.annotate(verdict, **place, va="center", color=_LOOKS[first["verdict"]][0])  # type: ignore[arg-type]
+        position = {"xy": (1.01, len(labels)), "xycoords": ("axes fraction", "data")}
+        ax.annotate(verdict, **position, va="center", color=_LOOKS[first["verdict"]][0])  # type: ignore[arg-type]
         labels.append(finding)
         for row in records(rows):
             colour, marker = _LOOKS[row["shown"]]
@@ -36,10 +36,8 @@ def scorecard_figure(table: pd.DataFrame, title: str) -> Figure:
             labels.append(row["contrast"])
     ax.set_yticks(range(len(labels)), labels)
     ax.tick_params(axis="y", length=0)
-    for place_of_label, label in enumerate(ax.get_yticklabels()):
-        label.set(
-            color="black" if place_of_label in headings else "#555555", fontsize=7 if place_of_label in headings else 6
-        )
+    for place, label in enumerate(ax.get_yticklabels()):
+        label.set(color="black" if place in headings else "#555555", fontsize=7 if place in headings else 6)
     low, high = ax.get_xlim()
     ax.set(ylim=(len(labels) - 0.5, -0.5), xlim=(max(low, _LIMITS[0]), min(high, _LIMITS[1])))
     ax.xaxis.set_major_formatter(ticker.PercentFormatter(1, decimals=0))

@@ -1,12 +1,12 @@
-"""The screens of those who sat at home. A change of screen between sessions can pass for learning."""
+"""The screens on which people took their online sessions. A change of screen can pass for learning."""
 
 import pandas as pd
 from vplab_core.errors import counted, listed
 
 from vplab_analysis.report.page import Section
 
-_OTHER_WIDTH = 1.15
-"""Widths that differ by more than this factor are of two screens, and no slip in matching the card."""
+_MOST_WIDTH_RATIO = 1.15
+"""Widths that differ by more than this factor come from two screens, and not from a slip in matching the bank card."""
 _HEADINGS = {
     "participant": "participant",
     "session": "session",
@@ -17,17 +17,20 @@ _HEADINGS = {
 }
 
 
-def _has_changed(own: pd.DataFrame) -> bool:
-    modes = {mode for screens in own["screen"] for mode in screens.split("; ")}
-    widths = own["screen_width_cm"]
-    return len(modes) > 1 or bool(widths.max() > _OTHER_WIDTH * widths.min())
+def _has_changed(sessions: pd.DataFrame) -> bool:
+    """Tell whether one person's sessions were taken on more than one screen."""
+    modes = {mode for screens in sessions["screen"] for mode in screens.split("; ")}
+    widths = sessions["screen_width_cm"]
+    return len(modes) > 1 or bool(widths.max() > _MOST_WIDTH_RATIO * widths.min())
 
 
-def own_screens(section: Section, sessions: pd.DataFrame) -> None:
-    """Say who changed screens in these online sessions, and list each session's."""
+def add_screens(section: Section, sessions: pd.DataFrame) -> None:
+    """Say who changed screens between these online sessions, and add a table of each session's screen."""
     if sessions.empty:
         return
-    changed = [str(who) for who, own in sessions.groupby("participant", sort=False) if _has_changed(own)]
+    changed = [
+        str(participant) for participant, rows in sessions.groupby("participant", sort=False) if _has_changed(rows)
+    ]
     text = f"{counted(len(sessions), 'session')} ran online, where contrasts are nominal."
     section.add("text", text if changed else f"{text} Nobody changed screens between those.")
     if changed:

@@ -21,7 +21,7 @@ from vplab_analysis.report.topics.networks.variant import Variant
 from vplab_analysis.report.topics.published import published_means
 from vplab_analysis.statistics.rsa import compare_geometries, distances_between
 
-_ALL_CELLS = (
+_ALL_CELLS_CAUTION = (
     "r and its tests use each distinct pair of groups once. The r of all cells is inflated: both matrices have zeros "
     "on their diagonals whatever the data, and hold each pair twice. With four groups, a test of it calls unrelated "
     "systems significant 39% of the time."
@@ -29,7 +29,7 @@ _ALL_CELLS = (
 
 
 def _figure(table: pd.DataFrame, *, test: str, step: int, networks: Array, people: Array, colours: Colours) -> Figure:
-    """Draw r at each checkpoint, and at one `step` the groups' means and both matrices of their distances."""
+    """Draw r at each checkpoint. For one `step`, also draw the groups' means and both matrices of their distances."""
     figure, (by_step, means, *matrices) = plots.panels(4, columns=2)
     by_step.plot(range(len(table)), table["r"], color="black", marker="o", ms=4, label="r, distinct pairs")
     by_step.plot(
@@ -52,12 +52,13 @@ def _figure(table: pd.DataFrame, *, test: str, step: int, networks: Array, peopl
 
 
 class Mantel(NamedTuple):
-    """The likeness of two sets of group means."""
+    """A Mantel test of whether the groups lie at similar distances from each other in people and in a model."""
 
     test: Test
     table: pd.DataFrame
     """A row for each checkpoint."""
     best: dict[str, Any]
+    """The row of the checkpoint with the highest r."""
 
 
 def mantel_test(what: str, people: Array, checkpoints: dict[object, Array]) -> Mantel:
@@ -76,29 +77,29 @@ def mantel_test(what: str, people: Array, checkpoints: dict[object, Array]) -> M
     return Mantel(Test(what, result, row), table, best)
 
 
-def _means(values: ByGroup, groups: list[str]) -> Array:
+def _group_means(values: ByGroup, groups: list[str]) -> Array:
     return np.array([values[group].mean() if len(values[group]) else np.nan for group in groups])
 
 
-def _compare(section: Section, sample: Sample, variant: Variant, test: str) -> None:
+def _add_comparison(section: Section, sample: Sample, variant: Variant, test: str) -> None:
     groups = [name for name in sample.grouping.levels if name in variant.grouping.levels]
-    human = sample.values(f"si_{test}")
-    if empty := [name for name in groups if not len(human[name])]:
+    people_si = sample.values(f"si_{test}")
+    if empty := [name for name in groups if not len(people_si[name])]:
         raise UserError(f"Nobody in {', '.join(empty)} has an SI.")
-    people = _means(human, groups)
+    people = _group_means(people_si, groups)
     networks: dict[object, Array] = {
-        step: _means(variant.values(f"si_{test}", step), groups) for step in variant.checkpoints
+        step: _group_means(variant.values(f"si_{test}", step), groups) for step in variant.checkpoints
     }
-    found, table, best = mantel_test(f"RSA ({test})", people, networks)
+    mantel, table, best = mantel_test(f"RSA ({test})", people, networks)
     step = best["step"]
     colours = Colours({name: sample.grouping.place(name) for name in groups}, sample.design.group_titles)
     draw = partial(_figure, table, test=test, step=step, networks=networks[step], people=people, colours=colours)
-    counts = f"n = {sum(len(human[name]) for name in groups)} people and {len(variant.results)} runs"
+    counts = f"n = {sum(len(people_si[name]) for name in groups)} people and {len(variant.results)} runs"
     section.figure(test, draw, f"Representational similarity of people and networks in the {test} test. {counts}.")
-    section.keep([found])
+    section.record_tests([mantel])
     section.paragraph(
         f"In the {test} test, the distances between the groups’ mean SI correlated best between people and networks "
-        f"at step {step}, {found.result}."
+        f"at step {step}, {mantel.result}."
     )
     section.add("text", f"Over all cells of the two matrices, r was {best['r_all_cells']:.2f} at that step.")
     section.table(table, "Every checkpoint", folded=True)
@@ -115,11 +116,11 @@ def comparison_section(sample: Sample, variant: Variant) -> Section:
     if not shared:
         section.add("missing", "People and networks have no transfer test in common yet.")
         return section
-    section.add("caution", _ALL_CELLS)
+    section.add("caution", _ALL_CELLS_CAUTION)
     if published_means("people", sample.grouping):
         caution = f"The r = 0.81 of {Citation.MANENTI} is the best of eight checkpoints, probably of all cells."
         section.add("caution", caution)
     for test in shared:
         with section.attempt(f"RSA of the {test} test"):
-            _compare(section, sample, variant, test)
+            _add_comparison(section, sample, variant, test)
     return section

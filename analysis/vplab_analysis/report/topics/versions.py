@@ -1,4 +1,4 @@
-"""What is said where people ran different versions of the design."""
+"""What the report says when study.toml was edited during the study, so that people ran different designs."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,9 +8,9 @@ from vplab_core.errors import listed
 from vplab_analysis.measures.sample import Sample
 from vplab_analysis.measures.versions import Difference
 from vplab_analysis.report.phrases import series
+from vplab_analysis.report.topics.common import MOST_CAUTIONS
 
 _MOST_DIFFERENCES = 6
-_MOST_CAUTIONS = 20
 
 
 def _value(value: Any) -> str:
@@ -21,12 +21,12 @@ def _value(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else "unset" if value is None else str(value)
 
 
-def _difference(found: Difference) -> str:
-    return f"{found.name} ({_value(found.second)} in place of {_value(found.first)})"
+def _difference(difference: Difference) -> str:
+    return f"{difference.name} ({_value(difference.second)} in place of {_value(difference.first)})"
 
 
 def version_sentence(sample: Sample) -> str:
-    """Say who ran a version and how it differs, if there are several."""
+    """If the design has several versions, say who ran the sample's, and how it differs from the one before."""
     if not sample.has_other_versions:
         return ""
     versions = sample.people.versions[sample.source]
@@ -38,15 +38,15 @@ def version_sentence(sample: Sample) -> str:
     )
     text += f"Version {sample.version} was run by {listed(people)}."
     if differences:
-        parts = [_difference(found) for found in differences[:_MOST_DIFFERENCES]]
+        parts = [_difference(difference) for difference in differences[:_MOST_DIFFERENCES]]
         more = [f"{len(differences) - len(parts)} more settings"] if len(differences) > len(parts) else []
         text += f" It differs from version {sample.version - 1} in {series([*parts, *more])}."
     return text
 
 
 def edit_cautions(sample: Sample) -> Iterator[str]:
-    """Say where study.toml is no longer what people ran."""
-    for keys, names in list(sample.changed.items())[:_MOST_CAUTIONS]:
+    """Yield a caution for each way in which today's study.toml differs from what people ran."""
+    for keys, names in list(sample.changed.items())[:MOST_CAUTIONS]:
         changed = f"study.toml has changed since {listed(names)} began, in {listed(keys)}."
         yield f"{changed} They are analysed as they were run."
     for name, twins in sample.twins.items():

@@ -1,4 +1,4 @@
-"""Which choices were taken for which, where there are many."""
+"""Confusion matrices: how often each choice was made when each answer was right."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -11,9 +11,9 @@ from vplab_analysis.measures.sample import Sample
 from vplab_analysis.report import plots
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.phrases import capital, joined, task_title
-from vplab_analysis.report.topics.common import MOST_PANELS, left_out, sizes
+from vplab_analysis.report.topics.common import MOST_PANELS, panels_left_out, sample_size
 
-_MOST_NUMBERED = 10
+_MOST_NUMBERED_CHOICES = 10
 _CAPTION = "The percent of each right answer's trials on which each choice was made, over all people and sessions."
 
 
@@ -28,28 +28,28 @@ def _figure(tables: Mapping[str, pd.DataFrame]) -> Figure:
         plots.set_title(ax, title)
         ax.set(xlabel="Chosen", ylabel="Right answer")
         ax.spines[:].set_visible(False)
-        for (row, column), percent in np.ndenumerate(percents) if len(labels) <= _MOST_NUMBERED else ():
+        for (row, column), percent in np.ndenumerate(percents) if len(labels) <= _MOST_NUMBERED_CHOICES else ():
             colour = "white" if percent > 55 else "black"
             ax.text(column, row, f"{percent:.0f}", ha="center", va="center", fontsize=5.5, color=colour)
     return figure
 
 
 def add(section: Section, sample: Sample) -> None:
-    """Add a matrix for each task that has more than two choices."""
+    """Add a confusion matrix for each task that has more than two choices."""
     tables: dict[str, pd.DataFrame] = {}
-    for each in sample.each:
-        for key, choices, counts in each.confusions:
-            title = capital(task_title(sample, sample.name_of(each.participant, key.task)))
-            own = pd.DataFrame(counts, index=list(choices), columns=list(choices))
-            if title in tables:  # people may have different choices, which keep their order
+    for person in sample.each:
+        for key, choices, counts in person.confusions:
+            title = capital(task_title(sample, sample.name_of(person.participant, key.task)))
+            matrix = pd.DataFrame(counts, index=list(choices), columns=list(choices))
+            if title in tables:  # people may have had different choices, so add by name and keep the order
                 order = list(dict.fromkeys([*tables[title].columns, *choices]))
-                own = own.add(tables[title], fill_value=0).reindex(index=order, columns=order).fillna(0)
-            tables[title] = own
+                matrix = matrix.add(tables[title], fill_value=0).reindex(index=order, columns=order).fillna(0)
+            tables[title] = matrix
     if not tables:
         return
     section.add("heading", "Confusions")
     draw = partial(_figure, dict(list(tables.items())[:MOST_PANELS]))
-    section.figure("confusions", draw, joined(_CAPTION, left_out(len(tables)), sizes(sample)))
+    section.figure("confusions", draw, joined(_CAPTION, panels_left_out(len(tables)), sample_size(sample)))
     for title, table in tables.items():
         named = table.astype(int).rename(columns="chose {}".format).rename_axis("right answer").reset_index()
         section.table(named, f"{title}: the number of trials with each choice", folded=True)

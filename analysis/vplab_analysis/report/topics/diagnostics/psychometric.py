@@ -1,4 +1,4 @@
-"""Each group's psychometric functions, and the bias. The functions describe, and no test rests on them."""
+"""Each group's psychometric functions, and its bias. The functions only describe the data: no test rests on them."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -20,44 +20,45 @@ from vplab_analysis.report.frames import split_by
 from vplab_analysis.report.page import Section
 from vplab_analysis.report.phrases import (
     capital,
-    figure,
     joined,
     level_axis,
     level_unit,
     p_number,
     task_title,
+    three_digits,
     with_interval,
 )
-from vplab_analysis.report.topics.common import sizes
+from vplab_analysis.report.topics.common import sample_size
 from vplab_analysis.statistics.bias import fit_bias, p_more
 from vplab_analysis.statistics.estimates import of_mean
 from vplab_analysis.statistics.weibull import fit_weibull
 
 _MOST_FUNCTIONS = 4
-
-
-_POINTS = 12
+_MOST_POINTS = 12
 _CURVE_POINTS = 40
 
 
 class GroupFunction(NamedTuple):
-    """One group's data, with the fitted curve. That is NaN if nothing can be fitted."""
+    """One group's pooled data, with the curve that was fitted to them. The curve is NaN if nothing can be fitted."""
 
     key: MeasureKey
     group: str
     when: str
-    """`first` or `last` session, or for signed levels `all`."""
+    """The session, "first" or "last". Signed levels are pooled over "all" sessions."""
     level: Array
     share: Array
-    """Of right answers, or for signed levels of the answer "more"."""
+    """The proportion of right answers at each level or, for signed levels, of the answer "more"."""
     trials: Array
     curve_level: Array
     curve_share: Array
     chance: float
 
 
-def _points(level: Array, hits: Array, trials: Array, *, most: int) -> tuple[Array, Array, Array]:
-    """Join neighbouring levels into at most so many points of about equal weight: their level, share and trials."""
+def _pooled_points(level: Array, hits: Array, trials: Array, *, most: int) -> tuple[Array, Array, Array]:
+    """Pool neighbouring levels into at `most` so many points of about equal weight.
+
+    Return each point's mean level, its proportion of hits and its number of trials.
+    """
     if len(level) <= most:
         return level, hits / trials, trials
     place = most * (trials.cumsum() - trials / 2) / trials.sum()
@@ -66,11 +67,14 @@ def _points(level: Array, hits: Array, trials: Array, *, most: int) -> tuple[Arr
     return np.bincount(point, level * trials) / totals, np.bincount(point, hits) / totals, totals
 
 
-def _function(rows: list[LevelCounts], *, key: MeasureKey, group: str, when: str, lapse: float) -> GroupFunction:
+def _fit_function(rows: list[LevelCounts], *, key: MeasureKey, group: str, when: str, lapse: float) -> GroupFunction:
+    """Pool some people's counts, and fit a Weibull function or, to signed levels, a cumulative Gaussian."""
     counts = np.hstack([(row.level, row.hits, row.trials) for row in rows])
     level, hits, trials = count_by_level(*counts)
     signed, chance = when == "all", rows[0].chance
-    point_level, share, point_trials = _points(level, hits, trials, most=2 * _POINTS if signed else _POINTS)
+    point_level, share, point_trials = _pooled_points(
+        level, hits, trials, most=2 * _MOST_POINTS if signed else _MOST_POINTS
+    )
     if signed:
         bias = fit_bias(level, n_more=hits, n_total=trials, lapse=lapse)
         curve_level = np.linspace(point_level[0], point_level[-1], 2 * _CURVE_POINTS)
@@ -92,17 +96,17 @@ def _function(rows: list[LevelCounts], *, key: MeasureKey, group: str, when: str
     )
 
 
-def functions(sample: Sample, keys: list[MeasureKey], lapse: float) -> Iterator[GroupFunction]:
-    """Yield the functions of some tasks and conditions, where there are several levels."""
+def _group_functions(sample: Sample, keys: list[MeasureKey], lapse: float) -> Iterator[GroupFunction]:
+    """Yield each group's functions in the tasks and conditions `keys`, wherever several levels were shown."""
     pooled: dict[tuple[MeasureKey, str, str], list[LevelCounts]] = {}
-    for each in sample.each:
-        for row in each.psychometric:
-            key = sample.key_of(each.participant, row.key)
+    for person in sample.each:
+        for row in person.psychometric:
+            key = sample.key_of(person.participant, row.key)
             if key in keys and len(row.level):
-                pooled.setdefault((key, each.group or NO_GROUP, row.when), []).append(row)
+                pooled.setdefault((key, person.group or NO_GROUP, row.when), []).append(row)
     for (key, group, when), rows in pooled.items():
         if len(np.unique(np.abs(np.concatenate([row.level for row in rows])))) > 1:
-            yield _function(rows, key=key, group=group, when=when, lapse=lapse)
+            yield _fit_function(rows, key=key, group=group, when=when, lapse=lapse)
 
 
 class FunctionPanel(NamedTuple):
@@ -116,16 +120,16 @@ class FunctionPanel(NamedTuple):
 
 
 def _draw_functions(ax: Axes, panel: FunctionPanel, colours: Colours) -> None:
-    has_last = {each.group for each in panel.functions if each.when == "last"}
-    for each in panel.functions:
-        look = plots.look(colours[each.group])
-        is_before = each.when == "first" and each.group in has_last
-        sizes = 4 + 26 * each.trials / each.trials.max()
+    has_last = {function.group for function in panel.functions if function.when == "last"}
+    for function in panel.functions:
+        look = plots.look(colours[function.group])
+        is_before = function.when == "first" and function.group in has_last
+        areas = 4 + 26 * function.trials / function.trials.max()
         fill = "white" if is_before else look["color"]
-        ax.scatter(each.level, each.share, sizes, marker=look["marker"], fc=fill, ec=look["color"], lw=0.7)
-        label = None if is_before or len(colours) == 1 else colours.title(each.group)
+        ax.scatter(function.level, function.share, areas, marker=look["marker"], fc=fill, ec=look["color"], lw=0.7)
+        label = None if is_before or len(colours) == 1 else colours.title(function.group)
         line = "--" if is_before else "-"
-        ax.plot(each.curve_level, each.curve_share, color=look["color"], ls=line, lw=1.2, label=label)
+        ax.plot(function.curve_level, function.curve_share, color=look["color"], ls=line, lw=1.2, label=label)
     chance = panel.functions[0].chance
     ax.axhline(chance, color="grey", lw=0.6, ls=":")
     plots.set_title(ax, panel.title)
@@ -151,9 +155,9 @@ def _figure(panels: Sequence[FunctionPanel], colours: Colours) -> Figure:
 def _measured_keys(sample: Sample) -> list[MeasureKey]:
     """Return the tasks and conditions that have measures, with the trained ones first."""
     trained_first = sorted(
-        (not role.trained, sample.key_of(each.participant, key))
-        for each in sample.each
-        for key, role in each.roles.items()
+        (not role.trained, sample.key_of(person.participant, key))
+        for person in sample.each
+        for key, role in person.roles.items()
     )
     measured = set(zip(sample.measures["task"], sample.measures["condition"], strict=True))
     return [key for key in dict.fromkeys(key for _, key in trained_first) if tuple(key) in measured]
@@ -161,12 +165,12 @@ def _measured_keys(sample: Sample) -> list[MeasureKey]:
 
 def _panels(sample: Sample, keys: list[MeasureKey], lapse: float) -> list[FunctionPanel]:
     """Return the panels of right answers against the level, and then those against the signed level."""
-    fitted = list(functions(sample, keys, lapse))
+    fitted = list(_group_functions(sample, keys, lapse))
     panels = []
     for signed in (False, True):
         for key in keys:
-            own = [each for each in fitted if each.key == key and (each.when == "all") == signed]
-            if not own:
+            of_key = [function for function in fitted if function.key == key and (function.when == "all") == signed]
+            if not of_key:
                 continue
             more = sample.tasks[key.task].answers[0] if key.task in sample.tasks else "positive"
             panel = FunctionPanel(
@@ -174,7 +178,7 @@ def _panels(sample: Sample, keys: list[MeasureKey], lapse: float) -> list[Functi
                 level_axis=level_axis(sample, key.task, "Signed level" if signed else "Level"),
                 share_axis=f"Answered “{more}”" if signed else "Right answers",
                 signed=signed,
-                functions=own,
+                functions=of_key,
             )
             panels.append(panel)
     return panels
@@ -188,7 +192,7 @@ def _bias_table(sample: Sample) -> pd.DataFrame:
             "task": task_title(sample, task, condition),
             "group": sample.grouping.cell(group),
             "n": estimate.n,
-            "point of subjective equality": with_interval(estimate, figure),
+            "point of subjective equality": with_interval(estimate, three_digits),
             "unit": level_unit(sample, task).strip(),
             "p": p_number(estimate.p),
         }
@@ -198,7 +202,7 @@ def _bias_table(sample: Sample) -> pd.DataFrame:
 
 
 def add(section: Section, sample: Sample) -> None:
-    """Add them where a task had several levels."""
+    """Add the psychometric functions and the table of biases, if any task had several levels."""
     keys = _measured_keys(sample)
     panels = _panels(sample, keys[:_MOST_FUNCTIONS], section.settings.lapse)
     if not panels:
@@ -213,5 +217,5 @@ def add(section: Section, sample: Sample) -> None:
     if len(keys) > _MOST_FUNCTIONS:
         caption += f" {_MOST_FUNCTIONS} of {len(keys)} tasks and conditions are shown."
     draw = partial(_figure, panels, sample.grouping.colours)
-    section.figure("psychometric", draw, joined(caption, sizes(sample)))
+    section.figure("psychometric", draw, joined(caption, sample_size(sample)))
     section.table(_bias_table(sample), "Bias, from each person’s own fit, with 95% intervals", folded=True)

@@ -1,1 +1,1 @@
-"""The CNN invariance study."""
+"""The CNN invariance study, which replicates Biscione and Bowers (2022)."""

@@ -1,6 +1,7 @@
 """The counterparts of the figures of Biscione and Bowers (2022).
 
-Tables here have a `role` column, which names each row's part in the comparison.
+The tables here have a column `role`, which holds one of `ROLES`. It says whether a row's network was trained with the
+tested transformation or without any, or is one of the two baselines.
 """
 
 import base64
@@ -35,7 +36,7 @@ _PLACES: dict[str, int] = {name: place for place, name in enumerate(TRANSFORMATI
 
 
 def present(table: pd.DataFrame, column: str, order: Sequence[str]) -> list[str]:
-    """Return those of `order` that a column holds."""
+    """Return the names in `order` that occur in a column."""
     return [name for name in order if name in set(table[column])]
 
 
@@ -104,7 +105,7 @@ def _draw_published(ax: Axes, values: Mapping[str, float]) -> None:
         ax.plot(ends, [value] * 2, color=_PUBLISHED_COLOUR, lw=1.2, ls="--", label=published.LABEL, zorder=5)
 
 
-def _draw_photo_loss(ax: Axes, choice: pd.DataFrame, networks: list[str]) -> None:
+def _draw_photo_differences(ax: Axes, choice: pd.DataFrame, networks: list[str]) -> None:
     for (network, name), rows in split_by(photo_differences(choice), ["network", "tested_on"]):
         x, width = _bar_place(name, network, networks)
         plots.bar(ax, x, rows["difference"].to_numpy(float), index=networks.index(network), width=width)
@@ -116,7 +117,7 @@ def _draw_photo_loss(ax: Axes, choice: pd.DataFrame, networks: list[str]) -> Non
 
 
 def choice_figure(choice: pd.DataFrame) -> Figure:
-    """Draw the 5AFC accuracy on each test set, and how much is lost on photographs."""
+    """Draw the 5AFC accuracy on each test set, and how much of it is lost on photographs."""
     test_sets = present(choice, "test_set", list(TEST_SETS))
     networks = networks_in(choice)
     has_photos = "photos" in test_sets
@@ -128,7 +129,7 @@ def choice_figure(choice: pd.DataFrame) -> Figure:
         _draw_published(ax, published.CHOICE.get(test_set, {}))
         ax.set(title=TEST_SETS[test_set], ylabel="5AFC accuracy", ylim=(0, 1.03))
     if has_photos:
-        _draw_photo_loss(axes[-1], choice, networks)
+        _draw_photo_differences(axes[-1], choice, networks)
     axes[-1].set_xticks(range(len(TRANSFORMATIONS)), TRANSFORMATIONS)
     plots.legend(figure)
     return figure
@@ -150,15 +151,15 @@ def _draw_published_cross(ax: Axes) -> None:
 
 
 def cross_figure(choice: pd.DataFrame) -> Figure:
-    """Draw each network's accuracy for every pair of trained and tested transformation, after the published pattern."""
+    """Draw the accuracy for each pair of trained and tested transformation: as published, and in each network."""
     networks = networks_in(choice)
     figure, (first, *axes) = plots.panels(1 + len(networks), columns=3, height_in=2.5)
     _draw_published_cross(first)
     for ax, network in zip(axes, networks, strict=True):
-        own = choice[choice["network"].isin([network, "pixels"])]
-        own = own.assign(trained_on=own["trained_on"].mask(own["network"] == "pixels", PIXELS))
-        rows = present(own, "trained_on", [*TRANSFORMATIONS, "none", "untrained", PIXELS])
-        means = own.pivot_table("accuracy", index="trained_on", columns="tested_on")
+        cells = choice[choice["network"].isin([network, "pixels"])]
+        cells = cells.assign(trained_on=cells["trained_on"].mask(cells["network"] == "pixels", PIXELS))
+        rows = present(cells, "trained_on", [*TRANSFORMATIONS, "none", "untrained", PIXELS])
+        means = cells.pivot_table("accuracy", index="trained_on", columns="tested_on")
         matrix = means.loc[rows, list(TRANSFORMATIONS)].to_numpy(float)
         plots.numbered_cells(ax, 100 * matrix, low=100 * _CHANCE, high=100, digits=0)
         _label_cross(ax, network, rows)
@@ -174,8 +175,8 @@ def curves_figure(curves: pd.DataFrame, rows: Sequence[tuple[str, str]]) -> Figu
         row, column = divmod(place, len(names))
         test_set, measure = rows[row]
         name = names[column]
-        own = curves[(curves["test_set"] == test_set) & (curves["tested_on"] == name)]
-        for (network, role), curve in split_by(own, ["network", "role"]):
+        of_panel = curves[(curves["test_set"] == test_set) & (curves["tested_on"] == name)]
+        for (network, role), curve in split_by(of_panel, ["network", "role"]):
             summary = curve.groupby("x")[measure].agg(["mean", "std"]).astype(float)
             mean, sd = summary["mean"], summary["std"].fillna(0)
             colour = "black" if role == PIXELS else plots.look(networks.index(network))["color"]
@@ -202,8 +203,8 @@ def maps_figure(curves: pd.DataFrame, name: str, rows: Sequence[tuple[str, str]]
         row, column = divmod(place, len(ROLES))
         network, measure = rows[row]
         role = ROLES[column]
-        own = curves[(curves["role"] == role) & curves["network"].isin([network, "pixels"])]
-        grid = own.pivot_table(measure, index="y", columns="x")
+        of_panel = curves[(curves["role"] == role) & curves["network"].isin([network, "pixels"])]
+        grid = of_panel.pivot_table(measure, index="y", columns="x")
         if len(grid):
             values = grid.to_numpy(float)
             image = ax.pcolormesh(grid.columns, grid.index, values, cmap="cividis", vmin=0, vmax=1, rasterized=True)
@@ -228,14 +229,14 @@ def sweep_figure(choice: pd.DataFrame) -> Figure:
         for (network, role), rows in split_by(choice[choice["tested_on"] == name], ["network", "role"]):
             style = {"color": "black"} if role == PIXELS else plots.look(networks.index(network))
             means = rows.groupby("objects_per_class")["accuracy"].mean()
-            if role in (PIXELS, UNTRAINED):  # the same at every size
+            if role in (PIXELS, UNTRAINED):  # these baselines are the same at every size
                 means = pd.Series(means.iloc[0], index=sizes)
             places = [sizes.index(size) for size in means.index]
             ax.plot(
                 places, means, ls=_LINES[role], ms=3, label=role if role == PIXELS else f"{network}, {role}", **style
             )
-        theirs = published.CHOICE["novel"][name]
-        ax.axhline(theirs, color=_PUBLISHED_COLOUR, lw=1.2, ls="--", label=f"{published.LABEL}, {WITH}")
+        published_mean = published.CHOICE["novel"][name]
+        ax.axhline(published_mean, color=_PUBLISHED_COLOUR, lw=1.2, ls="--", label=f"{published.LABEL}, {WITH}")
         ax.set(title=name, xlabel="Objects per class", ylabel="5AFC accuracy")
         ax.set_xticks(range(len(sizes)), [str(size) for size in sizes])
     plots.legend(figure)

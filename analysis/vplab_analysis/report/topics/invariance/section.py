@@ -24,7 +24,10 @@ _KEYS = ["test_set", "network", "role"]
 
 
 def _with_roles(table: pd.DataFrame, main_size: int | None) -> pd.DataFrame:
-    """Name each row's part in the comparison, and drop those trained on another transformation or number of objects."""
+    """Add the column `role`, and drop the rows that have none because they were trained on another transformation.
+
+    With a `main_size`, also drop those that were trained on another number of objects per class.
+    """
     roles = {
         PIXELS: table["network"] == "pixels",
         UNTRAINED: table["trained_on"] == "untrained",
@@ -38,12 +41,14 @@ def _with_roles(table: pd.DataFrame, main_size: int | None) -> pd.DataFrame:
 
 
 def _percent(values: pd.Series) -> str:
+    """Format proportions as their mean ± SD, in percent."""
     if len(values) == 1:
         return f"{100 * values.mean():.1f}"
     return f"{100 * values.mean():.1f} ± {100 * values.std():.1f}"
 
 
 def _percent_table(table: pd.DataFrame, column: str = "accuracy") -> pd.DataFrame:
+    """Tabulate a column's mean ± SD over seeds, with a column for each tested transformation."""
     wide = table.groupby([*_KEYS, "tested_on"])[column].agg(_percent).unstack().reset_index()
     names = [*figures.TEST_SETS, *networks_in(table), "pixels", *figures.ROLES]
     order = {name: place for place, name in enumerate(names)}
@@ -51,10 +56,10 @@ def _percent_table(table: pd.DataFrame, column: str = "accuracy") -> pd.DataFram
     return wide[[*_KEYS, *present(table, "tested_on", TRANSFORMATIONS)]]
 
 
-def _published_pairs(test_sets: set[str]) -> pd.DataFrame:
+def _published_same_different(test_sets: set[str]) -> pd.DataFrame:
     rows = [
         {"test_set": test_set, "network": published.LABEL, "role": role, "tested_on": name, "accuracy": accuracy}
-        for role, by_test_set in ((WITH, published.PAIRS_WITH), (WITHOUT, published.PAIRS_WITHOUT))
+        for role, by_test_set in ((WITH, published.SAME_DIFFERENT_WITH), (WITHOUT, published.SAME_DIFFERENT_WITHOUT))
         for test_set in test_sets & by_test_set.keys()
         for name, accuracy in zip(TRANSFORMATIONS, by_test_set[test_set], strict=True)
     ]
@@ -72,8 +77,8 @@ def _add_choice(section: Section, choice: pd.DataFrame, size: int) -> None:
     section.table(_percent_table(main), "5AFC accuracy in percent, mean ± SD over seeds")
     if "photos" in set(main["test_set"]):
         change = _percent(figures.photo_differences(main)["difference"])
-        theirs = f"{100 * published.PHOTO_CHANGE:.1f} ± {100 * published.PHOTO_CHANGE_SD:.1f}"
-        section.add("text", f"On photographs, accuracy changed by {change} points. Published: {theirs}.")
+        published_change = f"{100 * published.PHOTO_CHANGE:.1f} ± {100 * published.PHOTO_CHANGE_SD:.1f}"
+        section.add("text", f"On photographs, accuracy changed by {change} points. Published: {published_change}.")
     novel = choice[(choice["test_set"] == "novel") & choice["objects_per_class"].isin([0, size])]
     caption = (
         "Every pair of trained and tested transformation on novel classes, as in Figure 4. In the published panel, "
@@ -82,11 +87,11 @@ def _add_choice(section: Section, choice: pd.DataFrame, size: int) -> None:
     section.figure("cross", partial(figures.cross_figure, novel), caption)
 
 
-def _add_pairs(section: Section, pairs: pd.DataFrame, size: int) -> None:
+def _add_same_different(section: Section, pairs: pd.DataFrame, size: int) -> None:
     if pairs.empty or not networks_in(pairs):
         section.add("missing", "Same/different accuracy (Table 1): no same/different network was trained.")
         return
-    both = pd.concat([_with_roles(pairs, size), _published_pairs(set(pairs["test_set"]))], ignore_index=True)
+    both = pd.concat([_with_roles(pairs, size), _published_same_different(set(pairs["test_set"]))], ignore_index=True)
     caption = "Same/different accuracy in percent, as in Table 1. Pixels answer by a cosine threshold"
     section.table(_percent_table(both), caption)
 
@@ -107,10 +112,10 @@ def _add_curves(section: Section, curves: pd.DataFrame) -> None:
     section.table(_percent_table(by_run, "cosine_adjusted"), caption, folded=True)
     for name in figures.MAP_AXES:
         if len(networks) == 1:
-            pages = [(name, "Figures 5, B.8, B.11, B.12 and C.13", measures)]
+            maps = [(name, "Figures 5, B.8, B.11, B.12 and C.13", measures)]
         else:
-            pages = [(f"{name}_{measure}", _PUBLISHED_MAPS[measure], [measure]) for measure in measures]
-        for key, origin, shown in pages:
+            maps = [(f"{name}_{measure}", _PUBLISHED_MAPS[measure], [measure]) for measure in measures]
+        for key, origin, shown in maps:
             panels = [(network, measure) for network in networks for measure in shown]
             caption = f"Invariance to {name} on novel classes, as in {origin}. An empty panel was not run."
             section.figure(key, partial(figures.maps_figure, novel, name, panels), caption)
@@ -118,7 +123,7 @@ def _add_curves(section: Section, curves: pd.DataFrame) -> None:
 
 def _add_sweep(section: Section, choice: pd.DataFrame) -> None:
     novel = choice[choice["test_set"] == "novel"]
-    if novel["objects_per_class"].nunique() > 2:  # the untrained baselines have 0
+    if novel["objects_per_class"].nunique() > 2:  # one of the values is the baselines' 0
         caption = "The number of objects trained on, as in Figure 6. In the paper it had no effect, from 5 to 500."
         draw = partial(figures.sweep_figure, _with_roles(novel, main_size=None))
         section.figure("sweep", draw, caption)
@@ -127,7 +132,7 @@ def _add_sweep(section: Section, choice: pd.DataFrame) -> None:
 
 
 def _is_uncorrected(result: runs.RunResult) -> bool:
-    """Tell whether a run was meant to follow the authors' code, but had dropout and pooling."""
+    """Tell whether a run was meant to follow the authors' code, but had dropout and pooling, which theirs has not."""
     claims_code = result.labels["network"] == "same-different" and result.settings["invariance"]["embedding"] == "code"
     return claims_code and not runs.CORRECTED_EMBEDDING.items() <= result.settings.items()
 
@@ -143,11 +148,12 @@ def _label(results: Sequence[runs.RunResult]) -> str:
 
 def _seeds(choice: pd.DataFrame) -> str:
     seeds = choice[choice["network"] != "pixels"].groupby("network")["seed"].nunique()
-    alike = seeds.groupby(seeds).groups
-    return " ".join(f"Seeds of {', '.join(names)}: n = {count}." for count, names in alike.items())
+    by_count = seeds.groupby(seeds).groups
+    return " ".join(f"Seeds of {', '.join(names)}: n = {count}." for count, names in by_count.items())
 
 
 def _answer(main: pd.DataFrame) -> str:
+    """Compare the roles' mean 5AFC accuracies on novel classes, in one sentence."""
     novel = main[main["test_set"] == "novel"]
     by_role = novel.pivot_table("accuracy", index=["network", "tested_on"], columns="role")
     compared = by_role.dropna(subset=[WITH, WITHOUT])
@@ -184,7 +190,7 @@ def invariance_section(results: Sequence[runs.RunResult], title: str) -> tuple[S
         section.add("missing", "The comparison needs a network trained with a transformation and one trained without.")
         return section, ""
     _add_choice(section, choice, size)
-    _add_pairs(section, runs.gather(results, "same_different"), size)
+    _add_same_different(section, runs.gather(results, "same_different"), size)
     _add_curves(section, _with_roles(runs.gather(results, "curves"), size))
     _add_sweep(section, choice)
     return section, section.labelled(f"{title}: {_answer(main)}")

@@ -10,15 +10,14 @@ from vplab_analysis.findings import Comparison, Finding
 from vplab_analysis.headline import Headline, PlannedContrast, contrast_of
 from vplab_analysis.measures.changes import INDEX_NAMES, own_improvement
 from vplab_analysis.measures.sample import Sample
-from vplab_analysis.report.phrases import capital, in_brackets, number, p_number, task_title, with_interval
+from vplab_analysis.report.phrases import capital, in_brackets, number, p_number, task_title, term_name, with_interval
 from vplab_analysis.report.references import Citation
-from vplab_analysis.report.significance import Test, family
+from vplab_analysis.report.significance import Test, holm_adjusted
 from vplab_analysis.report.topics.learning.words import (
     change_format,
     quantity_name,
     score_format,
     specificity_format,
-    term_name,
     welch_clause,
 )
 from vplab_analysis.statistics.estimates import Estimate
@@ -52,7 +51,7 @@ def _estimate_row(finding: Finding, summary: Summary, sample: Sample, condition:
 
 
 def estimates_table(by_condition: Mapping[str, Sequence[Finding]], sample: Sample) -> pd.DataFrame:
-    """Tabulate each group's estimates. The condition "" stands for the mean of all."""
+    """Tabulate each group's estimates. The condition "" stands for the mean of all conditions."""
     return pd.DataFrame(
         _estimate_row(finding, summary, sample, condition)
         for condition, findings in by_condition.items()
@@ -62,19 +61,19 @@ def estimates_table(by_condition: Mapping[str, Sequence[Finding]], sample: Sampl
 
 
 def conditions_table(findings: Sequence[Finding], sample: Sample) -> pd.DataFrame:
-    """Tabulate the same for each condition of the tasks that have several."""
+    """Tabulate each group's estimates in each condition, for the tasks that have several."""
     conditions = sample.changes.groupby("task")["condition"].unique()
     wanted = {(each.task, each.stage, each.trained) for each in findings if len(conditions[each.task]) > 1}
     names = dict.fromkeys(name for each in findings if len(conditions[each.task]) > 1 for name in conditions[each.task])
-    found = {
+    by_condition = {
         name: [each for each in sample.findings_in(name) if (each.task, each.stage, each.trained) in wanted]
         for name in names
     }
-    return estimates_table(found, sample)
+    return estimates_table(by_condition, sample)
 
 
 def people_table(findings: Sequence[Finding], sample: Sample) -> pd.DataFrame:
-    """Tabulate each person's changes, as they were seen."""
+    """Tabulate each person's own changes, with no control group's subtracted."""
     wanted = {(finding.task, finding.stage, name) for finding in findings for name in finding.people}
     return pd.DataFrame(
         {
@@ -114,15 +113,15 @@ def _measure_name(finding: Finding, quantity: Quantity) -> str:
     return f"{capital(quantity_name(quantity, finding.measure))} ({where})"
 
 
-def _welch_test(finding: Finding, comparison: Comparison, row: dict[str, Any], name: str) -> Test:
+def _welch_test(finding: Finding, comparison: Comparison, effect: dict[str, Any], name: str) -> Test:
     what = _measure_name(finding, comparison.quantity)
-    figures = {"measure": what, "n": comparison.n, "method": "Welch’s ANOVA", "statistic": row["F"]}
-    figures |= {key: row[key] for key in ("term", "df", "df_res", "p")}
-    return Test(f"{what}, {name}", welch_clause(row), figures, works=frozenset({Citation.JOHANSEN}))
+    row = {"measure": what, "n": comparison.n, "method": "Welch’s ANOVA", "statistic": effect["F"]}
+    row |= {key: effect[key] for key in ("term", "df", "df_res", "p")}
+    return Test(f"{what}, {name}", welch_clause(effect), row, citations=frozenset({Citation.JOHANSEN}))
 
 
 def _t_test(what: str, groups: str, estimate: Estimate) -> Test:
-    figures = {
+    row = {
         "measure": what,
         "groups": groups,
         "n": estimate.n,
@@ -134,15 +133,15 @@ def _t_test(what: str, groups: str, estimate: Estimate) -> Test:
         "df": estimate.df,
         "p": estimate.p,
     }
-    return Test(f"{what}, {groups}", f"{number(estimate.value)} {in_brackets(estimate, number, tested='')}", figures)
+    return Test(f"{what}, {groups}", f"{number(estimate.value)} {in_brackets(estimate, number, tested='')}", row)
 
 
-def _groups(summary: Summary) -> str:
+def _group_and_control(summary: Summary) -> str:
     return f"{summary.group}, net of {summary.control}" if summary.control else summary.group
 
 
 def _tests(finding: Finding, headline: Headline) -> Iterator[tuple[PlannedContrast | None, Test]]:
-    """Yield a finding's tests, each with the contrast that it would be of a main finding."""
+    """Yield a finding's tests, each with the planned contrast that it stands for if the finding is a main one."""
     for learning in (each for each in headline.learnings if each.findings[0] is finding):
         if len(learning.summaries) > 1:
             what = _measure_name(finding, Quantity.IMPROVEMENT)
@@ -150,7 +149,8 @@ def _tests(finding: Finding, headline: Headline) -> Iterator[tuple[PlannedContra
     for summary in (*finding.groups, *finding.controls):
         for quantity in (quantity for quantity in _TESTED if summary.estimate(quantity).n):
             contrast = contrast_of(finding, summary, quantity, headline.learnings)
-            yield contrast, _t_test(_measure_name(finding, quantity), _groups(summary), summary.estimate(quantity))
+            what = _measure_name(finding, quantity)
+            yield contrast, _t_test(what, _group_and_control(summary), summary.estimate(quantity))
         what = _measure_name(finding, Quantity.SPECIFICITY)
         for group, estimate in summary.specificity_within.items():
             if group == summary.group or summary is next(each for each in finding.groups if each.control == group):
@@ -166,24 +166,23 @@ def _tests(finding: Finding, headline: Headline) -> Iterator[tuple[PlannedContra
 
 
 def main_tests(finding: Finding, headline: Headline) -> Iterator[Test]:
-    """Yield the tests that the paragraph and the tables show, with the part that each plays in the headline."""
+    """Yield the tests that the paragraph and the tables show. The headline's are marked as primary, or adjusted."""
     for contrast, test in _tests(finding, headline):
         if finding.main and contrast and contrast == headline.primary:
-            test = test._replace(figures=test.figures | {"primary": True})
+            test = test._replace(row=test.row | {"primary": True})
         elif finding.main and contrast and contrast in headline.p_holm:
             test = test.adjusted(headline.p_holm[contrast])
         yield test
 
 
 def specificity_table(findings: Sequence[Finding], sample: Sample) -> pd.DataFrame:
-    """Tabulate each group's specificity. With controls, that is its own, theirs, and the difference of the two."""
+    """Tabulate each group's specificity. With controls, give the group's own, the controls' and their difference."""
     rows = []
     for finding in findings:
         for summary in (summary for summary in finding.groups if summary.estimate(Quantity.SPECIFICITY).n):
-            estimates = {sample.grouping.title(group): own for group, own in summary.specificity_within.items()}
-            estimates[" against ".join(estimates) or sample.grouping.cell(summary.group)] = summary.estimate(
-                Quantity.SPECIFICITY
-            )
+            estimates = {sample.grouping.title(group): within for group, within in summary.specificity_within.items()}
+            name = " against ".join(estimates) or sample.grouping.cell(summary.group)
+            estimates[name] = summary.estimate(Quantity.SPECIFICITY)
             rows += [
                 {
                     "task": task_title(sample, finding.task),
@@ -200,7 +199,7 @@ def specificity_table(findings: Sequence[Finding], sample: Sample) -> pd.DataFra
 
 
 def pair_tests(finding: Finding, sample: Sample) -> Iterator[Test]:
-    """Yield the tests of pairs of groups."""
+    """Yield Welch's test of each pair of groups, with Holm's adjustment within each comparison."""
     for comparison in finding.comparisons:
         rows = comparison.pairs(sample.grouping)
-        yield from family(_welch_test(finding, comparison, row, name=row["term"]) for row in rows)
+        yield from holm_adjusted(_welch_test(finding, comparison, row, name=row["term"]) for row in rows)

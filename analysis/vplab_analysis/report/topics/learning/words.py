@@ -1,4 +1,4 @@
-"""The names and formats of the findings, and what is said of a study's findings as a whole."""
+"""How the findings are named and formatted, and the sentences that hold for a study's findings as a whole."""
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
@@ -37,12 +37,12 @@ _MOST_FIRST_SCORES = 4
 
 
 def index_meanings(kinds: Collection[str | None]) -> list[str]:
-    """Explain each index that is among `kinds`."""
+    """Return a sentence that explains each of the specificity, the transfer index and SI that is among `kinds`."""
     return [meaning for kind, meaning in _MEANINGS.items() if kind in kinds]
 
 
-def count(sample: Sample) -> str:
-    """Say who is included, and whether the study is unfinished."""
+def included_sentence(sample: Sample) -> str:
+    """Say how many people are included, and whether the study is unfinished."""
     unreal = " (not real data)" if sample.source in phrases.LABELS else ""
     text = f"{phrases.title(sample)}{unreal}: {len(sample.included)} of {len(sample.everyone)} included."
     if left := len(sample.unfinished):
@@ -51,33 +51,28 @@ def count(sample: Sample) -> str:
 
 
 def score_format(sample: Sample, task: str, measure: str) -> Format:
-    """Return how a task's scores are written."""
+    """Return the format of a task's scores."""
     if measure != "threshold":
         return percent if measure == "accuracy" else number
     unit = phrases.level_unit(sample, task)
-    return lambda value: phrases.figure(value) + unit
+    return lambda value: phrases.three_digits(value) + unit
 
 
 def change_format(measure: Measure) -> Format:
-    """Return how an improvement or a loss is written."""
+    """Return the format of an improvement or a loss."""
     return number if measure == "d_prime" else percent
 
 
 def specificity_format(finding: Finding) -> Format:
-    """Return how the gap between the trained task and an untrained one is written."""
+    """Return the format of the difference between the trained task and an untrained one."""
     return phrases.points if finding.measure == "accuracy" else change_format(finding.measure)
 
 
 def quantity_name(quantity: Quantity, measure: Measure) -> str:
-    """Name what groups are compared on."""
+    """Name the quantity on which groups are compared."""
     if quantity in INDEX_NAMES:
         return f"pooled {INDEX_NAMES[quantity]}"
     return SCORE_NAMES[measure] if quantity is Quantity.SCORE else quantity.value
-
-
-def term_name(term: str) -> str:
-    """Name an effect of an ANOVA."""
-    return term.replace(":", " × ")
 
 
 def welch_clause(row: dict[str, Any]) -> str:
@@ -85,12 +80,12 @@ def welch_clause(row: dict[str, Any]) -> str:
     return f"Welch’s F({row['df']}, {row['df_res']:.1f}) = {row['F']:.2f}, {p_value(row['p'])}"
 
 
-def _tasks(findings: Sequence[Finding], sample: Sample) -> str:
+def _task_names(findings: Sequence[Finding], sample: Sample) -> str:
     return series(dict.fromkeys(phrases.task_called(sample, finding.task) for finding in findings))
 
 
 def provisos(findings: Sequence[Finding], sample: Sample) -> Iterator[str]:
-    """Yield what must be read with some findings' figures."""
+    """Yield the caveats that apply to some findings: selection, the gain from a retest, and bounded thresholds."""
     summaries = [summary for finding in findings for summary in finding.groups]
     selection = "Results decided how long people trained, which flatters their last session."
     if sample.source == "imported":
@@ -101,17 +96,19 @@ def provisos(findings: Sequence[Finding], sample: Sample) -> Iterator[str]:
         yield f"{selection} So the trained task’s scores are estimated from all sessions of everyone recruited{who}."
     elif sample.selected and summaries:
         yield selection
-    raw = [finding for finding in findings if any(each.improvement.n and not each.control for each in finding.groups)]
-    if raw and any(each.untrained for each in sample.recruited):
-        tasks = _tasks(raw, sample)
+    uncontrolled = [
+        finding for finding in findings if any(each.improvement.n and not each.control for each in finding.groups)
+    ]
+    if uncontrolled and any(each.untrained for each in sample.recruited):
+        tasks = _task_names(uncontrolled, sample)
         yield f"On {tasks}, no two controls have a change to subtract, so it includes any gain from the retest."
-    elif raw:
+    elif uncontrolled:
         yield "There is no untrained group to compare with, so each change includes any gain from the retest."
     if at_bound := [
         finding for finding in findings if any(each.n_at_bound and each.score.n for each in finding.groups)
     ]:
         yield (
-            f"On {_tasks(at_bound, sample)}, some thresholds lay far outside the "
+            f"On {_task_names(at_bound, sample)}, some thresholds lay far outside the "
             "tested levels. They count at their bound, so the true change may be larger."
         )
 
@@ -127,7 +124,7 @@ def cautions(finding: Finding, sample: Sample) -> Iterator[str]:
 
 
 def first_session(sample: Sample) -> str:
-    """Say how people did, where there is nothing to compare with yet."""
+    """Say how people did in their first session, for a study that has no change to report yet."""
     measures = sample.measures
     first = measures[measures["session"] == measures.groupby("participant")["session"].transform("min")]
     cells = split_by(first, ["task", "condition", "measure", "group"], sort=False)
@@ -146,6 +143,6 @@ def first_session(sample: Sample) -> str:
             )
             if measure == "threshold" and len(rows) == 1:
                 estimate = estimate._replace(low=rows["threshold_low"].item(), high=rows["threshold_high"].item())
-            figures = f"{show(estimate.value)} {in_brackets(estimate, show, tested=None)}"
-            parts.append(f"the mean {SCORE_NAMES[measure]}{where} was {figures}{criterion}")
+            score = f"{show(estimate.value)} {in_brackets(estimate, show, tested=None)}"
+            parts.append(f"the mean {SCORE_NAMES[measure]}{where} was {score}{criterion}")
     return f"In the first session, {series(parts)}." if parts else ""

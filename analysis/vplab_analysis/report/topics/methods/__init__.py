@@ -1,1 +1,1 @@
-"""The methods section."""
+"""The methods section, in paragraphs that are ready to paste into a paper."""

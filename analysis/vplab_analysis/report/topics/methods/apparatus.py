@@ -1,4 +1,4 @@
-"""The screens and trackers that were really used."""
+"""The sentences on the screens and eye trackers that were really used."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from vplab_analysis.report.references import Citation
 from vplab_analysis.report.topics.methods.stimuli import either
 
 
-def _apparatus(rig: dict[str, Any], *, tracked: bool, own_background: bool) -> str:
+def _booth_sentences(rig: dict[str, Any], *, tracked: bool, own_background: bool) -> str:
     screen, luminance = rig["screen"], rig["luminance"]
     calibration = "was not calibrated, so contrasts are nominal"
     if luminance["grey"]:
@@ -34,7 +34,7 @@ def _span(values: Sequence[float], unit: str, digits: int = 0) -> str:
 
 
 def _in_browsers(sittings: Sequence[Began]) -> str:
-    """Say how volunteers calibrated their own screens, and what came of it."""
+    """Say how people calibrated their own screens for online sessions, and what the calibrations gave."""
     browsers = [sitting.browser for sitting in sittings if sitting.browser]
     screens = [Screen(**sitting.rig["screen"]) for sitting in sittings if sitting.rig]
     ways = {"blind spot": f"from the blind spot, after {Citation.LI}", "tape": "with a tape measure"}
@@ -57,10 +57,11 @@ def apparatus_sentences(setups: Sequence[Setup]) -> Iterator[str]:
     """Describe each screen and tracker that was used, and what timed the keys."""
     sittings = [sitting for setup in setups for sitting in setup.sittings]
     real = [sitting for sitting in sittings if sitting.rig and sitting.observer is None]
-    own = all(task.trial.background is not None for setup in setups for task in setup.tasks)
+    own_background = all(task.trial.background is not None for setup in setups for task in setup.tasks)
     in_booth = (each for each in real if not each.browser)
     yield from dict.fromkeys(
-        _apparatus(each.rig or {}, tracked=each.gaze == "eyelink", own_background=own) for each in in_booth
+        _booth_sentences(each.rig or {}, tracked=each.gaze == "eyelink", own_background=own_background)
+        for each in in_booth
     )
     if online := [each for each in real if each.browser]:
         yield _in_browsers(online)

@@ -1,4 +1,4 @@
-"""The sentences that any task has, with the durations and the levels that were really shown."""
+"""The sentences that every kind of task has, with the durations and the levels that were really shown."""
 
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -16,36 +16,39 @@ from vplab_analysis.report.phrases import capital, percent, series
 from vplab_analysis.report.references import Citation
 from vplab_analysis.report.topics.methods.stimuli import MOST_VALUES, either
 
-Form = TypeVar("Form", bound=Task)
+TaskType = TypeVar("TaskType", bound=Task)
 
 
-class TaskAsShown(NamedTuple, Generic[Form]):
-    """One task, over its conditions and over some people."""
+class TaskAsShown(NamedTuple, Generic[TaskType]):
+    """One task as it was really shown to some people, in all its conditions."""
 
-    tasks: list[Form]
-    rates: set[float]
-    """The screens' refresh rates, in Hz."""
+    tasks: list[TaskType]
+    """The task, once for each person and condition."""
+    refresh_rates_hz: set[float]
     contrasts: set[float]
-    drawn: set[bool]
-    """Whether the orientation is the one that was drawn for the person."""
+    """The contrasts that the screens really gave. Only a template task has them."""
+    orientation_drawn: set[bool]
+    """For each task, whether its orientation was the reference that was drawn at random for the person."""
 
     @property
-    def task(self) -> Form:
-        """An example, for what all have in common."""
+    def task(self) -> TaskType:
+        """The first of the tasks, which stands for what they all have in common."""
         return self.tasks[0]
 
-    def setting(self, read: Callable[[Form], float], unit: str = "") -> str:
-        """Give the values of a setting of the task."""
+    def setting(self, read: Callable[[TaskType], float], unit: str = "") -> str:
+        """List the values of the setting that `read` takes from a task."""
         return either(map(read, self.tasks), unit)
 
-    def time(self, read: Callable[[Form], float]) -> str:
-        """Give a duration in the whole frames that were shown."""
-        seconds = {to_frames(read(task), rate) / rate for task in self.tasks for rate in self.rates}
+    def duration(self, read: Callable[[TaskType], float]) -> str:
+        """List the durations that `read` takes from a task, each rounded to the whole frames that were shown."""
+        seconds = {to_frames(read(task), rate) / rate for task in self.tasks for rate in self.refresh_rates_hz}
         return either((round(1000 * each) for each in seconds), " ms") if max(seconds) < 1 else either(seconds, " s")
 
 
-Aspects = dict[Callable[[TaskAsShown[Form]], str], str]
-"""Each gives sentences, a line for each, or none. The value is what to say if another task had one."""
+Aspects = dict[Callable[[TaskAsShown[TaskType]], str], str]
+"""The functions that each describe one aspect of a task, such as its timing. Each returns its sentences on separate
+lines, or "" if the task lacks that aspect. Its value here is what to say of a task that lacks what the first task
+had."""
 
 
 def _uncapitalised(sentence: str) -> str:
@@ -53,7 +56,7 @@ def _uncapitalised(sentence: str) -> str:
 
 
 def by_groups(sample: Sample, sentences: dict[str, str]) -> str:
-    """Join the sentences of groups, naming the groups only where they differ."""
+    """Join each group's sentence, naming the groups only if their sentences differ."""
     groups: dict[str, list[str]] = {}
     for group, sentence in sentences.items():
         groups.setdefault(sentence, []).append(sample.grouping.called(group))
@@ -67,7 +70,7 @@ def by_groups(sample: Sample, sentences: dict[str, str]) -> str:
 
 
 def fixation_rule(shown: TaskAsShown[Any]) -> str:
-    """Say how fixation was kept, and which trials came again."""
+    """Say how fixation was controlled, and which trials were repeated."""
     if shown.task.trial.tracked:
         window = shown.setting(lambda task: task.trial.fixation_window_deg, "°")
         return f"Trials with no answer, or on which gaze left a window {window} wide, were repeated."
@@ -77,7 +80,7 @@ def fixation_rule(shown: TaskAsShown[Any]) -> str:
 def _constant_levels(shown: TaskAsShown[Any], procedure: Constant, *, level: str, unit: str) -> str:
     levels = set()
     for task in shown.tasks:
-        for rate in shown.rates:
+        for rate in shown.refresh_rates_hz:
             levels |= {task.shown(value, rate) for value in task.procedure.counts() if value}
     values = either(levels, unit)
     if any(earlier.path[0] == "procedure" for earlier in shown.task.earlier):
@@ -105,7 +108,7 @@ def _staircase(shown: TaskAsShown[Any], rules: Staircase, *, level: str, unit: s
 
 
 def levels_sentence(shown: TaskAsShown[Any], level: str) -> str:
-    """Say how the procedure set the `level`, which is that in words."""
+    """Say how the procedure set the level. `level` names it in words, such as "the difference in orientation"."""
     task = shown.task
     procedure = task.procedure
     unit = unit_of(task.level_field)
@@ -138,7 +141,7 @@ def _background(shown: TaskAsShown[Any]) -> str:
     return f"The background was set to {either(backgrounds, ' cd/m²')}." if backgrounds else ""
 
 
-def _earlier(shown: TaskAsShown[Any]) -> str:
+def _from_earlier_thresholds(shown: TaskAsShown[Any]) -> str:
     return " ".join(
         f"For each person, {earlier.key} was {earlier.times:g} times their own threshold in “{earlier.threshold}”, as "
         f"the runs of the stage “{earlier.stage}” gave it."
@@ -154,7 +157,7 @@ def _false_feedback(shown: TaskAsShown[Any]) -> str:
 
 
 COMMON_ASPECTS: Aspects[Any] = {
-    _earlier: "No value came from an earlier threshold.",
+    _from_earlier_thresholds: "No value came from an earlier threshold.",
     _background: "The background was the usual one.",
     _false_feedback: "Any feedback was true.",
     _practice: "It had no practice trials.",

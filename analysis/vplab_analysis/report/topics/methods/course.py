@@ -23,11 +23,12 @@ _FEEDBACK = {
 }
 
 
-def _any_of(words: Iterable[str]) -> str:
+def _alternatives(words: Iterable[str]) -> str:
     return series(dict.fromkeys(words), "or")
 
 
 def _tracks(stage: Stage, tasks: Sequence[Task]) -> str:
+    """Say how many runs of the procedure a session had, and how they were mixed."""
     text = counted(stage.tracks, "run")
     if any(task.condition for task in tasks):
         text += " of each condition"
@@ -44,7 +45,7 @@ def _feedback(stage: Stage, tasks: Sequence[Task]) -> str:
         return "without feedback"
     names = dict.fromkeys(f"“{asked.question.name}”" for asked in told)
     only = f" on {series(names)} only" if len(told) < len(scored) and any(len(task.asked) > 1 for task in tasks) else ""
-    return f"with {_any_of(_FEEDBACK[asked.feedback] for asked in told)} as feedback{only}"
+    return f"with {_alternatives(_FEEDBACK[asked.feedback] for asked in told)} as feedback{only}"
 
 
 def _stage(sample: Sample, stage: Stage, setups: Sequence[Setup]) -> str:
@@ -57,7 +58,7 @@ def _stage(sample: Sample, stage: Stage, setups: Sequence[Setup]) -> str:
         trials = f"up to {trials}"
     text = f"The stage “{stage.name}” had {sessions} of {trials} trials"
     if stage.tasks != (stage.name,):
-        names = _any_of(
+        names = _alternatives(
             series(task_called(sample, name) for name in course.stage(stage.name).tasks) for course in courses
         )
         text += f" on {names} ({_tracks(stage, tasks)})"
@@ -80,19 +81,19 @@ def _stage(sample: Sample, stage: Stage, setups: Sequence[Setup]) -> str:
 
 
 def _stage_sentences(sample: Sample, name: str, setups: Sequence[Setup]) -> Iterator[str]:
-    """Describe a stage, if anyone took it: for each group where they differ, and with those that skip it."""
+    """Describe a stage that anyone took, group by group if they differ, and name the groups that skipped it."""
     takers = [setup for setup in setups if name in setup.sessions]
     if not takers:
         return
     groups: dict[str, list[Setup]] = {}
     for setup in takers:
         groups.setdefault(str(setup.group), []).append(setup)
-    stages = {group: own[0].course.stage(name) for group, own in groups.items()}
-    feedback = {_feedback(stages[group], own[0].course.tasks_of(stages[group])) for group, own in groups.items()}
+    stages = {group: people[0].course.stage(name) for group, people in groups.items()}
+    feedback = {_feedback(stages[group], people[0].course.tasks_of(stages[group])) for group, people in groups.items()}
     if len(set(stages.values())) == 1 and len(feedback) == 1:
         yield _stage(sample, stages[str(takers[0].group)], takers)
     else:
-        yield by_groups(sample, {group: _stage(sample, stages[group], own) for group, own in groups.items()})
+        yield by_groups(sample, {group: _stage(sample, stages[group], people) for group, people in groups.items()})
     skipping = [setup for setup in setups if all(stage.name != name for stage in setup.course.taken)]
     if skipping:
         names = dict.fromkeys(sample.grouping.called(str(setup.group)) for setup in skipping)
@@ -100,7 +101,7 @@ def _stage_sentences(sample: Sample, name: str, setups: Sequence[Setup]) -> Iter
 
 
 def _place_sentences(sample: Sample) -> Iterator[str]:
-    """Say which stages were taken where, if both places were used."""
+    """Say which stages were taken in the booth and which online, if the study used both."""
     sessions = sample.sessions
     places = {"booth": "in the booth", "online": "online"}
     if set(sessions["source"]) >= places.keys():
@@ -116,13 +117,13 @@ def _days(days: Sequence[float]) -> str:
 
 
 def _interval_sentences(sample: Sample) -> Iterator[str]:
-    """Give the days between the sessions. Those of simulated people were only planned."""
-    if not (spans := intervals_of(sample)):
+    """Give the days between sessions. Simulated people have only planned intervals, which are left out."""
+    if not (intervals := intervals_of(sample)):
         return
     yield "Sessions were planned on separate days, unless stated otherwise."
-    for (start, end), groups in spans.items() if sample.source != "simulated" else ():
+    for (start, end), groups in intervals.items() if sample.source != "simulated" else ():
         where = f"between two sessions of “{start}”" if start == end else f"from “{start}” to “{end}”"
-        days = series(_days(own) + sample.grouping.within(group) for group, own in groups.items())
+        days = series(_days(of_group) + sample.grouping.within(group) for group, of_group in groups.items())
         yield f"The mean number of days {where} was {days}."
 
 

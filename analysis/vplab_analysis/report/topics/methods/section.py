@@ -18,10 +18,10 @@ from vplab_analysis.report.page import Section
 from vplab_analysis.report.phrases import LABELS, capital, joined, noun_of, percent, series, title
 from vplab_analysis.report.references import Citation
 from vplab_analysis.report.topics.flow import Flow
-from vplab_analysis.report.topics.methods import tasks as procedure
 from vplab_analysis.report.topics.methods.apparatus import apparatus_sentences
 from vplab_analysis.report.topics.methods.course import course_paragraph
 from vplab_analysis.report.topics.methods.stimuli import either
+from vplab_analysis.report.topics.methods.tasks import ShownContrast, task_paragraphs
 from vplab_analysis.report.topics.networks.variant import Variant
 from vplab_analysis.settings import AnalysisSettings
 from vplab_analysis.statistics.curves import LAPSE
@@ -40,7 +40,7 @@ _SPECIFICITY = {
     "loss": "For a task with no pre-test, specificity was tested within people, as its loss from the trained task’s "
     "last score.",
 }
-_USES = {
+_CITED_METHODS = {
     Citation.JOHANSEN: f"Groups were compared by Welch’s ANOVA, after {Citation.JOHANSEN}, "
     "which does not assume equal variances.",
     Citation.WOBBROCK: "Each person’s indices were also tested by permutation, "
@@ -53,6 +53,7 @@ _USES = {
     f"function with a lapse rate of {LAPSE:g} moved exponentially from a start to an asymptote. The test of a trend "
     "used each session’s threshold, or within a single session a score test.",
 }
+"""The sentence that describes each statistical method, by the paper that it comes from."""
 
 
 def _recruitment(sample: Sample, flow: Flow) -> Iterator[str]:
@@ -100,13 +101,13 @@ def _participants(sample: Sample, flow: Flow) -> str:
 
 
 def _scoring(section: Section, sample: Sample) -> list[str]:
-    """Say how sessions were scored, and add the works that this cites."""
+    """Return the sentences on how sessions were scored, and add the papers that they cite to the section."""
     measures = sample.measures
     fitted = measures[measures["threshold"].notna() & (measures["method"] == "fit")]
     by_accuracy = (measures["measure"] == "accuracy").any()
     sentences = []
     if sample.included["sn"].gt(0).any():
-        section.works.add(Citation.JONES)
+        section.citations.add(Citation.JONES)
         threshold = either(each.outlier_threshold for each in sample.each)
         dropped, answered = sample.sessions["n_outliers"].sum(), sample.sessions["n_answered"].sum()
         sentences.append(
@@ -148,7 +149,8 @@ def _scoring(section: Section, sample: Sample) -> list[str]:
     return sentences
 
 
-def _statistics(sample: Sample, works: set[Citation], settings: AnalysisSettings) -> list[str]:
+def _statistics(sample: Sample, citations: set[Citation], settings: AnalysisSettings) -> list[str]:
+    """Return the sentences that define the measures of change, and describe the tests that were used."""
     changes = sample.changes
     kinds = set(changes["index_kind"].dropna())
     used = {*changes["measure"], *kinds}
@@ -172,19 +174,19 @@ def _statistics(sample: Sample, works: set[Citation], settings: AnalysisSettings
     if headline.primary:
         named = in_words(headline.primary, headline, sample.grouping)
         sentences.append(f"The primary contrast was {named}, at α = {settings.alpha:g}.")
-    sentences += [sentence for work, sentence in _USES.items() if work in works]
+    sentences += [sentence for citation, sentence in _CITED_METHODS.items() if citation in citations]
     return [*sentences, f"The analysis used vplab {versions().get('vplab')}."]
 
 
-def _references(section: Section) -> None:
-    if section.works:
+def _add_references(section: Section) -> None:
+    if section.citations:
         section.add("heading", "References")
-    for entry in sorted(work.entry for work in section.works):
+    for entry in sorted(citation.entry for citation in section.citations):
         section.add("text", entry)
 
 
-def people_methods(sample: Sample, results: Section, flow: Flow, shown_contrast: procedure.ShownContrast) -> Section:
-    """Return the methods of one source, whose `results` say which statistics were used."""
+def people_methods(sample: Sample, results: Section, flow: Flow, shown_contrast: ShownContrast) -> Section:
+    """Return the methods section of one sample. Its section of `results` tells which statistics were used."""
     section = Section(
         key=f"{sample.key}-methods",
         title=f"{title(sample)}: methods",
@@ -193,30 +195,30 @@ def people_methods(sample: Sample, results: Section, flow: Flow, shown_contrast:
     )
     if sample.included.empty:
         return section
-    section.works |= results.works
+    section.citations |= results.citations
     setups = sorted(sample.setups, key=lambda setup: sample.grouping.place(str(setup.group)))
     section.add("heading", "Participants and procedure")
     if setups:
-        origin = f"The design followed {Citation.MANENTI}." if Citation.MANENTI in results.works else ""
+        origin = f"The design followed {Citation.MANENTI}." if Citation.MANENTI in results.citations else ""
         section.paragraph(origin, _participants(sample, flow))
         section.paragraph(*apparatus_sentences(setups))
         browsers = (sitting.browser for setup in setups for sitting in setup.sittings)
         if any(browser and browser.distance_by == "blind spot" for browser in browsers):
-            section.works.add(Citation.LI)
-        for text in procedure.task_paragraphs(sample, setups, shown_contrast):
+            section.citations.add(Citation.LI)
+        for text in task_paragraphs(sample, setups, shown_contrast):
             section.paragraph(text)
         section.paragraph(course_paragraph(sample, setups))
         if any(isinstance(task.procedure, QuestPlus) for task in sample.tasks.values()):
-            section.works.add(Citation.WATSON)
+            section.citations.add(Citation.WATSON)
     else:
         section.paragraph(_participants(sample, flow))
         section.add("missing", "The procedure is not stored with these data. Describe it yourself.")
     section.add("heading", "Analysis")
     section.paragraph(*_scoring(section, sample))
-    section.paragraph(*_statistics(sample, results.works, results.settings))
+    section.paragraph(*_statistics(sample, results.citations, results.settings))
     if sample.source not in LABELS:
         section.add("text", "vplab does not know your ethics approval, or how people were recruited. Add those.")
-    _references(section)
+    _add_references(section)
     return section
 
 
@@ -225,7 +227,7 @@ def _varied(field: str, values: Iterable[Setting]) -> str:
     return f"{noun_of(field)} {series(shown, 'or')}"
 
 
-def _group(name: str, trained: Task) -> str:
+def _network_training(name: str, trained: Task) -> str:
     low, high = trained.procedure.extremes
     count = len(trained.procedure.counts())
     offsets = f"±{low:g}°" if low == high else f"{count} offsets a side, from {low:g}° to {high:g}°"
@@ -233,52 +235,53 @@ def _group(name: str, trained: Task) -> str:
     return f"Group {name} trained at {offsets}" + (f", with {varied}." if varied else ".")
 
 
-def _network(variant: Variant) -> str:
-    values, grouping = variant.settings, variant.grouping
-    weights = "random weights" if values["weights"] == "random" else f"pretrained weights {values['weights']}"
-    frozen = values["frozen_layers"]
+def _two_stream_paragraph(variant: Variant) -> str:
+    settings, grouping = variant.settings, variant.grouping
+    weights = "random weights" if settings["weights"] == "random" else f"pretrained weights {settings['weights']}"
+    frozen = settings["frozen_layers"]
     frozen = series(f"layer {number}" for number in frozen) if isinstance(frozen, list) else f"{frozen} layers"
-    gain = values.get("target_gain")
+    gain = settings.get("target_gain")
     return joined(
-        f"After {Citation.MANENTI}, two streams shared the convolutional layers of {values['backbone']} ({weights}, "
-        f"{frozen} frozen) and one linear unit that started at zero. They were trained for {values['steps']} steps by "
-        f"stochastic gradient descent (rate {values['learning_rate']:g}, momentum {values['momentum']:g}, weight decay "
-        f"{values['weight_decay']:g}) on the cross-entropy{' of a softmax' if values['second_softmax'] else ''}. "
-        f"Images had {values['canvas_px']} px at {values['pixels_per_degree']:g} px per degree, with ImageNet’s "
-        f"normalisation applied to values from 0 to {values['input_range']}.",
+        f"After {Citation.MANENTI}, two streams shared the convolutional layers of {settings['backbone']} ({weights}, "
+        f"{frozen} frozen) and one linear unit that started at zero. They were trained for {settings['steps']} steps "
+        f"by stochastic gradient descent (rate {settings['learning_rate']:g}, momentum {settings['momentum']:g}, "
+        f"weight decay {settings['weight_decay']:g}) on the "
+        f"cross-entropy{' of a softmax' if settings['second_softmax'] else ''}. "
+        f"Images had {settings['canvas_px']} px at {settings['pixels_per_degree']:g} px per degree, with ImageNet’s "
+        f"normalisation applied to values from 0 to {settings['input_range']}.",
         f"The contrast of all images but the reference was multiplied by {gain:g}." if gain else "",
-        f"Each accuracy rests on at least {values['evaluation_images']} fresh images.",
-        *(_group(name, grouping.courses[name].tasks[0]) for name in grouping.names),
+        f"Each accuracy rests on at least {settings['evaluation_images']} fresh images.",
+        *(_network_training(name, grouping.courses[name].tasks[0]) for name in grouping.names),
         "Networks were compared by t-tests, Type III ANOVA and Pearson correlations "
         f"(torch {variant.results[0].versions.get('torch')}).",
     )
 
 
-def _cnns(results: Sequence[runs.RunResult]) -> str:
-    values = results[0].settings["invariance"]
+def _invariance_paragraph(results: Sequence[runs.RunResult]) -> str:
+    settings = results[0].settings["invariance"]
     networks = ", ".join(sorted({result.labels["network"] for result in results} - {"pixels"}))
     converged = [result.details["converged"] for result in results if "steps" in result.details]
     return (
         f"After {Citation.BISCIONE}, networks ({networks}) were trained from scratch "
-        f"on {values['image_px']} px views by "
-        f"Adam (rate {values['learning_rate']:g}, batch {values['batch_size']}), until the loss’s moving average had "
-        f"not fallen by {values['min_fall']:g} in {values['patience']} steps ({sum(converged)} of {len(converged)} "
-        f"runs) or else for {values['max_steps']} steps. Representations were taken from "
-        f"{values['layer'] or 'the last linear layer'}. Each accuracy rests on {values['trials']} trials, with tied "
-        f"choices sharing the credit, and each curve on up to {values['curve_objects']} objects."
+        f"on {settings['image_px']} px views by "
+        f"Adam (rate {settings['learning_rate']:g}, batch {settings['batch_size']}), until the loss’s moving average "
+        f"had not fallen by {settings['min_fall']:g} in {settings['patience']} steps ({sum(converged)} of "
+        f"{len(converged)} runs) or else for {settings['max_steps']} steps. Representations were taken from "
+        f"{settings['layer'] or 'the last linear layer'}. Each accuracy rests on {settings['trials']} trials, with "
+        f"tied choices sharing the credit, and each curve on up to {settings['curve_objects']} objects."
     )
 
 
 def network_methods(variants: Sequence[Variant], cnns: dict[str, list[runs.RunResult]]) -> Section:
-    """Return the methods of both network studies."""
+    """Return the methods section of the two-stream network and of the CNN invariance study."""
     section = Section("methods", "Networks: methods")
     for variant in variants:
         section.add("heading", capital(variant.title))
-        section.paragraph(_network(variant))
-        section.works.add(Citation.MANENTI)
+        section.paragraph(_two_stream_paragraph(variant))
+        section.citations.add(Citation.MANENTI)
     for name, results in cnns.items():
         section.add("heading", name)
-        section.paragraph(_cnns(results))
-        section.works.add(Citation.BISCIONE)
-    _references(section)
+        section.paragraph(_invariance_paragraph(results))
+        section.citations.add(Citation.BISCIONE)
+    _add_references(section)
     return section

@@ -1,4 +1,4 @@
-"""A stimulus in words, over the values that some people had."""
+"""Describes a stimulus in words, with all the values that its settings had for different people."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
@@ -30,7 +30,8 @@ _FEATURES = {
     "noise": ("size_deg", "element_deg", "band_cpd", "pattern", "contrast"),
     "array": ("spacing_deg", "jitter_deg"),
 }
-_OF_CONTRAST = {"gabor": "peak contrast", "image": "RMS contrast", "noise": "RMS contrast"}
+"""The settings that describe each kind of stimulus, in the order of its sentence."""
+_CONTRAST_NOUNS = {"gabor": "peak contrast", "image": "RMS contrast", "noise": "RMS contrast"}
 _UNLESS_ZERO = ("eccentricity_deg", "shift_x_deg", "shift_y_deg", "noise_sd")
 
 
@@ -39,7 +40,7 @@ def _signed(value: float) -> str:
 
 
 def either(values: Iterable[float], unit: str = "") -> str:
-    """List a few values, or give the range of many."""
+    """List the distinct values as "1, 2 or 3°". If there are many, give their range."""
     distinct = sorted({float(f"{value:.4g}") for value in values})
     if len(distinct) > MOST_VALUES:
         return f"{_signed(distinct[0])} to {_signed(distinct[-1])}{unit}"
@@ -47,21 +48,22 @@ def either(values: Iterable[float], unit: str = "") -> str:
 
 
 def any_of(field: str, values: Sequence[Any]) -> str:
-    """List some values of a field, whatever their type."""
+    """List the distinct values of a field, whether they are numbers, bands, cells or words."""
     if all(type(value) in (int, float) for value in values):
         return either(values, unit_of(field))
     if field == "band_cpd":
         return series(dict.fromkeys(f"{low:g} to {high:g} cpd" for low, high in values), "or")
     if field in ("cells", "moved_by"):
         cells = (value if field == "cells" else [value] for value in values)
-        values = [" + ".join(f"({_signed(row)}, {_signed(column)})" for row, column in own) for own in cells]
+        values = [" + ".join(f"({_signed(row)}, {_signed(column)})" for row, column in of_value) for of_value in cells]
     words = list(dict.fromkeys(str(value) for value in values))
     return series(words, "or") if len(words) <= 2 * MOST_VALUES else f"one of {len(words)}"
 
 
 def _features(kind: str, fields: Sequence[dict[str, Any]], without: Collection[str]) -> list[str]:
-    own = [key for key in fields[0] if key not in Stimulus.model_fields and "." not in key]
-    names = [*_FEATURES.get(kind, ("size_deg", *own, "contrast"))]
+    """Return a phrase for each feature of some stimuli of one kind, such as "spatial frequency 1.7 cpd"."""
+    own_settings = [key for key in fields[0] if key not in Stimulus.model_fields and "." not in key]
+    names = [*_FEATURES.get(kind, ("size_deg", *own_settings, "contrast"))]
     names += [name for name in _UNLESS_ZERO if any(each.get(name) for each in fields)]
     if "eccentricity_deg" in names:
         names.insert(names.index("eccentricity_deg") + 1, "direction_deg")
@@ -70,7 +72,7 @@ def _features(kind: str, fields: Sequence[dict[str, Any]], without: Collection[s
     features = []
     for name in names:
         values = [each[name] for each in fields if each.get(name) is not None]
-        noun = _OF_CONTRAST.get(kind, "contrast") if name == "contrast" else noun_of(name)
+        noun = _CONTRAST_NOUNS.get(kind, "contrast") if name == "contrast" else noun_of(name)
         if values and name not in without and (name != "jitter_deg" or any(values)):
             features.append(f"random {noun}" if values[0] == RANDOM else f"{noun} {any_of(name, values)}")
     return features
@@ -81,27 +83,28 @@ def _with_features(noun: str, features: list[str]) -> str:
 
 
 def described(stimuli: Sequence[Stimulus], without: Collection[str] = ()) -> str:
-    """Describe like stimuli, `without` the fields that change from trial to trial."""
+    """Describe some versions of one stimulus in a phrase, `without` the fields that change from trial to trial."""
     first = stimuli[0]
     fields = [stimulus.fields() for stimulus in stimuli if stimulus.kind == first.kind]
     if not isinstance(first, Array):
         noun = _NOUNS.get(first.kind, f"stimulus drawn by {first.kind}")
         return _with_features(f"a {noun}", _features(first.kind, fields, without))
 
-    def inner(table: str, keys: Collection[str] | None = None) -> list[str]:
-        own = [
+    def element_features(table: str, keys: Collection[str] | None = None) -> list[str]:
+        """Return the features of an array's "item" or "odd" elements: all of them, or only those in `keys`."""
+        element_fields = [
             {key.removeprefix(f"{table}."): value for key, value in each.items() if key.startswith(f"{table}.")}
             for each in fields
         ]
         changing = {
             name.removeprefix(f"{table}.") for name in without if name.startswith(f"{table}.") or name == "contrast"
         }
-        unstated = set() if keys is None else own[0].keys() - set(keys)
-        return _features(own[0]["kind"], own, changing | unstated)
+        unstated = set() if keys is None else element_fields[0].keys() - set(keys)
+        return _features(element_fields[0]["kind"], element_fields, changing | unstated)
 
     size = " × ".join(either(each[key] for each in fields) for key in ("rows", "columns"))
-    item = _with_features(f"a {_NOUNS.get(fields[0]['item.kind'], 'stimulus')}", inner("item"))
+    item = _with_features(f"a {_NOUNS.get(fields[0]['item.kind'], 'stimulus')}", element_features("item"))
     text = f"{_with_features(f'a {size} array', _features('array', fields, without))}, each item {item}"
-    if odd := inner("odd", first.odd):
+    if odd := element_features("odd", first.odd):
         text += f", with odd ones of {series(odd)}"
     return text + (f", and {counted(len(first.empty), 'cell')} left empty" if first.empty else "")

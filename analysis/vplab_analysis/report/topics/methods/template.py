@@ -12,13 +12,14 @@ from vplab_analysis.report.topics.methods import common
 from vplab_analysis.report.topics.methods.stimuli import described, either
 
 TemplateAsShown = common.TaskAsShown[TemplateTask]
-_DESCRIBED = ("bar", "letter", "array", "image", "noise")
-"""One sentence has all of their features."""
+_IN_ONE_SENTENCE = ("bar", "letter", "array", "image", "noise")
+"""The kinds of stimulus whose features `described` gives in one sentence, so that they need no second one."""
 _FEATURES: dict[type[Stimulus], list[str]] = {
     Gabor: ["frequency_cpd"],
     Vernier: ["width_deg", "gap_deg"],
     Dots: ["speed_deg_s", "coherence"],
 }
+"""The settings that the second sentence gives for each of the other kinds."""
 
 
 def _variants(shown: TemplateAsShown) -> list[Stimulus]:
@@ -49,7 +50,7 @@ def _stimulus(shown: TemplateAsShown) -> str:
         return (
             f"The stimulus was {_field(shown, 'dots')} moving dots of {_field(shown, 'dot_deg')} in a disc of {size}."
         )
-    if stimulus.kind not in _DESCRIBED:
+    if stimulus.kind not in _IN_ONE_SENTENCE:
         return f"The stimulus was drawn by {stimulus.kind}, and was {size} wide."
     return (
         f"The stimulus was {described(_variants(shown), without=[*PLACE_FIELDS, 'noise_sd', str(shown.task.adapt)])}."
@@ -65,11 +66,11 @@ def _kind_of_contrast(stimulus: Stimulus) -> str:
 def _features(shown: TemplateAsShown) -> str:
     task = shown.task
     stimulus = task.stimulus
-    if stimulus.kind in _DESCRIBED:
+    if stimulus.kind in _IN_ONE_SENTENCE:
         return ""
     values = stimulus.values()
-    own = [key for key in values if key not in Stimulus.model_fields and isinstance(values[key], int | float)]
-    fields = [field for field in _FEATURES.get(type(stimulus), own) if field != task.adapt]
+    own_settings = [key for key in values if key not in Stimulus.model_fields and isinstance(values[key], int | float)]
+    fields = [field for field in _FEATURES.get(type(stimulus), own_settings) if field != task.adapt]
     parts = [f"a {noun_of(field)} of {_field(shown, field)}" for field in fields]
     if task.adapt != "contrast" and not task.detects:
         kind = _kind_of_contrast(stimulus)
@@ -79,10 +80,10 @@ def _features(shown: TemplateAsShown) -> str:
     return f"The stimulus had {series(parts)}{mixed}." if parts else ""
 
 
-def _angle(shown: TemplateAsShown) -> str:
+def _orientation(shown: TemplateAsShown) -> str:
     if isinstance(shown.task.stimulus, Dots):
         return f"The standard direction of motion was {_field(shown, 'motion_deg')} counterclockwise from rightward."
-    if shown.drawn == {True}:
+    if shown.orientation_drawn == {True}:
         shifts = [variant.values().get("reference_shift_deg", 0) for variant in _variants(shown)]
         turned = f", and turned by {either(shifts, '°')}" if any(shifts) else ""
         drawn = "drawn for each person, at least 10° from the meridians and diagonals"
@@ -116,13 +117,13 @@ def _noise(shown: TemplateAsShown) -> str:
 def _mask(shown: TemplateAsShown) -> str:
     when = "straight after"
     if shown.task.trial.mask_delay_s:
-        when = f"{shown.time(lambda task: task.trial.mask_delay_s)} after"
-    return f"a mask ({shown.time(lambda task: task.trial.mask_s)}, {when} each stimulus)"
+        when = f"{shown.duration(lambda task: task.trial.mask_delay_s)} after"
+    return f"a mask ({shown.duration(lambda task: task.trial.mask_s)}, {when} each stimulus)"
 
 
 def _delay(shown: TemplateAsShown) -> str:
-    shortest = shown.time(lambda task: task.trial.delay_s[0])
-    longest = shown.time(lambda task: task.trial.delay_s[1])
+    shortest = shown.duration(lambda task: task.trial.delay_s[0])
+    longest = shown.duration(lambda task: task.trial.delay_s[1])
     return f"a delay ({shortest})" if shortest == longest else f"a delay ({shortest} to {longest})"
 
 
@@ -130,15 +131,15 @@ def _timing(shown: TemplateAsShown) -> str:
     trial = shown.task.trial
     steps = []
     if trial.reference == "every-trial":
-        steps.append(f"the reference ({shown.time(lambda task: task.trial.reference_s)})")
-    steps.append(f"fixation ({shown.time(lambda task: task.trial.fixation_s)})")
+        steps.append(f"the reference ({shown.duration(lambda task: task.trial.reference_s)})")
+    steps.append(f"fixation ({shown.duration(lambda task: task.trial.fixation_s)})")
     if trial.placeholders_s:
-        steps.append(f"placeholders for the targets ({shown.time(lambda task: task.trial.placeholders_s)})")
+        steps.append(f"placeholders for the targets ({shown.duration(lambda task: task.trial.placeholders_s)})")
     duration = "for the adapted duration"
     if shown.task.adapt != DURATION:
-        duration = shown.time(lambda task: task.trial.stimulus_s)
+        duration = shown.duration(lambda task: task.trial.stimulus_s)
     if trial.intervals == 2:
-        steps.append(f"two intervals (each {duration}, {shown.time(lambda task: task.trial.gap_s)} apart)")
+        steps.append(f"two intervals (each {duration}, {shown.duration(lambda task: task.trial.gap_s)} apart)")
     else:
         steps.append(f"the stimulus ({duration})")
     if trial.mask_s:
@@ -179,7 +180,7 @@ def _judgement(shown: TemplateAsShown) -> str:
     if trial.answer == "gaze":
         distance = shown.setting(lambda task: task.trial.target_eccentricity_deg, "°")
         how = f"by looking at a red or a green target {distance} to the side"
-    limit = shown.time(lambda task: task.trial.response_s)
+    limit = shown.duration(lambda task: task.trial.response_s)
     return f"People judged {_question(shown.task)}, and answered {how} within {limit}.\n{common.fixation_rule(shown)}"
 
 
@@ -203,7 +204,7 @@ ASPECTS: common.Aspects[TemplateTask] = {
     _paradigm: "",
     _stimulus: "",
     _features: "",
-    _angle: "",
+    _orientation: "",
     _place: "",
     _noise: "There was no external noise.",
     _timing: "",

@@ -1,1 +1,1 @@
-"""The two-stream networks."""
+"""The two-stream networks, which replicate those of Manenti, Dizaji and Schwiedrzik (2023)."""

@@ -23,6 +23,7 @@ from vplab_analysis.report.topics.published import published_means
 
 
 def _draw_distances(ax: Axes, distances: pd.DataFrame, colours: Colours) -> None:
+    """Draw SI against the distance by which the trained stimuli were moved."""
     plots.mean_lines(ax, distances, x="distance_deg", y="si", colours=colours)
     ax.set(title="The trained stimuli, moved", xlabel="Distance (°)", ylabel="Specificity Index", xscale="log")
     steps = sorted(set(distances["distance_deg"]))
@@ -30,10 +31,10 @@ def _draw_distances(ax: Axes, distances: pd.DataFrame, colours: Colours) -> None
     ax.set_xticks([], minor=True)
 
 
-def _courses_figure(
+def _training_figure(
     *, batches: pd.DataFrame, checkpoints: pd.DataFrame, distances: pd.DataFrame, tests: Sequence[str], colours: Colours
 ) -> Figure:
-    """Draw training, the first transfer test and the moved stimuli."""
+    """Draw accuracy against the step, in training and in the first transfer test, and SI against distance."""
     count = 1
     if tests:
         count += 1
@@ -51,9 +52,9 @@ def _courses_figure(
     return figure
 
 
-def _add_courses(section: Section, variant: Variant) -> None:
+def _add_training_figure(section: Section, variant: Variant) -> None:
     draw = partial(
-        _courses_figure,
+        _training_figure,
         batches=runs.gather(variant.results, "batches"),
         checkpoints=variant.table,
         distances=runs.gather(variant.results, "distances"),
@@ -68,7 +69,7 @@ def _add_courses(section: Section, variant: Variant) -> None:
 
 
 def _transfer_sentence(test: str, samples: ByGroup, grouping: Grouping) -> str:
-    """Say in plain words how specific learning was."""
+    """Give the mean SI in a test, after fixed and after varied training or else in each group."""
     pairs = [(a, b) for a, b in grouping.fixed_and_varied() if len(samples[a]) and len(samples[b])]
     if not pairs:
         means = (f"{number(values.mean())} in {name}" for name, values in samples.items() if len(values))
@@ -119,15 +120,15 @@ def behaviour_section(variant: Variant, *, brief: bool) -> tuple[Section, str]:
             f"Learning and specificity{origin}: means, standard errors and each run. n = {len(variant.results)} runs."
         )
         add_figure(section, "indices", samples, variant.grouping, published=published, caption=caption)
-        _add_courses(section, variant)
+        _add_training_figure(section, variant)
     _add_cautions(section, variant, samples)
     answer = _answer(variant, samples)
     section.paragraph(answer, "The baseline was the first batch before any update, exactly 0.5.")
     caption = "Group means, with 95% intervals" + (". The published ones are at step 360" if published else "")
     add_means(section, samples, published, caption=caption, folded=brief)
     for column, values in samples.items():
-        found = index_tests(
+        tests = index_tests(
             section, index_title(column), values, variant.grouping, parametric=True, greater=column == "li"
         )
-        section.report(found, f"{index_title(column)}: Type III ANOVA and t-tests", folded=True)
+        section.show_tests(tests, f"{index_title(column)}: Type III ANOVA and t-tests", folded=True)
     return section, section.labelled(f"{section.title}: {answer}")

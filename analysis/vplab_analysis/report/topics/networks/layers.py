@@ -26,7 +26,7 @@ _CAUTION = (
 )
 
 
-def _change_bars(ax: Axes, changes: pd.DataFrame, measure: str, colours: Colours) -> None:
+def _draw_changes(ax: Axes, changes: pd.DataFrame, measure: str, colours: Colours) -> None:
     width = 0.85 / len(colours)
     for layer in sorted(set(changes["layer"])):
         groups = by_group(changes[changes["layer"] == layer], measure, colours)
@@ -36,7 +36,7 @@ def _change_bars(ax: Axes, changes: pd.DataFrame, measure: str, colours: Colours
     ax.axhline(0, color="black", lw=0.6)
 
 
-def _effect_sizes(ax: Axes, effects: list[dict[str, Any]], colours: Colours) -> None:
+def _draw_effect_sizes(ax: Axes, effects: list[dict[str, Any]], colours: Colours) -> None:
     defined = pd.DataFrame([row for row in effects if np.isfinite(row.get("hedges_g", np.nan))])
     if defined.empty:
         ax.text(0.5, 0.7, "undefined", ha="center", transform=ax.transAxes)
@@ -49,10 +49,10 @@ def _effect_sizes(ax: Axes, effects: list[dict[str, Any]], colours: Colours) -> 
     ax.set(title="Fixed minus varied training", xlabel="Layer", ylabel="Hedges’ g, 95% interval")
 
 
-def _scatter(ax: Axes, rows: pd.DataFrame, *, measure: str, si: str, grouping: Grouping) -> None:
+def _draw_against_si(ax: Axes, rows: pd.DataFrame, *, measure: str, si: str, grouping: Grouping) -> None:
     for name, index in grouping.colours.items():
-        own = rows[rows["group"] == name]
-        ax.plot(own[measure], own[si], ls="", ms=3, mew=0, **plots.look(index))
+        of_group = rows[rows["group"] == name]
+        ax.plot(of_group[measure], of_group[si], ls="", ms=3, mew=0, **plots.look(index))
     for pair in grouping.fixed_and_varied():
         both = rows[rows["group"].isin(pair)].dropna(subset=[measure, si])
         if len(both) > 2 and both[measure].nunique() > 1:
@@ -72,22 +72,24 @@ def _measure_figure(
     effects: list[dict[str, Any]],
     grouping: Grouping,
 ) -> Figure:
-    """Draw a measure's change, the `effects` of variability on it, and its relation to the SI of a `test`."""
+    """Draw a measure's change in each layer, the `effects` of variability on it, and its relation to a `test`'s SI."""
     layers = sorted(set(changes["layer"]))
     heights = [3, 2] if test else [3]
     figure = Figure(figsize=(plots.WIDTH_IN, 4.1 if test else 2.6), layout="constrained")
     grid = figure.add_gridspec(len(heights), 1, height_ratios=heights)
     above = grid[0].subgridspec(1, 2, width_ratios=[3, 2])
-    bars, sizes = figure.add_subplot(above[0]), figure.add_subplot(above[1])
-    _change_bars(bars, changes, measure, grouping.colours)
-    bars.set(title=f"Change in {noun}", xlabel="Layer", xticks=layers)
-    _effect_sizes(sizes, effects, grouping.colours)
-    sizes.set(xticks=layers)
+    bars_ax, effects_ax = figure.add_subplot(above[0]), figure.add_subplot(above[1])
+    _draw_changes(bars_ax, changes, measure, grouping.colours)
+    bars_ax.set(title=f"Change in {noun}", xlabel="Layer", xticks=layers)
+    _draw_effect_sizes(effects_ax, effects, grouping.colours)
+    effects_ax.set(xticks=layers)
     if test:
         below = grid[1].subgridspec(1, len(layers))
         for place, layer in enumerate(layers):
             ax = figure.add_subplot(below[place])
-            _scatter(ax, changes[changes["layer"] == layer], measure=measure, si=f"si_{test}", grouping=grouping)
+            _draw_against_si(
+                ax, changes[changes["layer"] == layer], measure=measure, si=f"si_{test}", grouping=grouping
+            )
             ax.set(title=f"Layer {layer}", xlabel="Change", ylabel=f"SI ({test})" if place == 0 else "")
     plots.legend(figure)
     return figure
@@ -110,7 +112,7 @@ def _add_measure(section: Section, variant: Variant, changes: pd.DataFrame, meas
     noun = _MEASURES[measure]
     grouping = variant.grouping
     first_test = variant.tests[0] if variant.tests else None
-    against_zero, between, related = [], [], []
+    against_zero, between, correlations = [], [], []
     for layer, rows in changes.groupby("layer"):
         what = f"Change in {noun}, layer {layer}"
         values = by_group(rows, measure, grouping.names)
@@ -120,30 +122,34 @@ def _add_measure(section: Section, variant: Variant, changes: pd.DataFrame, meas
             )
         for fixed, varied in grouping.fixed_and_varied():
             test = significance.mean_test(what, {fixed: values[fixed], varied: values[varied]}, parametric=True)
-            between.append(test._replace(figures=test.figures | {"layer": layer, "varied": varied}))
+            between.append(test._replace(row=test.row | {"layer": layer, "varied": varied}))
             if first_test:
                 both = rows[rows["group"].isin([fixed, varied])]
                 name = f"{what}, against SI, in {fixed} and {varied}"
-                related.append(significance.correlation_test(name, both[measure], both[f"si_{first_test}"]))
-    effects = [test.figures for test in between]
+                correlations.append(significance.correlation_test(name, both[measure], both[f"si_{first_test}"]))
+    effects = [test.row for test in between]
     draw = partial(_measure_figure, changes, measure, noun=noun, test=first_test, effects=effects, grouping=grouping)
     origin = "."
     if measure not in _PUBLISHED_FIGURES:
         origin = f". The measure is that of {Citation.BISCIONE}, across frequency, with orientations as the objects."
-    elif Citation.MANENTI in section.works:
+    elif Citation.MANENTI in section.citations:
         origin = f", as in Figure {_PUBLISHED_FIGURES[measure]} of {Citation.MANENTI}."
     caption = (
         f"The change in {noun} since step 0, the effect of variability on it, and its relation to SI{origin} "
         f"Dotted lines bound the 95% confidence band. n = {len(variant.results)} runs."
     )
     section.figure(measure, draw, caption)
-    adjusted = [*significance.family(against_zero), *significance.family(between), *significance.family(related)]
-    section.report(adjusted, f"Tests of {noun}", folded=True)
+    adjusted = [
+        *significance.holm_adjusted(against_zero),
+        *significance.holm_adjusted(between),
+        *significance.holm_adjusted(correlations),
+    ]
+    section.show_tests(adjusted, f"Tests of {noun}", folded=True)
 
 
 def _means_table(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     means = before.add_suffix(" before").join(after.add_suffix(" after")).groupby(["group", "layer"], sort=False).mean()
-    for column in ("sioi before", "sioi after"):  # it changes in the later digits
+    for column in ("sioi before", "sioi after"):  # SIOI changes only in its later digits
         means[column] = means[column].map("{:.6f}".format, na_action="ignore")
     return means[[f"{measure} {when}" for measure in _MEASURES for when in ("before", "after")]].reset_index()
 

@@ -1,4 +1,4 @@
-"""The effect of variability under each variant's settings."""
+"""Whether the effect of variability on transfer holds under each variant's settings."""
 
 import textwrap
 from collections.abc import Sequence
@@ -19,8 +19,8 @@ def _figure(table: pd.DataFrame, variants: Sequence[str]) -> Figure:
     place = {name: row for row, name in enumerate(variants)}
     figure, axes = plots.panels(table["test"].nunique(), columns=3, height_in=0.7 + 0.25 * len(variants), sharey=True)
     figure.set_figwidth(plots.WIDTH_IN)
-    for ax, (test, own) in zip(axes, table.groupby("test", sort=False), strict=True):
-        for index, (name, pair) in enumerate(own.groupby("groups", sort=False)):
+    for ax, (test, rows) in zip(axes, table.groupby("test", sort=False), strict=True):
+        for index, (name, pair) in enumerate(rows.groupby("groups", sort=False)):
             y = pair["variant"].map(place) + 0.2 * index - 0.1
             ax.errorbar(
                 pair["SI difference"], y, xerr=pair["SE"].fillna(0), ls="", ms=5, label=name, **plots.look(index)
@@ -44,11 +44,13 @@ def _difference(first: Array, second: Array) -> tuple[float, float]:
     return difference, error
 
 
-def _short(variant: Variant) -> str:
+def _short_title(variant: Variant) -> str:
+    """Return the part of a variant's title that names its own settings."""
     return variant.title.partition(" with ")[2] or variant.title
 
 
 def _variability_effects(variant: Variant) -> list[dict[str, object]]:
+    """Return a row for each test and pair of groups: SI after fixed training minus SI after varied training."""
     li = variant.values("li")
     rows: list[dict[str, object]] = []
     for test in variant.tests:
@@ -57,7 +59,7 @@ def _variability_effects(variant: Variant) -> list[dict[str, object]]:
             difference, error = _difference(si[fixed], si[varied])
             rows.append(
                 {
-                    "variant": _short(variant),
+                    "variant": _short_title(variant),
                     "test": test,
                     "groups": f"{fixed} minus {varied}",
                     "SI difference": difference,
@@ -70,13 +72,13 @@ def _variability_effects(variant: Variant) -> list[dict[str, object]]:
 
 
 def robustness_section(variants: Sequence[Variant]) -> Section:
-    """Show the effect of variability under each variant's settings."""
+    """Return the section that compares the effect of variability across the variants."""
     section = Section("robustness", "Networks: the effect of variability in each variant")
     table = pd.DataFrame([row for variant in variants for row in _variability_effects(variant)])
     if table.empty:
         section.add("missing", "No variant has both a fixed and a varied group, and a transfer test.")
         return section
-    draw = partial(_figure, table, list(map(_short, variants)))
+    draw = partial(_figure, table, list(map(_short_title, variants)))
     caption = "Right of zero, varied training transferred better. Bars are standard errors"
     section.figure("effects", draw, f"{caption}; no mark means that SI is undefined.")
     section.add("caution", "Where LI is near 0 the networks hardly learnt, and SI is a ratio of noise.")

@@ -23,7 +23,7 @@ def _grouping(results: Sequence[runs.RunResult], design: Design) -> Grouping:
 
 @dataclass(frozen=True)
 class Variant:
-    """The runs that share their settings and weights."""
+    """The runs of the two-stream network that share their settings and starting weights."""
 
     name: str
     title: str
@@ -34,12 +34,20 @@ class Variant:
 
     @classmethod
     def all_of(cls, results: Sequence[runs.RunResult], design: Design) -> list["Variant"]:
-        """Sort runs into variants: those with the most runs first, and among them the least changed."""
+        """Sort runs into variants. Those with the most runs come first, and among them the least changed."""
         by_name = runs.by_variant(results)
-        titles = titles_of("two-stream network", {name: own[0].settings["network"] for name, own in by_name.items()})
+        titles = titles_of(
+            "two-stream network", {name: of_variant[0].settings["network"] for name, of_variant in by_name.items()}
+        )
         variants = [
-            cls(name, titles[name], results=own, table=runs.gather(own, "networks"), grouping=_grouping(own, design))
-            for name, own in by_name.items()
+            cls(
+                name,
+                titles[name],
+                results=of_variant,
+                table=runs.gather(of_variant, "networks"),
+                grouping=_grouping(of_variant, design),
+            )
+            for name, of_variant in by_name.items()
         ]
         return sorted(variants, key=lambda variant: (-len(variant.results), variant.name.count("_"), variant.name))
 
@@ -50,7 +58,7 @@ class Variant:
 
     @property
     def label(self) -> str:
-        """What a reader must know before trusting these results."""
+        """The warning that marks these results, if the network is not the published one."""
         return network_label(self.settings)
 
     @property
