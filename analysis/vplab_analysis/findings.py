@@ -1,7 +1,7 @@
-"""The answers to a design's own questions, from people's changes: learning, transfer, and how groups differ.
+"""What a study found on each task: learning, transfer, and how the groups differ.
 
-Groups are never pooled. They are compared by Welch's ANOVA, which unlike ART holds its level with unequal groups and
-skewed data. The report and the power analysis both come here.
+Groups are never pooled. They are compared by Welch's ANOVA, which unlike the ANOVA of aligned ranks (ART) keeps its
+false-positive rate with unequal groups and skewed data. The report and the power analysis both use this module.
 """
 
 import functools
@@ -18,29 +18,30 @@ from vplab_analysis.measures.groups import Grouping
 from vplab_analysis.measures.observed import ObservedPerson
 from vplab_analysis.statistics.anova import Factorial
 from vplab_analysis.statistics.estimates import Mean
-from vplab_analysis.summaries import ChangeKey, GroupChanges, Quantity, Summary
+from vplab_analysis.summaries import NO_CLEAR_GAIN, ChangeKey, GroupChanges, Quantity, Summary
 
 _OF_LEARNING = (Quantity.IMPROVEMENT, Quantity.SCORE)
 _COMPARED = (
     Quantity.TRANSFER_INDEX, Quantity.SI, Quantity.IMPROVEMENT, Quantity.SPECIFICITY, Quantity.LOSS, Quantity.SCORE
 )  # fmt: skip
 _Levels = tuple[tuple[tuple[str, str], ...], ...]
-"""Each group's level of each factor."""
+"""For each group, its (factor, level) pairs, in a form that can be cached."""
 
 
 class Comparison(NamedTuple):
-    """Whether groups differ."""
+    """A test of whether the groups differ in one quantity."""
 
     quantity: Quantity
     means: Mapping[str, Mean]
-    """Each group's, less the error of a control group that all share."""
+    """Each group's mean. If all are net of the same control group, its error cancels and is left out."""
     terms: list[dict[str, Any]]
     """The rows of Welch's ANOVA."""
     why_not: str = ""
+    """Why the groups could not be compared, if there are no `terms`."""
 
     @property
     def n(self) -> int:
-        """The number of people."""
+        """The number of people in all the groups."""
         return sum(mean.n for mean in self.means.values())
 
     def pairs(self, grouping: Grouping) -> list[dict[str, Any]]:
@@ -55,7 +56,7 @@ class Comparison(NamedTuple):
 
 @dataclass(frozen=True)
 class Finding:
-    """One task by one stage, in those for whom it is trained, or in those for whom it is not."""
+    """The results on one task in one stage, either of those who train on the task or of those who do not."""
 
     task: str
     stage: str
@@ -63,46 +64,50 @@ class Finding:
     unit: str
     trained: bool
     main: bool
-    """Whether this is the stage that answers for the task."""
+    """Whether this stage gives the task's main result, as `main_stage` decides."""
     groups: list[Summary]
-    """Each person counts by the mean of their conditions."""
+    """Each group's results. A person enters them with the mean of their conditions."""
     controls: list[Summary]
-    """The groups that only took the tests."""
+    """The results of the groups that only took the tests."""
     comparisons: list[Comparison]
-    """The one that best answers the question comes first."""
+    """The comparisons of the groups, with the most informative first."""
     compared_with: set[str]
-    """The trained tasks behind its index."""
+    """The trained tasks against which this task's index is computed."""
 
     @property
     def index_kind(self) -> Index | None:
-        """The index that the design gives it."""
+        """Which index the design allows for this task, if any: the transfer index or SI."""
         return next((summary.index_kind for summary in self.groups if summary.index_kind), None)
 
     @property
     def has_baseline(self) -> bool:
-        """Whether any group has an improvement."""
+        """Whether any group has a baseline, and so an improvement."""
         return any(summary.improvement.n for summary in self.groups)
 
     @property
     def of_specificity(self) -> Quantity:
-        """What tests it against the trained task."""
+        """The quantity that tests this task against the trained one."""
         return Quantity.SPECIFICITY if self.has_baseline else Quantity.LOSS
 
     @property
     def people(self) -> list[str]:
-        """Everyone who has a score, with the controls."""
+        """The IDs of everyone who has a score, including the controls."""
         return [name for summary in (*self.groups, *self.controls) for name in summary.people]
 
 
 @functools.lru_cache(maxsize=256)
 def _factorial(levels: _Levels) -> Factorial:
-    """Return the design that has one group in each cell. Its values are two for each group."""
+    """Return the design that has one group in each cell. Each is entered twice, as a design needs an error term."""
     columns = {factor: np.repeat([dict(own)[factor] for own in levels], 2) for factor, _ in levels[0]}
     return Factorial({factor: column for factor, column in columns.items() if len(set(column)) > 1})
 
 
 def _welch(means: Mapping[str, Mean], grouping: Grouping) -> list[dict[str, Any]]:
-    """Test each term: of the design's factors if each combination has one group, and else of the groups as such."""
+    """Run Welch's ANOVA on the groups' means, and return a row for each term.
+
+    The terms are the design's factors if each combination of levels has exactly one group. Otherwise "group" is the
+    only factor.
+    """
     variances = np.array([mean.variance for mean in means.values()])
     if np.isnan(variances).any() or not any(mean.has_error for mean in means.values()):
         return []
@@ -117,23 +122,23 @@ def _welch(means: Mapping[str, Mean], grouping: Grouping) -> list[dict[str, Any]
 
 
 def _compare(quantity: Quantity, summaries: Sequence[Summary], grouping: Grouping) -> Comparison:
-    """Test the groups of the ANOVA or, if fewer than two of them have values, all groups."""
+    """Compare the main groups in one quantity or, if fewer than two of them have values, all the groups."""
     if sum(len(each.people) > 1 for each in summaries) > 1:  # a group of one has no error, and must not stop the rest
         summaries = [each for each in summaries if len(each.people) > 1]
     means = {each.group: each.means[quantity] for each in summaries if quantity in each.means}
     if len(controls := {each.control for each in summaries}) == 1:
         means = {name: mean.without(controls) for name, mean in means.items()}
-    main = [each.group for each in summaries if each.group in grouping.levels]
-    tested = main if len(main) > 1 else [each.group for each in summaries]
-    if any(name not in means for name in tested):
-        return Comparison(quantity, means, terms=[], why_not="the gain on the trained task may be nothing")
-    terms = _welch({name: means[name] for name in tested}, grouping)
+    main_groups = [each.group for each in summaries if each.group in grouping.levels]
+    tested_groups = main_groups if len(main_groups) > 1 else [each.group for each in summaries]
+    if any(name not in means for name in tested_groups):
+        return Comparison(quantity, means, terms=[], why_not=NO_CLEAR_GAIN)
+    terms = _welch({name: means[name] for name in tested_groups}, grouping)
     why_not = "" if terms else "it takes two people or more in each group, who differ"
     return Comparison(quantity, means, terms, why_not=why_not)
 
 
 def _comparisons(summaries: Sequence[Summary], grouping: Grouping) -> Iterator[Comparison]:
-    """Compare groups on an index, their improvement and their specificity, and on the score if some have none."""
+    """Compare the groups in each quantity that two or more have, and in the score if that brings in further groups."""
     covered: set[str] = set()
     for quantity in _COMPARED:
         having = [each for each in summaries if quantity in each.estimates]
@@ -143,25 +148,25 @@ def _comparisons(summaries: Sequence[Summary], grouping: Grouping) -> Iterator[C
             yield _compare(quantity, having, grouping)
 
 
-def _findings_of_stage(cohort: GroupChanges, cells: list[ChangeKey], grouping: Grouping) -> Iterator[Finding]:
-    """Yield one task's findings by one stage: in those who trained on it, and in those who did not."""
-    summaries = {cell: summary for cell in cells if (summary := cohort.summary(cell)).people}
-    controls = [cell for cell in summaries if cell.group in cohort.controls]
-    if len(controls) == len(summaries):  # there is nobody to set against them
+def _findings_of_stage(changes: GroupChanges, keys: list[ChangeKey], grouping: Grouping) -> Iterator[Finding]:
+    """Yield the findings on one task in one stage: of those who trained on it, and of those who did not."""
+    summaries = {key: summary for key in keys if (summary := changes.summary(key)).people}
+    controls = [key for key in summaries if key.group in changes.controls]
+    if len(controls) == len(summaries):  # no group trained, so the controls are reported as ordinary groups
         controls = []
-    trainers = {cell.group for cell in summaries if cell.trained}
+    training_groups = {key.group for key in summaries if key.trained}
     for trained in (True, False):
-        if not (own := [cell for cell in summaries if cell.trained == trained and cell not in controls]):
+        if not (own_keys := [key for key in summaries if key.trained == trained and key not in controls]):
             continue
-        compared = [summaries[cell] for cell in own]
+        compared = [summaries[key] for key in own_keys]
         if trained:  # a group that trained on something else shows what this task's own training added
-            others = [cell for cell in summaries if cell.group not in trainers and cell not in controls]
-            compared += [summaries[cell] for cell in others]
-        if not any(each.control for each in compared):  # controls with no pre-test can still be set against the score
-            compared += [summaries[cell] for cell in controls if not summaries[cell].improvement.n]
+            others = [key for key in summaries if key.group not in training_groups and key not in controls]
+            compared += [summaries[key] for key in others]
+        if not any(each.control for each in compared):  # controls with no pre-test can still be compared in their score
+            compared += [summaries[key] for key in controls if not summaries[key].improvement.n]
         comparisons = list(_comparisons(compared, grouping))
-        example = cohort.scores[own[0]].example
-        indexed = [cohort.scores[cell].indexed for cell in own]
+        example = changes.scores[own_keys[0]].example
+        indexed = [changes.scores[key].indexed for key in own_keys]
         yield Finding(
             task=example.task,
             stage=example.stage,
@@ -169,24 +174,29 @@ def _findings_of_stage(cohort: GroupChanges, cells: list[ChangeKey], grouping: G
             unit=example.unit,
             trained=trained,
             main=False,
-            groups=[summaries[cell] for cell in own],
-            controls=[summaries[cell] for cell in controls],
+            groups=[summaries[key] for key in own_keys],
+            controls=[summaries[key] for key in controls],
             comparisons=[each for each in comparisons if not trained or each.quantity in _OF_LEARNING],
             compared_with={str(change.compared_with) for change in indexed if change},
         )
 
 
 def findings_of(people: Sequence[ObservedPerson], grouping: Grouping, stages: Mapping[str, bool]) -> list[Finding]:
-    """Return every finding, by task and then stage. `stages` says whether each trains, in the order of the course."""
-    cohort = GroupChanges(people, grouping)
+    """Return every finding, by task and then stage.
+
+    `stages` maps each stage's name to whether it trains, in the order of the course.
+    """
+    changes = GroupChanges(people, grouping)
     findings: list[Finding] = []
-    for task in dict.fromkeys(cell.task for cell in cohort.scores):
+    for task in dict.fromkeys(key.task for key in changes.scores):
         for stage in stages:
-            cells = [cell for cell in cohort.scores if cell.task == task and cell.stage == stage]
-            findings += _findings_of_stage(cohort, cells, grouping)
+            keys = [key for key in changes.scores if key.task == task and key.stage == stage]
+            findings += _findings_of_stage(changes, keys, grouping)
     training = {name for name, trains in stages.items() if trains}
     marked = []
     for finding in findings:
-        own = [other.stage for other in findings if (other.task, other.trained) == (finding.task, finding.trained)]
-        marked.append(replace(finding, main=finding.stage == main_stage(own, training)))
+        own_stages = [
+            other.stage for other in findings if (other.task, other.trained) == (finding.task, finding.trained)
+        ]
+        marked.append(replace(finding, main=finding.stage == main_stage(own_stages, training)))
     return marked

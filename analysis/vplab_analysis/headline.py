@@ -1,4 +1,4 @@
-"""The report's first answers: one primary contrast, and a few other tests that are adjusted for their number."""
+"""The headline of the report: one primary contrast, and a few other tests that are adjusted by Holm's method."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,43 +13,44 @@ from vplab_analysis.statistics.effects import holm
 from vplab_analysis.statistics.estimates import Estimate, average
 from vplab_analysis.summaries import Quantity, Summary
 
-_MOST_ANSWERS = 4
+_MOST_SHOWN = 4  # findings on learning, and as many on transfer
 _INDICES = (Quantity.TRANSFER_INDEX, Quantity.SI)
 _OF_SPECIFICITY = (Quantity.SPECIFICITY, Quantity.LOSS)
 
 
 class PlannedContrast(NamedTuple):
-    """One test of a task's main finding. With no group and no term, it is of the improvement that training brings.
+    """One test of a task's main finding.
 
-    That is the mean of the groups' improvements or, where only one group has any, that group's own.
+    With no `group` and no `term`, it tests the mean of the groups' values against 0 or, where only one group has a
+    value, that group's own.
     """
 
     task: str
     trained: bool
     quantity: Quantity
     group: str = ""
-    """Whose quantity is tested against 0."""
+    """The group whose quantity is tested against 0."""
     term: str = ""
-    """The effect in Welch's ANOVA."""
+    """The effect in Welch's ANOVA that is tested, if the test compares groups."""
 
 
 class Learning(NamedTuple):
     """The improvement that training brings: one group's own, or the mean of several groups' improvements."""
 
     findings: list[Finding]
-    """Several, if different people trained on different tasks with one scale."""
+    """There are several if different people trained on different tasks that are measured on one scale."""
     summaries: list[Summary]
-    """Those that it rests on."""
+    """The results of the groups that are averaged."""
     estimate: Estimate
 
     @property
     def contrast(self) -> PlannedContrast:
-        """Its test."""
+        """The test of this improvement against 0."""
         return PlannedContrast(self.findings[0].task, self.findings[0].trained, Quantity.IMPROVEMENT)
 
 
 class Specificity(NamedTuple):
-    """The trained task against an untrained one: in one group, or as the mean of several groups'."""
+    """By how much the trained task beats an untrained one, in one group or as the mean of several groups."""
 
     finding: Finding
     summaries: list[Summary]
@@ -57,19 +58,19 @@ class Specificity(NamedTuple):
 
     @property
     def contrast(self) -> PlannedContrast:
-        """Its test."""
+        """The test of this specificity against 0."""
         group = self.summaries[0].group if len(self.summaries) == 1 else ""
         return PlannedContrast(self.finding.task, trained=False, quantity=self.finding.of_specificity, group=group)
 
 
 def learning_and_transfer(findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
-    """Part the findings on trained tasks from the others. If nothing was trained, all count as learning."""
+    """Split the findings into those on trained and on untrained tasks. With no trained task, all count as learning."""
     trained = [finding for finding in findings if finding.trained]
     untrained = [finding for finding in findings if not finding.trained]
     return (trained, untrained) if trained else (untrained, [])
 
 
-def _averaged(groups: Iterable[Summary], quantity: Quantity) -> list[Summary]:
+def _groups_to_average(groups: Iterable[Summary], quantity: Quantity) -> list[Summary]:
     """Pick the groups to average. Controls that train, and groups of one, count only where there is no other."""
     summaries = [each for each in groups if each.estimate(quantity).n]
     summaries = [each for each in summaries if each.is_main] or summaries
@@ -77,9 +78,10 @@ def _averaged(groups: Iterable[Summary], quantity: Quantity) -> list[Summary]:
 
 
 def _specificities(untrained: Sequence[Finding]) -> Iterator[Specificity]:
+    """Yield the specificity of each untrained task that has one."""
     for finding in untrained:
         quantity = finding.of_specificity
-        if summaries := _averaged(finding.groups, quantity):
+        if summaries := _groups_to_average(finding.groups, quantity):
             scale = loss_of if quantity is Quantity.LOSS else improvement_of
             means = [each.means[quantity] for each in summaries]
             estimate = average(means).estimate().through(partial(scale, measure=finding.measure))
@@ -87,7 +89,8 @@ def _specificities(untrained: Sequence[Finding]) -> Iterator[Specificity]:
 
 
 def _learning(findings: list[Finding]) -> Learning:
-    summaries = _averaged((each for finding in findings for each in finding.groups), Quantity.IMPROVEMENT)
+    """Average the groups' improvements on some trained tasks, with the same weight for each group."""
+    summaries = _groups_to_average((each for finding in findings for each in finding.groups), Quantity.IMPROVEMENT)
     findings = [finding for finding in findings if any(each is own for each in finding.groups for own in summaries)]
     means = [each.means[Quantity.IMPROVEMENT] for each in summaries]
     estimate = average(means).estimate().through(partial(improvement_of, measure=findings[0].measure))
@@ -98,20 +101,25 @@ def _has_main_group(finding: Finding) -> bool:
     return any(summary.is_main for summary in finding.groups)
 
 
-def _learnings(learnt: Sequence[Finding], others: Sequence[Finding]) -> Iterator[Learning]:
-    """Yield one for each trained task. The one that transfer is measured against comes first, and a control's last."""
-    anchors = {task for finding in others for task in finding.compared_with}
-    left = [finding for finding in learnt if finding.has_baseline]
-    left.sort(key=lambda finding: (not _has_main_group(finding), finding.task not in anchors, -len(finding.groups)))
-    while left:
-        alike = [left.pop(0)]
-        for finding in list(left):
-            taken = {name for each in alike for summary in each.groups for name in summary.people}
-            is_apart = not any(name in taken for summary in finding.groups for name in summary.people)
+def _learnings(trained: Sequence[Finding], untrained: Sequence[Finding]) -> Iterator[Learning]:
+    """Yield the learning on each trained task, joining tasks on one scale that different people trained on.
+
+    The task that transfer is measured against comes first, and one that only a control group trains on comes last.
+    """
+    reference_tasks = {task for finding in untrained for task in finding.compared_with}
+    remaining = [finding for finding in trained if finding.has_baseline]
+    remaining.sort(
+        key=lambda finding: (not _has_main_group(finding), finding.task not in reference_tasks, -len(finding.groups))
+    )
+    while remaining:
+        alike = [remaining.pop(0)]
+        for finding in list(remaining):
+            counted_people = {name for each in alike for summary in each.groups for name in summary.people}
+            has_other_people = not any(name in counted_people for summary in finding.groups for name in summary.people)
             on_one_scale = (finding.measure, finding.unit) == (alike[0].measure, alike[0].unit)
-            if is_apart and on_one_scale and finding.trained and _has_main_group(finding):
+            if has_other_people and on_one_scale and finding.trained and _has_main_group(finding):
                 alike.append(finding)
-                left.remove(finding)
+                remaining.remove(finding)
         yield _learning(alike)
 
 
@@ -126,6 +134,7 @@ def contrast_of(
 
 
 def _p_values(finding: Finding, learnings: Sequence[Learning]) -> Iterator[tuple[PlannedContrast, float]]:
+    """Yield every test of a finding with its unadjusted p: each group against 0, and then the groups' comparisons."""
     of_task = partial(PlannedContrast, finding.task, finding.trained)
     for summary in finding.groups:
         for quantity in (Quantity.IMPROVEMENT, *_OF_SPECIFICITY, *_INDICES):
@@ -148,15 +157,15 @@ def _shown_contrasts(finding: Finding, learnings: Sequence[Learning]) -> Iterato
         yield from (of_task(comparison.quantity, term=row["term"]) for row in comparison.terms)
 
 
-def _is_meant(contrast: PlannedContrast, finding: Finding, primary: Primary) -> bool:
-    """Tell whether a finding's test is the one that the design names. Results never choose another in its place."""
-    usual = (
+def _is_primary(contrast: PlannedContrast, finding: Finding, primary: Primary) -> bool:
+    """Tell whether a test is the one that the settings name as primary. The results play no part in the choice."""
+    by_default = (
         [each.quantity for each in finding.comparisons[:1]]
         if primary.between
         else [Quantity.IMPROVEMENT, Quantity.LOSS]
     )
     quantities = {
-        None: usual,
+        None: by_default,
         "index": _INDICES,
         "specificity": _OF_SPECIFICITY,
         "improvement": [Quantity.IMPROVEMENT],
@@ -176,42 +185,47 @@ class Headline:
     """The main findings, with their tests."""
 
     main: list[Finding]
+    """Each task's finding in its main stage, with the trained tasks first."""
     shown: list[Finding]
-    """Those that there is room for."""
+    """The main findings that the headline has room for. The primary contrast's is always among them."""
     learnings: list[Learning]
     specificities: list[Specificity]
     p: dict[PlannedContrast, float]
-    """Every test of the main findings, unadjusted."""
+    """The unadjusted p of every test of the main findings."""
     primary: PlannedContrast | None
-    """There is none if the data do not have the one that the design names."""
+    """The primary contrast, or None if the data do not allow the test that the settings name."""
     p_holm: dict[PlannedContrast, float]
-    """The headline's other tests."""
+    """The p of each of the headline's other tests, adjusted by Holm's method."""
     alpha: float
 
     @classmethod
     def of(cls, findings: Sequence[Finding], settings: AnalysisSettings) -> "Headline":
-        """Pick them from all findings."""
-        learnt, others = learning_and_transfer([finding for finding in findings if finding.main])
-        learnings = list(_learnings(learnt, others))
-        specificities = list(_specificities(others))
+        """Pick the main findings and the primary contrast from all findings, and adjust the other tests."""
+        trained, untrained = learning_and_transfer([finding for finding in findings if finding.main])
+        learnings = list(_learnings(trained, untrained))
+        specificities = list(_specificities(untrained))
         p = {each.contrast: each.estimate.p for each in learnings}
-        p |= {contrast: value for finding in (*learnt, *others) for contrast, value in _p_values(finding, learnings)}
+        p |= {
+            contrast: value for finding in (*trained, *untrained) for contrast, value in _p_values(finding, learnings)
+        }
         p |= {each.contrast: each.estimate.p for each in specificities}
         may_be_untrained = settings.primary.task or settings.primary.quantity in ("index", "specificity")
-        may_have = [*learnt, *others] if may_be_untrained else learnt
-        of_task = {(finding.task, finding.trained): finding for finding in may_have}
-        meant = (each for each in p if each[:2] in of_task and _is_meant(each, of_task[each[:2]], settings.primary))
-        primary = next(meant, None)
+        eligible = [*trained, *untrained] if may_be_untrained else trained
+        of_task = {(finding.task, finding.trained): finding for finding in eligible}
+        candidates = (
+            each for each in p if each[:2] in of_task and _is_primary(each, of_task[each[:2]], settings.primary)
+        )
+        primary = next(candidates, None)
         shown = []
-        for part in (learnt, others):
-            is_primary = [primary is not None and primary[:2] == (each.task, each.trained) for each in part]
-            shown += [each for place, each in enumerate(part) if place < _MOST_ANSWERS or is_primary[place]]
+        for section in (trained, untrained):
+            has_primary = [primary is not None and primary[:2] == (each.task, each.trained) for each in section]
+            shown += [each for place, each in enumerate(section) if place < _MOST_SHOWN or has_primary[place]]
         contrasts = dict.fromkeys(each for finding in shown for each in _shown_contrasts(finding, learnings))
         contrasts |= {each.contrast: None for each in specificities if any(each.finding is own for own in shown)}
         family = [each for each in contrasts if each != primary and not math.isnan(p.get(each, math.nan))]
         p_holm = dict(zip(family, holm([p[each] for each in family]).tolist(), strict=True))
         return cls(
-            [*learnt, *others],
+            [*trained, *untrained],
             shown,
             learnings,
             specificities,
@@ -222,11 +236,11 @@ class Headline:
         )
 
     def finding_of(self, contrast: PlannedContrast) -> Finding:
-        """Return the main finding that a test is of."""
+        """Return the main finding that a test belongs to."""
         return next(each for each in self.main if (each.task, each.trained) == (contrast.task, contrast.trained))
 
     def reported_p(self, contrast: PlannedContrast) -> float:
-        """Return a test's p, adjusted if the headline adjusts it. An index's test is that of the change it divides."""
+        """Return a test's p, adjusted if the headline adjusts it. An index has the p of its numerator."""
         p = self.p[contrast]
         if contrast == self.primary or math.isnan(p):
             return p
@@ -242,6 +256,6 @@ class Headline:
 
     @property
     def claims(self) -> list[PlannedContrast]:
-        """The tests that it gives as reliable. With no effect there are any in the share `alpha` of studies."""
+        """The tests that are reported as significant. With no true effect, a share `alpha` of studies has any."""
         tested = [*filter(None, [self.primary]), *self.p_holm]
         return [] if self.is_exploratory else [each for each in tested if self.reported_p(each) <= self.alpha]

@@ -4,22 +4,22 @@ from vplab_analysis.findings import Finding
 from vplab_analysis.headline import Headline, PlannedContrast
 from vplab_analysis.measures.changes import INDEX_NAMES
 from vplab_analysis.measures.groups import Grouping
-from vplab_analysis.summaries import Quantity
+from vplab_analysis.summaries import Quantity, Summary
 
-_QUANTITIES = {**INDEX_NAMES, Quantity.LOSS: "loss from the trained task"}
+_QUANTITY_NAMES = {**INDEX_NAMES, Quantity.LOSS: "loss from the trained task"}
 
 
 def task_name(finding: Finding, headline: Headline, grouping: Grouping) -> str:
-    """Name a task, with the stage if another answers for those who have the task in the other role."""
+    """Name a task, and add the stage if its main stage differs between those who train on it and the others."""
     stages = {other.stage for other in headline.main if other.task == finding.task}
     title = grouping.design.title_of(finding.task)
     return title if len(stages) == 1 else f"{title} ({finding.stage})"
 
 
-def _parts(contrast: PlannedContrast, headline: Headline, grouping: Grouping) -> tuple[str, str]:
-    """Return the tasks of a test, and what is tested of them."""
+def _tasks_and_quantity(contrast: PlannedContrast, headline: Headline, grouping: Grouping) -> tuple[str, str]:
+    """Return the names of a test's tasks, and the words for the quantity that is tested."""
     findings = [headline.finding_of(contrast)]
-    what = _QUANTITIES.get(contrast.quantity, contrast.quantity.value)
+    what = _QUANTITY_NAMES.get(contrast.quantity, contrast.quantity.value)
     if contrast.group and len(findings[0].groups) > 1:
         what += grouping.within(contrast.group)
     if contrast.term:
@@ -32,18 +32,22 @@ def _parts(contrast: PlannedContrast, headline: Headline, grouping: Grouping) ->
     return " and ".join(sorted(task_name(each, headline, grouping) for each in findings)), what
 
 
+def _tested_groups(contrast: PlannedContrast, headline: Headline) -> list[Summary]:
+    return [each for each in headline.finding_of(contrast).groups if contrast.group in ("", each.group)]
+
+
 def name_of(contrast: PlannedContrast, headline: Headline, grouping: Grouping) -> str:
     """Name a test in a table."""
-    return ": ".join(_parts(contrast, headline, grouping))
+    return ": ".join(_tasks_and_quantity(contrast, headline, grouping))
 
 
 def in_words(contrast: PlannedContrast, headline: Headline, grouping: Grouping) -> str:
     """Name a test in a sentence, as "the improvement on the task “tilt”"."""
-    tasks, what = _parts(contrast, headline, grouping)
+    tasks, what = _tasks_and_quantity(contrast, headline, grouping)
     if contrast.term:
         what, _, factor = what.partition(" by ")
         return f"the effect of {factor} on the {what} in the task “{tasks}”"
-    groups = [each for each in headline.finding_of(contrast).groups if contrast.group in ("", each.group)]
+    groups = _tested_groups(contrast, headline)
     net = ", net of the untrained controls" if all(each.control for each in groups) else ""
     mean = "groups’ mean " if len(groups) > 1 else ""
     where = "against" if contrast.quantity is Quantity.SPECIFICITY else "on"
@@ -54,5 +58,5 @@ def method_of(contrast: PlannedContrast, headline: Headline) -> str:
     """Name the statistical test."""
     if contrast.term:
         return "Welch’s ANOVA"
-    groups = [each for each in headline.finding_of(contrast).groups if contrast.group in ("", each.group)]
+    groups = _tested_groups(contrast, headline)
     return f"a two-sided {'Welch’s ' if len(groups) > 1 or groups[0].control else ''}t-test"

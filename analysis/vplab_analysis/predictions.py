@@ -1,4 +1,4 @@
-"""The models that took the people's course: their results, and where they part from each other."""
+"""What the model observers predict for the people's course, and where two models differ."""
 
 import functools
 import itertools
@@ -24,10 +24,11 @@ from vplab_analysis.summaries import Quantity
 
 Found = TypeVar("Found")
 Mapper = Callable[[Callable[[tuple[Path, RunResult]], Any], Iterable[tuple[Path, RunResult]]], Iterable[Any]]
+"""A function like `map`, which may spread the runs over several processes."""
 
 
 class ComparedQuantity(NamedTuple):
-    """One figure that people and models can be compared on."""
+    """One quantity of one task, on which people and models can be compared."""
 
     task: str
     trained: bool
@@ -35,39 +36,39 @@ class ComparedQuantity(NamedTuple):
 
 
 class GroupEstimate(NamedTuple):
-    """One group's."""
+    """One group's estimate of a compared quantity."""
 
     estimate: Estimate
     mean: Mean
-    """On the scale that is tested."""
+    """The same on the scale that is tested."""
     control: str | None = None
-    """The untrained group that it is net of."""
+    """The untrained group whose change has been subtracted, if any."""
 
 
 GroupEstimates = dict[ComparedQuantity, dict[str, GroupEstimate]]
-"""By group."""
+"""The estimates of each compared quantity, by group."""
 
 
 def answers_of(sample: Sample) -> GroupEstimates:
-    """Return each task's improvement and index, by its main stage."""
+    """Return each group's improvement and index on each task, in the task's main stage."""
     if sample.included.empty:
         return {}
-    answers: GroupEstimates = {}
+    estimates: GroupEstimates = {}
     for finding in (finding for finding in sample.findings if finding.main):
         for quantity in (Quantity.IMPROVEMENT, Quantity.TRANSFER_INDEX, Quantity.SI):
             having = [each for each in finding.groups if each.estimate(quantity).n]
-            if found := {
+            if by_group := {
                 each.group: GroupEstimate(each.estimate(quantity), each.means[quantity], each.control)
                 for each in having
             }:
-                answers[ComparedQuantity(finding.task, finding.trained, quantity)] = found
-    return answers
+                estimates[ComparedQuantity(finding.task, finding.trained, quantity)] = by_group
+    return estimates
 
 
 def study_observer(
     function: Callable[[Person], Found], run: tuple[Path, RunResult], *, twin: bool = False
 ) -> Found | str:
-    """Apply a function to the observer of a finished run, or to its twin, or say why they are set aside."""
+    """Apply a function to the observer of a finished run, or to its twin, or return why the run is set aside."""
     folder, result = run
     with suppress(Damaged):
         observer = soundness.check(Person.read(folder / TWIN if twin else folder))
@@ -78,7 +79,7 @@ def study_observer(
 
 
 def _scored(run: tuple[Path, RunResult], lapse: float) -> tuple[ScoredPerson, ScoredPerson | None] | str:
-    """Score a run's observer and any twin."""
+    """Score a run's observer and its twin, if it has one, or return why the run is set aside."""
     score = functools.partial(score_person, outlier_threshold=OUTLIER_THRESHOLD, lapse=lapse)
     observer = study_observer(score, run)
     twin = study_observer(score, run, twin=True) if "twin_sessions" in run[1].details else None
@@ -94,20 +95,22 @@ class ModelVariant:
     results: list[RunResult]
     sample: Sample
     set_aside: list[str]
+    """A sentence on each run whose records are lost or damaged."""
     net_of_twins: bool
+    """Whether what the tests alone taught each observer's twin has been subtracted."""
 
     @classmethod
     def read(cls, done: Mapping[Path, RunResult], design: Design, lapse: float, each: Mapper = map) -> "ModelVariant":
         """Score one variant's runs, given by their folders. An untrained group takes the place of the twins."""
         results = list(done.values())
-        found = list(each(functools.partial(_scored, lapse=lapse), done.items()))
-        pairs = [pair for pair in found if not isinstance(pair, str)]
+        scored = list(each(functools.partial(_scored, lapse=lapse), done.items()))
+        pairs = [pair for pair in scored if not isinstance(pair, str)]
         twins = {observer.participant: twin.measures for observer, twin in pairs if twin}
         if sum(observer.untrained for observer, _ in pairs) > 1:
             twins = {}
         people = gather_people([observer for observer, _ in pairs], design, results[0].labels["variant"], twins)
         sample = Sample(results[0].labels["source"], version=1, people=people, design=design)
-        return cls(results, sample, [why for why in found if isinstance(why, str)], net_of_twins=bool(twins))
+        return cls(results, sample, [why for why in scored if isinstance(why, str)], net_of_twins=bool(twins))
 
     @property
     def name(self) -> str:
@@ -116,37 +119,37 @@ class ModelVariant:
 
     @property
     def design(self) -> str:
-        """The hash of the design that it took."""
+        """The hash of the design that the observers were run with."""
         return str(self.results[0].settings["design"])
 
     @property
     def is_older(self) -> bool:
-        """Whether it was run with the model as it was before its read-outs shared by likeness."""
+        """Whether the runs used the model's first revision, in which tasks that judge one field share a read-out."""
         return is_older(self.results[0].settings)
 
     @property
     def is_fitted(self) -> bool:
-        """Whether its values were fitted to people."""
+        """Whether the model's parameters were fitted to people."""
         return "fitted_to" in self.results[0].settings
 
     @property
     def unseen(self) -> dict[str, str]:
-        """Why a task was left out for some or all observers, by its name."""
+        """For each task that some or all observers could not take, the reason."""
         return {task: why for result in self.results for task, why in result.details["unseen"].items()}
 
     @property
     def above_stated(self) -> list[str]:
-        """The tasks whose stated first threshold some observer could not reach."""
+        """The tasks in which some observer's first threshold stayed above the one that the settings state."""
         return list(dict.fromkeys(task for result in self.results for task in result.details["above_stated"]))
 
     @functools.cached_property
     def answers(self) -> GroupEstimates:
-        """What it predicts."""
+        """The improvements and indices that the variant predicts."""
         return answers_of(self.sample)
 
 
 def is_older(settings: Mapping[str, Any]) -> bool:
-    """Tell whether a run's settings are those of the older model."""
+    """Tell whether a run's settings are those of the model's first revision."""
     return not MENDED_MODEL.items() <= settings.items()
 
 
@@ -159,11 +162,11 @@ def variants_of(done: Mapping[Path, RunResult], design: Design, lapse: float, ea
 
 
 def transfer_questions(answers: Sequence[GroupEstimates]) -> Iterator[ComparedQuantity]:
-    """Yield one question on each untrained task that all have: its index if there is one, and else its improvement."""
-    untrained = [question for question in answers[0] if not question.trained]
-    shared = [question for question in untrained if all(question in each for each in answers)]
-    for _, own in itertools.groupby(shared, lambda question: question.task):
-        yield list(own)[-1]
+    """Yield a quantity for each untrained task that all have: its index if there is one, and else its improvement."""
+    untrained = [compared for compared in answers[0] if not compared.trained]
+    shared = [compared for compared in untrained if all(compared in each for each in answers)]
+    for _, of_task in itertools.groupby(shared, lambda compared: compared.task):
+        yield list(of_task)[-1]
 
 
 class ModelContrast(NamedTuple):
@@ -174,18 +177,20 @@ class ModelContrast(NamedTuple):
     first: Estimate
     second: Estimate
     p_holm: float
-    """Of Welch's test, over all contrasts of the two."""
+    """The p of Welch's test, adjusted by Holm's method over all contrasts of the two models."""
 
 
 def contrasts(first: GroupEstimates, second: GroupEstimates) -> list[ModelContrast]:
     """Compare two models wherever both have an interval. The clearest difference comes first."""
-    found = []
-    for question in transfer_questions([first, second]):
-        for group, one in first[question].items():
-            other = second[question].get(group)
+    unadjusted = []
+    for compared in transfer_questions([first, second]):
+        for group, one in first[compared].items():
+            other = second[compared].get(group)
             if other and one.mean.has_error and other.mean.has_error:
                 p = (one.mean - other.mean.of_other_people()).estimate().p
-                found.append(ModelContrast(question, group, one.estimate, other.estimate, p_holm=p))  # adjusted below
-    found.sort(key=lambda contrast: contrast.p_holm)
-    adjusted = holm([contrast.p_holm for contrast in found])
-    return [contrast._replace(p_holm=float(p)) for contrast, p in zip(found, adjusted, strict=True)]
+                unadjusted.append(
+                    ModelContrast(compared, group, one.estimate, other.estimate, p_holm=p)
+                )  # adjusted below
+    unadjusted.sort(key=lambda contrast: contrast.p_holm)
+    adjusted = holm([contrast.p_holm for contrast in unadjusted])
+    return [contrast._replace(p_holm=float(p)) for contrast, p in zip(unadjusted, adjusted, strict=True)]

@@ -16,47 +16,47 @@ from vplab_analysis.statistics.estimates import Estimate, Mean
 
 YES, NO, UNCLEAR, UNSEEN = "yes", "no", "unclear", "cannot see"
 LEAST_EFFECT = 0.05
-"""How far a contrast must lie above its bound, in the logarithm of a threshold, to be worth the name of a finding."""
+"""How far a contrast must lie above its bound to count as shown, in the natural logarithm of a threshold."""
 
 
 class GainContrast(Settings):
-    """A weighted sum of gains, which is above a bound in people."""
+    """A weighted sum of gains, which in people lies above the bound `above`."""
 
     name: str
     weights: dict[str, float]
-    """By GROUP/TASK."""
+    """The weight of each gain, by "GROUP/TASK"."""
     above: float = 0
 
     def verdict(self, estimate: Estimate) -> str:
-        """Say whether the 95% interval shows it, or rules out that it is of any size."""
+        """Say whether the 95% interval shows the effect, rules out one of `LEAST_EFFECT`, or does neither."""
         if estimate.low > self.above and estimate.value >= self.above + LEAST_EFFECT:
             return YES
         return NO if estimate.high < self.above + LEAST_EFFECT else UNCLEAR
 
 
 class ClassicFinding(Settings):
-    """One row. A model shows it if it shows all of its contrasts."""
+    """One finding of the literature. A model shows it if it shows all of its contrasts."""
 
     title: str
     source: str
     design: str
     contrasts: tuple[GainContrast, ...]
     chosen: dict[str, str] = {}
-    """By model, what was put into it for the sake of this finding."""
+    """For each model, what was built into it in order to reproduce this finding."""
 
 
 class ClassicFindings(Settings):
-    """findings.toml."""
+    """The contents of findings.toml."""
 
     findings: tuple[ClassicFinding, ...]
 
 
 def gains_of(results: Sequence[runs.RunResult], design: Design, *, lapse: float) -> dict[str, Mean]:
-    """Return the mean of ln(the twin's threshold / the observer's) in one design's test, by GROUP/TASK."""
+    """Return the mean gain in one design's test, by "GROUP/TASK". A gain is ln(twin's threshold / observer's)."""
     gains = {}
     for group, _, course in design.examples:
         counts = runs.gather([result for result in results if result.labels["arm"] == group], "counts")
-        counts["observer"] += counts["first"]
+        counts["observer"] += counts["first"]  # each run numbers its own observers
         thresholds = {
             is_twin: scores_of(own, course.tasks, lapse=lapse).pivot_table("score", index="observer", columns="task")
             for is_twin, own in counts.groupby("twin")
@@ -68,8 +68,8 @@ def gains_of(results: Sequence[runs.RunResult], design: Design, *, lapse: float)
 
 def _contrast_row(contrast: GainContrast, gains: Mapping[str, Mean]) -> dict[str, Any]:
     total = Mean(0)
-    for cell, weight in contrast.weights.items():
-        total += gains[cell] / Mean(1 / weight)
+    for group_and_task, weight in contrast.weights.items():
+        total += gains[group_and_task] / Mean(1 / weight)
     estimate = total.estimate()
     effect = estimate.through(lambda gain: improvement_of(gain, "threshold"))
     return {"effect": effect.value, "low": effect.low, "high": effect.high, "shown": contrast.verdict(estimate)}
@@ -85,8 +85,8 @@ def scorecard(
 ) -> pd.DataFrame:
     """Return a row for each contrast of each finding.
 
-    `effect`, `low` and `high` are shares by which a threshold is lower, with the 95% interval, and people's lies above
-    `bound`. `shown` is the contrast's verdict, and `verdict` the finding's.
+    `effect` is the share by which a threshold is lower, and `low` and `high` are its 95% interval. In people the effect
+    lies above `bound`. `shown` is the contrast's verdict, and `verdict` is the finding's.
     """
     gains, unseen = {}, {}
     for name, design in designs.items():
@@ -110,7 +110,7 @@ def scorecard(
 
 
 def deciding_rows(table: pd.DataFrame) -> pd.DataFrame:
-    """Return a row for each finding: of the contrasts that have its verdict, the one that lies lowest."""
+    """Return a row for each finding: of the contrasts that share its verdict, the one least above its bound."""
     deciding = table[table["shown"] == table["verdict"]]
     margin = np.nan_to_num(deciding["effect"] - deciding["bound"])
     return deciding.iloc[margin.argsort(kind="stable")].drop_duplicates("finding").sort_index()

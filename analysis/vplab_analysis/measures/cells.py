@@ -1,4 +1,4 @@
-"""One person's trials, divided by task and condition, with how each is to be measured."""
+"""One person's trials, divided into cells by session, task and condition, and how each task is to be measured."""
 
 import functools
 import math
@@ -25,10 +25,11 @@ from vplab_analysis.measures.staircases import TrialSequence
 from vplab_analysis.statistics.detection import Detection, detection
 
 RECIPROCAL = "1/level"
+"""The unit of an imported task in which higher levels were harder, so that their reciprocals are stored."""
 
 
 class MeasureKey(NamedTuple):
-    """What a row of measures is of."""
+    """A task and one of its conditions. A task that has no conditions has the condition ""."""
 
     task: str
     condition: str
@@ -36,27 +37,29 @@ class MeasureKey(NamedTuple):
 
 @dataclass(frozen=True)
 class Cell:
-    """One session, task and condition."""
+    """The trials of one task and condition in one session."""
 
     key: MeasureKey
     score: SessionScore
+    """The whole session's scored trials. Every mask of a cell runs over these."""
     among: NDArray[np.bool_]
-    """Which of the session's answered trials it has."""
+    """Which of the session's answered trials belong to this cell."""
     task: Task | None
-    """An import has none."""
+    """The task as it was run, or None if the trials were imported."""
     reported: list[float]
+    """Any thresholds that were imported as such, without their trials."""
     counted: bool
     """Whether the session counts towards its stage, and so enters the changes."""
-    answering: AnswerFormat
+    answer_format: AnswerFormat
 
     @property
     def chance(self) -> float:
         """The share of right answers that guessing gives."""
-        return 1 / self.answering.choices
+        return 1 / self.answer_format.choices
 
     @property
     def unit(self) -> str:
-        """The field that has the level. An import's is unknown, unless its levels were turned over."""
+        """The stimulus field that the level sets. An import's is unknown, unless it is `RECIPROCAL`."""
         header = self.score.session.header
         if isinstance(header, ImportHeader):
             return RECIPROCAL if self.key.task in header.reciprocal else ""
@@ -64,7 +67,7 @@ class Cell:
 
     @functools.cached_property
     def absent(self) -> NDArray[np.bool_]:
-        """Which of the session's trials had no signal, if the question was yes or no. An import's have the level 0."""
+        """Which of the session's trials had no signal, in a task of yes or no. In an import they have the level 0."""
         if self.task is None or self.task.main.signal is None:
             return np.asarray(self.score.level == 0)
         signal = self.task.answers[self.task.main.signal]
@@ -72,30 +75,30 @@ class Cell:
 
     def detection(self) -> Detection:
         """Return d′ and the criterion, if the question was yes or no. All levels share the trials without a signal."""
-        if not self.answering.yes_no:
+        if not self.answer_format.yes_no:
             return Detection()
         absent = self.absent
         return detection(present=self.score.tally(self.among & ~absent), absent=self.score.tally(self.among & absent))
 
     @property
     def with_level(self) -> NDArray[np.bool_]:
-        """Its trials at a known level above 0, outliers too."""
+        """Which of the cell's trials have a known level above 0. Outliers are among them."""
         return self.among & (self.score.level > 0)
 
     def tracks(self) -> list[TrialSequence]:
-        """Return the trials of each track, as they are marked."""
+        """Return the trials of each track, going by the tracks' recorded numbers."""
         numbers = np.array([row.track or 1 for row in self.score.rows])
         masks = (self.with_level & (numbers == number) for number in np.unique(numbers[self.with_level]))
         return [TrialSequence(self.score.level[mask], self.score.correct[mask]) for mask in masks]
 
     def staircases(self) -> list[TrialSequence]:
-        """Return the tracks, with an imported one divided where it starts anew."""
+        """Return the trials of each track, and split an imported track wherever it starts anew."""
         if self.task:
             return self.tracks()
-        return [part for run in self.tracks() for part in staircases.split_at_restarts(run)]
+        return [part for track in self.tracks() for part in staircases.split_at_restarts(track)]
 
     def signed(self) -> tuple[Array, NDArray[np.bool_]]:
-        """Return the level with its sign, and whether the answer was "more", for the trials that show both."""
+        """Return each usable trial's signed level, and whether the answer was "more"."""
         score = self.score
         header = score.session.header
         used = self.among & ~score.outlier if self.task else self.with_level & score.scored
@@ -108,12 +111,12 @@ class Cell:
         return level, (level > 0) == np.array([row.outcome is Outcome.CORRECT for row in rows], dtype=bool)
 
 
-def as_asked(task: Task) -> AnswerFormat:
-    """Say how a task of the design is answered."""
+def _format_of(task: Task) -> AnswerFormat:
+    """Return how a task of the design is answered."""
     return AnswerFormat(choices=len(task.answers), yes_no=task.main.signal is not None)
 
 
-def _cells(score: SessionScore, answers: dict[str, AnswerFormat], *, counted: bool) -> Iterator[Cell]:
+def _cells(score: SessionScore, formats: dict[str, AnswerFormat], *, counted: bool) -> Iterator[Cell]:
     header = score.session.header
     reported = score.session.events(Reported)
     keys = [(row.task, row.condition) for row in score.rows]
@@ -121,8 +124,8 @@ def _cells(score: SessionScore, answers: dict[str, AnswerFormat], *, counted: bo
     if isinstance(header, RunHeader):
         tasks = {(task.name, task.condition): task for task in header.schedule.tasks}
     else:
-        found = {*keys, *((entry.task, entry.condition) for entry in reported)}
-        tasks = dict.fromkeys(sorted(found, key=lambda key: (natural_key(key[0]), natural_key(key[1]), key)))
+        present = {*keys, *((entry.task, entry.condition) for entry in reported)}
+        tasks = dict.fromkeys(sorted(present, key=lambda key: (natural_key(key[0]), natural_key(key[1]), key)))
     codes = {key: code for code, key in enumerate(tasks)}
     coded = np.array([codes[key] for key in keys], dtype=int)
     for key, task in tasks.items():
@@ -134,15 +137,15 @@ def _cells(score: SessionScore, answers: dict[str, AnswerFormat], *, counted: bo
             task=task,
             reported=thresholds,
             counted=counted,
-            answering=as_asked(task) if task else answers.get(key[0], AnswerFormat()),
+            answer_format=_format_of(task) if task else formats.get(key[0], AnswerFormat()),
         )
 
 
 def cells_of(person: Person, scores: Sequence[SessionScore]) -> list[Cell]:
-    """Divide a person's sessions."""
+    """Divide a person's sessions into cells."""
     counted = {score.session.number for stage in counted_scores(person, scores).values() for score in stage}
-    answers = answering(person)
-    return [cell for score in scores for cell in _cells(score, answers, counted=score.session.number in counted)]
+    formats = answering(person)
+    return [cell for score in scores for cell in _cells(score, formats, counted=score.session.number in counted)]
 
 
 class TaskMeasure(NamedTuple):
@@ -150,42 +153,43 @@ class TaskMeasure(NamedTuple):
 
     measure: Measure
     has_tracks: bool = False
-    """Whether the levels are known to have followed a procedure."""
+    """Whether the levels are known to have followed an adaptive procedure."""
     percent_correct: float | None = None
-    """What that procedure aims at."""
+    """The percentage of right answers that the procedure aims at."""
 
 
 def levels_differ(cells: Sequence[Cell]) -> bool:
-    """Tell whether any of some cells that count has other levels than the first."""
+    """Tell whether, among the cells that count, any has clearly other levels than the first."""
     levels = [cell.score.level[cell.with_level] for cell in cells if cell.counted]
     return any(staircases.levels_shift(levels[0], later) for later in levels[1:])
 
 
-def _recognise(cells: Sequence[Cell]) -> dict[MeasureKey, TaskMeasure]:
-    """Go by the threshold wherever an imported task's levels were not held fixed."""
+def _recognised_measures(cells: Sequence[Cell]) -> dict[MeasureKey, TaskMeasure]:
+    """Choose an imported task's measure: the threshold, unless its levels were held fixed."""
     conditions = {key: [cell for cell in cells if cell.key == key] for key in {cell.key for cell in cells}}
-    if staircases.follow_a_rule([run for cell in cells for run in cell.staircases()]):
-        runs = {key: [run for cell in own for run in cell.staircases()] for key, own in conditions.items()}
-        return {key: TaskMeasure("threshold", True, staircases.percent_correct(own)) for key, own in runs.items()}
-    adapt = staircases.follow_the_answers([run for cell in cells for run in cell.tracks()])
-    if adapt or any(cell.reported for cell in cells) or any(map(levels_differ, conditions.values())):
+    if staircases.follow_a_rule([track for cell in cells for track in cell.staircases()]):
+        tracks = {key: [track for cell in own for track in cell.staircases()] for key, own in conditions.items()}
+        return {key: TaskMeasure("threshold", True, staircases.percent_correct(own)) for key, own in tracks.items()}
+    is_adaptive = staircases.follow_the_answers([track for cell in cells for track in cell.tracks()])
+    if is_adaptive or any(cell.reported for cell in cells) or any(map(levels_differ, conditions.values())):
         return dict.fromkeys(conditions, TaskMeasure("threshold"))
-    return dict.fromkeys(conditions, TaskMeasure("d_prime" if cells[0].answering.yes_no else "accuracy"))
+    return dict.fromkeys(conditions, TaskMeasure("d_prime" if cells[0].answer_format.yes_no else "accuracy"))
 
 
-def as_designed(task: Task) -> TaskMeasure:
-    """Say how a task of the design is measured."""
+def _designed_measure(task: Task) -> TaskMeasure:
+    """Return how a task of the design is measured."""
     if isinstance(task.procedure, Adaptive):
         return TaskMeasure(task.measure, has_tracks=True, percent_correct=task.procedure.percent_correct)
     return TaskMeasure(task.measure)
 
 
-def measuring(person: Person, cells: Sequence[Cell]) -> dict[MeasureKey, TaskMeasure]:
-    """Say how each task and condition is measured: by the design, or for an import by what its levels do."""
+def task_measures_of(person: Person, cells: Sequence[Cell]) -> dict[MeasureKey, TaskMeasure]:
+    """Return how each task and condition is measured: as designed or, for an import, by how its levels move."""
     chosen = next((header.measure for header in reversed(person.imports) if header.measure), None)
-    found = {cell.key: as_designed(cell.task) for cell in cells if cell.task}
+    task_measures = {cell.key: _designed_measure(cell.task) for cell in cells if cell.task}
     for name in dict.fromkeys(cell.key.task for cell in cells if cell.task is None):
         own = [cell for cell in cells if cell.key.task == name]
-        for key, how in _recognise(own).items():
-            found[key] = how._replace(measure=chosen) if chosen and not all(cell.reported for cell in own) else how
-    return found
+        for key, recognised in _recognised_measures(own).items():
+            has_trials = not all(cell.reported for cell in own)
+            task_measures[key] = recognised._replace(measure=chosen) if chosen and has_trials else recognised
+    return task_measures

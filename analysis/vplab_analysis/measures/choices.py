@@ -12,12 +12,12 @@ from vplab_analysis.measures.cells import Cell, MeasureKey
 
 
 class Confusions(NamedTuple):
-    """The main question's answers in one session, task and condition."""
+    """The confusion matrix of the main question in one session, task and condition."""
 
     key: MeasureKey
     choices: tuple[str, ...]
     counts: Array
-    """(right choices, choices that were made)."""
+    """The number of trials, with a row for each right answer and a column for each answer that was given."""
 
 
 class Ratings(NamedTuple):
@@ -27,50 +27,51 @@ class Ratings(NamedTuple):
     question: str
     choices: tuple[str, ...]
     right: Array
-    """The right answers to the main question, for each rating."""
+    """For each rating, the number of right answers to the main question."""
     trials: Array
+    """For each rating, the number of trials."""
 
 
-def _scored(cell: Cell) -> list[int]:
+def _scored_trials(cell: Cell) -> list[int]:
     return list(np.flatnonzero(cell.among & cell.score.scored).tolist())
 
 
-def _rated(cell: Cell, question: Question) -> list[int]:
-    """Return each scored trial's rating, from 0."""
-    responses = (cell.score.rows[place].questions[question.name].response for place in _scored(cell))
+def _rating_indices(cell: Cell, question: Question) -> list[int]:
+    """Return each scored trial's rating, counted from 0."""
+    responses = (cell.score.rows[place].questions[question.name].response for place in _scored_trials(cell))
     return [question.choices.index(str(response)) for response in responses]
 
 
 def _rating_questions(cell: Cell) -> list[Question]:
-    """Return those that were answered. A model gives no ratings."""
+    """Return the rating questions that were answered on every scored trial. A model gives no ratings."""
     questions = [asked.question for asked in cell.task.asked if asked.role == "rating"] if cell.task else []
-    rows = [cell.score.rows[place] for place in _scored(cell)]
+    rows = [cell.score.rows[place] for place in _scored_trials(cell)]
     return [each for each in questions if all(row.questions[each.name].response is not None for row in rows)]
 
 
 def mean_rating(cell: Cell) -> float:
     """Return the mean of the first rating, whose choices count from 1."""
     for question in _rating_questions(cell):
-        if rated := _rated(cell, question):
+        if rated := _rating_indices(cell, question):
             return 1 + sum(rated) / len(rated)
     return math.nan
 
 
 def ratings(cells: Sequence[Cell]) -> Iterator[Ratings]:
-    """Yield those of the sessions that count."""
+    """Yield the answers to each rating question, in the sessions that count."""
     for cell in (cell for cell in cells if cell.counted):
         for question in _rating_questions(cell):
-            rated, count = np.array(_rated(cell, question), dtype=int), len(question.choices)
-            right = np.bincount(rated, cell.score.correct[_scored(cell)], minlength=count).astype(float)
+            rated, count = np.array(_rating_indices(cell, question), dtype=int), len(question.choices)
+            right = np.bincount(rated, cell.score.correct[_scored_trials(cell)], minlength=count).astype(float)
             trials = np.bincount(rated, minlength=count).astype(float)
             yield Ratings(cell.key, question.name, question.choices, right=right, trials=trials)
 
 
 def confusions(cells: Sequence[Cell]) -> Iterator[Confusions]:
-    """Yield those of the sessions that count, where there are more than two choices."""
+    """Yield the confusion matrices of the tasks with more than two choices, in the sessions that count."""
     for cell in cells:
         if cell.counted and cell.task and len(choices := cell.task.answers) > 2:
             counts = np.zeros((len(choices), len(choices)))
-            for row in (cell.score.rows[place] for place in _scored(cell)):
+            for row in (cell.score.rows[place] for place in _scored_trials(cell)):
                 counts[choices.index(str(row.answer)), choices.index(str(row.response))] += 1
             yield Confusions(cell.key, choices, counts)

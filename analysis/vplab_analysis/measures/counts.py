@@ -1,4 +1,4 @@
-"""The scores of model observers who left only their counts of right answers. They are measured as people's are."""
+"""The scores of model observers of whom only counts of right answers were kept. They are measured as people's are."""
 
 import math
 from collections.abc import Iterable
@@ -22,9 +22,10 @@ def scores_of(counts: pd.DataFrame, tasks: Iterable[Task], *, lapse: float) -> p
     Parameters
     ----------
     counts
-        The `right` of `total` trials by `observer`, `stage`, `day`, `task`, `level`, and whether a signal was `absent`.
+        The number of `right` answers in `total` trials, by `observer`, `stage`, `day`, `task`, `level`, and whether
+        the signal was `absent`.
     tasks
-        Those whose labels are in `task`.
+        The tasks whose labels are in the column `task`.
 
     Returns
     -------
@@ -41,25 +42,27 @@ def scores_of(counts: pd.DataFrame, tasks: Iterable[Task], *, lapse: float) -> p
         zip(cells["observer"], cells["task"], cells.index, [*cells.index[1:], len(counts)], strict=True)
     ):
         task, own, absent = by_label[label], values[:, start:end], is_absent[start:end]
-        found = None
+        yes_no = None
         if task.main.signal is not None:
-            found = detection(*(Tally(*own[1:, among].sum(axis=1).astype(int).tolist()) for among in (~absent, absent)))
-        scores.append(found.d_prime if found else own[1].sum() / own[2].sum())
-        if isinstance(task.procedure, Adaptive) or (found and len(np.unique(own[0].round(9))) > 1):
-            shows_level = bool(found) and task.absent_shows_level
+            yes_no = detection(
+                *(Tally(*own[1:, among].sum(axis=1).astype(int).tolist()) for among in (~absent, absent))
+            )
+        scores.append(yes_no.d_prime if yes_no else own[1].sum() / own[2].sum())
+        if isinstance(task.procedure, Adaptive) or (yes_no and len(np.unique(own[0].round(9))) > 1):
+            shows_level = bool(yes_no) and task.absent_shows_level
             to_fit[place] = CellCounts(
-                counts=own if shows_level or not found else own[:, ~absent],
+                counts=own if shows_level or not yes_no else own[:, ~absent],
                 family=(observer, task.level_field),
                 chance=task.chance,
                 percent_correct=task.procedure.percent_correct if isinstance(task.procedure, Adaptive) else None,
-                detection=found,
+                detection=yes_no,
                 absent_shows_level=shows_level,
                 lapse_is_fitted=task.measure == "d_prime",
             )
-    for (place, counted), fitted in zip(
+    for (place, cell_counts), fitted in zip(
         to_fit.items(), fit_counted(list(to_fit.values()), lapse, intervals=False), strict=True
     ):
-        if counted.lapse_is_fitted:
+        if cell_counts.lapse_is_fitted:
             scores[place] = fitted.detection.d_prime if fitted.detection else math.nan
         else:
             scores[place] = averaged(fitted.threshold, "threshold")

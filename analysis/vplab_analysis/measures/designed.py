@@ -1,4 +1,4 @@
-"""People's scores beside the courses that they took, so that a model can take the same."""
+"""People's scores together with the courses that they took, so that a model can be fitted to them."""
 
 import math
 import statistics
@@ -15,12 +15,12 @@ from vplab_course.task import Task
 from vplab_analysis.measures.sample import NO_GROUP, Sample
 from vplab_analysis.measures.scales import SCORE_NAMES
 
-_MOST_COURSES = 8  # of a group's people, which stand for all
+_MOST_COURSES = 8  # for each group: so many of its people's courses stand for all
 _IMPORTED_REFERENCE_DEG = 20.0
 
 
 class TakenCourse(NamedTuple):
-    """A course, with what it was made from."""
+    """A course that someone took, with their row of the counterbalancing and their reference orientation."""
 
     course: Course
     row: Row
@@ -28,7 +28,7 @@ class TakenCourse(NamedTuple):
 
 
 class DesignedScores(NamedTuple):
-    """Both are by group."""
+    """Each group's scores, and the courses that its people took."""
 
     scores: dict[str, pd.DataFrame]
     """The `score` by `participant`, `stage`, `day` and the `task`'s label, on the scale on which it is averaged."""
@@ -46,7 +46,7 @@ def _imported_courses(design: Design, group: str) -> list[TakenCourse]:
 
 
 def _task_of(course: Course, stage: str, name: str, condition: str, measure: str) -> Task:
-    """Find the task behind some scores. An imported condition may be only the value of its `split`."""
+    """Find the task of the course that some scores belong to. An imported condition may be only a value of `split`."""
     tasks = [task for task in course.tasks if task.name == name]
     if not tasks:
         raise UserError(
@@ -68,7 +68,7 @@ def _task_of(course: Course, stage: str, name: str, condition: str, measure: str
     return matching[0]
 
 
-def _as_long(course: Course, scores: pd.DataFrame, *, imported: bool) -> Course:
+def _with_median_sessions(course: Course, scores: pd.DataFrame, *, imported: bool) -> Course:
     """Give each stage as many sessions as the median person had, where the design does not fix that."""
     stages = []
     for stage in course.stages:
@@ -83,7 +83,7 @@ def designed_scores(sample: Sample) -> DesignedScores:
     """Return a sample's scores and courses. Imported people take those of study.toml, which must name their tasks."""
     if sample.turned:
         raise UserError(f"In {listed(sorted(sample.turned))}, higher levels were harder, and a model's are easier.")
-    found = DesignedScores({}, {})
+    designed = DesignedScores({}, {})
     imported = sample.source == "imported"
     for group, rows in sample.measures.groupby("group", sort=False):
         taken = [
@@ -96,8 +96,8 @@ def designed_scores(sample: Sample) -> DesignedScores:
         values = np.array([row[row["measure"]] for row in rows.to_dict("records")], dtype=float)
         values = np.where(rows["measure"] == "threshold", np.log(np.where(values > 0, values, math.nan)), values)
         scores = rows[["participant", "stage", "day"]].assign(task=labels, score=values).dropna()
-        found.scores[str(group)] = scores
-        found.courses[str(group)] = [
-            each._replace(course=_as_long(each.course, scores, imported=imported)) for each in taken
+        designed.scores[str(group)] = scores
+        designed.courses[str(group)] = [
+            each._replace(course=_with_median_sessions(each.course, scores, imported=imported)) for each in taken
         ]
-    return found
+    return designed

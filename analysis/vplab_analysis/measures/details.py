@@ -1,4 +1,4 @@
-"""What is kept of one person's trials: their learning curves, their bias, and counts and tracks for the figures."""
+"""What is kept of one person's trials: their learning curves, their bias, and the counts and tracks for the figures."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -32,11 +32,12 @@ class SessionTracks(NamedTuple):
 
 
 class LevelCounts(NamedTuple):
-    """One task and condition, by level."""
+    """The points of a psychometric function: the answers at each level of one task and condition."""
 
     key: MeasureKey
     when: Literal["first", "last", "all"]
-    """The right answers of the first or the last session. Or the answer "more" in all of them, by signed level."""
+    """With "first" or "last", `hits` counts the right answers in that session. With "all", it counts the answer "more"
+    in all sessions, and the levels are signed."""
     level: Array
     hits: Array
     trials: Array
@@ -44,16 +45,16 @@ class LevelCounts(NamedTuple):
 
 
 def _by_key(cells: Sequence[Cell], *, yes_no: bool = False) -> dict[MeasureKey, list[Cell]]:
-    """Sort the cells that count, and have levels, by task and condition: of a forced choice, or of `yes_no` too."""
+    """Group the cells that count and have levels by task and condition. Tasks of yes or no need `yes_no`."""
     by_key: dict[MeasureKey, list[Cell]] = {}
     for cell in cells:
-        if cell.counted and cell.with_level.any() and (yes_no or not cell.answering.yes_no):
+        if cell.counted and cell.with_level.any() and (yes_no or not cell.answer_format.yes_no):
             by_key.setdefault(cell.key, []).append(cell)
     return by_key
 
 
 def _trend(cells: Sequence[Cell], measures: Sequence[MeasureRow], lapse: float) -> Trend:
-    """Test some sessions of one task and condition."""
+    """Test whether the threshold of one task and condition changed: over its sessions, or within the only one."""
     cell = cells[0]
     if len(cells) == 1:
         used = cell.with_level & cell.score.scored
@@ -69,9 +70,9 @@ def learning_curves(
     measures: Sequence[MeasureRow],
     lapse: float,
 ) -> Iterator[tuple[MeasureKey, Curve]]:
-    """Fit each trained task and condition. Its answered trials are counted through all its training sessions.
+    """Fit a learning curve to each trained task and condition, numbering its trials through all training sessions.
 
-    Training that a criterion ends gets no test, for it ends on a good session even with no learning.
+    Training that a criterion ends gets no test of its trend, for it ends on a good session even with no learning.
     """
     training = {stage.name: stage for stage in stages if stage.trains}
     for key, own in _by_key([cell for cell in cells if cell.score.session.stage in training]).items():
@@ -80,13 +81,13 @@ def learning_curves(
             correct = np.concatenate([cell.score.correct[cell.among] for cell in own])
             used = level > 0
             if curve := fit_curve(np.flatnonzero(used).astype(float) + 1, level[used], correct[used], own[0].chance):
-                selected = any(training[cell.score.session.stage].criterion for cell in own)
-                trend = Trend() if selected else _trend(own, measures, lapse)
+                has_criterion = any(training[cell.score.session.stage].criterion for cell in own)
+                trend = Trend() if has_criterion else _trend(own, measures, lapse)
                 yield key, curve._replace(trend=trend.fall, p_change=trend.p)
 
 
 def count_by_level(level: Array, hits: Array, trials: Array | None = None) -> tuple[Array, Array, Array]:
-    """Return the distinct levels, with their hits and their trials. Many levels are first rounded to 1 dB."""
+    """Return the distinct levels, with their hits and their trials. If there are many, they are rounded to 1 dB."""
     if len(np.unique(level)) > _MOST_LEVELS:
         size = np.log10(np.abs(level), out=np.zeros(len(level)), where=level != 0)
         level = np.sign(level) * 10 ** ((size / _BIN_LOG10).round() * _BIN_LOG10)
@@ -95,21 +96,21 @@ def count_by_level(level: Array, hits: Array, trials: Array | None = None) -> tu
 
 
 def psychometric_counts(cells: Sequence[Cell]) -> Iterator[LevelCounts]:
-    """Yield those of each task and condition: first and last, and signed if its levels have both signs."""
+    """Yield each task and condition's counts in its first and last session, and by signed level if both signs occur."""
     for key, own in _by_key(cells).items():
         for place, cell in enumerate([own[0], own[-1]][: len(own)]):
             used = cell.with_level & cell.score.scored
             counts = count_by_level(cell.score.level[used], cell.score.correct[used].astype(float))
             yield LevelCounts(key, "last" if place else "first", *counts, chance=cell.chance)
-        if isinstance(own[0].task, ScriptedTask):  # whose choices need not be the two sides of anything
+        if isinstance(own[0].task, ScriptedTask):  # its choices need not be two directions along one axis
             continue
         signed, more = map(np.concatenate, zip(*(cell.signed() for cell in own), strict=True))
-        if own[0].answering.choices == 2 and (signed < 0).any() and (signed > 0).any():
+        if own[0].answer_format.choices == 2 and (signed < 0).any() and (signed > 0).any():
             yield LevelCounts(key, "all", *count_by_level(signed, more.astype(float)))
 
 
 def biases(counts: Sequence[LevelCounts], lapse: float) -> dict[MeasureKey, Bias]:
-    """Fit the signed counts."""
+    """Fit the bias of each task and condition that has counts by signed level."""
     signed = [each for each in counts if each.when == "all"]
     return {each.key: fit_bias(each.level, n_more=each.hits, n_total=each.trials, lapse=lapse) for each in signed}
 
@@ -131,10 +132,10 @@ def example_tracks(
     cells: Sequence[Cell],
     measures: Sequence[MeasureRow],
     roles: Mapping[MeasureKey, Role],
-    ways: Mapping[MeasureKey, TaskMeasure],
+    task_measures: Mapping[MeasureKey, TaskMeasure],
 ) -> list[SessionTracks]:
     """Return the first and the last session of one adaptive task: a trained one, if there is any."""
-    adaptive = {(row.key, row.session): row for row in measures if ways[row.key].has_tracks}
+    adaptive = {(row.key, row.session): row for row in measures if task_measures[row.key].has_tracks}
     by_key = _by_key([cell for cell in cells if (cell.key, cell.score.session.number) in adaptive], yes_no=True)
     if not by_key:
         return []

@@ -11,6 +11,7 @@ from vplab_course.procedures.procedure import pooled
 
 from vplab_analysis.measures.cells import Cell, MeasureKey, TaskMeasure
 from vplab_analysis.statistics.detection import Detection
+from vplab_analysis.statistics.estimates import LOG_LIKELIHOOD_95
 from vplab_analysis.statistics.thresholds import (
     AnswerCounts,
     ForcedChoice,
@@ -21,29 +22,30 @@ from vplab_analysis.statistics.thresholds import (
     target_of,
 )
 
-_ALIKE_LEVELS = 0.01  # in ln: levels that differ by less are counted together, at their mean
-_CLEARLY_BETTER = 1.92  # log units, as in a likelihood-ratio test at 0.05
+_ALIKE_LEVELS = 0.01  # the width of a bin in ln(level): the levels in one are counted together, at their mean
 
 
 class CellCounts(NamedTuple):
-    """What the fit takes of one session, task and condition."""
+    """What the fit needs to know of one session, task and condition."""
 
     counts: Array
-    """(3, levels): each level, its right answers and its trials. Trials that cannot show their level are left out."""
+    """Each level, its right answers and its trials, as (3, levels). Only trials that the level affects count."""
     family: Hashable
-    """Those that have the same share a slope."""
+    """Cells of the same family share one slope."""
     chance: float
     percent_correct: float | None
-    """What the procedure aims at."""
+    """The percentage of right answers that the procedure aims at, if it is adaptive."""
     detection: Detection | None = None
-    """If the question is yes or no, over all its trials."""
+    """In a task of yes or no, the performance over all the cell's trials."""
     absent_shows_level: bool = False
+    """Whether the level also changes a trial without the signal, as the time to a mask does."""
     lapse_is_fitted: bool = False
-    """Where d′ is the measure, it is. d′ grows without bound near the top, so a wrong lapse rate would bias it."""
+    """Whether the data choose between the fixed lapse rate and none. They do where d′ is the measure, for d′ grows
+    without bound near the ceiling, and a wrong lapse rate would bias it."""
 
     @property
     def kind(self) -> tuple[bool, ...]:
-        """Those that have the same get one kind of function."""
+        """Cells of the same kind are fitted with the same type of psychometric function."""
         return self.detection is None, self.absent_shows_level, self.lapse_is_fitted
 
 
@@ -57,13 +59,13 @@ class FittedThreshold(NamedTuple):
     at_bound: bool = False
     note: str = ""
     detection: Detection | None = None
-    """For yes or no at several levels, d′ is that at their geometric mean. Pooled hits would make it follow c."""
-    height: float = math.nan
-    """How well its family is fitted."""
+    """In a task of yes or no, d′ at the geometric mean of the levels. A d′ from pooled hits would depend on c."""
+    log_posterior: float = math.nan
+    """The log posterior of the cell's family, at its peak."""
 
 
 def _function(cells: Sequence[CellCounts], lapse: float) -> tuple[PsychometricFunction, Array]:
-    """Return the function of like cells, and the share of right answers that each one's threshold stands for."""
+    """Return the psychometric function for cells of one kind, and the share of right answers at each threshold."""
     detections = [cell.detection for cell in cells if cell.detection]
     if not detections:
         target = np.array([target_of(cell.percent_correct, chance=cell.chance, lapse=lapse) for cell in cells])
@@ -75,7 +77,8 @@ def _function(cells: Sequence[CellCounts], lapse: float) -> tuple[PsychometricFu
     return YesNo(false_alarm_rate=false_alarm_rate, lapse=lapse), unknown
 
 
-def _at_middle(cell: CellCounts, threshold: float, slope: float) -> Detection | None:
+def _detection_at_mean_level(cell: CellCounts, threshold: float, slope: float) -> Detection | None:
+    """Return the fitted d′ at the geometric mean of a cell's levels, with its criterion, in a task of yes or no."""
     if cell.detection is None:
         return None
     levels, _, trials = cell.counts
@@ -93,9 +96,9 @@ def _fit_once(
     family = np.array([families.setdefault(cell.family, len(families)) for cell in cells])
     cell_of_row = np.repeat(np.arange(len(cells)), [cell.counts.shape[1] for cell in cells])
     answers = AnswerCounts(cell_of_row, *np.hstack([cell.counts for cell in cells]))
-    found = fit_thresholds(answers, family, function, intervals=intervals)
-    for cell, share, (level, at_bound, slope, low, high, height) in zip(
-        cells, target.tolist(), zip(*(column.tolist() for column in found), strict=True), strict=True
+    thresholds = fit_thresholds(answers, family, function, intervals=intervals)
+    for cell, share, (level, at_bound, slope, low, high, log_posterior) in zip(
+        cells, target.tolist(), zip(*(column.tolist() for column in thresholds), strict=True), strict=True
     ):
         lowest, highest = cell.counts[0, 0], cell.counts[0, -1]
         note = "" if lowest <= level <= highest else f"{'above' if level > highest else 'below'} the tested levels"
@@ -106,13 +109,16 @@ def _fit_once(
             percent_correct=100 * share,
             at_bound=at_bound,
             note=f"at its bound, and perhaps far {note}" if at_bound else note,
-            detection=_at_middle(cell, level, slope),
-            height=height,
+            detection=_detection_at_mean_level(cell, level, slope),
+            log_posterior=log_posterior,
         )
 
 
-def _fit_at(cells: Sequence[CellCounts], lapse: float, *, intervals: bool) -> Iterator[FittedThreshold]:
-    """Fit with one lapse rate. Rates that are pooled over levels shrink c, so a first fit gives the second its c."""
+def _fit_with_lapse(cells: Sequence[CellCounts], lapse: float, *, intervals: bool) -> Iterator[FittedThreshold]:
+    """Fit cells of one kind with one lapse rate.
+
+    Where c enters the function it is taken from a first fit, because rates that are pooled over levels shrink it.
+    """
     function, target = _function(cells, lapse)
     if cells[0].absent_shows_level:
         first = _fit_once(cells, function, target, intervals=False)
@@ -121,60 +127,67 @@ def _fit_at(cells: Sequence[CellCounts], lapse: float, *, intervals: bool) -> It
     return _fit_once(cells, function, target, intervals=intervals)
 
 
-def _fit_alike(cells: Sequence[CellCounts], lapse: float, *, intervals: bool) -> list[FittedThreshold]:
-    """Where the lapse rate is fitted, a family has none unless its trials clearly show them."""
-    lapsing = list(_fit_at(cells, lapse, intervals=intervals))
+def _fit_one_kind(cells: Sequence[CellCounts], lapse: float, *, intervals: bool) -> list[FittedThreshold]:
+    """Fit cells of one kind. Where the lapse rate is fitted, it is 0 unless a family's trials clearly show lapses."""
+    with_lapses = list(_fit_with_lapse(cells, lapse, intervals=intervals))
     if not cells[0].lapse_is_fitted:
-        return lapsing
-    pairs = zip(lapsing, _fit_at(cells, 0, intervals=intervals), strict=True)
-    return [own if own.height > steady.height + _CLEARLY_BETTER else steady for own, steady in pairs]
+        return with_lapses
+    pairs = zip(with_lapses, _fit_with_lapse(cells, 0, intervals=intervals), strict=True)
+    return [
+        lapsing if lapsing.log_posterior > steady.log_posterior + LOG_LIKELIHOOD_95 else steady
+        for lapsing, steady in pairs
+    ]
 
 
 def fit_counted(cells: Sequence[CellCounts], lapse: float, *, intervals: bool) -> list[FittedThreshold]:
-    """Fit any number of cells, of any people."""
+    """Fit any number of cells from their counts. They may be of different people."""
     by_kind: dict[tuple[bool, ...], list[int]] = {}
     for place, cell in enumerate(cells):
         by_kind.setdefault(cell.kind, []).append(place)
     fitted: dict[int, FittedThreshold] = {}
     for places in by_kind.values():
-        fitted |= zip(places, _fit_alike([cells[place] for place in places], lapse, intervals=intervals), strict=True)
+        fitted |= zip(
+            places, _fit_one_kind([cells[place] for place in places], lapse, intervals=intervals), strict=True
+        )
     return [fitted[place] for place in range(len(cells))]
 
 
-def _counts(cell: Cell, used: NDArray[np.bool_]) -> Array:
+def _counts_by_level(cell: Cell, used: NDArray[np.bool_]) -> Array:
     level = cell.score.level[used]
     _, index, total = np.unique((np.log(level) / _ALIKE_LEVELS).round(), return_inverse=True, return_counts=True)
     return np.array([np.bincount(index, level) / total, np.bincount(index, cell.score.correct[used]), total], float)
 
 
-def _counted(cell: Cell, how: TaskMeasure) -> CellCounts:
-    """An import's unit is known only within a task."""
-    absent_shows_level = bool(cell.answering.yes_no and cell.task and cell.task.absent_shows_level)
+def _cell_counts(cell: Cell, task_measure: TaskMeasure) -> CellCounts:
+    """Count a cell's answers. Tasks with one unit form a family, but an import's unit is known only within a task."""
+    absent_shows_level = bool(cell.answer_format.yes_no and cell.task and cell.task.absent_shows_level)
     used = cell.with_level & cell.score.scored
     return CellCounts(
-        counts=_counts(cell, used if absent_shows_level else used & ~cell.absent),
+        counts=_counts_by_level(cell, used if absent_shows_level else used & ~cell.absent),
         family=cell.task.level_field if cell.task else cell.key.task,
         chance=cell.chance,
-        percent_correct=how.percent_correct,
-        detection=cell.detection() if cell.answering.yes_no else None,
+        percent_correct=task_measure.percent_correct,
+        detection=cell.detection() if cell.answer_format.yes_no else None,
         absent_shows_level=absent_shows_level,
-        lapse_is_fitted=how.measure == "d_prime",
+        lapse_is_fitted=task_measure.measure == "d_prime",
     )
 
 
-def fit_cells(cells: Sequence[Cell], ways: Mapping[MeasureKey, TaskMeasure], lapse: float) -> list[FittedThreshold]:
-    """Return the threshold of each of one person's cells. One that was imported as such is taken as it is."""
+def fit_cells(
+    cells: Sequence[Cell], task_measures: Mapping[MeasureKey, TaskMeasure], lapse: float
+) -> list[FittedThreshold]:
+    """Return the threshold of each of one person's cells. An imported threshold is taken as it is."""
     fitted = {}
-    left = {}
+    to_fit = {}
     for place, cell in enumerate(cells):
-        counted = _counted(cell, ways[cell.key])
+        counts = _cell_counts(cell, task_measures[cell.key])
         if cell.reported:
             fitted[place] = FittedThreshold(pooled(cell.reported))
-        elif counted.counts.shape[1] < (1 if ways[cell.key].has_tracks else 2):
+        elif counts.counts.shape[1] < (1 if task_measures[cell.key].has_tracks else 2):
             fitted[place] = FittedThreshold(note="fewer than two levels")
-        elif counted.detection and math.isnan(counted.detection.false_alarm_rate):
+        elif counts.detection and math.isnan(counts.detection.false_alarm_rate):
             fitted[place] = FittedThreshold(note="no trials without a signal")
         else:
-            left[place] = counted
-    fitted |= zip(left, fit_counted(list(left.values()), lapse, intervals=True), strict=True)
+            to_fit[place] = counts
+    fitted |= zip(to_fit, fit_counted(list(to_fit.values()), lapse, intervals=True), strict=True)
     return [fitted[place] for place in range(len(cells))]

@@ -1,4 +1,4 @@
-"""The comparisons that a design calls for. The report and the power analysis both follow them."""
+"""How a design's groups are arranged and compared. The report and the power analysis both follow this."""
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,15 +26,16 @@ class Colours(dict[str, int]):
 
 @dataclass(frozen=True)
 class Grouping:
-    """The groups at hand, in the design's order, and then any that the design lacks."""
+    """The groups that are analysed together, with their factors and their courses."""
 
     names: list[str]
+    """The groups that have data, in the design's order, and then any that the design lacks."""
     order: list[str]
-    """Every group of the study, so that each keeps its place whichever are at hand."""
+    """Every group of the study, so that each keeps its colour whichever of them have data."""
     levels: dict[str, dict[str, str]]
     """The factor levels of each group that enters the ANOVA. Groups without factors are the levels of one."""
     courses: Mapping[str, Course]
-    """A course of each group that has one."""
+    """An example of each group's course, where one is known."""
     design: Design
 
     @classmethod
@@ -43,27 +44,29 @@ class Grouping:
         design: Design,
         present: Iterable[str],
         taken: Mapping[str, Course],
-        twins: Mapping[str, Sequence[str]] = {},
+        successors: Mapping[str, Sequence[str]] = {},
     ) -> "Grouping":
         """Arrange the groups that are `present`, of which some have `taken` a course that is on record.
 
-        A group's factors, and whether it is a control, only arrange the analysis, so they are today's. One
-        that has left study.toml has the factors of its twin, which is today's group with the same course.
+        A group's factors, and whether it is a control, affect only the analysis, so they come from today's study.toml.
+        A group that is no longer there has the factors of its successor, which is today's group with the same course.
         """
-        at_hand = set(present)
+        with_data = set(present)
         designed = [group.name for group in design.groups]
-        known = [name for name in designed if name in at_hand]
-        others = sorted(at_hand - set(designed))
+        known = [name for name in designed if name in with_data]
+        others = sorted(with_data - set(designed))
         today = {group.name: group.factors for group in design.main_groups}
         levels = {name: today[name] for name in known if name in today}
         for name in (name for name in others if name in taken):
-            alike = [twin for twin in twins.get(name, ()) if twin not in at_hand] or twins.get(name, ())
-            if not alike or any(twin in today for twin in alike):  # and else it was a control
-                levels[name] = today[alike[0]] if len(alike) == 1 else {}
+            candidates = [other for other in successors.get(name, ()) if other not in with_data] or successors.get(
+                name, ()
+            )
+            if not candidates or any(other in today for other in candidates):  # otherwise it was a control
+                levels[name] = today[candidates[0]] if len(candidates) == 1 else {}
         if not levels or not all(levels.values()):
             levels = {name: {"group": name} for name in levels or others}
         courses = {example.group: example.course for example in design.examples} | dict(taken)
-        # With none of the design's own at hand, the others may as well have the first colours.
+        # If none of the design's own groups has data, the others may as well have the first colours.
         return cls(
             known + others, order=designed + others if known else others, levels=levels, courses=courses, design=design
         )
@@ -73,7 +76,7 @@ class Grouping:
         return replace(self, names=list(self.levels), levels={name: {"group": name} for name in self.levels})
 
     def likeness(self, group: str, control: str) -> tuple[int, int, bool]:
-        """Rank a control for a group: by the tasks and then the factor levels that they share, and then by its name."""
+        """Return a key that ranks controls for a group: by shared tasks, then by shared factor levels, then by name."""
         names = group, control
         first_rows = {example.group: example.course.tasks for example in reversed(self.design.examples)}
         ours, theirs = (first_rows.get(name, ()) for name in names)
@@ -86,7 +89,7 @@ class Grouping:
 
     @property
     def colours(self) -> Colours:
-        """The place of each group at hand."""
+        """The colour and the title of each group that has data."""
         return Colours({name: self.place(name) for name in self.names}, self.design.group_titles)
 
     def title(self, name: str) -> str:
@@ -98,15 +101,15 @@ class Grouping:
         return f"“{self.title(name)}”" if name in self.design.group_titles else name
 
     def within(self, name: str) -> str:
-        """Return " in GROUP" for the end of a phrase, or nothing where there is only one."""
+        """Return " in GROUP" for the end of a phrase, or "" if there is only one group."""
         return f" in {self.called(name)}" if len(self.names) > 1 else ""
 
     def cell(self, name: str) -> str:
-        """Return a table's entry for a group, which is empty where there is only one."""
+        """Return a group's entry in a table, which is empty if there is only one group."""
         return self.title(name) if len(self.names) > 1 else ""
 
     def factorial(self, sizes: Mapping[str, int]) -> Factorial:
-        """Return the design for values that run through the groups of `levels`, with these numbers in each."""
+        """Return the ANOVA's design, for values that are sorted as the groups of `levels` are, with `sizes` in each."""
         levels = {name: factors for name, factors in self.levels.items() if sizes[name]}
         if len({tuple(sorted(factors.items())) for factors in levels.values()}) < 2:
             raise UserError("An ANOVA needs data from two groups or more that differ in a factor.")
@@ -127,12 +130,12 @@ class Grouping:
 
     @property
     def control_pairs(self) -> list[tuple[str, str]]:
-        """Each group of the ANOVA with each one outside it."""
+        """Each group of the ANOVA, paired with each control group."""
         return [(name, other) for other in self.names if other not in self.levels for name in self.levels]
 
     @property
     def varied(self) -> dict[str, bool]:
-        """Whether a group's training mixes several stimuli, for those that train."""
+        """For each group that trains, whether its training mixes several stimuli."""
         trained = {name: course.trained_tasks for name, course in self.courses.items()}
         return {name: any(task.variant_count > 1 for task in tasks) for name, tasks in trained.items() if tasks}
 

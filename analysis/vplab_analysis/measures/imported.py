@@ -1,4 +1,4 @@
-"""What an import does not state, and only all its people together show: the measure, the controls, and a criterion."""
+"""What an import does not state, and only all its people together reveal: the measure, the controls and a criterion."""
 
 import re
 from collections import Counter
@@ -13,7 +13,7 @@ from vplab_analysis.measures.changes import Role
 from vplab_analysis.measures.person import ScoredPerson
 
 _NAMED_A_CONTROL = re.compile("control|ctrl|ctl|untrained", re.IGNORECASE)
-_ONLY_TESTED = 2  # sessions, which a file that names no stages gives as training
+_ONLY_TESTED = 2  # a pre-test and a post-test, which count as training in a file that names no stages
 
 
 def _on_one_measure(people: Sequence[ScoredPerson]) -> list[ScoredPerson]:
@@ -25,28 +25,28 @@ def _on_one_measure(people: Sequence[ScoredPerson]) -> list[ScoredPerson]:
     adaptive = {
         task for task, _ in votes if votes[task, "threshold"] >= votes[task, "accuracy"] + votes[task, "d_prime"]
     }
-    settled = []
+    remeasured = []
     for each in people:
         if each.measure_is_open and any(row.threshold > 0 for row in each.measures):
             rows = [row._replace(measure="threshold") if row.task in adaptive else row for row in each.measures]
             each = replace(each, measures=rows)
-        settled.append(each)
-    return settled
+        remeasured.append(each)
+    return remeasured
 
 
 def _controls(imported: Sequence[ScoredPerson], design: Design) -> set[str | None]:
     """Return the groups that only took the tests.
 
-    study.toml says so of its own groups. Any other is one if it has no training session while another has, or if it is
-    named as a control and has either two sessions at most, or fewer than another.
+    For the groups that study.toml has, it decides. Any other group is a control if it has no training session while
+    another has, or if it is named like a control and has either two sessions at most, or fewer than another group.
     """
     trains = {example.group: bool(example.course.trained) for example in design.examples}
-    days = {each.group: 0 for each in imported if each.group}
+    sessions = {each.group: 0 for each in imported if each.group}
     for each in (each for each in imported if each.group):
-        days[str(each.group)] = max(days[str(each.group)], each.standing.training_sessions)
-    most = max(days.values(), default=0)
+        sessions[str(each.group)] = max(sessions[str(each.group)], each.row.training_sessions)
+    most = max(sessions.values(), default=0)
     controls: set[str | None] = set()
-    for name, count in days.items():
+    for name, count in sessions.items():
         is_named = bool(_NAMED_A_CONTROL.search(name)) and (count <= _ONLY_TESTED or count < most)
         if not trains.get(name, not (is_named or count == 0 < most)):
             controls.add(name)
@@ -54,25 +54,25 @@ def _controls(imported: Sequence[ScoredPerson], design: Design) -> set[str | Non
 
 
 def imported_criterion(people: Sequence[ScoredPerson], design: Design) -> Criterion | None:
-    """Return study.toml's criterion, if imported people may have had it, as their unequal training suggests."""
+    """Return study.toml's criterion if imported people may have had it, as unequal numbers of sessions suggest."""
     trained = [each for each in people if each.source == "imported" and not each.untrained]
-    lengths = {each.standing.training_sessions for each in trained} - {0}
+    lengths = {each.row.training_sessions for each in trained} - {0}
     if len(lengths) < 2 or any(row.measure != "accuracy" for each in trained for row in each.measures):
         return None
     return next((stage.criterion for stage in design.stages if stage.criterion), None)
 
 
-def _failed(person: ScoredPerson, criterion: Criterion, most_sessions: int) -> bool:
+def _missed_criterion(person: ScoredPerson, criterion: Criterion, most_sessions: int) -> bool:
     """Tell whether an excluded person had trained as long as anyone, and was still short of the criterion."""
-    if person.standing.status != "excluded" or person.standing.training_sessions < most_sessions:
+    if person.row.status != "excluded" or person.row.training_sessions < most_sessions:
         return False
     training = {stage.name for stage in person.stages if stage.trains}
     scores = [row.accuracy for row in person.measures if row.counted and row.stage in training]
     return learning_index(scores[0], scores[-1]) < criterion.min_li
 
 
-def settled(people: Sequence[ScoredPerson], design: Design) -> list[ScoredPerson]:
-    """Return everyone, with what their import leaves open settled."""
+def complete_imports(people: Sequence[ScoredPerson], design: Design) -> list[ScoredPerson]:
+    """Return everyone, and fill in the imported people's measure, who is a control, and whom a criterion dropped."""
     people = _on_one_measure(people)
     imported = [place for place, each in enumerate(people) if each.source == "imported"]
     controls = _controls([people[place] for place in imported], design)
@@ -80,7 +80,7 @@ def settled(people: Sequence[ScoredPerson], design: Design) -> list[ScoredPerson
         each = people[place]
         people[place] = replace(each, untrained=True, roles=dict.fromkeys(each.roles, Role(trained=False)))
     if criterion := imported_criterion(people, design):
-        most = min(criterion.max_sessions, max(people[place].standing.training_sessions for place in imported))
+        most = min(criterion.max_sessions, max(people[place].row.training_sessions for place in imported))
         for place in imported:
-            people[place] = replace(people[place], dropped=_failed(people[place], criterion, most))
+            people[place] = replace(people[place], dropped=_missed_criterion(people[place], criterion, most))
     return people

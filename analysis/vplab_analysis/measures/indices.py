@@ -1,27 +1,25 @@
-"""One person's LI and SI (Manenti, Dizaji and Schwiedrzik, 2023): their main changes, over each task's conditions."""
+"""One person's LI and SI (Manenti, Dizaji and Schwiedrzik, 2023), from their main changes averaged over conditions."""
 
 import math
-import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from vplab_course.indices import specificity_index
-from vplab_course.procedures.procedure import pooled
 
 from vplab_analysis.measures.changes import Change
-from vplab_analysis.measures.scales import improvement
+from vplab_analysis.measures.scales import improvement, mean_score
 
 _BOOTSTRAPS = 2000
 
 
 class Indices(NamedTuple):
-    """Each is one change, which stands for all the conditions of its task."""
+    """The changes that give one person's LI and SI. Each stands for all the conditions of its task."""
 
     learning: Change | None
-    """That of the trained task. Its `improvement` is LI."""
+    """The change on the trained task. Its `improvement` is LI."""
     transfer: dict[str, Change]
-    """Those of the tasks that were first met after training, which have SI."""
+    """The change on each task that was first met after training, which has an SI."""
 
     @property
     def li(self) -> float:
@@ -34,18 +32,17 @@ class Indices(NamedTuple):
 
 
 def _over_conditions(changes: list[Change], needed: Sequence[str]) -> Change:
-    """Average the scores of the conditions that have all that are `needed`, and work out the indices again."""
-    whole = [change for change in changes if not any(math.isnan(getattr(change, name)) for name in needed)]
-    if len(whole) < 2:
-        return (whole or changes)[0]
-    mean = pooled if whole[0].measure == "threshold" else statistics.fmean
-    means = {name: mean([getattr(change, name) for change in whole]) for name in needed}
-    counts = {name: sum(getattr(change, name) for change in whole) for name in ("n_before", "n_after")}
-    change = whole[0]._replace(condition="", **means, **counts)  # type: ignore[arg-type]
+    """Average the conditions in which every `needed` score is known, and work out the indices from those means."""
+    complete = [change for change in changes if not any(math.isnan(getattr(change, name)) for name in needed)]
+    if len(complete) < 2:
+        return (complete or changes)[0]
+    means = {name: mean_score([getattr(change, name) for change in complete], complete[0].measure) for name in needed}
+    counts = {name: sum(getattr(change, name) for change in complete) for name in ("n_before", "n_after")}
+    change = complete[0]._replace(condition="", **means, **counts)  # type: ignore[arg-type]
     si = specificity_index(change.trained_before, change.trained_after, change.after)
     return change._replace(
         improvement=improvement(change.before, change.after, change.measure),
-        si=si if all(each.index_kind == "si" for each in whole) else math.nan,
+        si=si if all(each.index_kind == "si" for each in complete) else math.nan,
     )
 
 
@@ -69,7 +66,10 @@ def indices_of(changes: Sequence[Change]) -> Indices:
 
 
 def si_interval(learning: Change, test: Change, seed: int) -> tuple[float, float]:
-    """Resample the trials behind an SI from accuracy. It is unbounded, so NaN, if the gain may well be nothing."""
+    """Return the 95% interval of an SI from accuracy, by a parametric bootstrap of its trials.
+
+    If the gain may well be nothing, the interval has no bounds, and both ends are NaN.
+    """
     if test.measure != "accuracy" or test.index_kind != "si" or not test.n_after:
         return math.nan, math.nan
     rng = np.random.default_rng(seed)

@@ -11,13 +11,14 @@ from vplab_analysis.measures.sample import NO_GROUP, Sample
 
 
 class StageInterval(NamedTuple):
-    """From the last session of one stage to the first of another or, if they are the same, between its sessions."""
+    """The time from one stage's last session to another's first, or between sessions if both stages are the same."""
 
     start: str
     end: str
 
 
-def _spans(person: ScoredPerson) -> Iterator[tuple[StageInterval, float]]:
+def _intervals(person: ScoredPerson) -> Iterator[tuple[StageInterval, float]]:
+    """Yield one person's days between stages, and their mean days between the sessions of each stage."""
     numbers: dict[str, list[int]] = {}
     for row in person.sessions:
         numbers.setdefault(row.stage, []).append(row.session)
@@ -33,11 +34,11 @@ def _spans(person: ScoredPerson) -> Iterator[tuple[StageInterval, float]]:
 
 
 def intervals_of(sample: Sample) -> dict[StageInterval, dict[str, list[float]]]:
-    """Return each person's days, by span and by group, in the order of the course."""
-    found: dict[StageInterval, dict[str, list[float]]] = {}
+    """Return each person's days, by interval and by group, in the order of the course."""
+    intervals: dict[StageInterval, dict[str, list[float]]] = {}
     for person in sorted(sample.each, key=lambda each: sample.grouping.place(each.group or NO_GROUP)):
-        for span, days in _spans(person):
+        for interval, days in _intervals(person):
             if not math.isnan(days):
-                found.setdefault(span, {}).setdefault(person.group or NO_GROUP, []).append(days)
+                intervals.setdefault(interval, {}).setdefault(person.group or NO_GROUP, []).append(days)
     order = list(sample.stages)
-    return dict(sorted(found.items(), key=lambda item: (order.index(item[0].end), order.index(item[0].start))))
+    return dict(sorted(intervals.items(), key=lambda item: (order.index(item[0].end), order.index(item[0].start))))

@@ -1,4 +1,4 @@
-"""The tables of everyone."""
+"""Gathering everyone's scores into the tables of results."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,18 +12,18 @@ from vplab_participants.register import SetAside
 
 from vplab_analysis.measures.cells import MeasureKey
 from vplab_analysis.measures.changes import Change, changes_of
-from vplab_analysis.measures.imported import settled
+from vplab_analysis.measures.imported import complete_imports
 from vplab_analysis.measures.indices import Indices, indices_of, si_interval
 from vplab_analysis.measures.person import ParticipantRow, ScoredPerson, SessionRow
-from vplab_analysis.measures.sessions import MeasureRow
+from vplab_analysis.measures.sessions import MeasureRow, tally_of
 from vplab_analysis.measures.versions import Version, versions_of
 from vplab_analysis.statistics.bias import Bias
 from vplab_analysis.statistics.curves import Curve
 
-_WHO = ("participant", "source", "version", "group")
-_OBSERVER = ("participant", "source", "variant", "version", "group")
-_OF_LEARNING = ("accuracy_first", "accuracy_second", "accuracy_last", "gain", "li", "li_threshold")
-_OF_A_TEST = ("accuracy_{}", "loss_{}", "si_{}", "si_{}_low", "si_{}_high", "si_{}_threshold", "days_to_{}")
+_PERSON_COLUMNS = ("participant", "source", "version", "group")
+_OBSERVER_COLUMNS = ("participant", "source", "variant", "version", "group")
+_LEARNING_COLUMNS = ("accuracy_first", "accuracy_second", "accuracy_last", "gain", "li", "li_threshold")
+_TEST_COLUMNS = ("accuracy_{}", "loss_{}", "si_{}", "si_{}_low", "si_{}_high", "si_{}_threshold", "days_to_{}")
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class People:
     each: list[ScoredPerson]
     set_aside: list[SetAside]
     versions: dict[str, list[Version]]
-    """By source, for those that vplab ran."""
+    """The versions of the design, for each source that vplab ran itself."""
     changes_by_person: dict[str, list[Change]]
     participants: pd.DataFrame
     sessions: pd.DataFrame
@@ -42,7 +42,7 @@ class People:
     learning_curves: pd.DataFrame
     bias: pd.DataFrame
     aborts: pd.DataFrame
-    """Counts by person and outcome."""
+    """The number of aborted attempts, by person and outcome."""
     conditions: pd.DataFrame
     """Accuracy in the first session, by person and varied stimulus, where there were several."""
     tests: list[str]
@@ -56,7 +56,7 @@ class People:
 
 
 def _versions(people: Sequence[ScoredPerson], design: Design) -> dict[str, list[Version]]:
-    """Divide the people of each source that vplab ran."""
+    """Divide the people of each source that vplab ran by the version of the design that they had."""
     setups = [(pooled_with(each.source), each.setup) for each in people if each.source and each.setup]
     counting = {each.participant for each in people if each.dropped or not each.left}
     sources = dict.fromkeys(source for source, _ in setups)
@@ -65,20 +65,20 @@ def _versions(people: Sequence[ScoredPerson], design: Design) -> dict[str, list[
     }
 
 
-def _accuracies(each: ScoredPerson) -> list[float]:
+def _accuracies(person: ScoredPerson) -> list[float]:
     """Return the accuracy of each session of the trained task, if there is only one such task."""
-    rows = [row for row in each.measures if row.counted and each.roles[row.key].trained and row.n_scored]
+    rows = [row for row in person.measures if row.counted and person.roles[row.key].trained and row.n_scored]
     if len({row.task for row in rows}) > 1:
         return []
     sessions = [[row for row in rows if row.session == number] for number in sorted({row.session for row in rows})]
-    return [sum(row.n_correct for row in own) / sum(row.n_scored for row in own) for own in sessions]
+    return [tally_of(own).accuracy for own in sessions]
 
 
-def _index_columns(each: ScoredPerson, indices: Indices) -> dict[str, float]:
-    """Return a person's columns of `_OF_LEARNING` and `_OF_A_TEST`. A gain and a loss are in the measure's unit."""
-    as_thresholds = [row.as_threshold() for row in each.measures]
-    of_thresholds = indices_of(changes_of(each.stages, each.roles, as_thresholds))
-    accuracies = _accuracies(each)
+def _index_columns(person: ScoredPerson, indices: Indices) -> dict[str, float]:
+    """Return a person's `_LEARNING_COLUMNS` and `_TEST_COLUMNS`. A gain and a loss are in the measure's unit."""
+    as_thresholds = [row.as_threshold() for row in person.measures]
+    of_thresholds = indices_of(changes_of(person.stages, person.roles, as_thresholds))
+    accuracies = _accuracies(person)
     columns = dict(zip(("accuracy_first", "accuracy_second"), accuracies, strict=False))
     columns |= {"li": indices.li, "li_threshold": of_thresholds.li}
     if len(accuracies) > 1:
@@ -90,30 +90,30 @@ def _index_columns(each: ScoredPerson, indices: Indices) -> dict[str, float]:
         loss = test.trained_after - test.after
         low = high = days = math.nan
         if learning:
-            low, high = si_interval(learning, test, seed=derive_seed(each.participant, task))
-            days = each.days_between(learning.session, test.session)
+            low, high = si_interval(learning, test, seed=derive_seed(person.participant, task))
+            days = person.days_between(learning.session, test.session)
         accuracy = test.after if test.measure == "accuracy" else math.nan
         loss = -loss if test.measure == "threshold" else loss
         values = accuracy, loss, test.si, low, high, of_thresholds.si(task), days
-        columns |= {name.format(task): value for name, value in zip(_OF_A_TEST, values, strict=True)}
+        columns |= {name.format(task): value for name, value in zip(_TEST_COLUMNS, values, strict=True)}
     return columns
 
 
-def _participant_row(each: ScoredPerson, indices: Indices) -> dict[str, object]:
-    notes = [each.standing.note]
-    if indices.learning is None and each.standing.included:
+def _participant_row(person: ScoredPerson, indices: Indices) -> dict[str, object]:
+    notes = [person.row.note]
+    if indices.learning is None and person.row.included:
         notes.append("LI and SI need two finished sessions of one trained task")
     elif indices.transfer and indices.li <= 0:
         notes.append("no gain, so SI says little" if indices.li else "no gain, so SI is undefined")
-    if each.measure_is_open and each.psychometric and indices.learning and indices.learning.measure == "threshold":
+    if person.measure_is_open and person.psychometric and indices.learning and indices.learning.measure == "threshold":
         notes.append("the levels change, as with a staircase, so LI and SI are from thresholds")
-    standing = each.standing._replace(note="; ".join(filter(None, notes)))
-    return standing._asdict() | _index_columns(each, indices)
+    row = person.row._replace(note="; ".join(filter(None, notes)))
+    return row._asdict() | _index_columns(person, indices)
 
 
-def _measure_rows(each: ScoredPerson) -> list[dict[str, object]]:
-    sources = {row.session: row.source for row in each.sessions}
-    return [row._asdict() | {"source": sources[row.session]} for row in each.measures]
+def _measure_rows(person: ScoredPerson) -> list[dict[str, object]]:
+    sources = {row.session: row.source for row in person.sessions}
+    return [row._asdict() | {"source": sources[row.session]} for row in person.measures]
 
 
 def gather_people(
@@ -123,7 +123,7 @@ def gather_people(
     twins: Mapping[str, Sequence[MeasureRow]] = {},
 ) -> People:
     """Put everyone's rows into tables. Model observers have a `variant`, and may have untrained `twins`."""
-    people = settled([each for each in found if isinstance(each, ScoredPerson)], design)
+    people = complete_imports([each for each in found if isinstance(each, ScoredPerson)], design)
     versions = {} if variant else _versions(people, design)  # a variant has one design
     numbers = {name: n for own in versions.values() for n, version in enumerate(own, 1) for name in version.people}
     set_aside = [each for each in found if isinstance(each, SetAside)]
@@ -135,16 +135,16 @@ def gather_people(
     designed = [task for example in design.examples for task in example.course.new_after_training]
     tests = list(dict.fromkeys([*designed, *(task for own in indices.values() for task in own.transfer)]))
 
-    def rows_of(own: Callable[[ScoredPerson], Iterable[Mapping[str, object]]]) -> list[dict[str, object]]:
+    def rows_of(rows_for: Callable[[ScoredPerson], Iterable[Mapping[str, object]]]) -> list[dict[str, object]]:
         rows: list[dict[str, object]] = []
         for each in people:
             who = {"participant": each.participant, "source": each.source, "variant": variant, "group": each.group}
             version = numbers.get(each.participant, None if each.setup and not variant else 1)
-            rows += [{**who, "version": version, "included": each.standing.included, **row} for row in own(each)]
+            rows += [{**who, "version": version, "included": each.row.included, **row} for row in rows_for(each)]
         return rows
 
-    def table(own: Callable[[ScoredPerson], Iterable[Mapping[str, object]]], *columns: str) -> pd.DataFrame:
-        return pd.DataFrame(rows_of(own), columns=list(dict.fromkeys(columns)))
+    def table(rows_for: Callable[[ScoredPerson], Iterable[Mapping[str, object]]], *columns: str) -> pd.DataFrame:
+        return pd.DataFrame(rows_of(rows_for), columns=list(dict.fromkeys(columns)))
 
     def by_key(records: Mapping[MeasureKey, Curve | Bias]) -> list[dict[str, object]]:
         return [key._asdict() | record._asdict() for key, record in records.items()]
@@ -152,10 +152,10 @@ def gather_people(
     participants = rows_of(lambda each: [_participant_row(each, indices[each.participant])])
     participants += [each.row | {"included": False} for each in set_aside]
     columns = [
-        *_WHO,
+        *_PERSON_COLUMNS,
         *ParticipantRow._fields,
-        *_OF_LEARNING,
-        *(name.format(test) for test in tests for name in _OF_A_TEST),
+        *_LEARNING_COLUMNS,
+        *(name.format(test) for test in tests for name in _TEST_COLUMNS),
     ]
     return People(
         each=people,
@@ -165,23 +165,30 @@ def gather_people(
         participants=pd.DataFrame(participants, columns=list(dict.fromkeys(columns))).astype(
             {"included": bool, "version": "Int64"}
         ),
-        sessions=table(lambda each: map(SessionRow._asdict, each.sessions), *_WHO, *SessionRow._fields).astype(
-            {"day": "Int64"}
-        ),
-        measures=table(_measure_rows, *_OBSERVER, *MeasureRow._fields, "included"),
+        sessions=table(
+            lambda each: map(SessionRow._asdict, each.sessions), *_PERSON_COLUMNS, *SessionRow._fields
+        ).astype({"day": "Int64"}),
+        measures=table(_measure_rows, *_OBSERVER_COLUMNS, *MeasureRow._fields, "included"),
         changes=table(
-            lambda each: map(Change._asdict, changes[each.participant]), *_OBSERVER, *Change._fields, "included"
+            lambda each: map(Change._asdict, changes[each.participant]), *_OBSERVER_COLUMNS, *Change._fields, "included"
         ),
         learning_curves=table(
-            lambda each: by_key(each.curves), *_OBSERVER, *MeasureKey._fields, *Curve._fields, "included"
+            lambda each: by_key(each.curves), *_OBSERVER_COLUMNS, *MeasureKey._fields, *Curve._fields, "included"
         ),
-        bias=table(lambda each: by_key(each.biases), *_OBSERVER, *MeasureKey._fields, *Bias._fields, "included"),
+        bias=table(
+            lambda each: by_key(each.biases), *_OBSERVER_COLUMNS, *MeasureKey._fields, *Bias._fields, "included"
+        ),
         aborts=table(
-            lambda each: ({"outcome": why, "count": n} for why, n in each.aborts.items()), *_WHO, "outcome", "count"
+            lambda each: ({"outcome": why, "count": n} for why, n in each.aborts.items()),
+            *_PERSON_COLUMNS,
+            "outcome",
+            "count",
         ),
         conditions=table(
             lambda each: ({"condition": label, "accuracy": share} for label, share in each.conditions.items()),
-            *(*_WHO, "condition", "accuracy"),
+            *_PERSON_COLUMNS,
+            "condition",
+            "accuracy",
         ),
         tests=tests,
     )

@@ -1,4 +1,4 @@
-"""All that the tables and the report need of one person. Their trials are not kept, so memory does not grow."""
+"""Scoring one person for the tables and the report. Their trials are not kept, so that memory does not grow."""
 
 import itertools
 import math
@@ -22,7 +22,7 @@ from vplab_participants.scoring import SessionScore, counted_scores, outlier_thr
 from vplab_stimuli.geometry import Screen
 
 from vplab_analysis.measures import choices, details
-from vplab_analysis.measures.cells import Cell, MeasureKey, cells_of, levels_differ, measuring
+from vplab_analysis.measures.cells import Cell, MeasureKey, cells_of, levels_differ, task_measures_of
 from vplab_analysis.measures.changes import Role, imported_roles, roles_in
 from vplab_analysis.measures.details import LevelCounts, SessionTracks
 from vplab_analysis.measures.sessions import MeasureRow, measure_person
@@ -33,35 +33,35 @@ QUARTERS = [f"accuracy_quarter_{n}" for n in range(1, 5)]
 
 
 class Setup(NamedTuple):
-    """What one person was really run with."""
+    """The course and the equipment that one person was really run with."""
 
     participant: str
     group: str | None
     course: Course
     tasks: list[Task]
-    """Those of the course, with the person's own values where they have met them."""
+    """The course's tasks. A value that comes from an earlier threshold is the person's own, once it is known."""
     began: float
     sittings: list[Began]
     row: Row
     reference_deg: float
     sessions: dict[str, int]
-    """How many they have begun, by stage."""
+    """The number of sessions that they have begun, by stage."""
     clipped: float
     """The largest share of a stimulus that the screen could not show."""
     clocks: set[str]
-    """What timed their keys."""
+    """The clocks that timed their responses."""
     at_random: bool
-    """Whether chance chose their group."""
+    """Whether they were assigned to their group at random."""
     consented: bool
 
     @property
     def counterbalance(self) -> str:
-        """Their row, as text."""
+        """Their row of the counterbalancing, as text."""
         return describe_row(self.row)
 
 
 class ParticipantRow(NamedTuple):
-    """A person's columns in the table of participants, but for their indices."""
+    """A person's row in the table of participants, apart from their indices."""
 
     included: bool
     status: str
@@ -85,7 +85,7 @@ class SessionRow(NamedTuple):
     source: Source
     stage: str
     date: str | None
-    """That of its last sitting."""
+    """The date of the session's last sitting."""
     day: int | None
     """The days since the person's first session."""
     finished: bool
@@ -111,23 +111,23 @@ class SessionRow(NamedTuple):
     rig_override: str
     calibrated: bool | None
     screen: str
-    """Its pixels and its refresh rate, or those of each if the sittings had several."""
+    """The screen's size in pixels and its refresh rate, or those of each screen if the sittings had several."""
     screen_width_cm: float
     distance_cm: float
 
 
 @dataclass(frozen=True)
 class ScoredPerson:
-    """One person."""
+    """All that the tables and the report need to know of one person."""
 
     participant: str
     source: Source | None
     group: str | None
-    standing: ParticipantRow
+    row: ParticipantRow
     sessions: list[SessionRow]
     measures: list[MeasureRow]
     measure_is_open: bool
-    """Whether their measure was recognised, and neither designed nor chosen."""
+    """Whether their measure was inferred from their trials, because neither a design nor an import states it."""
     stages: list[Stage]
     roles: dict[MeasureKey, Role]
     aborts: dict[str, int]
@@ -147,7 +147,7 @@ class ScoredPerson:
     untrained: bool
     """Whether they only take the tests."""
     cautions: list[str]
-    """Those of their imports, and of their sessions' dates."""
+    """Warnings about their imports, and about the dates of their sessions."""
     outlier_threshold: float
 
     def days_between(self, earlier: int, later: int) -> float:
@@ -223,7 +223,7 @@ def _unused_sessions(measures: Sequence[MeasureRow]) -> list[str]:
     return [f"session {number} is {'not used' if finished else 'unfinished'}" for number, finished in unused.items()]
 
 
-def _logged(person: Person) -> Iterator[str]:
+def _notes_from_log(person: Person) -> Iterator[str]:
     for entry in person.exclusions.values():
         if entry.session:
             yield f"session {entry.session} was excluded ({entry.reason})"
@@ -231,7 +231,9 @@ def _logged(person: Person) -> Iterator[str]:
         yield f"the progression was overruled ({overruled.reason})"
 
 
-def _standing(person: Person, scores: list[SessionScore], *, sn: float, measures: list[MeasureRow]) -> ParticipantRow:
+def _participant_row(
+    person: Person, scores: list[SessionScore], *, sn: float, measures: list[MeasureRow]
+) -> ParticipantRow:
     counted = counted_scores(person, scores)
     upcoming = next_session(person, None)
     notes = ["Sn is 0, so no trial was dropped as an outlier"] if sn == 0 else []
@@ -245,7 +247,7 @@ def _standing(person: Person, scores: list[SessionScore], *, sn: float, measures
         included=person.exit is None and has_data,
         status=person.status if person.exit or has_data else "no finished session",
         reason=person.exit.reason if person.exit else None,
-        note="; ".join([*_unused_sessions(measures), *notes, *_logged(person)]),
+        note="; ".join([*_unused_sessions(measures), *notes, *_notes_from_log(person)]),
         training_sessions=sum(len(counted[stage.name]) for stage in person.stages if stage.trains),
         sn=sn,
         **person.details.model_dump(include={"age", "sex", "handedness"}),
@@ -256,7 +258,7 @@ def _standing(person: Person, scores: list[SessionScore], *, sn: float, measures
     )
 
 
-def _out_of_order(person: Person) -> Iterator[str]:
+def _date_cautions(person: Person) -> Iterator[str]:
     for (earlier, start), (later, end) in itertools.pairwise(person.days.items()):
         if start is not None and end is not None and end < start:
             yield (
@@ -294,13 +296,13 @@ def _setup(person: Person, scores: Sequence[SessionScore]) -> Setup | None:
     )
 
 
-def _by_difficulty(
+def _with_difficulty(
     roles: dict[MeasureKey, Role], cells: Sequence[Cell], measures: Sequence[MeasureRow]
 ) -> dict[MeasureKey, Role]:
-    """Mark each imported task that has other levels than the trained one, unless thresholds allow for that."""
+    """Mark each imported task whose levels differ from the trained one's, unless it is measured by its threshold."""
     for key in {row.key for row in measures if row.measure != "threshold" and roles[row.key].against}:
-        ends = [[cell for cell in cells if cell.key == each][-1] for each in (roles[key].against, key)]
-        roles[key] = roles[key]._replace(as_difficult=not levels_differ(ends))
+        last_cells = [[cell for cell in cells if cell.key == each][-1] for each in (roles[key].against, key)]
+        roles[key] = roles[key]._replace(as_difficult=not levels_differ(last_cells))
     return roles
 
 
@@ -311,9 +313,9 @@ def score_person(person: Person, outlier_threshold: float, lapse: float) -> Scor
     course = person.course
     imports, days = person.imports, person.days
     cells = cells_of(person, scores)
-    ways = measuring(person, cells)
-    measures = measure_person(cells, ways, lapse)
-    roles = roles_in(course) if course else _by_difficulty(imported_roles(imports, measures), cells, measures)
+    task_measures = task_measures_of(person, cells)
+    measures = measure_person(cells, task_measures, lapse)
+    roles = roles_in(course) if course else _with_difficulty(imported_roles(imports, measures), cells, measures)
     advised = [decision.then == "exclude" for decision in person.events(Decided)[-1:]]
     outcomes = Counter(row.outcome for score in scores for row in _main_attempts(score))
     counts = list(details.psychometric_counts(cells))
@@ -321,7 +323,7 @@ def score_person(person: Person, outlier_threshold: float, lapse: float) -> Scor
         participant=person.id,
         source=person.source,
         group=person.group,
-        standing=_standing(person, scores, sn=sn, measures=measures),
+        row=_participant_row(person, scores, sn=sn, measures=measures),
         sessions=[_session_row(score, measures, days[score.session.number]) for score in scores],
         measures=measures,
         measure_is_open=course is None and not any(header.measure for header in imports),
@@ -332,13 +334,13 @@ def score_person(person: Person, outlier_threshold: float, lapse: float) -> Scor
         curves=dict(details.learning_curves(cells, roles, person.stages, measures, lapse)),
         psychometric=counts,
         biases=details.biases(counts, lapse),
-        tracks=details.example_tracks(cells, measures, roles, ways),
+        tracks=details.example_tracks(cells, measures, roles, task_measures),
         confusions=list(choices.confusions(cells)),
         ratings=list(choices.ratings(cells)),
         setup=_setup(person, scores),
         left=person.exit is not None,
         dropped=isinstance(person.exit, Excluded) and any(advised),
         untrained=course is not None and not course.trained,
-        cautions=[caution for header in imports for caution in header.cautions] + list(_out_of_order(person)),
+        cautions=[caution for header in imports for caution in header.cautions] + list(_date_cautions(person)),
         outlier_threshold=outlier_threshold_of(person, outlier_threshold),
     )

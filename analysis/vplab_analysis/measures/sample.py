@@ -18,14 +18,14 @@ from vplab_analysis.measures.observed import ObservedPerson, accuracies_of
 from vplab_analysis.measures.people import People
 from vplab_analysis.measures.person import ScoredPerson, Setup
 from vplab_analysis.measures.scales import TaskScale, distinct_names
-from vplab_analysis.measures.versions import changed_keys, twins_of
+from vplab_analysis.measures.versions import changed_keys, successors_of
 
 NO_GROUP = "no group"
 ByGroup = dict[str, Array]
 
 
 def by_group(table: pd.DataFrame, column: str, names: Iterable[str]) -> ByGroup:
-    """Return each group's defined values."""
+    """Return each group's values of a column, without NaN."""
     return {name: table.loc[table["group"] == name, column].dropna().to_numpy(float) for name in names}
 
 
@@ -35,14 +35,14 @@ def _with_groups(table: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Sample:
-    """The people of one source and version."""
+    """The people of one source and one version of the design."""
 
     source: str
     version: int
-    """Counted from 1."""
+    """The version of the design, counted from 1."""
     people: People
     design: Design
-    """Today's."""
+    """The design as study.toml has it today."""
 
     @classmethod
     def all_of(cls, people: People, source: str, design: Design) -> list["Sample"]:
@@ -52,17 +52,17 @@ class Sample:
 
     @property
     def has_other_versions(self) -> bool:
-        """Whether some people of its source ran another design."""
+        """Whether other people of the same source ran another version of the design."""
         return len(self.people.versions.get(self.source, ())) > 1
 
     @property
     def key(self) -> str:
-        """Its name in files and links."""
+        """The sample's name in files and links."""
         return f"{self.source}-{self.version}" if self.has_other_versions else self.source
 
     @functools.cached_property
     def everyone(self) -> pd.DataFrame:
-        """Their rows of `participants`. Those who ran no version that counts are listed with the first."""
+        """The sample's rows of `participants`. Those whose version was left out are listed with the first."""
         table = _with_groups(self.people.participants)
         of_source = self.people.pooled_sources == self.source
         return table[of_source & (table["version"].fillna(1) == self.version).astype(bool)]
@@ -79,35 +79,35 @@ class Sample:
 
     @functools.cached_property
     def each(self) -> list[ScoredPerson]:
-        """Those who are included."""
-        return [each for each in self._scored if each.standing.included]
+        """The people who are included."""
+        return [each for each in self._scored if each.row.included]
 
     @functools.cached_property
     def recruited(self) -> list[ScoredPerson]:
-        """Those too whom the criterion dropped. To leave them out would be to choose people by their results."""
-        return [each for each in self._scored if each.standing.included or each.dropped]
+        """The included, and those whom the criterion dropped. To leave those out would select people by results."""
+        return [each for each in self._scored if each.row.included or each.dropped]
 
     @functools.cached_property
     def setups(self) -> list[Setup]:
-        """What those who are still in the study were run with."""
+        """The setup of each person who is still in the study."""
         return [each.setup for each in self._scored if each.setup and not each.left]
 
     @functools.cached_property
     def twins(self) -> dict[str, list[str]]:
-        """For each group that has left study.toml, today's groups that have its course."""
+        """For each group that is no longer in study.toml, today's groups that have its course."""
         designed = {group.name for group in self.design.groups}
         gone = {str(setup.group): setup for setup in self.setups if setup.group not in designed}
-        return {name: twins_of(setup, self.design) for name, setup in gone.items()}
+        return {name: successors_of(setup, self.design) for name, setup in gone.items()}
 
     @functools.cached_property
     def grouping(self) -> Grouping:
-        """By the design that they were run with."""
+        """The sample's groups, with the courses that they were run with."""
         taken = {str(setup.group): setup.course for setup in reversed(self.setups)}
         return Grouping.of(self.design, (each.group or NO_GROUP for each in self.recruited), taken, self.twins)
 
     @property
     def changed(self) -> dict[tuple[str, ...], list[str]]:
-        """The keys in which study.toml has changed since, with those who were run before."""
+        """The keys of study.toml that have changed since people were run, with the IDs of those people."""
         changed: dict[tuple[str, ...], list[str]] = {}
         for setup in self.setups:
             if keys := changed_keys(setup, self.design):
@@ -116,7 +116,7 @@ class Sample:
 
     @functools.cached_property
     def _names(self) -> dict[str, dict[str, str]]:
-        """By person, the names of their tasks that others have on another scale."""
+        """For each person, a distinct name for each of their tasks that others have on another scale."""
         own = {
             each.participant: {TaskScale(row.task, row.measure, row.unit) for row in each.measures}
             for each in self.recruited
@@ -131,11 +131,11 @@ class Sample:
         return self._names.get(participant, {}).get(task, task)
 
     def key_of(self, participant: str, key: MeasureKey) -> MeasureKey:
-        """Return a task and condition under that name."""
+        """Return one person's task and condition, with the name that the task has in the report."""
         return key._replace(task=self.name_of(participant, key.task))
 
     def own(self, table: pd.DataFrame, *, recruited: bool = False) -> pd.DataFrame:
-        """Return a table's rows of those who are included, or else `recruited`, with the tasks' names in the report."""
+        """Return a table's rows of the included, or of everyone `recruited`, with the tasks named as in the report."""
         people = [each.participant for each in (self.recruited if recruited else self.each)]
         rows = _with_groups(table[table["participant"].isin(people)])
         if "task" in rows and any(self._names.values()):
@@ -154,9 +154,9 @@ class Sample:
         rows = self.own(self.people.measures, recruited=True)
         rows = rows[rows["counted"].astype(bool)]
         days = rows.groupby(["participant", "stage"])["session"].rank(method="dense").astype(int) - 1
-        if self.source == "imported":  # their numbers show a day that is missing
-            alike = ["stage"] if rows["stage"].nunique() == 1 else ["participant", "stage"]
-            days = rows["session"] - rows.groupby(alike)["session"].transform("min")
+        if self.source == "imported":  # a gap in the sessions' numbers shows that a day is missing
+            counted_within = ["stage"] if rows["stage"].nunique() == 1 else ["participant", "stage"]
+            days = rows["session"] - rows.groupby(counted_within)["session"].transform("min")
         return rows.assign(day=days)
 
     @functools.cached_property
@@ -198,7 +198,7 @@ class Sample:
 
     @functools.cached_property
     def observed(self) -> list[ObservedPerson]:
-        """What the findings need of everyone recruited."""
+        """What the findings need to know of everyone recruited."""
         people = []
         for each in self.recruited:
             person = ObservedPerson(
@@ -207,18 +207,18 @@ class Sample:
                 changes=self.people.changes_by_person[each.participant],
                 untrained=each.untrained,
                 accuracies=accuracies_of(each.stages, each.roles, each.measures) if self.selected else {},
-                dropped=each.dropped or each.standing.exclusion_advised,
+                dropped=each.dropped or each.row.exclusion_advised,
             )
             people.append(person.renamed(self._names[each.participant]))
         return people
 
     @functools.cached_property
     def findings(self) -> list[Finding]:
-        """By task and then stage. Each person counts by the mean of their conditions."""
+        """The findings, by task and then stage. Each person enters them with the mean of their conditions."""
         return findings_of(self.observed, self.grouping, self.stages)
 
     def findings_in(self, condition: str) -> list[Finding]:
-        """Return the findings of the tasks that have a condition, in that one alone."""
+        """Return the findings in one condition alone, for the tasks that have it."""
         tasks = set(self.changes.loc[self.changes["condition"] == condition, "task"])
         found = findings_of([each.only(condition) for each in self.observed], self.grouping, self.stages)
         return [finding for finding in found if finding.task in tasks]
@@ -239,7 +239,7 @@ class Sample:
         return values.groupby(keys, sort=False).mean().reset_index()
 
     def values(self, column: str) -> ByGroup:
-        """Return the defined values of a column of `participants`, by group."""
+        """Return each group's values of a column of `participants`, for the included people who have one."""
         return by_group(self.included, column, self.grouping.names)
 
     def has(self, column: str) -> bool:
@@ -247,10 +247,10 @@ class Sample:
         return bool(self.included[column].notna().any())
 
     def those(self, marked: pd.Series) -> list[str]:
-        """Return the IDs of some of those included."""
+        """Return the IDs of the included people for whom `marked` is true."""
         return list(self.included.loc[marked.astype(bool), "participant"])
 
     @property
     def unfinished(self) -> list[str]:
-        """Those who have begun, and have sessions left."""
+        """The IDs of those who have sessions left."""
         return list(self.everyone.loc[self.everyone["has_sessions_left"].astype(bool), "participant"])

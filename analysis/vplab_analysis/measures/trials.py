@@ -47,7 +47,7 @@ def trials_of(person: Person, outlier_threshold: float) -> pd.DataFrame:
 
 
 def trial_table(people: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """Join people's trials."""
+    """Join people's tables of trials into one."""
     each = [trials for trials in people if len(trials)]
     table = pd.concat(each, ignore_index=True) if each else pd.DataFrame(columns=_TRIAL_COLUMNS)
     columns = list(dict.fromkeys([*_TRIAL_COLUMNS, *table.columns]))

@@ -16,41 +16,42 @@ from vplab_course.stages import Course
 from vplab_analysis.measures.person import Setup
 
 _ORDER = "the order of the stages"
-_NO_PART_OF_A_TRIAL = ("instructions", "compare_with")
-_ANY_REFERENCE_DEG = 20.1
+_IGNORED_KEYS = ("instructions", "compare_with")  # they are no part of a trial
+_ANY_REFERENCE_DEG = 20.1  # stands for the orientation that is drawn for each person
 _Parts = dict[str, dict[str, Any]]
 """The settings of each stage and task, by their keys in study.toml."""
 
 
 class Difference(NamedTuple):
-    """One setting of two courses."""
+    """A setting in which two courses differ, with its value in each."""
 
     part: str
+    """The stage or the task that has the setting."""
     key: str
-    """With none, one of the two lacks the part."""
+    """The setting's key. It is "" if one of the courses lacks the whole part, or if the stages' order differs."""
     first: Any
     second: Any
 
     @property
     def name(self) -> str:
-        """As study.toml has it."""
+        """The setting's full key, as study.toml has it."""
         return f"{self.part}.{self.key}" if self.key else self.part
 
 
-def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
         if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        elif key not in _NO_PART_OF_A_TRIAL:
+            yield from _flattened(value, f"{prefix}{key}.")
+        elif key not in _IGNORED_KEYS:
             yield prefix + key, value
 
 
 def _parts(course: Course) -> _Parts:
-    parts = {f"stages.{stage.name}": dict(_flat(stage.plain())) for stage in course.taken}
+    parts = {f"stages.{stage.name}": dict(_flattened(stage.plain())) for stage in course.taken}
     for task in course.tasks:
         name = f"tasks.{task.name}"
         parts.setdefault(name, {}).setdefault("split", []).append(task.condition)
-        parts.setdefault(f"{name}: {task.condition}" if task.condition else name, {}).update(_flat(task.plain()))
+        parts.setdefault(f"{name}: {task.condition}" if task.condition else name, {}).update(_flattened(task.plain()))
     return parts
 
 
@@ -59,7 +60,7 @@ def _stages(parts: _Parts) -> list[str]:
 
 
 def _differences(first: _Parts, second: _Parts) -> Iterator[Difference]:
-    """Yield how two courses differ. A stage that was added at the end leaves all before it alike, so it is none."""
+    """Yield how two courses differ. A stage that was added at the end changes nothing before it, and is ignored."""
     ours, theirs = _stages(first), _stages(second)
     if ours[: len(theirs)] != theirs[: len(ours)]:
         for name in (name for name in dict.fromkeys([*ours, *theirs]) if (name in ours) != (name in theirs)):
@@ -80,116 +81,124 @@ def _todays_course(design: Design, group: str, setup: Setup, reference_deg: floa
         return None
 
 
-class _Ran(NamedTuple):
-    """What one person ran."""
+class _TakenDesign(NamedTuple):
+    """The settings that one person was run with."""
 
     setup: Setup
     parts: _Parts
     names: dict[str, Any]
-    """Their row of the counterbalancing, as `parts` would hold its values."""
+    """Their row of the counterbalancing, with its values in the form that `parts` has them in."""
 
     @classmethod
-    def of(cls, setup: Setup) -> "_Ran":
+    def of(cls, setup: Setup) -> "_TakenDesign":
         return cls(setup, _parts(setup.course), json.loads(json.dumps(setup.row)))
 
     @property
     def signature(self) -> str:
-        """It is the same for people who differ only in the orientation that was drawn for them."""
+        """A text that is the same for people who differ only in the orientation that was drawn for them."""
         settings = json.dumps(self.parts).replace(f'_deg": {self.setup.reference_deg},', "")
         return f"{self.setup.group} {self.setup.counterbalance} {settings}"
 
 
-def _setting(parts: _Parts, found: Difference) -> Any:
-    return parts.get(found.part, {}).get(found.key)
+def _setting(parts: _Parts, difference: Difference) -> Any:
+    return parts.get(difference.part, {}).get(difference.key)
 
 
-def _by_rows(earlier: _Ran, later: _Ran, first: Any, second: Any) -> bool:
-    """Tell whether two values are those that two people's rows give to one name."""
+def _is_counterbalanced(earlier: _TakenDesign, later: _TakenDesign, first: Any, second: Any) -> bool:
+    """Tell whether two values are what two people's rows of the counterbalancing give to the same name."""
     if any(value == first and later.names.get(name) == second for name, value in earlier.names.items()):
         return True
     if not (isinstance(first, list) and isinstance(second, list) and len(first) == len(second)):
         return False
-    return all(a == b or _by_rows(earlier, later, a, b) for a, b in zip(first, second, strict=True))
+    return all(a == b or _is_counterbalanced(earlier, later, a, b) for a, b in zip(first, second, strict=True))
 
 
 class _History:
-    """Everyone, in the order in which they began, and today's study.toml. Together they tell an edit from a design."""
+    """Everyone in the order in which they began, and today's study.toml, which tell edits from planned differences."""
 
     def __init__(self, setups: Sequence[Setup], design: Design) -> None:
-        self.everyone = [_Ran.of(setup) for setup in sorted(setups, key=lambda setup: setup.began)]
+        self.everyone = [_TakenDesign.of(setup) for setup in sorted(setups, key=lambda setup: setup.began)]
         self._design = design
         self._today: dict[tuple[str, str], _Parts] = {}
 
-    def _todays(self, group: str, setup: Setup) -> _Parts:
-        """Return a group's course with someone's row. It is empty if study.toml no longer has such a one."""
+    def _todays_parts(self, group: str, setup: Setup) -> _Parts:
+        """Return today's settings for a group and a person's row. They are empty if study.toml has no such course."""
         key = group, setup.counterbalance
         if key not in self._today:
             course = _todays_course(self._design, group, setup, _ANY_REFERENCE_DEG)
             self._today[key] = _parts(course) if course else {}
         return self._today[key]
 
-    def _succeeded(self, is_old: Callable[[_Ran], bool], is_new: Callable[[_Ran], bool]) -> bool:
-        """Tell whether nobody of an old kind began after anyone of a new kind."""
+    def _was_replaced(self, is_old: Callable[[_TakenDesign], bool], is_new: Callable[[_TakenDesign], bool]) -> bool:
+        """Tell whether nobody with the old setting began after the first person with the new one."""
         since = itertools.dropwhile(lambda each: not is_new(each), self.everyone)
         return not any(map(is_old, since))
 
-    def _row_was_edited(self, earlier: _Ran, later: _Ran) -> bool:
+    def _row_was_edited(self, earlier: _TakenDesign, later: _TakenDesign) -> bool:
         old, new, rows = earlier.setup.row, later.setup.row, self._design.counterbalance
-        was_replaced = new in rows and old not in rows
-        return was_replaced and self._succeeded(lambda each: each.setup.row == old, lambda each: each.setup.row == new)
-
-    def _edit_between_groups(self, earlier: _Ran, later: _Ran, found: Difference) -> bool:
-        """Tell whether today's groups share the later person's value, which came in only after the earlier one's."""
-        names = [str(each.setup.group) for each in (earlier, later)]
-        today = [self._todays(name, each.setup) for name, each in zip(names, (earlier, later), strict=True)]
-        if not all(today):  # a group has been renamed or removed, so any may be its heir
-            today = [self._todays(group.name, later.setup) for group in self._design.groups]
-        if found.part == _ORDER:
-            return True
-        if not found.key or any(found.part not in own or _setting(own, found) != found.second for own in today):
-            return False
-        return self._succeeded(
-            lambda each: each.setup.group == names[0] and _setting(each.parts, found) == found.first,
-            lambda each: each.setup.group == names[1] and _setting(each.parts, found) == found.second,
+        is_replaced_today = new in rows and old not in rows
+        return is_replaced_today and self._was_replaced(
+            lambda each: each.setup.row == old, lambda each: each.setup.row == new
         )
 
-    def _is_edit(self, earlier: _Ran, later: _Ran, found: Difference) -> bool:
-        if (found.first, found.second) == (earlier.setup.reference_deg, later.setup.reference_deg):
+    def _edit_between_groups(self, earlier: _TakenDesign, later: _TakenDesign, difference: Difference) -> bool:
+        """Tell whether today's groups share the later person's value, which came in only after the earlier one's."""
+        names = [str(each.setup.group) for each in (earlier, later)]
+        today = [self._todays_parts(name, each.setup) for name, each in zip(names, (earlier, later), strict=True)]
+        if not all(today):  # a group has been renamed or removed, so any may be its successor
+            today = [self._todays_parts(group.name, later.setup) for group in self._design.groups]
+        if difference.part == _ORDER:
+            return True
+        if not difference.key or any(
+            difference.part not in own or _setting(own, difference) != difference.second for own in today
+        ):
             return False
-        if _by_rows(earlier, later, found.first, found.second):
+        return self._was_replaced(
+            lambda each: each.setup.group == names[0] and _setting(each.parts, difference) == difference.first,
+            lambda each: each.setup.group == names[1] and _setting(each.parts, difference) == difference.second,
+        )
+
+    def _is_edit(self, earlier: _TakenDesign, later: _TakenDesign, difference: Difference) -> bool:
+        if (difference.first, difference.second) == (earlier.setup.reference_deg, later.setup.reference_deg):
+            return False
+        if _is_counterbalanced(earlier, later, difference.first, difference.second):
             return self._row_was_edited(earlier, later)
         if earlier.setup.group != later.setup.group:
-            return self._edit_between_groups(earlier, later, found)
-        today = [_setting(self._todays(str(each.setup.group), each.setup), found) for each in (earlier, later)]
-        return today != [found.first, found.second]  # or else it follows from a counterbalanced value
+            return self._edit_between_groups(earlier, later, difference)
+        today = [
+            _setting(self._todays_parts(str(each.setup.group), each.setup), difference) for each in (earlier, later)
+        ]
+        # If today's design gives the same two values, they follow from the counterbalancing.
+        return today != [difference.first, difference.second]
 
-    def edits(self, earlier: Iterable[_Ran], later: _Ran) -> Iterator[Difference]:
+    def edits(self, earlier: Iterable[_TakenDesign], later: _TakenDesign) -> Iterator[Difference]:
         """Yield the differences between some people and a later one that only an edit explains."""
         for each in earlier:
             yield from (found for found in _differences(each.parts, later.parts) if self._is_edit(each, later, found))
 
 
 class Version(NamedTuple):
-    """People who ran one design."""
+    """The people who ran one version of the design."""
 
     people: list[str]
     differences: list[Difference]
-    """From the version before, whose values come first."""
+    """How it differs from the version before, whose values are the `first`."""
 
 
 def versions_of(setups: Sequence[Setup], design: Design, counting: Set[str]) -> list[Version]:
-    """Divide people, in the order in which they began. One who fits several versions joins the one then in use.
+    """Divide people into versions of the design, in the order in which they began.
 
-    A version is left out if none of its people counts, as when all were excluded.
+    Someone who fits several versions joins the one that was used last. A version is left out if none of its people is
+    in `counting`, as when all were excluded.
     """
-    examples: list[dict[str, _Ran]] = []
+    examples: list[dict[str, _TakenDesign]] = []
     people: list[list[str]] = []
     by_last_use: list[int] = []
     history = _History(setups, design)
-    for ran in history.everyone:
-        signature = ran.signature
+    for taken in history.everyone:
+        signature = taken.signature
         for number in by_last_use:
-            if signature in examples[number] or not any(history.edits(examples[number].values(), ran)):
+            if signature in examples[number] or not any(history.edits(examples[number].values(), taken)):
                 by_last_use.remove(number)
                 break
         else:
@@ -197,14 +206,14 @@ def versions_of(setups: Sequence[Setup], design: Design, counting: Set[str]) -> 
             examples.append({})
             people.append([])
         by_last_use.insert(0, number)
-        examples[number].setdefault(signature, ran)
-        people[number].append(ran.setup.participant)
+        examples[number].setdefault(signature, taken)
+        people[number].append(taken.setup.participant)
     versions = []
-    earlier: list[_Ran] = []
+    earlier: list[_TakenDesign] = []
     for own, names in zip(examples, people, strict=True):
         if not counting.isdisjoint(names):
-            found = {each.name: each for new in own.values() for each in history.edits(earlier, new)}
-            versions.append(Version(names, list(found.values())))
+            differences = {each.name: each for new in own.values() for each in history.edits(earlier, new)}
+            versions.append(Version(names, list(differences.values())))
             earlier = list(own.values())
     return versions
 
@@ -216,15 +225,15 @@ def changed_keys(setup: Setup, today: Design) -> tuple[str, ...]:
     if current == setup.course:
         return ()
     old, new = _parts(setup.course), _parts(current)
-    keys = [found.name for found in _differences(old, new)]
+    keys = [difference.name for difference in _differences(old, new)]
     keys += [name for name in (*_stages(old), *_stages(new)) if (name in old) != (name in new)]
     if current.outlier_threshold != setup.course.outlier_threshold:
         keys.append("outlier_threshold")
     return tuple(dict.fromkeys(keys))
 
 
-def twins_of(setup: Setup, today: Design) -> list[str]:
-    """Return today's groups that have a person's course, as the one has that theirs was renamed to."""
+def successors_of(setup: Setup, today: Design) -> list[str]:
+    """Return today's groups that have a person's course, as their own group does if it was only renamed."""
     courses = {group.name: _todays_course(today, group.name, setup, setup.reference_deg) for group in today.groups}
-    ran = _parts(setup.course)
-    return [name for name, course in courses.items() if course and not any(_differences(ran, _parts(course)))]
+    taken = _parts(setup.course)
+    return [name for name, course in courses.items() if course and not any(_differences(taken, _parts(course)))]

@@ -1,4 +1,4 @@
-"""Many simulated studies at each size: the share in which a test is significant, and the mean cost."""
+"""A power analysis: the share of simulated studies in which each test is significant, and a study's mean cost."""
 
 import functools
 import math
@@ -17,15 +17,15 @@ from vplab_course.design import Design
 from vplab_course.planted import Planted
 from vplab_participants.pay import PaySettings
 
-from vplab_analysis.measures.changes import Z_95
 from vplab_analysis.measures.groups import Grouping
 from vplab_analysis.naming import in_words, method_of, name_of
 from vplab_analysis.power.people import Recruit
-from vplab_analysis.power.planned_tests import PapersTests, PValues, against_rivals, reports_p_values
+from vplab_analysis.power.planned_tests import PapersTests, PValues, against_rivals, headline_p_values
 from vplab_analysis.power.sizing import FEWEST, Power
 from vplab_analysis.power.studies import PEOPLE_AT_ONCE, Simulator, first_people
 from vplab_analysis.predictions import GroupEstimates
 from vplab_analysis.settings import AnalysisSettings, Primary
+from vplab_analysis.statistics.estimates import Z_95
 
 
 @dataclass
@@ -33,9 +33,9 @@ class _Totals:
     """Sums over the simulated studies of one size."""
 
     significant: Counter[str] = field(default_factory=Counter)
-    """The studies in which each test was. One that never is still has its entry."""
+    """The number of studies in which each test was significant. A test that never was has the entry 0."""
     primary: dict[str, str] = field(default_factory=dict)
-    """The name of the primary contrast, and the same in words."""
+    """The primary contrast's name in the table, with its description in words."""
     primary_significant: int = 0
     costs: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
 
@@ -52,7 +52,7 @@ class _Totals:
         self.costs["pay"] += hours * pay.hourly + bonuses
 
     def add(self, other: "_Totals") -> None:
-        """Add further studies."""
+        """Add the sums over further studies."""
         self.significant.update(other.significant)
         self.primary |= other.primary
         self.primary_significant += other.primary_significant
@@ -70,9 +70,9 @@ class PowerPlan:
     settings: AnalysisSettings
     seed: int
     rivals: Mapping[str, GroupEstimates] = field(default_factory=dict)
-    """Other predictions, by the models' names, to be told apart from the planted ones."""
+    """Other models' predictions, by the models' names, which the study should tell apart from the planted effects."""
     token: str = field(default_factory=secrets.token_hex)
-    """A helper gets a copy with each share of the work, and knows it by this."""
+    """Identifies the plan in a helper process, which gets a new copy of it with each share of the work."""
 
     def __hash__(self) -> int:
         return hash(self.token)
@@ -83,13 +83,13 @@ class PowerPlan:
 
 @functools.lru_cache(maxsize=1)
 def _simulator(plan: PowerPlan) -> Simulator:
-    """Keep one in each process, for it holds the tracks that have been played."""
+    """Return a plan's simulator. Each process keeps its own, for it holds the tracks that have been simulated."""
     return Simulator(plan.design, plan.observer, plan.settings, plan.seed)
 
 
 @collector_paused()
 def _simulate(plan: PowerPlan, sizes: Sequence[int], numbers: range) -> dict[int, _Totals]:
-    """Simulate some studies of the largest size. A smaller study is the first people of such a one."""
+    """Simulate the studies with these `numbers` at the largest size. Their first people form the smaller studies."""
     simulator, alpha = _simulator(plan), plan.settings.alpha
     totals = {size: _Totals() for size in sizes}
     grouping, papers_tests = simulator.grouping, PapersTests(simulator.grouping)
@@ -97,7 +97,7 @@ def _simulate(plan: PowerPlan, sizes: Sequence[int], numbers: range) -> dict[int
         for size, total in totals.items():
             study = first_people(whole, size)
             headline = simulator.headline(study)
-            total.add_tests(reports_p_values(headline, grouping), alpha)
+            total.add_tests(headline_p_values(headline, grouping), alpha)
             total.add_tests(against_rivals(headline, grouping, plan.rivals), alpha)
             if plan.settings.tests == "paper":
                 total.add_tests(papers_tests.p_values(study, size), alpha)
@@ -110,14 +110,15 @@ def _simulate(plan: PowerPlan, sizes: Sequence[int], numbers: range) -> dict[int
 
 
 def _power(count: int, studies: int) -> Power:
+    """Return the share of significant studies, with Wilson's 95% interval."""
     share, weight = count / studies, Z_95**2 / studies
     middle = (share + weight / 2) / (1 + weight)
-    reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
-    return Power(share, low=max(middle - reach, 0), high=min(middle + reach, 1))
+    half_width = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    return Power(share, low=max(middle - half_width, 0), high=min(middle + half_width, 1))
 
 
 class PowerAnalysis:
-    """Simulates so many `studies` at each size that it is asked for. A size is how many complete in each group."""
+    """Simulates a number of `studies` at each size. A size is the number of people who complete in each group."""
 
     def __init__(self, plan: PowerPlan, *, studies: int, helpers: Helpers, show: ShowProgress) -> None:
         self._plan, self._studies, self._helpers, self._show = plan, studies, helpers, show
@@ -138,7 +139,7 @@ class PowerAnalysis:
 
     @property
     def primary(self) -> dict[str, str]:
-        """The primary contrast's name, with its words. A design that has none has no entry."""
+        """The primary contrast's name, with its description in words. It is empty if the design has none."""
         return self._totals[max(self._totals)].primary
 
     def _check(self, sizes: Sequence[int]) -> None:
@@ -163,10 +164,10 @@ class PowerAnalysis:
         return {size: _power(total.primary_significant, self._studies) for size, total in self._totals.items()}
 
     def table(self, sizes: Iterable[int]) -> pd.DataFrame:
-        """Return a row for each test and simulated size, also for a test that cannot be run with so few.
+        """Return a row for each test and simulated size, even where a test cannot be run with so few people.
 
-        It has the power with its interval, whether the test is the primary contrast, and a study's mean people, hours
-        in the booth and pay, with those who are excluded.
+        A row has the power with its interval, and whether the test is the primary contrast. It also has a study's mean
+        number of people, hours in the booth and pay, all of which count the people who are excluded.
         """
         rows = []
         for size in sorted(set(sizes)):

@@ -22,7 +22,7 @@ from vplab_analysis.measures.sessions import MeasureRow
 from vplab_analysis.power.tracks import SimulatedTracks, TrackBank
 from vplab_analysis.statistics.detection import detection
 
-_MOST_RECRUITS = 200  # for each place
+_MOST_RECRUITS = 200  # for each person who is to complete the study
 
 
 @dataclass
@@ -33,18 +33,18 @@ class Recruit:
     roles: dict[MeasureKey, Role]
     learner: PlantedPerson
     measures: list[MeasureRow] = field(default_factory=list)
-    """They have no thresholds before `fit_everyone`."""
+    """Their rows of the table of measures, which have no thresholds until `fit_everyone` has run."""
     to_fit: dict[int, CellCounts] = field(default_factory=dict)
-    """The trials behind those rows of the measures that need a fit."""
+    """The counts of answers for each row of `measures` that needs a fit, by the row's index."""
     true_thresholds: dict[tuple[str, str, str], float] = field(default_factory=dict)
-    """Where the tracks of each stage, task and condition converge."""
+    """The level at which the tracks converge, by stage, task and condition, for tasks on which later levels depend."""
     training: list[float] = field(default_factory=list)
     """The accuracy of each training session in which accuracy shows learning."""
     hours: float = 0.0
     completed: bool = False
 
     def observed(self, name: str, *, selected: bool) -> ObservedPerson:
-        """Return what the findings need. The study is `selected` if it has a criterion."""
+        """Return what the findings need to know of the person. The study is `selected` if it has a criterion."""
         course = self.example.course
         return ObservedPerson(
             participant=name,
@@ -58,15 +58,17 @@ class Recruit:
 
 def fit_everyone(people: Sequence[Recruit], lapse: float) -> None:
     """Fill in the thresholds, and d′ at several levels, by the report's fit of each person's trials."""
-    rows = [(person, row) for person in people for row in person.to_fit]
-    fits = fit_counted([person.to_fit[row] for person, row in rows], lapse, intervals=False)
-    for (person, row), fitted in zip(rows, fits, strict=True):
-        measured = person.measures[row]._replace(threshold=fitted.threshold, extrapolated=fitted.at_bound)
-        person.measures[row] = measured._replace(d_prime=fitted.detection.d_prime) if fitted.detection else measured
+    rows = [(person, index) for person in people for index in person.to_fit]
+    fits = fit_counted([person.to_fit[index] for person, index in rows], lapse, intervals=False)
+    for (person, index), fitted in zip(rows, fits, strict=True):
+        fitted_row = person.measures[index]._replace(threshold=fitted.threshold, extrapolated=fitted.at_bound)
+        person.measures[index] = (
+            fitted_row._replace(d_prime=fitted.detection.d_prime) if fitted.detection else fitted_row
+        )
 
 
-def _own_levels(person: Recruit, task: Task) -> Array:
-    """Return a task's constant levels. One that comes from an earlier threshold has the true one, with no error."""
+def _constant_levels(person: Recruit, task: Task) -> Array:
+    """Return a task's constant levels. One that depends on an earlier threshold is computed from the true threshold."""
     levels = [level for level in task.procedure.counts() if level]
     for earlier in task.earlier:
         if earlier.path[:2] == ("procedure", "levels"):
@@ -75,15 +77,15 @@ def _own_levels(person: Recruit, task: Task) -> Array:
     return np.array(levels)
 
 
-class _Planned(NamedTuple):
-    """One task in one session, with all that is the same for everyone who comes to it by the same way."""
+class _PlannedTask(NamedTuple):
+    """One task in one session, with all that is the same for everyone who has had the same sessions before it."""
 
-    prospect: ExpectedPerformance
+    expected: ExpectedPerformance
     row: MeasureRow
-    """With no trials yet."""
+    """Its row of the table of measures, with no trials yet."""
     chance: float
     tracks: SimulatedTracks | None
-    """If its procedure adapts."""
+    """The tracks to draw from, if its procedure is adaptive."""
     absent_shows_level: bool
 
 
@@ -95,22 +97,22 @@ class Recruiter:
         self._planted = planted
         self._tracks = tracks
         self._roles = [roles_in(example.course) for example in examples]
-        self._sources = {
+        self._threshold_sources = {
             each.threshold for example in examples for task in example.course.tasks for each in task.earlier
         }
         self._hours = [
             {stage.name: planted.session_seconds(example.course, stage) / 3600 for stage in example.course.taken}
             for example in examples
         ]
-        self._plans: dict[tuple[object, ...], list[_Planned]] = {}
+        self._planned_tasks: dict[tuple[object, ...], list[_PlannedTask]] = {}
 
-    def _plan(self, place: int, learner: PlantedPerson, stage: Stage) -> list[_Planned]:
+    def _next_tasks(self, row_index: int, learner: PlantedPerson, stage: Stage) -> list[_PlannedTask]:
         """Return the tasks of a person's next session."""
-        key = place, stage.name, *(each.name for each in learner.past)
-        if key not in self._plans:
-            self._plans[key] = [
-                _Planned(
-                    prospect=self._planted.prospect(learner, stage, task),
+        key = row_index, stage.name, *(each.name for each in learner.past)
+        if key not in self._planned_tasks:
+            self._planned_tasks[key] = [
+                _PlannedTask(
+                    expected=self._planted.prospect(learner, stage, task),
                     row=_empty_row(task, stage, session=len(learner.past) + 1),
                     chance=task.chance,
                     tracks=self._tracks.of(task, met=learner.has_met(task.name)),
@@ -118,69 +120,69 @@ class Recruiter:
                 )
                 for task in learner.course.tasks_of(stage)
             ]
-        return self._plans[key]
+        return self._planned_tasks[key]
 
     def _at_constant_levels(
         self, task: Task, levels: Array, alpha: float, tracks: int, rng: np.random.Generator
     ) -> Array:
-        """Return (kinds, 2, levels), as `SimulatedTracks` do."""
+        """Draw the right answers at constant levels. Return counts as `SimulatedTracks.draw` does."""
         trials = tracks * np.array([count for level, count in task.procedure.counts().items() if level])
         kinds = [trials] if task.main.signal is None else [trials - trials // 2, trials // 2]
         p_correct = (self._planted.p_correct(task, levels, alpha, present=not kind) for kind in range(len(kinds)))
         return np.array([(rng.binomial(own, p), own) for own, p in zip(kinds, p_correct, strict=True)], dtype=float)
 
     def _measure(
-        self, person: Recruit, stage: Stage, planned: _Planned, alpha: float, rng: np.random.Generator
+        self, person: Recruit, stage: Stage, planned: _PlannedTask, alpha: float, rng: np.random.Generator
     ) -> None:
         """Draw one session of one task: the trials of its tracks, or the right answers at each of its levels."""
-        task, tracks, row = planned.prospect.task, planned.tracks, planned.row
+        task, tracks, row = planned.expected.task, planned.tracks, planned.row
         if tracks is None:
-            levels = _own_levels(person, task)
+            levels = _constant_levels(person, task)
             counts = self._at_constant_levels(task, levels, alpha, stage.tracks, rng)
         else:
             levels, counts = tracks.draw(alpha, count=stage.tracks, rng=rng)
-            if task.name in self._sources:
+            if task.name in self._threshold_sources:
                 threshold = self._planted.level_for(tracks.percent_correct / 100, task, alpha)
                 person.true_thresholds[stage.name, task.name, task.condition] = threshold
         tallies = [Tally(int(right), int(trials)) for right, trials in counts.sum(axis=2).tolist()]
-        found = detection(*tallies) if len(tallies) > 1 else None
-        if tracks or (found and len(levels) > 1):
-            fitted = counts.sum(axis=0) if planned.absent_shows_level else counts[0]
+        yes_no = detection(*tallies) if len(tallies) > 1 else None
+        if tracks or (yes_no and len(levels) > 1):
+            usable = counts.sum(axis=0) if planned.absent_shows_level else counts[0]
             person.to_fit[len(person.measures)] = CellCounts(
-                counts=np.concatenate([levels[None], fitted]).compress(fitted[1] > 0, axis=1),
+                counts=np.concatenate([levels[None], usable]).compress(usable[1] > 0, axis=1),
                 family=(person.learner.seed, row.unit),
                 chance=planned.chance,
                 percent_correct=tracks.percent_correct if tracks else None,
-                detection=found,
+                detection=yes_no,
                 absent_shows_level=planned.absent_shows_level,
                 lapse_is_fitted=row.measure == "d_prime",
             )
         correct, total = map(sum, zip(*tallies, strict=True))
-        d_prime = found.d_prime if found else math.nan
+        d_prime = yes_no.d_prime if yes_no else math.nan
         person.measures.append(
             row._replace(n_trials=total, n_scored=total, n_correct=correct, accuracy=correct / total, d_prime=d_prime)
         )
 
-    def _person(self, place: int, rng: np.random.Generator) -> Recruit:
-        """Run one person, on the row of the counterbalancing at `place`."""
-        example = self._examples[place]
+    def _person(self, row_index: int, rng: np.random.Generator) -> Recruit:
+        """Take one person through the course, with the row of the counterbalancing at `row_index`."""
+        example = self._examples[row_index]
         course = example.course
-        past: list[Stage] = []  # the learner sees it grow
+        past: list[Stage] = []  # `learner` holds this list, so it knows each session that is added
         learner = PlantedPerson(course, example.group, seed=int(rng.integers(2**62)), past=past)
-        person, traits = Recruit(example, self._roles[place], learner), learner.traits()
+        person, traits = Recruit(example, self._roles[row_index], learner), learner.traits()
         for stage in course.taken:
             sessions: list[TrainingScore] = []
             then: Then = "training"
-            is_judged = stage.trains and course.by_accuracy(stage)
+            is_scored_by_accuracy = stage.trains and course.by_accuracy(stage)
             for _ in range(stage.most_sessions):
-                plan, day = self._plan(place, learner, stage), rng.normal()
-                for planned in plan:
-                    alpha = self._planted.own_threshold(planned.prospect, traits, day=day)
+                tasks, day = self._next_tasks(row_index, learner, stage), rng.normal()
+                for planned in tasks:
+                    alpha = self._planted.own_threshold(planned.expected, traits, day=day)
                     self._measure(person, stage, planned, alpha, rng)
-                person.hours += self._hours[place][stage.name]
+                person.hours += self._hours[row_index][stage.name]
                 past.append(stage)
-                if is_judged:
-                    sessions.append(_with_last_block(person.measures[-len(plan) :], stage, rng))
+                if is_scored_by_accuracy:
+                    sessions.append(_with_last_block(person.measures[-len(tasks) :], stage, rng))
                     person.training.append(sessions[-1].whole.accuracy)
                     then = decide(sessions, stage.criterion, stage.most_sessions).then
                     if then != "training":

@@ -1,4 +1,4 @@
-"""The tests that a simulated study is put to, by name. One that cannot be run counts as not significant."""
+"""The tests that are run on each simulated study, by name. One that cannot be run counts as not significant."""
 
 import functools
 import math
@@ -36,7 +36,7 @@ class PapersTests:
         self._anova_for = functools.cache(lambda sizes: grouping.factorial(dict(sizes)))
 
     def p_values(self, study: SimulatedStudy, size: int) -> PValues:
-        """Test one study."""
+        """Yield the p of each test in one study."""
         indices = {}
         for group in self._grouping.levels:
             own = indices[group] = [
@@ -60,14 +60,14 @@ class PapersTests:
                 yield f"si_{task}: {first} vs {second}", p
 
 
-def reports_p_values(headline: Headline, grouping: Grouping) -> PValues:
+def headline_p_values(headline: Headline, grouping: Grouping) -> PValues:
     """Yield the tests of the main findings, adjusted where the report adjusts them."""
     for contrast in headline.p:
         yield name_of(contrast, headline, grouping), headline.reported_p(contrast)
 
 
 def against_rivals(headline: Headline, grouping: Grouping, rivals: Mapping[str, GroupEstimates]) -> PValues:
-    """Test each group's index against that of each rival."""
+    """Test each group's index against the value that each rival model predicts."""
     for finding in headline.main:
         for summary in (summary for summary in finding.groups if summary.index_kind):
             index = Quantity(str(summary.index_kind))

@@ -1,4 +1,4 @@
-"""Planting the effects that a pilot's people showed, or that a model predicts."""
+"""Planting in the simulated people the effects that a pilot showed, or that a model predicts."""
 
 import math
 import statistics
@@ -17,48 +17,48 @@ from vplab_analysis.report.phrases import number, title, with_interval
 from vplab_analysis.settings import AnalysisSettings
 from vplab_analysis.summaries import Quantity
 
-_FEWEST = 3
+_FEWEST_PEOPLE = 3
 _THE_REST = "All else is as in [observer] of study.toml."
 
 
-def _of_accuracy(pilot: Sample, learning: Learning | None, observer: Planted) -> dict[str, float]:
+def _learning_in_accuracy(pilot: Sample, learning: Learning | None, observer: Planted) -> dict[str, float]:
     """Estimate the baseline and the gain, as proportions correct.
 
-    Their spreads are corrected for binomial noise and for the days' own. The gain that was seen is only the share of
-    the whole that `observer.rate` lets people reach in so many sessions.
+    Their SDs are corrected for binomial noise and for the variation between days. The observed gain is scaled up, as it
+    is only the share of the whole that `observer.rate` lets people reach in the pilot's sessions.
     """
     measures = pilot.measures[pilot.measures["n_scored"] > 0]
-    opening = measures[measures["session"] == measures.groupby("participant")["session"].transform("min")]
-    counts = opening.groupby("participant")[["n_correct", "n_scored"]].sum()
+    first_session = measures[measures["session"] == measures.groupby("participant")["session"].transform("min")]
+    counts = first_session.groupby("participant")[["n_correct", "n_scored"]].sum()
     first = counts["n_correct"] / counts["n_scored"]
-    noise = float((first * (1 - first) / counts["n_scored"]).mean()) + (observer.day_sd or 0) ** 2
-    found = {
-        "baseline": min(max(first.mean(), opening["chance"].max()), 0.99),
-        "baseline_sd": math.sqrt(max(first.var() - noise, 0)),
+    noise_variance = float((first * (1 - first) / counts["n_scored"]).mean()) + (observer.day_sd or 0) ** 2
+    estimates = {
+        "baseline": min(max(first.mean(), first_session["chance"].max()), 0.99),
+        "baseline_sd": math.sqrt(max(first.var() - noise_variance, 0)),
     }
-    if learning is None or learning.estimate.n < _FEWEST:
-        return found
+    if learning is None or learning.estimate.n < _FEWEST_PEOPLE:
+        return estimates
     trained = pd.concat(map(pilot.changes_in, learning.findings)).query("trained")
     gains = (trained["after"] - trained["before"]).groupby(trained["participant"]).mean().dropna()
     sessions = measures[measures["stage"].map(pilot.stages)].groupby("participant")["session"].nunique()
     reached = (1 - (1 - observer.rate) ** (sessions.reindex(gains.index) - 1)).mean()
     if reached > 0:
         gain = statistics.fmean(summary.improvement.value * summary.before for summary in learning.summaries)
-        found |= {"gain": gain / reached, "gain_sd": math.sqrt(max(gains.var() - 2 * noise, 0)) / reached}
-    return found
+        estimates |= {"gain": gain / reached, "gain_sd": math.sqrt(max(gains.var() - 2 * noise_variance, 0)) / reached}
+    return estimates
 
 
-def _of_thresholds(learning: Learning | None) -> dict[str, float]:
+def _learning_in_thresholds(learning: Learning | None) -> dict[str, float]:
     count = learning.estimate.n if learning else 0
-    if learning is None or count < _FEWEST:
-        raise UserError(f"The pilot has {count} with two thresholds on a trained task, and needs {_FEWEST}.")
+    if learning is None or count < _FEWEST_PEOPLE:
+        raise UserError(f"The pilot has {count} with two thresholds on a trained task, and needs {_FEWEST_PEOPLE}.")
     return {"improvement": learning.estimate.value}
 
 
 def _findings(sample: Sample, observer: Planted, *, name: str) -> list[Finding]:
     """Return the main findings in the measure that is planted."""
-    if (count := len(sample.recruited)) < _FEWEST:
-        raise UserError(f"{name} has {count} with a finished session, and needs {_FEWEST}. Add more.")
+    if (count := len(sample.recruited)) < _FEWEST_PEOPLE:
+        raise UserError(f"{name} has {count} with a finished session, and needs {_FEWEST_PEOPLE}. Add more.")
     measure = observer.measure
     if not (sample.measures["measure"] == measure).any():
         other = "baseline" if measure == "threshold" else "threshold"
@@ -73,7 +73,7 @@ def _with_transfer(findings: Sequence[Finding], design: Design, observer: Plante
     notes = []
     for task, summary in ((finding.task, summary) for finding in findings for summary in finding.groups):
         index = summary.means.get(Quantity(summary.index_kind)) if summary.index_kind else None
-        if index and (summary.group, task) in designed and len(summary.people) >= _FEWEST:
+        if index and (summary.group, task) in designed and len(summary.people) >= _FEWEST_PEOPLE:
             share = summary.pooled_index._replace(value=index.value)
             share = share.through(lambda si: 1 - si) if summary.index_kind == "si" else share
             transfer.setdefault(summary.group, {})[task] = share.value
@@ -82,9 +82,18 @@ def _with_transfer(findings: Sequence[Finding], design: Design, observer: Plante
 
 
 def _learning_of(sample: Sample, findings: Sequence[Finding], observer: Planted) -> dict[str, float]:
+    """Estimate the settings of [observer] that describe a sample's learning."""
     learnings = Headline.of(findings, AnalysisSettings()).learnings
     learning = next((each for each in learnings if each.findings[0].trained), None)
-    return _of_accuracy(sample, learning, observer) if observer.measure == "accuracy" else _of_thresholds(learning)
+    return (
+        _learning_in_accuracy(sample, learning, observer)
+        if observer.measure == "accuracy"
+        else _learning_in_thresholds(learning)
+    )
+
+
+def _as_text(estimates: dict[str, float]) -> str:
+    return ", ".join(f"{key} = {value:.3f}" for key, value in estimates.items())
 
 
 def as_in_pilot(people: People, pilots_design: Design, design: Design, observer: Planted) -> tuple[Planted, list[str]]:
@@ -92,11 +101,11 @@ def as_in_pilot(people: People, pilots_design: Design, design: Design, observer:
     samples = [sample for source in ("booth", "imported") for sample in Sample.all_of(people, source, pilots_design)]
     pilot = max(samples, key=lambda sample: len(sample.recruited))
     findings = _findings(pilot, observer, name="The pilot")
-    found = _learning_of(pilot, findings, observer)
-    observer, notes = _with_transfer(findings, design, observer.changed("The pilot's estimates", **found))
-    values = ", ".join(f"{key} = {value:.3f}" for key, value in found.items())
+    estimates = _learning_of(pilot, findings, observer)
+    observer, notes = _with_transfer(findings, design, observer.changed("The pilot's estimates", **estimates))
     which = f" ({title(pilot).lower()})" if sum(bool(sample.recruited) for sample in samples) > 1 else ""
-    return observer, [f"From the pilot's {len(pilot.recruited)} people{which}: {values}.", *notes, _THE_REST]
+    learning = f"From the pilot's {len(pilot.recruited)} people{which}: {_as_text(estimates)}."
+    return observer, [learning, *notes, _THE_REST]
 
 
 def as_predicted(model: Sample, design: Design, observer: Planted, *, with_learning: bool) -> tuple[Planted, list[str]]:
@@ -104,14 +113,13 @@ def as_predicted(model: Sample, design: Design, observer: Planted, *, with_learn
     findings = _findings(model, observer, name="The model")
     observer, notes = _with_transfer(findings, design, observer)
     if with_learning:  # its observers are all alike, so they say nothing of how people differ
-        found = {
-            key: value for key, value in _learning_of(model, findings, observer).items() if not key.endswith("_sd")
-        }
-        values = ", ".join(f"{key} = {value:.3f}" for key, value in found.items())
-        return observer.changed("The model's estimates", **found), [f"Its learning: {values}.", *notes, _THE_REST]
+        with_spreads = _learning_of(model, findings, observer)
+        estimates = {key: value for key, value in with_spreads.items() if not key.endswith("_sd")}
+        learning = f"Its learning: {_as_text(estimates)}."
+        return observer.changed("The model's estimates", **estimates), [learning, *notes, _THE_REST]
     if not notes:
         raise UserError(
-            f"The model has no index of transfer from {_FEWEST} observers or more, so it predicts nothing to plant. "
-            "Add an untrained task or more --runs, or drop --model."
+            f"The model has no index of transfer from {_FEWEST_PEOPLE} observers or more, "
+            "so it predicts nothing to plant. Add an untrained task or more --runs, or drop --model."
         )
     return observer, [*notes, f"Unless it is fitted, a model's own improvement is no prediction. {_THE_REST}"]

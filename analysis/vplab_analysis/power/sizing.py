@@ -28,7 +28,8 @@ def _extrapolated(size: int, power: float, *, target: float, alpha: float) -> fl
     return size * ((_z(target) + critical) / max(_z(power) + critical, 0.01)) ** 2
 
 
-def _between(known: Mapping[int, Power], too_few: int, enough: int, *, target: float, alpha: float) -> float:
+def _interpolated(known: Mapping[int, Power], too_few: int, enough: int, *, target: float, alpha: float) -> float:
+    """Estimate the size that reaches the target, between one that is too small and one that is large enough."""
     if too_few not in known:
         return _extrapolated(enough, known[enough].share, target=target, alpha=alpha)
     low, high = _z(known[too_few].share), _z(known[enough].share)
@@ -44,9 +45,9 @@ def size_for(
     alpha: float,
     most: int,
 ) -> int | None:
-    """Return the smallest size that reaches the target, to one person or a twentieth, or None if it is above `most`.
+    """Return the smallest size that reaches the target, to within one person or 5%, or None if it is above `most`.
 
-    `power_at` simulates some more sizes, and returns the power at all that it has had. The search begins at `sizes`.
+    `power_at` simulates further sizes, and returns the power at every size so far. The search begins at `sizes`.
     """
     known = power_at(sizes)
     while not (reaching := [size for size, power in known.items() if power.share >= target]):
@@ -57,17 +58,17 @@ def size_for(
         leap = min(max(guess, largest + 1), _LONGEST_LEAP * largest, most)
         known = power_at([leap - math.ceil(_RESOLUTION * leap), leap])
     enough = min(reaching)
-    while enough - (too_few := max((size for size in known if size < enough), default=FEWEST - 1)) > (
-        step := math.ceil(_RESOLUTION * enough)
-    ):
-        guess = min(
-            max(math.ceil(_between(known, too_few, enough, target=target, alpha=alpha)), too_few + 1), enough - 1
-        )
+    while True:
+        too_few = max((size for size in known if size < enough), default=FEWEST - 1)
+        step = math.ceil(_RESOLUTION * enough)
+        if enough - too_few <= step:
+            return enough
+        guess = math.ceil(_interpolated(known, too_few, enough, target=target, alpha=alpha))
+        guess = min(max(guess, too_few + 1), enough - 1)
         known = power_at([size for size in (guess - step, guess, guess + step) if too_few < size < enough])
         enough = min(size for size, power in known.items() if power.share >= target)
-    return enough
 
 
 def to_recruit(completing: int, dropout: float) -> int:
-    """Return how many must begin, so that so many are expected to finish."""
+    """Return how many people must begin, so that the number `completing` is expected to finish."""
     return math.ceil(round(completing / (1 - dropout), 9))

@@ -1,4 +1,4 @@
-"""Whole studies of simulated people, with the report's own findings."""
+"""Whole studies of simulated people, analysed by the report's own code."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -21,14 +21,14 @@ from vplab_analysis.settings import AnalysisSettings
 PEOPLE_AT_ONCE = 500
 
 
-class Volunteer(NamedTuple):
-    """One simulated person."""
+class SimulatedPerson(NamedTuple):
+    """One simulated person's results, and what the findings need to know of them."""
 
     recruit: Recruit
     observed: ObservedPerson
 
 
-SimulatedStudy = Mapping[str, list[Volunteer]]
+SimulatedStudy = Mapping[str, list[SimulatedPerson]]
 """Everyone who was run, by group and in order."""
 
 
@@ -41,7 +41,7 @@ def first_people(study: SimulatedStudy, size: int) -> SimulatedStudy:
 
 
 class Simulator:
-    """Simulates a design's groups. Of those that are marked as controls, it takes the untrained ones."""
+    """Simulates studies of a design. It leaves out any control group that trains."""
 
     def __init__(self, design: Design, observer: Planted, settings: AnalysisSettings, seed: int) -> None:
         main = {group.name for group in design.main_groups}
@@ -49,9 +49,9 @@ class Simulator:
         self._observer, self._settings = observer, settings
         self._stages = {stage.name: stage.trains for stage in design.stages}
         self._selected = any(stage.criterion for stage in design.stages)
-        names = distinct_names(task for each in self._examples for task in _scaled(each.course))
+        names = distinct_names(task for each in self._examples for task in _task_scales(each.course))
         self._names = {
-            each.group: {task.task: names[task] for task in _scaled(each.course) if names[task] != task.task}
+            each.group: {task.task: names[task] for task in _task_scales(each.course) if names[task] != task.task}
             for each in self._examples
         }
         self.grouping = Grouping.of(design, (each.group for each in self._examples), taken={})
@@ -62,12 +62,15 @@ class Simulator:
             for name in self.grouping.names
         }
 
-    def _volunteer(self, recruit: Recruit, name: str) -> Volunteer:
+    def _person(self, recruit: Recruit, name: str) -> SimulatedPerson:
         observed = recruit.observed(name, selected=self._selected)
-        return Volunteer(recruit, observed.renamed(self._names[observed.group]))
+        return SimulatedPerson(recruit, observed.renamed(self._names[observed.group]))
 
     def studies(self, size: int, numbers: range) -> Iterator[SimulatedStudy]:
-        """Yield studies in which `size` complete in each group. Each has its own seed. Memory does not grow."""
+        """Yield studies in which `size` people complete in each group.
+
+        Each study has its own seed, from its number. They are fitted a batch at a time, so that memory does not grow.
+        """
         at_once = max(PEOPLE_AT_ONCE // (size * len(self._recruiters)), 1)
         for start in range(0, len(numbers), at_once):
             batch = []
@@ -77,7 +80,7 @@ class Simulator:
             fit_everyone([each for study in batch for own in study.values() for each in own], self._settings.lapse)
             for study in batch:
                 yield {
-                    name: [self._volunteer(each, f"{name} {n}") for n, each in enumerate(own)]
+                    name: [self._person(each, f"{name} {n}") for n, each in enumerate(own)]
                     for name, own in study.items()
                 }
 
@@ -87,5 +90,5 @@ class Simulator:
         return Headline.of(findings_of(people, self.grouping, self._stages), self._settings)
 
 
-def _scaled(course: Course) -> list[TaskScale]:
+def _task_scales(course: Course) -> list[TaskScale]:
     return [TaskScale(task.name, task.measure, task.level_field) for task in course.tasks]

@@ -1,4 +1,4 @@
-"""Simulated people's adaptive tracks. Many are played at each threshold of a grid, and then drawn from."""
+"""Simulated people's adaptive tracks. Many are run at each threshold of a grid, and each session draws from those."""
 
 import functools
 import math
@@ -17,29 +17,35 @@ _TRACKS = 400  # at each threshold of the grid
 
 
 class _Played(NamedTuple):
-    """Many tracks at one α."""
+    """The counts of many tracks that were run at one threshold α."""
 
     level: Array
-    """(levels,), over that α."""
+    """The levels that occurred, divided by α, as (levels,)."""
     counts: Array
-    """(tracks, kinds, 2, levels): the right answers, and the trials. With a signal, the second kind is without it."""
+    """The right answers and the trials, as (tracks, kinds, 2, levels). A task of yes or no has two kinds of trial, with
+    the signal and without it. Any other task has one."""
 
 
 class SimulatedTracks:
-    """Whole tracks of one kind, as the procedure itself runs them. With `goes_on`, each starts at α."""
+    """A store of whole tracks of one task, run by its real procedure.
 
-    def __init__(self, task: Task, procedure: Adaptive, planted: Planted, *, seed: int, goes_on: bool) -> None:
+    `starts_at_alpha` stands for a procedure that starts at the threshold of the session before.
+    """
+
+    def __init__(self, task: Task, procedure: Adaptive, planted: Planted, *, seed: int, starts_at_alpha: bool) -> None:
         self._task, self._procedure, self._planted = task, procedure, planted
-        self._seed, self._goes_on = seed, goes_on
+        self._seed, self._starts_at_alpha = seed, starts_at_alpha
         self._played: dict[int, _Played] = {}
         self.percent_correct = procedure.percent_correct
 
     def _play(self, step: int) -> _Played:
         """Play the tracks at one step of the grid."""
-        task, procedure, goes_on = self._task, self._procedure, self._goes_on
+        task, procedure, starts_at_alpha = self._task, self._procedure, self._starts_at_alpha
         alpha = 10 ** (step * _GRID_LOG10)
         rng = random.Random(derive_seed(self._seed, "tracks", step))
-        procedure = procedure.for_session(previous=lambda: alpha if goes_on else math.nan, shown=lambda level: level)
+        procedure = procedure.for_session(
+            previous=lambda: alpha if starts_at_alpha else math.nan, shown=lambda level: level
+        )
         p_correct = functools.cache(
             lambda level, absent: float(self._planted.p_correct(task, level, alpha, present=not absent))
         )
@@ -62,9 +68,9 @@ class SimulatedTracks:
         return _Played(np.exp(distinct), counts.swapaxes(2, 3).copy())
 
     def draw(self, alpha: float, *, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Return the levels of `count` tracks in α's unit, and their summed `_Played.counts`."""
+        """Draw `count` tracks at the threshold α. Return their levels and summed counts, as (kinds, 2, levels)."""
         draws = rng.random(count + 1)
-        step = math.floor(math.log10(alpha) / _GRID_LOG10 + draws[0])  # either neighbour, by its nearness
+        step = math.floor(math.log10(alpha) / _GRID_LOG10 + draws[0])  # either neighbour, the nearer more often
         if step not in self._played:
             self._played[step] = self._play(step)
         played = self._played[step]
@@ -72,7 +78,7 @@ class SimulatedTracks:
 
 
 class TrackBank:
-    """Tasks whose tracks would run alike share them."""
+    """The simulated tracks of all tasks. Tasks whose tracks would run alike share them."""
 
     def __init__(self, planted: Planted, seed: int) -> None:
         self._planted = planted
@@ -84,8 +90,8 @@ class TrackBank:
         procedure = task.procedure
         if not isinstance(procedure, Adaptive):
             return None
-        goes_on = met and getattr(procedure, "start", None) == "previous"
-        key = procedure, goes_on, task.chance, task.main.signal is not None and (task.absent_shows_level,)
+        starts_at_alpha = met and getattr(procedure, "start", None) == "previous"
+        key = procedure, starts_at_alpha, task.chance, task.main.signal is not None and (task.absent_shows_level,)
         return self._kinds.setdefault(
-            key, SimulatedTracks(task, procedure, self._planted, seed=self._seed, goes_on=goes_on)
+            key, SimulatedTracks(task, procedure, self._planted, seed=self._seed, starts_at_alpha=starts_at_alpha)
         )

@@ -1,7 +1,7 @@
 """Factorial ANOVA on the values or on their aligned ranks (Wobbrock et al., 2011), and ART-C contrasts.
 
-Sums of squares are Type III, from contrasts of the cell means. `power` repeats this thousands of times, so a
-design is prepared once and the least squares are our own.
+Sums of squares are Type III, from contrasts of the cell means. `vplab power` repeats the tests thousands of times, so a
+design is prepared once, and the least squares are solved here and not by a library.
 """
 
 import itertools
@@ -21,9 +21,9 @@ from vplab_analysis.statistics.effects import holm
 from vplab_analysis.statistics.values import varies
 
 Term = tuple[int, ...]
-"""A main effect or an interaction, by the places of its factors."""
+"""A main effect or an interaction, as the indices of its factors."""
 Codes = NDArray[np.int64]
-"""The number of each value's level, cell or subject."""
+"""For each value, the number of its level, cell or subject."""
 _DECIMALS = 8  # as in ARTool: values that are tied on paper must not be told apart by rounding error
 _CONTRAST_LEVELS = 24
 _TOO_FINE = "The values differ too little for ART, which rounds to 8 decimals. Multiply them by a constant."
@@ -49,7 +49,7 @@ class Factorial:
     factors
         Each value's level, by the factor's name.
     subjects : (values,)
-        For repeated measures, whose each value is. A subject has one value in each of their cells.
+        For repeated measures, the subject of each value. A subject has one value in each of their cells.
     error_by_term
         Test each term within subjects against its interaction with subjects. Otherwise they share one error.
     """
@@ -64,18 +64,18 @@ class Factorial:
         self._codes = [codes for _, codes in coded]
         self._shape = [len(levels) for levels in self._levels]
         self._check_levels()
-        every = tuple(range(len(factors)))
+        all_factors = tuple(range(len(factors)))
         self.terms: dict[str, Term] = {}
-        for size in range(1, len(every) + 1):
-            for term in itertools.combinations(every, size):
+        for size in range(1, len(all_factors) + 1):
+            for term in itertools.combinations(all_factors, size):
                 self.terms[":".join(self._names[factor] for factor in term)] = term
-        self._cells = self._margin(every)
+        self._cells = self._margin(all_factors)
         self._counts = np.bincount(self._cells, minlength=math.prod(self._shape))
         if not self._counts.all():
-            empty = self._level_names(every)[self._counts.argmin()]
+            empty = self._level_names(all_factors)[self._counts.argmin()]
             raise UserError(f"The cell {empty} has no data, and ANOVA needs every cell.")
         self._subjects = None if subjects is None else np.unique(np.asarray(subjects), return_inverse=True)[1]
-        self._between = set(every)
+        self._between = set(all_factors)
         self._within: Term = ()
         self._df_subjects = 0
         if self._subjects is not None:
@@ -103,7 +103,7 @@ class Factorial:
         return [",".join(map(str, levels)) for levels in itertools.product(*(self._levels[i] for i in term))]
 
     def _prepare_repeated(self, subjects: Codes) -> None:
-        """Find the factors of which each subject has one level, and check that they have every level of the others."""
+        """Sort the factors into those between and within subjects, and check that each subject has every condition."""
         people = int(subjects.max()) + 1
         for factor, codes in enumerate(self._codes):
             if len(set(zip(subjects, codes, strict=True))) > people:
@@ -139,18 +139,20 @@ class Factorial:
         """Return each value less its cell's mean."""
         return np.asarray(y - _means(self._cells, y)[self._cells])
 
-    def _errors(self, y: Array) -> tuple[float, float]:
+    def _mean_squares(self, y: Array) -> tuple[float, float]:
         """Return the mean squares between subjects and within them. Without subjects, both are the residual's."""
         residuals = self.residuals(y)
         if self._subjects is None:
             mean_square = float(residuals @ residuals) / self._df_error
             return mean_square, mean_square
-        own = _means(self._subjects, residuals)[self._subjects]
-        return float(own @ own) / self._df_subjects, float(((residuals - own) ** 2).sum()) / self._df_error
+        subject_means = _means(self._subjects, residuals)[self._subjects]
+        return float(subject_means @ subject_means) / self._df_subjects, float(
+            ((residuals - subject_means) ** 2).sum()
+        ) / self._df_error
 
-    def _own_contrasts(self, term: Term, y: Array) -> Array:
+    def _subject_contrasts(self, term: Term, y: Array) -> Array:
         """Return each subject's residuals on the orthonormal contrasts of a term's factors within subjects."""
-        assert self._subjects is not None  # only they give a term factors within subjects
+        assert self._subjects is not None  # without subjects, no factor is within them
         order = np.lexsort((self._margin(self._within), self._subjects))
         parts = []
         for factor in self._within:
@@ -163,21 +165,21 @@ class Factorial:
         """Return Greenhouse and Geisser's epsilon for a term. It is 1 between subjects."""
         if set(self.terms[name]) <= self._between:
             return 1.0
-        own = self._own_contrasts(self.terms[name], y)
-        products = own.T @ own
+        by_subject = self._subject_contrasts(self.terms[name], y)
+        products = by_subject.T @ by_subject
         return float(products.trace() ** 2 / len(products) / (products**2).sum()) if products.any() else 1.0
 
     def test(self, name: str, y: Array) -> dict[str, Any]:
         """Return one term's row of the ANOVA of `y`. F is NaN where there is no error variance."""
         term = self.terms[name]
-        between, within = self._errors(y)
+        between, within = self._mean_squares(y)
         if self._subjects is not None and set(term) <= self._between:
             df_res = self._df_subjects
             error = between
         elif self._error_by_term:
-            own = self._own_contrasts(term, y)
-            df_res = self._df_subjects * own.shape[1]
-            error = float((own**2).sum()) / df_res
+            by_subject = self._subject_contrasts(term, y)
+            df_res = self._df_subjects * by_subject.shape[1]
+            error = float((by_subject**2).sum()) / df_res
         else:
             df_res = self._df_error
             error = within
@@ -203,7 +205,7 @@ class Factorial:
         }
 
     def corrected_test(self, name: str, y: Array) -> dict[str, Any]:
-        """Return the row with a p that needs no sphericity: Greenhouse and Geisser's, on `epsilon` times both df."""
+        """Return one term's row with Greenhouse and Geisser's correction, which multiplies both df by `epsilon`."""
         row = self.test(name, y)
         if self._subjects is None:
             return row
@@ -220,17 +222,17 @@ class Factorial:
         return self.welch_of_means(name, self.cell_means(y), variances, self._counts.astype(float) - 1)
 
     def welch_of_means(self, name: str, means: Array, variances: Array, df_cells: Array) -> dict[str, Any]:
-        """Return that row from each cell's estimate, its squared standard error and its degrees of freedom."""
+        """Return a term's row of Welch's ANOVA from each cell's mean, squared standard error and degrees of freedom."""
         contrasts = self._term_contrasts[self.terms[name]]
         weights = contrasts.T @ np.linalg.pinv(contrasts * variances @ contrasts.T) @ contrasts
         df = len(contrasts)
-        doubt = float(((variances * weights.diagonal()) ** 2 / df_cells).sum())  # Johansen's A
-        f_ratio = float(means @ weights @ means) / (df + 2 * doubt - 6 * doubt / (df + 2))
-        df_res = df * (df + 2) / (3 * doubt)
+        johansen_a = float(((variances * weights.diagonal()) ** 2 / df_cells).sum())
+        f_ratio = float(means @ weights @ means) / (df + 2 * johansen_a - 6 * johansen_a / (df + 2))
+        df_res = df * (df + 2) / (3 * johansen_a)
         return {"term": name, "F": f_ratio, "df": df, "df_res": df_res, "p": float(special.fdtrc(df, df_res, f_ratio))}
 
     def aligned(self, name: str, y: Array) -> Array:
-        """Return the residuals plus one term's estimated effect: its margins' means, added and taken off in turn."""
+        """Align the values for one term: return the residuals plus that term's effect, from its marginal means."""
         term = self.terms[name]
         aligned = self.residuals(y)
         for size in range(len(term) + 1):
@@ -257,11 +259,15 @@ class Factorial:
 
     def _contrast(self, weights: Array, ranked: Array) -> dict[str, float]:
         """Test a weighted sum of the values. Its error may draw on both strata, with Satterthwaite's df."""
-        between, within = self._errors(ranked)
+        between, within = self._mean_squares(ranked)
         if not within:
             raise UserError("There is no error variance, so the contrasts are undefined.")
-        own = np.zeros_like(weights) if self._subjects is None else _means(self._subjects, weights)[self._subjects]
-        variances = np.array([between * (own @ own), within * ((weights - own) ** 2).sum()])
+        subject_weights = (
+            np.zeros_like(weights) if self._subjects is None else _means(self._subjects, weights)[self._subjects]
+        )
+        variances = np.array(
+            [between * (subject_weights @ subject_weights), within * ((weights - subject_weights) ** 2).sum()]
+        )
         df = variances.sum() ** 2 / (variances**2 / [max(self._df_subjects, 1), self._df_error]).sum()
         estimate = float(weights @ ranked)
         error = math.sqrt(variances.sum())

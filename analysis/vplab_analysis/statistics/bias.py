@@ -9,7 +9,10 @@ from vplab_core.arrays import Array
 
 
 class Bias(NamedTuple):
-    """One fit, in the level's unit. Both are NaN if the answers do not rise with the level, or rise in one step."""
+    """A fitted cumulative Gaussian, in the level's unit.
+
+    Both parameters are NaN if the answers do not rise with the level, or rise in one step.
+    """
 
     pse: float = math.nan
     """The point of subjective equality: the level at which both answers are equally likely."""

@@ -20,7 +20,7 @@ _UNEQUAL_CELLS = "The cells differ in both size and spread, so the plain ANOVA's
 
 
 def label_cautions(labels: pd.Series) -> list[str]:
-    """Name the levels of a factor that look like missing values."""
+    """Warn of the levels of a factor that look like missing values."""
     return [
         f"'{level}' was taken as a level of '{labels.name}', in {count} rows. If it marks a missing value, remove them."
         for level, count in labels.value_counts(sort=False).items()
@@ -29,7 +29,7 @@ def label_cautions(labels: pd.Series) -> list[str]:
 
 
 def summary_cautions(data: pd.DataFrame) -> list[str]:
-    """Name the rows that seem to sum up the others."""
+    """Warn of rows that seem to summarise the others, such as a mean or a total."""
     cautions = []
     for name, column in data.select_dtypes(exclude="number").items():
         marked = column[[isinstance(cell, str) and plain_name(cell) in SUMMARY_WORDS for cell in column]]
@@ -39,7 +39,10 @@ def summary_cautions(data: pd.DataFrame) -> list[str]:
 
 
 def row_cautions(data: pd.DataFrame, remedy: str) -> list[str]:
-    """Check a table for a test that takes each row as another person. `{id}` in the remedy is the column of IDs."""
+    """Warn if a test that takes each row as a different person is given rows that are not.
+
+    `{id}` in the `remedy` is replaced by the name of the column of IDs.
+    """
     cautions = summary_cautions(data)
     for name, column in data.items():
         if plain_name(str(name)) in ID_NAMES and column.dropna().duplicated().any():
@@ -62,7 +65,7 @@ def _unequal_spreads(design: Factorial, y: Array) -> bool:
 
 
 def art_cautions(design: Factorial, y: Array) -> list[str]:
-    """Say where aligning lets one factor's effect pass for another's."""
+    """Warn of unequal cells and skewed data, with which ART lets one factor's effect pass for another's."""
     if len(design.terms) == 1:
         return []
     causes = []
@@ -76,6 +79,6 @@ def art_cautions(design: Factorial, y: Array) -> list[str]:
 
 
 def anova_cautions(design: Factorial, y: Array) -> list[str]:
-    """Say where the plain ANOVA's p may be too small."""
+    """Warn if the cells differ in both size and spread, which distorts the plain ANOVA's p."""
     sizes = [len(cell) for cell in design.cells(y)]
     return [_UNEQUAL_CELLS] if max(sizes) > _SIZE_RATIO * min(sizes) and _unequal_spreads(design, y) else []

@@ -1,7 +1,8 @@
 """Trial-by-trial learning curves, as in TEfits (Cochrane, 2020), with its link, its constants and its bounds.
 
-The threshold on trial t is `asymptote + (start − asymptote) · 2^(−(t − 1)/half_time)`. It is that of a Weibull function
-halfway from chance to 100% correct, and all is fitted by Bernoulli likelihood.
+The threshold on trial t is `asymptote + (start − asymptote) · 2^(−(t − 1)/half_time)`. It is the level at which a
+Weibull function is halfway from chance to 100% correct. All parameters are fitted to the single trials' answers, by
+maximum likelihood.
 """
 
 import math
@@ -13,16 +14,17 @@ from scipy import optimize
 from vplab_core.arrays import Array
 from vplab_course.psychometric import MOST_EXPONENT, missed, rate_at
 
+from vplab_analysis.statistics.estimates import LOG_LIKELIHOOD_95
+
 LAPSE = 0.005
 FEWEST_TRIALS = 50
 _SHORTEST_HALF_TIME = 2.03
 _SHAPES = (0.1, 10)
-_CLEARLY_WORSE = 1.92  # in log likelihood: the end of a 95% profile interval
 _AT_BOUND = 1e-3
 
 
 class Curve(NamedTuple):
-    """One fit."""
+    """One person's fitted learning curve on one task and condition. Thresholds are in the level's unit."""
 
     start: float
     asymptote: float
@@ -30,19 +32,20 @@ class Curve(NamedTuple):
     shape: float
     """The Weibull function's exponent."""
     early: float
-    """The geometric mean threshold over the first fifth of the trials. The start can rest on a handful of them."""
+    """The geometric mean threshold over the first fifth of the trials. It is steadier than `start`, which can rest on a
+    handful of trials."""
     late: float
-    """The same over the last fifth. The asymptote can lie far beyond."""
+    """The same over the last fifth. It is steadier than `asymptote`, which can lie far beyond the last trial."""
     n_trials: int
     """The number of the last trial."""
     percent_correct: float
     half_time_is_weak: bool
     """Whether the shortest or the longest half-time allowed fits about as well."""
     at_bound: bool
-    """Whether the start or the asymptote lies where the levels no longer fix it."""
+    """Whether the start or the asymptote lies at its bound, far outside the levels that were tested."""
     trend: float = math.nan
     p_change: float = math.nan
-    """These two come from `trends`, and not from the fit."""
+    """`trend` and `p_change` are the `fall` and the `p` of a `trends.Trend`. They do not come from the fit."""
 
 
 def threshold_at(trial: Array | float, start: float, asymptote: float, half_time_trials: float) -> Array:
@@ -51,7 +54,7 @@ def threshold_at(trial: Array | float, start: float, asymptote: float, half_time
 
 
 class _Likelihood:
-    """Of the logarithms of the start, the asymptote, the half-time and the shape."""
+    """The likelihood of the logarithms of the start, the asymptote, the half-time and the shape."""
 
     def __init__(self, trial: Array, level: Array, correct: NDArray[np.bool_], chance: float) -> None:
         self._chance = chance
@@ -63,8 +66,8 @@ class _Likelihood:
     def cost(self, point: Array) -> tuple[float, Array]:
         """Return minus the log likelihood, and its gradient."""
         start, asymptote, half_time, shape = np.exp(point)
-        left = np.exp(-self._elapsed / half_time)
-        threshold = asymptote + (start - asymptote) * left
+        to_learn = np.exp(-self._elapsed / half_time)
+        threshold = asymptote + (start - asymptote) * to_learn
         exponent = np.minimum(shape * (self._log_level - np.log(threshold)), MOST_EXPONENT)
         rate = self._rate_at_threshold * np.exp(exponent)
         below_top = missed(rate, chance=self._chance, lapse=LAPSE)
@@ -72,20 +75,20 @@ class _Likelihood:
         signed = np.where(self._correct, 1 - error, -error)  # the probability of what happened, negative for an error
         by_exponent = below_top * rate / signed
         by_threshold = -shape * by_exponent / threshold
-        by_start = by_threshold @ left
-        by_half_time = (start - asymptote) / half_time * ((by_threshold * left) @ self._elapsed)
+        by_start = by_threshold @ to_learn
+        by_half_time = (start - asymptote) / half_time * ((by_threshold * to_learn) @ self._elapsed)
         gradient = [start * by_start, asymptote * (by_threshold.sum() - by_start), by_half_time, by_exponent @ exponent]
         return -float(np.log(np.abs(signed)).sum()), -np.array(gradient)
 
     def constant_cost(self, point: Array) -> tuple[float, Array]:
-        """Return the same for one threshold and the shape."""
+        """Return the cost and its gradient for a threshold that does not change, from its logarithm and the shape's."""
         log_threshold, log_shape = point
         cost, gradient = self.cost(np.array([log_threshold, log_threshold, 0, log_shape]))
         return cost, np.array([gradient[0] + gradient[1], gradient[3]])
 
 
 class _Bounds(NamedTuple):
-    """The least and the most of each parameter's logarithm."""
+    """The lower and the upper bound of each parameter's logarithm."""
 
     start: tuple[float, float]
     asymptote: tuple[float, float]
@@ -94,14 +97,14 @@ class _Bounds(NamedTuple):
 
     @classmethod
     def of(cls, level: Array, last_trial: float) -> "_Bounds":
-        """Return those of TEfits."""
+        """Return the bounds that TEfits uses."""
         thresholds = math.log(level.min() / 10), math.log(2 * level.max())
         half_times = math.log(_SHORTEST_HALF_TIME), math.log((last_trial - 1) / 2)
         return cls(start=thresholds, asymptote=thresholds, half_time=half_times, shape=tuple(np.log(_SHAPES)))
 
 
 def _fit_changing(likelihood: _Likelihood, bounds: _Bounds, constant: Array) -> tuple[optimize.OptimizeResult, bool]:
-    """Return the best curve from a constant threshold's fit, and whether an extreme half-time fits about as well.
+    """Fit the curve from the fit of a constant threshold, and tell whether an extreme half-time fits about as well.
 
     The likelihood can have several peaks along the half-time, so that is first held at each of a few values.
     """
@@ -115,14 +118,14 @@ def _fit_changing(likelihood: _Likelihood, bounds: _Bounds, constant: Array) -> 
         held = bounds._replace(half_time=(half_time, half_time))
         profile.append(fit(np.array([threshold, threshold, half_time, shape]), held, tolerance=1e-6))
     best_held = min(profile, key=lambda found: found.fun).x
-    # A short half-time hardly tells where to start, so the highest start is tried too.
+    # With a short half-time the data hardly constrain the start, so the highest start is tried too.
     sudden_fall = np.array([bounds.start[1], threshold, bounds.half_time[0], shape])
     best = min((fit(point, bounds, tolerance=1e-11) for point in (best_held, sudden_fall)), key=lambda found: found.fun)
-    return best, bool(min(profile[0].fun, profile[-1].fun) - best.fun < _CLEARLY_WORSE)
+    return best, bool(min(profile[0].fun, profile[-1].fun) - best.fun < LOG_LIKELIHOOD_95)
 
 
 def fit_curve(trial: Array, level: Array, correct: NDArray[np.bool_], chance: float = 0.5) -> Curve | None:
-    """Fit one person's learning curve. There is none from too few trials, one level, or answers all alike.
+    """Fit one person's learning curve. Return None with too few trials, only one level, or answers all alike.
 
     Parameters
     ----------

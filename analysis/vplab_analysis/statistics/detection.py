@@ -10,19 +10,22 @@ from vplab_course.criterion import Tally
 
 
 class Detection(NamedTuple):
-    """All of it is NaN without both kinds of trial."""
+    """The performance in a task of yes or no. All of it is NaN unless there were trials with and without a signal."""
 
     d_prime: float = math.nan
     criterion: float = math.nan
-    """c, which is above 0 for one who is slow to say yes."""
+    """The criterion c, which is above 0 for someone who is reluctant to say yes."""
     false_alarm_rate: float = math.nan
 
     def at(self, d_prime: float) -> "Detection":
-        """Return it with another d′ and the same false alarms."""
+        """Return the performance with another d′ and the same rate of false alarms."""
         return self._replace(d_prime=d_prime, criterion=self.criterion + (self.d_prime - d_prime) / 2)
 
     def criterion_over(self, d_primes: Array, trials: Array) -> float:
-        """Return the c that says yes as often, where trials have different d′. Pooled rates shrink c towards 0."""
+        """Return the c that gives the observed rate of "yes" when so many `trials` have each of the `d_primes`.
+
+        The c of rates that are pooled over levels is too close to 0.
+        """
         says_yes = special.ndtr([self.d_prime / 2 - self.criterion, -self.d_prime / 2 - self.criterion]).sum()
         criteria = np.linspace(4, -4, 81)[:, None]
         shares = (

@@ -19,7 +19,7 @@ _Alternative = Literal["two-sided", "greater", "less"]
 
 @dataclass(frozen=True)
 class Effect:
-    """Hedges' g. All of it is NaN where there is no variance."""
+    """Hedges' g with its interval. All of it is NaN where the values do not vary."""
 
     g: float
     """Cohen's d times 1 − 3/(4·df − 1)."""
@@ -42,12 +42,12 @@ def _denominators(df: int) -> tuple[Array, Array]:
 def _noncentrality(t: float, df: int, tail: float) -> float:
     """Return the noncentrality at which the share `tail` of the distribution lies below `t`."""
     scale, weights = _denominators(df)  # integrated here, because SciPy's own function gives NaN far out
-    reach = 10 + 8 * abs(t)
+    bound = 10 + 8 * abs(t)
 
     def excess(shift: float) -> float:
         return float(special.ndtr(t * scale - shift) @ weights) - tail
 
-    return float(optimize.brentq(excess, -reach, reach))
+    return float(optimize.brentq(excess, -bound, bound))
 
 
 def mean_difference(first: Array, second: Array | None) -> float:
@@ -106,10 +106,10 @@ def t_test(first: Array, second: Array | None = None, alternative: str = "two-si
         raise UserError("The values do not vary, so t is undefined.")
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # if one group does not vary
         if second is None:
-            found = stats.ttest_1samp(first, 0, alternative=side)
+            result = stats.ttest_1samp(first, 0, alternative=side)
         else:
-            found = stats.ttest_ind(first, second, alternative=side)
-    return TTest(mean_difference(first, second), t=float(found.statistic), df=int(found.df), p=float(found.pvalue))
+            result = stats.ttest_ind(first, second, alternative=side)
+    return TTest(mean_difference(first, second), t=float(result.statistic), df=int(result.df), p=float(result.pvalue))
 
 
 @dataclass(frozen=True)
@@ -128,8 +128,8 @@ def correlation(x: Array, y: Array) -> Correlation:
         raise UserError("A correlation needs three pairs or more, and values that vary on both sides.")
     from scipy import stats  # slow to load, and seldom needed
 
-    found = stats.pearsonr(x, y)
-    return Correlation(r=float(found.statistic), n=len(x), p=float(found.pvalue))
+    result = stats.pearsonr(x, y)
+    return Correlation(r=float(result.statistic), n=len(x), p=float(result.pvalue))
 
 
 def holm(p_values: ArrayLike) -> Array:

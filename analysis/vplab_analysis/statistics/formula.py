@@ -32,7 +32,7 @@ class Formula(NamedTuple):
 
 
 class FactorialModel(NamedTuple):
-    """A design with its response, and what was done to the table to get them."""
+    """A design with its response, and cautions about the table that they were taken from."""
 
     design: Factorial
     y: Array
@@ -73,8 +73,8 @@ def parse_formula(text: str) -> Formula:
     return formula
 
 
-def _within(table: pd.DataFrame, formula: Formula, subject: str) -> tuple[list[str], list[str]]:
-    """Return the factors that vary within people, and cautions."""
+def _within_factors(table: pd.DataFrame, formula: Formula, subject: str) -> tuple[list[str], list[str]]:
+    """Return the factors that vary within people, and a caution for each whose name suggests that it should not."""
     within = [name for name in formula.factors if table.groupby(subject)[name].nunique().max() > 1]
     restart = f"If the IDs in '{subject}' restart in each group, give each person their own."
     if formula.within and set(within) != set(formula.within):
@@ -87,13 +87,13 @@ def _within(table: pd.DataFrame, formula: Formula, subject: str) -> tuple[list[s
     return within, cautions
 
 
-def _one_row_a_cell(table: pd.DataFrame, formula: Formula, subject: str) -> tuple[pd.DataFrame, list[str]]:
-    """Give each person one value in each cell, and leave out those who lack a cell. Return cautions too."""
-    within, cautions = _within(table, formula, subject)
-    measured = table.dropna(subset=formula.response)
-    means = measured.groupby([subject, *formula.factors], sort=False, as_index=False)[formula.response].mean()
-    if len(means) < len(measured):
-        cautions.append(f"Each person's rows in a cell were averaged first: {len(measured)} rows gave {len(means)}.")
+def _one_row_per_cell(table: pd.DataFrame, formula: Formula, subject: str) -> tuple[pd.DataFrame, list[str]]:
+    """Average each person's rows in each cell, and leave out those who lack a cell. Return cautions too."""
+    within, cautions = _within_factors(table, formula, subject)
+    with_value = table.dropna(subset=formula.response)
+    means = with_value.groupby([subject, *formula.factors], sort=False, as_index=False)[formula.response].mean()
+    if len(means) < len(with_value):
+        cautions.append(f"Each person's rows in a cell were averaged first: {len(with_value)} rows gave {len(means)}.")
     cells = means[subject].value_counts()
     complete = set(cells.index[cells == table[within].nunique().prod()])
     if incomplete := [name for name in table[subject].unique() if name not in complete]:
@@ -112,8 +112,8 @@ def model_table(data: pd.DataFrame, formula: Formula, *, if_ids_recur: str) -> t
     cautions = [caution for name in formula.factors for caution in label_cautions(table[name])]
     if formula.subject is None:
         return table, cautions + row_cautions(data, if_ids_recur)
-    table, on_people = _one_row_a_cell(table, formula, formula.subject)
-    return table, cautions + on_people + summary_cautions(data)
+    table, about_people = _one_row_per_cell(table, formula, formula.subject)
+    return table, cautions + about_people + summary_cautions(data)
 
 
 def from_formula(data: pd.DataFrame, text: str) -> FactorialModel:

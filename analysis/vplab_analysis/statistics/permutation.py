@@ -38,7 +38,7 @@ class _SubsetSums(NamedTuple):
     """The null distribution: the sum over each subset of the values that could have been the observed one."""
 
     halves: list[tuple[Array, Array]]
-    """Each sum is an item of a left half plus an item of its right half, which is sorted."""
+    """Pairs of arrays of partial sums. Each subset's sum is a left one plus a right one. The right are sorted."""
     total: int
 
     def shares_below(self, bounds: Array) -> list[float]:
@@ -60,7 +60,7 @@ def _sums_and_sizes(values: Array) -> tuple[Array, NDArray[np.int64]]:
 
 
 def _all_sums(values: Array, size: int | None) -> _SubsetSums:
-    """Sum every subset, or each of one `size`. Halving the values takes 2·2^(n/2) sums in place of 2^n."""
+    """Sum every subset, or every subset of one `size`. Splitting the values in two needs 2·2^(n/2) sums, not 2^n."""
     half = len(values) // 2
     left, left_sizes = _sums_and_sizes(values[:half])
     right, right_sizes = _sums_and_sizes(values[half:])
@@ -75,7 +75,7 @@ def _all_sums(values: Array, size: int | None) -> _SubsetSums:
 
 @functools.lru_cache(maxsize=8)
 def _random_subsets(n: int, size: int | None, *, seed: int, count: int) -> NDArray[np.bool_]:
-    """Return (count, n) masks, of any size or of one."""
+    """Return `count` random subsets of `n` values as (count, n) masks. With no `size`, they may have any size."""
     rng = np.random.default_rng(seed)
     if size is None:
         return rng.random((count, n)) < 0.5

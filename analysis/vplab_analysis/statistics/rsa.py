@@ -1,4 +1,4 @@
-"""Do people and networks tell the groups apart in the same way?"""
+"""Representational similarity analysis (RSA): whether people and networks tell the groups apart in the same way."""
 
 import itertools
 from collections.abc import Mapping

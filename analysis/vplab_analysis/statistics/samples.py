@@ -18,7 +18,7 @@ class Samples(NamedTuple):
 
 
 def samples_of(data: pd.DataFrame, value: str, group: str | None, paired: str | None) -> Samples:
-    """Return a column, its two groups in the order of their names, or each person's difference between those."""
+    """Return a column's values, its two groups in the order of their names, or each person's paired difference."""
     if paired and not group:
         raise UserError("A paired test compares two conditions. Name their column with --group.")
     columns = [value, *filter(None, [group, paired])]

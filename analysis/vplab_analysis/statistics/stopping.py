@@ -1,10 +1,11 @@
-"""What people could really do, where their results decided how long they trained and whether they stayed.
+"""People's true scores, in studies where their results decided how long they trained and whether they stayed.
 
-A session that meets a criterion is a lucky one, so its score is too high. But the rule sees only scores, so a
-likelihood of all sessions of everyone is not misled by it. A score is its group's mean at that moment, plus the
-person's own level, plus their own gain after the baseline, plus noise. The sizes of the three spreads are shared by all
-groups, and are averaged over a grid by their restricted likelihood. Errors come from leaving out each person in turn
-(the jackknife).
+A session that meets a criterion tends to be a lucky one, so its score is too high. But the stopping rule sees only
+scores, so a likelihood of all sessions of everyone is not misled by it.
+
+This is a linear mixed model. A score is its group's mean at that moment, plus the person's own level, plus their own
+gain after the baseline, plus noise. The three variances are shared by all groups, and are averaged over a grid by their
+restricted likelihood. Errors come from leaving out each person in turn (the jackknife).
 """
 
 import math
@@ -19,8 +20,10 @@ from vplab_core.arrays import Array
 from vplab_analysis.statistics.estimates import Errors, Mean
 
 # The variances of the level and of the gain, in units of the noise's, at each point of the grid.
-_LEVEL, _GAIN = (sd.ravel() ** 2 for sd in np.meshgrid(np.geomspace(0.3, 12, 9), np.geomspace(0.15, 5, 5)))
-_RIDGE = 1e-9  # for a moment that only the person who is left out has
+_LEVEL_VARIANCE, _GAIN_VARIANCE = (
+    sd.ravel() ** 2 for sd in np.meshgrid(np.geomspace(0.3, 12, 9), np.geomspace(0.15, 5, 5))
+)
+_RIDGE = 1e-9  # keeps the equations solvable where only the person who is left out has a score
 
 
 class SessionScores(NamedTuple):
@@ -47,34 +50,39 @@ class _Group:
         seen = np.isfinite(sessions.scores)
         scores = np.where(seen, sessions.scores, 0)
         identity = np.eye(len(sessions.later))
-        lasting = _LEVEL[:, None, None] + _GAIN[:, None, None] * np.outer(sessions.later, sessions.later)
+        random_effects = _LEVEL_VARIANCE[:, None, None] + _GAIN_VARIANCE[:, None, None] * np.outer(
+            sessions.later, sessions.later
+        )
         patterns, pattern = np.unique(seen, axis=0, return_inverse=True)
-        both = (patterns[:, :, None] & patterns[:, None, :])[:, None]
-        covariance = identity + lasting * both
-        precision = np.linalg.inv(covariance) * both
-        self._pull = (lasting @ precision)[pattern.ravel()]  # of each residual, on what is expected at each moment
+        both_seen = (patterns[:, :, None] & patterns[:, None, :])[:, None]
+        covariance = identity + random_effects * both_seen
+        precision = np.linalg.inv(covariance) * both_seen
+        # The weight of each of a person's residuals in their expected score at each moment.
+        self._shrinkage = (random_effects @ precision)[pattern.ravel()]
         self._scores = scores
         precision = precision[pattern.ravel()]
         weighted = np.einsum("pkab,pb->pka", precision, scores)
         normal = _all_and_without_each(precision) + _RIDGE * identity
-        right = _all_and_without_each(weighted)
-        self._means = np.linalg.solve(normal, right[..., None])[..., 0]
-        self.squares = _all_and_without_each(np.einsum("pka,pa->pk", weighted, scores)) - (self._means * right).sum(-1)
+        right_side = _all_and_without_each(weighted)
+        self._means = np.linalg.solve(normal, right_side[..., None])[..., 0]
+        self.squares = _all_and_without_each(np.einsum("pka,pa->pk", weighted, scores)) - (
+            self._means * right_side
+        ).sum(-1)
         of_people = np.linalg.slogdet(covariance).logabsdet[pattern.ravel()]
         self.log_determinant = _all_and_without_each(of_people) + np.linalg.slogdet(normal).logabsdet
         self.df = np.maximum(_all_and_without_each(seen.astype(float)) - 1, 0).sum(axis=1, keepdims=True)
 
     def expected_sums(self, moments: NDArray[np.int64]) -> Array:
-        """Sum what is expected of people at their `moments`, where −1 leaves one out. It is (1 + people, grid)."""
+        """Sum people's expected scores at their `moments`, as (1 + people, grid). A moment of −1 leaves one out."""
         counted = (moments >= 0)[:, None, None]
-        pull = self._pull[np.arange(len(moments)), :, moments] * counted
-        of_means = np.eye(pull.shape[-1])[moments][:, None] * counted - pull
-        own = np.einsum("pka,pa->pk", pull, self._scores)
-        return np.asarray(_all_and_without_each(own) + (_all_and_without_each(of_means) * self._means).sum(-1))
+        shrinkage = self._shrinkage[np.arange(len(moments)), :, moments] * counted
+        of_means = np.eye(shrinkage.shape[-1])[moments][:, None] * counted - shrinkage
+        of_scores = np.einsum("pka,pa->pk", shrinkage, self._scores)
+        return np.asarray(_all_and_without_each(of_scores) + (_all_and_without_each(of_means) * self._means).sum(-1))
 
 
 class StoppingModel:
-    """The fit of one task, in all the groups that train on it."""
+    """The mixed model of one task, fitted to all the groups that train on it."""
 
     def __init__(self, groups: Mapping[str, SessionScores]) -> None:
         self._groups = {name: _Group(sessions) for name, sessions in groups.items()}

@@ -1,8 +1,8 @@
-"""Whether one person's threshold moves in the course of training.
+"""Tests of whether one person's threshold changes in the course of training.
 
-A fitted curve cannot tell: it follows the noise, and takes a good day for learning. So where there are several
-sessions, each counts once. Within a single one, a score test holds its level however the levels followed the
-answers.
+A fitted learning curve cannot tell, for it follows the noise and takes a good day for learning. So where there are
+several sessions, each counts as one observation. Within a single session a score test is used, which stays valid
+however the levels followed the answers.
 """
 
 import math
@@ -19,15 +19,15 @@ _FEWEST_SESSIONS = 3
 
 
 class Trend(NamedTuple):
-    """One person's."""
+    """How one person's threshold changed in training, with the two-sided p of that change."""
 
     fall: float = math.nan
-    """Above 0 if the threshold fell. With no learning its mean is 0, so a group's can be tested."""
+    """It is above 0 if the threshold fell. With no learning its mean is 0, so a group's mean can be tested."""
     p: float = math.nan
 
 
 def over_sessions(thresholds: Array) -> Trend:
-    """Regress the logarithm of sessions' thresholds on that of their number. Two sessions give no p."""
+    """Regress the sessions' log thresholds on the logarithm of their number. Two sessions give no p."""
     known = np.isfinite(thresholds)
     x, y = np.log(np.flatnonzero(known) + 1), np.log(thresholds[known])
     if len(x) < 2:
@@ -47,11 +47,15 @@ def within_session(level: Array, correct: NDArray[np.bool_], *, chance: float, l
     function = ForcedChoice(chance=np.array([chance]), target=np.array([(1 + chance) / 2]), lapse=lapse)
     steady = fit_thresholds(AnswerCounts(cell, level, correct.astype(float), np.ones(len(level))), cell[:1], function)
     u = steady.slope[0] * np.log(level / steady.level[0])
-    p, rise = function.at(u, cell)
-    if steady.at_bound[0] or np.count_nonzero(rise > 1e-9) < 2:
+    p, derivative = function.at(u, cell)
+    if steady.at_bound[0] or np.count_nonzero(derivative > 1e-9) < 2:
         return Trend()
     spread = np.sqrt(p * (1 - p))
     # The slope is taken as known. To allow for its fit as well would make a staircase's z too large by a third.
-    by_time = rise / spread * (np.arange(len(level)) - np.average(np.arange(len(level)), weights=(rise / spread) ** 2))
+    by_time = (
+        derivative
+        / spread
+        * (np.arange(len(level)) - np.average(np.arange(len(level)), weights=(derivative / spread) ** 2))
+    )
     z = float(by_time @ ((correct - p) / spread) / np.linalg.norm(by_time))
     return Trend(z, p=2 * float(special.ndtr(-abs(z))))

@@ -1,17 +1,11 @@
-"""Checking the columns that a statistic is given."""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+"""Checking the values and the columns that a statistic is given."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from vplab_core.arrays import Array
 from vplab_core.errors import UserError, choose
 from vplab_core.spreadsheets.names import same_number
-
-if TYPE_CHECKING:  # the processes that only score people need no pandas
-    import pandas as pd
 
 
 def finite(values: ArrayLike, name: str = "the values", *, gaps: bool = False) -> Array:
@@ -27,7 +21,7 @@ def finite(values: ArrayLike, name: str = "the values", *, gaps: bool = False) -
 
 
 def column(data: pd.DataFrame, name: str) -> pd.Series:
-    """Return a column, or refuse with the nearest name."""
+    """Return a column. An unknown name is refused, with the nearest one as a hint."""
     return data[choose("column", name, map(str, data.columns))]
 
 
@@ -38,12 +32,14 @@ def numbers(data: pd.DataFrame, name: str, *, gaps: bool = False) -> Array:
 
 
 def labels(data: pd.DataFrame, name: str) -> NDArray[np.str_]:
-    """Return a column of names. Two that spell one number are refused."""
+    """Return a column of labels. Two that spell the same number, such as 7 and 007, are refused."""
     if column(data, name).isna().any():
         raise UserError(f"Some rows have no '{name}'. Fill it in, or remove those rows.")
     names = [str(value) for value in data[name]]
-    if twins := same_number(names):
-        raise UserError(f"'{name}' has both {twins[0]} and {twins[1]}. Spell them alike, or rename one of them.")
+    if spellings := same_number(names):
+        raise UserError(
+            f"'{name}' has both {spellings[0]} and {spellings[1]}. Spell them alike, or rename one of them."
+        )
     return np.array(names, dtype=str)
 
 

@@ -18,7 +18,7 @@ _FIRST_SLOPES = (1.0, 3.0, 10.0)  # the likelihood can have a shallow peak and a
 
 @dataclass(frozen=True)
 class Weibull:
-    """A fit. If it is not `identifiable`, `reason` says why and the figures are NaN."""
+    """A fitted Weibull function. If it is not `identifiable`, `reason` says why and the numbers are NaN."""
 
     identifiable: bool
     reason: str = ""
@@ -29,7 +29,7 @@ class Weibull:
     criterion: float = math.nan
     level_at_75: float = math.nan
     log_likelihood: float = math.nan
-    """Without binomial coefficients."""
+    """The log likelihood, without the binomial coefficients."""
     deviance: float = math.nan
     inside_range: bool = False
     """Whether the threshold lies among the levels tested."""
@@ -80,7 +80,7 @@ def _best_fit(counts: _Counts, lapse_bounds: tuple[float, float]) -> optimize.Op
 
 
 def _best_limit(counts: _Counts, lapse: float) -> tuple[float, str]:
-    """Return the best log likelihood, and its name, among the curves that a Weibull only approaches."""
+    """Return the log likelihood and the name of the best flat line or step, which a Weibull can only approach."""
     total = counts.right + counts.wrong
     ceiling = 1 - lapse
     height = float(np.clip(counts.right.sum() / total.sum(), counts.chance, ceiling))
@@ -135,15 +135,16 @@ def fit_weibull(
     limit, reason = _best_limit(counts, lapse)
     if -best.fun <= limit + _BETTER:
         return Weibull(identifiable=False, reason=reason)
+    level_at_75 = math.nan
+    if lapse < 0.25:
+        level_at_75 = alpha * (-math.log((0.25 - lapse) / (1 - chance - lapse))) ** (1 / beta)
     return Weibull(
         identifiable=True,
         alpha=alpha,
         beta=beta,
         lapse=lapse,
         criterion=share_at_alpha(chance=chance, lapse=lapse),
-        level_at_75=alpha * (-math.log((0.25 - lapse) / (1 - chance - lapse))) ** (1 / beta)
-        if lapse < 0.25
-        else math.nan,
+        level_at_75=level_at_75,
         log_likelihood=-float(best.fun),
         deviance=2 * float(counts.log_likelihoods(right / (right + wrong)).sum() + best.fun),
         inside_range=bool(levels[0] <= alpha <= levels[-1]),
