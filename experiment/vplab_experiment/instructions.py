@@ -1,4 +1,4 @@
-"""The words on the screen, but for each task's own."""
+"""The texts that the observer reads, apart from each task's own instructions: the table [instructions]."""
 
 from collections.abc import Mapping
 from typing import Self
@@ -12,7 +12,7 @@ from vplab_course.trial import Outcome
 from vplab_course.trial_settings import TrialSettings
 
 AGAIN_KEY = "w"
-"""Asks for the practice again."""
+"""The key with which the observer asks to practise again."""
 
 
 def key_name(key: str) -> str:
@@ -21,65 +21,70 @@ def key_name(key: str) -> str:
 
 
 def continue_name(trial: TrialSettings) -> str:
-    """Name the key that goes on from a text."""
+    """Name the key with which the observer goes on from a text."""
     return "the space bar" if trial.continue_key == "space" else key_name(trial.continue_key)
 
 
 class Instructions(Settings):
-    """The words on the screen. Translate them freely; they may change while a study runs."""
+    """The texts that the observer reads. You may translate them, and may change them while a study runs."""
 
     welcome: Text = "Welcome. Sit still, and be as accurate as you can.\n\nPress {continue} to begin."
-    """At the start of each sitting. In all of these texts, {continue} becomes the key that goes on, and $name becomes
-    the person's value."""
+    """Shown at the start of each sitting. In all of these texts, {continue} becomes the name of the key that goes on,
+    and $name becomes the value that the name has for this person."""
     try_key: Text = "To try the keys, press {key} once."
-    """For each answer key that a person has not used yet. {key} is filled in. "" leaves that test out."""
+    """Asks the person to press each answer key that they have not used before. {key} becomes the key's name. Set it to
+    "" to skip this test."""
     examples: Text = "Here is each answer, made easy to see.\n\nPress {continue} to go on."
-    """Above a picture of each answer, after a task's instructions. "" leaves that screen out."""
+    """Shown after a task's instructions, above an example of each answer. Set it to "" to skip the examples."""
     new_task: Text = "The next task is different from your last. Please take care.\n\nPress {continue} to go on."
-    """Before a task with another question or other keys than the last, even if that was in an earlier session."""
+    """Shown before a task whose question or keys differ from those of the last task, even if that was in an earlier
+    session."""
     new_look: Text = "The task stays the same, but what you see will be different.\n\nPress {continue} to go on."
-    """Before a task that differs from the last in its stimulus or its timing."""
+    """Shown before a task that asks the same question as the last, but with another stimulus or timing."""
     place: Text = "The pattern appears where you see a circle. Keep your eyes on the dot.\n\nPress {continue} to go on."
-    """After the instructions, with a circle at each place, if there is one away from the centre."""
+    """Shown after the instructions if a stimulus lies away from the centre. A circle marks each place."""
     new_place: Text = (
         "The place changes. The pattern now appears where you see a circle. Keep your eyes on the dot.\n\n"
         "Press {continue} to go on."
     )
-    """Likewise, before a task at another place than the last, even if that was in an earlier session."""
+    """Shown instead of `place` when the stimulus moves to a new place, even if the last task was in an earlier
+    session."""
     mixed_places: Text = (
         "The place changes between trials. Each trial begins with a circle where its pattern will be. "
         "Keep your eyes on the dot.\n\nPress {continue} to go on."
     )
-    """Likewise, before interleaved tasks or conditions at different places. "" also leaves out each trial's circle."""
+    """Shown instead of `place` when interleaved tasks or conditions lie at different places. Set it to "" to leave out
+    both this screen and the circle that begins each trial."""
     mixed_tasks: Text = (
         "Tasks are mixed, and each trial begins with its task's letter above the dot. Here comes task {letter}.\n\n"
         "Press {continue} to go on."
     )
-    """Before each of several interleaved tasks' instructions. "" also leaves out each trial's letter."""
+    """Shown before each task's instructions when several tasks are interleaved. {letter} becomes the task's letter. Set
+    it to "" to leave out both this screen and the letter that begins each trial."""
     no_fixation: Text = "Look at the dot as soon as it appears."
-    """After an attempt in which the gaze did not reach the fixation point."""
+    """Shown after an attempt in which the gaze did not reach the fixation point."""
     fixation_break: Text = "Your eyes left the dot too early."
-    """After a fixation break."""
+    """Shown after an attempt in which the gaze left the fixation point too early."""
     blink: Text = "You blinked. Try to blink between trials."
-    """After a blink."""
+    """Shown after an attempt that was aborted by a blink."""
     late: Text = "Too slow. Answer a little sooner."
-    """After an attempt with no answer in time."""
+    """Shown after an attempt that was not answered in time."""
     dropped_frame: Text = "The screen stuttered. That was not your fault."
-    """After a dropped frame."""
+    """Shown after an attempt that was aborted because the screen dropped a frame."""
     practice_over: Text = "That was the practice.\n\nPress {continue} to start, or W to practise again."
-    """After the practice."""
+    """Shown after the practice. The key W repeats the practice."""
     reminder: Text = "This is your reference."
-    """Above each reminder of the reference, and beside it in the examples."""
+    """Shown above each reminder of the reference stimulus, and beside the reference in the examples."""
     performance: Text = "{percent}% correct in this block so far.\n\nPress {continue} to go on."
-    """In the middle of each block. {percent} is filled in."""
+    """Shown in the middle of each block, in a stage with performance = true. {percent} becomes the score so far."""
     block_score: Text = "{percent}% correct in that block.\n\nPress {continue} to go on."
-    """At the end of each block, where feedback = "block". {percent} is filled in."""
+    """Shown at the end of each block, if feedback = "block". {percent} becomes the block's score."""
     rest: Text = "Block {block} of {blocks} is done. Take a break.\n\nPress {continue} to go on."
-    """Between blocks. {block} and {blocks} are filled in."""
+    """Shown between blocks. {block} becomes the number of the block that is over, and {blocks} the number of blocks."""
     paused: Text = "Paused. Please wait for the experimenter."
-    """During a pause. The operator's keys are listed in the terminal."""
+    """Shown during a pause in the booth. The operator's keys are listed in the terminal."""
     goodbye: Text = "That is all for today. Thank you!"
-    """At the end."""
+    """Shown at the end of the session."""
 
     def with_values(self, names: Row) -> Self:
         """Return the texts with a person's value for each "$name"."""
@@ -87,7 +92,10 @@ class Instructions(Settings):
         return self.model_copy(update=texts)
 
     def with_known_values(self, names: Row, before: Mapping[str, str]) -> tuple[Self, list[str]]:
-        """Likewise, but a text with a name that has no value stays as `before`. Also return the keys of those."""
+        """Fill in a person's values like `with_values`, but do not fail on a "$name" that has none.
+
+        Such a text is taken from `before`, or else from the defaults. The keys of those texts are returned too.
+        """
         texts, kept = {}, []
         for key, text in self:
             try:
@@ -102,17 +110,17 @@ class Instructions(Settings):
         return self.model_copy(update={key: text.replace("{continue}", continue_name(trial)) for key, text in self})
 
     def trying(self, key: str) -> str:
-        """Ask for a key to be tried."""
+        """Return the text that asks for a key to be tried."""
         return self.try_key.replace("{key}", key_name(key))
 
     def score(self, message: Halfway | BlockOver) -> str:
-        """Give the score in the middle of a block, or at its end."""
+        """Return the text that gives the score in the middle of a block, or at its end."""
         text = self.performance if isinstance(message, Halfway) else self.block_score
         tally = message.score
         return text.replace("{percent}", f"{100 * tally.accuracy:.0f}" if tally and tally.total else "–")
 
     def rest_after(self, over: BlockOver) -> str:
-        """Offer a break."""
+        """Return the text that offers a break after a block."""
         return self.rest.replace("{block}", str(over.block)).replace("{blocks}", str(over.blocks))
 
     @property

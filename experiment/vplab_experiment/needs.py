@@ -9,15 +9,15 @@ from vplab_course.task import Task
 
 @dataclass(frozen=True)
 class Needs:
-    """The tasks that a booth is to run."""
+    """The tasks that a booth is to run, and the equipment that they need."""
 
     tasks: list[Task]
     tone_s: float | None
-    """The length of the feedback tone, or None if there is none."""
+    """The duration of the shortest feedback tone, or None if there are no tones."""
 
     @classmethod
     def of(cls, stages: Iterable[tuple[Course, Stage]]) -> "Needs":
-        """Go through stages, each with its course."""
+        """Return the needs of some stages, each given with its course."""
         tasks = []
         tones = []
         for course, stage in stages:
@@ -29,7 +29,7 @@ class Needs:
 
     @classmethod
     def of_courses(cls, courses: Iterable[Course]) -> "Needs":
-        """Go through every stage."""
+        """Return the needs of every stage of these courses."""
         return cls.of((course, stage) for course in courses for stage in course.taken)
 
     @property
@@ -54,7 +54,7 @@ class Needs:
 
     @property
     def photometer(self) -> bool:
-        """Whether a result rests on exact luminances."""
+        """Whether the results depend on exact luminances, so that the screen must be calibrated."""
         return self.colours or any("contrast" in (task.judged, task.level_field) for task in self.tasks)
 
     @property

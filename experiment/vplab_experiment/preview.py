@@ -19,6 +19,7 @@ from vplab_course.trial import FEEDBACK, Scene, to_frames
 from vplab_course.trial_settings import TrialSettings
 from vplab_stimuli.compose import Box
 
+from vplab_experiment.instructions import key_name
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.luminance import Colour, Palette
 from vplab_experiment.screen.options import buttons
@@ -29,7 +30,7 @@ _DOTS_PER_IN = 110
 _TRAIL_FRAMES = 4
 
 
-def _when(stage: StageSettings) -> str:
+def _timing_note(stage: StageSettings) -> str:
     notes = []
     if stage.criterion:
         notes.append(f"{stage.criterion.min_sessions} to {stage.most_sessions} sessions, by the criterion")
@@ -41,7 +42,7 @@ def _when(stage: StageSettings) -> str:
 
 
 def session_table(examples: Sequence[ExampleCourse], planted: Planted) -> pd.DataFrame:
-    """Return each group's stages, with the trials and minutes of one session. Counterbalancing has its first row."""
+    """Return each group's stages, with the trials and minutes of a session, for the first row of counterbalancing."""
     rows = []
     for example in examples:
         if example.row != examples[0].row:
@@ -55,13 +56,13 @@ def session_table(examples: Sequence[ExampleCourse], planted: Planted) -> pd.Dat
                     "trials": example.course.main_trials(stage),
                     "minutes": planted.session_seconds(example.course, stage) / 60,
                     "tasks": ", ".join(stage.tasks),
-                    "note": _when(stage),
+                    "note": _timing_note(stage),
                 }
             )
     return pd.DataFrame(rows)
 
 
-def _look(task: Task) -> tuple[object, ...]:
+def _appearance(task: Task) -> tuple[object, ...]:
     """Return all that decides how a task's strip looks."""
     return task.scenes_of(TrialValues(task.procedure.easy_level)), task.trial, task.procedure.easy_level
 
@@ -75,10 +76,10 @@ def _distinct_tasks(examples: Sequence[ExampleCourse]) -> dict[str, Task]:
     titled = {}
     for label, by_group in by_label.items():
         for task in by_group.values():
-            alike = [group for group, other in by_group.items() if _look(other) == _look(task)]
+            alike = [group for group, other in by_group.items() if _appearance(other) == _appearance(task)]
             title = label if len(alike) == len(by_group) else f"{label} ({', '.join(alike)})"
             titled[title] = task
-    if len(titled) > limits.TASKS:  # a condition of each must do
+    if len(titled) > limits.TASKS:  # too many to draw, so each task shows one condition
         by_name = {task.name: task for task in titled.values()}
         return {task.label: task for task in by_name.values()}
     return titled
@@ -89,7 +90,7 @@ def _rgb(colour: Colour) -> tuple[float, float, float]:
 
 
 def _draw_picture(ax: Axes, picture: Picture) -> None:
-    """Show a picture. One that moves has its first frames laid over each other, which makes trails."""
+    """Draw a picture. If it moves, its first frames are laid over each other, which makes trails."""
     pixels = picture.frames[0].copy()
     for frame in picture.frames[1:_TRAIL_FRAMES]:
         pixels = pixels.clip(min=frame)
@@ -141,7 +142,7 @@ def _caption(scene: Scene, task: Task, refresh_hz: float) -> str:
         return "delay\n{:g} to {:g} s".format(*task.trial.delay_s)
     if scene.asks:
         (question,) = (question for question in task.trial_questions if question.name == scene.asks)
-        keys = [key.upper() for key in question.keys]
+        keys = [key_name(key) for key in question.keys]
         by_key = " or ".join(keys) if len(keys) == 2 else f"one of {len(keys)} keys"
         how = {"gaze": "look at a target", "click": "click", "keys": by_key}
         return f"{textwrap.fill(f'{question.name}: {how[question.device]}', 26)}\nwithin {scene.duration_s:g} s"
@@ -152,12 +153,12 @@ def _scenes(attempt: Attempt) -> list[Scene]:
     """Return a trial's scenes, and the feedback on its first answer that gets any."""
     signals = (asked.signal_in(practice=False, allowed=True) for asked in attempt.task.asked)
     feedback = Scene(FEEDBACK, attempt.task.trial.feedback_s)
-    looks = {
+    by_signal = {
         "screen": [feedback._replace(mark="right")],
         "colour": [feedback._replace(fixation="right")],
         "tone": [feedback._replace(name="feedback: a tone")],
     }
-    return [*attempt.trial.scenes, *next((looks[signal] for signal in signals if signal), [])]
+    return [*attempt.trial.scenes, *next((by_signal[signal] for signal in signals if signal), [])]
 
 
 def _reach_px(pictures: Iterable[Picture], trial: TrialSettings, painter: Painter) -> float:
@@ -168,7 +169,7 @@ def _reach_px(pictures: Iterable[Picture], trial: TrialSettings, painter: Painte
     return max(reaches)
 
 
-def _level(attempt: Attempt) -> str:
+def _describe_level(attempt: Attempt) -> str:
     task = attempt.task
     if not isinstance(task, TemplateTask):
         return f"{task.level_field} = {attempt.level:.3g}, and the answer is '{task.answers[0]}'"
@@ -178,14 +179,15 @@ def _level(attempt: Attempt) -> str:
     return f"{level}, so the answer is '{task.answers[0]}'"
 
 
-def _strip(figure: SubFigure, attempt: Attempt, painter: Painter, *, title: str, columns: int) -> None:
+def _draw_strip(figure: SubFigure, attempt: Attempt, painter: Painter, *, title: str, columns: int) -> None:
+    """Draw one trial as a row of panels, one for each scene, and end it with a close-up of the judged stimulus."""
     task = attempt.task
     scenes = _scenes(attempt)
-    pictures = [painter.pictures(_briefly(scene, painter), whole=False) for scene in scenes]
-    reach = _reach_px((picture for own in pictures for picture in own), task.trial, painter)
+    pictures = [painter.pictures(_first_frames(scene, painter), whole=False) for scene in scenes]
+    reach = _reach_px((picture for scene_pictures in pictures for picture in scene_pictures), task.trial, painter)
     *axes, close_up = figure.subplots(1, columns)
-    for ax, scene, own in zip(axes, scenes, pictures, strict=False):
-        for picture in own:
+    for ax, scene, scene_pictures in zip(axes, scenes, pictures, strict=False):
+        for picture in scene_pictures:
             _draw_picture(ax, picture)
         _draw_scene(ax, scene, task.trial, painter)
         ax.set(xlim=(-reach, reach), ylim=(-reach, reach))
@@ -208,12 +210,12 @@ def _strip(figure: SubFigure, attempt: Attempt, painter: Painter, *, title: str,
         ax.set(xticks=[], yticks=[], aspect=1, facecolor=_rgb(painter.palette.background))
         ax.spines[:].set_visible(False)
     width_deg = 2 * math.degrees(math.atan(reach / painter.screen.distance_px))
-    heading = f"{title}\n{_level(attempt)}. A panel spans {width_deg:.0f}°."
+    heading = f"{title}\n{_describe_level(attempt)}. A panel spans {width_deg:.0f}°."
     figure.suptitle(heading.replace("$", r"\$"), x=0.005, ha="left", wrap=True)
 
 
-def _briefly(scene: Scene, painter: Painter) -> Scene:
-    """Keep no more frames of a scene than its trails have."""
+def _first_frames(scene: Scene, painter: Painter) -> Scene:
+    """Shorten a scene to the few frames that its trails need."""
     return scene._replace(duration_s=min(scene.duration_s, _TRAIL_FRAMES / painter.refresh_hz))
 
 
@@ -227,5 +229,5 @@ def strips(examples: Sequence[ExampleCourse], rig: RigSettings) -> Figure:
     rows = figure.subfigures(len(attempts), squeeze=False, hspace=0.02)[:, 0]
     for row, (title, attempt) in zip(rows, attempts.items(), strict=True):
         painter = Painter(rig.screen, Palette(rig.luminance, attempt.task.trial.background), refresh_hz)
-        _strip(row, attempt, painter, title=title, columns=columns)
+        _draw_strip(row, attempt, painter, title=title, columns=columns)
     return figure

@@ -12,11 +12,12 @@ from vplab_stimuli.geometry import Screen
 
 Luminance = Annotated[float, Field(ge=0, le=100_000)]
 Reading = tuple[Annotated[int, Field(ge=0, le=255)], Luminance]
-Loudness = Annotated[float, Field(gt=0, le=1)]
+Share = Annotated[float, Field(gt=0, le=1)]
 CHANNELS = ("grey", "red", "green")
 
 
 def _check_readings(channel: str, readings: tuple[Reading, ...]) -> None:
+    """Refuse a photometer's readings that are too few, that hardly rise, or that fall by more than noise."""
     levels = [level for level, _ in readings]
     if len(levels) < 5 or levels != sorted(set(levels)) or (levels[0], levels[-1]) != (0, 255):
         raise ValueError(f"{channel} needs readings at five or more rising levels, from 0 to 255; measure them")
@@ -35,21 +36,22 @@ class LuminanceSettings(Settings):
     background: Luminance = Field(39.5, gt=0)
     """The grey background."""
     fixation: Luminance = 0.28
-    """The fixation point and the text. Black serves if the screen cannot be this dark."""
+    """The fixation point and the text. If the screen cannot be this dark, its black is used."""
     placeholders: Luminance = 23.54
-    """The grey placeholders."""
+    """The two grey discs that stand where the targets of an answer by gaze will appear."""
     targets: Luminance = 23.53
-    """The red and the green target."""
+    """The red and the green target of an answer by gaze, which are equally bright."""
     measured: str | None = None
-    """When the readings were taken. `vplab calibrate` writes this and the readings."""
+    """When the photometer's readings were taken. `vplab calibrate` writes this and the readings."""
     gamma_table: str | None = None
-    """A fingerprint of the system's gamma table, for which the readings hold. vplab writes it."""
+    """A fingerprint of the system's gamma table, which turns pixel values into the monitor's signal. The readings hold
+    only while that table stays the same. vplab writes this itself."""
     grey: tuple[Reading, ...] = ()
-    """Pairs of pixel value and luminance."""
+    """The photometer's readings of grey, as pairs of a pixel value from 0 to 255 and its luminance."""
     red: tuple[Reading, ...] = ()
-    """Likewise. Only answers by gaze need red and green."""
+    """The readings of red, in the same form. Only answers by gaze need red and green."""
     green: tuple[Reading, ...] = ()
-    """Likewise."""
+    """The readings of green, in the same form."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -65,18 +67,19 @@ class SoundSettings(Settings):
     """The feedback tones, for a design that has them."""
 
     device: str | None = None
-    """Part of the output device's name. Unset, the system's default. On Windows, name it: that takes WASAPI, which
-    starts a tone sooner."""
+    """A part of the sound device's name. If unset, the system's default is used. On Windows, do name it: vplab then
+    plays through WASAPI, which starts a tone sooner."""
     low_hz: float = Field(400.0, ge=20, le=15_000)
-    """After a wrong answer. Where the answer is by gaze, also after an abort."""
+    """The pitch of the tone after a wrong answer. If answers are given by gaze, it also follows an aborted attempt."""
     high_hz: float = Field(1000.0, ge=20, le=15_000)
-    """After a right answer."""
-    amplitudes: tuple[Loudness, Loudness, Loudness] = (0.2, 0.35, 0.6)
-    """After one, two, and three or more right answers in a row. The low tone has the first."""
+    """The pitch of the tone after a right answer."""
+    amplitudes: tuple[Share, Share, Share] = (0.2, 0.35, 0.6)
+    """The high tone's amplitude, from 0 to 1, after one, two, and three or more right answers in a row. The low tone
+    always has the first."""
 
     @property
     def tones(self) -> dict[Tone, tuple[float, float]]:
-        """The frequency and the amplitude of each."""
+        """The frequency and the amplitude of each tone."""
         soft, middling, loud = self.amplitudes
         high = self.high_hz
         return {"low": (self.low_hz, soft), "high1": (high, soft), "high2": (high, middling), "high3": (high, loud)}
@@ -86,16 +89,18 @@ class TrackerSettings(Settings):
     """The EyeLink, for a design that tracks gaze."""
 
     address: str | None = None
-    """The Host PC's IP address, in quotes. There is no default, and vplab connects to nothing else."""
+    """The IP address of the tracker's own computer, the Host PC, in quotes. There is no default, and vplab connects to
+    nothing else."""
     rate_hz: Literal[250, 500, 1000, 2000] = 1000
-    """The sampling rate."""
+    """How many samples of gaze the tracker takes in a second."""
     calibration: Literal["HV5", "HV9", "HV13"] = "HV9"
-    """The pattern of calibration targets."""
-    calibration_area: tuple[Loudness, Loudness] = (0.6, 0.6)
-    """The share of the screen's width and height that they span. Keep them inside the aperture."""
+    """The pattern of calibration targets: "HV5", "HV9" or "HV13", for 5, 9 or 13 targets."""
+    calibration_area: tuple[Share, Share] = (0.6, 0.6)
+    """The shares of the screen's width and of its height that the calibration targets span. If an aperture covers a
+    part of the screen, keep them inside it."""
     max_error_deg: float = Field(1.0, gt=0)
-    """A larger validation result gives a warning. That is the figure in the tracker's link message, which may be the
-    mean offset and so less than the mean error."""
+    """The operator is warned if the tracker's validation reports a larger error. vplab reads the figure that the
+    tracker sends over its link, which may be the mean offset, and so may be less than the mean error."""
 
     @field_validator("address")
     @classmethod
@@ -107,13 +112,15 @@ class MarkerSettings(Settings):
     """Markers for EEG, at each scene's onset and at each answer."""
 
     kind: Literal["off", "serial", "lsl"] = "off"
-    """A byte on a "serial" port, or a sample in an "lsl" stream, which any computer on the network can read."""
+    """How markers are sent: not at all ("off"), as bytes on a "serial" port, or in a Lab Streaming Layer stream
+    ("lsl"), which any computer on the network can read."""
     port: str | None = None
     """The serial port, such as "COM3" or "/dev/ttyUSB0"."""
     baud: int = Field(115_200, ge=300, le=10_000_000)
-    """Its rate."""
+    """The serial port's speed, in bits per second."""
     reset: bool = True
-    """Send 0 at the next flip. Turn it off for a box that does so itself, as BioSemi's does."""
+    """Whether each code on the serial port is followed by 0 at the next frame. Turn this off for a trigger box that
+    resets itself, as BioSemi's does."""
     stream: str = Field("vplab-markers", min_length=1, max_length=100)
     """The name of the LSL stream. Give each booth its own."""
 
@@ -125,14 +132,16 @@ class MarkerSettings(Settings):
 
 
 class RigSettings(Settings):
-    """One booth."""
+    """The settings of one booth."""
 
     backup_folder: str | None = None
-    """Each session ends with a verified copy to this existing folder. Write a Windows path in 'single quotes'."""
+    """An existing folder, to which the person's data are copied and verified after each session. Write a Windows path
+    in 'single quotes'."""
     photodiode: Literal["off", "top-left", "top-right", "bottom-left", "bottom-right"] = "off"
-    """A corner patch that is white during the stimulus and black otherwise."""
+    """The corner of a patch that is white during the stimulus and black otherwise, so that a photodiode can measure the
+    timing: "top-left", "top-right", "bottom-left" or "bottom-right". "off" shows none."""
     photodiode_px: int = Field(60, ge=2, le=1000, multiple_of=2)
-    """Its side."""
+    """The length of that patch's side."""
     screen: Screen = Screen()
     """The stimulus monitor."""
     luminance: LuminanceSettings = LuminanceSettings()
@@ -152,5 +161,5 @@ class RigSettings(Settings):
         return folder
 
     def backup_path(self, study: Path) -> Path | None:
-        """Return the backup folder, if one is set. A relative one begins at the study's."""
+        """Return the backup folder, if one is set. A relative path starts at the study's folder."""
         return study / Path(self.backup_folder).expanduser() if self.backup_folder else None

@@ -1,4 +1,4 @@
-"""What the observer is told before a block, and shown before a trial, so that no change takes them by surprise."""
+"""The instructions before each block and the cue before each trial, which tell the observer what has changed."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -20,20 +20,22 @@ _CENTRE = (0.0, 0.0)
 
 
 class SessionTexts(NamedTuple):
-    """What a sitting says to the observer."""
+    """All the texts that the observer may read in a session."""
 
-    texts: Instructions
+    general: Instructions
+    """The texts that belong to no one task, from the table [instructions]."""
     by_task: dict[str, str]
     """Each task's instructions, by its label."""
-    own: dict[str, str | None]
-    """The lab's own instructions for each task of the course, as they read today."""
+    custom: dict[str, str | None]
+    """The instructions that the lab wrote for each task of the course, as they read today, or None if it wrote none."""
 
 
 class Notice(NamedTuple):
-    """A screen that waits for the observer."""
+    """A screen that stays until the observer goes on."""
 
     scene: Scene
     examples_of: tuple[Task, Question] | None = None
+    """The question whose answers are pictured on it, if it is a screen of examples."""
 
 
 def answer_keys(tasks: Iterable[Task]) -> list[str]:
@@ -42,24 +44,28 @@ def answer_keys(tasks: Iterable[Task]) -> list[str]:
 
 
 class Experience(NamedTuple):
-    """What a person brings to a sitting from their earlier ones."""
+    """What a person knows from earlier sittings: the tasks of their latest block, and the keys of their sessions."""
 
     last_tasks: Sequence[Task] = ()
     used_keys: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, person: Person) -> "Experience":
-        """Go through the sessions that count."""
-        known = cls()
+        """Read a person's experience from the journals of their sessions that were not excluded."""
+        experience = cls()
         for session in person.kept_sessions:
             answered = [row for row in session.events(AttemptRow) if row.outcome in ANSWERED]
             if answered and isinstance(session.header, RunHeader):
                 schedule = session.header.schedule
-                known = cls(
+                experience = cls(
                     last_tasks=tasks_around(schedule, schedule.trials[answered[-1].trial - 1]),
-                    used_keys=known.used_keys.union(answer_keys(schedule.tasks)),
+                    used_keys=experience.used_keys.union(answer_keys(schedule.tasks)),
                 )
-        return known
+        return experience
+
+    def untried_keys(self, tasks: Iterable[Task]) -> list[str]:
+        """Return the answer keys of these tasks that the person has not used before."""
+        return [key for key in answer_keys(tasks) if key not in self.used_keys]
 
 
 def _places(tasks: Iterable[Task]) -> dict[Point, Place]:
@@ -70,31 +76,37 @@ def _places(tasks: Iterable[Task]) -> dict[Point, Place]:
     return {centre: Place(centre, size) for centre, size in sizes.items()}
 
 
-def _remembered(task: Task) -> frozenset[float]:
+def _remembered_bases(task: Task) -> frozenset[float]:
+    """Return the standards that the observer must keep in mind, because no trial shows them."""
     return task.remembered if isinstance(task, TemplateTask) else frozenset()
 
 
-def _looks(tasks: Iterable[Task]) -> set[tuple[object, ...]]:
-    """Return all that the observer sees of each kind of trial, but for its place and its level."""
-    looks: set[tuple[object, ...]] = set()
+def _appearances(tasks: Iterable[Task]) -> set[tuple[object, ...]]:
+    """Describe each kind of trial by all that the observer sees of it, except its place and its level."""
+    appearances: set[tuple[object, ...]] = set()
     for task in tasks:
         if isinstance(task, TemplateTask):
-            looks |= {(each.model_dump_json(exclude=PLACE_FIELDS), task.trial, task.adapt) for each in task.variants}
+            appearances |= {
+                (each.model_dump_json(exclude=PLACE_FIELDS), task.trial, task.adapt) for each in task.variants
+            }
         else:
             stimuli = task.model_dump_json(include={"stimuli"}, exclude={"stimuli": {"__all__": PLACE_FIELDS}})
-            looks.add((stimuli, task.model_dump_json(include={"scenes", "set", "vary", "questions", "trial"})))
-    return looks
+            appearances.add((stimuli, task.model_dump_json(include={"scenes", "set", "vary", "questions", "trial"})))
+    return appearances
 
 
 class Announcer:
-    """Compares each block of a session with what came before it. `last_tasks` are those of an earlier sitting."""
+    """Chooses the screens before each block, by comparing its tasks with those of the block before.
 
-    def __init__(self, words: SessionTexts, last_tasks: Sequence[Task]) -> None:
-        self._texts = words.texts
-        self._task_texts = words.by_task
-        self._own_texts = words.own
-        self._before = last_tasks
-        self._instructed: list[tuple[object, ...]] = []
+    The first block is compared with `last_tasks`, with which the person's previous sitting ended.
+    """
+
+    def __init__(self, texts: SessionTexts, last_tasks: Sequence[Task]) -> None:
+        self._texts = texts.general
+        self._task_texts = texts.by_task
+        self._custom_texts = texts.custom
+        self._previous_tasks = last_tasks
+        self._previous_wordings: list[tuple[object, ...]] = []
         self._cues: dict[str, Scene] = {}
 
     def cue(self, label: str) -> Scene:
@@ -102,12 +114,12 @@ class Announcer:
         return self._cues.get(label, Scene())
 
     def reminder(self, reference: Trial) -> Scene:
-        """Return a reference's one scene, with its words and its task's letter."""
+        """Return the scene that reminds the observer of a reference, with its caption and its task's letter."""
         (scene,) = reference.scenes
         return scene._replace(text=self._texts.reminder, letter=self.cue(reference.task).letter)
 
     def announce(self, tasks: Sequence[Task]) -> list[Notice]:
-        """Return the screens that come before a block with these tasks, and settle its trials' cues."""
+        """Return the screens that come before a block with these tasks, and choose the cues of its trials."""
         wordings = list(dict.fromkeys(map(self._wording, tasks)))
         lettered = len(wordings) > 1 and bool(self._texts.mixed_tasks)
         circled = len({frozenset(_places([task])) for task in tasks}) > 1 and bool(self._texts.mixed_places)
@@ -118,39 +130,42 @@ class Announcer:
             )
             for task in tasks
         }
-        reworded = wordings != self._instructed
-        screens = [*self._what(tasks, reworded=reworded), self._where(tasks, reworded=reworded, circled=circled)]
-        self._before = tasks
-        self._instructed = wordings
+        reworded = wordings != self._previous_wordings
+        screens = [
+            *self._task_screens(tasks, reworded=reworded),
+            self._place_screen(tasks, reworded=reworded, circled=circled),
+        ]
+        self._previous_tasks = tasks
+        self._previous_wordings = wordings
         return [screen for screen in screens if screen.scene.text]
 
     def _question(self, task: Task) -> tuple[object, ...]:
-        """Return what a task asks. An earlier day's task has today's words, so that a rewording is no change."""
-        return self._own_texts.get(task.label, task.instructions), *rule_of(task)
+        """Return what a task asks. An earlier task is given today's text, so that a rewording counts as no new task."""
+        return self._custom_texts.get(task.label, task.instructions), *rule_of(task)
 
     def _wording(self, task: Task) -> tuple[object, ...]:
-        """Return what tasks must share to go under one letter, with one set of instructions."""
-        return self._task_texts.get(task.label), _remembered(task), *rule_of(task)
+        """Return what two tasks must have in common to share one letter and one set of instructions."""
+        return self._task_texts.get(task.label), _remembered_bases(task), *rule_of(task)
 
     def _texts_of(self, tasks: Sequence[Task]) -> set[str | None]:
         return {self._task_texts.get(task.label) for task in tasks}
 
-    def _notice(self, tasks: Sequence[Task]) -> str:
-        """Say what is new about the tasks, if anything is."""
-        if not self._before:
+    def _change_notice(self, tasks: Sequence[Task]) -> str:
+        """Return the text that warns of a new task or a new appearance, or "" if nothing is new."""
+        if not self._previous_tasks:
             return ""
-        new_question = set(map(self._question, tasks)) - set(map(self._question, self._before))
-        new_wording = self._instructed and self._texts_of(tasks) - self._texts_of(self._before)
+        new_question = set(map(self._question, tasks)) - set(map(self._question, self._previous_tasks))
+        new_wording = self._previous_wordings and self._texts_of(tasks) - self._texts_of(self._previous_tasks)
         if new_question or new_wording:
             return self._texts.new_task
         return self._texts.new_look if self._looks_new(tasks) else ""
 
     def _looks_new(self, tasks: Sequence[Task]) -> bool:
-        return bool(_looks(tasks) - _looks(self._before))
+        return bool(_appearances(tasks) - _appearances(self._previous_tasks))
 
-    def _what(self, tasks: Sequence[Task], *, reworded: bool) -> Iterator[Notice]:
+    def _task_screens(self, tasks: Sequence[Task], *, reworded: bool) -> Iterator[Notice]:
         """Yield the notice of a change, and the instructions and examples that the observer has not just had."""
-        yield Notice(Scene(text=self._notice(tasks)))
+        yield Notice(Scene(text=self._change_notice(tasks)))
         by_wording: dict[tuple[object, ...], list[Task]] = {}
         for task in tasks:
             by_wording.setdefault(self._wording(task), []).append(task)
@@ -165,10 +180,10 @@ class Announcer:
                 scene = Scene(text=self._texts.examples, examples=True, letter=letter)
                 yield from (Notice(scene, examples_of=each) for each in exemplars(alike))
 
-    def _where(self, tasks: Sequence[Task], *, reworded: bool, circled: bool) -> Notice:
-        """Return the screen with a circle at each place. It has no text where there is nothing to tell."""
+    def _place_screen(self, tasks: Sequence[Task], *, reworded: bool, circled: bool) -> Notice:
+        """Return the screen with a circle at each stimulus's place. Its text is empty if there is nothing to tell."""
         places = _places(tasks)
-        before = _places(self._before).keys()
+        before = _places(self._previous_tasks).keys()
         if not reworded and places.keys() == before:
             text = ""
         elif circled:

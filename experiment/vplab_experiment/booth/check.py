@@ -1,4 +1,4 @@
-"""Is this rig ready for a real person?"""
+"""The checks that a rig must pass before a real person is run on it."""
 
 import shutil
 import uuid
@@ -32,12 +32,13 @@ _SAMPLE_RATE_TOLERANCE = 0.1  # the rates on offer are a factor of two apart
 _PROBE_PX = 100
 
 
-def _finding(check: str, faults: Sequence[str], otherwise: str) -> CheckResult:
+def _result(check: str, faults: Sequence[str], otherwise: str) -> CheckResult:
+    """Return a check's result, which fails if there are faults. `otherwise` is what it says if there are none."""
     return CheckResult(check, ok=not faults, detail=" ".join(faults) or otherwise)
 
 
 def _disk_faults(folder: Path) -> list[str]:
-    probe = folder / f".check-{uuid.uuid4().hex[:8]}"  # not by tempfile, which on Windows retries a denial for hours
+    probe = folder / f".check-{uuid.uuid4().hex[:8]}"  # on Windows, tempfile retries a denied write for hours
     try:
         probe.touch()
         patiently(probe.unlink)
@@ -47,30 +48,30 @@ def _disk_faults(folder: Path) -> list[str]:
     return [f"{folder} has {free / 1e6:.0f} MB free. Make room for 1 GB."] if free < _FREE_BYTES else []
 
 
-def _luminance(rig: RigSettings, needs: Needs) -> CheckResult:
+def _check_luminance(rig: RigSettings, needs: Needs) -> CheckResult:
     settings = rig.luminance
     faults = Palette(settings).faults(needs)
     if all(getattr(settings, channel) for channel in needs.channels):
-        return _finding("luminance", faults, f"Calibrated {settings.measured or 'by hand'}.")
+        return _result("luminance", faults, f"Calibrated {settings.measured or 'by hand'}.")
     if needs.photometer:
         faults.insert(0, "Not calibrated. Run `vplab calibrate`.")
-    return _finding("luminance", faults, "Not calibrated, which this design allows. Contrasts are nominal.")
+    return _result("luminance", faults, "Not calibrated, which this design allows. Contrasts are nominal.")
 
 
 def check_settings(rig: RigSettings, needs: Needs, study: Path) -> list[CheckResult]:
     """Check what needs no device: geometry, luminance and disks."""
     findings = [
-        _finding("geometry", layout_faults(needs.tasks, rig.screen), "Every stimulus fits."),
-        _luminance(rig, needs),
-        _finding("disk", _disk_faults(study), "There is room."),
+        _result("geometry", layout_faults(needs.tasks, rig.screen), "Every stimulus fits."),
+        _check_luminance(rig, needs),
+        _result("disk", _disk_faults(study), "There is room."),
     ]
     if backup := rig.backup_path(study):
-        findings.append(_finding("backup", _disk_faults(backup), "There is room."))
+        findings.append(_result("backup", _disk_faults(backup), "There is room."))
     return findings
 
 
 def check_gamma_table(table: str | None, rig: RigSettings, study: Path) -> CheckResult:
-    """Compare the system's gamma table with the calibration's. Readings that came without one take this one."""
+    """Compare the system's gamma table with that of the calibration. If rig.toml records none, record this one."""
     name = "gamma table"
     recorded = rig.luminance.gamma_table
     if recorded is None and table is None:
@@ -92,7 +93,7 @@ def check_gamma_table(table: str | None, rig: RigSettings, study: Path) -> Check
 
 
 class Timing(NamedTuple):
-    """What a window's flips show."""
+    """The refresh rate that was measured, and the checks of that rate and of dropped frames."""
 
     measured_hz: float
     rate: CheckResult
@@ -100,7 +101,7 @@ class Timing(NamedTuple):
 
 
 def judge_timing(flips_s: Sequence[float], wanted_hz: float) -> Timing:
-    """Judge the refresh rate and the dropped frames of flips at these times."""
+    """Check the refresh rate and the number of dropped frames, from the times at which frames appeared."""
     intervals = np.diff(flips_s)
     late = intervals > 1.5 * float(np.median(intervals))
     measured_hz = 1 / float(intervals[~late].mean())
@@ -129,7 +130,7 @@ def _check_drops(dropped: int, *, frames: int) -> CheckResult:
 
 
 def measure_flips(window: Window) -> list[float]:
-    """Return the times of some seconds of the real window's flips."""
+    """Let the window flip for a few seconds, and return the times at which its frames appeared."""
     flips: list[float] = []
     for time, _ in window.show(Scene(fixation="dark"), ENDLESS_FRAMES):
         flips.append(time)
@@ -139,7 +140,7 @@ def measure_flips(window: Window) -> list[float]:
 
 
 def _drawn_size(window: Window, side_px: int) -> tuple[int, int]:
-    """Draw a square out of sight, and count the columns and rows of pixels that it covers."""
+    """Draw a square in the back buffer, and count the columns and rows of pixels that it covers."""
     window.pen.patch((2 * window.size_px[0], 2 * window.size_px[1]), centre_px=(0, 0), colour=BLACK).draw()
     window.pen.patch((side_px, side_px), centre_px=(0, 0), colour=WHITE).draw()
     window.native.getMovieFrame(buffer="back")
@@ -149,7 +150,7 @@ def _drawn_size(window: Window, side_px: int) -> tuple[int, int]:
 
 
 def check_size(window: Window, screen: Screen) -> CheckResult:
-    """Compare the window's size with the rig's, and the pixels that a square covers with those asked for."""
+    """Check that the window has the size in rig.toml, and that the system does not scale what is drawn in it."""
     width, height = window.size_px
     faults = []
     if (width, height) != (screen.width_px, screen.height_px):
@@ -159,7 +160,7 @@ def check_size(window: Window, screen: Screen) -> CheckResult:
         faults.append(f"A square of {_PROBE_PX} px is drawn as {columns} × {rows} px.")
     if faults:
         faults.append("Set the native resolution and 100% scaling, and check [screen].")
-    return _finding("display scaling", faults, f"{width} × {height} px.")
+    return _result("display scaling", faults, f"{width} × {height} px.")
 
 
 def check_gaze(tracker: EyeLink, display: Display, *, rate_hz: int, eye: str) -> CheckResult:
@@ -181,4 +182,4 @@ def check_gaze(tracker: EyeLink, display: Display, *, rate_hz: int, eye: str) ->
             f"This person's {eye} eye is judged, but the {tracked} is tracked. "
             "Choose the eye on the Host PC, or use `vplab amend --eye`."
         )
-    return _finding("gaze samples", faults, f"{stream.rate_hz:.0f} Hz, from the {tracked} eye.")
+    return _result("gaze samples", faults, f"{stream.rate_hz:.0f} Hz, from the {tracked} eye.")

@@ -8,10 +8,7 @@ from vplab_participants.calendar import begins, due_on
 from vplab_participants.journals.records import Person
 from vplab_participants.progression import next_session
 
-from vplab_experiment.booth.preparing import (
-    check_may_sit,
-    follows_at_once,
-)
+from vplab_experiment.booth.preparing import check_may_sit, follows_at_once
 from vplab_experiment.booth.request import Request
 
 
@@ -41,7 +38,7 @@ def choose_stage(person: Person, course: Course, request: Request, today: date) 
 
 
 def too_early(person: Person, stage: Stage, today: date) -> str | None:
-    """Return a warning if a stage is begun before its time."""
+    """Return a warning if a stage would begin before its `after_days` have passed."""
     due = due_on(person, stage) if stage.after_days and begins(person, stage) else None
     if due is None or today >= due:
         return None

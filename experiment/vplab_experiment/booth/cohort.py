@@ -19,7 +19,7 @@ from vplab_participants.register import Register
 from vplab_experiment.booth.announcer import SessionTexts
 from vplab_experiment.booth.operator import Operator
 from vplab_experiment.booth.recorder import Recorder
-from vplab_experiment.booth.run import observer_of, sit
+from vplab_experiment.booth.run import observer_of, run_sitting
 from vplab_experiment.devices.virtual import virtual_booth
 from vplab_experiment.instructions import Instructions
 
@@ -27,13 +27,14 @@ RECRUITING_ROUNDS = 10
 _GAZE_RATE_HZ = 25
 
 
-def _has_more(person: Person) -> bool:
+def _has_more_to_do(person: Person) -> bool:
+    """Tell whether a person has yet to begin, has a session left, or has yet to be excluded."""
     upcoming = next_session(person, None)
     return person.course is None or upcoming.stage is not None or upcoming.exclude
 
 
 def _vacancies(present: list[Person], groups: list[str], per_group: int) -> Iterator[str]:
-    """Yield a group for each place that is not filled, taking the groups in turn."""
+    """Yield the group of each place that is still to be filled, taking the groups in turn."""
     sizes = Counter(person.group for person in present)
     for place in range(per_group):
         for group in groups:
@@ -42,7 +43,7 @@ def _vacancies(present: list[Person], groups: list[str], per_group: int) -> Iter
 
 
 def recruit(register: Register, design: Design, per_group: int, seed: int) -> Iterator[list[Person]]:
-    """Yield rounds of people to run, until each group has `per_group`. The next replaces those who were excluded."""
+    """Yield rounds of people to run, until each group has `per_group`. Each round replaces those excluded so far."""
     if per_group < 1:
         raise UserError(f"--per-group is {per_group}. It must be at least 1.")
     groups = [group.name for group in design.groups]
@@ -51,7 +52,7 @@ def recruit(register: Register, design: Design, per_group: int, seed: int) -> It
     for _ in range(RECRUITING_ROUNDS):
         simulated = [person for person in register.people() if person.source == "simulated"]
         present = [person for person in simulated if person.exit is None and person.group in groups]
-        due = [person for person in present if person.id not in seen and _has_more(person)]
+        due = [person for person in present if person.id not in seen and _has_more_to_do(person)]
         labels = register.free_labels("sim")
         for group in _vacancies(present, groups, per_group):
             person = register.enroll(
@@ -66,7 +67,7 @@ def recruit(register: Register, design: Design, per_group: int, seed: int) -> It
 
 @dataclass(frozen=True)
 class Cohort:
-    """Runs simulated people. They keep no gaze samples, and their journals are synced once a session."""
+    """Runs simulated people. To save time, their gaze is not stored and their journals are synced once a session."""
 
     register: Register
     planted: Planted
@@ -93,9 +94,11 @@ class Cohort:
     def _run_session(self, person: Person, course: Course, stage: Stage, operator: Operator) -> None:
         observer = observer_of(person, course, stage, self.planted)
         booth = virtual_booth(observer, refresh_hz=self.refresh_hz, gaze_rate_hz=_GAZE_RATE_HZ)
-        session = person.unfinished
-        if session is None:
-            session = create_session(person, course, stage, source="simulated", refresh_hz=self.refresh_hz)
+        session = person.unfinished or create_session(
+            person, course, stage, source="simulated", refresh_hz=self.refresh_hz
+        )
         recorder = Recorder(session, booth.clock, durable=False)
-        words = SessionTexts(Instructions(), by_task={}, own={})
-        sit(person, recorder, booth, words=words, operator=operator, gaze="simulated", observer=self.planted.plain())
+        texts = SessionTexts(Instructions(), by_task={}, custom={})
+        run_sitting(
+            person, recorder, booth, texts=texts, operator=operator, gaze="simulated", observer=self.planted.plain()
+        )

@@ -19,23 +19,25 @@ class Guidance(NamedTuple):
     """What a trial shows beside its own scenes."""
 
     cue: Scene = Scene()
-    """Its circles and its letter are added to the first scene of fixation, to say where and which the task is."""
+    """Circles that say where the stimulus will be, and a letter that names the task. They are added to the first scene
+    of fixation."""
     reasons: dict[Outcome, str] = {}
     """What the screen says after each kind of abort."""
 
     def cued(self, scenes: Sequence[Scene]) -> Iterator[Scene]:
         """Yield a trial's scenes, with the cue."""
         cue = self.cue
-        first_fixed = next((scene.name for scene in scenes if scene.fixate), None)
+        first_fixation = next((scene.name for scene in scenes if scene.fixate), None)
         for scene in scenes:
-            is_cued = scene.name == first_fixed and (cue.places or cue.letter)
+            is_cued = scene.name == first_fixation and (cue.places or cue.letter)
             yield scene._replace(places=cue.places, letter=cue.letter) if is_cued else scene
 
 
 class Presentation:
-    """One trial in the booth: `present`, then `give_feedback`, and once the `whole_result` is saved, `finish`.
+    """The presentation of one trial in the booth.
 
-    `interrupted` is asked on each frame whether the operator has stepped in.
+    Call `present` and `give_feedback`, then save the `whole_result`, and then call `finish`. `interrupted` is called on
+    each frame, and tells whether the operator has stepped in.
     """
 
     def __init__(
@@ -59,13 +61,13 @@ class Presentation:
         self._onsets: dict[str, float] = {}
         self._measured: dict[str, Any] = {"dropped_frames": 0, "tone": None}
         self._aborted: Outcome | None = None
-        self._fault: TrackerError | None = None
+        self._tracker_fault: TrackerError | None = None
         self._markers = TrialMarkers(booth.markers, booth.clock, trial.scenes) if booth.markers else None
         self.samples: list[GazeSample] = []
 
     @property
     def marker_fault(self) -> MarkerError | None:
-        """It aborts an attempt that has no answer yet."""
+        """The failure to send a marker, if there was one. It aborts an attempt that has no answer yet."""
         return self._markers.fault if self._markers else None
 
     def present(self) -> Result:
@@ -74,14 +76,14 @@ class Presentation:
         for device in self._inputs:
             device.begin(self._trial)
         try:
-            self._aborted = self._until_answered()
+            self._aborted = self._show_until_answered()
         except TrackerError as error:
             self._aborted = Outcome.TRACKER_FAULT
-            self._fault = error
+            self._tracker_fault = error
         return Result(self._trial.number, self._trial.attempt, self._answers, aborted=self._aborted)
 
     def whole_result(self) -> Result:
-        """Return the result with its onsets and measurements, those of the feedback too."""
+        """Return the result with all its onsets and measurements, which include those of the feedback."""
         measured = self._measured
         if self._markers:
             measured = measured | {"markers": " ".join(map(str, self._markers.sent))}
@@ -101,11 +103,13 @@ class Presentation:
             measured=measured,
         )
 
-    def give_feedback(self, told: Sequence[GivenFeedback]) -> None:
-        """Signal each answer in turn, or say why the attempt was aborted. Go on to the first frame of the interval."""
+    def give_feedback(self, feedback: Sequence[GivenFeedback]) -> None:
+        """Give the feedback on each answer, or the reason for an abort. Then show the first frame of the interval."""
         if self._aborted in CUT_SHORT:
             return
-        for scene, tone in signals(told, self._trial.settings, aborted=self._aborted, reasons=self._guidance.reasons):
+        for scene, tone in signals(
+            feedback, self._trial.settings, aborted=self._aborted, reasons=self._guidance.reasons
+        ):
             if tone:
                 self._measured["tone"] = self._measured["tone"] or tone
                 self._booth.speaker.play(tone)
@@ -113,16 +117,16 @@ class Presentation:
         self._hold(Scene(INTERVAL))
 
     def finish(self, row: AttemptRow) -> None:
-        """Stop the devices, and show an empty screen for what saving has left of the time between trials."""
+        """Stop the devices, and show an empty screen for the rest of the time between trials."""
         for device in self._buttons:
             device.end()
-        if self._markers and INTERVAL in self._onsets:  # its code holds for a frame
+        if self._markers and INTERVAL in self._onsets:  # the interval's code must stay on the lines for a frame
             for _ in self._booth.display.show(Scene(), 1):
                 self._markers.go_on()
         if self._markers:
             self._markers.end()
-        if self._fault:
-            raise self._fault
+        if self._tracker_fault:
+            raise self._tracker_fault
         if self._gaze:
             self._gaze.end(row)
         if INTERVAL in self._onsets:
@@ -140,10 +144,10 @@ class Presentation:
                 pass
 
     def _show(self, scene: Scene) -> Iterator[int]:
-        """Show a scene, and take in gaze and presses. After each flip, yield the frames dropped before it."""
+        """Show a scene while reading gaze and presses. After each flip, yield the number of frames just dropped."""
         for time, dropped in self._booth.display.show(scene, self._frames(scene.duration_s)):
             if scene.name and scene.name not in self._onsets:
-                self._mark(scene, time)
+                self._mark_onset(scene, time)
             elif self._markers:
                 self._markers.go_on()
             if self._gaze and self._gaze_monitor and (samples := self._gaze.read()):
@@ -152,10 +156,10 @@ class Presentation:
             if self._unanswered:
                 for device in self._buttons:
                     for press in device.read():
-                        self._take(press)
+                        self._assign_press(press)
             yield dropped
 
-    def _mark(self, scene: Scene, onset_s: float) -> None:
+    def _mark_onset(self, scene: Scene, onset_s: float) -> None:
         if self._markers:
             self._markers.begin(scene, onset_s)
         self._onsets[scene.name] = onset_s
@@ -164,8 +168,8 @@ class Presentation:
         if self._gaze_monitor:
             self._gaze_monitor.mark(scene.name, onset_s)
 
-    def _take(self, press: Press) -> None:
-        """Give a press to the first question that has none, if that is open and the press is one of its choices."""
+    def _assign_press(self, press: Press) -> None:
+        """Give a press to the first unanswered question, if that has opened and the press is one of its choices."""
         if not self._unanswered:
             return
         question = self._unanswered[0]
@@ -177,10 +181,10 @@ class Presentation:
                 self._markers.answer(choice, press.time_s)
 
     def _scenes(self) -> Iterator[Scene]:
-        """Yield the trial's scenes, with the cue, and with time at the end for the gaze to be judged."""
+        """Yield the trial's scenes with the cue. One that waits for an answer gets time for late samples of gaze."""
         settings = self._trial.settings
         for scene in self._guidance.cued(self._trial.scenes):
-            if scene.asks in self._presses:  # it passes in a frame, in which its words would only flash
+            if scene.asks in self._presses:  # answered already, so its prompt would only flash for one frame
                 scene = scene._replace(prompt="")
             if scene.asks and settings.answer == "gaze":
                 scene = scene._replace(
@@ -190,35 +194,35 @@ class Presentation:
                 scene = scene._replace(duration_s=max(scene.duration_s, settings.blink_edge_s + _LINK_DELAY_S))
             yield scene
 
-    def _until_answered(self) -> Outcome | None:
-        """Return the reason to abort, if there is one. An answer never cuts a stimulus short."""
+    def _show_until_answered(self) -> Outcome | None:
+        """Show the scenes, and return the reason to abort if there is one. An answer never cuts a stimulus short."""
         questions = {question.name: question for question in self._trial.questions}
-        before: Scene | None = None  # what was on the screen before a flip, which a late flip lengthens
+        previous: Scene | None = None  # a late flip lengthens the scene that was on the screen before it
         for scene in self._scenes():
             for dropped in self._show(scene):
-                if dropped and before is not None:
+                if dropped and previous is not None:
                     self._measured["dropped_frames"] += dropped
-                    if before.exact and self._booth.exact_timing:
+                    if previous.exact and self._booth.exact_timing:
                         return Outcome.DROPPED_FRAME
-                if before is not None or scene.fixate or scene.exact:
-                    before = scene
-                gaze = self._gaze_monitor.verdict if self._gaze_monitor else HELD
-                if isinstance(gaze, Outcome):
-                    return gaze
-                if scene.asks and gaze and self._has_answer(questions[scene.asks], gaze):
+                if previous is not None or scene.fixate or scene.exact:
+                    previous = scene
+                verdict = self._gaze_monitor.verdict if self._gaze_monitor else HELD
+                if isinstance(verdict, Outcome):
+                    return verdict
+                if scene.asks and verdict and self._record_answer(questions[scene.asks], verdict):
                     break
                 if self._interrupted() or self.marker_fault:
                     return Outcome.INTERRUPTED
-            if scene.asks and not self._in_time(questions[scene.asks], scene):
+            if scene.asks and not self._answered_in_time(questions[scene.asks], scene):
                 if self._gaze_monitor and self._gaze_monitor.verdict is None and self._booth.exact_timing:
                     raise TrackerError("the tracker's samples lag behind the display")
                 return Outcome.LATE  # also where a slow window gives a mouse too few samples
         return None
 
-    def _has_answer(self, question: Question, gaze: str) -> bool:
-        """Take down a question's answer, if there is one yet."""
+    def _record_answer(self, question: Question, verdict: str) -> bool:
+        """Record a question's answer if it has been given, and tell whether it has. `verdict` is the gaze monitor's."""
         if question.device == "gaze":
-            choice = 0 if gaze == self._trial.side(0) else 1
+            choice = 0 if verdict == self._trial.side(0) else 1
             self._answers[question.name] = Answer(choice)
             if self._markers:
                 self._markers.answer(choice, self._booth.clock.now())
@@ -227,7 +231,7 @@ class Presentation:
             self._answers[question.name] = Answer(press.choice_in(question) or 0, time_s, press.clock)
         return question.name in self._answers
 
-    def _in_time(self, question: Question, scene: Scene) -> bool:
+    def _answered_in_time(self, question: Question, scene: Scene) -> bool:
         press = self._presses.get(question.name)
         is_late = press is not None and press.time_s > self._onsets[scene.name] + question.response_s
         return question.name in self._answers and not is_late

@@ -1,4 +1,6 @@
-"""Judges one attempt from time-stamped gaze. It works a sample at a time, so chunking cannot change a verdict.
+"""Following the gaze through one attempt: was fixation held, and which target was chosen?
+
+Samples are taken one at a time, so the verdict does not depend on how many arrive with each frame. The states are:
 
     ACQUIRING → HOLDING → ANSWERING
                   ↓ ↑
@@ -33,9 +35,9 @@ class _State(Enum):
     ACQUIRING = auto()
     """Gaze has yet to rest on the fixation point."""
     HOLDING = auto()
-    """It must stay there, but for a blink."""
+    """Gaze must stay in the fixation window, except during a blink."""
     STRAYED = auto()
-    """It has left the window. That is settled as a blink or a break before anything else, even past the go signal."""
+    """Gaze has left the window. Even after the go signal, nothing goes on until that proves a blink or a break."""
     ANSWERING = auto()
     """The go signal is given, and gaze is free to move to a target."""
 
@@ -46,7 +48,10 @@ _STRAYED = _State.STRAYED
 
 
 class Landmarks(NamedTuple):
-    """The scenes, by name, at whose onsets the rules change. All from the first stimulus to the last counts as one."""
+    """The names of the scenes at whose onsets the rules for gaze change.
+
+    Everything from the first stimulus to the last counts as the stimulus, with any gaps between them.
+    """
 
     fixation: str
     after_fixation: str
@@ -57,17 +62,17 @@ class Landmarks(NamedTuple):
 
     @classmethod
     def of(cls, scenes: Sequence[Scene]) -> "Landmarks":
-        """Find them in a trial."""
-        fixating = [place for place, scene in enumerate(scenes) if scene.fixate]
+        """Find the landmarks among a trial's scenes."""
+        fixating = [index for index, scene in enumerate(scenes) if scene.fixate]
         go = fixating[-1] + 1
-        seen = [place for place in fixating[1:] if scenes[place].exact or scenes[place].elements] or [go]
-        places = fixating[0], fixating[0] + 1, seen[0], min(seen[-1] + 1, go), go
-        return cls(*(scenes[place].name for place in places))
+        stimuli = [index for index in fixating[1:] if scenes[index].exact or scenes[index].elements] or [go]
+        indices = fixating[0], fixating[0] + 1, stimuli[0], min(stimuli[-1] + 1, go), go
+        return cls(*(scenes[index].name for index in indices))
 
 
 @dataclass
 class _Onsets:
-    """When the landmarks began. Those that are still to come have no time."""
+    """The time at which each landmark began, or None if it is still to come."""
 
     fixation: float | None = None
     after_fixation: float | None = None
@@ -75,15 +80,15 @@ class _Onsets:
     after_stimulus: float | None = None
     go: float | None = None
 
-    def touch_stimulus(self, first: float, last: float) -> bool:
+    def overlaps_stimulus(self, first: float, last: float) -> bool:
         """Tell whether any of a span of time falls within the stimulus."""
         if self.stimulus is None or last < self.stimulus:
             return False
         return self.after_stimulus is None or first < self.after_stimulus
 
 
-class _Loss(NamedTuple):
-    """The times of a blink's first and latest sample with no gaze."""
+class _GazeLoss(NamedTuple):
+    """The times of the first and the latest sample without gaze, in one blink."""
 
     first: float
     latest: float
@@ -97,7 +102,7 @@ class _Arrival(NamedTuple):
 
 
 class GazeSummary(NamedTuple):
-    """An attempt's times and measures of gaze, named as in its row."""
+    """An attempt's measures of gaze, named like the columns of its row."""
 
     response_time: float | None
     arrival_time: float | None
@@ -134,7 +139,7 @@ def _saccade_onset(points: Sequence[_Point]) -> float:
 
 
 class GazeMonitor:
-    """Reaches a `verdict`: the side that was chosen, that fixation was held, or the reason to abort.
+    """Follows gaze until it has a `verdict`: the side that was chosen, that fixation was held, or a reason to abort.
 
     Parameters
     ----------
@@ -142,6 +147,8 @@ class GazeMonitor:
         The windows, in degrees, and the limits on time, in seconds.
     eye
         "left", "right", or "both" for the mean of the eyes that are seen.
+    landmarks
+        The scenes at whose onsets the rules change.
     """
 
     def __init__(self, settings: TrialSettings, eye: str, landmarks: Landmarks) -> None:
@@ -156,7 +163,7 @@ class GazeMonitor:
         self._inside_since: float | None = None  # while ACQUIRING
         self._strayed_at = 0.0  # while STRAYED
         self._arrival: _Arrival | None = None  # while ANSWERING
-        self._last_loss: _Loss | None = None
+        self._last_loss: _GazeLoss | None = None
         self._fixation_samples = 0
         self._missing_samples = 0
         self._blinks = 0
@@ -201,8 +208,8 @@ class GazeMonitor:
                 elif not inside:
                     self._leave_window(time, lost=isnan(x))
             else:
-                apart_deg = hypot(left_x - right_x, left_y - right_y) if eye == "both" else 0
-                self._after_go((time, x, y), go=go, inside=inside, apart_deg=apart_deg)
+                disparity_deg = hypot(left_x - right_x, left_y - right_y) if eye == "both" else 0
+                self._after_go((time, x, y), go=go, inside=inside, disparity_deg=disparity_deg)
 
     def _acquire(self, time: float, *, inside: bool) -> None:
         """Wait for gaze to rest in the window. Once the scene of fixation is over, it must be there at once."""
@@ -219,6 +226,7 @@ class GazeMonitor:
             self._state = _State.HOLDING
 
     def _leave_window(self, time: float, *, lost: bool) -> None:
+        """Take a sample that is outside the window or has no gaze, as part of a blink or as the start of a stray."""
         if lost or self._in_blink(time):
             self._blink(time, began=time, lost=lost)
         else:
@@ -226,6 +234,7 @@ class GazeMonitor:
             self._strayed_at = time
 
     def _settle_stray(self, time: float, *, lost: bool) -> None:
+        """Call a stray a blink if gaze is lost within `blink_edge_s` of its start, and a fixation break otherwise."""
         if time - self._strayed_at > self._settings.blink_edge_s:
             self.verdict = Outcome.FIXATION_BREAK
         elif lost:
@@ -243,17 +252,18 @@ class GazeMonitor:
             if not self._in_blink(time):
                 self._blinks += 1
             self._lose_gaze(time)
-        if self._onsets.touch_stimulus(began, time):
+        if self._onsets.overlaps_stimulus(began, time):
             self.verdict = Outcome.BLINK
 
     def _lose_gaze(self, time: float) -> None:
         """Take a sample with no gaze, and abort if its blink has outlasted what is allowed."""
         first = self._last_loss.first if self._last_loss and self._in_blink(time) else time
-        self._last_loss = _Loss(first, time)
+        self._last_loss = _GazeLoss(first, time)
         if time - first > self._settings.blink_s:
             self.verdict = Outcome.BLINK
 
-    def _after_go(self, point: _Point, *, go: float, inside: bool, apart_deg: float) -> None:
+    def _after_go(self, point: _Point, *, go: float, inside: bool, disparity_deg: float) -> None:
+        """Take a sample after the go signal. `disparity_deg` is the distance between the two eyes' gaze."""
         time, x, _ = point
         if inside:
             self._before_saccade.append(point)
@@ -267,15 +277,15 @@ class GazeMonitor:
         if isnan(x):
             self._lose_gaze(time)
         if not self.verdict:
-            self._answer(time, self._target_at(point, apart_deg), deadline=go + self._settings.response_s)
+            self._answer(time, self._target_at(point, disparity_deg), deadline=go + self._settings.response_s)
 
-    def _target_at(self, point: _Point, apart_deg: float) -> Side | None:
+    def _target_at(self, point: _Point, disparity_deg: float) -> Side | None:
         """Return the target that gaze is on, if it is on one and can be trusted."""
         time, x, y = point
         radius = self._settings.target_radius_deg
         on_target = hypot(abs(x) - self._settings.target_eccentricity_deg, y) <= radius
         # One eye far astray and the other on the fixation point would average to a target.
-        if not on_target or apart_deg > 2 * radius or self._in_blink(time):
+        if not on_target or disparity_deg > 2 * radius or self._in_blink(time):
             return None
         return "left" if x < 0 else "right"
 
@@ -302,7 +312,7 @@ class GazeMonitor:
         GazeSummary
             The saccade's onset and arrival, in s from the go signal; the share of samples lost during fixation; the
             mean position and the largest distance from the fixation point during the stimulus, in degrees; and the
-            number of blinks. What the attempt did not get as far as is None.
+            number of blinks. A measure is None if the attempt ended too early for it.
         """
         response_time = arrival_time = missing = mean_x = mean_y = furthest = None
         go = self._onsets.go

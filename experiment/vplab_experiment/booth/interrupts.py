@@ -9,7 +9,7 @@ from typing import Any
 
 @contextmanager
 def stopping_gently(stop: threading.Event) -> Iterator[None]:
-    """Let Ctrl-C and SIGTERM act like Esc, so that no write is cut short. A second one acts at once."""
+    """Make Ctrl-C and SIGTERM act like Esc, so that no write is cut short. A second signal interrupts at once."""
 
     def handle(_number: int, _frame: Any) -> None:
         if stop.is_set():

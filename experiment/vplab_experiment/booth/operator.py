@@ -23,25 +23,25 @@ _GAZE_SAMPLES = 200  # enough for a median
 
 @dataclass(frozen=True)
 class Operator:
-    """The terminal."""
+    """The experimenter who runs the booth, as the program reaches them: through their terminal."""
 
     say: Callable[[str], None]
     progress: Callable[[str], None] | None = None
     blind: bool = False
-    """Whether tasks and levels are kept from them, since those may be one group's alone."""
+    """Whether tasks and levels are hidden from the operator, because they could reveal the person's group."""
     stop: threading.Event = field(default_factory=threading.Event)
-    """Set by a signal, and treated like Esc."""
+    """It is set by Ctrl-C or SIGTERM, and is treated like Esc."""
 
 
 class OperatorKeys(NamedTuple):
-    """The keys that act at any time, besides Esc. They are never among the observer's."""
+    """The operator's keys besides Esc, which act at any time. They are never among the observer's keys."""
 
     pause: str
     recalibrate: str | None
 
     @classmethod
     def beside(cls, tasks: Iterable[Task], *, tracker: bool) -> "OperatorKeys":
-        """Take P and C, or else End and Home, which no design can use."""
+        """Choose P to pause and C to recalibrate. If a task uses one, take End or Home, which no design can use."""
         taken = {key for task in tasks for key in (*task.keys, task.trial.continue_key)}
         pause = "end" if "p" in taken else "p"
         recalibrate = "home" if "c" in taken else "c"
@@ -78,7 +78,7 @@ def _levels(state: SessionState, block: int) -> str:
     )
 
 
-def _eye(name: str, points: Sequence[tuple[float, float]]) -> str:
+def _describe_eye(name: str, points: Sequence[tuple[float, float]]) -> str:
     seen = [point for point in points if not math.isnan(point[0])]
     if not seen:
         return f"{name} eye not seen"
@@ -99,13 +99,13 @@ def gaze_line(trial: Trial, row: AttemptRow, samples: Sequence[GazeSample]) -> s
         if start <= time < end:
             left.append((left_x, left_y))
             right.append((right_x, right_y))
-    return f"{_eye('left', left)}; {_eye('right', right)}"
+    return f"{_describe_eye('left', left)}; {_describe_eye('right', right)}"
 
 
 def progress(
     state: SessionState, row: AttemptRow, *, gaze: str, trial_s: float, dropped_frames: int, blind: bool
 ) -> str:
-    """Describe a session after an attempt. `trial_s` is the time that a trial takes, with its aborts."""
+    """Describe the session's progress after an attempt. `trial_s` is the time per answered trial, aborts included."""
     where = "practice" if row.block == PRACTICE_BLOCK else f"block {row.block} of {state.schedule.trials[-1].block}"
     left = f"{counted(len(state.queue), 'trial')} and about {math.ceil(len(state.queue) * trial_s / 60)} min left"
     lines = {
@@ -120,7 +120,7 @@ def progress(
 
 
 def summary(session: StoredSession) -> str:
-    """Sum up all of a session so far, without its practice's answers."""
+    """Sum up a session so far. The accuracy leaves out the practice."""
     state = session.replay()
     blocks = {planned.block for planned in state.schedule.trials} - {PRACTICE_BLOCK}
     return f"Correct: {_accuracy(state, blocks)}. Aborts: {_aborts(state)}. Time: {session.seconds / 60:.0f} min."

@@ -22,7 +22,7 @@ def _typed_line(window: Window, prompt: str, parts: list[Any]) -> str | None:
         if motion == key.MOTION_BACKSPACE and characters:
             characters.pop()
 
-    # Characters and not keys, so that any layout and the number pad work.
+    # Characters are read instead of keys, so that any keyboard layout and the number pad work.
     window.native.winHandle.push_handlers(on_text=characters.append, on_text_motion=on_text_motion)
     try:
         while "\r" not in characters:

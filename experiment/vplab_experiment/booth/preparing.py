@@ -1,14 +1,15 @@
-"""What comes before any sitting, in the booth or online: who may sit, what is drawn, and what is said."""
+"""What comes before any sitting, in the booth or online: checking the person and the stimuli, and choosing texts."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vplab_core.errors import UserError, listed
+from vplab_course.groups import Row
 from vplab_course.stages import Course, Stage
 from vplab_participants.calendar import begins
 from vplab_participants.earlier import own_tasks
-from vplab_participants.journals.entries import REAL, Began, Source, pooled_with
-from vplab_participants.journals.records import Person
+from vplab_participants.journals.entries import REAL, Began, Eye, Source, pooled_with
+from vplab_participants.journals.records import Person, StoredSession
 from vplab_participants.progression import next_session
 
 from vplab_experiment.booth.announcer import SessionTexts
@@ -20,13 +21,13 @@ from vplab_experiment.wording import task_instructions
 
 
 def follows_at_once(person: Person, course: Course) -> bool:
-    """Tell whether a person's next session is chained to their last."""
+    """Tell whether a person's next session follows their last without a wait, because its stage has `same_day`."""
     name = next_session(person, course).stage
     return name is not None and course.stage(name).same_day and begins(person, course.stage(name))
 
 
 def _may_be_followed(person: Person, course: Course, stage: Stage) -> bool:
-    """Tell whether the session about to be run may have another chained to it."""
+    """Tell whether another session may follow at once upon the one that is about to be run."""
     done = sum(session.stage == stage.name and session.finished for session in person.kept_sessions)
     fewest = stage.criterion.min_sessions if stage.criterion else stage.most_sessions
     later = course.taken[course.taken.index(stage) + 1 :]
@@ -34,7 +35,10 @@ def _may_be_followed(person: Person, course: Course, stage: Stage) -> bool:
 
 
 def check_may_sit(person: Person, source: Source, *, consents_later: bool = False) -> None:
-    """Refuse one who has left, whose data are of another kind, or whose consent is not on record or still to come."""
+    """Refuse a person who has left, whose data come from another kind of source, or who lacks a required record.
+
+    Real people need their eligibility and consent on record. With `consents_later`, the page will ask for consent.
+    """
     who = f"'{person.id}'"
     if person.exit:
         raise UserError(f"{who} is {person.exit.event} ({person.exit.reason}), and has no more sessions.")
@@ -53,14 +57,14 @@ def check_may_sit(person: Person, source: Source, *, consents_later: bool = Fals
 
 
 class Hashes(NamedTuple):
-    """Of what a sitting's stimuli are drawn from, named as in the journal."""
+    """The hashes of the lab's own code and of the files from which stimuli are drawn, named as in the journal."""
 
     own_code: dict[str, str]
     files: dict[str, str]
 
 
 def try_drawing(person: Person, course: Course, stage: Stage, rig: RigSettings, *, later_too: bool) -> Hashes:
-    """Refuse what cannot be shown to this person in a stage, or with `later_too` in any."""
+    """Check that this rig can show a person's stimuli for a stage, or with `later_too` for their whole course."""
     today = own_tasks(person, course, stage)
     others = course.tasks if later_too else ()
     check_layout([*others, *today], rig.screen, begun=person.course is not None)
@@ -78,12 +82,34 @@ def warning_of_changed_files(person: Person, files: Mapping[str, str]) -> str | 
     return f"Warning: these files have changed since {person.id} last saw them: {listed(changed)}." if changed else None
 
 
-def words_for(person: Person, course: Course, stage: Stage, texts: Instructions) -> SessionTexts:
-    """Return what is said in the session about to be run."""
+def texts_for(person: Person, course: Course, stage: Stage, texts: Instructions) -> SessionTexts:
+    """Return the texts of the session that is about to be run. It has no goodbye if another may follow at once."""
     tasks = course.tasks_of(stage)
     texts = texts.with_continue_key(tasks[0].trial)
     if _may_be_followed(person, course, stage):
         texts = texts.model_copy(update={"goodbye": ""})
     return SessionTexts(
-        texts, task_instructions(stage, tasks), {task.label: task.instructions for task in course.tasks}
+        general=texts,
+        by_task=task_instructions(stage, tasks),
+        custom={task.label: task.instructions for task in course.tasks},
     )
+
+
+def judged_eye(person: Person) -> Eye:
+    """Return the eye whose gaze counts, which is both unless the person's details name one."""
+    return person.details.eye or "both"
+
+
+def record_of_materials(texts: SessionTexts, hashes: Hashes, group_values: Row) -> dict[str, Any]:
+    """Return the fields of `Began` that say which texts a sitting shows, and what its stimuli are drawn from."""
+    return {
+        "instructions": texts.general.plain(),
+        "task_instructions": texts.by_task,
+        "group_values": group_values,
+        **hashes._asdict(),
+    }
+
+
+def session_line(person: Person, session: StoredSession) -> str:
+    """Return the line that tells the researcher which session begins."""
+    return f"{person.id}, session {session.number}: {session.stage}{', resumed' if session.entries else ''}."

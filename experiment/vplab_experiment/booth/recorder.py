@@ -24,8 +24,8 @@ _RESERVE_BYTES = 2_000_000
 class Recorder:
     """Appends to a session's journal.
 
-    With `durable`, each entry is synced and gaze is kept. Some disk space is also held in reserve, and given up
-    if the disk fills, so that the attempt in hand is saved before the session stops.
+    With `durable`, each entry is forced onto the disk at once, and gaze samples are stored. Some disk space is also
+    held in reserve, and given up if the disk fills, so that the current attempt is saved before the session stops.
     """
 
     def __init__(self, session: StoredSession, clock: Clock, *, durable: bool) -> None:
@@ -35,28 +35,28 @@ class Recorder:
         self.dropped_frames = sum(row.dropped_frames or 0 for row in session.events(AttemptRow))
         self._sitting = len(session.events(Began)) + 1
         self._reserve = session.folder / ".reserve"
-        self._trouble: OSError | None = None
+        self._write_error: OSError | None = None
         if durable:
             write_atomic(self._reserve, os.urandom(_RESERVE_BYTES))  # random, for a disk may compress zeros
         self._journal = journal.Appender(session.folder / JOURNAL, sync=durable)
 
-    def _insist(self, write: Callable[[], None]) -> None:
+    def _write_with_retry(self, write: Callable[[], None]) -> None:
         """Try a write twice. A full disk, or a second failure, stops the session once the attempt is saved."""
         try:
             write()
         except OSError as error:
-            self._trouble = error
+            self._write_error = error
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 self._reserve.unlink(missing_ok=True)
                 write()
-            else:  # perhaps a file that was only held for a while
+            else:  # another program may have held the file for a moment
                 write()
-                self._trouble = None
+                self._write_error = None
 
     def log(self, entry: Event) -> None:
-        """Append an entry, with the sitting and the time."""
+        """Append an entry, stamped with the sitting's number and the time."""
         entry = entry.model_copy(update={"sitting": self._sitting, "time_s": round(self._clock.now(), 3)})
-        self._insist(lambda: self._journal.append(formats.line_of(entry)))
+        self._write_with_retry(lambda: self._journal.append(formats.line_of(entry)))
         self.session.entries.append(entry)
 
     def save_attempt(self, row: AttemptRow, samples: list[GazeSample] | None) -> AttemptRow:
@@ -64,25 +64,26 @@ class Recorder:
         if self._durable and samples is not None:
             path = Path("gaze", f"trial-{row.trial:04d}_attempt-{row.attempt}_sitting-{self._sitting}.npz")
             with suppress(OSError):
-                self._insist(lambda: write_atomic(self.session.folder / path, _pack(samples)))
+                self._write_with_retry(lambda: write_atomic(self.session.folder / path, _pack(samples)))
                 row = row.model_copy(update={"gaze_file": path.as_posix()})
         self.log(row)
         self.dropped_frames += row.dropped_frames or 0
-        if self._trouble:
+        if self._write_error:
             raise UserError(
-                f"Writing to {self.session.folder} failed. {cause_of(self._trouble)} "
+                f"Writing to {self.session.folder} failed. {cause_of(self._write_error)} "
                 "Every attempt so far is saved, and the same command goes on."
             )
         return row
 
     def close(self) -> None:
-        """Sync the journal, and give the reserve back."""
+        """Close the journal, and free the reserved disk space."""
         self._journal.close()
         with suppress(PermissionError):
             self._reserve.unlink(missing_ok=True)
 
 
 def _pack(samples: list[GazeSample]) -> bytes:
+    """Return gaze samples as the bytes of an .npz file. Only the times need double precision."""
     columns = np.array(samples, dtype=np.float64).reshape(-1, len(SAMPLE_FIELDS)).T
     arrays: dict[str, Any] = {
         name: values if "time" in name else values.astype(np.float32)

@@ -15,19 +15,20 @@ class Request(Settings):
     """How the operator wants the session run."""
 
     gaze: Literal["eyelink", "mouse", "simulated"] | None = None
-    """The last two make a rehearsal. Unset, the EyeLink if the design tracks gaze."""
+    """Where the gaze comes from. "mouse" and "simulated" make the session a rehearsal. If unset, the EyeLink is used
+    when the design tracks gaze."""
     headless: bool = False
-    """Rehearse on the virtual rig, with no window."""
+    """Rehearse with a simulated observer and no window."""
     speed: float | None = None
-    """With headless, so many times real time."""
+    """With headless, run this many times faster than real time. If unset, run as fast as possible."""
     stage: str | None = None
-    """Overrule the progression, or the daily limit."""
+    """Run this stage, whatever is planned next, and even if the person has had a session today. This needs a reason."""
     reason: str | None = None
-    """Why, for the log."""
+    """Why you chose the stage yourself. It is kept in the person's log."""
     override: str | None = None
-    """Go ahead on a rig that fails its checks, for this reason."""
+    """Go ahead although the rig fails its checks. Give your reason, which is kept with the session."""
     rehearsal: bool = False
-    """Try it yourself: the data is not real."""
+    """Try the session yourself. Its data are marked as a rehearsal, and are never mixed with real data."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -48,7 +49,7 @@ class Request(Settings):
 
     @property
     def source(self) -> Source:
-        """A session is real when a person answers on the device that the design names."""
+        """The source of the session's data. It is real only if a person answers on the device that the design names."""
         return "rehearsal" if self.rehearsal or self.simulated or self.gaze == "mouse" else "booth"
 
     def source_of_gaze(self, needs: Needs) -> str | None:

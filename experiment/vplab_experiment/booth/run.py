@@ -1,4 +1,4 @@
-"""Running a person's next session in the booth: opening its devices, sitting it, and what is done afterwards."""
+"""Running a person's next session in the booth: the checks, the devices, the sitting and what follows it."""
 
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -24,9 +24,12 @@ from vplab_experiment.booth.choosing import choose_stage, too_early
 from vplab_experiment.booth.interrupts import stopping_gently
 from vplab_experiment.booth.operator import Operator
 from vplab_experiment.booth.preparing import (
+    judged_eye,
+    record_of_materials,
+    session_line,
+    texts_for,
     try_drawing,
     warning_of_changed_files,
-    words_for,
 )
 from vplab_experiment.booth.recorder import Recorder
 from vplab_experiment.booth.request import Request
@@ -35,7 +38,7 @@ from vplab_experiment.devices import eyelink
 from vplab_experiment.devices.booth import Booth
 from vplab_experiment.devices.hardware import Hardware
 from vplab_experiment.devices.mouse import MouseGaze
-from vplab_experiment.devices.virtual import occupied, virtual_booth
+from vplab_experiment.devices.virtual import virtual_booth, with_simulated_person
 from vplab_experiment.instructions import Instructions
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
@@ -48,19 +51,20 @@ def observer_of(person: Person, course: Course, stage: Stage, planted: Planted) 
     return PlantedObserver.of(planted, PlantedPerson(course, str(person.group), own_seed, past), stage)
 
 
-def sit(
-    person: Person, recorder: Recorder, booth: Booth, *, words: SessionTexts, operator: Operator, **notes: Any
+def run_sitting(
+    person: Person, recorder: Recorder, booth: Booth, *, texts: SessionTexts, operator: Operator, **circumstances: Any
 ) -> None:
-    """Run one sitting. However it ends, the table is written; if it ends well, the next step is decided and logged.
+    """Run one sitting. The session's table is written however it ends, and the next step is decided if it finishes.
 
-    `notes` are further fields of the record that begins it.
+    `circumstances` are further fields of `Began`, the entry with which the sitting's part of the journal starts.
     """
     with closing(recorder):
-        eye = person.details.eye or "both"
-        recorder.log(Began(at=timestamp(), refresh_hz=booth.display.refresh_hz, eye=eye, versions=versions(), **notes))
+        eye = judged_eye(person)
+        refresh_hz = booth.display.refresh_hz
+        recorder.log(Began(at=timestamp(), refresh_hz=refresh_hz, eye=eye, versions=versions(), **circumstances))
         try:
             experience = Experience.of(person) if booth.attended else Experience()
-            finished = Sitting(booth, recorder, words=words, experience=experience, operator=operator, eye=eye).run()
+            finished = Sitting(booth, recorder, texts=texts, experience=experience, operator=operator, eye=eye).run()
         finally:
             for warning in bids.write_session(recorder.session):
                 operator.say(warning)
@@ -71,13 +75,13 @@ def sit(
 
 @dataclass(frozen=True)
 class Runner:
-    """A study's booth."""
+    """Runs a study's sessions in its booth."""
 
     folder: Path
     rig: RigSettings
     texts: Instructions
     group_values: Row
-    """What the group's "$names" stand for in those texts."""
+    """The value for which each "$name" in those texts stands, in the person's group."""
     planted: Planted
     operator: Operator
 
@@ -96,26 +100,25 @@ class Runner:
             hardware = Hardware(self.rig, Needs.of([(course, stage)]), stack)
             observer = observer_of(person, course, stage, self.planted)
             markers = hardware.markers()
-            booth = self._open(hardware, request, observer, eye=person.details.eye or "both")
+            booth = self._open_booth(hardware, request, observer, eye=judged_eye(person))
             booth = replace(booth, markers=markers)
             self._check_ready(hardware, request)
             if request.stage is not None:
                 person.add(Overruled(stage=stage.name, planned=next_session(person, course), reason=request.reason))
-            words = words_for(person, course, stage, self.texts)
-            session = person.unfinished
-            if session is None:
-                session = create_session(
-                    person, course, stage, source=request.source, refresh_hz=booth.display.refresh_hz
-                )
+            texts = texts_for(person, course, stage, self.texts)
+            session = person.unfinished or create_session(
+                person, course, stage, source=request.source, refresh_hz=booth.display.refresh_hz
+            )
             self._announce(person, session, request)
-            notes = self._notes(hardware, request, words)
+            circumstances = self._circumstances(hardware, request)
+            circumstances |= record_of_materials(texts, hashes, self.group_values)
             with stopping_gently(self.operator.stop):
                 recorder = Recorder(session, booth.clock, durable=True)
-                sit(person, recorder, booth, words=words, operator=self.operator, **hashes._asdict(), **notes)
+                run_sitting(person, recorder, booth, texts=texts, operator=self.operator, **circumstances)
         return session
 
     def _check_ready(self, hardware: Hardware, request: Request) -> None:
-        """Refuse a real session on a rig that fails its checks, unless that is overridden. Else only say so."""
+        """Refuse a real session on a rig that fails its checks. With --override, or in a rehearsal, only warn."""
         if not hardware.failures:
             return
         failed = "\n".join(f"{failure.check}: {failure.detail}" for failure in hardware.failures)
@@ -123,9 +126,9 @@ class Runner:
             raise UserError(f'The rig is not ready.\n{failed}\nFix that, or go ahead with --override "your reason".')
         self.operator.say(failed)
 
-    def _notes(self, hardware: Hardware, request: Request, words: SessionTexts) -> dict[str, Any]:
-        """Return what the journal keeps of a sitting's circumstances."""
-        rig = self.rig.model_dump(mode="json", exclude={"luminance": {"gamma_table"}})  # that is among the checks
+    def _circumstances(self, hardware: Hardware, request: Request) -> dict[str, Any]:
+        """Return the fields of `Began` that describe the rig, its checks and who answers."""
+        rig = self.rig.model_dump(mode="json", exclude={"luminance": {"gamma_table"}})  # the checks record that
         if self.rig.markers.kind == "off":
             del rig["markers"]
         return {
@@ -136,22 +139,19 @@ class Runner:
             "calibrated": bool(self.rig.luminance.grey),
             "checks": hardware.findings,
             "override": request.override if hardware.failures else None,
-            "instructions": words.texts.plain(),
-            "task_instructions": words.by_task,
-            "group_values": self.group_values,
             "observer": self.planted.plain() if request.simulated else None,
         }
 
     def _announce(self, person: Person, session: StoredSession, request: Request) -> None:
-        resumed = ", resumed" if session.entries else ""
-        line = f"{person.id}, session {session.number}: {session.stage}{resumed}."
+        line = session_line(person, session)
         if request.simulated:
             line += " This is a rehearsal with a simulated observer."
         elif request.source == "rehearsal":
             line += " This is a rehearsal."
         self.operator.say(line)
 
-    def _open(self, hardware: Hardware, request: Request, observer: PlantedObserver, *, eye: str) -> Booth:
+    def _open_booth(self, hardware: Hardware, request: Request, observer: PlantedObserver, *, eye: str) -> Booth:
+        """Open the devices that this session needs. Only a real session has the rig's checks run on the way."""
         rig = self.rig
         needs = hardware.needs
         if request.headless:
@@ -161,7 +161,7 @@ class Runner:
         gaze = request.source_of_gaze(needs)
         real = request.source == "booth"
         if gaze == "eyelink":
-            eyelink.connector(rig)  # refuses, if it must, before a window covers the screen
+            eyelink.connector(rig)  # a missing address or library is reported before a window covers the screen
         if real:
             hardware.findings += check_settings(rig, needs, self.folder)
         speaker = hardware.speaker()
@@ -171,7 +171,7 @@ class Runner:
             hardware.findings.append(check_gamma_table(window.gamma_table(), rig, self.folder))
             booth = replace(booth, gamma_table=window.gamma_table)
         if request.simulated:
-            return occupied(booth, observer, gaze_rate_hz=rig.tracker.rate_hz)
+            return with_simulated_person(booth, observer, gaze_rate_hz=rig.tracker.rate_hz)
         if needs.pointer:
             booth = replace(booth, pointer=window.pointer)
         if needs.keys:

@@ -26,7 +26,7 @@ from vplab_experiment.screen.trying import try_own_code, try_pictures
 def check_rig(rig: RigSettings, needs: Needs, study: Path) -> list[CheckResult]:
     """Run every check that a design calls for, going on past those that fail. Any tones are played."""
     try_own_code(needs.tasks, rig.screen)
-    if not layout_faults(needs.tasks, rig.screen):  # which are among the findings
+    if not layout_faults(needs.tasks, rig.screen):  # `check_settings` reports those faults
         try_pictures(needs.tasks, rig)
     with ExitStack() as stack:
         hardware = Hardware(rig, needs, stack, findings=check_settings(rig, needs, study))
@@ -60,7 +60,7 @@ def _log(session: StoredSession, entry: EdfFetched) -> None:
 
 
 def fetch_files(person: Person, rig: RigSettings) -> tuple[int, list[str]]:
-    """Fetch a person's EDFs that are still on the tracker. Return how many arrived, and a warning for each other."""
+    """Fetch a person's EDFs that are still on the tracker. Return how many arrived, and a warning for each failure."""
     sessions = [session for session in person.readable_sessions if edfs.pending(session)]
     if not sessions:
         return 0, []

@@ -8,7 +8,7 @@ from vplab_course.trial_settings import TrialSettings
 from vplab_participants.journals.entries import Tone
 
 CUT_SHORT = (Outcome.TRACKER_FAULT, Outcome.INTERRUPTED)
-"""Nothing follows these."""
+"""An attempt that ends in one of these ways is followed by no feedback and no reason."""
 _OBSERVERS_ABORTS = (Outcome.NO_FIXATION, Outcome.FIXATION_BREAK, Outcome.BLINK, Outcome.LATE)
 _REASON_S = 1.5  # long enough to read why an attempt was aborted
 _BETWEEN_SIGNALS_S = 0.15
@@ -22,28 +22,33 @@ class SceneWithTone(NamedTuple):
     tone: Tone | None = None
 
 
-def _signal(told: GivenFeedback, settings: TrialSettings, aborted: Outcome | None) -> SceneWithTone:
+def _signal(feedback: GivenFeedback, settings: TrialSettings, aborted: Outcome | None) -> SceneWithTone:
+    """Return the scene and the tone that give the feedback on one answer."""
     scene = Scene(duration_s=settings.feedback_s)
-    if told.by == "screen":
-        return SceneWithTone(scene._replace(mark=told.said))
-    if told.by == "colour":
-        return SceneWithTone(scene._replace(fixation=told.said))
-    if told.said is None:
+    if feedback.by == "screen":
+        return SceneWithTone(scene._replace(mark=feedback.said))
+    if feedback.by == "colour":
+        return SceneWithTone(scene._replace(fixation=feedback.said))
+    if feedback.said is None:
         # As in Manenti et al. (2023). The eyes may be far from the centre, where the reason is written.
         is_heard = settings.answer == "gaze" and aborted in _OBSERVERS_ABORTS
         return SceneWithTone(scene, "low" if is_heard else None)
-    if told.said == "wrong":
+    if feedback.said == "wrong":
         return SceneWithTone(scene, "low")
-    return SceneWithTone(scene, _HIGH_TONES[min(max(told.in_row, 1), len(_HIGH_TONES)) - 1])
+    return SceneWithTone(scene, _HIGH_TONES[min(max(feedback.in_row, 1), len(_HIGH_TONES)) - 1])
 
 
 def signals(
-    told: Sequence[GivenFeedback], settings: TrialSettings, *, aborted: Outcome | None, reasons: Mapping[Outcome, str]
+    feedback: Sequence[GivenFeedback],
+    settings: TrialSettings,
+    *,
+    aborted: Outcome | None,
+    reasons: Mapping[Outcome, str],
 ) -> Iterator[SceneWithTone]:
-    """Yield each answer's signal in turn, with a gap between two."""
+    """Yield the feedback on each answer in turn, with short gaps between, or else the reason for an abort."""
     if aborted in CUT_SHORT:
         return
-    shown = [_signal(each, settings, aborted) for each in (told[:1] if aborted else told)]
+    shown = [_signal(each, settings, aborted) for each in (feedback[:1] if aborted else feedback)]
     if aborted and (reason := reasons.get(aborted)):
         shown = [SceneWithTone(Scene(duration_s=_REASON_S, text=reason), shown[0].tone if shown else None)]
     for number, (scene, tone) in enumerate(shown):

@@ -18,7 +18,7 @@ from vplab_course.session import (
 from vplab_course.trial import ANSWERED, Outcome, Scene, Trial, to_frames
 from vplab_participants.journals.entries import AttemptRow, Paused, PracticeRepeated, Quit, Reminded, ScoreShown
 
-from vplab_experiment.booth.announcer import Announcer, Experience, SessionTexts, answer_keys
+from vplab_experiment.booth.announcer import Announcer, Experience, SessionTexts
 from vplab_experiment.booth.engine import Guidance, Presentation
 from vplab_experiment.booth.operator import Operator, OperatorKeys, gaze_line, progress
 from vplab_experiment.booth.recorder import Recorder
@@ -26,11 +26,11 @@ from vplab_experiment.booth.tracking import TrackerRoutine
 from vplab_experiment.devices.booth import ENDLESS_FRAMES, Booth, GazeSample, MarkerError, TrackerError
 from vplab_experiment.instructions import AGAIN_KEY, key_name
 
-_HOPELESS_ABORTS = 200
+_HOPELESS_ABORTS = 200  # in a row. A simulated observer who can never answer would otherwise go on for ever
 _READING_S = 1
 _USUAL_REACTION_S = 0.5
 _UNFOCUSED = "unfocused"
-"""Stands for the loss of the focus, which is acted on like an operator's key."""
+"""A stand-in for a key, which says that the window has lost the focus. It is handled like an operator's key."""
 
 
 class _Quit(Exception):
@@ -39,7 +39,7 @@ class _Quit(Exception):
 
 @dataclass
 class _Pace:
-    """How long this sitting's trials take, with their aborts."""
+    """How long an answered trial takes in this sitting, counting the aborted attempts too."""
 
     expected_s: float
     spent_s: float = 0.0
@@ -58,7 +58,7 @@ class Sitting:
         booth: Booth,
         recorder: Recorder,
         *,
-        words: SessionTexts,
+        texts: SessionTexts,
         experience: Experience,
         operator: Operator,
         eye: str,
@@ -67,10 +67,10 @@ class Sitting:
         self._recorder = recorder
         self._operator = operator
         self._eye = eye
-        self._texts = words.texts
-        self._reasons = words.texts.reasons if booth.attended else {}
-        self._announcer = Announcer(words, experience.last_tasks)
-        self._used_keys = experience.used_keys
+        self._texts = texts.general
+        self._reasons = texts.general.reasons if booth.attended else {}
+        self._announcer = Announcer(texts, experience.last_tasks)
+        self._experience = experience
         self._state = recorder.session.replay()
         self._schedule = self._state.schedule
         self._session = Session(self._state, refresh_hz=booth.display.refresh_hz, journal=self._save)
@@ -78,7 +78,7 @@ class Sitting:
         self._tracking = TrackerRoutine(booth, recorder, operator)
         self._operator_keys = OperatorKeys.beside(self._schedule.tasks, tracker=booth.tracker is not None)
         self._continue_keys = {"space"} | {task.trial.continue_key for task in self._schedule.tasks}
-        self._pauses: dict[str | None, str] = {
+        self._pause_reasons: dict[str | None, str] = {
             self._operator_keys.pause: "the operator asked",
             _UNFOCUSED: "the window lost the focus, and gets no keys. Click on it",
         }
@@ -90,7 +90,7 @@ class Sitting:
         self._pace = _Pace(self._schedule.tasks[0].mean_seconds(reaction_s=_USUAL_REACTION_S, feedback=True))
 
     def run(self) -> bool:
-        """Return whether every trial is now answered."""
+        """Run the sitting, and return whether every trial of the session is now answered."""
         if self._booth.attended:
             self._operator.say(str(self._operator_keys))
         try:
@@ -100,9 +100,9 @@ class Sitting:
                 self._try_keys()
             while (step := self._session.next()) is not None:
                 try:
-                    self._take(step)
+                    self._run_step(step)
                 except TrackerError as error:
-                    self._recover(error)
+                    self._recover_tracker(error)
             self._hold(Scene(text=self._texts.goodbye), _READING_S)
         except _Quit:
             self._recorder.log(Quit())
@@ -113,7 +113,10 @@ class Sitting:
     # Keys and screens.
 
     def _poll(self, keys: Collection[str | None], *, needs_focus: bool = True) -> bool:
-        """Remember Esc, or the first of `keys` to be pressed, until it is acted on. Tell whether there is one."""
+        """Read the keyboard, and tell whether a key is waiting to be acted on.
+
+        The first of `keys` to be pressed is kept until `_take_key` is called. Esc takes the place of any other.
+        """
         for key in self._booth.display.keys():
             if key == "escape" or (key in keys and self._pending_key is None):
                 self._pending_key = key
@@ -127,6 +130,7 @@ class Sitting:
         return self._poll(self._operator_keys)
 
     def _take_key(self) -> str | None:
+        """Return the key that is waiting, if any. Esc ends the sitting, and the key for recalibrating is noted."""
         key = self._pending_key
         self._pending_key = None
         if key == "escape":
@@ -136,6 +140,7 @@ class Sitting:
         return key
 
     def _hold(self, scene: Scene, seconds: float) -> None:
+        """Show a scene for some seconds, or until the operator steps in."""
         display = self._booth.display
         for _ in display.show(scene, to_frames(seconds, display.refresh_hz)):
             if self._interrupted():
@@ -160,19 +165,19 @@ class Sitting:
 
     def _ask(self, scene: Scene, keys: Collection[str]) -> str | None:
         """Show a scene until one of these keys is pressed, and return it. After a pause the scene is shown again."""
-        while (key := self._show_until(scene, keys)) in self._pauses:
-            self._pause(self._pauses[key])
+        while (key := self._show_until(scene, keys)) in self._pause_reasons:
+            self._pause(self._pause_reasons[key])
         return key
 
     def _pause(self, why: str) -> None:
-        """Wait for the operator. None of the observer's keys will do."""
+        """Pause until the operator goes on. The observer's keys are ignored."""
         self._recorder.log(Paused(why=why))
         self._operator.say(f"Paused: {why}. {self._operator_keys}")
         self._show_until(Scene(text=self._texts.paused), keys=(), needs_focus=False)
 
     def _try_keys(self) -> None:
-        """Have each answer key pressed that this person has not used yet, so that no trial is lost on a dead one."""
-        untried = [key for key in answer_keys(self._schedule.tasks) if key not in self._used_keys]
+        """Have the observer press each answer key that is new to them, so that a broken key costs no trial."""
+        untried = self._experience.untried_keys(self._schedule.tasks)
         if not (untried and self._booth.attended and self._texts.try_key):
             return
         self._operator.say(
@@ -185,25 +190,28 @@ class Sitting:
                 pass
 
     def _await_release(self) -> None:
-        """Wait for the latest key's release. While it is down, the tracker would take it to accept its target."""
+        """Wait until the latest key is released, or the tracker would take it as accepting its calibration target."""
         display = self._booth.display
         if self._booth.attended and self._tracking.due and display.key_is_down:
             for _ in display.show(Scene(), ENDLESS_FRAMES):
                 if self._interrupted() or not display.key_is_down:
                     break
 
-    def _recover(self, error: TrackerError) -> None:
+    def _recover_tracker(self, error: TrackerError) -> None:
         self._tracking.close_file()
         self._pause(f"tracker fault, {error}. Check the cable and the Host PC, then go on")
         self._tracking.ask_for_calibration()
 
     # Between trials.
 
-    def _take(self, step: Trial | Message) -> None:
-        """Do whatever is due, and then present one step. It comes again if the operator steps in before it."""
+    def _run_step(self, step: Trial | Message) -> None:
+        """Pause or prepare the tracker if that is due, and then present a trial or a message.
+
+        If the operator steps in before it is presented, the session offers the same step again.
+        """
         is_last = isinstance(step, BlockOver) and step.is_last
         if not is_last:
-            self._attend()
+            self._pause_if_needed()
         if isinstance(step, Trial | Reminder):
             self._await_release()
             if self._pending_key:
@@ -224,10 +232,10 @@ class Sitting:
         else:
             self._remind(step)
 
-    def _attend(self) -> None:
-        """Pause, if the operator, the aborts or the screen call for it."""
+    def _pause_if_needed(self) -> None:
+        """Pause if the operator asked, too many attempts were aborted, the gamma table changed or markers failed."""
         is_aborting, self._aborts_call_for_pause = self._aborts_call_for_pause, False
-        if why := self._pauses.get(self._take_key()):
+        if why := self._pause_reasons.get(self._take_key()):
             self._pause(why)
         elif is_aborting:
             self._pause(f"{self._aborts_in_row} aborts in a row")
@@ -248,7 +256,7 @@ class Sitting:
                 self._marker_fault = error
 
     def _watch_gamma_table(self) -> None:
-        """Pause at each change away from the table with which the sitting began, as a night light makes at dusk."""
+        """Pause whenever the gamma table changes to one that the sitting did not begin with, as with a night light."""
         before, self._gamma_table = self._gamma_table, self._booth.gamma_table()
         if self._gamma_table not in (before, self._first_gamma_table):
             self._pause("the system's gamma table has changed, which falsifies luminances. Turn off any night light")
@@ -266,14 +274,16 @@ class Sitting:
             self._session.repeat_practice()
         self._tracking.close_file()
 
-    def _end_block(self, over: BlockOver) -> None:
-        """Give the score if that is the feedback, and a rest if another block follows."""
-        if over.score is not None:
-            self._recorder.log(ScoreShown(block=over.block, correct=over.score.correct, total=over.score.total))
-            self._wait(Scene(text=self._texts.score(over)))
-        if not over.is_last:
-            text = self._texts.rest_after(over)
-            self._hold(Scene(text=text), seconds=0)  # on the screen while the file is fetched
+    def _end_block(self, message: BlockOver) -> None:
+        """Show the block's score if that is the task's feedback, and offer a rest if another block follows."""
+        if message.score is not None:
+            self._recorder.log(
+                ScoreShown(block=message.block, correct=message.score.correct, total=message.score.total)
+            )
+            self._wait(Scene(text=self._texts.score(message)))
+        if not message.is_last:
+            text = self._texts.rest_after(message)
+            self._hold(Scene(text=text), seconds=0)  # it stays up while the tracker's file is fetched
             self._tracking.close_file()
             self._wait(Scene(text=text))
 
@@ -291,7 +301,7 @@ class Sitting:
         if self._interrupted():
             return
         start_s = self._booth.clock.now()
-        self._booth.confide(self._session.attempt)
+        self._booth.reveal_attempt(self._session.attempt)
         guidance = Guidance(cue=self._announcer.cue(trial.task), reasons=self._reasons)
         presentation = Presentation(self._booth, trial, guidance, eye=self._eye, interrupted=self._interrupted)
         with collector_paused():
@@ -308,9 +318,10 @@ class Sitting:
         finally:
             self._marker_fault = presentation.marker_fault
         self._pace.spent_s += self._booth.clock.now() - start_s
-        self._count(row.outcome, pause_after=trial.settings.aborts_before_pause)
+        self._count_outcome(row.outcome, pause_after=trial.settings.aborts_before_pause)
 
-    def _count(self, outcome: Outcome, *, pause_after: int) -> None:
+    def _count_outcome(self, outcome: Outcome, *, pause_after: int) -> None:
+        """Count the aborts in a row, and call for a pause after every `pause_after` of them."""
         if outcome in ANSWERED:
             self._pace.answered += 1
         if outcome in ANSWERED or outcome is Outcome.INTERRUPTED:
@@ -324,7 +335,7 @@ class Sitting:
             )
 
     def _save(self, scored: ScoredAttempt) -> AttemptRow:
-        """Save an attempt. This falls into the time between trials, where no frame counts."""
+        """Save an attempt. This happens between trials, where a late frame does no harm."""
         return self._recorder.save_attempt(AttemptRow.of(scored), self._samples)
 
     def _tell_operator(self, trial: Trial, row: AttemptRow) -> None:

@@ -11,7 +11,7 @@ from vplab_experiment.devices import edfs
 from vplab_experiment.devices.booth import Booth, TrackerError
 
 
-class _Aim(Enum):
+class _Calibration(Enum):
     """How far the tracker's gaze can be trusted."""
 
     UNCALIBRATED = auto()
@@ -27,22 +27,22 @@ class TrackerRoutine:
         self._display = booth.display
         self._recorder = recorder
         self._operator = operator
-        self._aim = _Aim.UNCALIBRATED
+        self._calibration = _Calibration.UNCALIBRATED
         self._open_file: str | None = None
 
     def ask_for_calibration(self) -> None:
         """Have the tracker calibrated before the next trial."""
-        self._aim = _Aim.UNCALIBRATED
+        self._calibration = _Calibration.UNCALIBRATED
 
     def ask_for_drift_check(self) -> None:
         """Have the drift checked before the next trial, unless a calibration is due anyway."""
-        if self._aim is _Aim.CHECKED:
-            self._aim = _Aim.MAY_HAVE_DRIFTED
+        if self._calibration is _Calibration.CHECKED:
+            self._calibration = _Calibration.MAY_HAVE_DRIFTED
 
     @property
     def due(self) -> bool:
         """Whether a calibration or a drift check comes before the next trial."""
-        return self._tracker is not None and self._aim is not _Aim.CHECKED
+        return self._tracker is not None and self._calibration is not _Calibration.CHECKED
 
     def get_ready(self, block: int) -> None:
         """Open a data file if none is open, and calibrate or check the drift if that is due."""
@@ -53,26 +53,26 @@ class TrackerRoutine:
             self._tracker.open_file(name)
             self._open_file = name
             self._recorder.log(EdfOpened(name=name, block=block))
-        if self._aim is _Aim.CHECKED:
+        if self._calibration is _Calibration.CHECKED:
             return
-        if self._aim is _Aim.UNCALIBRATED:
-            self._note(self._tracker.calibrate())
+        if self._calibration is _Calibration.UNCALIBRATED:
+            self._log_calibration(self._tracker.calibrate())
         elif calibration := self._tracker.check_drift():
-            self._note(calibration)
+            self._log_calibration(calibration)
         self._display.keys()  # Esc leaves the tracker's set-up, and must not also end the sitting
-        self._aim = _Aim.CHECKED
+        self._calibration = _Calibration.CHECKED
 
-    def _note(self, calibration: Calibrated) -> None:
+    def _log_calibration(self, calibration: Calibrated) -> None:
         self._recorder.log(calibration)
         if calibration.warning:
             self._operator.say(calibration.warning)
 
     def close_file(self) -> None:
-        """Close the data file if one is open, and fetch all of the session's that are still on the tracker."""
+        """Close the data file if one is open, and fetch all of the session's files that are still on the tracker."""
         if self._tracker is None or self._open_file is None:
             return
         self._open_file = None
-        with suppress(TrackerError):  # the fetch fails then too, and says so
+        with suppress(TrackerError):  # the fetch will then fail too, and warn of it
             self._tracker.close_file()
         for warning in edfs.fetch_pending(self._recorder.session, self._tracker, self._recorder.log):
             self._operator.say(warning)

@@ -10,24 +10,26 @@ from vplab_course.trial import FEEDBACK, INTERVAL, Scene
 from vplab_experiment.devices.booth import Clock, MarkerError, Markers
 
 FIRST_CHOICE = 201
+"""The code of an answer with the first choice. Each further choice has the next code."""
 
 
 def scene_codes(scenes: Sequence[Scene]) -> dict[str, int]:
-    """Number a trial's scenes from 1, by name. Those that follow every trial have codes of their own."""
+    """Return each scene's code by its name. Scenes count from 1, and the feedback and the interval have fixed codes."""
     return {scene.name: code for code, scene in enumerate(scenes, 1)} | {FEEDBACK: 101, INTERVAL: 102}
 
 
 def code_table(tasks: Iterable[Task]) -> str:
-    """List the codes of each kind of trial."""
+    """Describe the codes of these tasks' trials for the operator."""
     codes = (scene_codes(task.scenes_of(TrialValues(task.easy_level))) for task in tasks)
-    lists = dict.fromkeys(", ".join(f"{code} {name}" for name, code in own.items()) for own in codes)
+    lists = dict.fromkeys(", ".join(f"{code} {name}" for name, code in by_name.items()) for by_name in codes)
     return f"Scenes: {'; or '.join(lists)}. Answers: {FIRST_CHOICE} for the first choice, and so on."
 
 
 class TrialMarkers:
-    """One attempt's markers. A code holds the lines for a frame, so an answer waits if a scene has just begun.
+    """Sends the markers of one attempt.
 
-    A failure is kept in `fault`, and never raised, so that it cannot cost an answer that was given.
+    A code stays on the port's lines for one frame, so the code of an answer waits if a scene has just begun. A failure
+    is kept in `fault` and never raised, so that it cannot cost an answer that was given.
     """
 
     def __init__(self, markers: Markers, clock: Clock, scenes: Sequence[Scene]) -> None:
@@ -37,7 +39,7 @@ class TrialMarkers:
         self._waiting: deque[tuple[int, float]] = deque()
         self._lines_are_set = False
         self.sent: list[int] = []
-        """With the answers that still wait for their frame."""
+        """The codes so far, in order. They include those of answers that still wait for their frame."""
         self.fault: MarkerError | None = None
 
     def _try(self, step: Callable[[], None]) -> None:
@@ -56,12 +58,12 @@ class TrialMarkers:
             self.sent.append(code)
 
     def begin(self, scene: Scene, onset_s: float) -> None:
-        """Mark the flip that began a scene."""
+        """Send the code of a scene that has just begun."""
         self._send(self._codes[scene.name], onset_s)
         self._note(self._codes[scene.name])
 
     def go_on(self) -> None:
-        """Follow any other flip."""
+        """After a flip that began no scene, clear the last code and send the next that is waiting."""
         if self._lines_are_set:
             self._lines_are_set = False
             self._try(self._markers.clear)
@@ -69,7 +71,7 @@ class TrialMarkers:
             self._send(*self._waiting.popleft())
 
     def answer(self, choice: int, time_s: float) -> None:
-        """Mark an answer."""
+        """Send the code of an answer, or queue it if the lines are busy."""
         if self._lines_are_set or self._waiting:
             self._waiting.append((FIRST_CHOICE + choice, time_s))
         else:
@@ -77,6 +79,6 @@ class TrialMarkers:
         self._note(FIRST_CHOICE + choice)
 
     def end(self) -> None:
-        """Leave the lines at 0."""
+        """Send the codes that still wait, and leave the lines at 0."""
         while self._lines_are_set or self._waiting:
             self.go_on()

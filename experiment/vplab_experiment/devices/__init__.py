@@ -1,1 +1,1 @@
-"""The devices of a booth, real and virtual."""
+"""The devices of a booth. `booth` defines their interfaces, `hardware` opens real ones, and `virtual` has stand-ins."""

@@ -11,9 +11,9 @@ from vplab_course.trial import Question, Scene, Trial
 from vplab_participants.journals.entries import AttemptRow, Calibrated, ResponseClock, Tone
 
 GazeSample = tuple[float, float, float, float, float, float, float, float]
-"""One sample with a gaze file's `SAMPLE_FIELDS`. Its time is on the display's clock, and NaN is missing."""
+"""One sample, with the `SAMPLE_FIELDS` of a gaze file. Its time is on the display's clock. A missing value is NaN."""
 ENDLESS_FRAMES = 10**9
-"""Shows a scene until its caller has seen enough."""
+"""A number of frames that never runs out, for a scene that lasts until its caller stops it."""
 Flip = tuple[float, int]
 """When a frame appeared, and how many were dropped just before it."""
 
@@ -35,17 +35,17 @@ class Press(NamedTuple):
     clock: ResponseClock
 
     def choice_in(self, question: Question) -> int | None:
-        """Return the choice that it stands for, if it is an answer to a question."""
+        """Return the choice that the press stands for, or None if it does not answer this question."""
         if isinstance(self.on, int):
             return self.on if question.device == "click" else None
         return question.keys.index(self.on) if self.on in question.keys else None
 
 
 class Clock(Protocol):
-    """Seconds since the sitting began."""
+    """The clock of a sitting."""
 
     def now(self) -> float:
-        """Return the time."""
+        """Return the time since the sitting began, in seconds."""
 
 
 class Display(Protocol):
@@ -62,16 +62,16 @@ class Display(Protocol):
         """Whether the latest key is still held, as of the last call of `keys`."""
 
     def load(self, trial: Trial) -> float | None:
-        """Prepare a trial's pictures. Return the share that is clipped, if any are drawn."""
+        """Prepare a trial's pictures. If any are drawn, return the share of pixels beyond the screen's range."""
 
     def load_examples(self, task: Task, question: Question, *, reference_label: str) -> None:
         """Prepare a picture of each of a question's answers."""
 
     def show(self, scene: Scene, frames: int) -> Iterator[Flip]:
-        """Show a scene, yielding at its onset and then as often as it likes until the frames have passed."""
+        """Show a scene for so many frames. Yield at its onset, and after that as often as suits the display."""
 
     def keys(self) -> list[str]:
-        """Return the keys pressed since the last call, but for the observer's answers."""
+        """Return the keys pressed since the last call, except the observer's answers."""
 
 
 class Speaker(Protocol):
@@ -133,7 +133,7 @@ class Tracker(Protocol):
 
 
 class Markers(Protocol):
-    """Takes codes to an EEG recording. Any method but `close` may raise `MarkerError`."""
+    """Sends codes to an EEG recording. Any method but `close` may raise `MarkerError`."""
 
     def open(self) -> None:
         """Connect, or connect again."""
@@ -161,10 +161,10 @@ class Booth:
     tracker: Tracker | None = None
     markers: Markers | None = None
     gamma_table: Callable[[], str | None] = lambda: None
-    """Gives the fingerprint of the system's gamma table, where a calibration rests on it."""
-    confide: Callable[[Attempt], None] = lambda attempt: None
-    """Tells a simulated person the coming attempt, for their answers are planted. No real device learns it."""
+    """Returns a fingerprint of the system's gamma table, if a calibration depends on that table."""
+    reveal_attempt: Callable[[Attempt], None] = lambda attempt: None
+    """Tells a simulated person the next attempt, with its right answers. No real device is told those."""
     attended: bool = True
     """Whether someone is there to press keys."""
     exact_timing: bool = True
-    """Whether a frame dropped in an exact scene aborts the trial. A rehearsal only counts it."""
+    """Whether a dropped frame aborts the trial, in a scene whose timing is exact. A rehearsal only counts it."""

@@ -1,4 +1,4 @@
-"""What the desktop may do to a screen behind the window's back: change its gamma table, or blank it."""
+"""Guarding against an operating system that changes the gamma table or blanks the screen during a session."""
 
 import sys
 import threading
@@ -10,7 +10,7 @@ _WAKE_S = 1
 
 
 class Desktop(Protocol):
-    """Keeps the screen awake until it is closed."""
+    """Reads the monitor's gamma table, and keeps the screen awake until `close` is called."""
 
     def gamma_table(self) -> str | None:
         """Return a fingerprint of the monitor's gamma table, if the system shows one."""
@@ -38,7 +38,7 @@ class WindowsDesktop:
 
 
 class MacDesktop:
-    """macOS, where PsychoPy keeps the screen awake too. Its Quartz comes with PsychoPy."""
+    """macOS, where PsychoPy keeps the screen awake too. The package Quartz is installed with PsychoPy."""
 
     def __init__(self, display: int) -> None:
         self._display = display
@@ -56,7 +56,7 @@ class MacDesktop:
 
 
 class X11Desktop:
-    """Linux, through the python-xlib that comes with PsychoPy. `corner_px` is where the window's monitor begins."""
+    """Linux, through the python-xlib that comes with PsychoPy. `corner_px` is the top left of the window's monitor."""
 
     def __init__(self, corner_px: tuple[int, int]) -> None:
         from Xlib.display import Display  # type: ignore[import-untyped]
@@ -64,7 +64,7 @@ class X11Desktop:
         self._display = Display()
         self._monitor = self._monitor_at(corner_px)
         self._closed = threading.Event()
-        # A thread, for the tracker's set-up keeps the program to itself for minutes.
+        # This needs a thread, because the tracker's set-up blocks the main one for minutes.
         self._waker = threading.Thread(target=self._keep_awake, args=[Display()], daemon=True)
         self._waker.start()
 
@@ -79,7 +79,7 @@ class X11Desktop:
         return None
 
     def _keep_awake(self, display: Any) -> None:
-        """Count as activity for the screen saver and for power saving, as a key would."""
+        """Keep resetting the timer of the screen saver and of power saving, as a key press would."""
         from Xlib.X import ScreenSaverReset  # type: ignore[import-untyped]
 
         while not self._closed.is_set():

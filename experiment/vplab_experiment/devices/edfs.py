@@ -1,4 +1,4 @@
-"""Naming the tracker's data files, and keeping account of which have been fetched."""
+"""Naming the tracker's data files (EDFs), and keeping account of which have been fetched."""
 
 import secrets
 import string
@@ -12,7 +12,7 @@ from vplab_experiment.devices.booth import Tracker, TrackerError
 
 
 def new_name() -> str:
-    """Return a name of 8 characters. It is random, for the tracker overwrites a file of the same name."""
+    """Return a file name of 8 characters. It is random, because the tracker overwrites a file of the same name."""
     return "V" + "".join(secrets.choice(string.digits + string.ascii_uppercase) for _ in range(7))
 
 
@@ -28,7 +28,7 @@ def fetch_pending(session: StoredSession, tracker: Tracker, log: Callable[[EdfFe
     for name, block in pending(session).items():
         path = session.folder / "edf" / f"block-{block}_{name}.edf"
         try:
-            if not path.exists():  # it is there only once verified
+            if not path.exists():  # a file gets this name only once it is verified
                 tracker.fetch(name, path)
             log(EdfFetched(name=name, file=f"edf/{path.name}", sha256=checksum(path)))
         except (TrackerError, OSError) as error:

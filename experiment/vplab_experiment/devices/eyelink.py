@@ -66,22 +66,26 @@ def draw_in(window: Window, link: Any) -> None:
 
 
 @contextlib.contextmanager
-def _guarded(action: str) -> Iterator[None]:
+def _as_tracker_error(action: str) -> Iterator[None]:
+    """Turn a failure of pylink into a `TrackerError` that names the action."""
     try:
         yield
-    except RuntimeError as error:  # pylink's only kind
+    except RuntimeError as error:  # pylink raises no other kind
         raise TrackerError(f"{action} failed ({error})") from error
 
 
-class Stream(NamedTuple):
-    """What a tracker really sends."""
+class SampleStream(NamedTuple):
+    """The rate and the eyes of the samples that a tracker really sends."""
 
     rate_hz: float
     eyes: tuple[str, ...]
 
 
 class EyeLink:
-    """A source of gaze and a `Tracker`. `open_graphics` is called on each new connection before its first set-up."""
+    """An EyeLink, which serves as both `Gaze` and `Tracker`.
+
+    `open_graphics` is called once for each new connection, before its first camera set-up.
+    """
 
     def __init__(
         self,
@@ -102,11 +106,11 @@ class EyeLink:
         self._recording = False
         self._offset_s = 0.0  # from the tracker's clock to the display's
         self._newest_ms = 0.0  # the latest sample's time, on the tracker's clock
-        self._fresh_at = 0.0  # when that sample came, on the display's
+        self._newest_arrival_s = 0.0  # when that sample arrived, on the display's clock
 
     def connect(self) -> None:
         """Connect, unless the link is up."""
-        with _guarded("connecting"):
+        with _as_tracker_error("connecting"):
             if self._link is None or self._link.isConnected() != 1:
                 self.close()
                 self._link = self._connect()
@@ -128,7 +132,7 @@ class EyeLink:
         return f"0 0 {self._rig.screen.width_px - 1} {self._rig.screen.height_px - 1}"
 
     def _configure(self) -> None:
-        """Send the settings: after connecting, which sets filters of its own."""
+        """Send the settings. This must come after connecting, which sets the tracker's filters to values of its own."""
         tracker = self._rig.tracker
         area = " ".join(map(str, tracker.calibration_area))
         fields = "LEFT,RIGHT,GAZE,GAZERES,AREA,STATUS"
@@ -145,7 +149,7 @@ class EyeLink:
         }
         self._link.setOfflineMode()
         for setting, value in commands.items():
-            with _guarded(f"the command '{setting} = {value}'"):
+            with _as_tracker_error(f"the command '{setting} = {value}'"):
                 self._link.sendCommand(f"{setting} = {value}")
 
     def _start_recording(self, *, to_file: bool) -> None:
@@ -153,11 +157,11 @@ class EyeLink:
         if code := self._link.startRecording(int(to_file), int(to_file), 1, 1):
             raise RuntimeError(f"code {code}")
 
-    def probe(self, frames: Iterable[object]) -> Stream:
+    def probe(self, frames: Iterable[object]) -> SampleStream:
         """Configure the tracker, and read its samples while these frames pass. Nothing is recorded to a file."""
         stamps_ms = []
         eyes = set()
-        with _guarded("reading samples"):
+        with _as_tracker_error("reading samples"):
             self._configure()
             self._start_recording(to_file=False)
             try:
@@ -172,12 +176,14 @@ class EyeLink:
                 self._link.stopRecording()
             if len(set(stamps_ms)) < 2 or not eyes:
                 raise RuntimeError("none arrive")
-        return Stream(rate_hz=1000 * (len(stamps_ms) - 1) / (max(stamps_ms) - min(stamps_ms)), eyes=tuple(sorted(eyes)))
+        return SampleStream(
+            rate_hz=1000 * (len(stamps_ms) - 1) / (max(stamps_ms) - min(stamps_ms)), eyes=tuple(sorted(eyes))
+        )
 
     def open_file(self, name: str) -> None:
         """Start a data file, and configure the tracker."""
         self.connect()
-        with _guarded("opening a data file"):
+        with _as_tracker_error("opening a data file"):
             if code := self._link.openDataFile(f"{name}.EDF"):
                 raise RuntimeError(f"code {code}")
             self._configure()
@@ -188,11 +194,12 @@ class EyeLink:
 
     def calibrate(self) -> Calibrated:
         """Run the camera set-up, calibration and validation."""
-        with _guarded("calibration"):
+        with _as_tracker_error("calibration"):
             self._link.doTrackerSetup()
             return self._validation()
 
     def _validation(self) -> Calibrated:
+        """Read the result of the latest validation, with a warning if there is none or its error is too large."""
         message = str(self._link.getCalibrationMessage())
         limit = self._rig.tracker.max_error_deg
         found = re.match(r"validation_result:?\s+(\d+(?:\.\d+)?)", message)
@@ -219,7 +226,7 @@ class EyeLink:
     def check_drift(self) -> Calibrated | None:
         """Check the gaze on the centre, again after each visit to the set-up."""
         result = None
-        with _guarded("the drift check"):
+        with _as_tracker_error("the drift check"):
             while self._drift_check_was_left():
                 if self._link.isConnected() != 1:
                     raise RuntimeError("the link is down")
@@ -228,7 +235,7 @@ class EyeLink:
 
     def begin(self, trial: Trial) -> None:
         """Start recording, and relate the tracker's clock to the display's."""
-        with _guarded("starting to record"):
+        with _as_tracker_error("starting to record"):
             self._link.setOfflineMode()
             self._message(f"TRIALID {trial.number}.{trial.attempt}")
             self._start_recording(to_file=True)
@@ -238,15 +245,15 @@ class EyeLink:
             tracker_s = self._link.trackerTimeUsec() / 1e6
             after = self._clock.now()
             self._offset_s = (before + after) / 2 - tracker_s
-            self._fresh_at = after
-            self._newest_ms = -math.inf  # any sample is newer
+            self._newest_arrival_s = after
+            self._newest_ms = -math.inf  # so that any sample counts as newer
 
     def mark(self, scene: Scene, onset_s: float) -> None:
         """Send a scene's onset."""
-        with _guarded("sending a message"):
+        with _as_tracker_error("sending a message"):
             self._message(f"{scene.name}_onset")
 
-    def _eye(self, data: Any) -> tuple[float, float, float]:
+    def _eye_in_degrees(self, data: Any) -> tuple[float, float, float]:
         """Return one eye's x and y in degrees, and its pupil's size."""
         screen = self._rig.screen
         x, y = data.getGaze()
@@ -256,8 +263,8 @@ class EyeLink:
         return *screen.to_deg((x - (screen.width_px - 1) / 2, (screen.height_px - 1) / 2 - y)), data.getPupilSize()
 
     def _sample(self, data: Any, stamp_ms: float) -> GazeSample:
-        left_x, left_y, left_pupil = self._eye(data.getLeftEye()) if data.isLeftSample() else _NO_EYE
-        right_x, right_y, right_pupil = self._eye(data.getRightEye()) if data.isRightSample() else _NO_EYE
+        left_x, left_y, left_pupil = self._eye_in_degrees(data.getLeftEye()) if data.isLeftSample() else _NO_EYE
+        right_x, right_y, right_pupil = self._eye_in_degrees(data.getRightEye()) if data.isRightSample() else _NO_EYE
         return stamp_ms / 1000 + self._offset_s, left_x, left_y, right_x, right_y, left_pupil, right_pupil, stamp_ms
 
     def _drain(self) -> Iterator[Any]:
@@ -271,23 +278,23 @@ class EyeLink:
     def read(self) -> list[GazeSample]:
         """Return every sample since the last call."""
         samples = []
-        with _guarded("reading gaze"):
+        with _as_tracker_error("reading gaze"):
             for data in self._drain():
                 stamp_ms = data.getTime()
                 if stamp_ms > self._newest_ms:
                     self._newest_ms = stamp_ms
-                    self._fresh_at = self._clock.now()
+                    self._newest_arrival_s = self._clock.now()
                 if stamp_ms == self._newest_ms:  # at 2000 Hz, two samples may share a stamp
                     samples.append(self._sample(data, stamp_ms))
             if self._link.isRecording() != 0:
                 raise RuntimeError("the tracker has stopped recording")
-            if self._clock.now() - self._fresh_at > _STALE_S:
+            if self._clock.now() - self._newest_arrival_s > _STALE_S:
                 raise RuntimeError("no new samples arrive")
         return samples
 
     def end(self, row: AttemptRow) -> None:
         """Stop recording, and send the trial's variables for Data Viewer."""
-        with _guarded("ending a recording"):
+        with _as_tracker_error("ending a recording"):
             self._link.stopRecording()
             self._recording = False
             values = values_by_column(row)
@@ -299,7 +306,7 @@ class EyeLink:
 
     def close_file(self) -> None:
         """Close the data file."""
-        with _guarded("closing the data file"):
+        with _as_tracker_error("closing the data file"):
             if self._recording:
                 self._recording = False
                 self._link.stopRecording()
@@ -308,9 +315,9 @@ class EyeLink:
             self._link.closeDataFile()
 
     def fetch(self, name: str, path: Path) -> None:
-        """Copy a file. It takes its name only if its size and its header are right."""
+        """Copy a data file from the tracker. It appears at `path` only if its size and its header are right."""
         self.connect()
-        with _guarded("the transfer"), replacing(path) as scratch:
+        with _as_tracker_error("the transfer"), replacing(path) as scratch:
             with contextlib.chdir(scratch.parent):  # on Windows, pylink takes only a path that is all ASCII
                 size = self._link.receiveDataFile(f"{name}.EDF", scratch.name)
             if size <= 0:

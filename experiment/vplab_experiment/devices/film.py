@@ -33,7 +33,7 @@ class Film:
         gl.glBindTexture(gl.GL_TEXTURE_2D, 0)
 
     def draw(self) -> None:
-        """Draw the current frame. Past the last one, they come round again."""
+        """Draw the current frame. After the last one, the frames repeat."""
         gl = self._gl
         gl.glPushMatrix()
         gl.glPushAttrib(gl.GL_ENABLE_BIT | gl.GL_TEXTURE_BIT)
@@ -52,8 +52,8 @@ class Film:
         gl.glPopAttrib()
         gl.glPopMatrix()
 
-    def rehearse(self) -> None:
-        """Draw each frame once. The driver finishes an upload at its first draw, which must not be a timed one."""
+    def warm_up(self) -> None:
+        """Draw each frame once. The driver finishes an upload only at the first draw, which would make a frame late."""
         for frame in reversed(range(self.count)):
             self.frame = frame
             self.draw()

@@ -22,7 +22,7 @@ from vplab_experiment.rig import RigSettings
 
 @dataclass
 class Hardware:
-    """Opens devices, which `stack` closes, and collects what it finds."""
+    """Opens the real devices, and collects the results of their checks in `findings`. `stack` closes them."""
 
     rig: RigSettings
     needs: Needs
@@ -31,11 +31,11 @@ class Hardware:
 
     @property
     def failures(self) -> list[CheckResult]:
-        """The findings that are not in order."""
+        """The checks that have failed so far."""
         return [finding for finding in self.findings if not finding.ok]
 
     def speaker(self) -> Speaker:
-        """Open the sound device, if there are tones. If that fails, there is a finding and silence."""
+        """Open the sound device, if the design has tones. If it fails, note that and return a silent speaker."""
         if self.needs.tone_s is None:
             return Silence()
         require_extra("booth")
@@ -49,7 +49,7 @@ class Hardware:
         return speaker
 
     def markers(self) -> Markers | None:
-        """Open the port or the stream, if the rig has one. A failure is refused: such a session would be lost."""
+        """Open the port or the stream, if the rig has one. A failure raises, for EEG without markers is useless."""
         if self.rig.markers.kind == "off":
             return None
         markers = markers_of(self.rig.markers)
@@ -64,7 +64,11 @@ class Hardware:
         return markers
 
     def window(self, *, measure: bool) -> Window:
-        """Open the window. With `measure` its frames time the scenes, at the rate that it really has."""
+        """Open the window.
+
+        With `measure`, its timing and size are checked, and scenes are timed by counting frames at the rate that it
+        really has. Without, they are timed by the clock.
+        """
         require_extra("booth")
         window = Window(self.rig, self.needs.tasks[0].trial, paced=not measure)
         self.stack.callback(window.close)

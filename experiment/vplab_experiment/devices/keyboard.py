@@ -1,8 +1,9 @@
 """Key presses, timed by the best clock that the machine has.
 
-The window says which key was pressed, so that the focus is respected. But it looks only once a frame.
-Psychtoolbox's queue has the system's own time stamp, and where it saw the press too, that time is used. PsychoPy's
-Keyboard class is not, for it drops a press that is released within one frame, as a button box's is.
+The window says which key was pressed, so that keys typed into another program do not count. But the window is read only
+once a frame. Psychtoolbox's queue has the system's own time stamps, so where it saw the press too, its time is used.
+PsychoPy's Keyboard class is not used, because it drops a press that is released within one frame, as that of a button
+box is.
 """
 
 import contextlib
@@ -62,20 +63,21 @@ class Keyboard:
         self._window_keys = window_keys
         self.queue: KeyQueue | None = None
         self._stamps: deque[float] = deque()
-        self._looked_at = clock.now()
+        self._polled_at = clock.now()
         self._answer_keys: tuple[str, ...] = ()
         self._answering = False
         self._answers: list[Press] = []
         self._others: list[str] = []
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
+        """Read the window's new keys, give each the oldest recent time stamp, and sort them into answers and others."""
         keys = list(self._window_keys())
         now = self._clock.now()
         if self.queue:
             self._stamps += self.queue.read()
-        while self._stamps and self._stamps[0] < self._looked_at - _DELIVERY_S:
+        while self._stamps and self._stamps[0] < self._polled_at - _DELIVERY_S:
             self._stamps.popleft()
-        self._looked_at = now
+        self._polled_at = now
         for key in keys:
             press = Press(key, self._stamps.popleft(), "key-queue") if self._stamps else Press(key, now, "window")
             if key not in self._answer_keys:
@@ -84,10 +86,10 @@ class Keyboard:
                 self._answers.append(press)
 
     def others(self, *, between_trials: bool) -> list[str]:
-        """Return the keys pressed since the last call, but for answers. On a text screen, no key is an answer."""
+        """Return the keys pressed since the last call, except answers. Between trials, no key is an answer."""
         if between_trials:
             self._answer_keys = ()
-        self._look()
+        self._poll()
         keys, self._others = self._others, []
         return keys
 
@@ -98,14 +100,14 @@ class Keyboard:
         self._answers = []
 
     def mark(self, scene: Scene, onset_s: float) -> None:
-        """A real observer needs no telling."""
+        """Do nothing, for the keyboard is read in the same way in every scene."""
 
     def read(self) -> list[Press]:
         """Return the answers since the last call."""
-        self._look()
+        self._poll()
         presses, self._answers = self._answers, []
         return presses
 
     def end(self) -> None:
-        """Stop taking answers. A second press of an answer key is still none of the operator's."""
+        """Stop taking answers. A further press of an answer key is dropped, and does not reach the operator."""
         self._answering = False

@@ -1,9 +1,9 @@
 """Which key went down, whatever the keyboard's layout, and whether the window has the focus.
 
 pyglet names a key by what it types. So F never arrives under a Russian layout, French digits need Shift, the number pad
-depends on NumLock, and on Windows both Shift keys are the left one. Here a key is named by its place on a US keyboard,
-unless it types a Latin letter, for that letter is then printed on it. pyglet passes no place on, so that is taken from
-the system's own event.
+depends on NumLock, and on Windows both Shift keys are the left one. Here a key is named by its position on a US
+keyboard, unless it types a Latin letter, for that letter is then printed on it. pyglet does not report the position, so
+that is taken from the system's own event.
 """
 
 import sys
@@ -17,11 +17,11 @@ _TRACKERS_KEYS = {"space", "return", "num_enter", "escape", *ascii_lowercase}
 
 
 def _numbered(rows: dict[int, str]) -> dict[int, str]:
-    """Give each name in a row the next code, from the row's first."""
+    """Return key names by their code. Each row gives its first code, and its names count up from that."""
     return {code: name for first, names in rows.items() for code, name in enumerate(names.split(), first)}
 
 
-_PC_PLACES = _numbered(
+_PC_POSITIONS = _numbered(
     {
         0x02: "1 2 3 4 5 6 7 8 9 0 minus",
         0x10: "q w e r t y u i o p",
@@ -33,8 +33,8 @@ _PC_PLACES = _numbered(
         0x4F: "num_1 num_2 num_3 num_0",
     }
 )
-"""By the scan code, which Linux uses too. No layout changes the names of the keys that are left out."""
-_MAC_PLACES = _numbered(
+"""Keys by their scan code, on Windows and Linux. Keys whose names are the same in every layout are left out."""
+_MAC_POSITIONS = _numbered(
     {
         0x00: "a s d f h g z x c v",
         0x0B: "b q w e r y t 1 2 3 4 6 5",
@@ -46,53 +46,54 @@ _MAC_PLACES = _numbered(
         0x2B: "comma slash n m period",
     }
 )
-"""By the virtual key code."""
+"""Keys by their virtual key code, on macOS."""
 _X11_KEY_EVENTS = (2, 3)  # KeyPress and KeyRelease
 _X11_FIRST_CODE = 8
 _WINDOWS_KEY_MESSAGES = (0x100, 0x101, 0x104, 0x105)  # WM_KEYDOWN, WM_KEYUP, and each with Alt
 _WINDOWS_EXTENDED = 1 << 24  # sets the arrows apart from the number pad, whose scan codes they share
 
 
-def _x11_place(event: Any) -> str | None:
-    return _PC_PLACES.get(event.xkey.keycode - _X11_FIRST_CODE)
+def _x11_position(event: Any) -> str | None:
+    return _PC_POSITIONS.get(event.xkey.keycode - _X11_FIRST_CODE)
 
 
-def _windows_place(_message: int, _virtual_key: int, details: int) -> str | None:
-    return None if details & _WINDOWS_EXTENDED else _PC_PLACES.get(details >> 16 & 0xFF)
+def _windows_position(_message: int, _virtual_key: int, details: int) -> str | None:
+    return None if details & _WINDOWS_EXTENDED else _PC_POSITIONS.get(details >> 16 & 0xFF)
 
 
-def _mac_place() -> str | None:
+def _mac_position() -> str | None:
     from pyglet.libs.darwin import cocoapy
 
-    return _MAC_PLACES.get(cocoapy.ObjCClass("NSApplication").sharedApplication().currentEvent().keyCode())
+    return _MAC_POSITIONS.get(cocoapy.ObjCClass("NSApplication").sharedApplication().currentEvent().keyCode())
 
 
-def name_of(typed: str, place: str | None, in_use: Collection[str]) -> str:
-    """Name a key from pyglet's name for it, and that of its place. A sign that the design uses counts like a letter."""
+def name_of(typed: str, position: str | None, in_use: Collection[str]) -> str:
+    """Name a key by the letter that it types, or by the sign if the design uses that, and else by its position."""
     is_letter = len(typed) == 1 and typed in ascii_lowercase
-    if place is None or is_letter or (typed in _TYPED_SIGNS and typed in in_use):
+    if position is None or is_letter or (typed in _TYPED_SIGNS and typed in in_use):
         return _SAME_KEYS.get(typed, typed)
-    return place
+    return position
 
 
 class WindowKeys:
-    """Listens to a pyglet window. `let_events_in` has it dispatch those that wait."""
+    """The key presses and the focus of a pyglet window. `let_events_in` makes it dispatch its waiting events."""
 
     def __init__(self, handle: Any, *, let_events_in: Callable[[], object], system: str = sys.platform) -> None:
         self._handle = handle
         self._let_events_in = let_events_in
         self._system = system
-        self._place: str | None = None
+        self._position: str | None = None
         self._pressed: list[str] = []
         self.in_use: Collection[str] = ()
         """The keys that the design names."""
         self.held: str | None = None
-        """The latest key on which a tracker's set-up would act, while it is down. A lost release lasts no longer."""
+        """The latest key that a tracker's set-up would act on, while it is down. Only the latest is kept, so that a
+        missed release is forgotten at the next press."""
         self.focused = True
         if system == "win32":
-            self._note_places(_WINDOWS_KEY_MESSAGES, _windows_place)
+            self._note_positions(_WINDOWS_KEY_MESSAGES, _windows_position)
         elif system != "darwin":
-            self._note_places(_X11_KEY_EVENTS, _x11_place)
+            self._note_positions(_X11_KEY_EVENTS, _x11_position)
         handle.push_handlers(
             on_key_press=self._on_press,
             on_key_release=self._on_release,
@@ -100,12 +101,12 @@ class WindowKeys:
             on_deactivate=self._on_deactivate,
         )
 
-    def _note_places(self, kinds: Collection[int], place_of: Callable[..., str | None]) -> None:
-        """Have each of the system's key events leave its place here, before pyglet turns it into one of its own."""
+    def _note_positions(self, kinds: Collection[int], position_of: Callable[..., str | None]) -> None:
+        """Wrap pyglet's handlers of the system's key events, so that each event's position is noted first."""
 
         def noting(handler: Callable[..., object]) -> Callable[..., object]:
             def note(*event: Any) -> object:
-                self._place = place_of(*event)
+                self._position = position_of(*event)
                 return handler(*event)
 
             return note
@@ -119,7 +120,7 @@ class WindowKeys:
         from pyglet.window.key import symbol_string
 
         typed = "" if symbol is None else symbol_string(symbol).lower().lstrip("_")
-        return name_of(typed, _mac_place() if self._system == "darwin" else self._place, self.in_use)
+        return name_of(typed, _mac_position() if self._system == "darwin" else self._position, self.in_use)
 
     def _on_press(self, symbol: int | None, _modifiers: int) -> None:
         name = self._name(symbol)
@@ -136,7 +137,7 @@ class WindowKeys:
         self.focused = True
 
     def _on_deactivate(self) -> None:
-        """The release of a key that is down goes to another window."""
+        """Note the loss of the focus, and forget any held key, whose release will go to another window."""
         self.focused = False
         self.held = None
         if self._system == "linux":

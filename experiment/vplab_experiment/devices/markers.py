@@ -13,15 +13,15 @@ _WRITE_TIMEOUT_S = 2  # pyserial counts a stall of this process too, even after 
 
 
 @contextmanager
-def _guarded(where: str) -> Iterator[None]:
+def _as_marker_error(where: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, RuntimeError, ValueError) as error:  # pyserial's own errors are of the first kind
+    except (OSError, RuntimeError, ValueError) as error:  # pyserial's own errors are OSErrors
         raise MarkerError(f"{where}: {error}") from error
 
 
 class SerialMarkers:
-    """One byte for each marker."""
+    """Sends each marker as one byte on a serial port."""
 
     def __init__(self, settings: MarkerSettings) -> None:
         self._settings = settings
@@ -32,15 +32,15 @@ class SerialMarkers:
         import serial
 
         self.close()
-        with _guarded(f"the port {self._settings.port}"):
+        with _as_marker_error(f"the port {self._settings.port}"):
             self._port = serial.Serial(self._settings.port, self._settings.baud, write_timeout=_WRITE_TIMEOUT_S)
 
     def _write(self, code: int) -> None:
-        with _guarded(f"the port {self._settings.port}"):
+        with _as_marker_error(f"the port {self._settings.port}"):
             self._port.write(bytes([code]))
 
     def send(self, code: int, *, age_s: float) -> None:
-        """Set the lines. A byte has no time but that at which it arrives."""
+        """Write a code. `age_s` is not used, because a byte carries no time stamp."""
         self._write(code)
 
     def clear(self) -> None:
@@ -56,7 +56,7 @@ class SerialMarkers:
 
 
 class StreamMarkers:
-    """One whole number for each marker, with the time of what it marks."""
+    """Sends each marker as an integer in a Lab Streaming Layer stream, with the time of the event that it marks."""
 
     def __init__(self, settings: MarkerSettings) -> None:
         self._name = settings.stream
@@ -64,16 +64,16 @@ class StreamMarkers:
 
     def open(self) -> None:
         """Offer the stream. Its source ID stays the same, so that a recorder finds it again in the next sitting."""
-        with _guarded(f"the stream {self._name}"):
+        with _as_marker_error(f"the stream {self._name}"):
             import pylsl
 
             self._now = pylsl.local_clock
-            about = pylsl.StreamInfo(self._name, "Markers", 1, pylsl.IRREGULAR_RATE, pylsl.cf_int32, self._name)
-            self._outlet = pylsl.StreamOutlet(about)
+            info = pylsl.StreamInfo(self._name, "Markers", 1, pylsl.IRREGULAR_RATE, pylsl.cf_int32, self._name)
+            self._outlet = pylsl.StreamOutlet(info)
 
     def send(self, code: int, *, age_s: float) -> None:
         """Push a marker for something that happened `age_s` ago."""
-        with _guarded(f"the stream {self._name}"):
+        with _as_marker_error(f"the stream {self._name}"):
             self._outlet.push_sample([code], self._now() - age_s)
 
     def clear(self) -> None:

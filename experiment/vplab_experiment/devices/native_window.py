@@ -20,7 +20,7 @@ def open_native(screen: Screen, background: Colour) -> Any:
         screen=screen.index,
         fullscr=True,
         units="pix",
-        # In PsychoPy's own −1…1, which the tracker's graphics assume when they reuse this colour.
+        # The colour is on PsychoPy's scale of −1 to 1, which the tracker's graphics assume when they reuse it.
         color=[level / 127.5 - 1 for level in background],
         allowGUI=False,
         checkTiming=False,

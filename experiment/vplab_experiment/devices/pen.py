@@ -13,7 +13,7 @@ _EDGES = 64
 
 
 class WindowPen:
-    """A `Pen` for one window."""
+    """A `Pen` that makes PsychoPy's stimuli, for one window."""
 
     def __init__(self, native: Any, ink: Colour) -> None:
         from psychopy import visual
@@ -54,13 +54,13 @@ class WindowPen:
         return self._visual.ShapeStim(self._native, vertices=points_px, **thick)
 
     def label(self, text: str, centre_px: Point, *, height_px: float, wrap_px: float) -> Any:
-        """Return words that are kept."""
+        """Return a text that can be drawn again at any later time."""
         return self._visual.TextStim(
             self._native, text, pos=centre_px, height=height_px, wrapWidth=wrap_px, color=self._ink, colorSpace="rgb255"
         )
 
     def message(self, text: str, centre_px: Point, *, height_px: float, wrap_px: float) -> Any:
-        """Put new words into the last message, for each TextStim that is made keeps some memory."""
+        """Return the last message with a new text. It is reused, because each new TextStim leaks some memory."""
         if (height_px, wrap_px) not in self._messages:
             self._messages[height_px, wrap_px] = self.label("", centre_px, height_px=height_px, wrap_px=wrap_px)
         message = self._messages[height_px, wrap_px]
@@ -69,10 +69,10 @@ class WindowPen:
         return message
 
     def prepare(self, parts: Sequence[Any]) -> None:
-        """Draw each part once, out of sight."""
+        """Draw each part once in the back buffer, so that its first real drawing is quick."""
         for part in parts:
             if isinstance(part, Film):
-                part.rehearse()
+                part.warm_up()
             else:
                 part.draw()
         self._native.clearBuffer()

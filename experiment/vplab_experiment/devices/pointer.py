@@ -10,9 +10,9 @@ from vplab_experiment.devices.booth import Clock, Press
 
 
 class Pointer:
-    """The mouse in a PsychoPy window. It shows only while there is something to click on, and starts at the centre.
+    """The mouse in a PsychoPy window. It starts each trial at the centre, and shows only while there are choices.
 
-    `boxes_of` gives the place of each choice in a scene.
+    `boxes_of` gives the box of each choice in a scene.
     """
 
     def __init__(self, native: Any, clock: Clock, boxes_of: Callable[[Scene], Sequence[Box]]) -> None:
@@ -26,7 +26,7 @@ class Pointer:
 
     def _on_press(self, x: float, y: float, _button: int, _modifiers: int) -> None:
         handle = self._native.winHandle
-        width, height = self._native.size  # which on a Retina screen is twice that of the events
+        width, height = self._native.size  # on a Retina screen, this is twice the size in the events' units
         x, y = (x / handle.width - 0.5) * width, (y / handle.height - 0.5) * height
         for choice, box in enumerate(self._boxes):
             if box.left <= x < box.right and box.bottom <= y < box.top:
@@ -46,7 +46,7 @@ class Pointer:
             self._native.mouseVisible = bool(self._boxes) or self._was_visible
 
     def read(self) -> list[Press]:
-        """Return the clicks since the last call. The window lets them in with its keys."""
+        """Return the clicks since the last call. They arrive whenever the window's keys are read."""
         clicks, self._clicks = self._clicks, []
         return clicks
 

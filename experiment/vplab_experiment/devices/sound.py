@@ -21,7 +21,10 @@ def _sine(frequency_hz: float, *, amplitude: float, duration_s: float, rate_hz: 
 
 
 def _unique_name(name: str | None) -> str | None:
-    """Windows lists a device once for each host API. Of those, take WASAPI, which is quick and shares the device."""
+    """Return a name that matches one device.
+
+    Windows lists a device once for each host API. Of those, WASAPI is chosen, which is quick and shares the device.
+    """
     import sounddevice
 
     if name is None or not any("WASAPI" in api["name"] for api in sounddevice.query_hostapis()):
@@ -37,7 +40,7 @@ class Loudspeaker:
     """Plays through one stream that stays open, so that a tone starts at once."""
 
     def __init__(self, settings: SoundSettings, duration_s: float) -> None:
-        self._left = np.zeros(0, np.float32)
+        self._remaining = np.zeros(0, np.float32)
         try:
             import sounddevice
 
@@ -51,7 +54,7 @@ class Loudspeaker:
         self._tones = {tone: sine(hz, amplitude=amplitude) for tone, (hz, amplitude) in settings.tones.items()}
 
     def _fill(self, output: NDArray[np.float32], count: int, _time: Any, _status: Any) -> None:
-        part, self._left = self._left[:count], self._left[count:]
+        part, self._remaining = self._remaining[:count], self._remaining[count:]
         output[: len(part)] = part[:, None]
         output[len(part) :] = 0
 
@@ -59,7 +62,7 @@ class Loudspeaker:
         """Start a tone."""
         if not self._stream.active:
             raise UserError("The sound device has gone. Plug it in again, and run the same command to go on.")
-        self._left = self._tones[tone]
+        self._remaining = self._tones[tone]
 
     def close(self) -> None:
         """Release the device."""

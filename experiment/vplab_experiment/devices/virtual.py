@@ -23,7 +23,7 @@ _GLANCE_S = 0.25
 
 
 class VirtualDisplay:
-    """A clock and a display that shows nothing and passes a scene at a time: at once, or at `speed` times real time."""
+    """A clock and a display that shows nothing. Scenes pass at once, or at `speed` times real time."""
 
     focused = True
     key_is_down = False
@@ -34,7 +34,7 @@ class VirtualDisplay:
         self._frame = 0
         self._start = time.monotonic()
         self.due_s: Callable[[], float | None] = lambda: None
-        """Gives the time of the next key press, if one is to come."""
+        """Returns the time of the next key press, if one is to come."""
 
     def now(self) -> float:
         """Return the time."""
@@ -44,7 +44,7 @@ class VirtualDisplay:
         """There are no pictures to prepare."""
 
     def load_examples(self, task: Task, question: Question, *, reference_label: str) -> None:
-        """Nor are there examples."""
+        """There are no examples to prepare."""
 
     def show(self, scene: Scene, frames: int) -> Iterator[Flip]:
         """Yield at the scene's onset, when a key is due, and at its end."""
@@ -64,7 +64,7 @@ class VirtualDisplay:
         return now, 0
 
     def keys(self) -> list[str]:
-        """Nobody presses any."""
+        """Return no keys, for there is no operator."""
         return []
 
 
@@ -76,13 +76,13 @@ class Silence:
 
 
 class SimulatedPerson:
-    """A planted observer in a booth. They alone are told each attempt. Their hands and eyes act for them."""
+    """A simulated observer in a booth, with the attempt that their `SimulatedHands` and `SimulatedGaze` act on."""
 
     def __init__(self, observer: PlantedObserver) -> None:
         self.observer = observer
         self.attempt: Attempt
 
-    def confide(self, attempt: Attempt) -> None:
+    def reveal_attempt(self, attempt: Attempt) -> None:
         """Take the attempt that is about to be presented."""
         self.attempt = attempt
 
@@ -132,7 +132,7 @@ class SimulatedHands:
 
 
 class _Jump(NamedTuple):
-    """Gaze goes to a position at once. In a blink, that is NaN."""
+    """An instant move of the gaze to a position, which is NaN during a blink."""
 
     time_s: float
     x_deg: float
@@ -147,15 +147,15 @@ class SimulatedGaze:
         self._person = person
         self._rate_hz = rate_hz
         self._period_s = 1 / rate_hz
-        self._planned: dict[str, list[_Jump]] = {}  # timed from their scene's onset
-        self._ahead: list[_Jump] = []  # timed on the clock
+        self._jumps_by_scene: dict[str, list[_Jump]] = {}  # timed from their scene's onset
+        self._coming_jumps: list[_Jump] = []  # timed on the clock
         self._position = (0.0, 0.0)
         self._lag_s = 0.0
         self._first_sample_s: float | None = None
         self._count = 0
 
     def begin(self, trial: Trial) -> None:
-        """Plan the attempt's eye movements. The order of the draws is fixed."""
+        """Plan the attempt's eye movements. Changing the order of the random draws would change what a seed gives."""
         settings, attempt = trial.settings, self._person.attempt
         rng = random.Random(attempt.draw.seed)
         x = rng.gauss(0, settings.fixation_window_deg / 20)
@@ -164,22 +164,24 @@ class SimulatedGaze:
         self._lag_s = rng.random() / self._rate_hz
         self._first_sample_s = None
         self._count = 0
-        self._ahead = []
+        self._coming_jumps = []
         fixating = [scene for scene in trial.scenes if scene.fixate]
-        self._planned = {fixating[0].name: self._slip(trial, sum(scene.duration_s for scene in fixating), rng)}
+        self._jumps_by_scene = {
+            fixating[0].name: self._blink_or_glance(trial, sum(scene.duration_s for scene in fixating), rng)
+        }
         if settings.answer == "gaze":
             for choice, reaction_s in self._person.observer.replies(attempt, rng):
                 rightward = -1 if trial.side(choice) == "left" else 1
-                self._planned[trial.scenes[-1].name] = [
+                self._jumps_by_scene[trial.scenes[-1].name] = [
                     _Jump(reaction_s, x + rightward * settings.target_eccentricity_deg, y)
                 ]
 
-    def _slip(self, trial: Trial, fixating_s: float, rng: random.Random) -> list[_Jump]:
+    def _blink_or_glance(self, trial: Trial, fixating_s: float, rng: random.Random) -> list[_Jump]:
         """Draw a blink, a glance upward or neither, as the jumps away from the fixation point and back."""
         habits = self._person.observer.habits
         draw = rng.random()
         if draw < habits.blink_rate:
-            away = math.nan, math.nan
+            away = nan, nan
             length_s = _BLINK_S
         elif draw < habits.blink_rate + habits.break_rate:
             away = 0.0, trial.settings.fixation_window_deg
@@ -190,11 +192,11 @@ class SimulatedGaze:
         return [_Jump(start_s, *away), _Jump(start_s + length_s, *self._position)]
 
     def mark(self, scene: Scene, onset_s: float) -> None:
-        """Start sampling with the first scene of fixation, and set the movements that a scene triggers."""
+        """Start sampling at the first scene of fixation, and schedule the jumps that are timed from this scene."""
         if scene.fixate and self._first_sample_s is None:
             self._first_sample_s = onset_s + self._lag_s
-        for after_s, x, y in self._planned.get(scene.name, ()):
-            bisect.insort(self._ahead, _Jump(onset_s + after_s, x, y))
+        for after_s, x, y in self._jumps_by_scene.get(scene.name, ()):
+            bisect.insort(self._coming_jumps, _Jump(onset_s + after_s, x, y))
 
     def read(self) -> list[GazeSample]:
         """Return the samples up to now."""
@@ -205,14 +207,14 @@ class SimulatedGaze:
         period = self._period_s
         samples: list[GazeSample] = []
         while first + self._count * period < now:
-            until = min(self._ahead[0].time_s, now) if self._ahead else now
+            until = min(self._coming_jumps[0].time_s, now) if self._coming_jumps else now
             end = max(math.ceil((until - first) / period), self._count)
             x, y = self._position
             samples += [(first + n * period, x, y, x, y, nan, nan, nan) for n in range(self._count, end)]
             self._count = end
             if until == now:
                 break
-            jump = self._ahead.pop(0)
+            jump = self._coming_jumps.pop(0)
             self._position = jump.x_deg, jump.y_deg
         return samples
 
@@ -220,14 +222,14 @@ class SimulatedGaze:
         """There is no recording to stop."""
 
 
-def occupied(booth: Booth, observer: PlantedObserver, *, gaze_rate_hz: float) -> Booth:
+def with_simulated_person(booth: Booth, observer: PlantedObserver, *, gaze_rate_hz: float) -> Booth:
     """Return a booth with a simulated person's eyes and hands in it."""
     person = SimulatedPerson(observer)
     hands = SimulatedHands(booth.clock, person)
     if isinstance(booth.display, VirtualDisplay):
         booth.display.due_s = hands.due_s
     eyes = SimulatedGaze(booth.clock, person, gaze_rate_hz)
-    return replace(booth, gaze=eyes, keys=hands, pointer=hands, confide=person.confide, attended=False)
+    return replace(booth, gaze=eyes, keys=hands, pointer=hands, reveal_attempt=person.reveal_attempt, attended=False)
 
 
 def virtual_booth(
@@ -235,4 +237,6 @@ def virtual_booth(
 ) -> Booth:
     """Return the virtual rig with a simulated person in it."""
     display = VirtualDisplay(refresh_hz, speed)
-    return occupied(Booth(clock=display, display=display, speaker=Silence()), observer, gaze_rate_hz=gaze_rate_hz)
+    return with_simulated_person(
+        Booth(clock=display, display=display, speaker=Silence()), observer, gaze_rate_hz=gaze_rate_hz
+    )

@@ -33,7 +33,10 @@ def _fitted(screen: Screen, size_px: tuple[int, int]) -> Screen:
 
 
 class Window:
-    """A full-screen window and its clock. With `paced`, the clock times the scenes, for there may be no vsync."""
+    """A full-screen window and its clock.
+
+    Scenes are timed by counting frames. With `paced` they are timed by the clock, for a display that may lack vsync.
+    """
 
     def __init__(self, rig: RigSettings, trial: TrialSettings, *, paced: bool) -> None:
         self.paced = paced
@@ -63,11 +66,11 @@ class Window:
         self._showing_text = False
 
     def now(self) -> float:
-        """Return the time."""
+        """Return the time since the window was opened, in seconds."""
         return time.perf_counter() - self._start
 
     def set_refresh_hz(self, refresh_hz: float) -> None:
-        """Go by the rate that was measured."""
+        """Use a measured refresh rate in place of the one in rig.toml."""
         self.refresh_hz = refresh_hz
         self.scenery.painter = self.scenery.painter._replace(refresh_hz=refresh_hz)
 
@@ -80,7 +83,7 @@ class Window:
         self.scenery.load_examples(task, question, reference_label=reference_label)
 
     def flip(self, parts: list[Any]) -> Flip:
-        """Draw one frame, and wait for it to appear."""
+        """Draw one frame and wait for it to appear. Return its time, and how many frames were dropped before it."""
         for part in parts:
             part.draw()
         self.native.flip()
@@ -111,7 +114,7 @@ class Window:
                 shown = max(shown, round((self.now() - onset) * self.refresh_hz))
 
     def keys(self) -> list[str]:
-        """Return the keys pressed since the last call, but for the observer's answers."""
+        """Return the keys pressed since the last call, except the observer's answers."""
         return self.keyboard.others(between_trials=self._showing_text)
 
     @property

@@ -16,19 +16,20 @@ from vplab_course.trial import Question
 from vplab_experiment.instructions import key_name
 from vplab_experiment.screen.pictures import Painter, Picture
 
-_PLAIN = {"orientation_deg": 15, "motion_deg": 15, "contrast": 0.4, "coherence": 0.6}
+_OBVIOUS = {"orientation_deg": 15, "motion_deg": 15, "contrast": 0.4, "coherence": 0.6}
 """Differences and values that anyone sees at once."""
-_FILM_S = 1
+_FILM_S = 1  # a moving example repeats after this time
 _TOP = 0.25
 """The columns begin at most this share of the screen's height above the centre, under the heading."""
 _HEIGHT = 0.7
+"""The largest share of the screen's height that a column may take."""
 _WIDEST = 0.25
-"""A picture's share of the screen's width."""
-_GAP_DEG = 1.2  # for an arrow
-_APART_DEG = 6
+"""The largest share of the screen's width that a picture may take."""
+_GAP_DEG = 1.2  # under each picture, for an arrow
+_APART_DEG = 6  # between two columns
 _MOST_WHOLE = 4
-"""With more choices there is room only for the stimulus in which they differ."""
-_ANSWER_DEG = 1.2
+"""Up to this many choices are shown as whole scenes. More have room only for the stimulus in which they differ."""
+_ANSWER_DEG = 1.2  # the height of the answer under a column
 
 
 class AnswerColumn(NamedTuple):
@@ -43,23 +44,23 @@ class AnswerColumn(NamedTuple):
     arrows_px: list[tuple[int, int]]
     """The centre of the arrow under each picture."""
     answer: str
-    """The key or the choice. An answer by gaze has its target instead."""
+    """The name of the key or of the choice. It is empty for an answer by gaze, whose target is drawn instead."""
     answer_px: tuple[int, int]
 
 
-def _plain(task: TemplateTask, refresh_hz: float) -> tuple[TemplateTask, float]:
-    """Return the task and the level at which its answer is obvious."""
+def _made_obvious(task: TemplateTask, refresh_hz: float) -> tuple[TemplateTask, float]:
+    """Return a version of the task, and a level, at which the answer is obvious."""
     level = task.easy_level
     if task.adapt in ("contrast", "coherence"):
-        level = max(level, _PLAIN[task.adapt])
+        level = max(level, _OBVIOUS[task.adapt])
     level = task.shown(level, refresh_hz)
-    difference = max(task.difference_at(level), min(_PLAIN.get(task.judge, 0), task.room(task.judge)))
+    difference = max(task.difference_at(level), min(_OBVIOUS.get(task.judge, 0), task.room(task.judge)))
     return task.changed_to(difference=difference), level
 
 
-def _of_template(task: TemplateTask, painter: Painter, choice: int) -> list[Picture]:
+def _template_pictures(task: TemplateTask, painter: Painter, choice: int) -> list[Picture]:
     """Draw the reference, if there is one, and the stimuli of an easy trial with this answer."""
-    task, level = _plain(task, painter.refresh_hz)
+    task, level = _made_obvious(task, painter.refresh_hz)
     draw = example_attempt(task, painter.refresh_hz).draw._replace(level=level, choice=choice)
     scenes = [] if task.trial.reference == "none" else [task.reference_scene(draw)]
     scenes += [scene for scene in task.scenes_of(draw) if scene.is_stimulus]
@@ -69,8 +70,8 @@ def _of_template(task: TemplateTask, painter: Painter, choice: int) -> list[Pict
     ]
 
 
-def _of_script(task: ScriptedTask, painter: Painter, question: Question) -> list[list[Picture]]:
-    """Draw the scenes that tell each answer. All have one outline, so that a change of place shows."""
+def _scripted_pictures(task: ScriptedTask, painter: Painter, question: Question) -> list[list[Picture]]:
+    """Draw the scenes that reveal each answer. All are cut to the same outline, so that a change of place shows."""
     by_choice = task.example_scenes(question.name, painter.refresh_hz)
     if len(by_choice) > _MOST_WHOLE and (name := task.pictured(question.name)):
         by_choice = [
@@ -84,7 +85,7 @@ def _of_script(task: ScriptedTask, painter: Painter, question: Question) -> list
     ]
 
 
-def _answer(task: Task, question: Question, choice: int) -> str:
+def _answer_label(task: Task, question: Question, choice: int) -> str:
     if question.device != "keys":
         return question.choices[choice] if question.device == "click" else ""
     return key_name(question.keys[choice]) if isinstance(task, TemplateTask) else question.legend[choice]
@@ -95,26 +96,26 @@ def examples(
 ) -> list[AnswerColumn]:
     """Lay out a question's answers on a screen. Pictures keep their size, unless they would not fit."""
     width, height = size_px
-    degree = painter.screen.pixels_per_degree()
+    px_per_deg = painter.screen.pixels_per_degree()
     if isinstance(task, TemplateTask):
-        drawn = [_of_template(task, painter, choice) for choice in (MORE, LESS)]
+        drawn = [_template_pictures(task, painter, choice) for choice in (MORE, LESS)]
     else:
         assert isinstance(task, ScriptedTask)
-        drawn = _of_script(task, painter, question)
+        drawn = _scripted_pictures(task, painter, question)
     labels = [] if task.trial.reference == "none" else [reference_label]
     shown = len(drawn[0]) - len(labels)
     labels += [f"{number + 1}." if shown > 1 else "" for number in range(shown)]
-    gap = round(_GAP_DEG * degree)
+    gap = round(_GAP_DEG * px_per_deg)
     widest = min(_WIDEST, 0.75 / len(drawn)) * width
-    room = int(min((_HEIGHT * height - _ANSWER_DEG * degree) / len(labels) - gap, widest))
+    room = int(min((_HEIGHT * height - _ANSWER_DEG * px_per_deg) / len(labels) - gap, widest))
     largest = max(max(picture.frames[0].shape) for pictures in drawn for picture in pictures)
     # Pictures shrink alike, so that a difference in size remains.
     scale = min(room / largest, 1)
     side = round(largest * scale)
-    top = min(_TOP * height, (len(labels) * (side + gap) + _ANSWER_DEG * degree) / 2)
+    top = min(_TOP * height, (len(labels) * (side + gap) + _ANSWER_DEG * px_per_deg) / 2)
     centres_y = [round(top - side / 2) - row * (side + gap) for row in range(len(labels))]
-    answer_y = centres_y[-1] - side // 2 - gap - round(_ANSWER_DEG * degree / 2)
-    pitch = min(side + _APART_DEG * degree, 0.85 * width / len(drawn))
+    answer_y = centres_y[-1] - side // 2 - gap - round(_ANSWER_DEG * px_per_deg / 2)
+    pitch = min(side + _APART_DEG * px_per_deg, 0.85 * width / len(drawn))
     columns = []
     for choice, pictures in enumerate(drawn):
         x = round((choice - (len(drawn) - 1) / 2) * pitch)
@@ -125,7 +126,7 @@ def examples(
                 labels=labels if choice in (0, len(drawn) - 1) else [""] * len(labels),
                 side_px=side,
                 arrows_px=[(x, y - (side + gap) // 2) for y in centres_y],
-                answer=_answer(task, question, choice),
+                answer=_answer_label(task, question, choice),
                 answer_px=(x, answer_y),
             )
         )

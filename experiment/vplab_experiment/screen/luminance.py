@@ -1,6 +1,9 @@
-"""From luminances to pixel values, in software: setting the graphics card's gamma fails on second monitors."""
+"""From luminances to pixel values.
 
-from collections.abc import Iterable, Sequence
+Gamma is corrected here, in software, because setting the graphics card's gamma table fails on second monitors.
+"""
+
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,16 +24,18 @@ from vplab_stimuli.stimulus import Frame, Stimulus
 
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import CHANNELS, LuminanceSettings
+from vplab_experiment.screen.layout import stimuli_to_check
 
 Colour = tuple[int, int, int]
 Readings = dict[str, list[tuple[int, float]]]
 LEVELS = (*range(0, 256, 16), 255)
+"""The pixel values at which a photometer is read."""
 USUAL_GAMMA = 2.2
 _NOMINAL_PEAKS = {"grey": 120.0, "red": 25.5, "green": 85.8}  # an sRGB screen, where there are no readings
-_FEWEST_STEPS = 4  # of grey, for an undithered peak to be within an eighth of its contrast
+_FEWEST_STEPS = 4  # of grey, so that rounding changes an undithered contrast by an eighth at most
 _LEGIBLE_STEPS = 64  # of grey, between the background and what is written on it
 _LIGHT_INK = 200
-_RIGHT, _WRONG = (0, 255, 0), (170, 0, 0)  # unlike in luminance too, for those who confuse the hues
+_RIGHT, _WRONG = (0, 255, 0), (170, 0, 0)  # they differ in luminance too, for colour-blind observers
 _BLACK = 0.01  # of the background: no screen is quite black, so a contrast of 1 may fall this short
 
 
@@ -50,9 +55,9 @@ def colour(channel: str, level: int) -> Colour:
 
 
 class Palette:
-    """The luminance of each pixel value, measured or, on an uncalibrated rig, nominal.
+    """The luminance of each pixel value, as measured, or as on a usual screen if the rig is not calibrated.
 
-    `background` is a task's own luminance, if it has one. 0 is the screen's black.
+    `background` is a task's own background luminance in cd/m², if it has one. 0 means the screen's black.
     """
 
     def __init__(self, settings: LuminanceSettings, background: float | None = None) -> None:
@@ -62,18 +67,19 @@ class Palette:
         self.tables: dict[str, Array] = {}
         for channel in CHANNELS:
             levels, readings = np.array(getattr(settings, channel) or [(0, 0), (255, _NOMINAL_PEAKS[channel])]).T
-            # Interpolated on an axis on which a usual screen is a straight line, and never falling.
+            # On this axis a usual screen's readings lie on a straight line. The running maximum removes any dips.
             curve = PchipInterpolator((levels / 255) ** USUAL_GAMMA, np.maximum.accumulate(readings))
             self.tables[channel] = curve((np.arange(256) / 255) ** USUAL_GAMMA)
         self.background = self.colour("grey", settings.background if background is None else background)
         grey = self.tables["grey"]
-        self._base = float(grey[self.background[0]])
-        self._wanted_base = settings.background if background is None else background or self._base
-        self._unit = float(grey[-1]) - self._base if background == 0 else self._base
+        self._background_cd_m2 = float(grey[self.background[0]])
+        self._wanted_cd_m2 = settings.background if background is None else background or self._background_cd_m2
+        """The background that was asked for, which the nearest pixel value only comes close to."""
+        self._unit_cd_m2 = float(grey[-1]) - self._background_cd_m2 if background == 0 else self._background_cd_m2
         """The luminance that a contrast of 1 adds."""
         ink = self.colour("grey", settings.fixation)
         self.is_dark = max(ink[0], self.background[0]) < 128 and abs(ink[0] - self.background[0]) < _LEGIBLE_STEPS
-        """Whether the fixation point and the text would not show, and so are light instead."""
+        """Whether the background is too dark for a dark fixation point and text, which are then light instead."""
         self.colours = {
             "background": self.background,
             "dark": colour("grey", _LIGHT_INK) if self.is_dark else ink,
@@ -84,15 +90,15 @@ class Palette:
             "red": self.colour("red", settings.targets),
             "green": self.colour("green", settings.targets),
         }
-        """Those of the fixation point and of the targets."""
+        """The colours of the background, the fixation point and the targets, by the names that scenes use."""
 
     @property
     def contrast_range(self) -> tuple[float, float]:
-        """The contrasts of the screen's black and of its white. No screen is quite black, and that is allowed for."""
+        """The contrasts of the screen's black and of its white. A black that is nearly no light counts as −1."""
         table = self.tables["grey"]
-        if not self._unit:
+        if not self._unit_cd_m2:
             return 0, 0
-        low, high = (table[[0, -1]] - self._base) / self._unit
+        low, high = (table[[0, -1]] - self._background_cd_m2) / self._unit_cd_m2
         return -1 if low <= _BLACK - 1 else float(low), float(high)
 
     def levels(self, channel: str, luminance: ArrayLike) -> NDArray[np.uint8]:
@@ -120,9 +126,11 @@ class Palette:
     def pixels(
         self, frames: Iterable[Frame], dither: np.random.Generator | None, *, refreshes: int = 1
     ) -> tuple[list[NDArray[np.uint8]], float]:
-        """Turn frames of contrast into grey levels, by luminance = background · (1 + contrast), unless that is black.
+        """Turn frames of contrast into grey levels.
 
-        Only the luminances that differ from the frame before are worked out, which keeps moving dots quick.
+        Luminance = background · (1 + contrast). On a black background, a contrast is instead a share of the range
+        from black to white. Only the pixels that differ from the frame before are worked out, which keeps moving dots
+        quick.
 
         Parameters
         ----------
@@ -130,7 +138,7 @@ class Palette:
             Contrasts, each of shape (rows, columns). 0 is the background, and −1 is no light.
         dither
             If given, a pixel takes the level below or above at random, such that its expected luminance is exact.
-            That is drawn anew for each frame, for one pattern that is held would be noise that stands still.
+            That is drawn anew for each frame, because a pattern that stayed would be seen as static noise.
         refreshes
             How many dithered frames are made of a picture that stands still.
 
@@ -149,7 +157,7 @@ class Palette:
             if not shown:
                 exact = np.zeros(frame.size)  # each pixel's level, which with dither may lie between two
             changed = np.flatnonzero(frame != before)
-            luminance = self._base + self._unit * frame.take(changed).astype(np.float64)
+            luminance = self._background_cd_m2 + self._unit_cd_m2 * frame.take(changed).astype(np.float64)
             exact[changed] = (
                 np.interp(luminance, table, range(len(table))) if dither else self.levels("grey", luminance)
             )
@@ -175,14 +183,14 @@ class Palette:
         return frame
 
     def shown_contrast(self, stimulus: Stimulus) -> float:
-        """Return the contrast that a stimulus's peak gets: no more than white, and a whole level unless dithered."""
+        """Return the contrast that a stimulus's peak really gets, once clipped at white and, if undithered, rounded."""
         table = self.tables["grey"]
-        peak = min(self._base + self._unit * stimulus.contrast, table[-1])
+        peak = min(self._background_cd_m2 + self._unit_cd_m2 * stimulus.contrast, table[-1])
         if not stimulus.dither:
             peak = table[self.levels("grey", peak)]
-        return float((peak - self._base) / self._unit)
+        return float((peak - self._background_cd_m2) / self._unit_cd_m2)
 
-    def _wanted(self, what: str, channel: str, luminance: float) -> NeededLuminance:
+    def _needed(self, what: str, channel: str, luminance: float) -> NeededLuminance:
         level = int(self.levels(channel, luminance))
         return NeededLuminance(
             what=what, channel=channel, wanted=luminance, level=level, given=self.tables[channel][level]
@@ -193,23 +201,27 @@ class Palette:
         tasks: dict[float | None, list[Task]] = {}
         for task in distinct(needs.tasks):
             tasks.setdefault(task.trial.background, []).append(task)
-        return [(Palette(self.settings, background), own) for background, own in tasks.items()]
+        return [(Palette(self.settings, background), alike) for background, alike in tasks.items()]
 
     def needed_greys(self, tasks: list[Task]) -> list[tuple[str, str, float]]:
-        """List the background, and the peak and the trough of the template's stimuli. `trying` checks any others."""
-        wanted = [("the background", "grey", self._wanted_base)]
+        """List the greys that tasks need, each as its name, its channel and its luminance in cd/m².
+
+        They are the background, and the peak and the trough of the template's stimuli. The stimuli of a task that
+        writes its own scenes are checked in `trying`.
+        """
+        wanted = [("the background", "grey", self._wanted_cd_m2)]
         templates = [task for task in tasks if isinstance(task, TemplateTask)]
         if not templates:
             return wanted
-        stimuli = _stimuli(templates)
+        stimuli = stimuli_to_check(templates)
         masks = [task.stimulus.mask_contrast for task in templates if task.trial.mask_s]
         lightest = max([*(stimulus.contrast for stimulus in stimuli), *masks])
         darkest = min([*(stimulus.darkest for stimulus in stimuli), *(-contrast for contrast in masks)])
         name = "Gabor" if all(isinstance(stimulus, Gabor) for stimulus in stimuli) else "stimulus"
-        unit = self._wanted_base if self._unit == self._base else self._unit
-        wanted.append((f"the {name}'s peak", "grey", self._wanted_base + unit * lightest))
+        unit = self._wanted_cd_m2 if self._unit_cd_m2 == self._background_cd_m2 else self._unit_cd_m2
+        wanted.append((f"the {name}'s peak", "grey", self._wanted_cd_m2 + unit * lightest))
         if darkest < 0:
-            wanted.append((f"the {name}'s trough", "grey", self._wanted_base + unit * max(darkest, _BLACK - 1)))
+            wanted.append((f"the {name}'s trough", "grey", self._wanted_cd_m2 + unit * max(darkest, _BLACK - 1)))
         return wanted
 
     def report(self, needs: Needs) -> list[NeededLuminance]:
@@ -222,7 +234,7 @@ class Palette:
                 ("the red target", "red", settings.targets),
                 ("the green target", "green", settings.targets),
             ]
-        return [self._wanted(what, channel, luminance) for what, channel, luminance in wanted]
+        return [self._needed(what, channel, luminance) for what, channel, luminance in wanted]
 
     def faults(self, needs: Needs) -> list[str]:
         """Say which of a study's luminances and contrasts the screen cannot give."""
@@ -240,11 +252,13 @@ class Palette:
         return faults
 
     def too_faint(self, tasks: list[Task]) -> list[str]:
-        """Say which contrasts need dither."""
+        """Say which undithered contrasts span too few steps of grey to be shown."""
         faults = []
-        undithered = (part for stimulus in _stimuli(tasks) if not stimulus.dither for part in stimulus.parts)
+        undithered = (part for stimulus in stimuli_to_check(tasks) if not stimulus.dither for part in stimulus.parts)
         for contrast in sorted({stimulus.contrast for stimulus in undithered if stimulus.contrast}):
-            steps = abs(int(self.levels("grey", self._base + self._unit * contrast)) - self.background[0])
+            steps = abs(
+                int(self.levels("grey", self._background_cd_m2 + self._unit_cd_m2 * contrast)) - self.background[0]
+            )
             if steps < _FEWEST_STEPS:
                 faults.append(
                     f"contrast = {contrast:g} spans {steps} steps of grey, too few to show it. "
@@ -259,18 +273,12 @@ def nominal(gamma: float) -> LuminanceSettings:
     return LuminanceSettings(grey=tuple((level, round(white * (level / 255) ** gamma, 4)) for level in LEVELS))
 
 
-def _stimuli(tasks: Sequence[Task]) -> list[Stimulus]:
-    referring = (task for task in tasks if isinstance(task, TemplateTask) and task.trial.reference != "none")
-    references = [reference for task in referring for reference in task.references]
-    return [*(stimulus for task in tasks for stimulus in task.extreme_stimuli), *references]
-
-
 def read_readings(path: Path, decimal: str | None, channels: Iterable[str]) -> Readings:
     """Read a photometer's table, with a column for the level and one for each channel. Repeated levels are averaged."""
     sheet = read_sheet(path, ("level", "gray", *CHANNELS), decimal=decimal)
     levels = sheet.numbers("level", required=True)
     sheet.refuse("level", ~levels.isin(range(256)), "is no pixel value. Use whole numbers from 0 to 255.")
-    readings: Readings = {channel: [] for channel in CHANNELS}  # older readings of a channel would no longer hold
+    readings: Readings = {channel: [] for channel in CHANNELS}  # one that is not read loses its old readings
     if sheet.matches("red") and sheet.matches("green"):
         channels = CHANNELS
     for channel in channels:

@@ -1,4 +1,4 @@
-"""Where the choices of a question stand that is answered by a click. The centre, where the pointer starts, is free."""
+"""The layout of choices that are clicked on. The centre of the screen, where the pointer starts, is left free."""
 
 import math
 from collections.abc import Sequence
@@ -11,11 +11,12 @@ from vplab_experiment.screen.pictures import Painter, Picture
 
 LABEL_DEG = 0.7
 """The height of a label's text."""
-_CHARACTER_DEG = 0.45
-_SMALLEST_DEG = 2.0
+_CHARACTER_DEG = 0.45  # the width of one character of a label
+_SMALLEST_DEG = 2.0  # the shortest side of a button, unless all must shrink to fit
 _GAP_DEG = 0.5
 _FREE_DEG = 0.8  # above and below the centre
 _WIDTH = 0.94
+"""The largest share of the screen's width that a row of choices may take."""
 _HEIGHT = 0.38
 """The choices keep within this share of the screen's height from its centre, under the question."""
 _PER_ROW = 5
@@ -32,17 +33,17 @@ class Button(NamedTuple):
 
 def buttons(options: Sequence[Option], painter: Painter, size_px: tuple[int, int]) -> list[Button]:
     """Lay the choices out in reading order. Pictures keep their size, unless they would not fit."""
-    degree = painter.screen.pixels_per_degree()
+    px_per_deg = painter.screen.pixels_per_degree()
     scenes = [Scene(duration_s=_FILM_S, elements=(option.element,)) for option in options if option.element]
     pictures = [painter.pictures(scene, whole=False, outline=painter.outline(scenes))[0] for scene in scenes]
-    height = width = _SMALLEST_DEG * degree
+    height = width = _SMALLEST_DEG * px_per_deg
     if pictures:
         height, width = (max(side, height) for side in pictures[0].frames[0].shape)
     else:
-        width = max(width, (max(len(option.label) for option in options) + 2) * _CHARACTER_DEG * degree)
-    gap, free = _GAP_DEG * degree, _FREE_DEG * degree
+        width = max(width, (max(len(option.label) for option in options) + 2) * _CHARACTER_DEG * px_per_deg)
+    gap, free = _GAP_DEG * px_per_deg, _FREE_DEG * px_per_deg
     fitting = max(int(_WIDTH * size_px[0] / (width + gap)), _PER_ROW if pictures else 1)
-    per_row = max(_PER_ROW, math.ceil(len(options) / 4)) if pictures else 2 * _PER_ROW  # a scale stays on one line
+    per_row = max(_PER_ROW, math.ceil(len(options) / 4)) if pictures else 2 * _PER_ROW  # so a rating scale has one row
     rows = math.ceil(len(options) / min(fitting, per_row))
     columns = math.ceil(len(options) / rows)
     above = rows // 2

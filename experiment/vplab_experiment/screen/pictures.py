@@ -24,12 +24,12 @@ RING_HOLE = 0.6
 """The share of the fixation point's diameter that is left open when it becomes a ring."""
 COLOURED_POINT = 2
 """How many times larger the fixation point is when its colour is the feedback."""
-_DITHERED_PIXELS = 8_000_000  # about 0.1 s of work. A larger picture has fewer patterns, which come round again
+_DITHERED_PIXELS = 8_000_000  # about 0.1 s of work. A larger picture gets fewer patterns of dither, which repeat
 _FEWEST_PATTERNS = 4
 
 
 class Picture(NamedTuple):
-    """Frames of grey levels, with row 0 at the top. They are shown in turn, and again if there are too few."""
+    """Frames of grey levels, with row 0 at the top. They are shown in turn, and repeat if the scene lasts longer."""
 
     frames: list[NDArray[np.uint8]]
     centre_px: Point
@@ -44,7 +44,7 @@ class Picture(NamedTuple):
         return Box(left, bottom, left + columns, bottom + rows)
 
     def moved(self, centre_px: tuple[int, int], scale: float = 1) -> "Picture":
-        """Return it at another place, and if the scale is below 1, smaller."""
+        """Return the picture at another place, and shrunk if the scale is below 1."""
         if scale >= 1:
             return self._replace(centre_px=centre_px)
         rows, columns = (2 * max(int(side * scale / 2), 1) for side in self.frames[0].shape)
@@ -64,7 +64,7 @@ def generator_of(element: Element) -> np.random.Generator:
 
 
 class Painter(NamedTuple):
-    """Draws for one screen."""
+    """Turns stimuli into the pixel values of one screen."""
 
     screen: Screen
     palette: Palette
@@ -78,14 +78,14 @@ class Painter(NamedTuple):
             films, dithers = [], []
             for index in cluster:
                 (stimulus, rng, masked), (grid, box) = layers[index], patches[index]
-                drawing, dithering = rng.spawn(2)  # so that a model, which needs no dither, can draw the same frames
+                drawing, dithering = rng.spawn(2)  # apart, so that a model draws the same frames without dither
                 films.append((box, [stimulus.mask(grid, drawing)] if masked else stimulus.frames(grid, drawing)))
                 dithers += [dithering] if stimulus.dither else []
-            own = outline or Box.around(box for box, _ in films)
-            patterns = min(count, max(_DITHERED_PIXELS // math.prod(own.shape), _FEWEST_PATTERNS)) if whole else 1
-            contrasts = added(films, own) if films else [np.zeros(own.shape)]
+            extent = outline or Box.around(box for box, _ in films)
+            patterns = min(count, max(_DITHERED_PIXELS // math.prod(extent.shape), _FEWEST_PATTERNS)) if whole else 1
+            contrasts = added(films, extent) if films else [np.zeros(extent.shape)]
             frames, clipped = self.palette.pixels(contrasts, dithers[0] if dithers else None, refreshes=patterns)
-            pictures.append(Picture(frames, own.centre_px, clipped))
+            pictures.append(Picture(frames, extent.centre_px, clipped))
         return pictures
 
     def picture(
@@ -96,17 +96,17 @@ class Painter(NamedTuple):
         Parameters
         ----------
         seconds
-            How long it is shown. One that moves gets a frame for each refresh.
+            How long it is shown. A stimulus that moves gets a frame for each refresh.
         rng
             The source of its noise, its dots and its dither.
         whole
-            Whether one that stands still gets each refresh's pattern of dither, and not the first alone.
+            Whether a still stimulus gets a new pattern of dither for each refresh. Otherwise it has a single frame.
         """
         (picture,) = self._pictures([_Layer(stimulus, rng, mask)], seconds, whole=whole, outline=None)
         return picture
 
     def pictures(self, scene: Scene, *, whole: bool = True, outline: Box | None = None) -> list[Picture]:
-        """Draw a scene's elements: a picture for each set of those that overlap, or one picture of an outline."""
+        """Draw a scene's elements, as one picture for each set that overlaps, or as one that fills `outline`."""
         layers = [_Layer(element.stimulus, generator_of(element), element.masked) for element in scene.elements]
         return self._pictures(layers, scene.duration_s, whole=whole, outline=outline)
 

@@ -49,10 +49,10 @@ class Pen(Protocol[Drawable]):
         """Return a thick line through some points."""
 
     def label(self, text: str, centre_px: Point, *, height_px: float, wrap_px: float) -> Drawable:
-        """Return words that are kept."""
+        """Return a text that can be drawn again at any later time."""
 
     def message(self, text: str, centre_px: Point, *, height_px: float, wrap_px: float) -> Drawable:
-        """Return words that are needed only until the next message."""
+        """Return a text that is needed only until the next message."""
 
     def prepare(self, parts: Sequence[Drawable]) -> None:
         """Do now whatever would make the first drawing of these parts slow."""
@@ -70,7 +70,7 @@ class _Panel(NamedTuple, Generic[Drawable]):
 
 
 class Scenery(Generic[Drawable]):
-    """Makes and keeps the parts of one display."""
+    """Turns scenes into the parts that one display draws, and keeps those parts for reuse."""
 
     def __init__(
         self, pen: Pen[Drawable], painter: Painter, rig: RigSettings, trial: TrialSettings, *, size_px: tuple[int, int]
@@ -78,17 +78,17 @@ class Scenery(Generic[Drawable]):
         self._pen = pen
         self.painter = painter
         self._size_px = size_px
-        self._degree = painter.screen.pixels_per_degree()
+        self._px_per_deg = painter.screen.pixels_per_degree()
         self._films: dict[str, list[Drawable]] = {}
         self._outlines: dict[str, Box] = {}
         self._examples: list[Drawable] = []
         self._panels: list[_Panel[Drawable]] = []
         self._discs: dict[tuple[float, float, Colour], Drawable] = {}
         self._circles: dict[Place, Drawable] = {}
-        self._words: dict[tuple[str, float], Drawable] = {}
-        self._wrap_px = min(32 * self._degree, 0.9 * size_px[0])
+        self._texts: dict[tuple[str, float], Drawable] = {}
+        self._wrap_px = min(32 * self._px_per_deg, 0.9 * size_px[0])
         self._marks = {
-            name: [pen.stroke([(x * self._degree, y * self._degree) for x, y in stroke]) for stroke in strokes]
+            name: [pen.stroke([(x * self._px_per_deg, y * self._px_per_deg) for x, y in stroke]) for stroke in strokes]
             for name, strokes in MARKS.items()
         }
         self._photodiode = self._make_photodiode(rig)
@@ -96,7 +96,7 @@ class Scenery(Generic[Drawable]):
 
     def message(self, text: str, centre_px: Point) -> Drawable:
         """Return a text of several lines."""
-        return self._pen.message(text, centre_px, height_px=_TEXT_DEG * self._degree, wrap_px=self._wrap_px)
+        return self._pen.message(text, centre_px, height_px=_TEXT_DEG * self._px_per_deg, wrap_px=self._wrap_px)
 
     def _disc(self, diameter_deg: float, x_deg: float, colour: str) -> Drawable:
         screen, rgb = self.painter.screen, self.painter.palette.colours[colour]
@@ -107,15 +107,15 @@ class Scenery(Generic[Drawable]):
 
     def _label(self, text: str, centre_px: Point, *, height_deg: float, wrap_px: float | None = None) -> Drawable:
         return self._pen.label(
-            text, centre_px, height_px=height_deg * self._degree, wrap_px=wrap_px or 4 * self._degree
+            text, centre_px, height_px=height_deg * self._px_per_deg, wrap_px=wrap_px or 4 * self._px_per_deg
         )
 
-    def _kept_words(self, text: str, y: float, *, height_deg: float) -> Drawable:
-        """Return words that come in a trial, where there is no time to lay them out."""
-        if (text, y) not in self._words:
-            self._words[text, y] = self._label(text, (0, y), height_deg=height_deg, wrap_px=self._wrap_px)
-            self._pen.prepare([self._words[text, y]])
-        return self._words[text, y]
+    def _cached_text(self, text: str, y: float, *, height_deg: float) -> Drawable:
+        """Return a text that is shown during a trial. It is kept, because a trial leaves no time to lay it out."""
+        if (text, y) not in self._texts:
+            self._texts[text, y] = self._label(text, (0, y), height_deg=height_deg, wrap_px=self._wrap_px)
+            self._pen.prepare([self._texts[text, y]])
+        return self._texts[text, y]
 
     def _make_photodiode(self, rig: RigSettings) -> dict[bool, Drawable]:
         """Return the corner patch, by whether a stimulus is shown."""
@@ -129,6 +129,7 @@ class Scenery(Generic[Drawable]):
         return {False: self._pen.patch((side, side), (x, y), BLACK), True: self._pen.patch((side, side), (x, y), WHITE)}
 
     def _place_discs(self, trial: TrialSettings, *, red_left: bool) -> None:
+        """Make the fixation point in each of its forms, and the targets of an answer by gaze on this trial's sides."""
         point = trial.fixation_point_deg
         self._fixation = {name: [self._disc(point, 0, name)] for name in ("dark", "light")}
         self._fixation |= {name: [self._disc(COLOURED_POINT * point, 0, name)] for name in ("right", "wrong")}
@@ -144,8 +145,8 @@ class Scenery(Generic[Drawable]):
         """Draw a trial's pictures, and return the largest share of a stimulus that is clipped."""
         pictures = {scene.name: self.painter.pictures(scene) for scene in trial.scenes if scene.elements}
         self._pen.discard([film for films in self._films.values() for film in films])
-        self._films = {name: list(map(self._pen.film, own)) for name, own in pictures.items()}
-        self._outlines = {name: own[0].box for name, own in pictures.items()}
+        self._films = {name: list(map(self._pen.film, scene_pictures)) for name, scene_pictures in pictures.items()}
+        self._outlines = {name: scene_pictures[0].box for name, scene_pictures in pictures.items()}
         self._place_discs(trial.settings, red_left=trial.red_left)
         for scene in trial.scenes:
             self.parts(scene)
@@ -162,6 +163,7 @@ class Scenery(Generic[Drawable]):
         self._examples += [part for column in columns for part in self._caption(column, len(columns))]
 
     def _caption(self, column: AnswerColumn, count: int) -> list[Drawable]:
+        """Return the outlines, labels, arrows and answer that go with one of `count` columns of examples."""
         side = column.side_px
         outward = 1 if column.choice else -1
         parts = [self._label("↓", arrow_px, height_deg=0.8) for arrow_px in column.arrows_px]
@@ -169,16 +171,17 @@ class Scenery(Generic[Drawable]):
             x, y = picture.centre_px
             parts.append(self._pen.frame((side, side), (x, y)))
             beside = 2.2 if len(label) > 2 else 0.8
-            label_px = x + outward * (side / 2 + beside * self._degree), y
+            label_px = x + outward * (side / 2 + beside * self._px_per_deg), y
             parts.append(self._label(label, label_px, height_deg=_TEXT_DEG))
         if column.answer:
             height_deg = 1 if len(column.answer) <= 2 or count == 2 else 0.6
             room_px = 0.85 * self._size_px[0] / count
             return [*parts, self._label(column.answer, column.answer_px, height_deg=height_deg, wrap_px=room_px)]
         colour = self.painter.palette.colours["green" if column.choice else "red"]
-        return [*parts, self._pen.disc(self._degree / 2, column.answer_px, colour)]
+        return [*parts, self._pen.disc(self._px_per_deg / 2, column.answer_px, colour)]
 
-    def _panel(self, options: tuple[Option, ...]) -> _Panel[Drawable]:
+    def _panel_of(self, options: tuple[Option, ...]) -> _Panel[Drawable]:
+        """Return the buttons for these choices, which are laid out only the first time."""
         for panel in self._panels:
             if panel.options is options or panel.options == options:
                 return panel
@@ -189,7 +192,7 @@ class Scenery(Generic[Drawable]):
             if picture:
                 parts.append(self._pen.film(picture))
             else:
-                height_deg = min(LABEL_DEG, rows / self._degree / 2.5)
+                height_deg = min(LABEL_DEG, rows / self._px_per_deg / 2.5)
                 parts.append(self._label(label, box.centre_px, height_deg=height_deg, wrap_px=columns))
             parts.append(self._pen.frame((columns, rows), box.centre_px))
         self._pen.prepare(parts)
@@ -198,9 +201,9 @@ class Scenery(Generic[Drawable]):
 
     def boxes(self, scene: Scene) -> Sequence[Box]:
         """Return where each of a scene's options stands."""
-        return self._panel(scene.options).boxes if scene.options else ()
+        return self._panel_of(scene.options).boxes if scene.options else ()
 
-    def _around(self, place: Place) -> Drawable:
+    def _circle_around(self, place: Place) -> Drawable:
         if place not in self._circles:
             centre_px, radius_px = circle_px(place, self.painter.screen)
             self._circles[place] = self._pen.circle(radius_px, centre_px)
@@ -214,7 +217,7 @@ class Scenery(Generic[Drawable]):
             return 0, clear_height_px(scene.places, self.painter.screen, self._size_px[1])
         if scene.elements:
             box = self._outlines[scene.name]
-            return box.centre_px[0], box.top + 2 * self._degree
+            return box.centre_px[0], box.top + 2 * self._px_per_deg
         return 0, 0
 
     def parts(self, scene: Scene) -> list[Drawable]:
@@ -224,17 +227,17 @@ class Scenery(Generic[Drawable]):
             parts += self._targets[scene.targets]
         if scene.fixation:
             parts += self._fixation[scene.fixation]
-        parts += map(self._around, scene.places)
+        parts += map(self._circle_around, scene.places)
         if scene.letter:  # above the fixation point in a trial, and at the top of a text
-            y = self._degree if scene.fixation else 0.45 * self._size_px[1]
-            parts.append(self._kept_words(scene.letter, y, height_deg=0.8))
+            y = self._px_per_deg if scene.fixation else 0.45 * self._size_px[1]
+            parts.append(self._cached_text(scene.letter, y, height_deg=0.8))
         if scene.prompt:
-            y = _PROMPT_DEG * self._degree
+            y = _PROMPT_DEG * self._px_per_deg
             if scene.options:
-                y = max(0, *(box.top for box in self.boxes(scene))) + _PROMPT_OVER_OPTIONS_DEG * self._degree
-            parts.append(self._kept_words(scene.prompt, y, height_deg=_TEXT_DEG))
+                y = max(0, *(box.top for box in self.boxes(scene))) + _PROMPT_OVER_OPTIONS_DEG * self._px_per_deg
+            parts.append(self._cached_text(scene.prompt, y, height_deg=_TEXT_DEG))
         if scene.options:
-            parts += self._panel(scene.options).parts
+            parts += self._panel_of(scene.options).parts
         if scene.mark:
             parts += self._marks[scene.mark]
         if self._photodiode:

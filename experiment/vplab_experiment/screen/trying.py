@@ -36,8 +36,10 @@ def try_own_code(tasks: Iterable[Task], screen: Screen) -> dict[str, str]:
     return hashes
 
 
-def _sums(scene: Scene, screen: Screen, allowed: tuple[float, float]) -> Iterator[tuple[list[str], float]]:
-    """Yield the names of overlapping elements, and a contrast that they may add up to beyond the allowed ones."""
+def _contrasts_out_of_range(
+    scene: Scene, screen: Screen, allowed: tuple[float, float]
+) -> Iterator[tuple[list[str], float]]:
+    """Yield the names of overlapping elements whose contrasts may add up to more than is allowed, with that sum."""
     patches = [Patch.of(element.stimulus, screen) for element in scene.elements]
     for cluster in clusters([patch.box for patch in patches]):
         stimuli = [scene.elements[index].stimulus for index in cluster]
@@ -53,6 +55,7 @@ def _sums(scene: Scene, screen: Screen, allowed: tuple[float, float]) -> Iterato
 
 
 def _check_range(task: ScriptedTask, rig: RigSettings) -> None:
+    """Refuse a scene whose contrast goes beyond the screen's black or white."""
     low, high = Palette(rig.luminance, task.trial.background).contrast_range
     seen = set()
     for draw in task.draws(task.extreme_levels[-1:]):
@@ -60,7 +63,9 @@ def _check_range(task: ScriptedTask, rig: RigSettings) -> None:
             if (key := repr([element.stimulus.values() for element in scene.elements])) in seen:
                 continue
             seen.add(key)
-            for names, extreme in _sums(scene, rig.screen, allowed=(low - _ROUNDING, high + _ROUNDING)):
+            for names, extreme in _contrasts_out_of_range(
+                scene, rig.screen, allowed=(low - _ROUNDING, high + _ROUNDING)
+            ):
                 raise UserError(
                     f"in scene '{scene.name}' at a level of {draw.level:g}, the contrast of {listed(names)} comes to "
                     f"{extreme:.3g}, and the screen has room for {low:.3g} to {high:.3g}. Lower a contrast or the "
@@ -68,8 +73,8 @@ def _check_range(task: ScriptedTask, rig: RigSettings) -> None:
                 )
 
 
-def _look(task: ScriptedTask, draw: TrialValues, screen: Screen) -> str:
-    """Return a hash of a trial's timing and first frames. Noise is the same in all trials that it is compared with."""
+def _appearance(task: ScriptedTask, draw: TrialValues, screen: Screen) -> str:
+    """Return a hash of a trial's timing and first frames. The trials that are compared share their noise."""
     scenes = []
     for scene in task.scenes_of(draw):
         drawn = []
@@ -82,21 +87,23 @@ def _look(task: ScriptedTask, draw: TrialValues, screen: Screen) -> str:
     return fingerprint(scenes)
 
 
-def _check_looks(task: ScriptedTask, screen: Screen) -> None:
-    """Find choices that differ only in name, such as two copies of a picture, and a level that changes nothing."""
+def _check_distinguishable(task: ScriptedTask, screen: Screen) -> None:
+    """Refuse choices that look the same, such as two copies of a picture, and a level that changes no pixel."""
     level = task.easy_level
     for asked in (task.main, *task.checks):
         name, choices = asked.question.name, asked.question.choices
-        looks = {choice: _look(task, task.example(name, choice, level), screen) for choice in range(len(choices))}
-        for first, second in itertools.combinations(looks, 2):
-            if looks[first] == looks[second]:
+        appearances = {
+            choice: _appearance(task, task.example(name, choice, level), screen) for choice in range(len(choices))
+        }
+        for first, second in itertools.combinations(appearances, 2):
+            if appearances[first] == appearances[second]:
                 raise UserError(
                     f"questions.{name}: the choices '{choices[first]}' and '{choices[second]}' have the same pixels. "
                     "Give them values in its set that look different."
                 )
     if not any(target.of_scene for target, _ in task.level_uses):
         pairs = ((draw, draw._replace(level=level / 2)) for draw in task.draws([level]))
-        if all(_look(task, easy, screen) == _look(task, hard, screen) for easy, hard in pairs):
+        if all(_appearance(task, easy, screen) == _appearance(task, hard, screen) for easy, hard in pairs):
             fields = listed(dict.fromkeys(target for target, _ in task.level_uses))
             raise UserError(f"the level goes to {fields}, and changes no pixel. Give it to another field.")
 
@@ -112,7 +119,7 @@ def try_pictures(tasks: Iterable[Task], rig: RigSettings) -> dict[str, str]:
                 next(stimulus.frames(Patch.of(stimulus, rig.screen).grid, np.random.default_rng(0)))
             if isinstance(task, ScriptedTask):
                 _check_range(task, rig)
-                _check_looks(task, rig.screen)
+                _check_distinguishable(task, rig.screen)
         except UserError as error:
             raise UserError(f"study.toml, task '{task.name}': {error}") from error
     return hashes

@@ -1,4 +1,7 @@
-"""What the server does for someone with a link. The journal is the only truth, and what is in memory is a cache."""
+"""Handling the requests of a volunteer who has a link.
+
+The journal is the only record of a session. A sitting in memory is a cache, and can be rebuilt from the journal.
+"""
 
 import json
 from dataclasses import dataclass
@@ -17,9 +20,12 @@ from vplab_experiment.booth.announcer import Experience, SessionTexts
 from vplab_experiment.booth.preparing import (
     check_may_sit,
     follows_at_once,
+    judged_eye,
+    record_of_materials,
+    session_line,
+    texts_for,
     try_drawing,
     warning_of_changed_files,
-    words_for,
 )
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
@@ -39,8 +45,8 @@ _FORGOTTEN_AFTER_S = 1800
 
 
 @dataclass
-class _Open:
-    """A sitting, with its last reply."""
+class _CachedSitting:
+    """A sitting, with the number of its last step and the reply to that, in case the page sends the step again."""
 
     sitting: PageSitting
     serial: int = 0
@@ -48,6 +54,7 @@ class _Open:
 
 
 def _check_admitted(study: ServedStudy, person: Person) -> None:
+    """Refuse a person who may not have a session, or who is about to begin and fails the study's criteria."""
     source = source_of(person)
     check_may_sit(person, source)
     if source == "online" and person.course is None:
@@ -55,124 +62,122 @@ def _check_admitted(study: ServedStudy, person: Person) -> None:
 
 
 class RequestHandler:
-    """Takes the requests of people whose link has been checked. The caller holds the person's lock."""
+    """Answers the requests of people whose link has been checked. The caller holds the person's lock."""
 
     def __init__(self) -> None:
-        self._open: dict[str, _Open] = {}
+        self._cache: dict[str, _CachedSitting] = {}
 
-    def welcome(self, study: ServedStudy, person: Person, asked: Welcome) -> Data:
+    def welcome(self, study: ServedStudy, person: Person, request: Welcome) -> Data:
         """Say what comes next: consent, a session, or a wait."""
         course = study.course_of(person)
         log_decisions(person)  # in case a crash came between a session and its decision
-        stage = stage_now(person, course, study.online, asked.zone)
+        stage = stage_now(person, course, study.online, request.zone)
         at_once = isinstance(stage, Stage) and follows_at_once(person, course)
-        back = {"return_url": "" if at_once else return_url(person, course, study.online)}
+        reply = {"return_url": "" if at_once else return_url(person, course, study.online)}
         if isinstance(stage, NoSession):
-            return back | {"next": "closed", "text": stage.text, "day": stage.day and stage.day.isoformat()}
+            return reply | {"next": "closed", "text": stage.text, "day": stage.day and stage.day.isoformat()}
         if must_consent(person, study.online):
-            return back | consent_form(study)
+            return reply | consent_form(study)
         _check_admitted(study, person)
         needs = Needs.of((course, each) for each in course.taken if each == stage or each.same_day)
-        return back | {
+        return reply | {
             "next": "session",
             "at_once": at_once,
             "rehearsal": source_of(person) == "rehearsal",
             "tone": needs.tone_s and sound_of("high1", study.sound, seconds=needs.tone_s),
         }
 
-    def consent(self, study: ServedStudy, person: Person, asked: Consent) -> Data:
-        """Log that a person agrees to today's text. Consent that the lab has taken off the record stays off."""
-        if must_consent(person, study.online) and asked.sha256 == sha256(study.online.consent):
+    def consent(self, study: ServedStudy, person: Person, request: Consent) -> Data:
+        """Log that a person agrees to the current text. A consent that the lab has revoked stays revoked."""
+        if must_consent(person, study.online) and request.sha256 == sha256(study.online.consent):
             if person.details.consent is None:
                 person.add(Amended(details=study.enrolment.completed(Details(consent=True))))
-            person.add(Consented(sha256=asked.sha256, text=study.online.consent))
+            person.add(Consented(sha256=request.sha256, text=study.online.consent))
         return {}
 
-    def begin(self, study: ServedStudy, person: Person, asked: BeginRequest) -> Data:
+    def begin(self, study: ServedStudy, person: Person, request: BeginRequest) -> Data:
         """Begin a sitting, which takes over from any other, or say what is wrong with the screen."""
         course = study.course_of(person)
         log_decisions(person)
-        stage = stage_now(person, course, study.online, asked.zone)
+        stage = stage_now(person, course, study.online, request.zone)
         if isinstance(stage, NoSession) or must_consent(person, study.online):
             raise Refused(HTTPStatus.CONFLICT, study.online.words.elsewhere)
         _check_admitted(study, person)
-        if fault := screen_fault(own_tasks(person, course, stage), asked, study.online):
+        if fault := screen_fault(own_tasks(person, course, stage), request, study.online):
             return fault
-        rig = RigSettings(screen=asked.screen, luminance=nominal(asked.browser.gamma), sound=study.sound)
+        rig = RigSettings(screen=request.screen, luminance=nominal(request.browser.gamma), sound=study.sound)
         hashes = try_drawing(person, course, stage, rig, later_too=False)
         if changed := warning_of_changed_files(person, hashes.files):
             study.say(changed)
-        words = words_for(person, course, stage, study.texts_of(person))
+        texts = texts_for(person, course, stage, study.texts_of(person))
         self._forget(person)
-        session = person.unfinished or create_session(person, course, stage, source_of(person), asked.refresh_hz)
-        study.say(f"{person.id}, session {session.number}: {session.stage}{', resumed' if session.entries else ''}.")
+        session = person.unfinished or create_session(person, course, stage, source_of(person), request.refresh_hz)
+        study.say(session_line(person, session))
         recorder = PageRecorder(session)
         abort_what_was_sent(recorder)
         recorder.log(
             Began(
-                at=now_in(asked.zone).isoformat(),
-                refresh_hz=asked.refresh_hz,
-                eye=person.details.eye or "both",
+                at=now_in(request.zone).isoformat(),
+                refresh_hz=request.refresh_hz,
+                eye=judged_eye(person),
                 versions=versions(),
                 rig=rig.model_dump(mode="json", exclude={"markers"}),
-                browser=asked.browser,
+                browser=request.browser,
                 calibrated=False,
                 blind=study.blind,
-                instructions=words.texts.plain(),
-                task_instructions=words.by_task,
-                group_values=study.group_values_of(person),
-                **hashes._asdict(),
+                **record_of_materials(texts, hashes, study.group_values_of(person)),
             )
         )
-        sitting = self._sitting(study, person, recorder, words)
+        sitting = self._new_sitting(study, person, recorder, texts)
         reply = sitting.open()
-        self._keep(study, person, _Open(sitting))
+        self._cache_or_finish(study, person, _CachedSitting(sitting))
         return reply
 
-    def step(self, study: ServedStudy, person: Person, asked: StepRequest) -> bytes:
+    def step(self, study: ServedStudy, person: Person, request: StepRequest) -> bytes:
         """Take a result, and return what follows. A step that is sent again counts once, and gets the same reply."""
         _check_admitted(study, person)
-        held = self._open.get(person.id)
-        if not (held and self._is_latest(held.sitting.recorder, person, asked)):
-            held = _Open(self._restored(study, person, asked), serial=asked.serial - 1)
-        if asked.serial == held.serial and held.reply:
-            return held.reply
-        if asked.serial != held.serial + 1:
+        cached = self._cache.get(person.id)
+        if not (cached and self._is_latest(cached.sitting.recorder, person, request)):
+            cached = _CachedSitting(self._rebuilt_sitting(study, person, request), serial=request.serial - 1)
+        if request.serial == cached.serial and cached.reply:
+            return cached.reply
+        if request.serial != cached.serial + 1:
             raise Refused(HTTPStatus.UNPROCESSABLE_ENTITY)
-        self._open.pop(person.id, None)  # so that after any failure, the next request starts from the journal
-        reply = json.dumps(held.sitting.take(asked)).encode()
-        self._keep(study, person, _Open(held.sitting, asked.serial, reply))
+        self._cache.pop(person.id, None)  # so that after any failure, the next request starts from the journal
+        reply = json.dumps(cached.sitting.take(request)).encode()
+        self._cache_or_finish(study, person, _CachedSitting(cached.sitting, request.serial, reply))
         return reply
 
     @staticmethod
-    def _is_latest(recorder: PageRecorder, person: Person, asked: StepRequest) -> bool:
+    def _is_latest(recorder: PageRecorder, person: Person, request: StepRequest) -> bool:
+        """Tell whether a cached sitting is the one that the page means, and nothing else has written to its journal."""
         kept = [session.number for session in person.kept_sessions]
-        is_asked = (recorder.session.number, recorder.sitting) == (asked.session, asked.sitting)
-        return is_asked and kept[-1:] == [asked.session] and recorder.is_current
+        is_same_sitting = (recorder.session.number, recorder.sitting) == (request.session, request.sitting)
+        return is_same_sitting and kept[-1:] == [request.session] and recorder.is_current
 
-    def _restored(self, study: ServedStudy, person: Person, asked: StepRequest) -> PageSitting:
+    def _rebuilt_sitting(self, study: ServedStudy, person: Person, request: StepRequest) -> PageSitting:
         """Build a page's sitting from the journal, as it stood before this step."""
         course = study.course_of(person)
         session = person.kept_sessions[-1] if person.kept_sessions else None
-        sittings = session.events(Began) if session and session.number == asked.session else []
-        if not (session and sittings and len(sittings) == asked.sitting and sittings[-1].browser):
+        sittings = session.events(Began) if session and session.number == request.session else []
+        if not (session and sittings and len(sittings) == request.sitting and sittings[-1].browser):
             raise Refused(HTTPStatus.CONFLICT, study.online.words.elsewhere)
-        recorder = PageRecorder(session, stored=rewind(session, asked))
-        words = words_for(person, course, course.stage(session.stage), study.texts_of(person))
-        sitting = self._sitting(study, person, recorder, words)
-        if asked.presented:
+        recorder = PageRecorder(session, stored=rewind(session, request))
+        texts = texts_for(person, course, course.stage(session.stage), study.texts_of(person))
+        sitting = self._new_sitting(study, person, recorder, texts)
+        if request.presented:
             sitting.catch_up()
         return sitting
 
     @staticmethod
-    def _sitting(study: ServedStudy, person: Person, recorder: PageRecorder, words: SessionTexts) -> PageSitting:
-        return PageSitting(recorder, words=words, page_words=study.online.words, experience=Experience.of(person))
+    def _new_sitting(study: ServedStudy, person: Person, recorder: PageRecorder, texts: SessionTexts) -> PageSitting:
+        return PageSitting(recorder, texts=texts, page_words=study.online.words, experience=Experience.of(person))
 
-    def _keep(self, study: ServedStudy, person: Person, held: _Open) -> None:
-        """Hold a sitting for its next request, or if its session is over, do what follows that."""
-        session = held.sitting.recorder.session
+    def _cache_or_finish(self, study: ServedStudy, person: Person, cached: _CachedSitting) -> None:
+        """Cache a sitting for its next request. If its session is over, write its table and decide the next step."""
+        session = cached.sitting.recorder.session
         if not isinstance(session.entries[-1], Finished):
-            self._open[person.id] = held
+            self._cache[person.id] = cached
             return
         for warning in bids.write_session(session):
             study.say(warning)
@@ -181,7 +186,7 @@ class RequestHandler:
         study.passed_on(person, session)
 
     def _forget(self, person: Person) -> None:
-        """Drop a person's sitting, and any that has long been silent."""
-        for label, held in list(self._open.items()):
-            if label == person.id or held.sitting.recorder.idle_s > _FORGOTTEN_AFTER_S:
-                self._open.pop(label, None)
+        """Drop a person's sitting from the cache, and any other that has long been idle."""
+        for label, cached in list(self._cache.items()):
+            if label == person.id or cached.sitting.recorder.idle_s > _FORGOTTEN_AFTER_S:
+                self._cache.pop(label, None)

@@ -1,4 +1,4 @@
-"""Private links. The secret stands after a "#", which browsers put into no request's address and no referrer."""
+"""Private links. The secret comes after a "#", and browsers never send that part of an address to any server."""
 
 import hashlib
 import hmac
@@ -23,7 +23,7 @@ def token_of(label: str, secret: str) -> str:
 
 
 def invite(person: Person, url: str) -> str:
-    """Return a new link to a server's address, which ends any earlier one. The caller holds the person's lock."""
+    """Return a new link to the server at `url`. Earlier links stop working. The caller holds the person's lock."""
     secret = secrets.token_hex(20)
     person.add(Invited(sha256=sha256(secret)))
     return f"{url.rstrip('/')}/#{token_of(person.id, secret)}"

@@ -15,19 +15,19 @@ Data = dict[str, Any]
 
 
 def _packed(picture: Picture) -> Data:
-    """Compress the frames without loss. Each pixel is given as its step from the one before, modulo 256.
+    """Compress a picture's frames without loss. Each pixel is given as its difference from the last, modulo 256.
 
     Frames that differ only by dither are given as their lowest levels, and then a bit for each pixel of each frame.
     """
     frames = np.array(picture.frames).reshape(len(picture.frames), -1)
     lowest = frames.min(axis=0, keepdims=True)
-    is_dither = len(frames) > 1 and bool((frames.max(axis=0) - lowest).max() <= 1)
-    content = np.diff(lowest if is_dither else frames, prepend=np.uint8(0)).tobytes()
-    if is_dither:
+    only_dither_differs = len(frames) > 1 and bool((frames.max(axis=0) - lowest).max() <= 1)
+    content = np.diff(lowest if only_dither_differs else frames, prepend=np.uint8(0)).tobytes()
+    if only_dither_differs:
         content += np.packbits(frames - lowest, bitorder="little").tobytes()
     packer = zlib.compressobj(level=1, strategy=zlib.Z_RLE)
     packed = base64.b64encode(packer.compress(content) + packer.flush()).decode()
-    return {"count": len(frames), "dither": is_dither, "packed": packed}
+    return {"count": len(frames), "dither": only_dither_differs, "packed": packed}
 
 
 class PagePen:
@@ -58,7 +58,7 @@ class PagePen:
         return {"shape": "stroke", "points": points_px}
 
     def label(self, text: str, centre_px: Point, *, height_px: float, wrap_px: float) -> Data:
-        """Return words."""
+        """Return a text."""
         return {"shape": "label", "text": text, "centre": centre_px, "height": height_px, "wrap": wrap_px}
 
     message = label

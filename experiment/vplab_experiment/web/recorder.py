@@ -1,4 +1,4 @@
-"""Writes an online sitting to its journal. No file stays open between requests, so that any command can act on it."""
+"""Writes an online sitting to its journal. No file stays open between requests, so other commands can use it."""
 
 import time
 from collections.abc import Sequence
@@ -12,18 +12,19 @@ from vplab_participants.journals.records import JOURNAL, StoredSession
 from vplab_experiment.web.requests import Refused
 
 _LONGEST_BREAK_S = 300
-"""The clock counts no more of a silence, so that a page that is left open earns no pay."""
+"""At most this much of a break counts as time in the session, so that a page that is left open earns no pay."""
 
 
 def _content(entry: Event) -> journal.Line:
+    """Return an entry without its stamps of time and sitting."""
     return entry.model_dump(mode="json", exclude={"at", "sitting", "time_s"})
 
 
 class PageRecorder:
-    """Appends to a session's latest sitting.
+    """Appends to the journal of a session's latest sitting.
 
-    `stored` are entries that follow `session.entries` on the disk. They came of a request whose reply was lost, so when
-    that request is taken again they are not written a second time. It must then come to the same entries.
+    `stored` are entries that are on the disk after `session.entries`. They were written for a request whose reply was
+    lost. When that request comes again it must lead to the same entries, which are then not written a second time.
     """
 
     def __init__(self, session: StoredSession, stored: Sequence[Event] = ()) -> None:
@@ -37,7 +38,7 @@ class PageRecorder:
 
     @property
     def is_current(self) -> bool:
-        """Whether the journal ends where this last wrote to it."""
+        """Whether the journal still ends where this recorder last wrote to it."""
         return self._path.exists() and self._path.stat().st_size == self._size
 
     @property
@@ -46,7 +47,7 @@ class PageRecorder:
         return time.monotonic() - self._last_seen
 
     def log(self, entry: Event) -> None:
-        """Append an entry, with the sitting and the time. It is on the disk when this returns."""
+        """Append an entry, stamped with the sitting's number and the time. It is on the disk when this returns."""
         self._time_s += min(self.idle_s, _LONGEST_BREAK_S)
         self._last_seen = time.monotonic()
         if isinstance(entry, Began):

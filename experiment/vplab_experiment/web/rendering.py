@@ -1,4 +1,7 @@
-"""What the page is to do, as data for its player.js: pixels and times, with no stimulus, level or right answer."""
+"""What the page is to do, as data for its player.js.
+
+Each item is a `Show` of types.js. It has pixels and times, but no stimulus values, level or right answer.
+"""
 
 from collections.abc import Sequence
 
@@ -23,7 +26,7 @@ def sound_of(tone: Tone, settings: SoundSettings, *, seconds: float) -> Data:
 
 
 class PageRenderer:
-    """Draws a stage's tasks for one volunteer's screen. `space_bar` is the label of that key's button."""
+    """Describes a stage's scenes for one volunteer's screen. `space_bar` is the label of that key's button."""
 
     def __init__(self, rig: RigSettings, tasks: Sequence[Task], *, space_bar: str) -> None:
         self._rig = rig
@@ -47,7 +50,7 @@ class PageRenderer:
         return show
 
     def interval(self, trial: Trial) -> Data:
-        """Show an empty screen, for what the wait for the server has left of the time between trials."""
+        """Show an empty screen for the time between trials, less the time spent waiting for the server."""
         return {"kind": "interval", "seconds": trial.interval_s}
 
     def ask(self, scene: Scene, keys: Sequence[str]) -> Data:
@@ -59,12 +62,12 @@ class PageRenderer:
         return self.ask(scene, self._continue_keys)
 
     def offer(self, scene: Scene, key: str) -> Data:
-        """Likewise, and have the page say whether they pressed this key instead."""
+        """Show a scene until the observer goes on or presses `key`, and have the page report which they did."""
         show = self.ask(scene, [*self._continue_keys, key])
         return show | {"kind": "offer", "key": key, "buttons": [*show["buttons"], self._button(key)]}
 
     def trial(self, trial: Trial, guidance: Guidance, *, exact_timing: bool) -> Data:
-        """Present the trial that was loaded last, and have the page say what came of it."""
+        """Present the trial that `scenery` loaded last, and have the page report its result."""
         scenes = [
             {
                 "name": scene.name,

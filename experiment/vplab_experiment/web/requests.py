@@ -27,35 +27,38 @@ class Refused(Exception):
         self.text = text
 
 
-class _Body(BaseModel):
+class _RequestBody(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, strict=True)
 
 
-class Welcome(_Body):
-    """Asks what comes next."""
+class Welcome(_RequestBody):
+    """A volunteer's request to be told what comes next."""
 
     utc_offset_min: int = Field(ge=-12 * 60, le=14 * 60)
 
     @property
     def zone(self) -> timezone:
-        """The volunteer's."""
+        """The volunteer's time zone."""
         return timezone(timedelta(minutes=self.utc_offset_min))
 
 
-class Consent(_Body):
-    """Agrees to a text."""
+class Consent(_RequestBody):
+    """A volunteer's agreement to the consent text with this hash."""
 
     sha256: _Name
 
 
-class Visitor(_Body):
-    """Someone with no link."""
+class Visitor(_RequestBody):
+    """The request of a visitor who has no link yet. `outside_id` is their ID at a site such as Prolific."""
 
     outside_id: str | None = Field(pattern=r"^[A-Za-z0-9_.-]{1,100}$")
 
 
 class JoinRequest(Consent, Visitor):
-    """Has ticked both boxes. The page draws the link's secret, so that a request that is sent twice enrols once."""
+    """The request to enrol, from a visitor who has confirmed that they are eligible and that they consent.
+
+    The page chooses the link's secret, so that a request that is sent twice enrols only one person.
+    """
 
     secret: str = Field(pattern=f"^{SECRET}$")
     age: int | None = Field(ge=1, le=120)
@@ -63,7 +66,7 @@ class JoinRequest(Consent, Visitor):
 
 
 class BeginRequest(Welcome):
-    """Begins a sitting, on a screen that has been measured."""
+    """The request to begin a sitting, with the measures of the volunteer's screen."""
 
     width_px: _Pixels
     height_px: _Pixels
@@ -78,13 +81,13 @@ class BeginRequest(Welcome):
         return Screen(**self.model_dump(include=set(Screen.model_fields)))
 
 
-class _Answer(_Body):
+class _Answer(_RequestBody):
     choice: _Count
     time_s: float = Field(ge=-1e4, le=1e4)
 
 
-class Presented(_Body):
-    """What came of a trial. Times are in seconds from the sitting's start."""
+class Presented(_RequestBody):
+    """The result of a trial, as the page reports it. Onsets are in seconds from the sitting's start."""
 
     number: _Count
     attempt: _Count
@@ -94,7 +97,7 @@ class Presented(_Body):
     dropped_frames: _Count
 
     def fits(self, trial: Trial) -> bool:
-        """Tell whether it could have come of this trial."""
+        """Tell whether this is a possible result of the trial."""
         questions = {question.name: question for question in trial.questions}
         scenes = {scene.name for scene in trial.scenes}
         if (self.number, self.attempt) != (trial.number, trial.attempt):
@@ -114,7 +117,7 @@ class Presented(_Body):
         return self.onsets[question.opens] - _SLACK_S <= pressed_s <= asked_s + question.response_s + _SLACK_S
 
     def result(self) -> Result:
-        """Return it as the session takes it."""
+        """Return the result in the form that a `Session` takes."""
         return Result(
             number=self.number,
             attempt=self.attempt,
@@ -127,12 +130,12 @@ class Presented(_Body):
         )
 
 
-class StepRequest(_Body):
-    """Answers the last of what the server sent: a trial, or else the offer of more practice."""
+class StepRequest(_RequestBody):
+    """The page's response to the end of the last reply, which was a trial or the offer of more practice."""
 
     session: _Count
     sitting: _Count
     serial: _Count
-    """Counts the page's steps, so that one that is sent again is known."""
+    """The step's number in the sitting, by which a step that is sent again is recognised."""
     presented: Presented | None
     practise_again: bool = False

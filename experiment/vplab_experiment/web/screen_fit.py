@@ -16,7 +16,7 @@ from vplab_experiment.web.settings import OnlineSettings
 
 _DISTANCES_CM = range(30, 121, 10)
 _MOST_PIXELS_PER_DEGREE = 200
-"""Above the finest screen at arm's length. It bounds the work that one volunteer can ask of the server."""
+"""This is more than the finest screen has at arm's length. It limits the drawing that one volunteer can ask for."""
 
 
 def check_design(design: Design, online: OnlineSettings) -> None:
@@ -59,7 +59,7 @@ def _fits(tasks: Sequence[Task], screen: Screen) -> bool:
 
 
 def screen_fault(tasks: Sequence[Task], begin: BeginRequest, online: OnlineSettings) -> Data | None:
-    """Tell a volunteer that their screen is `unfit`, or give `advice` on where to sit, if either is needed."""
+    """Return None if a volunteer's screen will do. Else return `advice` on where to sit, or why it is `unfit`."""
     words = online.words
     if begin.refresh_hz < online.min_refresh_hz:
         return {"unfit": words.too_slow.replace("{hz}", str(begin.refresh_hz))}
@@ -67,7 +67,7 @@ def screen_fault(tasks: Sequence[Task], begin: BeginRequest, online: OnlineSetti
     if _fits(tasks, screen):
         return None
     for distance_cm in sorted(_DISTANCES_CM, key=lambda each: abs(each - screen.distance_cm)):
-        # With room on either side, for nobody sits exactly where they are told to.
-        if all(_fits(tasks, screen.model_copy(update={"distance_cm": distance_cm + slip})) for slip in (-3, 3)):
+        # The stimuli must also fit a little nearer and further, for nobody sits exactly where they are told to.
+        if all(_fits(tasks, screen.model_copy(update={"distance_cm": distance_cm + error_cm})) for error_cm in (-3, 3)):
             return {"advice": words.move.replace("{cm}", str(distance_cm))}
     return {"unfit": words.too_small}

@@ -1,4 +1,4 @@
-"""Open enrolment: a visitor with no link agrees, is screened, and gets one."""
+"""Open enrolment, in which a visitor consents, is screened, and gets a private link."""
 
 from collections.abc import Sequence
 from http import HTTPStatus
@@ -14,7 +14,7 @@ from vplab_experiment.web.served import ServedStudy
 
 
 def _joined(study: ServedStudy) -> list[Person]:
-    """Return those who enrolled themselves. While enrolment is closed, no visitor has any log read."""
+    """Return the people who enrolled themselves, or none if enrolment is closed, so that a visitor costs no reading."""
     if not study.online.open_enrolment:
         return []
     return [person for person in study.register.people() if person.events(Joined)]
@@ -38,34 +38,36 @@ def consent_form(study: ServedStudy) -> Data:
 
 
 def form(study: ServedStudy, visitor: Visitor) -> Data:
-    """Return what a visitor is asked. It does not show which answers admit."""
+    """Return the consent text and the screening questions, without the answers that admit a visitor."""
     _check_may_join(study, visitor, _joined(study))
     questions = {name: item.question for name, item in study.enrolment.screening.items()}
     return consent_form(study) | {"asks_age": study.enrolment.age is not None, "questions": questions}
 
 
-def join(study: ServedStudy, asked: JoinRequest) -> Data:
-    """Enrol a visitor and return their token, or count one who fails screening. One request is taken at a time."""
+def join(study: ServedStudy, request: JoinRequest) -> Data:
+    """Enrol a visitor and return their token, or count and refuse one who fails screening. Calls never overlap."""
     online, enrolment = study.online, study.enrolment
     joined = _joined(study)
-    if known := next((person for person in joined if opens(asked.secret, person)), None):
-        return {"token": token_of(known.id, asked.secret)}
-    _check_may_join(study, asked, joined)
-    is_whole = asked.screening.keys() == enrolment.screening.keys() and (asked.age is None) == (enrolment.age is None)
-    if not is_whole or asked.sha256 != sha256(online.consent):
+    if known := next((person for person in joined if opens(request.secret, person)), None):
+        return {"token": token_of(known.id, request.secret)}
+    _check_may_join(study, request, joined)
+    is_complete = request.screening.keys() == enrolment.screening.keys() and (request.age is None) == (
+        enrolment.age is None
+    )
+    if not is_complete or request.sha256 != sha256(online.consent):
         raise Refused(HTTPStatus.UNPROCESSABLE_ENTITY)
-    given = Details(normal_vision=True, no_disease=True, consent=True, age=asked.age, screening=asked.screening)
+    given = Details(normal_vision=True, no_disease=True, consent=True, age=request.age, screening=request.screening)
     details = enrolment.completed(given)
     if failed := enrolment.failed(details):
         absent.count_screened_out(study.register.root, failed)
         raise Refused(HTTPStatus.FORBIDDEN, online.words.not_eligible)
     later: list[LogEntry] = [
-        Joined(outside_id=asked.outside_id if online.id_parameter else None),
-        Consented(sha256=asked.sha256, text=online.consent),
-        Invited(sha256=sha256(asked.secret)),
+        Joined(outside_id=request.outside_id if online.id_parameter else None),
+        Consented(sha256=request.sha256, text=online.consent),
+        Invited(sha256=sha256(request.secret)),
     ]
     label = next(study.register.free_labels("w"))
     person = study.register.enroll(label, study.design, seed=study.seed, details=details, group=None, later=later)
     study.say(f"{person.id} has joined.")
     study.passed_on(person, None)
-    return {"token": token_of(person.id, asked.secret)}
+    return {"token": token_of(person.id, request.secret)}

@@ -17,7 +17,7 @@ from vplab_experiment.web.settings import OnlineSettings
 
 @dataclass(frozen=True)
 class ServedStudy:
-    """Its people, its settings, and what its own commands do around a session."""
+    """A study's people and settings, and the functions through which the server calls back into the study."""
 
     register: Register
     design: Design
@@ -27,10 +27,10 @@ class ServedStudy:
     online: OnlineSettings
     sound: SoundSettings
     course_of: Callable[[Person], Course]
-    """It refuses a person whose records are not sound."""
+    """Returns a person's course, and refuses a person whose records are damaged."""
     texts_of: Callable[[Person], Instructions]
     group_values_of: Callable[[Person], Row]
     passed_on: Callable[[Person, StoredSession | None], None]
-    """Called when a person has joined, or has finished a session."""
+    """Called when a person has joined or has finished a session, to update the study's index and its backup."""
     say: Callable[[str], None]
     """Prints a line for the researcher."""

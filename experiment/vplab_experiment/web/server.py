@@ -32,7 +32,7 @@ from vplab_experiment.web.served import ServedStudy
 
 Body = TypeVar("Body", bound=BaseModel)
 Endpoint = Callable[[Request], Awaitable[Response]]
-_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}  # which Windows' registry may get wrong
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}  # Windows' registry may have wrong ones
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
     "Referrer-Policy": "no-referrer",
@@ -40,18 +40,18 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _UPLOAD_S = 10
-_THREADS = 3  # for steps, and as many for heavy requests. More would only wait for each other
+_THREADS = 3  # for steps, and as many again for heavy requests. More would only wait for each other
 _KEEP_ALIVE_S = 75  # longer than most trials, so that one connection serves them all
 _HEAVY = 10
-"""A request that reads all of a person's records, or everyone's log, counts as so many steps."""
-STEPS_PER_S = 20
-_BURST = 150
-_VISIT_S = 10  # in which an allowance fills up again
+"""A request that reads all of a person's records, or everyone's log, costs as much as this many steps."""
+STEPS_PER_S = 20  # the rate at which an allowance fills up
+_BURST = 150  # the steps in a full allowance
+_VISIT_S = 10  # after this time a visitor's allowance is full again, and can be forgotten
 
 
 @dataclass
 class _Allowance:
-    """How many steps someone may still take at once."""
+    """A limit on the rate of one client's requests (a token bucket). Each request spends some steps."""
 
     left: float = _BURST
     since: float = field(default_factory=time.monotonic)
@@ -65,7 +65,7 @@ class _Allowance:
         self.left -= steps
 
 
-async def _read(request: Request, kind: type[Body]) -> Body:
+async def _read(request: Request, body_type: type[Body]) -> Body:
     """Return a request's body, and stop reading one that is too large or too slow."""
     content = b""
     try:
@@ -73,7 +73,7 @@ async def _read(request: Request, kind: type[Body]) -> Body:
             async for chunk in request.stream():
                 if len(content := content + chunk) > limits.REQUEST_BYTES:
                     raise Refused(HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
-        return kind.model_validate_json(content)
+        return body_type.model_validate_json(content)
     except (TimeoutError, ClientDisconnect):
         raise Refused(HTTPStatus.REQUEST_TIMEOUT) from None
     except ValidationError:
@@ -88,15 +88,15 @@ def _file(content: bytes, media_type: str) -> Endpoint:
 
 
 class _Server:
-    """`study` gives the study as its files now have it."""
+    """Checks each request and routes it. `study` returns the study with its current settings."""
 
     def __init__(self, study: Callable[[], ServedStudy]) -> None:
         self._study = study
         self._threads = {steps: anyio.CapacityLimiter(_THREADS) for steps in (1, _HEAVY)}
-        self._allowances: dict[str, _Allowance] = {}  # by ID, for links that were right
-        self._in_hand: set[str] = set()
-        self._visitors: dict[int, _Allowance] = {}  # by a hash of their address, until it is forgotten
-        self._one_visitor = anyio.CapacityLimiter(1)
+        self._allowances: dict[str, _Allowance] = {}  # by the person's ID, once their link has proved right
+        self._being_served: set[str] = set()
+        self._visitors: dict[int, _Allowance] = {}  # by a hash of their IP address
+        self._visitor_thread = anyio.CapacityLimiter(1)
         self._last_faults: dict[str, str] = {}
 
     def routes(self) -> list[Route]:
@@ -124,12 +124,13 @@ class _Server:
         return JSONResponse(settings, headers=_HEADERS)
 
     def _tell_once(self, who: str, fault: str) -> None:
+        """Tell the researcher why someone cannot go on, unless that was also the last reason given for them."""
         if self._last_faults.get(who) != fault:
             self._last_faults[who] = fault
             self._study().say(f"{who} cannot go on. {fault}")
 
     async def _reply(self, who: str, work: Awaitable[Data | bytes]) -> Response:
-        """Turn a result or a failure into a response. Why a study cannot go on is for the researcher alone."""
+        """Turn a result or a failure into a response. Only the researcher is told why a study cannot go on."""
         try:
             reply = await work
             content = reply if isinstance(reply, bytes) else json.dumps(reply)
@@ -147,24 +148,26 @@ class _Server:
         return JSONResponse({"text": text}, status, headers=_HEADERS)
 
     def _allowance_of(self, request: Request) -> _Allowance:
-        """Return a visitor's. Behind a proxy on this computer, the address is the one that it passes on."""
+        """Return a visitor's allowance. Behind a proxy on this computer, their address is the one that it forwards."""
         lately = time.monotonic() - _VISIT_S
         self._visitors = {key: allowance for key, allowance in self._visitors.items() if allowance.since > lately}
         return self._visitors.setdefault(hash(request.client and request.client.host), _Allowance())
 
-    def _for_visitor(self, kind: type[Body], act: Callable[[ServedStudy, Body], Data]) -> Endpoint:
+    def _for_visitor(self, body_type: type[Body], act: Callable[[ServedStudy, Body], Data]) -> Endpoint:
+        """Return an endpoint for visitors who have no link. Their requests are acted on one at a time."""
+
         async def work(request: Request) -> Data:
-            body = await _read(request, kind)
+            body = await _read(request, body_type)
             self._allowance_of(request).spend(_HEAVY)
-            return await anyio.to_thread.run_sync(act, self._study(), body, limiter=self._one_visitor)
+            return await anyio.to_thread.run_sync(act, self._study(), body, limiter=self._visitor_thread)
 
         async def endpoint(request: Request) -> Response:
             return await self._reply("A visitor", work(request))
 
         return endpoint
 
-    def _owner(self, study: ServedStudy, label: str, secret: str) -> Person:
-        """Return the person whom a link opens. A wrong ID, a wrong secret and one who has left all look alike."""
+    def _person_of_link(self, study: ServedStudy, label: str, secret: str) -> Person:
+        """Return the person whose link this is. A wrong ID, a wrong secret and a person who has left get one reply."""
         try:
             person = study.register.read(label)
             if opens(secret, person):
@@ -174,23 +177,27 @@ class _Server:
                 self._tell_once(label, str(error))
         raise Refused(HTTPStatus.NOT_FOUND, study.online.words.dead_link)
 
-    def _for_person(self, kind: type[Body], act: Callable[[ServedStudy, Person, Body], Any], *, steps: int) -> Endpoint:
+    def _for_person(
+        self, body_type: type[Body], act: Callable[[ServedStudy, Person, Body], Any], *, steps: int
+    ) -> Endpoint:
+        """Return an endpoint that checks a link, spends `steps` of its allowance, and acts under the person's lock."""
+
         def locked(study: ServedStudy, label: str, secret: str, body: Body) -> Any:
             with study.register.locking(label):
-                return act(study, soundness.check_log(self._owner(study, label, secret)), body)
+                return act(study, soundness.check_log(self._person_of_link(study, label, secret)), body)
 
         async def work(request: Request, label: str, secret: str) -> Any:
             study = self._study()
-            self._owner(study, label, secret)
+            self._person_of_link(study, label, secret)
             self._allowances.setdefault(label, _Allowance()).spend(steps)
-            body = await _read(request, kind)
-            if label in self._in_hand:  # so that one link takes up one thread at most
+            body = await _read(request, body_type)
+            if label in self._being_served:  # so that one link takes up one thread at most
                 raise Refused(HTTPStatus.TOO_MANY_REQUESTS)
-            self._in_hand.add(label)
+            self._being_served.add(label)
             try:
                 return await anyio.to_thread.run_sync(locked, study, label, secret, body, limiter=self._threads[steps])
             finally:
-                self._in_hand.remove(label)
+                self._being_served.remove(label)
 
         async def endpoint(request: Request) -> Response:
             token = TOKEN.fullmatch(request.headers.get("Authorization", "").removeprefix("Bearer "))
@@ -206,7 +213,7 @@ def application(study: Callable[[], ServedStudy]) -> Starlette:
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Take an address. With port 0 the system chooses one."""
+    """Open a listening socket. With port 0, the system chooses a free port."""
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:

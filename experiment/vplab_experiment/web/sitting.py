@@ -1,4 +1,4 @@
-"""One sitting in a browser. Each reply has all that the page is to show, up to the next thing that it must answer."""
+"""One sitting in a browser. Each reply holds all that the page is to show, up to the observer's next response."""
 
 from collections.abc import Iterator
 from http import HTTPStatus
@@ -26,7 +26,7 @@ from vplab_participants.journals.entries import (
 )
 from vplab_participants.journals.records import StoredSession
 
-from vplab_experiment.booth.announcer import Announcer, Experience, SessionTexts, answer_keys
+from vplab_experiment.booth.announcer import Announcer, Experience, SessionTexts
 from vplab_experiment.booth.engine import Guidance
 from vplab_experiment.booth.signals import signals
 from vplab_experiment.instructions import AGAIN_KEY
@@ -51,9 +51,9 @@ def abort_what_was_sent(recorder: PageRecorder) -> None:
 
 
 def rewind(session: StoredSession, step: StepRequest) -> list[Event]:
-    """Take from a session's entries, in memory, those that a step has caused already, and return them."""
+    """Undo a step that was taken before: remove its entries from the session in memory, and return them."""
     entries = session.entries
-    last = max((place for place, entry in enumerate(entries) if isinstance(entry, AttemptRow | Began)), default=0)
+    last = max((index for index, entry in enumerate(entries) if isinstance(entry, AttemptRow | Began)), default=0)
     row = entries[last]
     if step.presented is None:
         start = last + 1
@@ -70,35 +70,35 @@ class PageSitting:
     """Presents a session from where its journal ends, on the screen that its latest sitting began with."""
 
     def __init__(
-        self, recorder: PageRecorder, *, words: SessionTexts, page_words: PageWords, experience: Experience
+        self, recorder: PageRecorder, *, texts: SessionTexts, page_words: PageWords, experience: Experience
     ) -> None:
         self.recorder = recorder
-        self._texts = words.texts
+        self._texts = texts.general
         self._page_words = page_words
-        self._used_keys = experience.used_keys
-        self._announcer = Announcer(words, experience.last_tasks)
+        self._experience = experience
+        self._announcer = Announcer(texts, experience.last_tasks)
         self._began = recorder.session.events(Began)[-1]
         self._state = recorder.session.replay()
         self._session = Session(self._state, refresh_hz=self._began.refresh_hz, journal=self._save)
         rig = RigSettings.model_validate(self._began.rig)
         self._renderer = PageRenderer(rig, self._state.schedule.tasks, space_bar=page_words.space_bar)
         self._exact_timing = recorder.session.header.source != "rehearsal"
-        self._trial: Trial | None = None  # the one that the page has
+        self._trial: Trial | None = None  # the trial that was last sent to the page
         self._clipped = 0.0
 
     def open(self) -> Data:
-        """Return the first reply."""
+        """Return the first reply, which begins with the welcome and the test of any new keys."""
         shows = []
         if self._state.queue and self._texts.welcome:
             shows.append(self._renderer.wait(Scene(text=self._texts.welcome)))
         has_keyboard = self._began.browser is not None and self._began.browser.answers_by == "keyboard"
         if self._state.queue and self._texts.try_key and has_keyboard:
-            untried = (key for key in answer_keys(self._state.schedule.tasks) if key not in self._used_keys)
+            untried = self._experience.untried_keys(self._state.schedule.tasks)
             shows += [self._renderer.ask(Scene(text=self._texts.trying(key)), [key]) for key in untried]
-        return self._reply([*shows, *self._up_to_a_question()])
+        return self._reply([*shows, *self._until_a_response()])
 
     def catch_up(self) -> None:
-        """Go to the trial that the page has, past the messages that it has shown. This is for a restarted server."""
+        """Bring a rebuilt sitting to the trial that the page has, past the messages that it has already shown."""
         while (step := self._session.next()) is not None and not isinstance(step, Trial):
             if isinstance(step, Announcement):
                 self._announcer.announce(step.tasks)
@@ -107,9 +107,13 @@ class PageSitting:
             self._load(step)
 
     def take(self, step: StepRequest) -> Data:
-        """Take what the page says, and return what follows."""
-        shows = list(self._after(step.presented)) if step.presented else self._after_practice(again=step.practise_again)
-        return self._reply([*shows, *self._up_to_a_question()])
+        """Take the page's response, and return the next reply."""
+        shows = (
+            list(self._after_trial(step.presented))
+            if step.presented
+            else self._after_practice(again=step.practise_again)
+        )
+        return self._reply([*shows, *self._until_a_response()])
 
     def _reply(self, shows: list[Data]) -> Data:
         return {
@@ -123,14 +127,14 @@ class PageSitting:
     def _save(self, scored: ScoredAttempt) -> None:
         self.recorder.log(AttemptRow.of(scored))
 
-    def _after(self, presented: Presented) -> Iterator[Data]:
+    def _after_trial(self, presented: Presented) -> Iterator[Data]:
         """Save an attempt, and yield its feedback and the time between trials."""
         trial = self._trial
         if trial is None or not presented.fits(trial):
             raise Refused(HTTPStatus.UNPROCESSABLE_ENTITY)
         result = presented.result()
-        told = self._session.feedback(result)
-        feedback = list(signals(told, trial.settings, aborted=result.aborted, reasons=self._texts.reasons))
+        given = self._session.feedback(result)
+        feedback = list(signals(given, trial.settings, aborted=result.aborted, reasons=self._texts.reasons))
         tone = next((each.tone for each in feedback if each.tone), None)
         self._session.submit(result._replace(measured={**result.measured, "clipped": self._clipped, "tone": tone}))
         self._trial = None
@@ -144,6 +148,7 @@ class PageSitting:
         return len(list(takewhile(lambda row: row.outcome not in {*ANSWERED, Outcome.INTERRUPTED}, rows)))
 
     def _after_practice(self, *, again: bool) -> list[Data]:
+        """Take the response to the offer of more practice, which is refused if no practice has just ended."""
         last = self.recorder.session.entries[-1]
         was_practice = isinstance(last, AttemptRow) and last.kind == "practice"
         if self._trial is not None or not (was_practice and self._state.part_is_over):
@@ -157,7 +162,7 @@ class PageSitting:
         self._trial = trial
         self._clipped = self._renderer.scenery.load(trial)
 
-    def _up_to_a_question(self) -> Iterator[Data]:
+    def _until_a_response(self) -> Iterator[Data]:
         """Yield the messages that are due, and then a trial, the offer of more practice, or the end."""
         while (step := self._session.next()) is not None:
             if isinstance(step, Trial):
@@ -169,11 +174,11 @@ class PageSitting:
             if isinstance(step, PracticeOver):
                 yield self._renderer.offer(Scene(text=self._texts.practice_over), AGAIN_KEY)
                 return
-            yield from self._tell(step)
+            yield from self._render_message(step)
         self.recorder.log(Finished(at=now_in_zone_of(self._began)))
         yield {"kind": "end", "text": self._texts.goodbye}
 
-    def _tell(self, message: Message) -> Iterator[Data]:
+    def _render_message(self, message: Message) -> Iterator[Data]:
         renderer, texts = self._renderer, self._texts
         if isinstance(message, Announcement):
             for scene, examples_of in self._announcer.announce(message.tasks):

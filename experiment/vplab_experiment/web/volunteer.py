@@ -1,4 +1,4 @@
-"""Where a volunteer stands: whether they may sit now, or what they wait for."""
+"""Where a volunteer stands: whether they may have a session now, or what they must wait for."""
 
 import itertools
 from datetime import date, datetime, tzinfo
@@ -18,7 +18,7 @@ from vplab_experiment.web.settings import OnlineSettings
 
 
 class NoSession(NamedTuple):
-    """Why there is no session now. The page writes `day` into the text."""
+    """The text that says why there is no session now. The page puts `day` in place of its {day}."""
 
     text: str
     day: date | None = None
@@ -30,24 +30,31 @@ def now_in(zone: tzinfo | None) -> datetime:
 
 
 def now_in_zone_of(sitting: Began) -> str:
-    """Return the time where a sitting began."""
+    """Return the present time, in the time zone in which a sitting began."""
     return now_in(datetime.fromisoformat(str(sitting.at)).tzinfo).isoformat()
 
 
 def source_of(person: Person) -> Source:
-    """Return that of the sessions that a person takes online."""
+    """Return the source under which a person's online sessions are stored."""
     return "rehearsal" if person.source == "rehearsal" else "online"
 
 
 def _today(person: Person, zone: tzinfo) -> date:
-    """Return their date. A day has begun only if it has where they last sat, so a change of zone brings none sooner."""
+    """Return today's date for a volunteer.
+
+    It is the earlier of the dates in their present time zone and in that of their last sitting, so that changing the
+    zone brings no session sooner.
+    """
     sittings = person.kept_sessions[-1].events(Began) if person.kept_sessions else []
     zones = [zone, *(datetime.fromisoformat(sitting.at).tzinfo for sitting in sittings[-1:] if sitting.at)]
     return min(now_in(each).date() for each in zones)
 
 
 def stage_now(person: Person, course: Course, online: OnlineSettings, zone: tzinfo) -> Stage | NoSession:
-    """Return the stage that a person may sit now. A rehearsal waits for no day, and may take the booth's stages too."""
+    """Return the stage that a person may take now, or why there is none.
+
+    A rehearsal waits for no day, and may also take the booth's stages if they need no tracker.
+    """
     words = online.words
     if (name := next_session(person, course).stage) is None:
         return NoSession(words.complete)
@@ -70,7 +77,10 @@ def must_consent(person: Person, online: OnlineSettings) -> bool:
 
 
 def return_url(person: Person, course: Course, online: OnlineSettings) -> str:
-    """Return where a person confirms their latest visit, if it was online and is over. Chained sessions are one."""
+    """Return the address at which a person confirms their latest visit, or "" unless that was online and is over.
+
+    Sessions that follow each other at once count as one visit.
+    """
     kept = person.kept_sessions
     if not (kept and kept[-1].finished and kept[-1].header.source == "online"):
         return ""

@@ -26,7 +26,10 @@ def rule_of(task: Task) -> tuple[object, ...]:
 
 
 def exemplars(tasks: Sequence[Task]) -> list[tuple[Task, Question]]:
-    """Return the questions of like tasks that need a picture of each answer. Pictures to click on are their own."""
+    """Return the questions that need a picture of each answer, among tasks that share their instructions.
+
+    A question that is answered by clicking on pictures needs none.
+    """
     if templates := [task for task in tasks if isinstance(task, TemplateTask)]:
         return [(task, task.main.question) for task in template.exemplars(templates)]
     task = tasks[0]
@@ -35,7 +38,7 @@ def exemplars(tasks: Sequence[Task]) -> list[tuple[Task, Question]]:
     return [(task, question) for question in scored if not task.offers_pictures(question)]
 
 
-def _meaning(asked: TaskQuestion, *, practice: bool, allowed: bool) -> str:
+def _signal_meaning(asked: TaskQuestion, *, practice: bool, allowed: bool) -> str:
     signal = asked.signal_in(practice=practice, allowed=allowed)
     if signal == "tone" and asked.question.device == "gaze":
         return "a high tone means right, and a low tone means wrong or that the trial did not count."
@@ -44,12 +47,12 @@ def _meaning(asked: TaskQuestion, *, practice: bool, allowed: bool) -> str:
 
 def _feedback(asked: TaskQuestion, stage: Stage, *, practice: bool) -> str:
     """Say what follows an answer. False feedback is described as true feedback is."""
-    if meaning := _meaning(asked, practice=False, allowed=stage.feedback):
+    if meaning := _signal_meaning(asked, practice=False, allowed=stage.feedback):
         return meaning.capitalize()
     has_score = stage.feedback and asked.feedback == "block"
     if practice:
         later = "are told your score at the end of each block" if has_score else "are not told"
-        return f"In practice, {_meaning(asked, practice=True, allowed=False)} After that, you {later}."
+        return f"In practice, {_signal_meaning(asked, practice=True, allowed=False)} After that, you {later}."
     return (
         "You are told your score at the end of each block."
         if has_score
@@ -57,8 +60,8 @@ def _feedback(asked: TaskQuestion, stage: Stage, *, practice: bool) -> str:
     )
 
 
-def _worded(task: Task, stage: Stage, tasks: Sequence[Task]) -> str:
-    """Word a task. What is true of only some of a stage's tasks is said for all, so that like tasks read alike."""
+def _default_instructions(task: Task, stage: Stage, tasks: Sequence[Task]) -> str:
+    """Write a task's instructions. What holds for only some of a stage's tasks is said of all, so they read alike."""
     practice = any(other.practice for other in tasks)
     scored = [asked for asked in task.asked if asked.role != "rating"]
     feedback = {asked.question.name: _feedback(asked, stage, practice=practice) for asked in scored}
@@ -70,7 +73,7 @@ def _worded(task: Task, stage: Stage, tasks: Sequence[Task]) -> str:
     return "\n\n".join([*paragraphs, "Press {continue} to go on."])
 
 
-def _ways(question: Question) -> list[str]:
+def _response_names(question: Question) -> list[str]:
     """Name what is pressed, clicked on or looked at for each choice."""
     if question.device == "gaze":
         return ["RED", "GREEN"]
@@ -78,11 +81,11 @@ def _ways(question: Question) -> list[str]:
 
 
 def task_instructions(stage: Stage, tasks: Sequence[Task]) -> dict[str, str]:
-    """Return the instructions of a stage's tasks by label: their own words or else ours, with the keys filled in."""
+    """Return the instructions of a stage's tasks by label: the lab's text or else vplab's, with the keys filled in."""
     texts = {}
     for task in tasks:
-        more, less, *_ = _ways(task.main.question)
-        text = _worded(task, stage, tasks) if task.instructions is None else task.instructions
+        more, less, *_ = _response_names(task.main.question)
+        text = _default_instructions(task, stage, tasks) if task.instructions is None else task.instructions
         text = text.replace("{answers}", "\n".join(map(scripted.how_to_answer, task.trial_questions)))
         text = text.replace("{more}", more).replace("{less}", less)
         texts[task.label] = text.replace("{continue}", continue_name(task.trial))

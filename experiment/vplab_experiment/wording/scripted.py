@@ -23,13 +23,13 @@ def how_to_answer(question: Question) -> str:
 
 
 def paragraphs(task: ScriptedTask, feedback: Mapping[str, str]) -> list[str]:
-    """Return what is seen, and then each question with its keys. `feedback` has a sentence for each scored one."""
-    is_alike = len(set(feedback.values())) == 1
-    found = ["Keep your eyes on the dot in the centre. You will see a brief display. If you are unsure, guess."]
+    """Return paragraphs on what is seen, and on each question. `feedback` has a sentence for each scored question."""
+    same_feedback = len(set(feedback.values())) == 1
+    texts = ["Keep your eyes on the dot in the centre. You will see a brief display. If you are unsure, guess."]
     for number, asked in enumerate(task.asked):
         name = asked.question.name
         text = task.questions[name].text or ("How sure are you?" if asked.role == "rating" else "Which was it?")
         opening = f"{_ORDINALS[min(number, 1)]}: " if len(task.asked) > 1 else ""
-        own_feedback = "" if is_alike else feedback.get(name, "")
-        found.append(f"{opening}{text}\n{how_to_answer(asked.question)} {own_feedback}".strip())
-    return [*found, next(iter(feedback.values()))] if is_alike else found
+        own_feedback = "" if same_feedback else feedback.get(name, "")
+        texts.append(f"{opening}{text}\n{how_to_answer(asked.question)} {own_feedback}".strip())
+    return [*texts, next(iter(feedback.values()))] if same_feedback else texts

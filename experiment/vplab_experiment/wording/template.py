@@ -17,7 +17,7 @@ from vplab_stimuli.vernier import Vernier
 
 
 class _Comparison(NamedTuple):
-    """How one stimulus is set against a standard."""
+    """The question that compares a stimulus with a standard, and the words for its two answers."""
 
     question: str
     more: str
@@ -83,7 +83,7 @@ def _base_angle(task: TemplateTask) -> float | None:
     return angles.pop() if len(angles) == 1 else None
 
 
-def _is_turn(task: TemplateTask) -> bool:
+def _judges_rotation(task: TemplateTask) -> bool:
     return task.answers[0] == "counterclockwise"
 
 
@@ -112,9 +112,9 @@ def _angle_name(field: str, angle: float) -> str:
     if field == "orientation_deg":
         side = "left" if angle < 90 else "right"
         return _ORIENTATIONS.get(angle, f"top {min(angle, 180 - angle):.4g}° to the {side}")
-    from_level = min(angle % 180, -angle % 180)
+    from_horizontal = min(angle % 180, -angle % 180)
     way = "leftward" if 90 < angle < 270 else "rightward"
-    return _DIRECTIONS.get(angle, f"{from_level:.4g}° {'above' if angle < 180 else 'below'} {way}")
+    return _DIRECTIONS.get(angle, f"{from_horizontal:.4g}° {'above' if angle < 180 else 'below'} {way}")
 
 
 def _stays_nearest(task: TemplateTask) -> bool:
@@ -126,6 +126,7 @@ def _stays_nearest(task: TemplateTask) -> bool:
 
 
 def _turn_question(task: TemplateTask) -> str:
+    """Ask which way the stimulus or its motion is turned, naming the standard if the observer is not shown it."""
     moves = task.judge == "motion_deg"
     turned = f"Is {'its motion' if moves else 'it'} turned counterclockwise or clockwise from"
     noun = "direction" if moves else "tilt"
@@ -141,12 +142,14 @@ def _turn_question(task: TemplateTask) -> str:
 
 
 def _step_question(task: TemplateTask) -> str:
+    """Ask about the offset of a vernier."""
     if list(task.bases) == [0]:
         return "Is the step between the two lines counterclockwise or clockwise?"
     return _against_base(task, "Is the step between the two lines more counterclockwise or more clockwise")
 
 
 def _against_base(task: TemplateTask, question: str) -> str:
+    """End a question with the standard that the observer must compare with."""
     if has_standard(task):
         return f"{question} than the reference?"
     if len(task.bases) == 1:
@@ -166,7 +169,7 @@ def _question(task: TemplateTask) -> str:
         return "Which interval had the only one, or the stronger one?"
     if task.trial.intervals == 2:
         return _TWO_INTERVALS.get(task.judge, f"Which of them has the greater {_noun(task.judge)}?")
-    if _is_turn(task):
+    if _judges_rotation(task):
         return _turn_question(task) if task.judge in TURNS_DEG else _step_question(task)
     return _against_base(task, _comparison(task).question)
 
@@ -176,7 +179,7 @@ def _answers(task: TemplateTask) -> str:
     more, less = task.answers
     if more == "more":
         _, more, less = _comparison(task)
-    angle = _base_angle(task) if _is_turn(task) else None
+    angle = _base_angle(task) if _judges_rotation(task) else None
     if angle is not None and (sides := _SIDES.get((task.judge, angle))):
         more += f" ({sides[0]})"
         less += f" ({sides[1]})"
@@ -191,7 +194,7 @@ def rule_of(task: TemplateTask) -> tuple[object, ...]:
 
 
 def exemplars(tasks: Sequence[TemplateTask]) -> list[TemplateTask]:
-    """Return the variants of like tasks whose answers look so unlike that each needs its examples. Of many, a few."""
+    """Return the variants whose answers look so different that each needs examples, or a few if they are many."""
     if tasks[0].judge in PLACE_FIELDS:  # the pictures leave the place out, so both answers would look the same
         return []
     by_look: dict[float, TemplateTask] = {}
@@ -202,7 +205,7 @@ def exemplars(tasks: Sequence[TemplateTask]) -> list[TemplateTask]:
     return list(by_look.values())[:: math.ceil(len(by_look) / _MOST_NAMED)]
 
 
-def _seen(task: TemplateTask) -> str:
+def _what_is_seen(task: TemplateTask) -> str:
     """Say what a trial shows, in its order."""
     noun = _NOUNS.get(type(task.stimulus), "pattern")
     then = "First comes the reference. Then you" if task.trial.reference == "every-trial" else "You"
@@ -243,7 +246,7 @@ def paragraphs(task: TemplateTask, tasks: Sequence[Task]) -> list[str]:
     """Return what is seen, the question and the answers, for one of a stage's tasks."""
     noisy = any(variant.noise_sd for other in tasks if isinstance(other, TemplateTask) for variant in other.variants)
     return [
-        f"Keep your eyes on the dot in the centre. {_seen(task)} {_distractions(task, noisy=noisy)}".strip(),
+        f"Keep your eyes on the dot in the centre. {_what_is_seen(task)} {_distractions(task, noisy=noisy)}".strip(),
         f"{_question(task)}\nIf you are unsure, guess. {_how_to_answer(task)}",
         _answers(task),
     ]

@@ -10,7 +10,7 @@ const TRIED_AGAIN = [408, 429, 502, 503, 504];
 export class Refusal extends Error {}
 
 export class Server {
-  /** What is said while the server cannot be reached. */
+  /** The text that is shown while the server cannot be reached. */
   reconnecting = "…";
 
   /**
@@ -49,7 +49,7 @@ export class Server {
       if (TRIED_AGAIN.includes(response.status)) return null;
       reply = response.status === 500 ? {} : await response.json();
     } catch {
-      return null; // the connection failed, or something between has answered in the server's place
+      return null; // the connection failed, or a proxy has answered in the server's place
     }
     if (!response.ok) throw new Refusal(reply.text);
     return reply;

@@ -1,4 +1,4 @@
-// The plain screens around a session. Text only ever goes in as text.
+// The plain screens around a session. Text is always inserted as text, and never as HTML.
 
 /** @param {string} id */
 export function element(id) {
@@ -43,7 +43,7 @@ export function labelled(text, input) {
  *
  * @param {HTMLElement[]} content
  * @param {(string | HTMLButtonElement)[]} choices
- * @returns {Promise<number>} which was pressed
+ * @returns {Promise<number>} the index of the button that was pressed
  */
 export function card(content, choices = []) {
   const buttons = choices.map((choice) => typeof choice === "string" ? make("button", {}, choice) : choice);

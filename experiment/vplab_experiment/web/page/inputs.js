@@ -17,7 +17,7 @@ const PLACES = {
 };
 
 /**
- * Name a key by the Latin letter that it types, or by a sign that the design uses, and else by its place.
+ * Name a key by the Latin letter that it types, or by a sign that the design uses, and else by its position.
  *
  * @param {KeyboardEvent} event
  * @param {string[]} inUse

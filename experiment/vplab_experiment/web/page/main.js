@@ -25,7 +25,7 @@ function handIn(url) {
   return url ? [make("a", { className: "button", href: url, rel: "noreferrer" }, words.hand_in)] : [];
 }
 
-/** @param {string} day as 2031-03-01 */
+/** Write a date out in the page's language. @param {string} day such as 2031-03-01 */
 function written(day) {
   return new Date(`${day}T12:00`).toLocaleDateString(words.language, {
     weekday: "long",

@@ -9,7 +9,7 @@ const CARD_CM = 8.56;
 const BLIND_SPOT_DEG = 13.5;
 const SWEEPS = 5;
 const SWEEP_CM_PER_S = 3;
-const STILL_MS = 700; // before the dot sets out, so that a double press counts once
+const STILL_MS = 700; // the dot rests this long before it moves, so that a double press counts once
 const NEAREST_CM = 25;
 const FURTHEST_CM = 150;
 const MOST_SPREAD = 0.3; // of the middle three sweeps, as a share of their median
@@ -34,7 +34,7 @@ export async function framePeriod() {
 }
 
 /**
- * Show a card with a slider, and return its value. With `mustMove`, its first value is no answer.
+ * Show a card with a slider, and return its value. With `mustMove`, the slider must be moved before going on.
  *
  * @param {{text: string, picture: HTMLElement, show: (value: number) => void, words: Words, mustMove: boolean}} what
  * @param {{min: number, max: number, step: number, value: number}} range
@@ -63,7 +63,7 @@ export async function pixelsPerCm(words, last, mustMove = !last) {
   return await adjust({ text: words.card, picture: holder, show, words, mustMove }, range) / CARD_CM;
 }
 
-/** Move a dot by the clock until it is reported gone, and return how far it got, in CSS pixels, or NaN. */
+/** Move a dot until the volunteer says it is gone. Return how far it got in CSS pixels, or NaN if they never do. */
 async function sweep(/** @type {HTMLElement} */ dot, /** @type {number} */ fromPx, /** @type {number} */ pxPerCm) {
   const startMs = await nextFrame() + STILL_MS;
   let isGone = false;
@@ -80,7 +80,7 @@ async function sweep(/** @type {HTMLElement} */ dot, /** @type {number} */ fromP
   return isGone ? apartPx : NaN;
 }
 
-/** Return the distance in cm from the blind spot's place, or NaN if the sweeps disagree. @param {number} pxPerCm */
+/** Return the viewing distance in cm by the blind spot, or NaN if the sweeps disagree. @param {number} pxPerCm */
 async function byBlindSpot(pxPerCm) {
   const [square, dot] = ["square", "dot"].map((className) => make("div", { className }));
   const progress = make("progress", { max: SWEEPS, value: 0 });

@@ -14,6 +14,6 @@ export function keep(store, name, value) {
   try {
     globalThis[store].setItem(`vplab ${location.pathname} ${name}`, JSON.stringify(value));
   } catch {
-    // It is asked again.
+    // Nothing is kept, so the volunteer will be asked again.
   }
 }

@@ -13,7 +13,7 @@ import { fillScreen, viewport } from "./viewport.js";
 /** @import { Setup } from "./setup.js" */
 /** @import { Part, Reply, Show, Wait, Words } from "./types.js" */
 
-const LONG_WAIT_MS = 3000; // after which a trial must not begin unannounced
+const LONG_WAIT_MS = 3000; // a longer wait for the server leads to a pause, so that no trial comes as a surprise
 const READING_MS = 250; // a key that comes sooner was meant for the screen before
 const RATE_FRAMES = 120;
 
@@ -35,7 +35,7 @@ export class Player {
   #hasNewRate = false;
   /** @type {number[]} */
   #periods = [];
-  /** When the last answer was sent, moved on by each feedback since. */
+  /** When the time between trials began: at the last answer, plus the duration of the feedback since. */
   #blankSinceMs = 0;
   startMs = performance.now();
   nowMs = this.startMs;
@@ -59,7 +59,7 @@ export class Player {
     document.addEventListener("fullscreenchange", interrupt, this.#listening);
   }
 
-  /** Wait for the next frame, and return how many periods that took. */
+  /** Wait for the next frame, and return how many refresh periods that took. */
   async tick() {
     const timeMs = await nextFrame();
     const periods = (timeMs - this.nowMs) / this.periodMs;
@@ -73,7 +73,7 @@ export class Player {
     return periods;
   }
 
-  /** Play to the session's end, and return its last words. */
+  /** Play to the session's end, and return its text of goodbye. */
   async run() {
     element("card").hidden = true;
     element("stage").hidden = false;

@@ -47,7 +47,7 @@ export function described(/** @type {Setup} */ setup) {
   };
 }
 
-/** Keep a set-up that the server has accepted, for a reload and as the start of the next. @param {Setup} setup */
+/** Keep a set-up that the server has accepted, for a reload and as the next one's defaults. @param {Setup} setup */
 export function remember(setup) {
   keep("sessionStorage", "setup", setup);
   keep("localStorage", `screen ${setup.viewport}`, { pxPerCm: setup.pxPerCm, gamma: setup.gamma });

@@ -14,7 +14,7 @@ function css(rgb) {
   return `rgb(${rgb.join(" ")})`;
 }
 
-/** Turn a film's compressed steps into grey levels, ahead of its first frame. @param {Film} film */
+/** Decompress a film into grey levels before it is shown, which undoes `_packed` in pen.py. @param {Film} film */
 export async function unpack(film) {
   const text = atob(film.packed);
   const bytes = new Uint8Array(text.length);
@@ -68,7 +68,7 @@ export class Stage {
     return [this.#width / 2 + x, this.#height / 2 - y];
   }
 
-  /** Draw one frame of a scene. Past a film's last frame, they come round again. @param {Part[]} parts */
+  /** Draw one frame of a scene. After a film's last frame, its frames repeat. @param {Part[]} parts */
   draw(parts, frame = 0) {
     if (parts === this.#shown && !parts.some(moves)) return;
     this.#shown = parts;
@@ -113,7 +113,7 @@ export class Stage {
     }
   }
 
-  /** Words are the browser's own, so that every script is shaped and wrapped as it should be. @param {Label[]} labels */
+  /** Show texts as HTML elements, so that the browser shapes and wraps any writing system. @param {Label[]} labels */
   #write(labels) {
     if (JSON.stringify(labels) === this.#labels) return;
     this.#labels = JSON.stringify(labels);

@@ -74,7 +74,7 @@ export class Presentation {
       const onsetMs = player.nowMs;
       const question = this.#trial.questions.find(({ name }) => name === scene.asks);
       const isAnswered = () => this.#presses.has(scene.asks);
-      // A question that is answered already passes in a frame, in which its words would only flash.
+      // If the question is answered already, its prompt is left out, for it would only flash for one frame.
       const parts = isAnswered() ? scene.parts.filter(({ shape }) => shape !== "label") : scene.parts;
       this.#onsets.set(scene.name, onsetMs);
       element("stage").classList.toggle("pointing", player.byPointer || scene.boxes.length > 0);

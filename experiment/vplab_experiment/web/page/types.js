@@ -1,4 +1,4 @@
-// What the server sends. Places are in device pixels from the centre, with y up. See shows.py and pen.py.
+// What the server sends. Places are in device pixels from the centre, with y up. See rendering.py and pen.py.
 
 /**
  * @typedef {Record<string, string>} Words

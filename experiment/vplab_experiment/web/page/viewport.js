@@ -4,7 +4,7 @@ import { sleep } from "./cards.js";
 
 const STEADY_MS = 350; // a window takes some time to grow
 
-/** Return what changes with the window's size, the zoom or the monitor. */
+/** Return a string that changes with the window's size, the zoom or the monitor. */
 export function viewport() {
   return [innerWidth, innerHeight, devicePixelRatio].join(" ");
 }
