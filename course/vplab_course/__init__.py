@@ -1,1 +1,1 @@
-"""What happens to an observer: tasks, procedures, stages, schedules and attempts. No files, and no screen."""
+"""What happens to an observer: tasks, procedures, stages and sessions. Nothing here touches a file or a screen."""

@@ -1,4 +1,4 @@
-"""Which attempt comes next, and its random draws. All of it follows from the schedule and the attempts so far."""
+"""Which attempt comes next, and its random values. Both follow from the schedule and the attempts so far."""
 
 import random
 from collections import Counter
@@ -16,24 +16,25 @@ from vplab_course.trial import ANSWERED, Feedback, GivenFeedback, Outcome, Resul
 
 
 class Attempt(NamedTuple):
-    """One attempt at a trial, with all that is drawn for it. It knows the right answers, and `trial` does not."""
+    """One attempt at a trial, with its random values and its right answers, which `trial` itself does not hold."""
 
     planned: PlannedTrial
     task: Task
     level_asked: float
+    """The level that the procedure asked for, before it was rounded to what can be shown."""
     draw: TrialValues
     trial: Trial
     feedback: bool
-    """Whether the stage allows it."""
+    """Whether the stage allows feedback."""
 
     @property
     def level(self) -> float:
-        """As it is shown."""
+        """The level as it is shown, after rounding."""
         return self.draw.level
 
     @property
     def right(self) -> dict[str, int]:
-        """The right choice for each question that has one, by its name."""
+        """The right choice for each question that has one, by the question's name."""
         right = {self.task.main.question.name: self.planned.choice} if self.draw.level else {}
         for check, choice in zip(self.task.checks, self.planned.checks, strict=True):
             right[check.question.name] = choice
@@ -50,35 +51,44 @@ class Attempt(NamedTuple):
             return Outcome.UNSCORED
         return Outcome.INCORRECT if wrong else Outcome.CORRECT
 
-    def _said(self, asked: TaskQuestion, result: Result) -> Feedback | None:
-        name = asked.question.name
+    def _feedback_on(self, task_question: TaskQuestion, result: Result) -> Feedback | None:
+        """Return what the observer is told of one answer. With false feedback, that may be the reverse of the truth."""
+        name = task_question.question.name
         if result.aborted:
             return None
         is_right = result.answers[name].choice == self.right[name] if self.level else self.planned.called_right
-        if self.planned.kind == "main" and asked.feedback_valid < 1:
-            is_true = random.Random(derive_seed(self.draw.seed, "feedback", name)).random() < asked.feedback_valid
+        if self.planned.kind == "main" and task_question.feedback_valid < 1:
+            is_true = (
+                random.Random(derive_seed(self.draw.seed, "feedback", name)).random() < task_question.feedback_valid
+            )
             is_right = is_right == is_true
         return "right" if is_right else "wrong"
 
     def told(self, result: Result, streak: int) -> list[GivenFeedback]:
-        """Say what the observer is told of each answer. `streak` counts the right ones in a row before this attempt."""
-        told = []
-        for asked in self.task.asked:
-            if signal := asked.signal_in(practice=self.planned.kind == "practice", allowed=self.feedback):
-                in_row = 0  # a streak would betray false feedback, and is not a check's
-                if asked.role == "main" and asked.feedback_valid == 1:
+        """Return the feedback on each answer. `streak` is the number of right answers in a row before this attempt."""
+        given = []
+        for task_question in self.task.asked:
+            if signal := task_question.signal_in(practice=self.planned.kind == "practice", allowed=self.feedback):
+                in_row = 0  # only the main question has a streak, and it would betray false feedback
+                if task_question.role == "main" and task_question.feedback_valid == 1:
                     in_row = streak + (self.outcome(result) is Outcome.CORRECT)
-                told.append(
-                    GivenFeedback(asked.question.name, by=signal, said=self._said(asked, result), in_row=in_row)
+                given.append(
+                    GivenFeedback(
+                        task_question.question.name,
+                        by=signal,
+                        said=self._feedback_on(task_question, result),
+                        in_row=in_row,
+                    )
                 )
-        return told
+        return given
 
 
 class Block(NamedTuple):
-    """A block, or one task's practice: the trials among which an aborted one comes again."""
+    """A block, or one task's practice. An aborted trial is repeated within its own block."""
 
     number: int
     practised: int | None
+    """The index of the task, if the block is a practice."""
 
     @classmethod
     def of(cls, planned: PlannedTrial) -> "Block":
@@ -101,7 +111,7 @@ class SessionState:
             if isinstance(procedure, Adaptive)
             for number in range(1, schedule.stage.tracks + 1)
         }
-        """By the task's index and the track's number."""
+        """The adaptive tracks, by the task's index and the track's number."""
         self.streak = 0
         self.aborts: Counter[Outcome] = Counter()
         self._attempts: Counter[int] = Counter()
@@ -119,18 +129,18 @@ class SessionState:
         return not self.left[Block.of(self._last)]
 
     def next_attempt(self, refresh_hz: float) -> Attempt:
-        """Draw the attempt at the head of the queue. The order of the draws is fixed: a new one takes a new seed."""
+        """Draw the next attempt. The draws must keep their order, so any new random value needs a seed of its own."""
         planned = self.queue[0]
         task = self.schedule.tasks[planned.task]
         number = self._attempts[planned.trial] + 1
-        asked = self.tracks[planned.task, planned.track].level if planned.level is None else planned.level
+        level_asked = self.tracks[planned.task, planned.track].level if planned.level is None else planned.level
         rng = random.Random(derive_seed(self.schedule.seed, planned.trial, number))
         phase_deg, reference_phase_deg = (rng.randrange(TENTHS_OF_A_TURN) / 10 for _ in range(2))
         delay_s = rng.uniform(*task.trial.delay_s)
         interval_s = rng.uniform(*task.trial.interval_s)
         red_left = planned.red_left if number == 1 else rng.random() < 0.5
-        draw = TrialValues(
-            level=task.shown(asked, refresh_hz, planned.variant),
+        trial_values = TrialValues(
+            level=task.shown(level_asked, refresh_hz, planned.variant),
             choice=planned.choice,
             checks=planned.checks,
             variant=planned.variant,
@@ -144,23 +154,30 @@ class SessionState:
             number=planned.trial,
             attempt=number,
             task=task.label,
-            scenes=task.scenes_of(draw),
+            scenes=task.scenes_of(trial_values),
             questions=task.trial_questions,
             settings=task.trial,
             interval_s=interval_s,
             red_left=red_left,
         )
-        return Attempt(planned, task, level_asked=asked, draw=draw, trial=trial, feedback=self.schedule.stage.feedback)
+        return Attempt(
+            planned,
+            task,
+            level_asked=level_asked,
+            draw=trial_values,
+            trial=trial,
+            feedback=self.schedule.stage.feedback,
+        )
 
     def repeat_practice(self) -> None:
-        """Queue the practice that has just ended again."""
+        """Queue the practice that has just ended once more."""
         block = Block.of(self._last)
         self.queue[:0] = [planned for planned in self.schedule.trials if Block.of(planned) == block]
         self.left[block] = self.sizes[block]
 
     def record(self, trial: int, outcome: Outcome, level: float) -> None:
-        """Take the result of an attempt, at the level that was shown. An aborted one moves no track."""
-        # Found by number, so that a journal replays even if a later version would queue repeats otherwise.
+        """Move on after an attempt at the level that was really shown. An aborted attempt moves no track."""
+        # The trial is found by its number, so a journal replays even if a later version queues repeats differently.
         planned = self._last = self.schedule.trials[trial - 1]
         self.queue.remove(planned)
         self._attempts[trial] += 1
@@ -178,8 +195,8 @@ class SessionState:
     def _queue_again(self, planned: PlannedTrial) -> None:
         """Put an aborted trial at a random later place in its block. It comes next only if no other is left."""
         others = self.left[Block.of(planned)] - 1
-        draw = derive_seed(self.schedule.seed, "repeat", planned.trial, self._attempts[planned.trial])
-        place = 1 + draw % others if others else 0
+        random_number = derive_seed(self.schedule.seed, "repeat", planned.trial, self._attempts[planned.trial])
+        place = 1 + random_number % others if others else 0
         self.queue.insert(place, planned)
 
     def _move_track(self, key: tuple[int, int | None], level: float, *, correct: bool) -> None:

@@ -1,4 +1,4 @@
-"""A course as the two-stream networks of Manenti, Dizaji and Schwiedrzik (2023) take it: in batches, with no time."""
+"""A course reduced to what the networks of Manenti, Dizaji and Schwiedrzik (2023) take: batches of untimed trials."""
 
 from vplab_core.errors import UserError, listed
 from vplab_stimuli.gabor import Gabor
@@ -33,6 +33,7 @@ def _obstacle(task: Task) -> str | None:
 
 
 def _as_seen(task: Task) -> Task:
+    """Return a task without the settings that make no difference to a network."""
     if obstacle := _obstacle(task):
         raise UserError(f"its task '{task.name}' {obstacle}")
     assert isinstance(task, TemplateTask)
@@ -59,10 +60,10 @@ def suits_batches(course: Course) -> bool:
 
 
 def in_batches(course: Course) -> Course:
-    """Return no more of a course than a network sees: the trained task, and then each other task as a test.
+    """Return only what a network sees of a course: the trained task, and then each other task as a test.
 
-    So a change of timing, or of the number of trials, leaves it as it is. Where the networks cannot take the course,
-    the refusal is a clause that says why.
+    A change of timing, or of the number of trials, therefore leaves the result as it is. If the networks cannot take
+    the course, the message of the `UserError` is a clause that says why, for the caller to put into a sentence.
     """
     if len(course.trained) != 1:
         raise UserError(f"it trains on {listed(sorted(course.trained)) or 'no task'}, and the networks on exactly one")

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
@@ -23,7 +23,7 @@ from vplab_course.template import TemplateSettings, TemplateTask
 from vplab_course.trial_settings import TEMPLATE_KEYS, TrialSettings
 
 Table = dict[str, Any]
-_PARTS = ("stimulus", "trial", "procedure")
+_TABLES = ("stimulus", "trial", "procedure")
 _DEFAULT_KINDS = {"stimulus": "gabor", "procedure": "staircase"}
 _SplitValues = Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], BeforeValidator(flattened)]
 
@@ -32,11 +32,11 @@ class TaskTables(Settings):
     """The tables that stand at the top of the file as defaults, and in a task as changes to them."""
 
     stimulus: Table = {}
-    """What is shown."""
+    """The settings of the stimulus, as under [stimulus]."""
     trial: Table = {}
-    """One trial."""
+    """The settings of the trial, as under [trial]."""
     procedure: Table = {}
-    """How the levels are set."""
+    """The settings of the procedure that chooses the levels, as under [procedure]."""
     reference: Table = {}
     """Fields of the stimulus that are different in the reference, if trial.reference shows one."""
 
@@ -45,11 +45,12 @@ class TaskEntry(TaskTables):
     """The keys of a task from which its conditions are made."""
 
     title: Title | None = None
-    """Its name in figures and sentences. It may change at any time, and `like` does not pass it on."""
+    """The task's name in figures and sentences. You may change it at any time. `like` does not pass it on."""
     like: Name | None = None
-    """Another task, whose keys this one has too, unless it gives its own."""
+    """Another task, whose settings this one inherits unless it gives its own."""
     split: dict[Literal["stimulus", "trial", "procedure", "stimuli", "set"], _SplitValues] = {}
-    """Settings and their values, as split.stimulus.noise_sd = [0, 0.1]. Each combination is a condition."""
+    """Settings to split the task by, each with a list of values, as split.stimulus.noise_sd = [0, 0.1]. Each
+    combination of values is a condition, with its own tracks and its own results."""
     groups: dict[str, Table] = {}
     """Changes to any of the task's keys for one group, as [tasks.NAME.groups.GROUP]."""
 
@@ -64,7 +65,7 @@ def overlaid(base: Table, changes: Table) -> Table:
 
 
 def filled(value: Any, names: Row, key: str) -> Any:
-    """Put in the value of each "$name"."""
+    """Replace each "$name" by its value, at any depth. `key` says where the value stands, for a refusal."""
     if isinstance(value, dict):
         return {part: filled(item, names, f"{key}.{part}" if key else part) for part, item in value.items()}
     if isinstance(value, list | tuple):
@@ -81,7 +82,7 @@ def filled(value: Any, names: Row, key: str) -> Any:
 
 
 def filled_text(text: str, names: Row, key: str) -> str:
-    """Put in the value of each "$name" within a text. "$$" is a dollar sign, and so is a "$" that begins no name."""
+    """Replace each "$name" within a text by its value. "$$" is a dollar sign, and so is a "$" that begins no name."""
     known = [f"{re.escape(name)}(?![A-Za-z0-9_])" for name in sorted(names, key=len, reverse=True)]
 
     def value_of(found: re.Match[str]) -> str:
@@ -99,29 +100,30 @@ def filled_text(text: str, names: Row, key: str) -> str:
     return re.sub(rf"\$({'|'.join([*known, '[$]', '[A-Za-z][A-Za-z0-9_]*'])})", value_of, text)
 
 
-def _model(table: str, values: Table) -> type[BaseModel]:
+def _settings_class(table: str, values: Table) -> type[BaseModel]:
+    """Return the settings class for a stimulus, trial or procedure table with these values."""
     if table == "trial":
         return TrialSettings
     kind = str(values.get("kind", _DEFAULT_KINDS[table]))
     return stimulus_class(kind) if table == "stimulus" else procedure_class(kind)
 
 
-def check_defaults(defaults: TaskTables, tasks: Iterable[Table]) -> None:
+def check_defaults(defaults: TaskTables, tasks: Sequence[Table]) -> None:
     """Refuse an unknown key among the defaults, and one that no task could use."""
     scripted = [task for task in tasks if "scenes" in task]
     stimuli = (own for task in scripted if isinstance(task.get("stimuli"), dict) for own in task["stimuli"].values())
     named = [own for own in stimuli if isinstance(own, dict) and "kind" in own]
-    for table in _PARTS:
+    for table in _TABLES:
         values = getattr(defaults, table)
         layers = [values, *named] if table == "stimulus" else [values]
         if any(str(layer.get("kind")).startswith("$") for layer in layers):
             continue
-        model, *others = (_model(table, layer) for layer in layers)
+        model, *others = (_settings_class(table, layer) for layer in layers)
         fields = [key for each in (model, *others) for key in each.model_fields]
         if model is not OwnStimulus and (unknown := [key for key in values if key not in fields]):
             kind = f" for kind = '{model.model_fields['kind'].default}'" if table != "trial" and not others else ""
             raise UserError(f"there is no setting '{table}.{unknown[0]}'{kind}. {suggest(unknown[0], fields)}")
-    if len(scripted) == len(list(tasks)):
+    if len(scripted) == len(tasks):
         _refuse_template_keys(defaults.trial)
 
 
@@ -133,16 +135,16 @@ def _refuse_template_keys(trial: Table) -> None:
 
 
 def _layered(table: str, layers: list[Table]) -> Table:
-    """Join the layers of a stimulus, trial or procedure, of which the first has the file's defaults.
+    """Merge the layers of a stimulus, trial or procedure table. The first layer holds the file's defaults.
 
-    A layer of another kind inherits only what that kind has a field for.
+    A layer that changes the kind inherits only the settings that its own kind has.
     """
     values: Table = {}
     for layer in layers:
         if layer.get("kind", values.get("kind")) != values.get("kind"):
-            values = {key: value for key, value in values.items() if key in _model(table, layer).model_fields}
+            values = {key: value for key, value in values.items() if key in _settings_class(table, layer).model_fields}
         values = values | layer
-    if (model := _model(table, values)) is OwnStimulus:
+    if (model := _settings_class(table, values)) is OwnStimulus:
         return values
     stated = {key for layer in layers[1:] for key in layer}
     of_others = {key for kind in STIMULI.values() for key in kind.model_fields} if table == "stimulus" else set()
@@ -185,7 +187,7 @@ def _splits(split: Any) -> Iterator[tuple[str, Table]]:
 
 
 def _check_keys(written: Table) -> None:
-    """Refuse a key that the task's form does not have."""
+    """Refuse a key that is unknown, or that belongs to the other form of task: with `judge`, or with `scenes`."""
     own, other = (ScriptSettings, TemplateSettings) if "scenes" in written else (TemplateSettings, ScriptSettings)
     known = [*TaskEntry.model_fields, *TaskSettings.model_fields, *own.model_fields]
     for key in (*written, *written.get("split", ())):
@@ -199,6 +201,7 @@ def _check_keys(written: Table) -> None:
 
 
 def _of_template(own: Table, layers: dict[str, list[Table]], reference: Table) -> Table:
+    """Return the settings of a task with `judge`, with its layers merged."""
     trial = _layered("trial", layers["trial"])
     return own | {
         "stimulus": _layered("stimulus", layers["stimulus"]),
@@ -208,6 +211,7 @@ def _of_template(own: Table, layers: dict[str, list[Table]], reference: Table) -
 
 
 def _of_script(own: Table, layers: dict[str, list[Table]]) -> Table:
+    """Return the settings of a task with `scenes`, with its layers merged and each stimulus given its defaults."""
     for layer in layers["trial"][1:]:
         _refuse_template_keys(layer)
     trial = {key: value for key, value in _layered("trial", layers["trial"]).items() if key not in TEMPLATE_KEYS}
@@ -229,17 +233,17 @@ def _of_script(own: Table, layers: dict[str, list[Table]]) -> Table:
 
 
 def _built(values: Table) -> Task:
-    """Validate a task's parts, each under its own key, and then the whole."""
+    """Build a task. Its tables are validated first, so that a refusal names the table in which the mistake is."""
     parts = {
-        table: validate(_model(table, values[table]), values[table], "", table=table)
-        for table in _PARTS
+        table: validate(_settings_class(table, values[table]), values[table], "", table=table)
+        for table in _TABLES
         if table in values
     }
     if "scenes" not in values:
         return validate(TemplateTask, values | parts, "")
     validate(ScriptSettings, {key: values[key] for key in ScriptSettings.model_fields if key in values}, "")
     stimuli = {
-        name: validate(_model("stimulus", own), own, "", table=f"stimuli.{name}")
+        name: validate(_settings_class("stimulus", own), own, "", table=f"stimuli.{name}")
         for name, own in values["stimuli"].items()
     }
     return validate(ScriptedTask, values | parts | {"stimuli": stimuli}, "")
@@ -264,9 +268,10 @@ def conditions_of(
     names: Row,
     typical: Callable[[ThresholdValue], float],
 ) -> Iterator[Task]:
-    """Yield a task's conditions, for a person whose group has these changes and whose "$names" these values.
+    """Yield a task's conditions for one person.
 
-    `typical` gives the threshold that stands in for a person's own.
+    `written` is the task's table, and `by_group` has the changes to it for the person's group. `names` has the value of
+    each "$name". `typical` gives the threshold that stands in for the person's own until that is measured.
     """
     merged = overlaid(written | {"groups": {}}, by_group)
     validate(TaskTables, {key: written[key] for key in TaskTables.model_fields if key in written}, "")
@@ -282,7 +287,7 @@ def conditions_of(
         sources = written, by_group, changes
         layers = {
             table: filled([getattr(defaults, table), *(source.get(table, {}) for source in sources)], names, table)
-            for table in _PARTS
+            for table in _TABLES
         }
         stated["procedure"] = _layered("procedure", layers["procedure"])
         if "scenes" in merged:

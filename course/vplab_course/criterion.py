@@ -11,6 +11,7 @@ from vplab_core.settings import Settings
 from vplab_course.indices import learning_index
 
 Then = Literal["training", "transfer", "exclude"]
+"""What follows a training session: more training, the transfer test, or advice to exclude the person."""
 _ROUNDING = 1e-12  # an LI that equals min_li reaches it
 
 
@@ -18,13 +19,16 @@ class Criterion(Settings):
     """Train until accuracy has risen and is stable."""
 
     min_sessions: int = Field(2, ge=1, le=100)
-    """The fewest training sessions."""
+    """The smallest number of training sessions."""
     max_sessions: int = Field(5, ge=1, le=100)
-    """The most. After them a person goes on to transfer, or is advised for exclusion if LI is too low."""
+    """The largest number of training sessions. After these a person goes on to the transfer test or, if their Learning
+    Index is below min_li, vplab advises excluding them."""
     min_li: float = Field(0.05, ge=-1, le=1)
-    """The Learning Index to reach."""
+    """The Learning Index that must be reached: the gain in accuracy since the first session, as a share of the first
+    session's accuracy."""
     stability_alpha: float = Field(0.05, ge=0, lt=1)
-    """A session is stable unless it differs from the previous one's last block at this level."""
+    """The significance level of the test of stability. Accuracy is stable unless a session differs significantly from
+    the last block of the session before."""
 
     @model_validator(mode="after")
     def _check_sessions(self) -> Self:
@@ -41,7 +45,7 @@ class Tally(NamedTuple):
 
     @property
     def accuracy(self) -> float:
-        """The proportion, or NaN with no trials."""
+        """The proportion correct, or NaN if there are no trials."""
         return self.correct / self.total if self.total else math.nan
 
 
@@ -86,18 +90,18 @@ def decide(
 
     Parameters
     ----------
-    sessions : sequence of Trained
-        At least one, in their order.
+    sessions : sequence of TrainingScore
+        The scores of at least one session, in order.
     criterion : Criterion or None
-        With none, everyone has the most sessions and nobody is excluded.
+        With None, everyone trains for `most_sessions`, and nobody is excluded.
     most_sessions : int
-        Training ends after these at the latest.
+        The number of sessions after which training ends at the latest.
     chance : float
         The share of right answers that guessing gives.
 
     Returns
     -------
-    Decision
+    CriterionDecision
         From the second session on it has LI, and the p of the last session against the last block before it.
         Only the first session can be flagged.
     """

@@ -19,19 +19,20 @@ from vplab_course.stages import OUTLIER_THRESHOLD, Course, Stage, StageSettings
 from vplab_course.task import Task
 
 REFERENCE = "reference"
-""""$reference" is the orientation that is drawn for each person."""
+"""In study.toml, "$reference" stands for the reference orientation that is drawn for each person."""
 _EXAMPLE_REFERENCE_DEG = 20.0
 
 
 class StageEntry(StageSettings):
-    """A stage as it is written."""
+    """A stage as study.toml writes it, for all groups."""
 
     tasks: tuple[str, ...] | dict[str, tuple[str, ...]]
-    """The names of its tasks, or a list for each group: { a = ["tilt"], b = [] }. An empty list skips the stage."""
+    """The names of the stage's tasks. If the groups differ, give a list for each, as { a = ["tilt"], b = [] }. A group
+    with an empty list skips the stage."""
 
 
 class ExampleCourse(NamedTuple):
-    """The course of some person in a group."""
+    """The course of a typical person in one group, with one row of the counterbalancing."""
 
     group: str
     row: Row
@@ -39,8 +40,8 @@ class ExampleCourse(NamedTuple):
 
 
 @contextmanager
-def _under(place: str) -> Iterator[None]:
-    """Say where in the file a mistake is."""
+def _errors_under(place: str) -> Iterator[None]:
+    """Begin each line of any `UserError` with the place in study.toml that it is about."""
     try:
         yield
     except UserError as error:
@@ -53,7 +54,7 @@ def _check_known(name: str, known: list[str], *, key: str, what: str) -> None:
 
 
 def _distinct_titles(titles: dict[str, str | None]) -> dict[str, str]:
-    """Return those that are given. One that stands for two, as after a table was copied, gains the name."""
+    """Return the titles that are given, by name. One that is not unique gets the name added in brackets."""
     shown = [title or name for name, title in titles.items()]
     return {name: title if shown.count(title) == 1 else f"{title} ({name})" for name, title in titles.items() if title}
 
@@ -62,17 +63,19 @@ class Design(TaskTables):
     """A study's design."""
 
     groups: tuple[Group, ...] = Field((Group(name="all"),), min_length=1, max_length=limits.GROUPS)
-    """The groups. Unset, there is one, called "all"."""
+    """The groups of the study. If you give none, there is a single group called "all"."""
     counterbalance: tuple[Row, ...] = Field((), max_length=limits.COUNTERBALANCE_ROWS)
-    """Rows of named values. A person gets their group's least-used row, and "$name" stands for its value."""
+    """The values to counterbalance, as rows such as { here = 135, there = 315 }. Each person gets the row that their
+    group has used least. In a task, "$here" then stands for that row's value."""
     outlier_threshold: float = Field(OUTLIER_THRESHOLD, gt=0)
-    """Trials with constant stimuli whose reaction time lies further out than this, in Sn, are dropped."""
+    """With constant stimuli, a trial is dropped if its reaction time lies further than this from the person's others.
+    The unit is Sn, a robust measure of the spread of their reaction times."""
     tasks: dict[Name, Table] = Field(min_length=1, max_length=limits.TASKS)
     """The tasks, by name."""
     stages: tuple[StageEntry, ...] = Field(min_length=1, max_length=limits.STAGES)
     """The stages, in order."""
     observer: Planted = Planted()
-    """Simulated people, for `cohort`, `power` and rehearsals. Their effects are planted here."""
+    """The simulated people of `cohort`, `power` and rehearsals. Their effects are whatever you plant here."""
 
     @model_validator(mode="after")
     def _check_study(self) -> Self:
@@ -118,7 +121,7 @@ class Design(TaskTables):
         return _distinct_titles({group.name: group.title for group in self.groups})
 
     def title_of(self, task: str) -> str:
-        """Return a task's title, or else its name. What the report has added in brackets stays."""
+        """Return a task's title, or else its name. Anything that the report has added in brackets is kept."""
         name, bracket, added = task.partition(" (")
         return self.task_titles.get(name, name) + bracket + added
 
@@ -144,9 +147,9 @@ class Design(TaskTables):
         ]
 
     def identity(self, *, only_group: str | None = None) -> str:
-        """Return a hash of all that a model meets here, or in one group: the courses, and the first thresholds.
+        """Return a hash of all that a model meets in the design, or in one group: the courses and first thresholds.
 
-        Settings at their defaults are left out, so that a new one changes no hash.
+        Settings at their defaults are left out, so that adding a new setting to vplab changes no hash.
         """
         met = []
         for group, _, course in self.examples:
@@ -160,7 +163,7 @@ class Design(TaskTables):
         return fingerprint(met)
 
     def _stage(self, entry: StageEntry, group: str, names: Row) -> Stage:
-        with _under(f"stage '{entry.name}'"):
+        with _errors_under(f"stage '{entry.name}'"):
             written = entry.tasks[group] if isinstance(entry.tasks, dict) else entry.tasks
             tasks = filled(written, names, "tasks")
             for name in tasks:
@@ -170,7 +173,7 @@ class Design(TaskTables):
         return Stage.model_validate(entry.model_dump() | {"tasks": tasks})
 
     def written(self, name: str, heirs: tuple[str, ...] = ()) -> Table:
-        """Return a task's keys, over those of the task that it is like."""
+        """Return a task's keys, with those that it inherits through `like`. `heirs` are the tasks that inherit it."""
         written = self.tasks[name]
         if (like := written.get("like")) is None:
             return written
@@ -179,15 +182,15 @@ class Design(TaskTables):
             raise UserError(f"tasks.{name}.like leads back to '{name}'. Write one of these tasks in full.")
         return overlaid(self.written(like, (*heirs, name)), written)
 
-    def _conditions(self, name: str, group: str, names: Row, takers: tuple[str, ...] = ()) -> list[Task]:
-        """Return a task's conditions. `takers` are the tasks that wait for its threshold."""
+    def _conditions(self, name: str, group: str, names: Row, dependants: tuple[str, ...] = ()) -> list[Task]:
+        """Return a task's conditions. `dependants` are the tasks that need its threshold, which reveal a cycle."""
         written = self.written(name)
         changes = written.get("groups", {}).get(group, {})
 
         def typical(earlier: ThresholdValue) -> float:
-            return self._source(earlier, group, names, takers=(*takers, name)).procedure.typical_threshold
+            return self._source(earlier, group, names, dependants=(*dependants, name)).procedure.typical_threshold
 
-        with _under(f"tasks.{name}, for group '{group}'" if changes else f"tasks.{name}"):
+        with _errors_under(f"tasks.{name}, for group '{group}'" if changes else f"tasks.{name}"):
             conditions = list(
                 conditions_of(name, defaults=self, written=written, by_group=changes, names=names, typical=typical)
             )
@@ -195,13 +198,13 @@ class Design(TaskTables):
                 _check_known(other, list(self.tasks), key="compare_with", what="task")
         return conditions
 
-    def _source(self, earlier: ThresholdValue, group: str, names: Row, takers: tuple[str, ...]) -> Task:
+    def _source(self, earlier: ThresholdValue, group: str, names: Row, dependants: tuple[str, ...]) -> Task:
         """Return the task and condition from whose threshold a value comes."""
         key, name = f"{earlier.key}.threshold", earlier.threshold
         _check_known(name, list(self.tasks), key=key, what="task")
-        if name in takers:
+        if name in dependants:
             raise UserError(f"{key} names '{name}', which needs that threshold itself. Measure it with another task.")
-        conditions = {task.condition: task for task in self._conditions(name, group, names, takers)}
+        conditions = {task.condition: task for task in self._conditions(name, group, names, dependants)}
         if earlier.condition not in conditions:
             hint = suggest(earlier.condition, conditions) if any(conditions) else "That task has none: leave it out."
             raise UserError(f"{earlier.key}.condition must name one condition of '{name}'. {hint}")
@@ -259,7 +262,7 @@ class Design(TaskTables):
             _check_known(task, list(self.tasks), key="observer.threshold", what="task")
 
     def _check_size(self) -> None:
-        """Refuse a design that is too large to check, as soon as that shows."""
+        """Refuse a design with too many stimuli to check, as soon as the count passes the limit."""
         count = 0
         for group in self.groups:
             names = self._any_names(group.name)
@@ -267,10 +270,8 @@ class Design(TaskTables):
             for name in self.tasks:
                 if name not in used:
                     continue
-                stimuli = sum(
-                    task.kinds_of_trial // 2 for task in self._conditions(name, group.name, names)
-                )  # in pairs
-                count += stimuli * max(len(self.counterbalance), 1)
+                pairs = sum(task.kinds_of_trial // 2 for task in self._conditions(name, group.name, names))
+                count += pairs * max(len(self.counterbalance), 1)
                 what = "Stimuli, over all groups, rows of counterbalance, tasks, split and vary"
                 limits.check_count(what, count, limits.DESIGN_STIMULI, "Use fewer values.")
 
@@ -280,7 +281,7 @@ class Design(TaskTables):
         sessions = sum(stage.most_sessions for stage in course.taken)
         limits.check_count(f"stages, sessions of group '{group}'", sessions, limits.PERSON_SESSIONS, "Use fewer.")
         for stage in course.taken:
-            with _under(f"stage '{stage.name}'"):
+            with _errors_under(f"stage '{stage.name}'"):
                 _check_stage(course, stage)
         for task in course.tasks:
             if len(others := course.comparisons(task)) > 1:
@@ -306,10 +307,11 @@ class Design(TaskTables):
             raise UserError(f"observer.threshold.{task.name} needs one number, or one for each of {count} conditions.")
 
     def _check_unused_tasks(self) -> None:
+        """Check the tasks that no stage uses and no other task is `like`, so that their mistakes are found too."""
         used = {task.name for example in self.examples for task in example.course.tasks}
-        models = {written.get("like") for written in self.tasks.values()}
+        inherited_from = {written.get("like") for written in self.tasks.values()}
         for name, written in self.tasks.items():
-            if name not in used | models:
+            if name not in used | inherited_from:
                 group = next(iter(written.get("groups", {})), self.groups[0].name)
                 self._conditions(name, group, self._any_names(group))
 

@@ -6,7 +6,7 @@ from vplab_core.settings import Name, Settings, Title
 from vplab_stimuli.own import Setting
 
 Row = dict[str, Setting]
-"""Named values: a group's, or one row of the counterbalancing."""
+"""Values by name, such as a group's own values or one row of the counterbalancing."""
 
 
 def describe_row(row: Row) -> str:
@@ -20,13 +20,14 @@ class Group(Settings):
     name: Name
     """The group's name in commands and tables."""
     title: Title | None = None
-    """Its name in figures and sentences. It may change at any time."""
+    """The group's name in figures and sentences. You may change it at any time."""
     factors: dict[Name, Name] = {}
-    """Its level of each factor of the ANOVA. With no factors, the groups are the levels of one."""
+    """The group's level of each factor of the ANOVA. With no factors, the groups are the levels of a single factor."""
     values: Row = {}
     """Named values in which the groups differ, as { levels = [1, 2] }. In a task, "$levels" stands for that value."""
     control: bool = False
-    """A control group is joined by name only, and stays out of the ANOVA, the RSA and default simulations."""
+    """Mark a control group. People join it only if you name it, and it is left out of the ANOVA, the RSA and default
+    simulations."""
 
 
 def check_distinct(what: str, names: list[str]) -> None:

@@ -19,7 +19,7 @@ def to_linear(level: Array, scale: str) -> Array:
 
 
 def _symmetric(negative: Array, positive: Array) -> bool:
-    """Tell whether the sizes are the same on both sides, or many and alike."""
+    """Tell whether negative and positive levels have the same sizes, or are numerous and alike in count and mean."""
     if set(negative.round(9)) == set(positive.round(9)):
         return True
     if min(len(negative), len(positive)) < 8:
@@ -30,7 +30,7 @@ def _symmetric(negative: Array, positive: Array) -> bool:
 
 
 def sign_cautions(level: Array, name: str) -> list[str]:
-    """Say so if signs are dropped from levels that do not mirror each other, and so may be logarithms."""
+    """Return a warning if the levels whose signs are dropped are not symmetric about 0, and so may be logarithms."""
     if not (level < 0).any() or _symmetric(-level[level < 0], level[level > 0]):
         return []
     return [

@@ -23,8 +23,8 @@ PLANTED = (
     "Planted effects are set under [observer], and do not follow from the stimulus: a test that is identical to the "
     "training transfers only as much as is planted. For predictions from the stimulus, use `vplab simulate --observer`."
 )
-_BLINKS_THAT_ABORT = 0.1  # about the share that touches the stimulus
-_LEAST_SHARE = 0.02  # of a threshold that learning leaves
+_BLINKS_THAT_ABORT = 0.1  # roughly the share of blinks that fall on the stimulus
+_LEAST_SHARE = 0.02  # learning always leaves at least this share of a threshold
 _KEYS_OF_ACCURACY = {"baseline", "baseline_sd", "gain", "gain_sd"}
 _KEYS_OF_THRESHOLDS = {"threshold", "threshold_sd_log10", "improvement", "improvement_sd"}
 
@@ -38,19 +38,21 @@ class PersonTraits(NamedTuple):
 
 
 class ExpectedPerformance(NamedTuple):
-    """One task in one session, before a person's traits and their day are known."""
+    """What is planted for one task in one session, before a person's traits and their day are taken into account."""
 
     task: Task
     first: float
     """The typical α before training."""
     learnt: float
-    """The share of the learning that training has reached, on this task or on the one that it gains from."""
+    """The share of the full learning that training has reached, on this task or on the one that transfers to it."""
     transfer: float | None
-    """The share of that which carries over, unless the task is trained."""
+    """The share of that learning which carries over to this task. It is None if the task itself is trained."""
     left_by_tests: float
-    """The share of the rest that earlier tests have not taught."""
+    """The share of the remaining learning that earlier tests have not yet taught."""
     of_group: float
+    """The share of the planted learning that the person's group has."""
     retest: float
+    """The retest gain, or 0 if the person has not met the task before."""
 
 
 class PlantedPerson(NamedTuple):
@@ -71,7 +73,7 @@ class PlantedPerson(NamedTuple):
         return sum(stage.trains and task in stage.tasks for stage in self.past)
 
     def test_practice(self, stage: Stage, task: str) -> int:
-        """Count the tests in which they have practised a task. One that is new after training counts at once."""
+        """Count the earlier tests with a task. If it was first tested after training, the present test counts too."""
         tested = [index for index, each in enumerate(self.past) if not each.trains and task in each.tasks]
         before_first_test = self.past[: tested[0]] if tested else self.past
         if not stage.trains and any(each.trains for each in before_first_test):
@@ -79,36 +81,37 @@ class PlantedPerson(NamedTuple):
         return len(tested)
 
     def traits(self) -> PersonTraits:
-        """Draw them. They are the same whenever they are asked."""
+        """Draw the person's traits from their seed, so that every call gives the same ones."""
         rng = random.Random(self.seed)
         return PersonTraits(start=rng.gauss(0, 1), ability=rng.gauss(0, 1), transfer=rng.gauss(0, 1))
 
     def day(self) -> float:
-        """Draw how good a day they have, in SDs."""
+        """Draw how far this session's performance lies from the person's usual, in SDs."""
         return random.Random(derive_seed(self.seed, "day", len(self.past))).gauss(0, 1)
 
 
 class Planted(Settings):
-    """Simulated people, whose thresholds or whose accuracy are planted. Their effects prove nothing."""
+    """Simulated people, whose thresholds or accuracy you plant. They test an analysis, and predict nothing."""
 
     threshold: dict[str, Level | Annotated[tuple[Level, ...], Field(min_length=1)]] = {}
-    """Each task's Weibull α before training, or a list with one for each condition. Unset, it suits the procedure.
-    With a `signal`, d′ is the level over this. The models start from it too."""
+    """The threshold before training, as the Weibull α, by task. A list gives one for each condition. If unset, a
+    threshold that suits the procedure is used. In a task with a `signal`, d′ is the level divided by this value. Model
+    observers start from this threshold too."""
     threshold_sd_log10: float = Field(0.1, ge=0, le=1)
-    """Its spread between people."""
+    """The standard deviation of that threshold between people, in log10 units."""
     improvement: float = Field(0.4, ge=-10, lt=1)
-    """The share by which a trained task's threshold has fallen in the last training session, and after it."""
+    """The share by which a trained task's threshold has fallen by the last training session. It then stays there."""
     improvement_sd: float = Field(0.05, ge=0, le=1)
-    """Its spread between people."""
+    """The standard deviation of the improvement between people."""
     baseline: float | None = Field(None, gt=0, lt=1)
-    """With constant stimuli, this plants accuracy in place of thresholds. It is the mean in the first session, and
-    each person's threshold is set to give their accuracy."""
+    """The mean accuracy in the first session. Give it to plant accuracy in place of thresholds, which needs constant
+    stimuli. Each person then gets the threshold that gives their accuracy."""
     baseline_sd: float = Field(0.04, ge=0, le=0.5)
-    """Its spread between people."""
+    """The standard deviation of the baseline between people."""
     gain: float = Field(0.13, ge=-0.5, le=0.5)
     """With baseline, the mean accuracy that endless practice would add."""
     gain_sd: float = Field(0.02, ge=0, le=0.5)
-    """Its spread between people."""
+    """The standard deviation of the gain between people."""
     rate: float = Field(0.6, gt=0, le=1)
     """The share of the remaining learning that each session brings."""
     learning: dict[str, Annotated[float, Field(ge=-10, le=10)]] = {}
@@ -116,25 +119,27 @@ class Planted(Settings):
     transfer: dict[str, dict[str, float]] = {}
     """The share of the learning that carries over, by group and task: { my-group = { my-task = 0.5 } }."""
     transfer_fixed: float = Field(0.0, ge=-10, le=10)
-    """Unless transfer says otherwise, the share that carries over after training on one stimulus. SI is 1 − this."""
+    """The share of the learning that carries over after training on one fixed stimulus, wherever transfer gives no
+    share. The Specificity Index is 1 minus this."""
     transfer_varied: float = Field(0.0, ge=-10, le=10)
-    """The same, after training on a task that varies its stimulus."""
+    """The share that carries over after training on a task that varies its stimulus, wherever transfer gives none."""
     transfer_sd: float = Field(0.1, ge=0, le=10)
-    """The share's spread between people."""
+    """The standard deviation, between people, of the share that carries over."""
     test_learning: Proportion = 0
     """How much a test session teaches, as a share of what a training session does."""
     retest_gain: float = Field(0.0, ge=0, lt=1)
-    """What anyone gains from having met a task before, trained or not: the share by which its threshold is then lower,
-    or with baseline the accuracy that is added."""
+    """What anyone gains from having met a task before, with or without training. It is the share by which the threshold
+    is then lower or, with baseline, the accuracy that is added."""
     day_sd: float | None = Field(None, ge=0, le=0.5)
-    """The spread from day to day: of accuracy if that is planted, and else of the threshold's log10. Unset, `cohort`
-    has none, and `power` takes 0.02 for accuracy and 0.05 for a threshold."""
+    """The standard deviation from day to day, of accuracy if that is planted, and otherwise of the threshold's log10.
+    If unset, `cohort` uses 0, and `power` uses 0.02 for accuracy and 0.05 for a threshold."""
     slope: float = Field(2.0, ge=0.5, le=10)
-    """The Weibull function's exponent."""
+    """The slope of the psychometric function: the Weibull exponent β."""
     lapse: float = Field(0.02, ge=0, le=0.2)
-    """Errors at any level."""
+    """The lapse rate: the share of errors that remains at even the easiest level."""
     criterion: float = Field(0.0, ge=-3, le=3)
-    """With a `signal`, their c, which is above 0 for those who are slow to say yes. They have no lapses then."""
+    """The criterion c in a task with a `signal`. Above 0, people are reluctant to say yes. In such a task they have no
+    lapses."""
     check_errors: float = Field(0.05, ge=0, le=0.9)
     """The share of wrong answers to a question that is a check."""
     reaction_s: float = Field(0.5, gt=0, le=10)
@@ -142,7 +147,7 @@ class Planted(Settings):
     break_rate: Proportion = 0.03
     """The share of tracked trials with a glance away from the fixation point."""
     blink_rate: Proportion = 0.1
-    """The share with a blink."""
+    """The share of tracked trials with a blink."""
     late_rate: Proportion = 0.01
     """The share of all trials with no answer."""
 
@@ -183,24 +188,24 @@ class Planted(Settings):
                 return planted[conditions.index(task.condition)]
         return task.procedure.typical_threshold
 
-    def threshold_of(self, learner: PlantedPerson, stage: Stage, task: Task) -> float:
-        """Return a person's Weibull α in their next session, in the level's unit. It never changes."""
-        day = learner.day() if self.day_sd else 0
-        return self.own_threshold(self.prospect(learner, stage, task), learner.traits(), day=day)
+    def threshold_of(self, person: PlantedPerson, stage: Stage, task: Task) -> float:
+        """Return a person's Weibull α in their next session, in the level's unit. It holds for the whole session."""
+        day = person.day() if self.day_sd else 0
+        return self.own_threshold(self.prospect(person, stage, task), person.traits(), day=day)
 
-    def prospect(self, learner: PlantedPerson, stage: Stage, task: Task) -> ExpectedPerformance:
-        """Return what a task has in store for anyone with this course, group and past."""
-        course = learner.course
+    def prospect(self, person: PlantedPerson, stage: Stage, task: Task) -> ExpectedPerformance:
+        """Return what is planted for a task, for anyone with this person's course, group and past sessions."""
+        course = person.course
         is_trained = task.name in course.trained
-        teachers = [task.name] if is_trained else course.comparisons(task) or course.trained
+        source_tasks = [task.name] if is_trained else course.comparisons(task) or course.trained
         return ExpectedPerformance(
             task=task,
             first=self.first_threshold(course, task),
-            learnt=max((self._learnt(learner, stage, name) for name in teachers), default=0),
-            transfer=None if is_trained else self.transfer_to(task, course, learner.group),
-            left_by_tests=(1 - self.test_learning * self.rate) ** learner.test_practice(stage, task.name),
-            of_group=self.learning.get(learner.group, 1),
-            retest=self.retest_gain if learner.has_met(task.name) else 0,
+            learnt=max((self._learnt(person, stage, name) for name in source_tasks), default=0),
+            transfer=None if is_trained else self.transfer_to(task, course, person.group),
+            left_by_tests=(1 - self.test_learning * self.rate) ** person.test_practice(stage, task.name),
+            of_group=self.learning.get(person.group, 1),
+            retest=self.retest_gain if person.has_met(task.name) else 0,
         )
 
     def transfer_to(self, task: Task, course: Course, group: str) -> float:
@@ -208,39 +213,44 @@ class Planted(Settings):
         varied = any(other.variant_count > 1 for other in course.trained_tasks)
         return self.transfer.get(group, {}).get(task.name, self.transfer_varied if varied else self.transfer_fixed)
 
-    def own_threshold(self, prospect: ExpectedPerformance, traits: PersonTraits, *, day: float) -> float:
+    def own_threshold(self, expected: ExpectedPerformance, traits: PersonTraits, *, day: float) -> float:
         """Return one person's α, on a day that is so many SDs from their usual.
 
         It is ``first · (1 − share · improvement)``, or else the α that gives an accuracy of ``baseline + share · gain``
         over the task's levels. The share is how much of the learning has reached this task. The day's luck is added,
         and any gain from a retest.
         """
-        share = prospect.learnt
-        if prospect.transfer is not None:
-            share *= prospect.transfer + traits.transfer * self.transfer_sd
+        share = expected.learnt
+        if expected.transfer is not None:
+            share *= expected.transfer + traits.transfer * self.transfer_sd
         if self.test_learning and share < 1:
-            share = 1 - (1 - share) * prospect.left_by_tests
-        share *= prospect.of_group
+            share = 1 - (1 - share) * expected.left_by_tests
+        share *= expected.of_group
         today = (self.day_sd or 0) * day
         if self.baseline is not None:
-            gain = (self.gain + traits.ability * self.gain_sd) * share + prospect.retest
-            return self._threshold_for(self.baseline + traits.start * self.baseline_sd + gain + today, prospect.task)
-        first = prospect.first * math.pow(10, traits.start * self.threshold_sd_log10)
+            gain = (self.gain + traits.ability * self.gain_sd) * share + expected.retest
+            return self._threshold_for(self.baseline + traits.start * self.baseline_sd + gain + today, expected.task)
+        first = expected.first * math.pow(10, traits.start * self.threshold_sd_log10)
         improvement = self.improvement + traits.ability * self.improvement_sd
         left = 1 - share * improvement
-        if prospect.task.measure == "d_prime":  # so that the share is one of the gain in d′
+        if expected.task.measure == "d_prime":  # d′ goes as 1/α, and the share is to apply to the gain in d′
             left = 1 / max(1 + share * improvement / max(1 - improvement, _LEAST_SHARE), _LEAST_SHARE)
-        return first * max(left, _LEAST_SHARE) * (1 - prospect.retest) * math.pow(10, today)
+        return first * max(left, _LEAST_SHARE) * (1 - expected.retest) * math.pow(10, today)
 
     def _threshold_for(self, accuracy: float, task: Task) -> float:
-        assert isinstance(task.procedure, Constant)  # the design's check sees to it
+        """Return the α that gives this mean accuracy over a task's constant levels."""
+        assert isinstance(task.procedure, Constant)  # a design that plants accuracy is refused otherwise
         accuracies, thresholds = _threshold_table(task.procedure.levels, self.slope, task.chance, self.lapse)
         return float(np.interp(accuracy, accuracies, thresholds))
 
-    def _learnt(self, learner: PlantedPerson, stage: Stage, task: str) -> float:
-        """Return the share reached: none in the first training session. An improvement is whole in the last one."""
-        planned = sum(each.most_sessions for each in learner.course.stages if each.trains and task in each.tasks)
-        sessions = learner.practice(task)
+    def _learnt(self, person: PlantedPerson, stage: Stage, task: str) -> float:
+        """Return the share of the learning on a task that a person has reached.
+
+        It is 0 in the first training session. A planted improvement is complete in the last one, whereas a planted gain
+        in accuracy is only approached.
+        """
+        planned = sum(each.most_sessions for each in person.course.stages if each.trains and task in each.tasks)
+        sessions = person.practice(task)
         if planned > 1 and not (stage.trains and task in stage.tasks):
             sessions = max(sessions - 1, 0)  # as in the last training session
         reached = 1 - (1 - self.rate) ** sessions
@@ -251,8 +261,8 @@ class Planted(Settings):
     def p_correct(self, task: Task, level: Array | float, threshold: Array | float, *, present: bool = True) -> Array:
         """Return the probability of a right answer. With a `signal`, that depends on whether the signal is `present`.
 
-        Their cut-off lies c above the middle between the two kinds of trial. Where a trial without the signal does not
-        show its level, it is the middle at the task's typical d′.
+        The person then says yes above a cut-off, which lies c above the midpoint between trials with and without the
+        signal. If a trial without the signal does not reveal its level, the midpoint is that at the task's typical d′.
         """
         if task.main.signal is None:
             return weibull(level, threshold, slope=self.slope, chance=task.chance, lapse=self.lapse)

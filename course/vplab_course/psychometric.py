@@ -9,14 +9,14 @@ import numpy as np
 from vplab_core.arrays import Array
 
 MOST_EXPONENT = 6
-"""Beyond this β · ln(x/α), the curve is at its top, to the last digit."""
-_MOST_LOG = 700  # of a float
+"""The value of β · ln(x/α) beyond which the function equals its upper asymptote, to the last digit."""
+_MOST_LOG = 700  # the exponential of much more would overflow a float
 
 
 def missed(rate: Array | float, *, chance: Array | float, lapse: float) -> Array:
-    """Return how far the function lies below its top, where ``(x/α)^β`` is `rate`.
+    """Return how far the function lies below its upper asymptote, where `rate` is ``(x/α)^β``.
 
-    Its derivative by ln(rate) is minus its product with `rate`.
+    The derivative of the result with respect to ln(rate) is ``−rate · missed``.
     """
     return np.asarray((1 - chance - lapse) * np.exp(-rate))
 
@@ -41,5 +41,5 @@ def share_at_alpha(*, chance: float, lapse: float) -> float:
 
 
 def rate_at(share: Array | float, *, chance: Array | float, lapse: float) -> Array:
-    """Return the ``(x/α)^β`` at which a share of the answers is right. It is kept off the floor and the top."""
+    """Return the ``(x/α)^β`` at which a share of the answers is right. The share is kept off both asymptotes."""
     return np.asarray(-np.log1p(-np.clip((share - chance) / (1 - chance - lapse), 0.01, 0.99)))

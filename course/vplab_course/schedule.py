@@ -1,4 +1,7 @@
-"""The order of a session's trials. Enrolled people's later sessions depend on the order of the draws here."""
+"""The order of a session's trials.
+
+The random draws here must keep their order, because the later sessions of people already enrolled depend on it.
+"""
 
 import random
 from collections.abc import Sequence
@@ -15,25 +18,25 @@ _UNNUMBERED = 0  # a trial's number and block, until `plan_trials` has put it in
 
 
 class PlannedTrial(NamedTuple):
-    """One possible trial. Those of a track that ends early are skipped."""
+    """A trial in a session's schedule. It is skipped if its track ends before it."""
 
     trial: int
     kind: TrialKind
     block: int
     task: int
-    """An index into the session's tasks, of which each condition is one."""
+    """An index into the session's tasks, in which each condition counts as a task."""
     track: int | None
-    """From 1 within the task and condition. Practice belongs to none."""
+    """The track's number, from 1 within the task and condition. A practice trial belongs to no track."""
     variant: int
     """An index into the combinations of the task's `vary`."""
     level: float | None
-    """None if it follows from the track's answers."""
+    """The level, or None if an adaptive procedure sets it from the track's answers."""
     choice: int
     """The right answer, as an index into the main question's choices."""
     red_left: bool
-    """Where the red target stands on the first attempt."""
+    """Whether the red target is on the left in the first attempt."""
     called_right: bool
-    """Whether an answer is called right, if the level is zero."""
+    """Whether feedback calls the answer right if the level is zero, where no answer really is."""
     checks: Sequence[int] = ()
     """The right answer to each question that is a check."""
 
@@ -45,13 +48,13 @@ class Schedule:
     stage: Stage
     tasks: list[Task]
     procedures: list[Procedure]
-    """Each task's, with its start and its bounds as they are in this session."""
+    """Each task's procedure, with its start and its bounds as they are in this session."""
     seed: int
     trials: list[PlannedTrial]
 
 
 def _balanced(count: int, options: int, rng: random.Random) -> list[int]:
-    """Return each of some options equally often, in random order. Those that are left over are any."""
+    """Return `count` indices in random order, divided as evenly as possible between the options."""
     first = rng.randrange(options)
     values = [(first + index) % options for index in range(count)]
     rng.shuffle(values)
@@ -59,19 +62,24 @@ def _balanced(count: int, options: int, rng: random.Random) -> list[int]:
 
 
 def _checks(task: Task, count: int, rng: random.Random) -> list[tuple[int, ...]]:
-    """Return the right answers to the checks of some trials."""
+    """Return the right answers to a task's checks, for each of `count` trials."""
     answers = [_balanced(count, len(check.question.choices), rng) for check in task.checks]
     return [tuple(own[number] for own in answers) for number in range(count)]
 
 
 class _Combination(NamedTuple):
+    """A level and a right answer, with the number of trials that have both."""
+
     level: float | None
     choice: int
     trials: int
 
 
-def _cells(procedure: Procedure, choices: int, rng: random.Random) -> list[_Combination]:
-    """Divide each level's trials between the right answers. Two come in rising signed order, then zero."""
+def _combinations(procedure: Procedure, choices: int, rng: random.Random) -> list[_Combination]:
+    """Divide each level's trials between the right answers.
+
+    With two choices, the combinations come in rising order of the signed level, and the level zero comes last.
+    """
     counts = procedure.counts()
     zero = [_Combination(0.0, choice=1, trials=counts.pop(0.0))] if 0.0 in counts else []
     by_choice: list[list[_Combination]] = [[] for _ in range(choices)]
@@ -81,19 +89,19 @@ def _cells(procedure: Procedure, choices: int, rng: random.Random) -> list[_Comb
         each, spare = divmod(counts[level], choices)
         favoured = {(-1 - turn - number) % choices for number in range(spare)}
         turn += spare
-        for choice, cells in enumerate(by_choice):
-            cells.append(_Combination(level, choice=choice, trials=each + (choice in favoured)))
+        for choice, combinations in enumerate(by_choice):
+            combinations.append(_Combination(level, choice=choice, trials=each + (choice in favoured)))
     first, *others = by_choice
-    return [*(cell for cells in others for cell in reversed(cells)), *first, *zero]
+    return [*(combination for combinations in others for combination in reversed(combinations)), *first, *zero]
 
 
 def _track(task: Task, index: int, track: int, rng: random.Random) -> list[PlannedTrial]:
-    """Return a track's trials, not yet in order. The variants, sides and checks are even in each combination."""
-    cells = _cells(task.procedure, len(task.answers), rng)
-    rng.shuffle(cells)
+    """Return a track's trials, unshuffled. Variants, sides and checks are balanced within each level and answer."""
+    combinations = _combinations(task.procedure, len(task.answers), rng)
+    rng.shuffle(combinations)
     order = task.variant_order(rng)
     planned_trials: list[PlannedTrial] = []
-    for level, choice, trials in cells:
+    for level, choice, trials in combinations:
         variants = sorted(order[(len(planned_trials) + repeat) % len(order)] for repeat in range(trials))
         sides = _balanced(trials, 2, rng)
         verdicts = _balanced(trials, 2, rng)
@@ -141,7 +149,7 @@ def _practice(task: Task, index: int, rng: random.Random) -> list[PlannedTrial]:
 
 
 def _runs(stage: Stage, tasks: Sequence[Task], rng: random.Random) -> list[list[PlannedTrial]]:
-    """Return the sets of planned trials that are mixed with each other, in their order."""
+    """Return the sets of trials that are shuffled together, in order: each track, or all of them if interleaved."""
     runs = []
     for track in range(1, stage.tracks + 1):
         for name in stage.tasks:
@@ -160,15 +168,16 @@ def plan_trials(stage: Stage, tasks: Sequence[Task], rng: random.Random) -> list
     practice: dict[str, list[PlannedTrial]] = {}
     for name in stage.tasks:
         index = names.index(name)
-        if tasks[index].practice or stage.trains:  # an empty practice in training draws too, and later draws follow
+        # In training, even an empty practice draws random numbers. Skipping it would change every later draw.
+        if tasks[index].practice or stage.trains:
             practice[name] = _practice(tasks[index], index, rng)
     ordered: list[PlannedTrial] = []
     block = PRACTICE_BLOCK
     for run in runs:
         for name in dict.fromkeys(names[planned.task] for planned in run):
             ordered += practice.pop(name, [])
-        for part in range(stage.blocks):
-            dealt = run[part :: stage.blocks]
+        for offset in range(stage.blocks):
+            dealt = run[offset :: stage.blocks]
             rng.shuffle(dealt)
             block += 1
             ordered += [planned._replace(block=block) for planned in dealt]

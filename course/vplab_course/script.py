@@ -12,15 +12,15 @@ from vplab_course.trial_settings import Duration, FeedbackKind, Key
 LEVEL_WORDS = ("level", "+level", "-level")
 SAME = "same"
 SCENE_FIELDS = ("duration_s", "show", "fixation")
-"""Those that can be set. A scene and a stimulus may share a name, since they share no field."""
+"""The fields of a scene that `set` can change. No stimulus has these, so a scene and a stimulus may share a name."""
 
 
 class FieldPath(NamedTuple):
-    """What NAME.FIELD names."""
+    """The field of a stimulus or a scene that study.toml names as NAME.FIELD."""
 
     name: str
     field: str
-    """That of an array's item has two parts."""
+    """The field's name. For an array's item it has two parts, such as "odd.contrast"."""
     of_scene: bool
 
     def __str__(self) -> str:
@@ -33,12 +33,12 @@ class FieldPath(NamedTuple):
 
     @property
     def column(self) -> str:
-        """Its name in a table."""
+        """The name of the field's column in a table."""
         return str(self).replace(".", "_")
 
 
 def flattened(table: Any, prefix: str = "") -> Any:
-    """Return a table with a key "target.contrast" for each value, however deep TOML has nested it."""
+    """Return a table with a dotted key, such as "target.contrast", for each value, however deeply TOML nested it."""
     if not isinstance(table, dict):
         return table
     flat: dict[str, Any] = {}
@@ -61,25 +61,29 @@ Choice = Annotated[str, Field(min_length=1, max_length=60)]
 
 
 class SceneEntry(Settings):
-    """One scene."""
+    """One scene, as study.toml writes it."""
 
     name: Name
-    """Its name in `set`, and in the column of its onset."""
+    """The scene's name, by which `set` refers to it. It also names the column that records the scene's onset."""
     duration_s: Duration | None = None
-    """Rounded to whole frames. It may be left out if `set` gives it."""
+    """The scene's duration, which is rounded to whole frames. It may be left out if `set` gives it."""
     since: Name | None = None
-    """An earlier scene, from whose onset the duration counts. With the target's, a blank's duration is the SOA."""
+    """An earlier scene, from whose onset this scene's duration is counted. For example, if a blank before a mask counts
+    from the target's scene, its duration is the SOA."""
     show: Texts = ()
-    """The names of its stimuli. They add in contrast. One that several scenes show has the same noise in each."""
+    """The names of the stimuli that the scene shows. Where they overlap, their contrasts add. A stimulus that several
+    scenes show has the same noise in each."""
     fixation: Literal["dark", "light", "none"] | None = None
-    """The fixation point. Unset it is "dark", or "none" from the first to the last scene with a stimulus under it."""
+    """The fixation point: "dark", "light" or "none". If unset it is dark, but is hidden from the first to the last
+    scene in which a stimulus lies under it."""
     exact: bool | None = None
-    """Repeat the trial if a frame is dropped here. Unset, true from the first to the last scene with a stimulus."""
+    """Repeat the trial if a frame is dropped in this scene. If unset, this is true from the first to the last scene
+    with a stimulus, and in a scene whose duration is the level."""
     fixate: bool = True
     """Whether tracked gaze must stay on the fixation point."""
 
     def with_fields(self, changes: dict[str, Any]) -> Self:
-        """Return a copy with changes. A lone name to show needs no list around it."""
+        """Return a copy with changes. `show` may be given as a single name."""
         if "show" in changes:
             show = changes["show"]
             changes = changes | {"show": tuple(show) if isinstance(show, list | tuple) else (show,)}
@@ -87,32 +91,37 @@ class SceneEntry(Settings):
 
 
 class QuestionEntry(Settings):
-    """One question. They are asked in the order in which they are written."""
+    """A question that the observer is asked after the scenes. Questions are asked in their written order."""
 
     choices: Annotated[tuple[Choice, ...], BeforeValidator(_as_texts), Field(min_length=2, max_length=limits.CHOICES)]
-    """The answers' names, in tables and on the screen. A rating's run from the lowest to the highest."""
+    """The names of the possible answers, in tables and on the screen. List a rating's from lowest to highest."""
     set: FieldChanges = {}
-    """For NAME.FIELD, a list with its value when each choice is the right one. With none, the question is a rating."""
+    """What makes each choice the right one. For each NAME.FIELD, give a list with its value for each choice. A question
+    with no `set` is a rating, which has no right answer."""
     text: Text = ""
-    """Shown while the answer is awaited, with the keys."""
+    """The text that is shown, with the keys, while the answer is awaited."""
     answer: Literal["keys", "click"] | None = None
-    """Unset, trial.answer."""
+    """Whether the question is answered with "keys" or with a "click". If unset, trial.answer applies."""
     keys: Annotated[tuple[Key, ...], BeforeValidator(_as_texts)] | None = None
-    """One for each choice. Unset, the choices themselves if they are keys, or trial.keys for two, or else 1, 2, 3…"""
+    """One key for each choice. If unset, choices that are names of keys are their own keys. Otherwise two choices use
+    trial.keys, and more use the digits 1, 2, 3 and so on."""
     click_on: Literal["labels", "pictures"] | None = None
-    """Unset, pictures if the choices differ in one stimulus's own look, and else labels."""
+    """Whether the observer clicks on "labels" or on "pictures" of the choices. If unset, pictures are used where the
+    choices differ only in the appearance of one stimulus, and the question has no signal."""
     opens: Name | None = None
-    """The scene from whose onset a key counts and is timed. Unset, once the scenes and earlier questions are over."""
+    """The scene from whose onset a key press counts and is timed. If unset, the question opens once the scenes and any
+    earlier questions are over."""
     response_s: Duration | None = None
-    """Unset, trial.response_s."""
+    """The time allowed for the answer. If unset, trial.response_s applies."""
     check: bool = False
-    """It is scored, but moves no track. After a wrong answer the trial does not count, and comes again."""
+    """Make the question a check, such as a letter at fixation. It is scored, but does not affect the level. After a
+    wrong answer the trial does not count, and is repeated later."""
     signal: Choice | None = None
-    """Of two choices, the one that means "present" or "different". With constant levels, the measure is then d′."""
+    """Which of two choices means "present" or "different". With constant stimuli, the task is then measured by d′."""
     feedback: FeedbackKind | None = None
-    """Unset, trial.feedback. A rating has none."""
+    """How feedback on this question is given. If unset, trial.feedback applies. A rating has no feedback."""
     feedback_valid: Proportion | None = None
-    """Unset, trial.feedback_valid."""
+    """The probability that this question's feedback is true. If unset, trial.feedback_valid applies."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -138,14 +147,16 @@ class QuestionEntry(Settings):
 
 
 class ScriptSettings(Settings):
-    """The keys of a task that writes its own trial."""
+    """The settings of a task that lists its own scenes, stimuli and questions."""
 
     scenes: tuple[SceneEntry, ...] = Field(min_length=1, max_length=limits.SCENES)
-    """The scenes, in order."""
+    """The scenes of a trial, in order. A scene is what the screen shows for one part of the trial."""
     stimuli: dict[Name, Any] = Field(min_length=1, max_length=limits.ELEMENTS)
-    """Each stimulus by its name, as a table of its keys. [stimulus] gives defaults to those that have the field."""
+    """A table of settings for each stimulus, under a name that you choose. A setting in [stimulus] is a default for
+    every stimulus that has that field."""
     set: FieldChanges = {}
-    """For NAME.FIELD of a stimulus or a scene, its value on every trial. A value here, in `vary` or in a question's
-    `set` is a constant, "level", "+level" or "-level" (added to its own value), or "same"."""
+    """Values that apply on every trial, each for the NAME.FIELD of a stimulus or a scene. Here, in `vary` and in a
+    question's `set`, a value can be a constant, "level" for the trial's level, "+level" or "-level" to add the level to
+    the field's own value or subtract it, or "same" to leave the field as it is."""
     questions: dict[Name, QuestionEntry] = Field(min_length=1, max_length=limits.QUESTIONS)
-    """Each question by its name."""
+    """A table for each question, under a name that you choose."""

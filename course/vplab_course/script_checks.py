@@ -1,4 +1,4 @@
-"""Refusing a task with its own scenes that cannot work. What depends on the screen is checked with the screen."""
+"""The checks of a task that writes its own scenes. Anything that depends on the screen is checked with the screen."""
 
 import itertools
 from collections.abc import Iterator
@@ -43,8 +43,8 @@ def _check_scenes(task: ScriptedTask) -> None:
 
 def _check_question(task: ScriptedTask, name: str) -> None:
     entry = task.questions[name]
-    (asked,) = (asked for asked in task.asked if asked.question.name == name)
-    question = asked.question
+    (task_question,) = (each for each in task.asked if each.question.name == name)
+    question = task_question.question
     scenes = [scene.name for scene in task.scenes]
     if name in _TAKEN_BY_COLUMNS:
         raise UserError(f"the tables have a column {name}_time already. Rename it.")
@@ -59,13 +59,13 @@ def _check_question(task: ScriptedTask, name: str) -> None:
     if entry.click_on == "pictures" and not task.pictured(name):
         raise UserError('pictures need choices that change one stimulus, and not its place. Set click_on = "labels".')
     try:
-        check_false_feedback(asked.feedback, asked.feedback_valid if entry.set else 1)
+        check_false_feedback(task_question.feedback, task_question.feedback_valid if entry.set else 1)
     except ValueError as error:
         raise UserError(f"{error}.") from None
 
 
 def _check_questions(task: ScriptedTask) -> None:
-    main = [asked.question.name for asked in task.asked if asked.role == "main"]
+    main = [each.question.name for each in task.asked if each.role == "main"]
     if not main:
         raise UserError("no question is scored. Give one a set, with a value for each choice, and no check.")
     if len(main) > 1:
@@ -127,13 +127,13 @@ def _check_changes(task: ScriptedTask) -> None:
     limits.check_count("vary and choices, combinations", task.kinds_of_trial, limits.TRIAL_KINDS, "Use fewer values.")
 
 
-def _check_values(task: ScriptedTask, settled: ResolvedTrial, seen: set[str]) -> None:
-    """Refuse one trial's values, but for those of the stimuli that are `seen` to be valid."""
-    for name, stimulus in settled.stimuli.items():
+def _check_values(task: ScriptedTask, resolved: ResolvedTrial, seen: set[str]) -> None:
+    """Refuse invalid values in one trial. Stimuli and scenes in `seen` are skipped, and valid ones are added to it."""
+    for name, stimulus in resolved.stimuli.items():
         if (key := f"{name} {stimulus.values()}") not in seen:
             validate(type(stimulus), stimulus.values(), "", table=name)
             seen.add(key)
-    for scene in settled.scenes:
+    for scene in resolved.scenes:
         if scene.duration_s is None:
             raise UserError(f"scene '{scene.name}' has no duration_s. Give it one, there or in set.")
         if (key := repr(vars(scene))) not in seen:
@@ -150,24 +150,24 @@ def _check_values(task: ScriptedTask, settled: ResolvedTrial, seen: set[str]) ->
 def _check_trials(task: ScriptedTask, levels: list[float]) -> None:
     seen: set[str] = set()
     shown = set()
-    for draw in task.draws(levels):
-        settled = task.settled(draw)
+    for trial_values in task.draws(levels):
+        resolved = task.settled(trial_values)
         try:
-            _check_values(task, settled, seen)
+            _check_values(task, resolved, seen)
         except UserError as error:
             changes = listed(
-                f"{target} = {toml_value(value)}" for target, value in settled.changed.items() if value is not None
+                f"{target} = {toml_value(value)}" for target, value in resolved.changed.items() if value is not None
             )
             raise UserError(f"{error} That is on a trial with {changes}.") from None
-        shown |= {name for scene in settled.scenes for name in scene.show}
+        shown |= {name for scene in resolved.scenes for name in scene.show}
         for target, _ in task.level_uses:
-            if target.last == "contrast" and not settled.stimuli[target.name].dither:
+            if target.last == "contrast" and not resolved.stimuli[target.name].dither:
                 raise UserError(f"With dither = false, {target} cannot be shown as asked. Set dither = true.")
     if unseen := [name for name in task.stimuli if name not in shown]:
         raise UserError(f"no scene shows stimuli.{unseen[0]}. Add it to a scene's show, or remove it.")
 
 
-def _rooms(task: ScriptedTask, target: FieldPath, word: str) -> Iterator[tuple[float, float]]:
+def _level_ranges(task: ScriptedTask, target: FieldPath, word: str) -> Iterator[tuple[float, float]]:
     """Yield the lowest and the highest level that one field has room for, in each kind of trial."""
     words = {other for each, other in task.level_uses if each == target}
     if target.last in TURNS_DEG:  # one that turns only one way can go twice as far before it looks less different
@@ -177,16 +177,17 @@ def _rooms(task: ScriptedTask, target: FieldPath, word: str) -> Iterator[tuple[f
     if word == "level":
         yield max(low, 0), high
         return
-    for draw in task.draws([0]):
-        own = task.settled(draw).changed[target]
+    for trial_values in task.draws([0]):
+        own = task.settled(trial_values).changed[target]
         if type(own) not in (int, float):
             raise UserError(f"{target} takes the level, and is also {toml_value(own)}. Give it only numbers.")
         yield 0, round(high - own if word == "+level" else own - low, DIGITS)
 
 
 def _check_looks(task: ScriptedTask) -> None:
-    for asked, variant in itertools.product((task.main, *task.checks), range(task.variant_count)):
-        question = asked.question
+    """Refuse a question with two choices that look the same."""
+    for task_question, variant in itertools.product((task.main, *task.checks), range(task.variant_count)):
+        question = task_question.question
         looks: dict[str, str] = {}
         for choice, label in enumerate(question.choices):
             look = repr(task.settled(task.example(question.name, choice, task.easy_level, variant)).look())
@@ -198,12 +199,12 @@ def _check_looks(task: ScriptedTask) -> None:
 
 
 def checked(task: ScriptedTask) -> ScriptedTask:
-    """Refuse a task that cannot work, and return it with its procedure fitted into the room that its fields have."""
+    """Refuse a task that cannot work. Otherwise return it, with its procedure kept to levels that can be shown."""
     _check_scenes(task)
     _check_questions(task)
     _check_changes(task)
-    rooms = [room for target, word in task.level_uses for room in _rooms(task, target, word)]
-    lowest, highest = max(low for low, _ in rooms), min(high for _, high in rooms)
+    ranges = [each for target, word in task.level_uses for each in _level_ranges(task, target, word)]
+    lowest, highest = max(low for low, _ in ranges), min(high for _, high in ranges)
     task = task.changed_to(procedure=task.procedure.within(lowest, highest).at_chance(task.chance))
     _check_trials(task, task.extreme_levels)
     _check_looks(task)

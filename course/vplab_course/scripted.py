@@ -13,12 +13,12 @@ from vplab_stimuli.noise import Noise
 from vplab_stimuli.stimulus import PLACE_FIELDS, Stimulus
 
 from vplab_course.script import LEVEL_WORDS, SAME, SCENE_FIELDS, FieldPath, QuestionEntry, SceneEntry, ScriptSettings
-from vplab_course.task import DIGITS, Task, TaskQuestion, TrialValues, in_grains
+from vplab_course.task import DIGITS, Task, TaskQuestion, TrialValues, in_whole_steps
 from vplab_course.trial import Element, Option, Place, Question, Scene, to_frames
 from vplab_course.trial_settings import is_key
 
 SOA = "soa_s"
-Names = set[str]
+_Names = set[str]  # within ScriptedTask, `set` is the name of a field
 _DIGIT_KEYS = "1234567890"
 _MOST_EXAMPLE_SCENES = 3
 
@@ -39,7 +39,7 @@ class ResolvedTrial(NamedTuple):
         ]
 
     def frames(self, refresh_hz: float) -> dict[str, int]:
-        """Return each scene's length. One that counts from an earlier onset has what is left, which may be nothing."""
+        """Return each scene's length in frames. A scene with `since` gets what is left, which may be 0 or less."""
         onsets: dict[str, int] = {}
         lengths = {}
         now = 0
@@ -51,11 +51,13 @@ class ResolvedTrial(NamedTuple):
         return lengths
 
 
-class _Roles(NamedTuple):
-    """Scenes, by name. They are treated alike on every trial, so that nothing but the stimuli tells the answer."""
+class _SceneRoles(NamedTuple):
+    """The scenes that have each role, by name. Roles are the same on all trials, so they never betray the answer."""
 
     showing: set[str]
+    """The scenes that show any stimulus."""
     judged: set[str]
+    """The scenes that show a stimulus that the main question is about."""
     exact: set[str]
     without_point: set[str]
 
@@ -74,7 +76,7 @@ def answer_scene(question: str) -> str:
 
 
 class ScriptedTask(Task, ScriptSettings):
-    """A choice is a set of settings. `vary` is applied first, then the task's `set`, and then each question's."""
+    """A task whose choices are changes to its settings. `vary` applies first, then `set`, then each question's."""
 
     stimuli: dict[Name, AnyStimulus]
 
@@ -87,7 +89,7 @@ class ScriptedTask(Task, ScriptSettings):
 
     @functools.cached_property
     def targets(self) -> dict[str, FieldPath]:
-        """What each NAME.FIELD names."""
+        """The field that each NAME.FIELD in the task refers to."""
         scenes = {scene.name for scene in self.scenes}
         parts = {path: path.partition(".") for _, path, _ in self.written()}
         return {
@@ -97,7 +99,7 @@ class ScriptedTask(Task, ScriptSettings):
 
     @functools.cached_property
     def own_values(self) -> dict[FieldPath, Any]:
-        """What those fields are before any change."""
+        """The value that each of those fields has before any change."""
         scenes = {scene.name: scene for scene in self.scenes}
         return {
             target: getattr(scenes[target.name], target.field)
@@ -108,21 +110,21 @@ class ScriptedTask(Task, ScriptSettings):
 
     @functools.cached_property
     def level_uses(self) -> list[tuple[FieldPath, str]]:
-        """Each field that takes the level, with the word by which it does."""
+        """Each field that takes the level, with how it does so: "level", "+level" or "-level"."""
         uses = ((self.targets[path], value) for _, path, values in self.written() for value in values)
         return list(dict.fromkeys((target, value) for target, value in uses if value in LEVEL_WORDS))
 
-    def settled(self, draw: TrialValues) -> ResolvedTrial:
-        """Make one trial's changes."""
-        changes = [*self.varied(draw.variant).items(), *self.set.items()]
-        checks = iter(draw.checks)
+    def settled(self, trial_values: TrialValues) -> ResolvedTrial:
+        """Return one trial's stimuli and scenes, after the changes of its variant, its level and its right answers."""
+        changes = [*self.varied(trial_values.variant).items(), *self.set.items()]
+        checks = iter(trial_values.checks)
         for question in self.questions.values():
-            choice = next(checks, 0) if question.check else draw.choice
+            choice = next(checks, 0) if question.check else trial_values.choice
             changes += [(path, values[choice]) for path, values in question.set.items()]
         changed: dict[FieldPath, Any] = {}
         for path, value in changes:
             target = self.targets[path]
-            changed[target] = _changed_value(changed.get(target, self.own_values[target]), value, draw.level)
+            changed[target] = _changed_value(changed.get(target, self.own_values[target]), value, trial_values.level)
         by_owner: dict[tuple[str, bool], dict[str, Any]] = {}
         for target, value in changed.items():
             by_owner.setdefault((target.name, target.of_scene), {})[target.field] = value
@@ -138,13 +140,13 @@ class ScriptedTask(Task, ScriptSettings):
 
     @property
     def level_field(self) -> str:
-        """The first that takes the level. A duration that counts from an earlier onset is an SOA."""
+        """The first field that takes the level. A duration that counts from an earlier onset is called an SOA."""
         target, _ = self.level_uses[0]
         return SOA if target.of_scene and self._scene_of(target).since else target.last
 
     @property
     def noise_sd(self) -> float:
-        """The largest of the stimuli's own, and of any noise that is shown together with a judged stimulus."""
+        """The largest SD of any stimulus's external noise, or of a noise stimulus shown with a judged one."""
         judged = {target.name for target in self.changed_by(self.main.question.name)}
         beside = {name for scene in self.scenes if judged & set(scene.show) for name in scene.show} - judged
         fields = [FieldPath(name, "noise_sd", of_scene=False) for name in self.stimuli]
@@ -157,18 +159,18 @@ class ScriptedTask(Task, ScriptSettings):
 
     @property
     def kinds(self) -> str:
-        """Each stimulus's, in order."""
+        """The kind of each stimulus, in order."""
         return ", ".join(stimulus.kind for stimulus in self.stimuli.values())
 
     @property
     def judged(self) -> str:
-        """Those that the main question sets."""
+        """The fields that the main question sets."""
         return " and ".join(sorted({target.last for target in self.changed_by(self.main.question.name)}))
 
     @property
     def difficulty(self) -> tuple[object, ...]:
-        """The level's field, the choices' number, the noise and the procedure's aim."""
-        return self.level_field, self.chance, str(self.noise_sd), self.procedure.yardstick
+        """The level's field, the chance level, the noise and what the procedure measures."""
+        return self.level_field, self.chance, str(self.noise_sd), self.procedure.basis_of_comparison
 
     @functools.cached_property
     def absent_shows_level(self) -> bool:
@@ -181,11 +183,11 @@ class ScriptedTask(Task, ScriptSettings):
         """Return the fields in which a question's choices differ."""
         return [self.targets[path] for path in self.questions[question].set]
 
-    def stimuli_of(self, question: str, settled: ResolvedTrial) -> list[str]:
+    def stimuli_of(self, question: str, resolved: ResolvedTrial) -> list[str]:
         """Name the stimuli that a question is about: those that it changes, and those of the scenes that it changes."""
         targets = self.changed_by(question)
         scenes = {target.name for target in targets if target.of_scene}
-        shown = (name for scene in settled.scenes if scene.name in scenes for name in scene.show)
+        shown = (name for scene in resolved.scenes if scene.name in scenes for name in scene.show)
         return list(dict.fromkeys([*(target.name for target in targets if not target.of_scene), *shown]))
 
     def _keys(self, entry: QuestionEntry) -> tuple[str, ...]:
@@ -198,9 +200,9 @@ class ScriptedTask(Task, ScriptSettings):
 
     @functools.cached_property
     def asked(self) -> tuple[TaskQuestion, ...]:
-        """Those of the file, with the defaults of [trial]."""
+        """The questions of study.toml, with the defaults of [trial] filled in."""
         trial = self.trial
-        asked = []
+        task_questions = []
         for name, entry in self.questions.items():
             device = entry.answer or trial.answer
             opens = entry.opens or answer_scene(name)
@@ -214,7 +216,7 @@ class ScriptedTask(Task, ScriptSettings):
                 response_s=entry.response_s or trial.response_s,
             )
             role: Literal["main", "check", "rating"] = "check" if entry.check else "main"
-            asked.append(
+            task_questions.append(
                 TaskQuestion(
                     question,
                     role=role if entry.set else "rating",
@@ -223,48 +225,47 @@ class ScriptedTask(Task, ScriptSettings):
                     signal=entry.choices.index(entry.signal) if entry.signal else None,
                 )
             )
-        return tuple(asked)
+        return tuple(task_questions)
 
     def shown(self, level: float, refresh_hz: float, variant: int = 0) -> float:
-        """Return the nearest level that can be shown. It leaves each scene a frame."""
+        """Return the nearest level that can be shown. A duration leaves its scene at least one frame."""
         if not any(target.of_scene for target, _ in self.level_uses):
-            return in_grains(level, self._grain)
+            return in_whole_steps(level, self._smallest_step)
         frames = to_frames(level, refresh_hz)
         lengths = self.settled(TrialValues(frames / refresh_hz, variant=variant)).frames(refresh_hz)
         growing = (lengths[target.name] for target, word in self.level_uses if target.of_scene and word != "-level")
         return (frames + max(1 - min(growing, default=1), 0)) / refresh_hz
 
     @functools.cached_property
-    def _grain(self) -> float:
-        return max(self.stimuli[target.name].grain(target.field) for target, _ in self.level_uses)
+    def _smallest_step(self) -> float:
+        return max(self.stimuli[target.name].smallest_step(target.field) for target, _ in self.level_uses)
 
-    def _between(self, names: Iterable[str]) -> Names:
-        """Return the scenes from the first to the last of some."""
+    def _between(self, names: Iterable[str]) -> _Names:
+        """Return the names of all scenes from the first to the last of the named ones."""
         order = [scene.name for scene in self.scenes]
-        places = [order.index(name) for name in names]
-        return set(order[min(places) : max(places) + 1]) if places else set()
+        indices = [order.index(name) for name in names]
+        return set(order[min(indices) : max(indices) + 1]) if indices else set()
 
     @functools.cached_property
-    def _roles(self) -> _Roles:
+    def _roles(self) -> _SceneRoles:
         showing, judged, covering = set(), set(), set()
-        reach_deg = self.trial.fixation_point_deg / 2
         covers = {}
-        for draw in self.draws(self.extreme_levels):
-            settled = self.settled(draw)
-            about = self.stimuli_of(self.main.question.name, settled)
-            for scene in settled.scenes:
+        for trial_values in self.draws(self.extreme_levels):
+            resolved = self.settled(trial_values)
+            about = self.stimuli_of(self.main.question.name, resolved)
+            for scene in resolved.scenes:
                 for name in scene.show:
-                    stimulus = settled.stimuli[name]
+                    stimulus = resolved.stimuli[name]
                     if (key := (name, repr(stimulus.values()))) not in covers:
-                        covers[key] = stimulus.distance_deg < stimulus.diameter_deg / 2 + reach_deg
+                        covers[key] = self.covers_fixation(stimulus)
                     showing.add(scene.name)
                     judged |= {scene.name} if name in about else set()
                     covering |= {scene.name} if covers[key] else set()
         timed = {target.name for target, _ in self.level_uses if target.of_scene}
-        return _Roles(showing, judged, exact=self._between(showing) | timed, without_point=self._between(covering))
+        return _SceneRoles(showing, judged, exact=self._between(showing) | timed, without_point=self._between(covering))
 
     def example(self, question: str, choice: int, level: float, variant: int = 0) -> TrialValues:
-        """Return a trial in which a question has this right answer, and each other its first."""
+        """Return a trial in which one question has this right answer, and every other question its first choice."""
         if question == self.main.question.name:
             return TrialValues(level, choice=choice, variant=variant)
         return TrialValues(
@@ -272,20 +273,20 @@ class ScriptedTask(Task, ScriptSettings):
         )
 
     def example_scenes(self, question: str, refresh_hz: float) -> list[list[Scene]]:
-        """Return, for each choice, the scenes of an easy trial that tell it: the last few up to its own stimuli's."""
+        """Return, for each choice, the last few scenes of an easy trial, up to those that the question is about."""
         level = self.shown(self.easy_level, refresh_hz)
-        draws = [self.example(question, choice, level) for choice in range(len(self.questions[question].choices))]
-        about = {name for draw in draws for name in self.stimuli_of(question, self.settled(draw))}
-        trials = [self.scenes_of(draw._replace(refresh_hz=refresh_hz)) for draw in draws]
-        showing = [place for place, scene in enumerate(self.scenes) if scene.name in self._roles.showing]
-        telling = [
-            place for place in showing if any(each.name in about for own in trials for each in own[place].elements)
+        examples = [self.example(question, choice, level) for choice in range(len(self.questions[question].choices))]
+        about = {name for example in examples for name in self.stimuli_of(question, self.settled(example))}
+        trials = [self.scenes_of(example._replace(refresh_hz=refresh_hz)) for example in examples]
+        showing = [index for index, scene in enumerate(self.scenes) if scene.name in self._roles.showing]
+        about_question = [
+            index for index in showing if any(each.name in about for own in trials for each in own[index].elements)
         ]
-        places = [place for place in showing if place <= max(telling, default=place)][-_MOST_EXAMPLE_SCENES:]
-        return [[scenes[place] for place in places] for scenes in trials]
+        indices = [index for index in showing if index <= max(about_question, default=index)][-_MOST_EXAMPLE_SCENES:]
+        return [[scenes[index] for index in indices] for scenes in trials]
 
     def pictured(self, question: str) -> str | None:
-        """Name the one stimulus in whose own look a question's choices differ, if there is such a one."""
+        """Name the stimulus whose appearance alone tells a question's choices apart, if there is exactly one."""
         targets = self.changed_by(question)
         is_own_look = not any(target.of_scene or target.field in PLACE_FIELDS for target in targets)
         return targets[0].name if is_own_look and len({target.name for target in targets}) == 1 else None
@@ -326,17 +327,17 @@ class ScriptedTask(Task, ScriptSettings):
             scenes.append(scene._replace(prompt=prompt))
         return scenes
 
-    def scenes_of(self, draw: TrialValues) -> tuple[Scene, ...]:
-        """Return those of the file in whole frames, and one for each question."""
-        settled, roles = self.settled(draw), self._roles
-        frames = settled.frames(draw.refresh_hz)
+    def scenes_of(self, trial_values: TrialValues) -> tuple[Scene, ...]:
+        """Return the scenes of study.toml in whole frames, followed by one scene for each question."""
+        resolved, roles = self.settled(trial_values), self._roles
+        frames = resolved.frames(trial_values.refresh_hz)
         scenes = []
-        for entry in settled.scenes:
+        for entry in resolved.scenes:
             point = entry.fixation or ("none" if entry.name in roles.without_point else "dark")
             scene = Scene(
                 name=entry.name,
-                duration_s=max(frames[entry.name], 1) / draw.refresh_hz,
-                elements=tuple(Element(name, settled.stimuli[name], draw.seed) for name in entry.show),
+                duration_s=max(frames[entry.name], 1) / trial_values.refresh_hz,
+                elements=tuple(Element(name, resolved.stimuli[name], trial_values.seed) for name in entry.show),
                 exact=entry.name in roles.exact if entry.exact is None else entry.exact,
                 fixate=entry.fixate,
                 is_stimulus=entry.name in roles.judged,
@@ -345,36 +346,39 @@ class ScriptedTask(Task, ScriptSettings):
             scenes.append(scene)
         return (*scenes, *self._answer_scenes)
 
-    def values(self, draw: TrialValues) -> dict[str, Any]:
-        """Return each field that changes. If a duration does, also the time from one stimulus's onset to the next's."""
-        settled = self.settled(draw)
-        values = {target.column: settled.changed[target] for target in self.own_values}
+    def values(self, trial_values: TrialValues) -> dict[str, Any]:
+        """Return the value of each field that changes and, if a duration does, the SOA between successive stimuli."""
+        resolved = self.settled(trial_values)
+        values = {target.column: resolved.changed[target] for target in self.own_values}
         for table, name, *field in (map(str, earlier.path) for earlier in self.earlier if len(earlier.path) > 2):
             if table == "stimuli":
                 target = FieldPath(name, ".".join(field), of_scene=False)
                 values.setdefault(target.column, self.stimuli[name].fields().get(target.field))
         if timed := [target for target in self.own_values if target.of_scene and target.field == "duration_s"]:
-            frames = {name: max(length, 1) for name, length in settled.frames(draw.refresh_hz).items()}
-            values |= {target.column: round(frames[target.name] / draw.refresh_hz, 5) for target in timed}
+            frames = {name: max(length, 1) for name, length in resolved.frames(trial_values.refresh_hz).items()}
+            values |= {target.column: round(frames[target.name] / trial_values.refresh_hz, 5) for target in timed}
             onsets = zip(frames, itertools.accumulate(frames.values(), initial=0), strict=False)
             showing = {scene.name for scene in self.scenes if scene.show}
             for (_, before), (name, onset) in itertools.pairwise(each for each in onsets if each[0] in showing):
-                values[f"{name}_{SOA}"] = round((onset - before) / draw.refresh_hz, 5)
+                values[f"{name}_{SOA}"] = round((onset - before) / trial_values.refresh_hz, 5)
         return values
 
-    def timing(self, draw: TrialValues) -> dict[str, float]:
-        """Those that change are among its `values`."""
+    def timing(self, trial_values: TrialValues) -> dict[str, float]:
+        """Return no durations, because those that change are among the task's `values`."""
         return {}
 
     def variant_order(self, rng: random.Random) -> list[int]:
-        """A new one for each track, so that none goes with an answer, even if there are more variants than trials."""
+        """Draw an order for each track, so that no variant is tied to an answer, even in a short track."""
         return rng.sample(range(self.variant_count), self.variant_count)
 
     def places(self) -> list[Place]:
-        """Return those of the stimuli that the main question is about. One that the level moves has its easy place."""
+        """Return the places of the main question's stimuli. One that moves with the level is placed as when easy."""
         places = []
-        for draw in self.draws([self.easy_level]):
-            easy, hard = self.settled(draw), self.settled(draw._replace(level=self.procedure.extremes[0]))
+        for trial_values in self.draws([self.easy_level]):
+            easy, hard = (
+                self.settled(trial_values),
+                self.settled(trial_values._replace(level=self.procedure.extremes[0])),
+            )
             for name in self.stimuli_of(self.main.question.name, easy):
                 ends = easy.stimuli[name], hard.stimuli[name]
                 moved_deg = math.dist(*(end.position_deg for end in ends))

@@ -1,4 +1,4 @@
-"""The one way through a session. The booth, a model and a simulated person each only present what it gives."""
+"""The course of one session. The booth, the browser, a model and a simulated person all present what it hands out."""
 
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
@@ -24,41 +24,41 @@ class ScoredAttempt(NamedTuple):
 
 
 class Announcement(NamedTuple):
-    """A block or a practice begins."""
+    """The message that a block or a practice of these tasks begins."""
 
     tasks: Sequence[Task]
 
 
 class PracticeOver(NamedTuple):
-    """The observer may ask for it again."""
+    """The message that a practice has ended. The observer may ask to repeat it."""
 
 
 class BlockOver(NamedTuple):
-    """There is a rest, unless it was the last."""
+    """The message that a block has ended. A rest follows, unless it was the last block."""
 
     block: int
     blocks: int
     is_last: bool
     score: Tally | None
-    """If that is the feedback."""
+    """The block's score, if the observer's feedback comes at the end of each block."""
 
 
 class Halfway(NamedTuple):
-    """The score in the middle of a block."""
+    """The message that shows the score in the middle of a block."""
 
     block: int
     score: Tally
 
 
 class Reminder(NamedTuple):
-    """The references, each as a trial of one scene and no question."""
+    """The message that shows the reference stimuli again, each as a trial with one scene and no question."""
 
     block: int
     references: list[Trial]
 
 
 Message = Announcement | PracticeOver | BlockOver | Halfway | Reminder
-"""What comes between trials. Whoever presents it finds the words."""
+"""Anything that comes between trials. A message holds no text: whatever presents it supplies the words."""
 
 
 class _Interlude(Enum):
@@ -69,16 +69,16 @@ class _Interlude(Enum):
 
 
 def tasks_around(schedule: Schedule, planned: PlannedTrial) -> list[Task]:
-    """Return the tasks that are mixed with a trial's own."""
+    """Return the tasks that share a trial's block: all of them if they are interleaved, and otherwise its own."""
     if planned.kind == "main" and schedule.stage.mix == "interleaved":
         return schedule.tasks
     return [schedule.tasks[planned.task]]
 
 
 def _references_due(tasks: Sequence[Task], coming: Task, variant: int) -> list[tuple[TemplateTask, int]]:
-    """Return the tasks and variants whose references make up a reminder, before a trial of `coming`.
+    """Return the task and variant of each reference that a reminder shows before a trial of `coming`.
 
-    Beside that trial's own, there is one for each other base that the observer must keep in mind.
+    That trial's own reference comes first. Then there is one for each other base value that the observer must remember.
     """
     due = {}
     if isinstance(coming, TemplateTask) and coming.trial.reference != "none":
@@ -91,7 +91,7 @@ def _references_due(tasks: Sequence[Task], coming: Task, variant: int) -> list[t
 
 
 class Session(Generic[Row]):
-    """Gives what comes next, and takes what came of it.
+    """A running session. It hands out each trial and message in turn, and takes back each trial's result.
 
     Parameters
     ----------
@@ -109,11 +109,11 @@ class Session(Generic[Row]):
         self._to_come: set[_Interlude] = set()
         self._message: Message | None = None
         self._attempt: Attempt | None = None
-        self._told: list[GivenFeedback] | None = None
+        self._feedback: list[GivenFeedback] | None = None
 
     @property
     def attempt(self) -> Attempt:
-        """The one that comes next, with its right answers. It is for planted people, and never for a device."""
+        """The next attempt, with its right answers. Simulated people may read it, but a real device never does."""
         if self._attempt is None:
             self._attempt = self.state.next_attempt(self._refresh_hz)
         return self._attempt
@@ -131,24 +131,24 @@ class Session(Generic[Row]):
         self._message = None
 
     def repeat_practice(self) -> None:
-        """Queue the practice that is over again. The caller journals that."""
+        """Queue the practice that has just ended once more. The caller must record that in the journal."""
         self.state.repeat_practice()
         self._attempt = None
 
     def feedback(self, result: Result) -> list[GivenFeedback]:
-        """Say what the observer is to be told of their answers to the present trial. That is then settled."""
-        if self._told is None:
-            self._told = self.attempt.told(result, self.state.streak)
-        return self._told
+        """Return the feedback on the present trial's answers. Later calls for this attempt return the same."""
+        if self._feedback is None:
+            self._feedback = self.attempt.told(result, self.state.streak)
+        return self._feedback
 
     def submit(self, result: Result) -> Row | None:
-        """Score and journal the present trial's result. That of any other counts for nothing, and gives None."""
+        """Score the present attempt, journal it and return its row. Any other attempt's result gives None."""
         attempt = self._attempt
         if attempt is None or (result.number, result.attempt) != (attempt.trial.number, attempt.trial.attempt):
             return None
         outcome = attempt.outcome(result)
         row = self._journal(ScoredAttempt(attempt, result, outcome, told=self.feedback(result)))
-        self._attempt = self._told = None
+        self._attempt = self._feedback = None
         self.state.record(result.number, outcome, attempt.level)
         return row
 
@@ -177,12 +177,12 @@ class Session(Generic[Row]):
             return PracticeOver()
         schedule = self.state.schedule
         tasks = {planned.task for planned in schedule.trials if planned.block == block.number}
-        is_told = schedule.stage.feedback and any(schedule.tasks[task].main.feedback == "block" for task in tasks)
+        shows_score = schedule.stage.feedback and any(schedule.tasks[task].main.feedback == "block" for task in tasks)
         return BlockOver(
             block=block.number,
             blocks=schedule.trials[-1].block,
             is_last=not self.state.queue,
-            score=self.state.tally(block.number) if is_told else None,
+            score=self.state.tally(block.number) if shows_score else None,
         )
 
     def _begin(self, block: Block, *, past_halfway: bool) -> Announcement:

@@ -21,36 +21,42 @@ TRAINING = "training"
 
 
 class StageSettings(Settings):
-    """A stage's keys, but for its tasks."""
+    """The settings of a stage, apart from its tasks."""
 
     name: Name
     """The stage's name in commands and tables."""
     kind: Literal["training", "test"]
-    """"training" or "test". A task is trained for a person who meets it in a training stage."""
+    """Either "training" or "test". A task counts as trained for a person who meets it in a training stage."""
     tracks: int = Field(1, ge=1, le=1000)
-    """Runs of the procedure, for each task and condition, in each session."""
+    """How many times the procedure is run in each session, for each task and condition. With a staircase, this is the
+    number of staircases."""
     mix: Literal["blocked", "interleaved"] = "blocked"
-    """"blocked": one track at a time, with the tasks taking turns in the order given. Or all "interleaved"."""
+    """With "blocked", one track runs at a time, and the tasks take turns in the order given. With "interleaved", the
+    trials of all tracks are shuffled together."""
     blocks: int = Field(1, ge=1, le=100)
-    """Parts with a break between them: of each track if blocked, and of the session if interleaved."""
+    """The number of blocks, with a rest between them. It divides each track if mix is "blocked", and the whole session
+    if mix is "interleaved"."""
     sessions: int | None = Field(None, ge=1, le=100)
-    """How many. Unset, one, or as the criterion decides."""
+    """The number of sessions. If unset, there is one, or as many as the criterion requires."""
     criterion: Criterion | None = None
-    """In place of sessions, for training with constant stimuli."""
+    """Train until accuracy has risen and is stable, in place of a fixed number of sessions. This needs constant
+    stimuli."""
     feedback: bool = True
-    """Tell the observer whether each answer was right. Practice always does."""
+    """Tell the observer whether each answer was right. Practice trials have feedback even if this is false."""
     performance: bool = False
     """Show the percent correct in the middle of each block."""
     after_days: int = Field(0, ge=0, le=3650)
     """The days that should pass before the stage's first session. `run` warns if it is early."""
     since: Name | None = None
-    """An earlier stage, from whose last session after_days count. Unset, they count from the person's latest."""
+    """An earlier stage, from whose last session after_days are counted. If unset, they are counted from the person's
+    latest session."""
     same_day: bool = False
-    """The stage's first session follows the one before at once, in the same `run`."""
+    """Start the stage's first session straight after the previous session, in the same `run`."""
 
     @field_validator("criterion", mode="before")
     @classmethod
     def _switch(cls, criterion: Any) -> Any:
+        """Let `criterion = true` stand for the default criterion, and `false` for none."""
         if isinstance(criterion, bool):
             return {} if criterion else None
         return criterion
@@ -84,7 +90,7 @@ class Stage(StageSettings):
     """A stage, for one person."""
 
     tasks: tuple[Name, ...]
-    """With none, the person skips the stage."""
+    """The names of the person's tasks. If there are none, they skip the stage."""
 
 
 def _from_stored(data: Any) -> Any:
@@ -121,11 +127,11 @@ class Course(Settings):
 
     @property
     def most_trials(self) -> int:
-        """The main trials of all sessions, if nothing ends early."""
+        """The number of main trials in all sessions together, if no track or training ends early."""
         return sum(stage.most_sessions * self.main_trials(stage) for stage in self.taken)
 
     def by_accuracy(self, stage: Stage) -> bool:
-        """Tell whether accuracy shows learning in a stage, as it does not where levels adapt."""
+        """Tell whether every task of a stage is measured by accuracy, and none by a threshold or d′."""
         return all(task.measure == "accuracy" for task in self.tasks_of(stage))
 
     def chance(self, stage: Stage) -> float:
@@ -140,13 +146,13 @@ class Course(Settings):
 
     @property
     def trained_tasks(self) -> list[Task]:
-        """Each condition of those tasks."""
+        """Each condition of each task that is met in a training stage."""
         trained = self.trained
         return [task for task in self.tasks if task.name in trained]
 
     @property
     def new_after_training(self) -> list[str]:
-        """The names of the untrained tasks that have no pre-test, and can be set against a trained one."""
+        """The names of the untrained tasks that have no pre-test, but can be compared with a trained task."""
         pretests = itertools.takewhile(lambda stage: not stage.trains, self.stages)
         met = {name for stage in pretests for name in stage.tasks}
         return list(dict.fromkeys(task.name for task in self.tasks if task.name not in met and self.counterpart(task)))
@@ -162,13 +168,13 @@ class Course(Settings):
         return list(dict.fromkeys(alike))
 
     def counterpart(self, task: Task) -> Task | None:
-        """Return the like condition of the trained task that an untrained one is measured against, if there is one."""
+        """Return the matching condition of the trained task that an untrained one is measured against, if any."""
         names = self.comparisons(task)
         alike = (other for other in self.tasks if other.name in names and other.condition in (task.condition, ""))
         return next(alike, None)
 
     def without(self, names: Collection[str]) -> "Course":
-        """Return the course less some tasks."""
+        """Return the course without the named tasks."""
         stages = []
         for stage in self.stages:
             kept = tuple(name for name in stage.tasks if name not in names)
@@ -177,7 +183,7 @@ class Course(Settings):
         return self.model_copy(update={"stages": tuple(stages), "tasks": tasks})
 
     def without_training(self) -> "Course | None":
-        """Return the tests alone, if any follows the training and none needs a threshold from it."""
+        """Return the course with its tests alone, or None if no test follows training or one needs its threshold."""
         training = {stage.name for stage in self.taken if stage.trains}
         later = itertools.dropwhile(lambda stage: not stage.trains, self.taken)
         if all(stage.trains for stage in later):
@@ -189,7 +195,7 @@ class Course(Settings):
         return self.model_copy(update={"stages": stages, "tasks": tasks})
 
     def without_instructions(self) -> "Course":
-        """Return the course less its words, which may change while a study runs."""
+        """Return the course without its tasks' instructions, which may be reworded while a study runs."""
         tasks = tuple(task.model_copy(update={"instructions": None}) for task in self.tasks)
         return self.model_copy(update={"tasks": tasks})
 
@@ -204,11 +210,11 @@ class Progress:
 
     stages: list[Stage]
     counted: dict[str, list[int]]
-    """The numbers of the sessions, by stage."""
+    """The numbers of the sessions that count, by the stage's name."""
 
     @classmethod
     def of(cls, stages: list[Stage], finished: Iterable[tuple[int, str]]) -> "Progress":
-        """Go through finished sessions, given as their number and stage."""
+        """Return the progress after some finished sessions, each given as its number and the name of its stage."""
         progress = cls(stages, {stage.name: [] for stage in stages})
         by_name = {stage.name: stage for stage in stages}
         for number, name in finished:
@@ -217,6 +223,7 @@ class Progress:
         return progress
 
     def _admits(self, stage: Stage) -> bool:
+        """Tell whether one more session of a stage would count."""
         if self.left_behind(stage):
             return False
         if stage.trains:

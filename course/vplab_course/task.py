@@ -1,4 +1,4 @@
-"""What every task is: it makes the scenes of a trial at any level, and keeps the right answers to itself."""
+"""The base of every task. A task makes the scenes of a trial at any level, and alone knows the right answers."""
 
 import functools
 import itertools
@@ -22,21 +22,22 @@ from vplab_course.trial_settings import FeedbackKind, Signal, TrialSettings
 
 Measure = Literal["threshold", "accuracy", "d_prime"]
 DIGITS = 12
-"""Values are rounded to these, so that 0.45 + 0.55 is not above 1."""
+"""The decimal places to which computed values are rounded, so that 0.45 + 0.55 does not exceed 1."""
 LONGEST_S = 10.0
-"""The longest duration that a level can be."""
+"""The highest level allowed where the level is a duration."""
 
 
 class TrialValues(NamedTuple):
-    """All that is settled for one attempt."""
+    """The values that make one attempt differ from the other attempts at its task."""
 
     level: float
-    """As it is shown."""
+    """The level as it is shown, after rounding."""
     choice: int = 0
     """The main question's right answer."""
     checks: Sequence[int] = ()
-    """That of each check. Those that are left out are their first choice."""
+    """The right answer to each check. For a check that is left out, the first choice is right."""
     variant: int = 0
+    """An index into the combinations of the task's `vary`."""
     refresh_hz: float = 120
     seed: int = 0
     phase_deg: float = 0.0
@@ -45,18 +46,18 @@ class TrialValues(NamedTuple):
 
 
 class TaskQuestion(NamedTuple):
-    """A question, with what only its task knows of it."""
+    """A question, with what the task knows about it and the observer does not: its role and its feedback."""
 
     question: Question
     role: Literal["main", "check", "rating"]
-    """The main one moves the track. A wrong answer to a check keeps the trial from counting."""
+    """The main question moves the track. A failed check keeps the trial from counting. A rating is not scored."""
     feedback: FeedbackKind
     feedback_valid: float
     signal: int | None = None
     """The choice that means "present" or "different"."""
 
     def signal_in(self, *, practice: bool, allowed: bool) -> Signal | None:
-        """Return what tells the observer of each answer, in practice or in a stage in which feedback is `allowed`."""
+        """Return how feedback on each answer is given, if it is. `allowed` says whether the stage allows feedback."""
         if self.role == "rating" or not (practice or allowed):
             return None
         if self.feedback == "block" or self.feedback == "none":
@@ -65,19 +66,23 @@ class TaskQuestion(NamedTuple):
 
 
 class TaskSettings(Settings):
-    """The keys that any task has."""
+    """The settings that every task has, whether it uses `judge` or `scenes`."""
 
     vary: dict[str, Annotated[tuple[Any, ...], Field(min_length=1)]] = {}
-    """Fields of the stimulus, or with scenes NAME.FIELD, and their values. A track mixes all combinations."""
+    """Stimulus fields that change from trial to trial, each with a list of its values. All combinations are mixed
+    within a track. In a task with scenes, name a field as NAME.FIELD."""
     instructions: Text | None = None
-    """Shown before the task. {more} and {less} become the first two keys, {answers} a line for each choice, {continue}
-    the key that goes on, and $name the person's value. Unset, vplab words them. "" is none."""
+    """The text that is shown before the task. In it, {more} and {less} become the first two keys, {answers} a line for
+    each choice, {continue} the key that goes on, and $name the person's value of that name. If unset, vplab writes the
+    instructions. An empty text, "", shows none."""
     practice: int = Field(0, ge=0, le=1000)
-    """Unscored trials with feedback, before the task's first block in each session."""
+    """The number of practice trials before the task's first block in each session. They have feedback, and do not count
+    in the results."""
     practice_level: Level | None = None
-    """Their level. Unset, a staircase's first level, or else the highest."""
+    """The level of the practice trials. If unset, it is a staircase's first level, or another procedure's highest."""
     compare_with: Name | None = None
-    """The trained task that transfer is measured against, where several judge the same field."""
+    """The trained task that this task's transfer is measured against. It is needed if several trained tasks judge the
+    same field."""
 
 
 class Task(TaskSettings):
@@ -104,7 +109,7 @@ class Task(TaskSettings):
     @property
     @abstractmethod
     def judged(self) -> str:
-        """The fields in which the choices differ. Tasks that share them can be set against each other."""
+        """The fields in which the choices differ. Tasks that judge the same fields can be compared for transfer."""
 
     @property
     @abstractmethod
@@ -114,27 +119,27 @@ class Task(TaskSettings):
     @property
     @abstractmethod
     def noise_sd(self) -> float:
-        """That of the external noise on what is judged. It is NaN if it changes from trial to trial."""
+        """The SD of the external noise on the judged stimulus. It is NaN if it changes from trial to trial."""
 
     @property
     @abstractmethod
     def kinds(self) -> str:
-        """The kinds of its stimuli."""
+        """The kinds of the task's stimuli, such as "gabor", as one text."""
 
     @abstractmethod
     def shown(self, level: float, refresh_hz: float, variant: int = 0) -> float:
-        """Return the nearest level that can be shown: whole frames, or whole dots. None but zero rounds to zero."""
+        """Return the nearest level that can be shown, in whole frames or whole dots. Only zero rounds to zero."""
 
     @abstractmethod
-    def scenes_of(self, draw: TrialValues) -> tuple[Scene, ...]:
-        """Return a trial's scenes, up to and with those that wait for the answers."""
+    def scenes_of(self, trial_values: TrialValues) -> tuple[Scene, ...]:
+        """Return a trial's scenes, including those that wait for the answers."""
 
     @abstractmethod
-    def values(self, draw: TrialValues) -> dict[str, Any]:
+    def values(self, trial_values: TrialValues) -> dict[str, Any]:
         """Return what a table records of the stimuli, by column. Every trial has the same columns."""
 
     @abstractmethod
-    def timing(self, draw: TrialValues) -> dict[str, float]:
+    def timing(self, trial_values: TrialValues) -> dict[str, float]:
         """Return the planned durations that an attempt's row has a field for, in whole frames."""
 
     @abstractmethod
@@ -143,20 +148,24 @@ class Task(TaskSettings):
 
     @abstractmethod
     def places(self) -> list[Place]:
-        """Return each place at which what is judged appears, as large as it must be to hold that at any level."""
+        """Return each place at which a judged stimulus appears, sized to hold it at any level."""
 
     @abstractmethod
     def checked(self) -> "Task":
-        """Refuse a task that cannot work, and return it with its procedure fitted into the room that it has."""
+        """Refuse a task that cannot work. Otherwise return it, with its procedure kept to levels that can be shown."""
 
     @property
     def absent_shows_level(self) -> bool:
-        """Whether the level changes a trial that has no signal too, as the time to a mask does."""
+        """Whether the level also changes a trial without the signal, as it does when it is the time to a mask."""
         return False
 
     def is_reference(self, scene: Scene) -> bool:
         """Tell whether a scene shows the template's reference, which is looked at freely."""
         return False
+
+    def covers_fixation(self, stimulus: Stimulus) -> bool:
+        """Tell whether a stimulus's disc overlaps the fixation point."""
+        return stimulus.distance_deg < stimulus.diameter_deg / 2 + self.trial.fixation_point_deg / 2
 
     @property
     def label(self) -> str:
@@ -166,17 +175,17 @@ class Task(TaskSettings):
     @functools.cached_property
     def main(self) -> TaskQuestion:
         """The question that moves the track."""
-        return next(asked for asked in self.asked if asked.role == "main")
+        return next(each for each in self.asked if each.role == "main")
 
     @functools.cached_property
     def checks(self) -> list[TaskQuestion]:
         """The questions that are checks."""
-        return [asked for asked in self.asked if asked.role == "check"]
+        return [each for each in self.asked if each.role == "check"]
 
     @functools.cached_property
     def trial_questions(self) -> tuple[Question, ...]:
         """The questions, as the observer meets them."""
-        return tuple(asked.question for asked in self.asked)
+        return tuple(each.question for each in self.asked)
 
     @property
     def answers(self) -> tuple[str, ...]:
@@ -202,18 +211,18 @@ class Task(TaskSettings):
 
     @property
     def easy_level(self) -> float:
-        """The level of the practice."""
+        """The level of the practice trials."""
         return self.practice_level or self.procedure.easy_level
 
     @property
     def variant_count(self) -> int:
-        """The combinations of `vary`."""
+        """The number of combinations of the values in `vary`."""
         return math.prod(map(len, self.vary.values()))
 
     @property
     def kinds_of_trial(self) -> int:
-        """The combinations of `vary` and of the right answers."""
-        return self.variant_count * math.prod(len(asked.question.choices) for asked in (self.main, *self.checks))
+        """The number of combinations of a variant with the right answers."""
+        return self.variant_count * math.prod(len(each.question.choices) for each in (self.main, *self.checks))
 
     def varied(self, variant: int) -> dict[str, Any]:
         """Return one combination of `vary`. The last field changes fastest."""
@@ -224,8 +233,8 @@ class Task(TaskSettings):
         return dict(reversed(values.items()))
 
     def draws(self, levels: Iterable[float], refresh_hz: float = 120) -> Iterator[TrialValues]:
-        """Yield every kind of trial at some levels."""
-        choices = [range(len(asked.question.choices)) for asked in (self.main, *self.checks)]
+        """Yield the values of every kind of trial, at each of some levels."""
+        choices = [range(len(each.question.choices)) for each in (self.main, *self.checks)]
         for variant, level, (choice, *checks) in itertools.product(
             range(self.variant_count), levels, itertools.product(*choices)
         ):
@@ -238,15 +247,15 @@ class Task(TaskSettings):
 
     @functools.cached_property
     def extreme_stimuli(self) -> list[Stimulus]:
-        """Every stimulus at those levels but a reference, to see that a screen can show them."""
+        """Every stimulus at the extreme levels, apart from a reference, for checking that a screen can show them."""
         found: dict[str, Stimulus] = {}
-        for draw in self.draws(self.extreme_levels):
-            for scene in (scene for scene in self.scenes_of(draw) if not self.is_reference(scene)):
+        for trial_values in self.draws(self.extreme_levels):
+            for scene in (scene for scene in self.scenes_of(trial_values) if not self.is_reference(scene)):
                 found |= {repr(element.stimulus.values()): element.stimulus for element in scene.elements}
         return list(found.values())
 
     def changed_to(self, **fields: Any) -> Self:
-        """Return a copy with valid changes. `model_copy` would keep what is cached."""
+        """Return a copy with changes that are known to be valid. Unlike `model_copy`, it drops cached properties."""
         kept = {name: getattr(self, name) for name in type(self).model_fields}
         return cast(Self, type(self).model_construct(**kept | fields))
 
@@ -272,25 +281,25 @@ class Task(TaskSettings):
                 elapsed = max(elapsed, answered)
             else:
                 elapsed += scene.duration_s
-        signals = sum(bool(asked.signal_in(practice=False, allowed=feedback)) for asked in self.asked)
+        signals = sum(bool(each.signal_in(practice=False, allowed=feedback)) for each in self.asked)
         return elapsed + signals * trial.feedback_s + statistics.mean(trial.interval_s)
 
 
 def distinct(tasks: Iterable[Task]) -> list[Task]:
-    """Return each of some tasks once."""
+    """Return the tasks without duplicates."""
     return list({task.model_dump_json(): task for task in tasks}.values())
 
 
 def parts_of(tasks: Iterable[Task]) -> list[Stimulus]:
-    """Return all that some tasks' stimuli are made of, at their extreme levels."""
+    """Return the tasks' stimuli at their extreme levels, with each array replaced by its items."""
     return [part for task in tasks for stimulus in task.extreme_stimuli for part in stimulus.parts]
 
 
 def own_stimuli(tasks: Iterable[Task]) -> list[OwnStimulus]:
-    """Return those parts that are a lab's own."""
+    """Return those of the tasks' stimuli and items that a lab has written itself."""
     return [part for part in parts_of(tasks) if isinstance(part, OwnStimulus)]
 
 
-def in_grains(level: float, grain: float) -> float:
-    """Return the nearest level above zero that is a multiple of the smallest step, if there is such a step."""
-    return round(max(round(level / grain), 1) * grain, DIGITS) if grain else level
+def in_whole_steps(level: float, step: float) -> float:
+    """Round a level to a whole number of steps, and to at least one. A step of 0 leaves it as it is."""
+    return round(max(round(level / step), 1) * step, DIGITS) if step else level

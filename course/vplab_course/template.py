@@ -1,4 +1,4 @@
-"""The template for the common trial: one stimulus or two intervals, and two answers. It expands into scenes."""
+"""The template for the common trial, which has one or two intervals and two answers. It expands into scenes."""
 
 import functools
 import itertools
@@ -16,17 +16,17 @@ from vplab_stimuli.own import OwnStimulus, Setting
 from vplab_stimuli.stimulus import Stimulus
 
 from vplab_course.procedures.procedure import Level
-from vplab_course.task import DIGITS, LONGEST_S, Task, TaskQuestion, TrialValues, in_grains
+from vplab_course.task import DIGITS, LONGEST_S, Task, TaskQuestion, TrialValues, in_whole_steps
 from vplab_course.trial import Element, Option, Place, Question, Scene, to_frames
 
 DURATION = "stimulus_s"
 """The one setting of the trial that can be adapted."""
 MORE, LESS = 0, 1
-"""The two choices."""
+"""The indices of the two choices."""
 TENTHS_OF_A_TURN = 3600
 _INTERVALS = (("stimulus", "blank", "mask"), ("second_stimulus", "second_blank", "second_mask"))
 SCENE_NAMES = ("reference", "fixation", "placeholders", *_INTERVALS[0], "gap", *_INTERVALS[1], "delay", "go")
-"""All that the template can make, in their order."""
+"""The names of all scenes that the template can make, in their order."""
 _MASKS = [mask for *_, mask in _INTERVALS]
 _QUESTION = "answer"
 _KEPT_PAIRS = 256
@@ -35,14 +35,14 @@ _PERIODS_DEG = {"orientation_deg": 180, "motion_deg": 360, "direction_deg": 360}
 
 
 class TemplateSettings(Settings):
-    """The keys of a task that follows the template."""
+    """The settings of a task with the standard trial, which has one or two intervals and two answers."""
 
     judge: str
-    """The field of the stimulus that the observer judges. The level is the difference in it."""
+    """The stimulus field that the observer judges, such as "orientation_deg". The level is the difference in it."""
     adapt: str | None = None
-    """Another field, or "stimulus_s", whose value is the level instead. Higher must be easier."""
+    """Another stimulus field, or "stimulus_s", whose value is the level instead. Higher values must be easier."""
     difference: Level | None = None
-    """With adapt, the fixed difference in the judged field."""
+    """The fixed difference in the judged field, when adapt gives the level to another field."""
 
 
 class TemplateTask(Task, TemplateSettings):
@@ -60,24 +60,24 @@ class TemplateTask(Task, TemplateSettings):
 
     @property
     def noise_sd(self) -> float:
-        """The stimulus's."""
+        """The SD of the stimulus's external noise, or NaN if `vary` changes it."""
         return math.nan if "noise_sd" in self.vary else self.stimulus.noise_sd
 
     @property
     def kinds(self) -> str:
-        """The one."""
+        """The kind of the task's one stimulus."""
         return self.stimulus.kind
 
     @property
     def judged(self) -> str:
-        """The one field."""
+        """The field that `judge` names."""
         return self.judge
 
     @property
     def difficulty(self) -> tuple[object, ...]:
-        """The level's field, the difference, the intervals, the noise and the procedure's aim."""
+        """The level's field, the fixed difference, the intervals, the noise and what the procedure measures."""
         noise = {variant.noise_sd for variant in self.variants}
-        return self.level_field, self.difference, self.trial.intervals, noise, self.procedure.yardstick
+        return self.level_field, self.difference, self.trial.intervals, noise, self.procedure.basis_of_comparison
 
     @functools.cached_property
     def variants(self) -> list[Stimulus]:
@@ -91,7 +91,7 @@ class TemplateTask(Task, TemplateSettings):
 
     @functools.cached_property
     def bases(self) -> dict[float, int]:
-        """Each value that the judged field departs from, with the number of the first variant that has it."""
+        """Each base value of the judged field, with the index of the first variant that has it."""
         bases: dict[float, int] = {}
         for number, variant in enumerate(self.variants):
             bases.setdefault(seen_value(variant, self.judge), number)
@@ -108,12 +108,12 @@ class TemplateTask(Task, TemplateSettings):
         return self.changed_to(stimulus=self.variants[variant], vary={})
 
     def variant_order(self, rng: random.Random) -> list[int]:
-        """Their own, which draws nothing."""
+        """Return the variants in their written order, with no random draw."""
         return list(range(self.variant_count))
 
     @functools.cached_property
     def asked(self) -> tuple[TaskQuestion, ...]:
-        """One question, whose first choice is "more"."""
+        """The task's one question, whose first choice means "more"."""
         trial = self.trial
         choices = "more", "less"
         if trial.intervals == 2:
@@ -134,7 +134,7 @@ class TemplateTask(Task, TemplateSettings):
 
     @property
     def detects(self) -> bool:
-        """Whether only one of two intervals has a stimulus."""
+        """Whether it is a detection task, in which only one of two intervals has a stimulus."""
         has_no_standard = self.judge == "contrast" and not any(variant.contrast for variant in self.variants)
         return self.trial.intervals == 2 and has_no_standard
 
@@ -155,7 +155,7 @@ class TemplateTask(Task, TemplateSettings):
             return 0.0
         if self.level_field == DURATION:
             return to_frames(level, refresh_hz) / refresh_hz
-        return in_grains(level, self.variants[variant].grain(self.level_field))
+        return in_whole_steps(level, self.variants[variant].smallest_step(self.level_field))
 
     def difference_at(self, level: float) -> float:
         """Return the size of the difference in the judged field."""
@@ -173,7 +173,7 @@ class TemplateTask(Task, TemplateSettings):
 
     @functools.cached_property
     def _pairs(self) -> dict[tuple[int, float, int], tuple[Stimulus, Stimulus]]:
-        """The latest, for a procedure comes back to its levels."""
+        """The pairs that were made lately. They are kept because a procedure returns to the same levels."""
         return {}
 
     def _new_pair(self, variant: int, level: float, choice: int) -> tuple[Stimulus, Stimulus]:
@@ -195,31 +195,28 @@ class TemplateTask(Task, TemplateSettings):
         """Return how long each stimulus is to be shown."""
         return level if self.adapt == DURATION else self.trial.stimulus_s
 
-    def _covers_fixation(self, stimuli: list[Stimulus]) -> bool:
-        reach = self.trial.fixation_point_deg / 2
-        return any(stimulus.distance_deg < stimulus.diameter_deg / 2 + reach for stimulus in stimuli)
-
     @functools.cached_property
     def hides_fixation(self) -> bool:
         """Whether the fixation point makes way for the stimulus."""
-        return self._covers_fixation(self.variants)
+        return any(map(self.covers_fixation, self.variants))
 
-    def reference_scene(self, draw: TrialValues) -> Scene:
+    def reference_scene(self, trial_values: TrialValues) -> Scene:
         """Return the reference, as a trial and a reminder show it."""
-        element = Element("reference", self.references[draw.variant].at_phase(draw.reference_phase_deg), draw.seed)
+        reference = self.references[trial_values.variant].at_phase(trial_values.reference_phase_deg)
+        element = Element("reference", reference, trial_values.seed)
         return Scene("reference", self.trial.reference_s, (element,), fixation=self._point_with_reference)
 
     @functools.cached_property
     def _point_with_reference(self) -> Literal["dark"] | None:
-        return None if self._covers_fixation(self.references) else "dark"
+        return None if any(map(self.covers_fixation, self.references)) else "dark"
 
     def is_reference(self, scene: Scene) -> bool:
-        """It goes by the name."""
+        """Tell whether a scene shows the reference."""
         return scene.name == "reference"
 
     @functools.cached_property
     def _go_scene(self) -> Scene:
-        """The fixation point stays while the answer is awaited. Where a key must wait for it, a ring says go."""
+        """The scene that waits for the answer. If a key must wait for a go signal, the fixation point is a ring."""
         trial = self.trial
         go = Scene("go", trial.response_s, asks=_QUESTION, fixation="dark")
         if trial.answer == "gaze":
@@ -230,10 +227,10 @@ class TemplateTask(Task, TemplateSettings):
 
     @functools.cached_property
     def _empty_scenes(self) -> list[Scene]:
-        """Expand the template, but for what each trial draws: the stimuli, an adapted duration and the delay."""
+        """The template's scenes, without what changes between trials: the stimuli, an adapted duration, the delay."""
         trial = self.trial
         targets: Literal["grey"] | None = "grey" if trial.placeholders_s else None
-        # A stimulus may be too faint to show when its interval is.
+        # A light fixation point marks each of two intervals, because the stimulus may be too faint to do so.
         point: Literal["light", "dark"] = "light" if trial.intervals == 2 else "dark"
 
         def waiting(name: str, seconds: float) -> Scene:
@@ -258,68 +255,70 @@ class TemplateTask(Task, TemplateSettings):
             scenes.append(waiting("delay", 0))
         return [*scenes, self._go_scene]
 
-    def scenes_of(self, draw: TrialValues) -> tuple[Scene, ...]:
-        """Fill in the template."""
-        scenes = [self.reference_scene(draw)] if self.trial.reference == "every-trial" else []
-        target, standard = self.pair(draw.variant, draw.level, draw.choice)
+    def scenes_of(self, trial_values: TrialValues) -> tuple[Scene, ...]:
+        """Return the template's scenes, filled in with one trial's stimuli and durations."""
+        scenes = [self.reference_scene(trial_values)] if self.trial.reference == "every-trial" else []
+        target, standard = self.pair(trial_values.variant, trial_values.level, trial_values.choice)
         if self.trial.intervals == 2:
-            standard = standard.at_phase(_standard_phase_deg(draw))
-        stimuli = iter(self.in_intervals((target.at_phase(draw.phase_deg), standard), draw.choice))
+            standard = standard.at_phase(_standard_phase_deg(trial_values))
+        stimuli = iter(self.in_intervals((target.at_phase(trial_values.phase_deg), standard), trial_values.choice))
         stimulus = target
         for scene in self._empty_scenes:
             if scene.is_stimulus:
                 stimulus = next(stimuli)
-                element = Element(scene.name, stimulus, draw.seed)
-                scene = scene._replace(duration_s=self.stimulus_s(draw.level), elements=(element,))
+                element = Element(scene.name, stimulus, trial_values.seed)
+                scene = scene._replace(duration_s=self.stimulus_s(trial_values.level), elements=(element,))
             elif scene.name in _MASKS:
-                scene = scene._replace(elements=(Element(scene.name, stimulus, draw.seed, masked=True),))
+                scene = scene._replace(elements=(Element(scene.name, stimulus, trial_values.seed, masked=True),))
             elif scene.name == "delay":
-                scene = scene._replace(duration_s=draw.delay_s)
+                scene = scene._replace(duration_s=trial_values.delay_s)
             scenes.append(scene)
         return tuple(scenes)
 
     @functools.cached_property
     def _unshifted(self) -> list[str]:
-        """The shifts that no trial has, and so no table."""
+        """The shift fields that are zero on every trial, and so get no column in a table."""
         used = (self.judge, self.adapt)
         return [key for key in _SHIFTS if key not in used and not any(each.values()[key] for each in self.variants)]
 
     def recorded(self, stimulus: Stimulus) -> dict[str, Any]:
-        """Return the settings of one of its stimuli that a table has."""
+        """Return those settings of one of the task's stimuli that a table records."""
         values = stimulus.values()
         for key in self._unshifted:
             del values[key]
         return values
 
-    def values(self, draw: TrialValues) -> dict[str, Any]:
-        """Return the settings of the stimulus that has the difference, and what was drawn for a Gabor's companions."""
-        target, standard = self.pair(draw.variant, draw.level, draw.choice)
+    def values(self, trial_values: TrialValues) -> dict[str, Any]:
+        """Return the settings of the stimulus that has the difference. A Gabor adds its drawn phases and its offset."""
+        target, standard = self.pair(trial_values.variant, trial_values.level, trial_values.choice)
         values = self.recorded(target)
         if not isinstance(standard, Gabor):
             return values
-        values["phase_deg"] = _or_drawn(values["phase_deg"], draw.phase_deg)
+        values["phase_deg"] = _or_drawn(values["phase_deg"], trial_values.phase_deg)
         if self.trial.intervals == 2:
-            values["standard_phase_deg"] = _or_drawn(standard.phase_deg, _standard_phase_deg(draw))
+            values["standard_phase_deg"] = _or_drawn(standard.phase_deg, _standard_phase_deg(trial_values))
         elif self.judge == "orientation_deg":
-            offset = self.difference_at(draw.level)
-            values["offset_deg"] = offset if draw.choice == MORE else 0 - offset  # -offset would store a zero as -0.0
+            offset = self.difference_at(trial_values.level)
+            # A plain -offset would store a zero as -0.0.
+            values["offset_deg"] = offset if trial_values.choice == MORE else 0 - offset
             values["reference_deg"] = standard.tilt_deg
         if self.trial.reference != "none":
-            phase_deg = self.references[draw.variant].values()["phase_deg"]
-            values["reference_phase_deg"] = _or_drawn(phase_deg, draw.reference_phase_deg)
+            phase_deg = self.references[trial_values.variant].values()["phase_deg"]
+            values["reference_phase_deg"] = _or_drawn(phase_deg, trial_values.reference_phase_deg)
         return values
 
-    def timing(self, draw: TrialValues) -> dict[str, float]:
-        """Return that of each stimulus, and of any delay."""
-        planned = {"stimulus_s": self.stimulus_s(draw.level)}
+    def timing(self, trial_values: TrialValues) -> dict[str, float]:
+        """Return the planned duration of each stimulus, and that of the delay if there is one."""
+        planned = {"stimulus_s": self.stimulus_s(trial_values.level)}
         if self.trial.delayed:
-            planned["delay_s"] = draw.delay_s
+            planned["delay_s"] = trial_values.delay_s
         return {
-            key: round(to_frames(seconds, draw.refresh_hz) / draw.refresh_hz, 5) for key, seconds in planned.items()
+            key: round(to_frames(seconds, trial_values.refresh_hz) / trial_values.refresh_hz, 5)
+            for key, seconds in planned.items()
         }
 
     def places(self) -> list[Place]:
-        """Return each variant's."""
+        """Return each variant's place, sized to hold the stimulus at the lowest and at the highest level."""
         places = []
         for (number, variant), level in itertools.product(enumerate(self.variants), self.procedure.extremes):
             for stimulus in self.pair(number, level):
@@ -370,14 +369,14 @@ class TemplateTask(Task, TemplateSettings):
             return 0.0, highest
         if self.difference > highest:
             raise UserError(f"difference = {self.difference:g}, and {self.judge} has room for {highest:g}. Lower it.")
-        grain = self.stimulus.grain(self.judge)
-        if grain and not math.isclose(self.difference / grain, round(self.difference / grain)):
-            raise UserError(f"difference = {self.difference:g} cannot be drawn. Make it a multiple of {grain:g}.")
+        step = self.stimulus.smallest_step(self.judge)
+        if step and not math.isclose(self.difference / step, round(self.difference / step)):
+            raise UserError(f"difference = {self.difference:g} cannot be drawn. Make it a multiple of {step:g}.")
         return (0, LONGEST_S) if self.adapt == DURATION else self.stimulus.span(self.adapt)
 
 
-def _standard_phase_deg(draw: TrialValues) -> float:
-    return derive_seed(draw.seed, "standard") % TENTHS_OF_A_TURN / 10
+def _standard_phase_deg(trial_values: TrialValues) -> float:
+    return derive_seed(trial_values.seed, "standard") % TENTHS_OF_A_TURN / 10
 
 
 def _or_drawn(phase_deg: float | str, drawn_deg: float) -> float | str:

@@ -16,7 +16,7 @@ class Outcome(StrEnum):
     CORRECT = "correct"
     INCORRECT = "incorrect"
     UNSCORED = "unscored"
-    """Answered, at a level of zero."""
+    """The observer answered, but the level was zero, so no answer was right."""
     NO_FIXATION = "no_fixation"
     FIXATION_BREAK = "fixation_break"
     BLINK = "blink"
@@ -26,7 +26,7 @@ class Outcome(StrEnum):
     TRACKER_FAULT = "tracker_fault"
     INTERRUPTED = "interrupted"
     NO_RESPONSE = "no_response"
-    """Only in imported data."""
+    """The trial has no answer, for an unknown reason. This occurs only in imported data."""
 
 
 ANSWERED = frozenset({Outcome.CORRECT, Outcome.INCORRECT, Outcome.UNSCORED})
@@ -35,7 +35,7 @@ Side = Literal["left", "right"]
 Feedback = Literal["right", "wrong"]
 FEEDBACK = "feedback"
 INTERVAL = "interval"
-"""The names of the scenes that follow every trial."""
+"""`FEEDBACK` and `INTERVAL` are the names of the scenes that follow every trial."""
 
 
 class Place(NamedTuple):
@@ -46,12 +46,12 @@ class Place(NamedTuple):
 
 
 class Element(NamedTuple):
-    """A named stimulus. It stands at its own place, and adds to the others of its scene in contrast."""
+    """A named stimulus in a scene. It stands at its own position, and where it overlaps others their contrasts add."""
 
     name: str
     stimulus: AnyStimulus
     seed: int = 0
-    """With the name, it decides the noise, the dots and the dither."""
+    """Together with the name, this seeds the noise, the dots and the dither."""
     masked: bool = False
     """Whether its mask is shown in its place."""
 
@@ -61,14 +61,14 @@ class Option(NamedTuple):
 
     label: str
     element: Element | None = None
-    """Its picture, if it has one in place of its label."""
+    """The picture that is shown in place of the label, if there is one."""
 
 
 class Scene(NamedTuple):
     """What is on the screen, and for how long."""
 
     name: str = ""
-    """Its onset is recorded under this. A screen between trials has none."""
+    """The name under which the scene's onset is recorded. A screen between trials has no name."""
     duration_s: float = 0.0
     elements: tuple[Element, ...] = ()
     exact: bool = False
@@ -78,22 +78,23 @@ class Scene(NamedTuple):
     is_stimulus: bool = False
     """Whether it shows what is judged, which lights the photodiode's patch."""
     asks: str = ""
-    """The question whose answer ends it."""
+    """The name of the question whose answer ends the scene, if it waits for one."""
     fixation: Literal["dark", "light", "ring", Feedback] | None = None
-    """The last two are green and red."""
+    """How the fixation point looks, if it is shown. As feedback it is green for "right" and red for "wrong"."""
     targets: Literal["grey", "coloured"] | None = None
+    """How the two targets of an answer by gaze look, if they are shown."""
     prompt: str = ""
     """The question in words."""
     options: tuple[Option, ...] = ()
     mark: Feedback | None = None
-    """A tick or a cross."""
+    """The feedback that is shown as a tick or a cross."""
     text: str = ""
     examples: bool = False
-    """A picture of each answer, below the text."""
+    """Whether a picture of each answer is shown below the text."""
     places: tuple[Place, ...] = ()
-    """Each has a circle around it."""
+    """The places that are marked with a circle, to show where the stimuli will appear."""
     letter: str = ""
-    """Names the task, in a block that mixes several."""
+    """The letter that tells the observer which task this is, in a block that mixes several."""
 
 
 class Question(NamedTuple):
@@ -103,7 +104,7 @@ class Question(NamedTuple):
     choices: tuple[str, ...]
     device: Device
     keys: tuple[str, ...]
-    """One for each choice, if the device is the keys."""
+    """The key for each choice. It is empty unless the question is answered by key."""
     opens: str
     """The scene from whose onset an answer counts."""
     timed_from: str
@@ -113,7 +114,7 @@ class Question(NamedTuple):
 
     @property
     def legend(self) -> list[str]:
-        """Each key with its choice, or alone if it is the choice."""
+        """A label for each key, such as "F: left". A key that has its choice's own name stands alone."""
         pairs = zip((key.upper() for key in self.keys), self.choices, strict=False)
         return [key if key == choice.upper() else f"{key}: {choice}" for key, choice in pairs]
 
@@ -126,13 +127,13 @@ class Trial(NamedTuple):
     task: str
     """The task's label."""
     scenes: tuple[Scene, ...]
-    """In order. The last ones wait for an answer each."""
+    """The scenes, in order. Each of the last ones waits for the answer to one question."""
     questions: tuple[Question, ...]
     settings: TrialSettings
     interval_s: float = 0.0
-    """The empty screen after it."""
+    """How long the screen stays empty after the trial."""
     red_left: bool = True
-    """Where the red target stands, which is the first choice of an answer by gaze."""
+    """Whether the red target is on the left. In an answer by gaze, red stands for the first choice."""
 
     def side(self, choice: int) -> Side:
         """Return where the target for a choice stands."""
@@ -140,12 +141,12 @@ class Trial(NamedTuple):
 
 
 class Answer(NamedTuple):
-    """What was chosen."""
+    """The observer's answer to one question: the index of their choice, and their reaction time."""
 
     choice: int
     time_s: float | None = None
     clock: str | None = None
-    """What timed a key or a click."""
+    """The name of the clock that timed a key press or a click."""
 
 
 class Result(NamedTuple):
@@ -154,10 +155,11 @@ class Result(NamedTuple):
     number: int
     attempt: int
     answers: Mapping[str, Answer]
-    """By the question's name. An aborted attempt may have some."""
+    """The answers, by the question's name. Even an aborted attempt may have some."""
     onsets: Mapping[str, float] = {}
-    """By the scene's name. A model has none."""
+    """The measured onset of each scene, by the scene's name. A model observer has none."""
     aborted: Outcome | None = None
+    """Why the attempt was aborted, if it was."""
     measured: Mapping[str, Any] = {}
     """Further columns of the attempt's row, such as its dropped frames and its gaze."""
 
@@ -168,9 +170,9 @@ class GivenFeedback(NamedTuple):
     question: str
     by: Signal
     said: Feedback | None
-    """An aborted attempt is neither right nor wrong."""
+    """What the observer was told. It is None after an aborted attempt, which is neither right nor wrong."""
     in_row: int
-    """The right answers in a row so far, with which a tone grows louder."""
+    """The number of right answers in a row so far. The feedback tone grows louder with it."""
 
 
 def to_frames(seconds: float, refresh_hz: float) -> int:

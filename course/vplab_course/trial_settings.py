@@ -8,13 +8,13 @@ from vplab_core.settings import Proportion, Settings
 
 Device = Literal["keys", "click", "gaze"]
 Signal = Literal["screen", "tone", "colour"]
-"""What tells the observer of one answer."""
+"""The ways in which feedback on a single answer can be given."""
 FeedbackKind = Literal[Signal, "block", "none"]
 TEMPLATE_KEYS = (
     "intervals", "reference", "reference_s", "fixation_s", "placeholders_s", "stimulus_s", "mask_delay_s", "mask_s",
     "gap_s", "delay_s",
 )  # fmt: skip
-"""Those from which the template makes its scenes. A task that writes its own has no use for them."""
+"""The settings from which the template makes its scenes. A task that writes its own scenes has no use for them."""
 Seconds = Annotated[float, Field(ge=0, le=60)]
 Duration = Annotated[float, Field(gt=0, le=60)]
 Degrees = Annotated[float, Field(gt=0, le=60)]
@@ -51,56 +51,63 @@ TimeRange = Annotated[tuple[Seconds, Seconds], AfterValidator(_check_range)]
 
 
 def check_false_feedback(feedback: FeedbackKind, valid: float) -> None:
-    """Refuse a false score, which is not on offer."""
+    """Refuse false feedback together with feedback by block, which always shows the true score."""
     if feedback == "block" and valid < 1:
         raise ValueError('feedback_valid is for feedback on each trial, and a "block" gives the true score; remove one')
 
 
 class TrialSettings(Settings):
-    """One trial. Durations are rounded to whole frames."""
+    """The timing of a trial, how it is answered, and its feedback. Durations are rounded to whole frames."""
 
     answer: Device = "keys"
-    """"keys", of a keyboard or a button box, a "click" on a choice, or "gaze" at a red or a green target."""
+    """How the observer answers: with the "keys" of a keyboard or a button box, with a "click" on a choice, or by "gaze"
+    at a red or a green target."""
     keys: tuple[Key, Key] = ("f", "j")
-    """The first says "more": counterclockwise, or the first interval. By gaze, red says that. With a layout that has
-    no Latin letters, a name stands for the key in its place on a US keyboard."""
+    """The two answer keys. The first means "more", counterclockwise, or the first interval, as the red target does in
+    an answer by gaze. On a keyboard without Latin letters, a name stands for the key in the same place on a US
+    keyboard."""
     continue_key: Key = "space"
-    """Goes on from a text, as the space bar always does. Set it for a button box."""
+    """A key that goes on from a screen of text. The space bar always does so too. Set this for a button box."""
     fixation: Literal["instructed", "tracked"] = "instructed"
-    """"instructed", or "tracked" by the EyeLink. An answer by gaze makes it tracked."""
+    """Whether fixation is only "instructed", or "tracked" by the EyeLink. An answer by gaze makes it tracked."""
     feedback: FeedbackKind = "screen"
-    """A tick or a cross on the "screen", a "tone", the fixation point's "colour", the score at the end of each
-    "block", or "none". A stage can turn feedback off. Practice always has true feedback on each trial."""
+    """How feedback is given: a tick or a cross on the "screen", a "tone", the fixation point's "colour", the score at
+    the end of each "block", or "none". A stage can turn feedback off. Practice always has true feedback on each
+    trial."""
     feedback_valid: Proportion = 1.0
-    """The chance that feedback is true. Otherwise it is reversed, so 0.5 tells nothing, and 0 is always reversed."""
+    """The probability that feedback is true, and not reversed. At 0.5 it carries no information, and at 0 it is always
+    reversed."""
     background: float | None = Field(None, ge=0, le=100_000)
-    """Its luminance in cd/m², if not that of rig.toml. 0 is the screen's black, on which a contrast is a share of the
-    screen's white. All tasks of a stage have the same."""
+    """The background's luminance in cd/m². If unset, it is that of rig.toml. 0 means the screen's black, and a contrast
+    is then a share of the screen's white. All tasks of a stage must have the same background."""
     intervals: Literal[1, 2] = 1
-    """With one, the judged field is base ± level. With two, one has the base and the other base + level."""
+    """The number of stimulus intervals. With one, the judged field is its base value plus or minus the level. With two,
+    one interval has the base value, and the other the base value plus the level."""
     reference: Literal["none", "reminders", "every-trial"] = "none"
-    """Show the stimulus at its base value: "none", as "reminders" twice a block, or also on "every-trial"."""
+    """When to show the reference, which is the stimulus at its base value: never ("none"), as "reminders" twice in each
+    block, or also on "every-trial"."""
     fixation_s: Duration = 0.5
-    """The fixation point alone. Tracked gaze must have reached it by the end."""
+    """How long the fixation point is shown alone. Tracked gaze must have reached it by the end of this time."""
     placeholders_s: Seconds = 0.0
-    """Two grey discs, where the targets of an answer by gaze will be."""
+    """How long two grey discs mark the places of the targets before the stimulus, in an answer by gaze."""
     stimulus_s: Duration = 0.2
-    """Each stimulus."""
+    """How long each stimulus is shown."""
     mask_delay_s: Seconds = 0.0
-    """From a stimulus's end to its mask."""
+    """The time from the end of a stimulus to the onset of its mask."""
     mask_s: Seconds = 0.0
-    """The mask after each stimulus. 0 is none."""
+    """How long a mask is shown after each stimulus. With 0 there is no mask."""
     gap_s: Duration = 0.5
-    """Between two intervals."""
+    """The time between the two intervals."""
     delay_s: TimeRange = (0.0, 0.0)
-    """The range of the wait for the go signal, which for keys is the fixation point turning into a ring. With no
-    wait, keys count from the last stimulus's onset."""
+    """The shortest and the longest wait for the go signal, between which each trial's wait is drawn. For an answer by
+    key, the go signal is the fixation point turning into a ring. With no wait, keys count from the last stimulus's
+    onset."""
     response_s: Duration = 5.0
-    """The time to answer, from the go signal. A trial with no answer comes again."""
+    """The time allowed for an answer, from the go signal. A trial with no answer is repeated later."""
     feedback_s: Duration = 0.3
-    """The mark or the tone."""
+    """How long the feedback lasts."""
     interval_s: TimeRange = (0.3, 0.3)
-    """The range of the time between trials."""
+    """The shortest and the longest time between trials, between which each interval is drawn."""
     reference_s: Duration = 2.0
     """How long the reference is shown, on a trial and as a reminder before and in the middle of each block."""
     fixation_point_deg: Degrees = 0.31
@@ -108,21 +115,22 @@ class TrialSettings(Settings):
     fixation_window_deg: Degrees = 4.5
     """The diameter within which tracked gaze must stay, from acquired fixation to the go signal."""
     acquire_s: Seconds = 0.1
-    """Gaze inside the window for this long counts as acquired fixation."""
+    """How long gaze must stay inside the fixation window for fixation to count as acquired."""
     blink_s: Seconds = 0.3
-    """The longest blink allowed. One that touches the stimulus always aborts the trial."""
+    """The longest blink that is allowed. A blink during the stimulus always aborts the trial."""
     blink_edge_s: Annotated[float, Field(ge=0, le=0.5)] = 0.2
-    """Stray gaze this near to a loss of gaze is the eyelid, and neither a fixation break nor an answer."""
+    """Stray gaze within this time of a loss of gaze is put down to the eyelid. It counts neither as a fixation break
+    nor as an answer."""
     target_eccentricity_deg: Degrees = 12.0
-    """The targets of an answer by gaze stand this far left and right."""
+    """How far to the left and the right of the fixation point the targets of an answer by gaze stand."""
     target_deg: Degrees = 1.0
-    """Their diameter."""
+    """The diameter of each of those targets."""
     target_radius_deg: Degrees = 2.5
-    """Gaze within this distance of a target's centre is on it."""
+    """Gaze within this distance of a target's centre counts as on the target."""
     dwell_s: Seconds = 0.05
-    """It must stay there this long."""
+    """How long gaze must stay on a target to count as the answer."""
     aborts_before_pause: int = Field(5, ge=1, le=100)
-    """After this many aborts in a row, the session waits for the operator."""
+    """After this many aborted attempts in a row, the session pauses for the operator."""
 
     @model_validator(mode="before")
     @classmethod

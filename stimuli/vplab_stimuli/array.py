@@ -20,18 +20,21 @@ RowAndColumn = Annotated[list[int], Field(min_length=2, max_length=2)]
 
 
 class _OddCells(Settings):
+    """The keys of `odd` that say where the odd items stand, and not how they look."""
+
     cells: list[RowAndColumn] = []
     moved_by: RowAndColumn = [0, 0]
 
 
 class _Item(NamedTuple):
-    """What stands in some of the cells."""
+    """The usual or the odd item of an array."""
 
     stimulus: Stimulus
     turned_at_random: bool
 
 
 def _built(values: dict[str, Any], table: str) -> _Item:
+    """Build an item from its table, which is `item` or `odd`."""
     from vplab_stimuli.kinds import stimulus_class
 
     is_random = values.get("orientation_deg") == RANDOM
@@ -42,27 +45,29 @@ def _built(values: dict[str, Any], table: str) -> _Item:
 
 
 class Array(Stimulus):
-    """Items on a square lattice. Its size follows from them, so `size_deg` plays no part."""
+    """Rows and columns of items, such as a texture of bars. Its size follows from them, so `size_deg` is ignored."""
 
     kind: str = "array"
-    """"array"."""
+    """The name that selects this stimulus."""
     contrast: SignedContrast = 0.5
-    """That of the items, unless they have their own."""
+    """The contrast of the items, unless `item` or `odd` gives its own."""
     rows: int = Field(7, ge=1, le=limits.ARRAY_SIDE)
-    """How many."""
+    """The number of rows in the array."""
     columns: int = Field(7, ge=1, le=limits.ARRAY_SIDE)
-    """How many."""
+    """The number of columns in the array."""
     spacing_deg: float = Field(1.0, gt=0, le=40)
-    """From one item's centre to the next."""
+    """The distance from one item's centre to the next."""
     jitter_deg: float = Field(0.0, ge=0, le=10)
-    """On each trial, an item is moved by up to this much, sideways and up or down."""
+    """On each trial, each item is moved at random by up to this much, both sideways and up or down."""
     item: dict[str, Any] = {}
-    """Any stimulus, as a table of its keys. Unset, a bar. Its orientation_deg may be "random", anew for each item."""
+    """The stimulus in each cell, as a table of its settings. If unset, it is a bar. Its orientation_deg may be
+    "random", which gives each item an orientation of its own."""
     odd: dict[str, Any] = {}
-    """The keys in which some items differ, and their `cells`, each as [row, column] from [1, 1] at the top left.
-    `moved_by = [rows, columns]` is added to each cell."""
+    """The odd items, as a table of the settings in which they differ from the others. Its `cells` lists where they
+    stand, each as [row, column], with [1, 1] at the top left. Its `moved_by = [rows, columns]` is added to each of
+    those cells."""
     empty: list[RowAndColumn] = []
-    """Cells with no item."""
+    """The cells that have no item, each as [row, column]."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -87,7 +92,7 @@ class Array(Stimulus):
         return [[row + odd.moved_by[0], column + odd.moved_by[1]] for row, column in odd.cells]
 
     def _items(self) -> dict[str, _Item]:
-        """Return the usual item, and the odd one if there is one. One of another kind keeps only the contrast."""
+        """Return the usual item, and the odd one if any. An odd item of another kind inherits only the contrast."""
         usual = {"contrast": self.contrast} | self.item
         items = {"item": _built(usual, "item")}
         if changes := {key: value for key, value in self.odd.items() if key not in _OddCells.model_fields}:
@@ -105,11 +110,11 @@ class Array(Stimulus):
 
     @property
     def parts(self) -> list[Stimulus]:
-        """Its items."""
+        """The usual item, and the odd one if there is one."""
         return [item.stimulus for item in self._items().values()]
 
     def fields(self) -> dict[str, Any]:
-        """Those of the items are named as "item.contrast" and "odd.contrast"."""
+        """Return every field that `set` may name. The items' are named like "item.contrast" and "odd.contrast"."""
         items = self._items()
         fields = super().fields() | {"odd.cells": self.odd.get("cells"), "odd.moved_by": self.odd.get("moved_by")}
         for table in ("item", "odd"):
@@ -127,17 +132,17 @@ class Array(Stimulus):
         return super().with_fields(own)
 
     def span(self, field: str) -> tuple[float, float]:
-        """An item's field has the item's."""
+        """Return the range of a field, which may be an item's."""
         inner = self._inner(field)
         return inner[0].span(inner[1]) if inner else super().span(field)
 
-    def grain(self, field: str) -> float:
-        """An item's field has the item's."""
+    def smallest_step(self, field: str) -> float:
+        """Return the smallest drawable change of a field, which may be an item's."""
         inner = self._inner(field)
-        return inner[0].grain(inner[1]) if inner else super().grain(field)
+        return inner[0].smallest_step(inner[1]) if inner else super().smallest_step(field)
 
     def look(self) -> object:
-        """Odd items that look like the others are none."""
+        """Return what decides the array's appearance. Odd items that look like the others do not count as odd."""
         looks = {name: (item.stimulus.look(), item.turned_at_random) for name, item in self._items().items()}
         odd = (looks["odd"], sorted(self._odd_cells())) if looks.get("odd", looks["item"]) != looks["item"] else None
         if odd is None and looks["item"][0] is None and not self.noise_sd:
@@ -147,29 +152,29 @@ class Array(Stimulus):
 
     @property
     def extent_deg(self) -> tuple[float, float]:
-        """Its width and its height, with the outer items and their jitter."""
+        """The array's width and height, including the outer items and their jitter."""
         margin = 2 * self.jitter_deg + max(part.diameter_deg for part in self.parts)
         return (self.columns - 1) * self.spacing_deg + margin, (self.rows - 1) * self.spacing_deg + margin
 
     @property
     def diameter_deg(self) -> float:
-        """From corner to corner."""
+        """The array's diagonal, from corner to corner."""
         return math.hypot(*self.extent_deg)
 
     @property
     def reach_deg(self) -> float:
-        """To the far side of the outer items."""
+        """The distance from the centre to the far side of the outer items."""
         outer = (max(self.rows, self.columns) - 1) * self.spacing_deg / 2
         return outer + self.jitter_deg + max(part.reach_deg for part in self.parts)
 
     @property
     def darkest(self) -> float:
-        """That of its darkest item."""
+        """The lowest contrast of any item."""
         return min(part.darkest for part in self.parts)
 
     @property
     def peaks(self) -> tuple[float, float]:
-        """Those of its items, unless they may overlap."""
+        """The bounds on the items' contrast. They are unknown if items may overlap, because their contrasts add."""
         parts = self.parts
         if self.spacing_deg - 2 * self.jitter_deg < max(part.diameter_deg for part in parts):
             return -math.inf, math.inf
@@ -177,16 +182,16 @@ class Array(Stimulus):
 
     @property
     def moves(self) -> bool:
-        """As its items do."""
+        """Whether any item moves."""
         return any(part.moves for part in self.parts)
 
     def too_fine(self, pixels_per_degree: float) -> str | None:
-        """As its items are."""
+        """Also complain if an item is too fine."""
         faults = (part.too_fine(pixels_per_degree) for part in self.parts)
         return next(filter(None, faults), None) or super().too_fine(pixels_per_degree)
 
     def work(self, pixels_per_degree: float, frames: int) -> float:
-        """Each item is drawn by itself, and then added."""
+        """Estimate the cost of drawing each item by itself and adding it to the frame."""
         item = max(part.work(pixels_per_degree, frames) for part in self.parts)
         return super().work(pixels_per_degree, frames) + self.rows * self.columns * (4 * item + _WORK_OF_A_CALL)
 
@@ -212,13 +217,14 @@ class Array(Stimulus):
 
 
 class _Patches(NamedTuple):
-    """Like items, as the flat indices of their pixels in the whole, and those pixels' contrasts on each frame."""
+    """All items of one sort: the flat indices of their pixels in the array's frame, and their contrasts per frame."""
 
     pixels: NDArray[np.intp]
     values: list[Frame]
 
 
 def _patches(item: _Item, centres: Floats, grid: Grid, rng: np.random.Generator) -> _Patches:
+    """Draw an item at each of some centres, on a small patch of the grid around each."""
     stimulus = item.stimulus
     reach_px = math.ceil(stimulus.reach_deg / grid.pixel_deg) + 1
     near = np.arange(-reach_px, reach_px + 1)
@@ -235,11 +241,11 @@ def _patches(item: _Item, centres: Floats, grid: Grid, rng: np.random.Generator)
         own = grid._replace(x_deg=x_deg.astype(np.float32), y_deg=y_deg.astype(np.float32))
         frames = [np.asarray(stimulus.draw(own.turned(turns_deg.astype(np.float32)), rng))]
     else:
-        films = []
+        movies = []
         for own_x, own_y, turn_deg in zip(x_deg, y_deg, turns_deg.ravel().tolist(), strict=True):
             turned = stimulus.with_fields({"orientation_deg": turn_deg}) if item.turned_at_random else stimulus
-            films.append(list(turned.frames(grid._replace(x_deg=own_x, y_deg=own_y), rng)))
-        frames = [np.array(frame) for frame in zip(*films, strict=True)]
+            movies.append(list(turned.frames(grid._replace(x_deg=own_x, y_deg=own_y), rng)))
+        frames = [np.array(frame) for frame in zip(*movies, strict=True)]
     rows, columns = grid.shape
     inside = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
     return _Patches((row * columns + column)[inside], [frame[inside] for frame in frames])

@@ -10,29 +10,29 @@ from vplab_stimuli.stimulus import Frame, Grid, SolidShape, covered
 
 
 class Bar(SolidShape):
-    """A light or a dark line. Its size is its length and its width, so `size_deg` plays no part."""
+    """A light or a dark line. `length_deg` and `width_deg` give its size, so `size_deg` is ignored."""
 
     kind: str = "bar"
-    """"bar"."""
+    """The name that selects this stimulus."""
     length_deg: float = Field(1.0, gt=0, le=40)
-    """From end to end."""
+    """The bar's length, from end to end."""
     width_deg: float = Field(0.1, gt=0, le=40)
-    """A bar that is narrower than a pixel is drawn fainter, with the same amount of light."""
+    """The bar's width. One that is narrower than a pixel is drawn fainter, with the same amount of light."""
 
     pointwise: ClassVar[bool] = True
 
     @property
     def period_deg(self) -> float:
-        """Its ends are alike."""
+        """Half a turn, because the bar's ends are alike."""
         return 180
 
     @property
     def diameter_deg(self) -> float:
-        """From corner to corner."""
+        """The bar's diagonal, from corner to corner."""
         return math.hypot(self.length_deg, self.width_deg)
 
     def too_fine(self, pixels_per_degree: float) -> str | None:
-        """A bar needs half a pixel."""
+        """Also complain if the bar is narrower or shorter than half a pixel."""
         if min(self.width_deg, self.length_deg) * pixels_per_degree < 0.5:
             return f"width_deg = {self.width_deg:g} or length_deg = {self.length_deg:g} is below half a pixel. Raise it"
         return super().too_fine(pixels_per_degree)

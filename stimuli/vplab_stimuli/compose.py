@@ -20,31 +20,31 @@ class Box(NamedTuple):
 
     @classmethod
     def around(cls, boxes: Iterable["Box"]) -> "Box":
-        """Return the smallest that holds some others."""
+        """Return the smallest box that holds all of some boxes."""
         left, bottom, right, top = zip(*boxes, strict=True)
         return cls(min(left), min(bottom), max(right), max(top))
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Rows and columns."""
+        """The numbers of rows and of columns."""
         return self.top - self.bottom, self.right - self.left
 
     @property
     def centre_px(self) -> Point:
-        """Its middle."""
+        """The position of the box's centre."""
         return (self.left + self.right) / 2, (self.bottom + self.top) / 2
 
     def overlaps(self, other: "Box") -> bool:
-        """Tell whether they share a pixel."""
+        """Tell whether two boxes share a pixel."""
         return (
             self.left < other.right and other.left < self.right and self.bottom < other.top and other.bottom < self.top
         )
 
     def within(self, outer: "Box") -> tuple[slice, slice]:
-        """Return its rows and columns in the frame of a larger one."""
-        return slice(outer.top - self.top, outer.top - self.bottom), slice(
-            self.left - outer.left, self.right - outer.left
-        )
+        """Return the rows and the columns that this box takes up in the frame of a larger box."""
+        rows = slice(outer.top - self.top, outer.top - self.bottom)
+        columns = slice(self.left - outer.left, self.right - outer.left)
+        return rows, columns
 
 
 class Patch(NamedTuple):
@@ -55,7 +55,11 @@ class Patch(NamedTuple):
 
     @classmethod
     def of(cls, stimulus: Stimulus, screen: Screen, *, frames: int = 1, refresh_hz: float = 1) -> "Patch":
-        """Centre it on a corner between pixels. Its shift is exact, and at that scale, so that a row stays straight."""
+        """Return a stimulus's patch, centred on a corner between pixels.
+
+        The stimulus's shift is not rounded to pixels. It uses the scale at the unshifted place, so that a row of
+        shifted stimuli stays straight.
+        """
         scale = screen.pixels_per_degree(stimulus.eccentricity_deg)
         base = np.array(screen.to_px(polar(stimulus.eccentricity_deg, stimulus.direction_deg)))
         exact = base.round() + scale * np.array([stimulus.shift_x_deg, stimulus.shift_y_deg])
@@ -71,7 +75,7 @@ class Patch(NamedTuple):
 
 
 def clusters(boxes: Sequence[Box]) -> list[list[int]]:
-    """Return the indices of the boxes that must share a picture, such that no two pictures overlap."""
+    """Group the indices of boxes that must be drawn in one picture, so that no two pictures overlap."""
     found = [[index] for index in range(len(boxes))]
     while True:
         outlines = [Box.around(boxes[index] for index in cluster) for cluster in found]
@@ -83,15 +87,15 @@ def clusters(boxes: Sequence[Box]) -> list[list[int]]:
         found[first] += found.pop(second)
 
 
-def added(films: Sequence[tuple[Box, Iterable[Frame]]], outline: Box) -> Iterator[Frame]:
-    """Yield the sum of some stimuli's frames of contrast. One that has run out of frames stands still."""
-    if len(films) == 1 and films[0][0] == outline:
-        yield from films[0][1]
+def added(movies: Sequence[tuple[Box, Iterable[Frame]]], outline: Box) -> Iterator[Frame]:
+    """Yield the sum of some stimuli's frames of contrast. A stimulus that runs out of frames keeps its last one."""
+    if len(movies) == 1 and movies[0][0] == outline:
+        yield from movies[0][1]
         return
     latest: dict[int, Frame] = {}
-    for frames in itertools.zip_longest(*(frames for _, frames in films)):
+    for frames in itertools.zip_longest(*(frames for _, frames in movies)):
         latest |= {index: frame for index, frame in enumerate(frames) if frame is not None}
         total = np.zeros(outline.shape, np.float32)
-        for index, (box, _) in enumerate(films):
+        for index, (box, _) in enumerate(movies):
             total[box.within(outline)] += latest[index]
         yield total

@@ -18,16 +18,19 @@ _WORK_OF_SCATTERING = 10
 
 
 class Dots(Stimulus):
-    """Light dots in a disc. On each frame a new random share steps in the one direction, and each other its own way."""
+    """Light dots that move within a disc.
+
+    On each frame, a new random share of the dots steps in the common direction, and every other dot in a random one.
+    """
 
     kind: str = "dots"
-    """"dots"."""
+    """The name that selects this stimulus."""
     dots: int = Field(100, ge=1, le=5000)
-    """How many there are."""
+    """The number of dots."""
     coherence: Proportion = 1.0
-    """The share that moves together, rounded to whole dots."""
+    """The share of the dots that move in the common direction, rounded to whole dots."""
     motion_deg: float = Field(90.0, ge=-720, le=720)
-    """The direction of that motion, counterclockwise from rightward: 90 is upward."""
+    """The direction of the coherent motion, counterclockwise from rightward: 90 is upward."""
     speed_deg_s: float = Field(5.0, gt=0, le=200)
     """Every dot's speed, in degrees a second."""
     dot_deg: float = Field(0.1, gt=0, le=2)
@@ -47,29 +50,29 @@ class Dots(Stimulus):
 
     @property
     def darkest(self) -> float:
-        """Nothing is darker than the background."""
+        """Zero, because the dots are lighter than the background."""
         return 0
 
     @property
     def moves(self) -> bool:
-        """Each frame differs."""
+        """True, because every frame differs from the last."""
         return True
 
-    def grain(self, field: str) -> float:
-        """Coherence changes by whole dots."""
-        return 1 / self.dots if field == "coherence" else super().grain(field)
+    def smallest_step(self, field: str) -> float:
+        """Return the smallest drawable change of a field. Coherence changes by whole dots."""
+        return 1 / self.dots if field == "coherence" else super().smallest_step(field)
 
     def work(self, pixels_per_degree: float, frames: int) -> float:
-        """Each dot's pixels are scattered into the frame, which is slow."""
+        """Estimate the cost of drawing, including the slow scattering of each dot's pixels into the frame."""
         dot_px = self.dot_deg * pixels_per_degree + 2
         return super().work(pixels_per_degree, frames) + _WORK_OF_SCATTERING * frames * self.dots * dot_px**2
 
     def bounds(self, grid: Grid) -> tuple[Frame, Frame]:
-        """A dot may be anywhere in the disc."""
+        """Return each pixel's lowest and highest contrast, given that a dot may be anywhere in the disc."""
         return np.zeros(grid.shape), self.contrast * (np.hypot(grid.x_deg, grid.y_deg) <= self.size_deg / 2)
 
     def too_fine(self, pixels_per_degree: float) -> str | None:
-        """A dot needs a pixel."""
+        """Also complain if a dot is smaller than a pixel."""
         if self.dot_deg * pixels_per_degree < 1:
             return f"dot_deg = {self.dot_deg:g} is less than a pixel. Raise it"
         return super().too_fine(pixels_per_degree)

@@ -61,24 +61,27 @@ def gabor(
 
 
 class Gabor(Stimulus):
-    """A grating under a Gaussian envelope. Its size is six standard deviations, and its contrast the peak's."""
+    """A grating under a Gaussian envelope. size_deg is six standard deviations, and contrast is that at the peak."""
 
     kind: str = "gabor"
-    """"gabor"."""
+    """The name that selects this stimulus."""
     orientation_deg: float = Field(0.0, ge=-720, le=720)
-    """The wave vector's direction, counterclockwise from rightward: 0 is vertical stripes."""
+    """The orientation, counterclockwise: 0 is vertical stripes. Formally it is the direction of the wave vector, from
+    rightward."""
     reference_shift_deg: float = Field(0.0, ge=-180, le=180)
-    """Added to the orientation, for turning one that is drawn or counterbalanced."""
+    """An angle that is added to orientation_deg. Use it to turn an orientation that is drawn for each person or
+    counterbalanced, such as by 90° for a test of transfer."""
     frequency_cpd: float = Field(2.0, gt=0, le=60)
     """Spatial frequency, in cycles per degree."""
     phase_deg: float | Literal["random"] = "random"
-    """The carrier's phase, or "random" for a new one each time that it is shown."""
+    """The grating's phase at the centre, or "random" for a new phase each time that it is shown."""
     carrier: Carrier = "bipolar"
-    """"bipolar" (a sine, so the contrast is Michelson's), "half-wave" or "monopolar" (a squared half-wave)."""
+    """The grating's waveform. "bipolar" is a sine, so that the contrast is Michelson's. "half-wave" keeps only the
+    sine's light half, and "monopolar" is the square of that half."""
 
     @property
     def period_deg(self) -> float:
-        """Half a turn changes only the phase."""
+        """Half a turn if the phase is random, because half a turn changes only the phase. Otherwise a whole turn."""
         return 180 if self.phase_deg == "random" else 360
 
     @property
@@ -88,7 +91,7 @@ class Gabor(Stimulus):
 
     @property
     def darkest(self) -> float:
-        """Only the bipolar carrier goes below the background."""
+        """The lowest contrast of any pixel. Only the bipolar carrier goes below the background."""
         return -self.contrast if self.carrier == "bipolar" else 0
 
     @property
@@ -101,14 +104,14 @@ class Gabor(Stimulus):
         return self.with_fields({"phase_deg": phase_deg}) if self.phase_deg == "random" else self
 
     def bounds(self, grid: Grid) -> tuple[Frame, Frame]:
-        """At a random phase, any pixel may reach the envelope."""
+        """Return each pixel's lowest and highest contrast. At a random phase, any pixel may reach the envelope."""
         if self.phase_deg != "random":
             return super().bounds(grid)
         envelope = np.exp(-(grid.x_deg**2 + grid.y_deg**2) / (2 * (self.size_deg / SIGMAS_PER_SIZE) ** 2))
         return self.darkest * envelope, self.contrast * envelope
 
     def too_fine(self, pixels_per_degree: float) -> str | None:
-        """A cycle needs two pixels."""
+        """Also complain if a cycle has fewer than two pixels."""
         if self.frequency_cpd > pixels_per_degree / 2:
             return f"frequency_cpd = {self.frequency_cpd:g} is finer than the screen's pixels. Lower it"
         return super().too_fine(pixels_per_degree)

@@ -24,19 +24,19 @@ class Screen(Settings):
     index: int = Field(0, ge=0, le=15)
     """Which monitor shows the stimuli, counted from 0."""
     width_px: int = Field(1920, ge=64, le=16384, multiple_of=2)
-    """The monitor's native width."""
+    """The monitor's native width, in pixels."""
     height_px: int = Field(1080, ge=64, le=16384, multiple_of=2)
-    """The monitor's native height."""
+    """The monitor's native height, in pixels."""
     width_cm: float = Field(52.1, ge=5, le=1000)
-    """The width of the lit area. Measure it."""
+    """The width of the screen's lit area. Measure it."""
     distance_cm: float = Field(65.0, ge=10, le=1000)
-    """From the eyes to the centre of the screen. Measure it."""
+    """The distance from the eyes to the centre of the screen. Measure it."""
     refresh_hz: float = Field(120.0, ge=20, le=1000)
     """The refresh rate that the monitor is set to."""
 
     @property
     def mode(self) -> str:
-        """Its pixels and its refresh rate, in words."""
+        """The resolution and the refresh rate, as text."""
         return f"{self.width_px} × {self.height_px} px, {self.refresh_hz:g} Hz"
 
     @property

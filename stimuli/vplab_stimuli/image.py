@@ -55,34 +55,37 @@ def _rms(file: StudyFile, height_px: int) -> float:
 
 
 class Image(Stimulus):
-    """A picture in grey, less its mean. Its size is its longer side, and its contrast the RMS over what is opaque."""
+    """A picture from a file, shown in grey with its mean at the background's luminance.
+
+    size_deg is its longer side, and contrast is the RMS contrast of its opaque parts.
+    """
 
     kind: str = "image"
-    """"image"."""
+    """The name that selects this stimulus."""
     file: str = ""
-    """The picture, relative to the study's folder. Its pixel values are taken as proportional to luminance."""
+    """The picture's file, relative to the study's folder. Its pixel values are taken as proportional to luminance."""
     orientation_deg: float = Field(0.0, ge=-720, le=720)
-    """The rotation, counterclockwise."""
+    """The picture's rotation, counterclockwise."""
 
     pointwise: ClassVar[bool] = True
 
     @property
     def files(self) -> list[str]:
-        """The picture."""
+        """The picture's file."""
         return [self.file]
 
     @property
     def reach_deg(self) -> float:
-        """To its corners, which any rotation may bring to the side."""
+        """The distance to a square picture's corners, which a rotation may bring to any side."""
         return self.size_deg * 0.71
 
     @property
     def peaks(self) -> tuple[float, float]:
-        """Only drawing can tell."""
+        """Infinite bounds, because the extremes of a picture are known only once it is drawn."""
         return -math.inf, math.inf
 
     def draw(self, grid: Grid, rng: np.random.Generator) -> Frame:
-        """Return the one frame."""
+        """Return the one frame, scaled so that its RMS contrast at this size is `contrast`."""
         file = study_file(self.file)
         departure = _read(file).departure
         height_deg = self.size_deg * departure.height / max(departure.size)

@@ -25,7 +25,7 @@ STIMULI: dict[str, type[Stimulus]] = {
 
 
 def stimulus_class(kind: str) -> type[Stimulus]:
-    """Return the class that holds the settings of a kind."""
+    """Return the class that holds the settings of the stimulus that study.toml calls `kind`."""
     if kind in STIMULI:
         return STIMULI[kind]
     if re.fullmatch(IMPORT_PATH, kind):

@@ -15,8 +15,8 @@ from vplab_core.system.own_code import StudyFile, study_file
 from vplab_stimuli.stimulus import Frame, Grid, SolidShape, covered, sampled
 
 BUILT_IN = "CDHKNORSVZTL+*"
-_SIDE = 5.0  # of a letter, in the units of its grid
-_PITCH = 6.0  # from one letter to the next
+_SIDE = 5.0  # a letter's side, in the units of its grid
+_PITCH = 6.0  # the distance from one letter's centre to the next
 _FAR = 4.0  # a stroke that runs this far is cut off square by the letter's box
 _FONT_PX = 200
 _LONGEST_TEXT = 40
@@ -61,7 +61,7 @@ def _strokes(letter: str, width: float) -> list[_Line | _Arc]:
     """Return a letter's strokes, in a box from −2.5 to 2.5."""
     half = _SIDE / 2
     edge = half - width / 2  # the middle of a stroke that touches the box
-    corner = half - 0.65 * width  # likewise, where a slanted stroke leaves it
+    corner = half - 0.65 * width  # the middle of a slanted stroke, where it leaves the box
     left, right = _Line(-edge, -_FAR, -edge, _FAR), _Line(edge, -_FAR, edge, _FAR)
     top, bottom = _Line(-_FAR, edge, _FAR, edge), _Line(-_FAR, -edge, _FAR, -edge)
     bowl = edge / 2
@@ -93,7 +93,7 @@ def _strokes(letter: str, width: float) -> list[_Line | _Arc]:
 
 
 def _ink(letter: str, x: Array, y: Array, *, width: float, pixel: float) -> Array:
-    """Return the share of each pixel that a built-in letter covers. All is in the units of its grid."""
+    """Return the share of each pixel that a built-in letter covers. All lengths are in the units of its grid."""
     if letter in "OC":
         ring = covered(np.hypot(x, y) - (_SIDE - width) / 2, width, pixel)
         return ring * (1 - covered(y, width, pixel) * (x > 0)) if letter == "C" else ring
@@ -119,16 +119,17 @@ def _typeset(text: str, file: StudyFile) -> Image.Image:
 
 
 class Letter(SolidShape):
-    """A light or a dark letter, or a short text. Its size is the height of a capital."""
+    """A light or a dark letter, or a short text. size_deg is the height of a capital letter."""
 
     kind: str = "letter"
-    """"letter"."""
+    """The name that selects this stimulus."""
     text: str = Field("H", min_length=1, max_length=_LONGEST_TEXT)
-    """The Sloan letters C D H K N O R S V Z, and T, L, + and * in the same strokes. Other text needs a font."""
+    """The letter or text to show. The Sloan letters C D H K N O R S V Z are built in, as are T, L, + and * in the same
+    style. Any other character needs a font."""
     stroke_deg: float | None = Field(None, gt=0, le=10)
-    """The width of a built-in letter's strokes. Unset, a fifth of its size."""
+    """The width of a built-in letter's strokes. If unset, it is a fifth of size_deg."""
     font: str | None = None
-    """A TrueType file, relative to the study's folder."""
+    """A TrueType font file to draw the text in, relative to the study's folder."""
 
     pointwise: ClassVar[bool] = True
 
@@ -147,7 +148,7 @@ class Letter(SolidShape):
 
     @property
     def diameter_deg(self) -> float:
-        """Of the upright text's box. A font's widest letters, and their tails, have room in it."""
+        """The diagonal of the box around the text. With a font, the box allows for wide letters and for descenders."""
         if self.font:
             return self.size_deg * math.hypot(1.45 * len(self.text), 1.8)
         return self.size_deg * math.hypot((_PITCH * (len(self.text) - 1) + _SIDE) / _SIDE, 1)
@@ -157,7 +158,7 @@ class Letter(SolidShape):
         return self.stroke_deg or self.size_deg / _SIDE
 
     def too_fine(self, pixels_per_degree: float) -> str | None:
-        """A letter needs five pixels, and a stroke half of one."""
+        """Also complain if a letter has fewer than five pixels, or a stroke less than half a pixel."""
         if self.size_deg * pixels_per_degree < _SIDE or self._stroke_deg * pixels_per_degree < 0.5:
             return (
                 f"a letter of size_deg = {self.size_deg:g} has too few pixels for its strokes. Raise it or stroke_deg"

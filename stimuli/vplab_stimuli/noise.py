@@ -24,16 +24,18 @@ def _fixed_draws(pattern: int, side: int) -> NDArray[np.float64]:
 
 
 class Noise(Stimulus):
-    """A square of Gaussian noise. Its size is its side, and its contrast the standard deviation."""
+    """A square of Gaussian noise. size_deg is its side, and contrast is its standard deviation."""
 
     kind: str = "noise"
-    """"noise"."""
+    """The name that selects this stimulus."""
     element_deg: float = Field(0.1, ge=0.001, le=10)
-    """The side of a square element, unless there is a band."""
+    """The side of each square element of the noise. It is ignored if band_cpd is given."""
     band_cpd: Annotated[list[Annotated[float, Field(ge=0, le=60)]], Field(min_length=2, max_length=2)] | None = None
-    """The lowest and the highest spatial frequency. All waves between them have one amplitude, and random phases."""
+    """The lowest and the highest spatial frequency of band-pass noise. All waves in the band have the same amplitude,
+    and random phases."""
     pattern: int | None = Field(None, ge=0)
-    """A number that stands for one pattern, on every trial and every screen. Unset, each trial has a new one."""
+    """A number that fixes the noise pattern, so that it is the same on every trial and every screen. If unset, each
+    trial has a new pattern."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -55,7 +57,7 @@ class Noise(Stimulus):
         return cycles, is_first_of_pair & (radius >= round(low, 9)) & (radius <= round(high, 9))
 
     def too_fine(self, pixels_per_degree: float) -> str | None:
-        """An element needs a pixel, and a cycle two."""
+        """Also complain if an element is smaller than a pixel, or a cycle smaller than two."""
         if self.band_cpd is None and self.element_deg * pixels_per_degree < 1:
             return f"element_deg = {self.element_deg:g} is less than a pixel. Raise it"
         if self.band_cpd and self.band_cpd[1] > pixels_per_degree / 2:
@@ -64,18 +66,18 @@ class Noise(Stimulus):
 
     @property
     def peaks(self) -> tuple[float, float]:
-        """Gaussian noise has none, and so is left out. What is clipped of it is counted."""
+        """Zeros. Gaussian noise has no bounds, so it is left out here, and its clipped pixels are counted instead."""
         return 0, 0
 
     def bounds(self, grid: Grid) -> tuple[Frame, Frame]:
-        """Likewise."""
+        """Return zeros, for the same reason as `peaks`."""
         return np.zeros(grid.shape), np.zeros(grid.shape)
 
     def _uniform(self, side: int, rng: np.random.Generator) -> NDArray[np.float64]:
         return rng.random((side, side)) if self.pattern is None else _fixed_draws(self.pattern, side)
 
     def draw(self, grid: Grid, rng: np.random.Generator) -> Frame:
-        """Return the one frame."""
+        """Return the one frame, of square elements or of the waves in the band."""
         from scipy.special import ndtri
 
         x, y = grid.x_deg.ravel() / self.size_deg + 0.5, 0.5 - grid.y_deg.ravel() / self.size_deg

@@ -18,7 +18,7 @@ Setting = bool | int | float | str | list[bool | int | float | str]
 
 
 class OwnStimulus(Stimulus):
-    """Holds a lab's settings as they were written, and stands in for the class that `kind` names."""
+    """A stand-in for the lab's class that `kind` names. It holds that class's settings as they were written."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Setting]
@@ -34,7 +34,7 @@ class OwnStimulus(Stimulus):
 
     @property
     def peaks(self) -> tuple[float, float]:
-        """Only drawing can tell."""
+        """Infinite bounds, because the extremes of a lab's stimulus are known only once it is drawn."""
         return -math.inf, math.inf
 
     def source_hash(self) -> str:

@@ -1,4 +1,4 @@
-"""What every stimulus is: frozen settings that draw frames of contrast on a grid in degrees."""
+"""The base of every stimulus: frozen settings that draw frames of contrast on a grid in degrees."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -29,9 +29,9 @@ class Grid(NamedTuple):
     """Where and when a stimulus is sampled. The origin is its centre, x is rightward and y is up."""
 
     x_deg: Array
-    """The centres of the pixels, as (1, columns)."""
+    """The horizontal position of each pixel's centre, shaped (1, columns)."""
     y_deg: Array
-    """Likewise, as (rows, 1), falling."""
+    """The vertical position of each pixel's centre, shaped (rows, 1). It falls from the top row to the bottom."""
     pixel_deg: float
     times_s: Array
     """The onset of each frame, from 0."""
@@ -61,12 +61,12 @@ class Grid(NamedTuple):
 
 
 def covered(distance: Array, width: float, pixel: float) -> Array:
-    """Return the share of a pixel that a stripe covers, at a distance from the stripe's middle. All has one unit."""
+    """Return the share of a pixel that a stripe covers, at a distance from its middle. All lengths have one unit."""
     return np.asarray(np.clip((width / 2 - np.abs(distance)) / pixel + 0.5, 0, min(width / pixel, 1)))
 
 
 def sampled(image: "Image", grid: Grid, *, height_deg: float) -> Frame:
-    """Return the values of a centred image at a grid's pixels, and 0 beyond it. It is first brought to their scale."""
+    """Return a centred image's values at a grid's pixels, and 0 beyond it. It is first resized to the grid's scale."""
     from scipy.ndimage import map_coordinates
 
     width_deg = height_deg * image.width / image.height
@@ -94,30 +94,35 @@ class Stimulus(Settings):
     """
 
     kind: str = ""
-    """"gabor", "vernier", "dots", "bar", "letter", "array", "image", "noise", or your own as "module:Class"."""
+    """The kind of stimulus: "gabor", "vernier", "dots", "bar", "letter", "array", "image" or "noise". Name a stimulus
+    of your own as "module:Class"."""
     contrast: Proportion = 0.5
-    """The peak's departure from the background, as a share of the background's luminance."""
+    """The peak contrast: how far the luminance departs from the background's, as a share of the background's."""
     size_deg: float = Field(3.0, ge=0.1, le=40)
-    """The diameter."""
+    """The stimulus's diameter, in degrees of visual angle."""
     eccentricity_deg: float = Field(0.0, ge=0, le=60)
-    """Distance from the fixation point. 0 is the fovea."""
+    """The distance from the fixation point to the stimulus's centre. 0 is the fovea."""
     direction_deg: float = Field(0.0, ge=-360, le=360)
-    """Direction from the fixation point, counterclockwise from rightward."""
+    """The direction from the fixation point to the stimulus, counterclockwise from rightward: 90 is above it."""
     shift_x_deg: float = Field(0.0, ge=-60, le=60)
-    """Moves it rightward from there, at that place's scale and by fractions of a pixel too."""
+    """A shift to the right, from the place that eccentricity_deg and direction_deg give. It uses the screen's scale at
+    that place, and can be a fraction of a pixel."""
     shift_y_deg: float = Field(0.0, ge=-60, le=60)
-    """Moves it upward."""
+    """A shift upward from that place, which works as shift_x_deg does."""
     noise_sd: Proportion = 0.0
-    """Gaussian external noise over the stimulus's disc, as contrast. It is new in each interval, and stands still."""
+    """The standard deviation, in contrast, of Gaussian external noise that is added over the stimulus's disc. The noise
+    is static, and new in each interval."""
     noise_element_deg: float = Field(0.1, ge=0.001, le=10)
-    """The side of a square element of the noise and of the mask."""
+    """The side of each square element of the external noise and of the mask."""
     mask_contrast: Proportion = 0.9
-    """A mask's elements are this much darker or lighter, at random. trial.mask_s turns the mask on."""
+    """The contrast of the mask, whose elements are this much darker or lighter than the background at random.
+    trial.mask_s turns the mask on."""
     dither: bool = True
-    """Round each pixel up or down at random, so that its mean luminance is exact at any contrast."""
+    """Round each pixel up or down to a grey level at random, so that its mean luminance is exact at any contrast."""
 
     pointwise: ClassVar[bool] = False
-    """Whether `draw` takes positions of any shape and draws nothing at random, so that many can be drawn at once."""
+    """Whether `draw` takes positions of any shape and uses no random numbers, so an array can draw all items at
+    once."""
 
     def draw(self, grid: Grid, rng: np.random.Generator) -> Frame | Iterable[Frame]:
         """Return contrast as (rows, columns), or if the stimulus moves, one such frame for each of `grid.times_s`.
@@ -157,7 +162,7 @@ class Stimulus(Settings):
         return np.asarray(values[element_at(grid.y_deg), element_at(grid.x_deg)] * inside, dtype=np.float32)
 
     def bounds(self, grid: Grid) -> tuple[Frame, Frame]:
-        """Return the lowest and the highest contrast of each pixel, without noise. One draw stands for all."""
+        """Return the lowest and the highest contrast of each pixel, without noise, judging by one random sample."""
         drawn = self.model_copy(update={"noise_sd": 0.0}).frames(grid, np.random.default_rng(0))
         frames = np.array(list(drawn))
         return frames.min(axis=0), frames.max(axis=0)
@@ -170,23 +175,23 @@ class Stimulus(Settings):
 
     @property
     def rounded_position_deg(self) -> Point:
-        """The centre, in a form that is equal for equal places."""
+        """The centre, rounded so that two ways of writing the same place compare equal."""
         x, y = self.position_deg
         return round(x, _DIGITS) + 0, round(y, _DIGITS) + 0
 
     @property
     def distance_deg(self) -> float:
-        """From the fixation point to the centre."""
+        """The distance from the fixation point to the centre, including any shift."""
         return math.hypot(*self.position_deg) if self.shift_x_deg or self.shift_y_deg else self.eccentricity_deg
 
     @property
     def diameter_deg(self) -> float:
-        """Of the disc that it fills."""
+        """The diameter of the disc that the stimulus fills, and that its noise and its mask cover."""
         return self.size_deg
 
     @property
     def extent_deg(self) -> tuple[float, float]:
-        """Its width and its height."""
+        """The stimulus's width and height."""
         return self.diameter_deg, self.diameter_deg
 
     @property
@@ -201,7 +206,7 @@ class Stimulus(Settings):
 
     @property
     def peaks(self) -> tuple[float, float]:
-        """Contrasts that no pixel lies below and above, without noise. They are infinite if only drawing can tell."""
+        """A lower and an upper bound on any pixel's contrast, without noise. Both are infinite if they are unknown."""
         return self.darkest, max(self.contrast, 0)
 
     @property
@@ -229,16 +234,16 @@ class Stimulus(Settings):
         return vars(self) | (self.model_extra or {})
 
     def fields(self) -> dict[str, Any]:
-        """Return all that a task's `set` may name."""
+        """Return every field that a task's `set` may name, with its value."""
         return self.values()
 
     def with_fields(self, changes: Mapping[str, Any]) -> Self:
-        """Return a copy with changes that are known to be valid. Every trial needs some, and `model_copy` is slow."""
+        """Return a copy with changes that are known to be valid. Every trial calls this, and `model_copy` is slow."""
         own = vars(self).copy()
         if not changes.keys() <= own.keys():  # a lab's own settings are kept apart
             return self.model_copy(update=changes)
         for key, value in changes.items():
-            own[key] = round(value) if type(own[key]) is int and self.grain(key) == 1 else value
+            own[key] = round(value) if type(own[key]) is int and self.smallest_step(key) == 1 else value
         copy = object.__new__(type(self))
         copy.__setstate__(self.__getstate__() | {"__dict__": own})
         return copy
@@ -254,15 +259,15 @@ class Stimulus(Settings):
         return values, self.rounded_position_deg
 
     def work(self, pixels_per_degree: float, frames: int) -> float:
-        """Return about how many pixels' worth of arithmetic it takes to draw."""
+        """Estimate the cost of drawing the stimulus, as a number of pixels to compute."""
         return (frames if self.moves else 1) * (2 * self.reach_deg * pixels_per_degree) ** 2
 
     def at_phase(self, phase_deg: float) -> Self:
-        """Return the stimulus with a drawn phase in place of a random one, if it has that."""
+        """Return the stimulus at this phase if its own is "random", and otherwise as it is."""
         return self
 
     def seen_as_turn(self, field: str) -> bool:
-        """Tell whether more of a field looks counterclockwise, which gives the answers their names."""
+        """Tell whether raising a field looks like a counterclockwise turn. The answers are then named after turns."""
         return field in TURNS_DEG
 
     def span(self, field: str) -> tuple[float, float]:
@@ -278,27 +283,28 @@ class Stimulus(Settings):
             high = min(high, getattr(rule, "le", high))
         return low, high
 
-    def grain(self, field: str) -> float:
+    def smallest_step(self, field: str) -> float:
         """Return the smallest change of a field that can be drawn, or 0 if any can."""
         declared = type(self).model_fields.get(field)
         return 1 if declared and declared.annotation is int else 0
 
     def too_fine(self, pixels_per_degree: float) -> str | None:
-        """Name a setting that pixels of this size cannot show, with the remedy."""
+        """Return a complaint, with its remedy, if a setting is too fine for pixels of this size."""
         if self.noise_sd and self.noise_element_deg * pixels_per_degree < 1:
             return f"noise_element_deg = {self.noise_element_deg:g} is less than a pixel. Raise it"
         return None
 
 
 class SolidShape(Stimulus):
-    """A shape in one ink, which is lighter or darker than the background."""
+    """A shape of uniform luminance, its ink, which is lighter or darker than the background."""
 
     contrast: SignedContrast = 0.5
-    """The ink's departure from the background, as a share of the background's luminance. Below 0 it is dark."""
+    """The shape's Weber contrast: how far its luminance departs from the background's, as a share of the background's.
+    A negative value makes it dark."""
     orientation_deg: float = Field(0.0, ge=-720, le=720)
-    """The rotation, counterclockwise: 0 is upright."""
+    """The shape's rotation, counterclockwise: 0 is upright."""
 
     @property
     def darkest(self) -> float:
-        """The ink's contrast, if that is dark."""
+        """The shape's contrast if it is dark, and otherwise 0."""
         return min(self.contrast, 0)

@@ -9,18 +9,18 @@ from vplab_core.arrays import Array
 Transformation = Literal["viewpoint", "translation", "rotation", "scale", "brightness", "contrast"]
 TRANSFORMATIONS: tuple[Transformation, ...] = get_args(Transformation)
 MAPPED = ("translation", "viewpoint")
-"""Those with two parameters, whose curve is a map."""
+"""The transformations that have two parameters, so that their invariance is a map and not a curve."""
 
 _RANGES = {"rotation": (-180, 180), "scale": (0.2, 1.5), "brightness": (0.2, 1.8), "contrast": (0.2, 1.8)}
-"""The lowest and the highest value that is drawn."""
+"""The lowest and the highest value that is drawn at random, for each transformation that has one parameter."""
 _CURVES = {
     "rotation": (-180, 180, 50),
     "scale": (0.2, 1.8, 50),
     "brightness": (0.2, 1.8, 20),
     "contrast": (0.2, 1.8, 20),
 }
-"""The first value of a curve, its last, and the number of its points."""
-_MAX_SHIFT = 0.3  # of the image's side
+"""The first value of each invariance curve, its last value, and its number of points."""
+_MAX_SHIFT = 0.3  # as a share of the image's side
 
 
 class BatchTransform(NamedTuple):

@@ -1,7 +1,7 @@
-"""A setting's name ends in its unit."""
+"""The units of settings, which are read from the endings of their names."""
 
 UNITS = {"_deg_s": "°/s", "_deg": "°", "_cpd": " cpd", "_s": " s"}
-"""By the name's ending, as each follows a number."""
+"""The unit for each ending of a name, as it is written after a number."""
 
 
 def unit_of(field: str) -> str:

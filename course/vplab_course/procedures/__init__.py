@@ -17,7 +17,7 @@ PROCEDURES: dict[str, type[Procedure]] = {
 
 
 def procedure_class(kind: str) -> type[Procedure]:
-    """Return the class of a kind."""
+    """Return the procedure class that study.toml calls `kind`."""
     if kind not in PROCEDURES:
         raise UserError(f"procedure.kind = '{kind}' is unknown. {suggest(kind, PROCEDURES)}")
     return PROCEDURES[kind]

@@ -10,13 +10,14 @@ class Constant(Procedure):
     """Constant stimuli: fixed levels in random order."""
 
     kind: str = "constant"
-    """"constant"."""
+    """The name that selects this procedure."""
     levels: tuple[float, ...] = Field(min_length=1, max_length=100)
-    """The levels, without a sign."""
+    """The levels, as positive numbers. The trial's right answer gives each its sign."""
     repeats: Trials = 20
-    """Trials at each level, divided evenly between the right answers."""
+    """The number of trials at each level in a track. They are divided evenly between the right answers."""
     zero_trials: int = Field(0, ge=0, le=limits.SESSION_TRIALS)
-    """Further trials at a level of zero. They have no right answer, get random feedback, and measure bias."""
+    """The number of further trials at a level of zero. They have no right answer, get random feedback, and measure
+    bias."""
 
     @field_validator("levels")
     @classmethod
@@ -28,7 +29,7 @@ class Constant(Procedure):
         return levels
 
     def counts(self) -> dict[float | None, int]:
-        """Each level has its repeats."""
+        """Return the number of trials at each level, including the level zero."""
         counts: dict[float | None, int] = dict.fromkeys(self.levels, self.repeats)
         if self.zero_trials:
             counts[0.0] = self.zero_trials
@@ -40,6 +41,6 @@ class Constant(Procedure):
         return min(self.levels), max(self.levels)
 
     @property
-    def yardstick(self) -> object:
-        """The levels."""
+    def basis_of_comparison(self) -> object:
+        """The set of levels, because accuracies are comparable only at the same levels."""
         return frozenset(self.levels)

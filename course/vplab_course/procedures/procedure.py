@@ -1,4 +1,4 @@
-"""What every procedure is. One run of a procedure is a track."""
+"""The base of every procedure. One run of a procedure is a track."""
 
 import math
 import statistics
@@ -23,7 +23,7 @@ class Threshold(NamedTuple):
 
 
 def pooled(thresholds: Iterable[float]) -> float:
-    """Return the geometric mean of the thresholds that there are, or NaN."""
+    """Return the geometric mean of the thresholds that are not NaN, or NaN if there are none."""
     found = [level for level in thresholds if not math.isnan(level)]
     return statistics.geometric_mean(found) if found else math.nan
 
@@ -37,7 +37,7 @@ class Track(Protocol):
 
     @property
     def finished(self) -> bool:
-        """Whether it wants no more trials."""
+        """Whether the track needs no more trials."""
 
     def after(self, shown: float, *, correct: bool) -> "Track":
         """Return the state after an answer at the level that was really shown."""
@@ -60,7 +60,7 @@ class Procedure(Settings):
 
     @property
     def length(self) -> int:
-        """The most trials of a track."""
+        """The largest number of trials that a track can have."""
         return sum(self.counts().values())
 
     @property
@@ -70,7 +70,7 @@ class Procedure(Settings):
 
     @property
     @abstractmethod
-    def yardstick(self) -> object:
+    def basis_of_comparison(self) -> object:
         """What two procedures must share for their measures to be compared."""
 
     @property
@@ -80,11 +80,11 @@ class Procedure(Settings):
 
     @property
     def typical_threshold(self) -> float:
-        """The threshold that its levels suit. Simulated people have it, unless another is planted."""
+        """A threshold that suits the procedure's levels. Simulated people have it, unless another is planted."""
         return pooled(self.extremes)
 
     def at_chance(self, chance: float) -> Self:
-        """Return the procedure for a question that guessing answers rightly so often."""
+        """Return the procedure for a question with this chance level."""
         return self
 
     def within(self, lowest: float, highest: float) -> Self:
@@ -102,22 +102,22 @@ class Adaptive(Procedure):
     """A procedure whose levels follow the answers."""
 
     trials: Trials = 60
-    """The most trials of a track."""
+    """The largest number of trials in a track."""
 
     level_keys: ClassVar[str] = "its min and max"
 
     def counts(self) -> dict[float | None, int]:
-        """No level is known beforehand."""
+        """Return all trials under the key None, because no level is known beforehand."""
         return {None: self.trials}
 
     @property
     @abstractmethod
     def percent_correct(self) -> float:
-        """The performance that the threshold stands for."""
+        """The percent correct at the threshold that the procedure estimates."""
 
     @property
-    def yardstick(self) -> object:
-        """The percent correct."""
+    def basis_of_comparison(self) -> object:
+        """The percent correct, because thresholds are comparable only at the same performance."""
         return self.percent_correct
 
     @abstractmethod

@@ -20,17 +20,18 @@ class QuestPlus(Adaptive):
     """QUEST+: shows the level whose answer is expected to say most about the threshold. Each track starts afresh."""
 
     kind: str = "quest+"
-    """"quest+"."""
+    """The name that selects this procedure."""
     min: Level
-    """The lowest level and threshold. The grid has steps of about 1 dB, and the prior is flat on it."""
+    """The lowest level that is shown, and the lowest threshold that is considered. From min to max there is a grid with
+    steps of about 1 dB, on which the prior is flat."""
     max: Level
-    """The highest."""
+    """The highest level that is shown, and the highest threshold that is considered."""
     slope: float = Field(3.5, ge=0.5, le=10)
-    """The exponent that the observer's Weibull function is taken to have."""
+    """The slope that is assumed for the observer's psychometric function: the Weibull exponent β."""
     lapse: float = Field(0.02, ge=0, le=0.2)
-    """Its share of errors at any level."""
+    """The lapse rate that is assumed: the share of errors that remains at even the easiest level."""
     chance: float = Field(0.5, gt=0, lt=1)
-    """Its floor. vplab takes it from the number of choices."""
+    """The share of right answers that guessing gives. Leave it out: vplab takes it from the number of choices."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -40,12 +41,12 @@ class QuestPlus(Adaptive):
 
     @property
     def extremes(self) -> tuple[float, float]:
-        """The bounds."""
+        """The lowest and the highest level of the grid."""
         return self.min, self.max
 
     @property
     def percent_correct(self) -> float:
-        """The threshold is the Weibull function's α."""
+        """The percent correct at the Weibull function's α, which is the threshold."""
         return 100 * share_at_alpha(chance=self.chance, lapse=self.lapse)
 
     def p_correct(self, level: Array | float, threshold: Array) -> Array:
@@ -53,7 +54,7 @@ class QuestPlus(Adaptive):
         return weibull(level, threshold, slope=self.slope, chance=self.chance, lapse=self.lapse)
 
     def at_chance(self, chance: float) -> Self:
-        """The floor is the question's, so another is refused."""
+        """Return the procedure with the question's chance level, refusing a different one in study.toml."""
         if "chance" in self.model_fields_set and not math.isclose(self.chance, chance):
             raise UserError(f"procedure.chance = {self.chance:g}, and the question's is {chance:.3g}. Leave it out.")
         return self.model_copy(update={"chance": chance})
@@ -65,11 +66,13 @@ class QuestPlus(Adaptive):
 
 
 class _Tables(NamedTuple):
+    """What all tracks with the same settings share, so that it is computed only once."""
+
     grid: Array
     """The levels, which are also the thresholds that are considered."""
-    right: Array
+    p_correct: Array
     """The probability of a right answer, as (levels, thresholds)."""
-    uncertainty: Array
+    answer_entropy: Array
     """The entropy of that answer."""
 
 
@@ -81,12 +84,12 @@ def _entropy(p: Array) -> Array:
 @functools.lru_cache(maxsize=256)
 def _tables(rules: QuestPlus) -> _Tables:
     grid = np.geomspace(rules.min, rules.max, round(math.log10(rules.max / rules.min) / _GRID_LOG10) + 1)
-    right = rules.p_correct(grid[:, None], grid)
-    return _Tables(grid, right, _entropy(right))
+    p_correct = rules.p_correct(grid[:, None], grid)
+    return _Tables(grid, p_correct, _entropy(p_correct))
 
 
 class QuestTrack(NamedTuple):
-    """The posterior over the grid of thresholds."""
+    """The state of one QUEST+ track, which is its posterior over the grid of thresholds."""
 
     rules: QuestPlus
     posterior: Array
@@ -99,13 +102,13 @@ class QuestTrack(NamedTuple):
 
         That is the level whose answer has most information on the threshold: ``H(answer) − H(answer | threshold)``.
         """
-        grid, right, uncertainty = _tables(self.rules)
-        information = _entropy(right @ self.posterior) - uncertainty @ self.posterior
+        grid, p_correct, answer_entropy = _tables(self.rules)
+        information = _entropy(p_correct @ self.posterior) - answer_entropy @ self.posterior
         return float(grid[information.argmax()])
 
     @property
     def finished(self) -> bool:
-        """Whether it has had its trials."""
+        """Whether the track has had all its trials."""
         return self.trials >= self.rules.trials
 
     @property
@@ -115,8 +118,8 @@ class QuestTrack(NamedTuple):
 
     def after(self, shown: float, *, correct: bool) -> "QuestTrack":
         """Return the state after an answer, by Bayes' rule."""
-        right = self.rules.p_correct(shown, _tables(self.rules).grid)
-        posterior = self.posterior * np.maximum(right if correct else 1 - right, _TINY)
+        p_correct = self.rules.p_correct(shown, _tables(self.rules).grid)
+        posterior = self.posterior * np.maximum(p_correct if correct else 1 - p_correct, _TINY)
         return QuestTrack(self.rules, posterior / posterior.sum(), self.trials + 1)
 
     def threshold(self) -> Threshold:

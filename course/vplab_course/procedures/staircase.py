@@ -11,47 +11,54 @@ from vplab_core.errors import UserError
 from vplab_course.procedures.procedure import Adaptive, Level, Threshold, Trials, pooled
 
 DISCARD = 2
-_ABOVE_START = 10
-_BELOW_START = 1000
+"""The number of first reversals that are left out of a threshold by default."""
+_MAX_OVER_START = 10
+_START_OVER_MIN = 1000
 _START_OVER_THRESHOLD = 3
-_OF_ONE_ERROR = 2  # reversals: up, and down again
+_REVERSALS_OF_A_LAPSE = 2  # the track turns up, and then down again
 
 
 class Staircase(Adaptive):
     """A staircase: some right answers in a row lower the level, and one error raises it."""
 
     kind: str = "staircase"
-    """"staircase"."""
+    """The name that selects this procedure."""
     start: Level | Literal["previous"]
-    """The first level, or "previous" for the threshold in the last session that has one."""
+    """The first level. With "previous", it is the person's threshold in the latest session that gave one."""
     first_start: Level | None = None
-    """With "previous", the first level while there is no threshold yet. Unset, it is max."""
+    """With start = "previous", the first level while the person has no threshold yet. If unset, it is max."""
     down: int = Field(3, ge=1, le=20)
-    """Right answers in a row that lower the level."""
+    """The number of right answers in a row that lower the level. 3 makes a 3-down, 1-up staircase."""
     step_log10: tuple[Annotated[float, Field(gt=0, le=2)], ...] = Field((0.2, 0.1, 0.05), min_length=1, max_length=100)
-    """The step up. A list moves on to its next value at each reversal."""
+    """The size of a step up, in log10 units: 0.1 multiplies the level by 1.26. With a list, the staircase moves on to
+    the next size at each reversal, and then keeps the last."""
     forgive_lapse: bool = True
-    """The first error may be a lapse, so its two reversals leave the step as it is. They are forgotten if the track
-    then falls two steps below them."""
+    """Allow for the first error being a lapse: the two reversals that it causes do not shrink the step. They are also
+    forgotten if the track then falls two steps below them."""
     step_ratio: float = Field(1.0, gt=0, le=10)
-    """The step down, over the step up. 0.2845, 0.5488, 0.7393 and 0.8415 converge best with down = 1, 2, 3 and 4."""
+    """The size of a step down, divided by that of a step up. For down = 1, 2, 3 and 4, the ratios that converge best
+    are 0.2845, 0.5488, 0.7393 and 0.8415 (García-Pérez, 1998)."""
     min: Level | None = None
-    """The lowest level. Unset, a thousandth of the first."""
+    """The lowest level. If unset, it is a thousandth of the first level."""
     max: Level | None = None
-    """The highest level. Unset, ten times the first, or the most that the stimulus has room for."""
+    """The highest level. If unset, it is ten times the first level, or the most that the stimulus allows if less."""
     discard: int = Field(DISCARD, ge=0, le=1000)
-    """The first reversals, which stay out of the threshold."""
+    """The number of first reversals that are left out. The threshold is the geometric mean of the others."""
     reversals: Trials | None = None
-    """End the track at this reversal, if that comes before its last trial."""
+    """End the track after this many reversals, even if it has trials left."""
 
     @field_validator("step_log10", mode="before")
     @classmethod
     def _one_step(cls, steps: Any) -> Any:
+        """Let a single step size be written without a list."""
         return [steps] if isinstance(steps, int | float) else steps
 
     @model_serializer(mode="wrap")
     def _as_hashed(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
-        """A design's hash leaves defaults out. The names of stored runs go by a staircase that forgives nothing."""
+        """Dump the settings. For a hash, which leaves defaults out, treat `forgive_lapse = false` as the default.
+
+        Stored runs are named after hashes in which a staircase without that key forgives nothing.
+        """
         data = dump(self)
         if info.exclude_defaults and data.pop("forgive_lapse", True):
             data["forgive_lapse"] = True
@@ -59,12 +66,12 @@ class Staircase(Adaptive):
 
     @property
     def percent_correct(self) -> float:
-        """Where the expected step is zero: ``100 · (1 + step_ratio)^(−1/down)``."""
+        """The percent correct at which the expected step is zero: ``100 · (1 + step_ratio)^(−1/down)``."""
         return 100 * math.pow(1 + self.step_ratio, -1 / self.down)
 
     @property
     def extremes(self) -> tuple[float, float]:
-        """The bounds."""
+        """The lowest and the highest level. Until `within` fills them in, unset ones are 0 and infinity."""
         return self.min or 0, self.max or math.inf
 
     @property
@@ -76,7 +83,7 @@ class Staircase(Adaptive):
 
     @property
     def typical_threshold(self) -> float:
-        """A staircase starts well above the threshold."""
+        """A fraction of the first level, because a staircase starts well above the threshold."""
         return self.easy_level / _START_OVER_THRESHOLD
 
     def within(self, lowest: float, highest: float) -> Self:
@@ -86,8 +93,8 @@ class Staircase(Adaptive):
             first = min(first, highest)
         if math.isinf(first):
             raise UserError('procedure.start = "previous" needs a level for the first session. Set first_start.')
-        low = self.min or max(first / _BELOW_START, lowest)
-        high = self.max or min(first * _ABOVE_START, highest)
+        low = self.min or max(first / _START_OVER_MIN, lowest)
+        high = self.max or min(first * _MAX_OVER_START, highest)
         if not low <= first <= high:
             key = "first_start" if self.start == "previous" else "start"
             raise UserError(
@@ -102,7 +109,7 @@ class Staircase(Adaptive):
         return super(Staircase, bounded).within(lowest, highest)
 
     def for_session(self, previous: Callable[[], float], shown: Callable[[float], float]) -> Self:
-        """Settle the start. Keep the level from sinking below what can be shown, where answers would teach nothing."""
+        """Fix the first level, and raise `min` to what can be shown, since answers below that would tell nothing."""
         low, high = self.extremes
         low = min(max(low, shown(low)), high)
         start = previous() if self.start == "previous" else self.start
@@ -116,7 +123,7 @@ class Staircase(Adaptive):
 
 
 class Direction(Enum):
-    """Of a step."""
+    """The direction of a staircase's step. Up makes the task easier."""
 
     UP = auto()
     DOWN = auto()
@@ -130,7 +137,10 @@ class Reversal(NamedTuple):
 
 
 class StaircaseTrack(NamedTuple):
-    """It steps on the unrounded level, or one on durations would stick at a number of frames."""
+    """The state of one staircase.
+
+    Steps are taken from the unrounded level. Otherwise a staircase on a duration could stick at one number of frames.
+    """
 
     rules: Staircase
     level: float
@@ -141,7 +151,7 @@ class StaircaseTrack(NamedTuple):
 
     @property
     def finished(self) -> bool:
-        """Whether it has had its trials or its reversals."""
+        """Whether the track has had all its trials, or all its reversals."""
         return self.trials >= self.rules.trials or len(self.reversals) == self.rules.reversals
 
     def after(self, shown: float, *, correct: bool) -> "StaircaseTrack":
@@ -155,7 +165,7 @@ class StaircaseTrack(NamedTuple):
         if self.last_step not in (None, direction):
             inside = low < self.level < high and low < shown < high
             reversals += (Reversal(shown, at_bound=not inside),)
-        turns = max(len(reversals) - _OF_ONE_ERROR, 0) if rules.forgive_lapse else len(reversals)
+        turns = max(len(reversals) - _REVERSALS_OF_A_LAPSE, 0) if rules.forgive_lapse else len(reversals)
         step = rules.step_log10[min(turns, len(rules.step_log10) - 1)]
         level = self.level * 10 ** (-step * rules.step_ratio if correct else step)
         if rules.forgive_lapse and correct and not turns:

@@ -43,13 +43,16 @@ class Catalogue:
     """Objects by class, each class in a shuffled order that depends on the files' names alone."""
 
     kind: str
-    """`procedural`, `shapenet`, `modelnet` or `meshes`."""
+    """Where the objects come from: `procedural`, `shapenet`, `modelnet` or `meshes`."""
     shapes: dict[str, list[Shape]]
     training: tuple[str, ...]
     novel: tuple[str, ...]
 
     def divided(self, training: Sequence[str], novel: Sequence[str]) -> "Catalogue":
-        """Return the catalogue with the classes that the user named. A side left empty keeps what remains of it."""
+        """Return the catalogue with the user's trained and novel classes.
+
+        If either list is empty, that side keeps its default classes, apart from any that the other list names.
+        """
         for name in (*training, *novel):
             choose("class of objects", name, self.shapes)
         if shared := set(training) & set(novel):

@@ -51,7 +51,7 @@ def _find(folder: Path) -> dict[tuple[str, int], _Photos]:
 
 
 def _usual_viewpoints(objects: Collection[_Photos]) -> tuple[_Viewpoint, ...]:
-    """Return those that most objects have, so that one stray or missing file costs one object at most."""
+    """Return the viewpoints that most objects have, so that a stray or missing file costs one object at most."""
     counts = Counter(viewpoint for photos in objects for viewpoint in photos)
     return tuple(sorted(viewpoint for viewpoint, count in counts.items() if count > len(objects) / 2))
 

@@ -1,4 +1,4 @@
-"""Built-in objects, assembled from boxes, rods, balls and turned profiles. Y is up."""
+"""Built-in objects, assembled from boxes, rods, balls and solids of revolution. Y is up."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

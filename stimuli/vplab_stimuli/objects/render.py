@@ -21,10 +21,10 @@ from vplab_stimuli.objects import procedural
 from vplab_stimuli.objects.views import VIEWPOINTS, direction, is_cached
 
 _LONGEST_SIDE = 3
-_DISTANCE = 4  # of the camera, in the same unit
+_CAMERA_DISTANCE = 4  # in the same unit as the side
 _FIELD_OF_VIEW_DEG = 60
 _UNUSABLE = ".unusable"
-# Grey levels, which leave room to brighten.
+# The lighting, in grey levels. Their sum leaves room for the transformation that brightens a view.
 _AMBIENT = 30
 _DIFFUSE = 130
 
@@ -80,7 +80,7 @@ def _load(path: Path) -> procedural.Mesh:
 
 
 def require_ray_caster() -> None:
-    """Refuse where Embree is missing."""
+    """Refuse to render if the Embree ray caster is not installed."""
     if not trimesh.ray.has_embree:
         raise UserError(
             "Rendering needs the package embreex, which has no build for Linux on Arm. Run the same command on "
@@ -117,7 +117,7 @@ def render(triangles: Array, side_px: int) -> NDArray[np.uint8]:
         back = direction(*viewpoint)
         right = np.cross((0, 1, 0), back) / np.hypot(back[0], back[2])
         rays = local @ np.stack([right, np.cross(back, right), back])
-        face = caster.intersects_first(np.broadcast_to(_DISTANCE * back, rays.shape), rays)
+        face = caster.intersects_first(np.broadcast_to(_CAMERA_DISTANCE * back, rays.shape), rays)
         hit = face >= 0
         view[hit] = np.rint(_AMBIENT + _DIFFUSE * np.abs((normals[face[hit]] * rays[hit]).sum(1)))
     return views.reshape(-1, side_px, side_px)

@@ -21,7 +21,7 @@ def direction(inclination_deg: float, azimuth_deg: float) -> Array:
 
 
 def is_cached(path: Path, n_views: int, side_px: int) -> bool:
-    """Tell whether an object's file is there, whole."""
+    """Tell whether the file of an object's views exists and is complete."""
     return path.is_file() and path.stat().st_size == n_views * side_px**2
 
 
@@ -47,7 +47,7 @@ class ViewSet:
 
     @functools.cached_property
     def base_view(self) -> int:
-        """The viewpoint nearest to the paper's base view."""
+        """The index of the viewpoint that is nearest to the base view of Biscione and Bowers (2022)."""
         return int(np.argmax([direction(*viewpoint) @ direction(*BASE_VIEWPOINT) for viewpoint in self.viewpoints]))
 
     def read(self, objects: Iterable[int], views: Iterable[int]) -> NDArray[np.uint8]:
