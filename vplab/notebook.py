@@ -1,4 +1,4 @@
-"""What a researcher may want in a notebook: gaze samples, and a task's stimulus."""
+"""Data for a researcher's notebook: a session's gaze samples, and a task's stimulus as an array."""
 
 import math
 from collections.abc import Mapping
@@ -30,9 +30,11 @@ from vplab_stimuli.stimulus import Grid, Stimulus
 from vplab.workspace import Workspace
 
 _ATTEMPT_COLUMNS = ("sitting", "trial", "attempt", "outcome")
+_ONLY_GABORS = "The two-stream networks are shown only Gabors without noise. Draw it for the booth instead."
 
 
 def _samples(folder: Path, row: AttemptRow) -> pd.DataFrame:
+    """Return one attempt's gaze samples, each labelled with the attempt and with the phase that it falls in."""
     samples = read_samples(folder, row)
     begun = np.searchsorted(list(row.onsets.values()), samples["time_s"], side="right")
     phases = np.array([None, *map(str, row.onsets)])[begun]
@@ -55,29 +57,31 @@ def gaze(space: Workspace, participant: str, number: int) -> pd.DataFrame:
 
 
 class StimulusOptions(Settings):
-    """Which picture of a task is wanted."""
+    """The options that say which picture of a task is drawn."""
 
     level: float | None = None
-    """Unset, the easiest. 0 gives the base value."""
+    """The size of the difference to be judged, in the task's own unit. By default it is the easiest level, and 0 gives
+    the stimulus without any difference."""
     more: bool = True
-    """Whether the right answer is "more": counterclockwise, or the first interval."""
+    """Whether the right answer is "more", which means counterclockwise or the first interval."""
     choice: str | None = None
-    """Or the right answer by its name."""
+    """The right answer by its name. If it is given, `more` is ignored."""
     scene: str | None = None
-    """In a task with its own scenes, which. Unset, the last that tells the answer."""
+    """The scene to draw, in a task with its own scenes. By default it is the last one that shows the answer."""
     group: str | None = None
-    """Unset, the first that has the task."""
+    """The group whose version of the task is drawn. By default it is the first group that has the task."""
     pixels_per_degree: float | None = Field(None, gt=0)
-    """Unset, the booth's."""
+    """The resolution of the picture. By default it is that of the booth's screen."""
     seed: int = 0
-    """For a random phase, noise and dots."""
+    """The seed for all that is random in the stimulus, such as its phase, its noise or its dots."""
     shown_by: Literal["booth", "network"] | None = None
     """Return whole grey levels in place of contrast: the booth's patch, or the two-stream network's whole canvas."""
 
 
 def _on_canvas(space: Workspace, course: Course, drawn: Stimulus, rng: np.random.Generator) -> NDArray[np.uint8]:
+    """Draw a Gabor on the two-stream network's canvas, in whole grey levels."""
     if not isinstance(drawn, Gabor) or drawn.noise_sd:
-        raise UserError("The two-stream networks are shown only Gabors without noise. Draw it for the booth instead.")
+        raise UserError(_ONLY_GABORS)
     trained = next(task for task in (*course.trained_tasks, *course.tasks) if isinstance(task, TemplateTask))
     network = space.settings.network
     with importing_from(space.folder, [network.backbone]):
@@ -89,60 +93,64 @@ def _on_canvas(space: Workspace, course: Course, drawn: Stimulus, rng: np.random
     return to_levels(canvas.draw(((0, side_px), (0, side_px)), drawn, offsets_deg=[0], phases_deg=phase_deg))
 
 
-def stimulus(space: Workspace, name: str | None, wanted: StimulusOptions, changes: Mapping[str, Any]) -> NDArray[Any]:
+def stimulus(space: Workspace, name: str | None, options: StimulusOptions, changes: Mapping[str, Any]) -> NDArray[Any]:
     """Draw the stimulus of a task's first condition, with changed settings."""
     settings = space.settings
-    group = settings.group(wanted.group).name if wanted.group else None
+    group = settings.group(options.group).name if options.group else None
     found: dict[str, tuple[Course, Task]] = {}
     for example in (example for example in settings.examples if group in (None, example.group)):
         course = example.course
-        if wanted.shown_by == "network":
+        if options.shown_by == "network":
             course = settings.course(example.group, example.row, settings.network.reference_deg)
         for each in course.tasks:
             found.setdefault(each.name, (course, each))
     course, task = found[choose("task", name or next(iter(found)), found)]
-    if wanted.shown_by and wanted.pixels_per_degree:
-        raise UserError(f"The {wanted.shown_by} has its own pixels_per_degree. Leave that out.")
-    level = task.procedure.easy_level if wanted.level is None else wanted.level
+    if options.shown_by and options.pixels_per_degree:
+        raise UserError(f"The {options.shown_by} has its own pixels_per_degree. Leave that out.")
+    level = task.procedure.easy_level if options.level is None else options.level
     choice = (
-        task.answers.index(choose("choice", wanted.choice, task.answers)) if wanted.choice else int(not wanted.more)
+        task.answers.index(choose("choice", options.choice, task.answers)) if options.choice else int(not options.more)
     )
-    draw = TrialValues(level, choice=choice, refresh_hz=space.rig.screen.refresh_hz, seed=wanted.seed)
+    trial_values = TrialValues(level, choice=choice, refresh_hz=space.rig.screen.refresh_hz, seed=options.seed)
     with space.importing([task]):
         if isinstance(task, ScriptedTask):
-            return _scene(space, task, draw, wanted, changes)
+            return _scene(space, task, trial_values, options, changes)
         assert isinstance(task, TemplateTask)
-        return _target(space, course, task, draw, wanted, changes)
+        return _target(space, course, task, trial_values, options, changes)
 
 
-def _check_pixels(stimulus: Stimulus, scale: float, frames: int) -> None:
-    if fault := stimulus.too_fine(scale):
+def _check_pixels(stimulus: Stimulus, pixels_per_degree: float, frames: int) -> None:
+    """Refuse a stimulus that is too fine for this resolution, or that would need too many pixels."""
+    if fault := stimulus.too_fine(pixels_per_degree):
         raise UserError(f"{fault}, or raise pixels_per_degree.")
-    work = int(stimulus.work(scale, frames))
+    work = int(stimulus.work(pixels_per_degree, frames))
     limits.check_count("Pixels of the stimulus", work, limits.TRIAL_PIXELS, "Lower pixels_per_degree.")
 
 
 def _scene(
-    space: Workspace, task: ScriptedTask, draw: TrialValues, wanted: StimulusOptions, changes: Mapping[str, Any]
+    space: Workspace,
+    task: ScriptedTask,
+    trial_values: TrialValues,
+    options: StimulusOptions,
+    changes: Mapping[str, Any],
 ) -> NDArray[Any]:
-    """Draw all that one scene shows, with changes to each NAME.FIELD."""
-    if wanted.shown_by == "network":
-        raise UserError("The two-stream networks are shown only Gabors without noise. Draw it for the booth instead.")
-    scenes = {scene.name: scene for scene in task.scenes_of(draw) if scene.elements}
-    telling = [name for name, scene in scenes.items() if scene.is_stimulus] or list(scenes)
-    scene = scenes[choose("scene with a stimulus", wanted.scene or telling[-1], scenes)]
+    """Draw all that one scene of a scripted task shows. The keys of `changes` have the form NAME.FIELD."""
+    if options.shown_by == "network":
+        raise UserError(_ONLY_GABORS)
+    scenes = {scene.name: scene for scene in task.scenes_of(trial_values) if scene.elements}
+    showing_answer = [name for name, scene in scenes.items() if scene.is_stimulus] or list(scenes)
+    scene = scenes[choose("scene with a stimulus", options.scene or showing_answer[-1], scenes)]
     stimuli = {element.name: element.stimulus for element in scene.elements}
     for path, value in changes.items():
-        name, field = choose(
-            "setting", path, [f"{name}.{key}" for name, own in stimuli.items() for key in own.fields()]
-        ).split(".", 1)
+        paths = [f"{name}.{key}" for name, own in stimuli.items() for key in own.fields()]
+        name, field = choose("setting", path, paths).split(".", 1)
         stimuli[name] = stimuli[name].with_fields({field: value})
     checked = {name: validate(type(own), own.values(), "The stimulus", table=name) for name, own in stimuli.items()}
-    scene = scene._replace(elements=tuple(Element(name, own, draw.seed) for name, own in checked.items()))
+    scene = scene._replace(elements=tuple(Element(name, own, trial_values.seed) for name, own in checked.items()))
     screen = space.rig.screen
-    if wanted.pixels_per_degree:
+    if options.pixels_per_degree:
         screen = screen.model_copy(
-            update={"width_px": screen.width_px * wanted.pixels_per_degree / screen.pixels_per_degree()}
+            update={"width_px": screen.width_px * options.pixels_per_degree / screen.pixels_per_degree()}
         )
     frames = to_frames(scene.duration_s, screen.refresh_hz)
     for own in checked.values():
@@ -150,7 +158,7 @@ def _scene(
     painter = Painter(screen, Palette(space.rig.luminance, task.trial.background), screen.refresh_hz)
     outline = painter.outline([scene])
     limits.check_count("Pixels of the scene", math.prod(outline.shape), limits.PHOTO_PIXELS, "Lower pixels_per_degree.")
-    if wanted.shown_by == "booth":
+    if options.shown_by == "booth":
         return np.array(painter.pictures(scene, whole=False, outline=outline)[0].frames)
     films = []
     for element in scene.elements:
@@ -163,25 +171,25 @@ def _target(
     space: Workspace,
     course: Course,
     task: TemplateTask,
-    draw: TrialValues,
-    wanted: StimulusOptions,
+    trial_values: TrialValues,
+    options: StimulusOptions,
     changes: Mapping[str, Any],
 ) -> NDArray[Any]:
-    """Draw the stimulus that has the difference."""
+    """Draw the target of a task with `judge`: the stimulus that differs from the base value by the level."""
     screen = space.rig.screen
     typical = task.variants[0]
     base = validate(type(typical), typical.values() | dict(changes), "The stimulus")
-    target, _ = task.changed_to(stimulus=base, vary={}).pair(0, draw.level, draw.choice)
+    target, _ = task.changed_to(stimulus=base, vary={}).pair(0, trial_values.level, trial_values.choice)
     drawn = validate(type(target), target.values(), "The stimulus at this level")
-    rng = np.random.default_rng(wanted.seed)
-    if wanted.shown_by == "network":
+    rng = np.random.default_rng(options.seed)
+    if options.shown_by == "network":
         return _on_canvas(space, course, drawn, rng)
-    scale = wanted.pixels_per_degree or screen.pixels_per_degree(drawn.eccentricity_deg)
-    seconds = task.stimulus_s(draw.level)
-    frames = to_frames(seconds, screen.refresh_hz)
-    _check_pixels(drawn, scale, frames)
-    if wanted.shown_by == "booth":
+    pixels_per_degree = options.pixels_per_degree or screen.pixels_per_degree(drawn.eccentricity_deg)
+    duration_s = task.stimulus_s(trial_values.level)
+    frames = to_frames(duration_s, screen.refresh_hz)
+    _check_pixels(drawn, pixels_per_degree, frames)
+    if options.shown_by == "booth":
         painter = Painter(screen, Palette(space.rig.luminance, task.trial.background), screen.refresh_hz)
-        return np.array(painter.picture(drawn, seconds, rng).frames)
-    grid = Grid.square(drawn.reach_deg, scale, frames=frames, refresh_hz=screen.refresh_hz)
+        return np.array(painter.picture(drawn, duration_s, rng).frames)
+    grid = Grid.square(drawn.reach_deg, pixels_per_degree, frames=frames, refresh_hz=screen.refresh_hz)
     return np.array(list(drawn.frames(grid, rng)), dtype=np.float32)

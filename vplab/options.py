@@ -1,6 +1,7 @@
-"""An option is declared once: in the signature of a method of `Study`, or as a field of the settings that it takes.
+"""Declaring each option once: in the signature of a method of `Study`, or as a field of the settings that it takes.
 
-The commands and the reference are made from those signatures. A text in a parameter's `Annotated` is its help.
+The commands and the API reference are generated from those signatures. The text in a parameter's `Annotated` is its
+help.
 """
 
 import functools
@@ -17,21 +18,25 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def absolute(path: PathLike) -> str:
-    """Settle a path in an argument. It starts at the working folder, and one in study.toml at the study's."""
+    """Make a path that was given as an argument absolute.
+
+    Such a path is relative to the working folder, whereas a path in study.toml is relative to the study's folder.
+    """
     return str(Path(path).expanduser().absolute())
 
 
 def takes(settings: type[BaseModel], *names: str, overriding: bool = False) -> Callable[[Method], Method]:
-    """Give a method some fields of the settings, or all, as keywords. They arrive in its `**options`.
+    """Return a decorator that gives a method the named fields of the settings, or all of them, as keyword arguments.
 
-    With `overriding` they are keys of study.toml, whose values stay in force where the keyword is None.
+    The method receives them in its `**options`. With `overriding`, the fields are keys of study.toml, whose values stay
+    in force where the keyword is None.
     """
     keywords = []
     for name in names or settings.model_fields:
         field = settings.model_fields[name]
-        about = " ".join((field.description or "").split()) + (" In place of study.toml's." if overriding else "")
+        help_text = " ".join((field.description or "").split()) + (" In place of study.toml's." if overriding else "")
         default = None if overriding else field.default
-        annotation = Annotated[field.annotation, about]  # type: ignore[name-defined]
+        annotation = Annotated[field.annotation, help_text]  # type: ignore[name-defined]
         keywords.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation))
 
     def with_keywords(method: Method) -> Method:
@@ -41,7 +46,7 @@ def takes(settings: type[BaseModel], *names: str, overriding: bool = False) -> C
 
         @functools.wraps(method)
         def checked(*arguments: Any, **options: Any) -> Any:
-            signature.bind(*arguments, **options)  # refuses a keyword that is none of them
+            signature.bind(*arguments, **options)  # raises TypeError for an unknown keyword
             return inspect.unwrap(method)(*arguments, **options)
 
         checked.__signature__ = signature  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""study.toml: the design, and each package's part of the settings."""
+"""The settings in study.toml: the design, and each package's own tables."""
 
 from pathlib import Path
 
@@ -18,32 +18,35 @@ from vplab_participants.upgrade.study import upgraded_study
 
 
 class StudySettings(Design):
-    """A design, with all that a study has beside it."""
+    """All of a study.toml: the design, and the settings for running, modelling and analysing it."""
 
     name: str = Field("vplab study", min_length=1, max_length=200)
     """The title of the report and of the dataset."""
     seed: int = Field(0, ge=0)
-    """Seeds assignment and schedules, and names the backup. `vplab init` draws it; leave it as it is."""
+    """The random seed from which people are assigned to groups and their trials are ordered. It is also part of the
+    backup's name. `vplab init` draws it, and you should leave it as it is."""
     blind: bool = False
-    """No message or screen of the operator's shows a person's group. The files and the report still do."""
+    """Whether each person's group is hidden in all messages and screens that the experimenter sees. The data files and
+    the report still show it."""
     enrolment: EnrolmentSettings = EnrolmentSettings()
     """Who may take part, and what is recorded of them."""
     pay: PaySettings = PaySettings()
-    """Pay, for the time of each sitting."""
+    """What people are paid for the time that they spend in sessions."""
     instructions: Instructions = Instructions()
-    """The words on the screen. Translate them freely; they may change while a study runs."""
+    """The texts that participants read on the screen. You may translate them, and may change them while a study
+    runs."""
     online: OnlineSettings = OnlineSettings()
-    """Sessions in a browser, through `vplab serve`."""
+    """The settings for sessions that people take in a web browser, through `vplab serve`."""
     analysis: AnalysisSettings = AnalysisSettings()
-    """The report's statistics."""
+    """How the report's statistics are computed."""
     network: NetworkSettings = NetworkSettings()
-    """The two-stream network of `vplab simulate`."""
+    """The two-stream network of Manenti et al. (2023), which `vplab simulate` trains and probes."""
     models: ModelSettings = ModelSettings()
-    """The models of `vplab simulate --observer`, which take the people's course."""
+    """The model observers of `vplab simulate --observer`, which take the same course as people."""
     invariance: InvarianceSettings = InvarianceSettings()
-    """The CNN study of `vplab invariance`."""
+    """The study of invariance in convolutional networks (Biscione and Bowers, 2022), which `vplab invariance` runs."""
     compute: ComputeSettings = ComputeSettings()
-    """How networks are computed."""
+    """How the networks use your computer or cluster."""
 
 
 def read_study(path: Path) -> StudySettings:

@@ -1,4 +1,4 @@
-"""Does this device train networks as the CPU does, and how fast?"""
+"""The check that a device trains networks as the CPU does, with a measure of its speed."""
 
 import tempfile
 import time
@@ -34,13 +34,15 @@ _OBJECTS = 4
 
 
 class _Trained(NamedTuple):
+    """The outcome of a few steps of training on one device."""
+
     values: Array
-    """What is compared between devices."""
+    """The numbers that are compared between devices."""
     step_s: float
 
 
 def _two_stream(device: str, engine: str | None = None) -> _Trained:
-    """Train from random weights, and return the readout."""
+    """Train the two-stream network from random weights for a few steps, and return its read-out's weights."""
     stimulus = Gabor(carrier="monopolar", orientation_deg=30)
     procedure = Constant(levels=(4, 8))
     task = TemplateTask(
@@ -57,7 +59,7 @@ def _two_stream(device: str, engine: str | None = None) -> _Trained:
 
 
 def _cnn(device: str) -> _Trained:
-    """Train the small network on objects of noise, and return its losses."""
+    """Train the small CNN for a few steps on images of random noise, and return its losses."""
     settings = InvarianceSettings(mixed_precision=False)
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
@@ -76,6 +78,7 @@ def _cnn(device: str) -> _Trained:
 
 
 def _compare(name: str, train: Callable[[str], _Trained], device: str, reference: _Trained) -> CheckResult:
+    """Train twice on a device, and compare the first outcome with the CPU's and with the second."""
     check = f"{name} on {device}"
     try:
         first = train(device)
@@ -96,7 +99,7 @@ def _compare(name: str, train: Callable[[str], _Trained], device: str, reference
 
 
 def check_compute(name: str, compute: ComputeSettings) -> Iterator[CheckResult]:
-    """Name each device that `name` stands for, and try a few steps of both studies on it."""
+    """List the devices that `name` stands for, and try a few training steps of both network studies on each."""
     try:
         devices = find_devices(name)
     except UserError as error:

@@ -1,38 +1,41 @@
-"""How sweeps are run. None of this is part of a variant's name. Importing it needs no torch."""
+"""Settings for how sweeps are run. None of them changes a variant's name. Importing this module needs no torch."""
 
 from pydantic import Field
 from vplab_core.settings import Settings
 
 
 class SlurmSettings(Settings):
-    """The job array that --slurm submits, with one task for each run."""
+    """What each run asks of a Slurm cluster."""
 
     partition: str | None = None
-    """Unset, the cluster's default."""
+    """The cluster's partition (queue) to submit to. If it is unset, the cluster chooses."""
     account: str | None = None
-    """Unset, your default."""
+    """The account that is charged for the runs. If it is unset, your default account is."""
     time_min: int = Field(120, ge=1)
-    """The time limit of one run."""
+    """The time limit of one run, in minutes."""
     requeues: int = Field(3, ge=0, le=100)
-    """How often a run that reaches that limit is queued again. A CNN goes on from its checkpoint."""
+    """How many times a run that reaches the time limit is queued again. A CNN of `vplab invariance` then continues from
+    its checkpoint, and any other run starts afresh."""
     memory_gb: int = Field(4, ge=1)
-    """Memory for one run."""
+    """The memory that one run asks for, in gigabytes."""
     gpus: int = Field(0, ge=0, le=1)
-    """GPUs for one run: 0 or 1."""
+    """The number of GPUs that one run asks for: 0 or 1."""
     array_limit: int = Field(50, ge=1)
-    """How many runs may go at once."""
+    """The most runs that the cluster may do at the same time."""
     setup: tuple[str, ...] = ()
-    """Shell lines that start each task, such as ["module load cuda"]. They run as written."""
+    """Shell commands that are executed before each run, exactly as written, such as ["module load cuda"]."""
     options: dict[str, str | int | bool] = {}
-    """Further sbatch options, such as { qos = "short" }. One of vplab's own is replaced, or with false left out."""
+    """Further options for sbatch, such as { qos = "short" }. If vplab sets the same option itself, yours replaces it,
+    and the value false removes it."""
 
 
 class ComputeSettings(Settings):
-    """How networks are computed."""
+    """How the networks use the computer or the cluster."""
 
     threads: int = Field(1, ge=1, le=1024)
-    """CPU threads for each run. It changes rounding, so it is fixed here and never follows --jobs."""
+    """The number of CPU threads for each run. It changes the last digits of the results, so it is fixed here and does
+    not depend on --jobs."""
     tf32: bool = False
-    """Let NVIDIA GPUs round to TensorFloat-32, which is faster and less exact."""
+    """Whether NVIDIA GPUs may round numbers to TensorFloat-32, which is faster and less exact."""
     slurm: SlurmSettings = SlurmSettings()
-    """The job array that --slurm submits, with one task for each run."""
+    """What --slurm asks of a Slurm cluster. It submits a job array, with one task for each run."""

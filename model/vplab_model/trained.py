@@ -1,4 +1,4 @@
-"""A trained two-stream network, for a researcher to look into."""
+"""Loading a trained two-stream network, so that a researcher can inspect it."""
 
 import tempfile
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from vplab_model.sweep import Context, Job, ready_for
 
 @dataclass(frozen=True)
 class TrainedNetwork:
-    """`module` is a torch module on the CPU, whose `layers` are what both streams share."""
+    """A trained two-stream network. `module` is its torch module, on the CPU, whose `layers` both streams share."""
 
     module: TwoStream
 
@@ -44,19 +44,21 @@ class TrainedNetwork:
 
 
 def _untrained(work: object, seed: int) -> TwoStream:
+    """Build a job's network as it is before training."""
     if isinstance(work, LearningRun):
         return work.learner(seed, torch.device("cpu")).network
     assert isinstance(work, CourseRun)
-    return network_of(work.prepared(seed, "cpu").observers)
+    return network_of(work.instructed(seed, "cpu").observers)
 
 
 def _train(work: object, context: Context) -> TwoStream:
+    """Train a job's network again from its seed, and return it."""
     if isinstance(work, LearningRun):
         return work.trained(context)
     assert isinstance(work, CourseRun)
-    prepared = work.prepared(context.seed, context.device)
-    work.take(prepared, work.course.without(prepared.unseen), context.folder, after_trial=lambda: None)
-    return network_of(prepared.observers)
+    instructed = work.instructed(context.seed, context.device)
+    work.take(instructed, work.course.without(instructed.unseen), context.folder, after_trial=lambda: None)
+    return network_of(instructed.observers)
 
 
 def trained_network(job: Job, compute: ComputeSettings, say: Callable[[str], None]) -> TrainedNetwork:

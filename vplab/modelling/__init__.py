@@ -1,1 +1,1 @@
-"""The wiring for networks and model observers: from options to jobs, and where those run."""
+"""The commands for networks and model observers. They turn options into jobs, and decide where those run."""

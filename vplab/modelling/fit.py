@@ -1,4 +1,4 @@
-"""Wiring for `vplab fit`."""
+"""The command `vplab fit`, which fits the reweighting model to a study's people by synthetic likelihood."""
 
 import statistics
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from vplab_core.storage.files import replacing
 from vplab_core.storage.records import write_record
 from vplab_core.storage.tables import jsonable, write_table
 from vplab_course.stages import Course
-from vplab_model.observers.candidates import PlayedCounts, play_points, spread_points, traits_at
+from vplab_model.observers.candidates import PlayedCounts, parameters_at, play_points, spread_points
 from vplab_model.observers.reweighting import ObserverParameters
 from vplab_model.observers.scaling import anchors_of
 
@@ -29,13 +29,13 @@ from vplab.reports import results
 from vplab.workspace import Workspace
 
 TRIALS = 9_000_000
-"""About so many are played in all."""
-_FEWEST, _MOST = 512, 2048  # observers in a group
+"""The approximate number of trials that a fit plays, over all its observers."""
+_FEWEST_OBSERVERS, _MOST_OBSERVERS = 512, 2048  # in each group
 _SCORES = [f"{who}{end}" for who in ("people", "model") for end in ("", "_low", "_high")]
 
 
-class EmulatedGroup(NamedTuple):
-    """One group's observers."""
+class _EmulatedGroup(NamedTuple):
+    """The observers who were played for one group, and the emulator that predicts scores from their parameters."""
 
     emulator: synthetic_likelihood.Emulator
     played: PlayedCounts
@@ -51,12 +51,12 @@ def _sample(space: Workspace) -> Sample:
     raise UserError(f"{space.folder} has nobody with a finished session. Run or import some, or try `vplab cohort`.")
 
 
-def emulated(space: Workspace, people: DesignedScores) -> dict[str, EmulatedGroup]:
-    """Play observers of many values through each group's courses."""
+def _emulate_groups(space: Workspace, people: DesignedScores) -> dict[str, _EmulatedGroup]:
+    """Play observers with many different parameter values through each group's courses, and fit an emulator to each."""
     settings = space.settings
-    trials = sum(own[0].course.most_trials for own in people.courses.values())
-    count = min(max(TRIALS // trials, _FEWEST), _MOST)
-    found = {}
+    trials = sum(group_courses[0].course.most_trials for group_courses in people.courses.values())
+    count = min(max(TRIALS // trials, _FEWEST_OBSERVERS), _MOST_OBSERVERS)
+    groups = {}
     with space.output.progress("Fitting") as show:
         for done, (group, taken) in enumerate(people.courses.items()):
             seed = derive_seed(settings.models.seed, "fit", group)
@@ -74,52 +74,54 @@ def emulated(space: Workspace, people: DesignedScores) -> dict[str, EmulatedGrou
             space.say_all(f"The task '{task}' is left out, for {why}." for task, why in played.unseen.items())
             if len(played.counts):
                 scores = scores_of(played.counts, tasks, lapse=settings.analysis.lapse)
-                found[group] = EmulatedGroup(
-                    synthetic_likelihood.Emulator(points, synthetic_likelihood.by_cell(scores, "observer")), played
-                )
-    if not found:
+                emulator = synthetic_likelihood.Emulator(points, synthetic_likelihood.by_cell(scores, "observer"))
+                groups[group] = _EmulatedGroup(emulator, played)
+    if not groups:
         raise UserError("The reweighting model can take none of these people's tasks, so there is nothing to fit.")
-    return found
+    return groups
 
 
-def _is_held(cells: pd.DataFrame, held_out: Sequence[str], course: Course) -> "pd.Series[bool]":
+def _is_held_out(cells: pd.DataFrame, held_out: Sequence[str], course: Course) -> "pd.Series[bool]":
+    """Tell which rows belong to a task or a stage that is held out of the fit."""
     labels = [task.label for task in course.tasks if task.name in held_out]
     return cells["stage"].isin(held_out) | cells["task"].isin(labels)
 
 
 def _predictions(
-    found: synthetic_likelihood.Fit, groups: dict[str, EmulatedGroup], people: DesignedScores, held_out: Sequence[str]
+    fitted: synthetic_likelihood.Fit, groups: dict[str, _EmulatedGroup], people: DesignedScores, held_out: Sequence[str]
 ) -> pd.DataFrame:
     """Return the people's scores and the model's in each session and task, with thresholds in the level's unit."""
     tables = []
-    for group, own in groups.items():
+    for group, emulated in groups.items():
         course = people.courses[group][0].course
         table = synthetic_likelihood.predictions(
-            found, own.emulator, synthetic_likelihood.by_cell(people.scores[group], "participant")
+            fitted, emulated.emulator, synthetic_likelihood.by_cell(people.scores[group], "participant")
         )
         measures = table["task"].map({task.label: task.measure for task in course.tasks})
-        table = table.assign(group=group, measure=measures, held_out=_is_held(table, held_out, course))
+        table = table.assign(group=group, measure=measures, held_out=_is_held_out(table, held_out, course))
         table.loc[measures == "threshold", _SCORES] = np.exp(table.loc[measures == "threshold", _SCORES])
-        place = table["stage"].map({stage.name: place for place, stage in enumerate(course.stages)})
-        tables.append(table.iloc[np.lexsort([table["day"], place])])
-    return pd.concat(tables, ignore_index=True)[
-        ["group", *synthetic_likelihood.CELL, "measure", "held_out", "n", *_SCORES]
-    ]
+        stage_order = table["stage"].map({stage.name: index for index, stage in enumerate(course.stages)})
+        tables.append(table.iloc[np.lexsort([table["day"], stage_order])])
+    columns = ["group", *synthetic_likelihood.CELL, "measure", "held_out", "n", *_SCORES]
+    return pd.concat(tables, ignore_index=True)[columns]
 
 
-def _values(found: synthetic_likelihood.Fit, groups: dict[str, EmulatedGroup]) -> tuple[pd.DataFrame, dict[str, float]]:
-    """Return a row for each value, and the gain of each kind of judgement."""
+def _estimates(
+    fitted: synthetic_likelihood.Fit, groups: dict[str, _EmulatedGroup]
+) -> tuple[pd.DataFrame, dict[str, float]]:
+    """Return each parameter's estimate and interval, and the fitted gain of each kind of judgement."""
     scalings = [gains for own in groups.values() for gains in own.played.gains]
     judgements = dict.fromkeys(judgement for gains in scalings for judgement in gains)
     usual = {name: statistics.geometric_mean([own[name] for own in scalings if name in own]) for name in judgements}
-    estimates = np.array(traits_at(np.vstack([found.middle, found.interval])))
+    estimates = np.array(parameters_at(np.vstack([fitted.middle, fitted.interval])))
     table = pd.DataFrame(estimates, columns=["estimate", "low", "high"])
     table.insert(0, "value", ObserverParameters._fields)
-    table = table.assign(determined=[not doubt for doubt in found.doubts], note=found.doubts)
+    table = table.assign(determined=[not doubt for doubt in fitted.doubts], note=fitted.doubts)
     return table, {judgement: gain * float(estimates[0, 0]) for judgement, gain in usual.items()}
 
 
 def _agreement(predictions: pd.DataFrame) -> list[str]:
+    """Say how many of the model's intervals overlap the people's, for fitted and for held-out scores."""
     lines = []
     for is_held, rows in predictions.dropna(subset=["people_low"]).groupby("held_out"):
         meets = (rows["model_high"] >= rows["people_low"]) & (rows["model_low"] <= rows["people_high"])
@@ -129,7 +131,7 @@ def _agreement(predictions: pd.DataFrame) -> list[str]:
 
 
 def fit(space: Workspace, observer: str, held_out: Sequence[str]) -> pd.DataFrame:
-    """Fit the reweighting model, save its values, predictions and figure, and return a row for each value."""
+    """Fit the reweighting model, save its parameters, predictions and figure, and return a row for each parameter."""
     if observer != "reweighting":
         raise UserError(
             f"'{observer}' cannot be fitted, for a fit plays thousands of observers. Use --observer reweighting."
@@ -140,21 +142,21 @@ def fit(space: Workspace, observer: str, held_out: Sequence[str]) -> pd.DataFram
     names = [task.name for course in courses for task in course.tasks] + [stage.name for stage in space.settings.stages]
     held_out = [choose("task or stage", name, names) for name in held_out]
     kept = {
-        group: scores[~_is_held(scores, held_out, people.courses[group][0].course)]
+        group: scores[~_is_held_out(scores, held_out, people.courses[group][0].course)]
         for group, scores in people.scores.items()
     }
     if not any(map(len, kept.values())):
         raise UserError("--hold-out leaves no score to fit. Hold out less.")
     with threadpool_limits(1):
-        groups = emulated(space, people)
+        groups = _emulate_groups(space, people)
         by_cell = {
             group: synthetic_likelihood.by_cell(kept[group], "participant") for group in groups if len(kept[group])
         }
-        found = synthetic_likelihood.fit(
+        fitted = synthetic_likelihood.fit(
             {group: own.emulator for group, own in groups.items()}, by_cell, values=len(ObserverParameters._fields)
         )
-    values, gains = _values(found, groups)
-    predictions = _predictions(found, groups, people, held_out)
+    values, gains = _estimates(fitted, groups)
+    predictions = _predictions(fitted, groups, people, held_out)
     estimates = dict(zip(values["value"], values["estimate"].tolist(), strict=True))
     settings = space.settings.models.reweighting.changed(
         "The fit", gains=gains, learning_rate=estimates["learning_rate"], shared_noise_sd=estimates["shared_noise_sd"]

@@ -1,4 +1,4 @@
-"""Where a sweep runs: on this machine, or under Slurm. Only work for torch imports torch."""
+"""Launching a sweep, on this machine or under Slurm. torch is imported only if the jobs need it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,40 +18,41 @@ class Resources(Settings):
     """The options that say where jobs are done."""
 
     device: str = "auto"
-    """auto, cpu, cuda, cuda:N or mps."""
+    """The device to compute on: auto, cpu, cuda, cuda:N or mps. With auto, a GPU is used if there is one."""
     jobs: int | None = None
-    """Runs at once. Unset, one for each core or GPU."""
+    """How many runs are done at the same time. By default there is one for each core or GPU."""
     slurm: bool = False
-    """Submit a job array, as set in [compute.slurm]."""
+    """Submit the runs to a Slurm cluster as a job array, with the settings in [compute.slurm]."""
 
 
 @dataclass(frozen=True)
 class Launcher:
-    """A study, and where its jobs are done."""
+    """Does a study's jobs with the chosen resources, which it checks as soon as it is made."""
 
     space: Workspace
-    on: Resources
+    resources: Resources
 
     def __post_init__(self) -> None:
-        if self.on.slurm and self.on.jobs is not None:
+        device, slurm = self.resources.device, self.resources.slurm
+        if slurm and self.resources.jobs is not None:
             raise UserError("--jobs is for one machine. With --slurm, set compute.slurm.array_limit in study.toml.")
-        if self.on.slurm or self.on.device != sweep.NUMPY:
+        if slurm or device != sweep.NUMPY:
             require_extra("model")
-        if self.on.device != sweep.NUMPY:
+        if device != sweep.NUMPY:
             from vplab_model.networks.devices import check_device_name, idle_apple_gpu, idle_card
 
-            check_device_name(self.on.device)
-            if self.on.device == "auto" and not self.on.slurm and (trouble := idle_card() or idle_apple_gpu()):
+            check_device_name(device)
+            if device == "auto" and not slurm and (trouble := idle_card() or idle_apple_gpu()):
                 self.space.say(f"Using the CPU. {trouble}")
         _ = self.at_once  # refuses a missing device before any work is done
 
     @property
     def at_once(self) -> int:
-        """How many runs go at the same time."""
+        """How many runs are done at the same time."""
         compute = self.space.settings.compute
-        return (
-            compute.slurm.array_limit if self.on.slurm else sweep.count_workers(self.on.device, self.on.jobs, compute)
-        )
+        if self.resources.slurm:
+            return compute.slurm.array_limit
+        return sweep.count_workers(self.resources.device, self.resources.jobs, compute)
 
     @property
     def logs(self) -> Path:
@@ -67,19 +68,19 @@ class Launcher:
         todo = sweep.missing(jobs)
         if len(todo) < len(jobs):
             space.say(f"{len(jobs) - len(todo)} of {len(jobs)} runs are done already.")
-        if todo and self.on.slurm:
+        if todo and self.resources.slurm:
             from vplab_model.sweep import slurm
 
-            count = slurm.submit(todo, self.on.device, compute, self.logs)
+            count = slurm.submit(todo, self.resources.device, compute, self.logs)
             space.say(f"Submitted {count} runs. Follow them with `vplab status`; the logs are in {self.logs}.")
         elif todo:
-            sweep.run_here(todo, self.on.device, workers=self.at_once, compute=compute, output=space.output)
+            sweep.run_here(todo, self.resources.device, workers=self.at_once, compute=compute, output=space.output)
         status = run_status(job.folder for job in jobs)
         unfinished = status[status["state"].isin(["running", "queued", "interrupted"])]
-        if not self.on.slurm and len(unfinished):
+        if not self.resources.slurm and len(unfinished):
             space.say(f"{len(unfinished)} runs are left to another program.")
         space.say_all(busy_note(folder) for folder in unfinished["folder"] if held_outside_slurm(folder))
-        if not self.on.slurm and len(failed := status[status["state"] == "failed"]):
+        if not self.resources.slurm and len(failed := status[status["state"] == "failed"]):
             remedy = "The others are stored, and the same command tries these again."
             reasons = [f"{row.folder}: {row.error}" for row in failed.itertuples()]
             raise RunsFailed("\n".join([f"{len(failed)} of {len(jobs)} runs failed. {remedy}", *reasons]))

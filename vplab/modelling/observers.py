@@ -1,4 +1,4 @@
-"""From a command's options to the model that they name, and to where it runs."""
+"""Finding the model observer that a command's options name, and the place where it runs."""
 
 import inspect
 import re
@@ -23,17 +23,15 @@ from vplab.options import absolute
 from vplab.workspace import Workspace
 
 FIT = Path("fit", "fit.json")
-"""Within a study."""
-FITTED = "fitted"
-"""In the name of a variant that has a fit's values."""
+"""The file in which `vplab fit` stores its result, relative to the study's folder."""
 _BUILT_IN = ("reweighting", "network")
-_OF_NETWORKS = ("weights", "backbone", "engine", "keep_weights")
-_OF_THE_OBSERVER = {"backbone", "frozen_layers", "input_range", "canvas_px", "pixels_per_degree"}
-"""The keys of [network] that the network observer has. The others belong to the paper's batches."""
+_NETWORK_OPTIONS = ("weights", "backbone", "engine", "keep_weights")
+_NETWORK_OBSERVER_KEYS = {"backbone", "frozen_layers", "input_range", "canvas_px", "pixels_per_degree"}
+"""The keys of [network] that apply to the network observer. The others are only for the paper's training in batches."""
 
 
 def network_settings(space: Workspace, options: Mapping[str, Any]) -> NetworkSettings:
-    """Return [network], with those of the options that are its own."""
+    """Return the settings of [network], overridden by those of the options that have a setting's name."""
     require_extra("model")
     given = {key: value for key, value in options.items() if key in NetworkSettings.model_fields and value is not None}
     if given.get("weights", "random") not in ("random", "imagenet"):
@@ -49,24 +47,27 @@ def _network(space: Workspace, options: Mapping[str, Any]) -> NamedModel:
 
     with importing_from(space.folder, [network.backbone]):
         weights = find_weights(network.backbone, network.weights, space.folder)
+        shared_keys = network.model_dump(include=_NETWORK_OBSERVER_KEYS)
         return NamedModel(
             NetworkModel(network, settings, weights, options.get("engine"), bool(options.get("keep_weights"))),
             name=["network", *name_parts(network, weights)],
-            identity=settings.plain() | network.model_dump(include=_OF_THE_OBSERVER) | identity_of(network, weights),
+            identity=settings.plain() | shared_keys | identity_of(network, weights),
             own_code=[network.backbone],
         )
 
 
 def _fitted(study: Path) -> NamedModel:
+    """Return the reweighting model with the parameters that `vplab fit` found in a study."""
     if not (study / FIT).exists():
         raise UserError(f"{study} has no fit. Run `vplab fit` on it first, or give --fitted the study that has one.")
     record = read_record(study / FIT)
     settings = validate(ReweightingSettings, record.get("settings"), study / FIT, table="settings")
     identity = settings.plain() | {"fitted_to": record.get("source")}
-    return NamedModel(ReweightingModel(settings), name=["reweighting", FITTED], identity=identity)
+    return NamedModel(ReweightingModel(settings), name=["reweighting", "fitted"], identity=identity)
 
 
 def _own(space: Workspace, path: str) -> NamedModel:
+    """Return a lab's own model. Its file's checksum is part of its identity, so an edit starts a new variant."""
     model = OwnModel(path)
     with importing_from(space.folder, [path]):
         source = checksum(Path(inspect.getfile(model.own_class)))
@@ -84,7 +85,7 @@ def named_model(space: Workspace, observer: str, options: Mapping[str, Any]) -> 
         raise UserError("--fitted has the reweighting model's values. Use --observer reweighting, or drop it.")
     if observer == "network":
         return _network(space, options)
-    if any(options.get(name) for name in _OF_NETWORKS):
+    if any(options.get(name) for name in _NETWORK_OPTIONS):
         raise UserError("--weights, --backbone, --engine and --keep-weights are for networks. Drop them.")
     if observer != "reweighting":
         return _own(space, observer)
@@ -95,7 +96,7 @@ def named_model(space: Workspace, observer: str, options: Mapping[str, Any]) -> 
 
 
 def launcher_for(space: Workspace, observer: str | None, options: Mapping[str, Any]) -> Launcher:
-    """Return where a model's jobs are done. Only vplab's networks are given a device."""
+    """Return the launcher for a model's jobs. Only vplab's own networks can be given a device."""
     resources = Resources.among(options)
     if observer not in (None, "network"):
         if resources.device not in ("auto", "cpu"):

@@ -1,4 +1,4 @@
-"""Wiring for `vplab scorecard`."""
+"""The command `vplab scorecard`, which tests a model against classic findings of perceptual learning."""
 
 import tomllib
 from collections.abc import Mapping
@@ -22,17 +22,18 @@ from vplab.settings import read_study
 from vplab.workspace import Workspace
 
 _FOLDER = Path(__file__).parents[1] / "scorecard"
-_MANY, _FEW = 256, 4  # observers in a group, of a model that plays them together and of one that does not
+# The default number of observers in a group, for a model that plays them in batches and for one that plays them singly.
+_OBSERVERS_IN_BATCHES, _OBSERVERS_SINGLY = 256, 4
 
 
 def play(space: Workspace, observer: str, runs: int | None, options: Mapping[str, Any]) -> pd.DataFrame:
-    """Play what is missing, save the table and the figure, and return a row for each contrast."""
+    """Play the runs that are missing, save the table and the figure, and return a row for each contrast."""
     if runs is not None and not 2 <= runs <= 10_000:
         raise UserError(f"--runs is {runs}. An interval needs from 2 to 10,000 observers in a group.")
     findings = ClassicFindings.model_validate(tomllib.loads((_FOLDER / "findings.toml").read_text("utf-8"))).findings
     designs = {finding.design: read_study(_FOLDER / "designs" / f"{finding.design}.toml") for finding in findings}
     named = named_model(space, observer, options)
-    count = runs or (_MANY if named.model.most_together > 1 else _FEW)
+    count = runs or (_OBSERVERS_IN_BATCHES if named.model.most_together > 1 else _OBSERVERS_SINGLY)
     root = space.folder / "scorecard"
     jobs = plan_batches(root, designs, named=named, count=count, seed=space.settings.models.seed)
     results = list(launcher_for(space, observer, options).launch(jobs).values())

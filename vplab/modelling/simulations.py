@@ -1,4 +1,4 @@
-"""Wiring for `vplab simulate`: the first paper's networks in batches, or a model that takes the people's course."""
+"""The command `vplab simulate`, which trains the networks of Manenti et al. (2023) or runs a model observer."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
@@ -17,17 +17,17 @@ if TYPE_CHECKING:
 
 
 class Simulation(Settings):
-    """What is simulated."""
+    """The options that say what is simulated."""
 
     observer: str | None = None
-    """Let a model take the people's course, in place of the paper's batches: reweighting, network, or your own
-    vplab.Observer as module:Class."""
+    """A model that takes the same course as people, trial by trial: reweighting, network, or your own vplab.Observer as
+    module:Class. Without it, the paper's networks are trained in batches."""
     groups: Texts = ()
-    """Only this group."""
+    """Simulate only this group. By default all groups are simulated."""
     engine: Literal["fast", "plain"] | None = None
-    """Unset, fast on a CPU."""
+    """How the network is computed. Both engines agree up to rounding. By default a CPU uses fast, and a GPU plain."""
     keep_weights: bool = False
-    """Store each trained network."""
+    """Store the weights of each trained network in its run's folder."""
 
 
 def plan(space: Workspace, options: Mapping[str, Any]) -> list[Job]:
@@ -36,12 +36,12 @@ def plan(space: Workspace, options: Mapping[str, Any]) -> list[Job]:
 
     from vplab.modelling.observers import named_model, network_settings
 
-    wanted, design = Simulation.among(options), space.settings
-    groups = design.chosen(wanted.groups)
-    if wanted.observer:
+    simulation, design = Simulation.among(options), space.settings
+    groups = design.chosen(simulation.groups)
+    if simulation.observer:
         if options.get("steps") or options.get("checkpoints"):
             raise UserError("An observer follows the study's stages. Drop --steps and --checkpoints, or --observer.")
-        named = named_model(space, wanted.observer, options)
+        named = named_model(space, simulation.observer, options)
         settings = design.models.changed("The options", runs=options.get("runs"), seed=options.get("seed"))
         with space.importing(space.needs.tasks):
             return plan_observers(space.folder / "models", design, groups, named=named, settings=settings)
@@ -53,7 +53,13 @@ def plan(space: Workspace, options: Mapping[str, Any]) -> list[Job]:
     with importing_from(space.folder, [variant.backbone for variant in network.variants()]):
         root = space.folder / "simulations"
         return plan_runs(
-            root, design, network, groups, engine=wanted.engine, keep_weights=wanted.keep_weights, output=space.output
+            root,
+            design,
+            network,
+            groups,
+            engine=simulation.engine,
+            keep_weights=simulation.keep_weights,
+            output=space.output,
         )
 
 

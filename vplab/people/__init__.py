@@ -1,1 +1,1 @@
-"""The wiring for people: sessions, their status, the backup and merging."""
+"""The commands that deal with participants: enrolling them, running their sessions, and looking after their data."""

@@ -1,4 +1,4 @@
-"""What follows every change of a person's record: the dataset's index, the backup, and after an erasure the report."""
+"""What follows each change to a person's record: updating the index and the backup, and finishing any erasure."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -32,7 +32,8 @@ def _stimulus_files(folder: Path, people: Sequence[Person]) -> list[str]:
 
 
 def _mirror(space: Workspace, people: Sequence[Person], destination: Path) -> list[str]:
-    if not destination.parent.is_dir():  # or an unplugged drive's place would fill up on this disk
+    """Copy these people and the study's own files to the backup, and return a message for each failure."""
+    if not destination.parent.is_dir():  # otherwise the backup of an unplugged drive would land on this disk
         return [f"{destination.parent} is not there. Connect it."]
     backup = Register(destination / "participants")
     if not destination.exists() and people and all(person.erased for person in people):
@@ -79,7 +80,7 @@ def _delete_data(space: Workspace, labels: Sequence[str]) -> list[Erasure]:
     half_done = [person.id for person in register.people() if person.erased and erased.may_name(person)]
     done = []
     for label in dict.fromkeys([*labels, *half_done]):
-        if label not in register.ids():  # it was a second folder of someone before it
+        if label not in register.ids():  # it was a second folder of someone who was erased earlier in this loop
             continue
         with register.locking(label):
             person, left = erasure.delete_data(register, register.read(label))
@@ -102,7 +103,10 @@ def _renew_report(space: Workspace) -> list[str]:
 
 
 def after_change(space: Workspace, labels: Sequence[str]) -> None:
-    """Pass on a change to these people. A failure stops nothing, but an erasure that is not complete is refused."""
+    """Update the index and the backup after a change to these people, and finish the erasure of any who are erased.
+
+    A failure is only a warning, unless it leaves an erasure incomplete. That raises an error.
+    """
     people = [space.register.read(label) for label in dict.fromkeys(labels)]
     to_erase = [person.id for person in people if person.erased]
     erasures = _delete_data(space, to_erase) if to_erase else []

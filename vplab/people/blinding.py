@@ -10,7 +10,7 @@ from vplab.workspace import Workspace
 
 
 def hidden(space: Workspace, text: str, own_groups: Iterable[str | None] = ()) -> str:
-    """Blank each group that a message names. Messages put those in single quotes."""
+    """In a blind study, hide each group's name in a message. Messages put such names in single quotes."""
     if not space.settings.blind:
         return text
     names = [*(group.name for group in space.settings.groups), *filter(None, own_groups)]
@@ -19,7 +19,7 @@ def hidden(space: Workspace, text: str, own_groups: Iterable[str | None] = ()) -
 
 @contextmanager
 def blinded(space: Workspace) -> Iterator[Workspace]:
-    """Blank the groups in any refusal, with those that study.toml no longer has."""
+    """Hide the groups' names in any `UserError` that is raised, including those that study.toml no longer has."""
     try:
         yield space
     except UserError as error:

@@ -1,4 +1,4 @@
-"""Wiring for `enroll`, `amend` and `pay`."""
+"""The commands `vplab enroll`, `vplab amend` and `vplab pay`."""
 
 from vplab_core.errors import UserError, listed
 from vplab_participants import absent
@@ -11,7 +11,7 @@ from vplab.workspace import Workspace
 
 
 def enroll(space: Workspace, label: str, details: Details, group: str | None) -> str:
-    """Add a person and return their ID, or count and refuse one who fails screening."""
+    """Add a person and return their ID. Someone who fails the screening is refused, and only counted."""
     settings, register = space.settings, space.register
     details = settings.enrolment.completed(details)
     if failed := settings.enrolment.failed(details):
@@ -43,7 +43,7 @@ def amend(space: Workspace, label: str, details: Details, group: str | None) -> 
 
 
 def pay(space: Workspace, label: str, *, add: float | None, reason: str | None, paid: bool) -> None:
-    """Log an adjustment, and then that all that is owed has been paid."""
+    """Log an adjustment of a person's pay, if one is given. With `paid`, then log that all they are owed was paid."""
     with space.register.holding(label) as person:
         if person.erased:
             raise UserError(f"'{person.id}' was erased, so nothing more is stored of them.")

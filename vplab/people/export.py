@@ -1,4 +1,4 @@
-"""Wiring for `vplab export`."""
+"""The command `vplab export`, which writes a copy of the data that can be shared."""
 
 import shutil
 from collections import Counter
@@ -25,9 +25,9 @@ from vplab_participants.upgrade.study import upgraded_study
 
 from vplab.workspace import Workspace
 
-_UNREAL = ("simulated", "rehearsal")
+_NOT_REAL_SOURCES = ("simulated", "rehearsal")
 _SHARED_KEYS = {*Design.model_fields, "name", "blind", "enrolment", "analysis"}
-_NO_PART_OF_BIDS = "study.toml\nreport\ncache\n"
+_BIDSIGNORE = "study.toml\nreport\ncache\n"
 _README = """Behavioural data on perceptual learning, exported by vplab.
 
 Each session has a table with a row for each attempt at a trial. The JSON files describe its columns. Where gaze was
@@ -41,8 +41,8 @@ install vplab and run `vplab report` on this folder.
 """
 
 
-def _why_not(person: Person, *, imported_consent: bool) -> Absent | None:
-    """Return how a real person is counted, if their data is not shared."""
+def _withheld_as(person: Person, *, imported_consent: bool) -> Absent | None:
+    """Return how a real person is counted if their data cannot be shared, or None if it can."""
     consent = person.details.consent
     if consent is None and person.source == "imported":
         consent = imported_consent
@@ -70,10 +70,11 @@ def _write_design(space: Workspace, folder: Path) -> None:
 
 
 def _write(space: Workspace, folder: Path, labels: dict[str, str], counts: Sequence[Absent]) -> None:
+    """Write the dataset to a folder. `labels` has each shared person's new ID, and `counts` those only counted."""
     register, source = Register(folder), space.register
     write_record(folder / EXPORT_MARK, {"versions": versions()})
     (folder / "README").write_text(_README, "utf-8")
-    (folder / ".bidsignore").write_text(_NO_PART_OF_BIDS, "utf-8")
+    (folder / ".bidsignore").write_text(_BIDSIGNORE, "utf-8")
     _write_design(space, folder)
     failures = []
     # One person is read at a time, so that memory does not grow.
@@ -97,11 +98,11 @@ def _check_destination(space: Workspace, folder: Path) -> None:
 
 
 def export(space: Workspace, folder: Path, *, imported_consent: bool) -> pd.DataFrame:
-    """Write the dataset beside its place, and move it there once it is whole."""
+    """Write the dataset to a scratch folder, and rename that once it is complete. Return each person's shared ID."""
     _check_destination(space, folder)
     register = space.register
-    real = [person for person in map(register.read, register.ids()) if person.source not in _UNREAL]
-    reasons = {person.id: _why_not(person, imported_consent=imported_consent) for person in real}
+    real = [person for person in map(register.read, register.ids()) if person.source not in _NOT_REAL_SOURCES]
+    reasons = {person.id: _withheld_as(person, imported_consent=imported_consent) for person in real}
     labels = _labels([person for person in real if reasons[person.id] is None])
     unconsenting = [label for label, why in reasons.items() if why and why.status == "data not shared"]
     remedy = "Record it with `vplab amend STUDY ID --consent`, or for all imported people add --imported-consent."

@@ -1,4 +1,4 @@
-"""Wiring for `vplab import`."""
+"""The command `vplab import`, which adds data that other software has collected."""
 
 from collections.abc import Sequence
 from pathlib import Path

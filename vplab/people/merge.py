@@ -1,4 +1,4 @@
-"""Wiring for `vplab merge`."""
+"""The command `vplab merge`, which joins another copy of a study into this one."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,7 +17,7 @@ from vplab.workspace import RUN_FOLDERS, Workspace
 
 
 def _missing_runs(space: Workspace, other: Path) -> list[Path]:
-    """Return the runs that the study lacks, relative to either folder."""
+    """Return the runs that the other copy has and this study lacks, as paths relative to a study's folder."""
     missing = []
     for name in RUN_FOLDERS:
         held, offered = runs.read_runs(space.folder / name), runs.read_runs(other / name)
@@ -33,6 +33,7 @@ def _missing_runs(space: Workspace, other: Path) -> list[Path]:
 
 
 def _describe(arrival: Arrival) -> str:
+    """Say what the merge changes for one person, as a phrase that follows their ID."""
     join = arrival.join
     if arrival.source.erased or join.erase:
         return "is erased"
@@ -50,6 +51,7 @@ def _describe(arrival: Arrival) -> str:
 
 
 def _stage(changes: staging.StagedChanges, register: Register, arrival: Arrival) -> None:
+    """Add the copies, writes and removals for one person to the changes that are applied together."""
     folder, join = register.folder(arrival.label), arrival.join
     for name, source in join.copies.items():
         changes.copy(source, folder / name)
@@ -63,8 +65,8 @@ def _stage(changes: staging.StagedChanges, register: Register, arrival: Arrival)
             changes.remove(table)
 
 
-def merge(space: Workspace, other: Path, choices: MergeOptions) -> pd.DataFrame:
-    """Plan, show, and then write all or nothing. The other copy is only read."""
+def merge(space: Workspace, other: Path, options: MergeOptions) -> pd.DataFrame:
+    """Plan the merge, print the plan, and then write all of it or nothing. The other copy is only read."""
     if not (other / "study.toml").exists():
         raise UserError(f"{other} has no study.toml. Name the other copy's own folder; a backup's is vplab-study-….")
     if other.samefile(space.folder):
@@ -72,31 +74,31 @@ def merge(space: Workspace, other: Path, choices: MergeOptions) -> pd.DataFrame:
     if (other / "study.toml").read_bytes() != (space.folder / "study.toml").read_bytes():
         space.say("The two study.toml differ. This one stays, and people keep the design that they were run with.")
     register, theirs = space.register, Register.of_study(other)
-    arrivals, results = plan_people(register, theirs, choices), _missing_runs(space, other)
+    arrivals, new_runs = plan_people(register, theirs, options), _missing_runs(space, other)
     rows = [(arrival.label, _describe(arrival)) for arrival in arrivals]
-    rows += [(path.as_posix(), "is a new run") for path in results]
+    rows += [(path.as_posix(), "is a new run") for path in new_runs]
     screened = absent.lacking(theirs.root, in_copy=register.root)
     rows += [(counted(len(screened), "person", "people"), "will be counted as screened out")] if screened else []
     space.say_all(f"{name} {change}." for name, change in rows)
-    if choices.dry_run or not rows:
+    if options.dry_run or not rows:
         space.say("Nothing was written." if rows else "This study already holds all that the other does.")
         return pd.DataFrame(rows, columns=["what", "change"])
     with ExitStack() as locks:
         locks.enter_context(register.adding(restoring=True))
         for arrival in (arrival for arrival in arrivals if not arrival.is_new):
             locks.enter_context(register.locking(arrival.label))
-        if [again.join for again in plan_people(register, theirs, choices)] != [each.join for each in arrivals]:
+        if [again.join for again in plan_people(register, theirs, options)] != [each.join for each in arrivals]:
             raise UserError("One of the copies is being changed, so nothing was merged. Run the same command again.")
         with staging.changing(space.folder) as changes:
             for arrival in arrivals:
                 _stage(changes, register, arrival)
             for path, place in screened.items():
                 changes.copy(path, place)
-            for path in (path for run in results for path in runs.files_of(other / run)):
+            for path in (path for run in new_runs for path in runs.files_of(other / run)):
                 changes.copy(path, space.folder / portable(path.relative_to(other)))
         people = [register.read(arrival.label) for arrival in arrivals]
         for person in people:
             space.say_all(bids.derive_again(person))
-    space.say(f"Merged {counted(len(arrivals), 'person', 'people')} and {counted(len(results), 'run')}.")
+    space.say(f"Merged {counted(len(arrivals), 'person', 'people')} and {counted(len(new_runs), 'run')}.")
     backups.after_change(space, [person.id for person in people])
     return pd.DataFrame(rows, columns=["what", "change"])

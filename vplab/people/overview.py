@@ -1,4 +1,4 @@
-"""Wiring for `status`: where each person and each sweep stands."""
+"""The tables of `vplab status`, which show where each person and each sweep stands."""
 
 from dataclasses import replace
 from datetime import date
@@ -44,7 +44,7 @@ _COLUMNS = (
     "currency",
     "note",
 )
-_OF_THOSE_DUE = ["participant", "source", "state", "next", "due", "days_late", "last_seen", "note"]
+_DUE_COLUMNS = ["participant", "source", "state", "next", "due", "days_late", "last_seen", "note"]
 _NOT_IF_BLIND = ("group", "counterbalance")
 _NOT_IN_HISTORY = (
     "text",
@@ -62,9 +62,10 @@ _NOT_IN_HISTORY = (
 )
 
 
-def _unbegun(space: Workspace, person: Person) -> Course | None:
+def _likely_course(space: Workspace, person: Person) -> Course | None:
     """Return a course like the one that a person would begin, unless their group is gone from study.toml."""
-    courses = {describe_row(e.row): e.course for e in space.settings.examples if e.group == person.group}
+    examples = [example for example in space.settings.examples if example.group == person.group]
+    courses = {describe_row(example.row): example.course for example in examples}
     return courses.get(describe_row(person.counterbalance), next(iter(courses.values()), None))
 
 
@@ -81,9 +82,10 @@ def _notes(space: Workspace, person: Person, *, why: str, has_next: bool) -> lis
 
 
 def _row(space: Workspace, person: Person) -> dict[str, Any]:
+    """Return a person's row of the status table: their progress, their next session and their pay."""
     pay = space.settings.pay
     course = person.course
-    upcoming = next_session(person, course or _unbegun(space, person))
+    upcoming = next_session(person, course or _likely_course(space, person))
     due = calendar.due_on(person, course.stage(upcoming.stage)) if course and upcoming.stage else None
     last_seen = calendar.last_seen(person)
     scores = score_sessions(person, space.settings.outlier_threshold)[0]
@@ -113,6 +115,7 @@ def owed_to(space: Workspace, person: Person) -> float:
 
 
 def _read_row(space: Workspace, label: str) -> dict[str, Any]:
+    """Read a person's files and return their row. If the files are damaged, the row says that they are set aside."""
     found = space.register.study(lambda person: _row(space, person), label)
     if isinstance(found, SetAside):
         note = hidden(space, found.why, found.person.group_names if found.person else ())
@@ -121,28 +124,32 @@ def _read_row(space: Workspace, label: str) -> dict[str, Any]:
 
 
 def _everyones_rows(space: Workspace) -> list[dict[str, Any]]:
+    """Return everyone's rows, from the cache where a person's files have not changed."""
     cache = StatusCache(space, _COLUMNS)
     rows = []
     for label in space.register.ids():
         stamp = cache.stamp(label)
         rows.append(cache.get(stamp) or _read_row(space, label))
-        if rows[-1]["status"] != "set aside":  # the cause may be one that passes, such as a file that is held
+        if rows[-1]["status"] != "set aside":  # the cause may be temporary, such as a locked file
             cache.put(stamp, rows[-1])
     cache.save()
     return rows
 
 
+def _rows(space: Workspace, label: str | None) -> list[dict[str, Any]]:
+    return [_read_row(space, space.register.find(label))] if label else _everyones_rows(space)
+
+
 def people_status(space: Workspace, label: str | None) -> pd.DataFrame:
     """Return a row for each person, or for one."""
-    rows = [_read_row(space, space.register.find(label))] if label else _everyones_rows(space)
-    return pd.DataFrame(rows, columns=list(_COLUMNS))
+    return pd.DataFrame(_rows(space, label), columns=list(_COLUMNS))
 
 
 def those_due(space: Workspace, label: str | None, today: date) -> pd.DataFrame:
     """Return a row for each person who has a session left or is set aside, with the most urgent first."""
     states = ["set aside", *get_args(calendar.State)]
     rows = []
-    for row in [_read_row(space, space.register.find(label))] if label else _everyones_rows(space):
+    for row in _rows(space, label):
         if row["status"] == "set aside":
             rows.append(row | {"state": "set aside"})
         elif row.get("next"):
@@ -150,10 +157,11 @@ def those_due(space: Workspace, label: str | None, today: date) -> pd.DataFrame:
             state = calendar.state_of(due, today, lost_after_days=space.settings.enrolment.lost_after_days)
             rows.append(row | {"state": state, "days_late": (today - due).days if due and due < today else None})
     rows.sort(key=lambda row: (states.index(row["state"]), row.get("due") or ""))
-    return pd.DataFrame(rows, columns=_OF_THOSE_DUE).astype({"days_late": "Int64"})
+    return pd.DataFrame(rows, columns=_DUE_COLUMNS).astype({"days_late": "Int64"})
 
 
 def _details_of(entry: dict[str, Any], *, blind: bool) -> str:
+    """Write a log entry's fields as one line of a person's history."""
     parts = []
     for key, value in entry.items():
         if key in ("details", "screening"):
@@ -185,7 +193,7 @@ def history(space: Workspace, label: str) -> pd.DataFrame:
 
 
 def runs_status(space: Workspace) -> pd.DataFrame:
-    """Return the `study`, `variant`, `run`, `state` and `error` of each network run."""
+    """Return the `study`, `variant`, `run`, `state` and `error` of each run of a network or a model."""
     rows = []
     for study in RUN_FOLDERS:
         root = space.folder / study

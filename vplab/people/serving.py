@@ -1,4 +1,4 @@
-"""Wiring for `serve` and `invite`."""
+"""The commands `vplab serve` and `vplab invite`, for sessions in a browser."""
 
 import threading
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ _EVERY_ADDRESS = ("", "0.0.0.0", "::")
 
 
 class StudyFiles:
-    """The study as study.toml and rig.toml now have it, so that the server and the other commands go by one design."""
+    """Reloads study.toml and rig.toml after an edit, so that the server uses the same design as the other commands."""
 
     def __init__(self, space: Workspace) -> None:
         self._space = space
@@ -42,7 +42,8 @@ class StudyFiles:
             return [(self._space.folder / name).stat().st_mtime_ns for name in SETTINGS_FILES]
         return None
 
-    def _passed_on(self, space: Workspace, person: Person, session: StoredSession | None) -> None:
+    def _after_change(self, space: Workspace, person: Person, session: StoredSession | None) -> None:
+        """Update the index and the backup after a change to a person, and print the summary of any session."""
         with self._writing:
             space.write_index()
             update_backup(space, [person])
@@ -64,12 +65,12 @@ class StudyFiles:
             course_of=lambda person: choose_course(soundness.check(person), settings)[0],
             texts_of=partial(sessions.texts_of, space),
             group_values_of=lambda person: rewording.group_values(person, settings),
-            passed_on=partial(self._passed_on, space),
+            passed_on=partial(self._after_change, space),
             say=lambda text: space.say(hidden(space, text)),
         )
 
     def current(self) -> ServedStudy:
-        """Return the study. While an edit is at fault, the last good settings stay."""
+        """Return the study as its files now have it. If an edit made them invalid, the last valid settings stay."""
         if (stamp := self._modified()) not in (self._stamp, None):
             self._stamp = stamp
             try:
@@ -81,7 +82,7 @@ class StudyFiles:
 
 
 def _stored_tasks(space: Workspace) -> Iterator[Task]:
-    """Yield the tasks of those with a link who have begun, which may have stimuli that study.toml no longer has."""
+    """Yield the tasks with a lab's own stimuli from invited people's courses, which study.toml may no longer have."""
     for person in space.register.people():
         with suppress(Damaged):
             if person.events(Invited) and person.course:
@@ -120,7 +121,7 @@ def serve(space: Workspace, *, host: str, port: int, rehearsal: bool, group: str
 
 
 def invite(space: Workspace, label: str, url: str) -> str:
-    """Return a new private link for a person who could sit."""
+    """Return a new private link for a person, after checking that they may take a session."""
     try:
         check_address(url)
     except ValueError as error:

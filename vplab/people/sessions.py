@@ -1,4 +1,4 @@
-"""Wiring for the booth: sessions, cohorts and calibration."""
+"""The commands for the booth: running sessions, simulating a cohort, fetching EDFs and calibrating the screen."""
 
 import math
 from dataclasses import replace
@@ -40,6 +40,7 @@ from vplab.workspace import Workspace
 
 
 def _course(space: Workspace, person: Person, stage: str | None = None) -> Course:
+    """Return a person's course, and tell the operator if study.toml has changed since they began it."""
     course, outdated = choose_course(soundness.check(person), space.settings, stage)
     if outdated:
         space.say(f"study.toml has changed since {person.id} began. They keep the settings of their first session.")
@@ -81,7 +82,10 @@ def sum_up(space: Workspace, person: Person, session: StoredSession, course: Cou
 
 
 def texts_of(space: Workspace, person: Person) -> Instructions:
-    """Return [instructions] with a person's values. One who has begun goes on, even if a name has no value for them."""
+    """Return the texts of [instructions], with a person's values in place of each $name.
+
+    If a name has no value for someone who has already begun, they keep the text that they last saw.
+    """
     names = rewording.names_of(person, space.settings)
     if person.course is None:
         return space.settings.instructions.with_values(names)

@@ -1,1 +1,1 @@
-"""The wiring for the report and the power analysis."""
+"""The commands that write the report and run the power analysis."""

@@ -1,4 +1,4 @@
-"""Wiring for the power analysis."""
+"""The command `vplab power`, which finds a sample size by simulating many studies."""
 
 from pathlib import Path
 from typing import get_args
@@ -27,18 +27,16 @@ from vplab.workspace import Workspace
 _USUAL_SIZES = (5, 7, 10)
 _USUAL_TARGET = 0.8
 _LARGEST_GROUP = 200
-_WORTH_HELP = 200  # studies
+_LEAST_STUDIES_FOR_HELPERS = 200  # for fewer, starting helper processes costs more than it saves
 _MOST_HELPERS = 7
-_UNDER_A_CRITERION = (
+_CRITERION_CAUTION = (
     "People must reach an LI to be included, so the paper's test 'li > 0' passes even with no learning. "
     "'improvement' and 'second session > first' do not."
 )
 
 
-def _with_a_models_effects(
-    space: Workspace, model: str, observer: Planted
-) -> tuple[Planted, dict[str, GroupEstimates]]:
-    """Return people who transfer as a model predicts, and the predictions of every other."""
+def _planted_from_model(space: Workspace, model: str, observer: Planted) -> tuple[Planted, dict[str, GroupEstimates]]:
+    """Return simulated people whose learning transfers as a model predicts, and every other model's predictions."""
     settings = space.settings
     variants = results.model_variants(space, read_runs(space.folder / "models"))
     today = settings.identity()
@@ -59,7 +57,7 @@ def _with_a_models_effects(
 
 
 def _planted(space: Workspace, pilot: Workspace | None, model: str | None) -> tuple[Planted, dict[str, GroupEstimates]]:
-    """Return the simulated people, and the predictions of any rival models."""
+    """Return the effects to plant in the simulated people, and the predictions of any rival models."""
     observer: Planted = space.settings.observer
     if pilot and model:
         raise UserError("The effects come from --pilot or from --model. Drop one of the two.")
@@ -68,7 +66,7 @@ def _planted(space: Workspace, pilot: Workspace | None, model: str | None) -> tu
     if pilot:
         observer, notes = as_in_pilot(results.people(pilot), pilot.settings, space.settings, observer)
         space.say_all(notes)
-    return _with_a_models_effects(space, model, observer) if model else (observer, {})
+    return _planted_from_model(space, model, observer) if model else (observer, {})
 
 
 def _save_plot(space: Workspace, table: pd.DataFrame, origin: str) -> Path:
@@ -79,26 +77,33 @@ def _save_plot(space: Workspace, table: pd.DataFrame, origin: str) -> Path:
 
 
 def power(space: Workspace, options: PowerOptions, *, pilot: Workspace | None) -> pd.DataFrame:
-    """Return each test's power at each size with that size's costs, and in `attrs` what is needed. Save the plot."""
+    """Return each test's power and the costs at each group size, and save the plot.
+
+    The table's `attrs` have the sample size that is needed, and a paragraph that justifies it.
+    """
     settings = space.settings
     observer, rivals = _planted(space, pilot, options.model)
     plan = PowerPlan(settings, observer, settings.pay, settings.analysis, seed=options.seed, rivals=rivals)
     sizes = list(_USUAL_SIZES if options.per_group is None else options.per_group)
     target = options.target or _USUAL_TARGET
-    most = max(sizes, default=0)
+    largest = max(sizes, default=0)
     if options.per_group is None or options.target:
-        most = max(most, min(_LARGEST_GROUP, limits.PEOPLE // len(settings.groups)))
-    count = min(workers.cores() - 1, _MOST_HELPERS) if options.studies >= _WORTH_HELP else 0
-    with workers.helpers(count) as helpers, threadpool_limits(1), space.output.progress("Simulating studies") as show:
+        largest = max(largest, min(_LARGEST_GROUP, limits.PEOPLE // len(settings.groups)))
+    n_helpers = min(workers.cores() - 1, _MOST_HELPERS) if options.studies >= _LEAST_STUDIES_FOR_HELPERS else 0
+    with (
+        workers.helpers(n_helpers) as helpers,
+        threadpool_limits(1),
+        space.output.progress("Simulating studies") as show,
+    ):
         helpers.load(PowerAnalysis.__module__)
         analysis = PowerAnalysis(plan, studies=options.studies, helpers=helpers, show=show)
-        size = size_for(analysis.primary_power, sizes, target=target, alpha=settings.analysis.alpha, most=most)
+        size = size_for(analysis.primary_power, sizes, target=target, alpha=settings.analysis.alpha, most=largest)
         powers = analysis.primary_power(sizes)
     table = analysis.table([*sizes, size] if size and options.per_group is None else sizes)
     origin = ", as in a pilot" if pilot else f", as the model {options.model} predicts" if options.model else ""
     plot = _save_plot(space, table, origin.removeprefix(", ") or "not from the stimulus")
     assumed = assumptions(settings, observer, analysis.grouping)
-    sized = SampleSize(
+    sample_size = SampleSize(
         primary=" or ".join(analysis.primary.values()) or "not defined",
         alpha=settings.analysis.alpha,
         target=target,
@@ -116,18 +121,20 @@ def power(space: Workspace, options: PowerOptions, *, pilot: Workspace | None) -
         space.say(PLANTED)
     for name in analysis.primary:
         space.say(f"The primary contrast is '{name}'. The headline's other tests are adjusted, as in the report.")
-    if settings.analysis.tests == "paper" and sized.has_criterion:
-        space.say(_UNDER_A_CRITERION)
+    if settings.analysis.tests == "paper" and sample_size.has_criterion:
+        space.say(_CRITERION_CAUTION)
     if size is None:
-        further = f"Add --target {target:g} to search further" if most == max(sizes) else "Plan more trials or sessions"
-        space.say(f"Groups of up to {most} do not reach a power of {target:g}. {further}, or check the planted effect.")
+        can_search = largest == max(sizes)
+        further = f"Add --target {target:g} to search further" if can_search else "Plan more trials or sessions"
+        shortfall = f"Groups of up to {largest} do not reach a power of {target:g}."
+        space.say(f"{shortfall} {further}, or check the planted effect.")
     table = table.assign(currency=settings.pay.currency)
     table.attrs = {
         "assumptions": assumed,
         "target": target,
         "dropout": options.dropout,
         "per_group_completing": size,
-        "per_group_needed": sized.needed,
-        "paragraph": paragraph(sized, assumed, origin),
+        "per_group_needed": sample_size.needed,
+        "paragraph": paragraph(sample_size, assumed, origin),
     }
     return table

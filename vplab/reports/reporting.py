@@ -1,4 +1,7 @@
-"""Writing the report. Its helpers begin to load before this process has loaded the analysis itself."""
+"""Writing and removing the report.
+
+The analysis is imported late, so that the helper processes can start while this process is importing it.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -11,21 +14,22 @@ from vplab_participants import bids
 from vplab.workspace import Workspace
 
 Summarise = Callable[[dict[str, pd.DataFrame]], list[str]]
-"""Words the report's tables for the terminal."""
-_WORTH_HELP = 60  # sessions and runs
+"""A function that turns the report's tables into lines for the terminal."""
+_LEAST_SIZE_FOR_HELPERS = 60  # sessions and runs; for fewer, starting helper processes costs more than it saves
 _MOST_HELPERS = 5
 _MOST_CAUTIONS = 8
 
 
 def report(space: Workspace, *, summary: Summarise | None = None) -> Path:
-    """Write the report, on several cores if the study is large, and say its summary or another.
+    """Write the report, on several cores if the study is large, and print its summary or that made by `summary`.
 
-    Derived tables that are stale are written again. A file that is open in another program is only named.
+    Derived tables that are out of date are written again. A file that cannot be written, because another program has it
+    open, is named in a message.
     """
     patterns = "participants/sourcedata/*/ses-*", "simulations/*/*/*", "models/*/*/*/ses-*"
     size = sum(1 for pattern in patterns for _ in space.folder.glob(pattern))
-    count = min(workers.cores() - 1, _MOST_HELPERS) if size >= _WORTH_HELP else 0
-    with workers.helpers(count) as helpers:
+    n_helpers = min(workers.cores() - 1, _MOST_HELPERS) if size >= _LEAST_SIZE_FOR_HELPERS else 0
+    with workers.helpers(n_helpers) as helpers:
         helpers.load("vplab_analysis.measures.person")
         from vplab_analysis.report.write import write_report
 
@@ -49,7 +53,7 @@ def report(space: Workspace, *, summary: Summarise | None = None) -> Path:
 
 
 def remove(study: Path) -> list[str]:
-    """Delete the report in a study's folder, and return why any file of it could not be."""
+    """Delete the report in a study's folder, and return a message for each file that could not be deleted."""
     if not (study / "report").exists():
         return []
     from vplab_analysis.report.write import remove_report

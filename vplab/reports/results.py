@@ -23,20 +23,19 @@ from vplab_stimuli.stimulus import Stimulus
 from vplab.people.overview import runs_status
 from vplab.workspace import RUN_FOLDERS, Workspace
 
-_ALONE = Helpers(None, 0)
+_NO_HELPERS = Helpers(None, 0)
 
 
-def people(space: Workspace, helpers: Helpers = _ALONE) -> People:
+def people(space: Workspace, helpers: Helpers = _NO_HELPERS) -> People:
     """Read and score the participants."""
     settings = space.settings
     score = functools.partial(score_person, outlier_threshold=settings.outlier_threshold, lapse=settings.analysis.lapse)
     with threadpool_limits(1):  # on a busy machine, BLAS's threads make the many small fits eight times slower
-        return gather_people(
-            helpers.map(functools.partial(space.register.study, score), space.register.ids()), settings
-        )
+        scored = helpers.map(functools.partial(space.register.study, score), space.register.ids())
+        return gather_people(scored, settings)
 
 
-def model_variants(space: Workspace, observers: runs.Runs, helpers: Helpers = _ALONE) -> list[ModelVariant]:
+def model_variants(space: Workspace, observers: runs.Runs, helpers: Helpers = _NO_HELPERS) -> list[ModelVariant]:
     """Score the models that have taken a course."""
     with threadpool_limits(1):
         return variants_of(observers.results, space.settings, space.settings.analysis.lapse, helpers.map)
@@ -56,14 +55,14 @@ def trials(space: Workspace, *, models: bool) -> pd.DataFrame:
     return trial_table(tables)
 
 
-def contents(space: Workspace, helpers: Helpers = _ALONE) -> Contents:
+def contents(space: Workspace, helpers: Helpers = _NO_HELPERS) -> Contents:
     """Read and score all that a study holds."""
     simulations, cnns, observers = (runs.read_runs(space.folder / name) for name in RUN_FOLDERS)
     scored = people(space, helpers)
     models = model_variants(space, observers, helpers)
     status = runs_status(space)
-    left = status[status["state"] != "done"]
-    counts = Counter(zip(left["variant"], left["state"], strict=True))
+    not_done = status[status["state"] != "done"]
+    counts = Counter(zip(not_done["variant"], not_done["state"], strict=True))
     unfinished = [f"Not in these results: {n} runs of {name}, {state}." for (name, state), n in sorted(counts.items())]
     return Contents(
         name=space.settings.name,
@@ -90,12 +89,13 @@ def _palette(luminance: str, background: float | None) -> Palette:
 
 
 def _shown_contrast(rig: dict[str, Any], background: float | None, stimulus: Stimulus) -> float:
+    """Return the contrast that a stimulus really had on the screen of a stored rig."""
     return _palette(json.dumps(rig["luminance"]), background).shown_contrast(stimulus)
 
 
-def built(space: Workspace, helpers: Helpers = _ALONE) -> Report:
-    """Compute and word the report. Nothing is written."""
-    held = contents(space, helpers)
+def built(space: Workspace, helpers: Helpers = _NO_HELPERS) -> Report:
+    """Compute the report's tables and text, without writing any file."""
+    study_contents = contents(space, helpers)
     helpers.load(Report.__module__)
     with threadpool_limits(1):
-        return build_report(held, space.settings.analysis, _shown_contrast)
+        return build_report(study_contents, space.settings.analysis, _shown_contrast)

@@ -1,4 +1,4 @@
-"""All that vplab knows of each backbone. Importing this needs no torch."""
+"""The backbones: the convolutional layers of the two-stream network. Importing this module needs no torch."""
 
 import inspect
 from pathlib import Path
@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 
 
 class Backbone:
-    """The layers that both streams share. A lab's own derives from this, and defines `build`.
+    """The layers that both streams of the network share. To use your own, derive from this class and define `build`.
 
-    The layers get images of (images, 3, rows, columns), normalised as for ImageNet. Name the class in study.toml as
-    `network.backbone = "module:Class"`.
+    The layers receive images shaped (images, 3, rows, columns), normalised as for ImageNet. Name the class in
+    study.toml as `network.backbone = "module:Class"`.
 
     >>> import torch, vplab
     >>> class Shallow(vplab.Backbone):
@@ -30,7 +30,7 @@ class Backbone:
     """
 
     canvas_px: ClassVar[int] = 224
-    """The side of its images, unless `network.canvas_px` is set."""
+    """The side of the square images that the backbone takes, unless `network.canvas_px` is set."""
     has_fast_engine: ClassVar[bool] = False
 
     def build(self) -> "nn.Module":
@@ -38,11 +38,14 @@ class Backbone:
         raise NotImplementedError("the class defines no build(self)")
 
     def layers(self, module: "nn.Module") -> list["nn.Module"]:
-        """Divide the module into the layers that are probed and frozen. Each ends in maps of (images, channels, …)."""
+        """Divide the module into the layers that are probed and frozen.
+
+        Each layer must return maps shaped (images, channels, …). By default the layers are the module's children.
+        """
         return list(module.children())
 
     def pool(self, module: "nn.Module") -> list["nn.Module"]:
-        """Return what lies between the last layer and the read-out."""
+        """Return the modules that lie between the last layer and the read-out. By default there are none."""
         return []
 
     def download(self) -> Path | None:
@@ -55,7 +58,7 @@ class Backbone:
 
 
 def _divided(parts: list["nn.Module"], ends: tuple[int, ...]) -> list["nn.Module"]:
-    """Group parts into layers that stop at `ends`. Each ends with its ReLU, so a pooling belongs to the next."""
+    """Group modules into layers that stop at `ends`. A layer ends with its ReLU, so a pooling begins the next one."""
     from torch import nn
 
     return [nn.Sequential(*parts[start:end]) for start, end in zip((0, *ends), ends, strict=False)]
@@ -68,7 +71,7 @@ class AlexNet(Backbone):
     ends = (2, 5, 8, 10, 12)
 
     def build(self) -> "nn.Module":
-        """Return it with random weights."""
+        """Return AlexNet's convolutional part, with random weights."""
         import torch
         import torchvision
 
@@ -107,7 +110,7 @@ class ResNet18(Backbone):
     ends = (3, 5, 6, 7)
 
     def build(self) -> "nn.Module":
-        """Return it with random weights."""
+        """Return the stem and the three stages, with random weights."""
         import torch
         import torchvision
 
@@ -130,7 +133,7 @@ BUILT_IN: dict[str, AlexNet | ResNet18] = {"alexnet": AlexNet(), "resnet18": Res
 
 
 def backbone_called(name: str) -> Backbone:
-    """Return one of ours, or a lab's own by its import path."""
+    """Return a built-in backbone by its name, or a lab's own by its import path."""
     if name in BUILT_IN:
         return BUILT_IN[name]
     found = import_class(name, "network.backbone")

@@ -17,7 +17,7 @@ from vplab_core.errors import UserError
 
 
 def check_device_name(name: str) -> None:
-    """Refuse a name that is no device on any machine."""
+    """Refuse a name that could not be a device on any machine."""
     if not re.fullmatch(r"auto|cpu|mps|cuda(:[0-9]{1,3})?", name):
         raise UserError(f"There is no device '{name}'. Use auto, cpu, cuda, cuda:N or mps.")
 
@@ -25,7 +25,7 @@ def check_device_name(name: str) -> None:
 def _has_code_for(capability: tuple[int, int]) -> bool:
     """Tell whether this build of torch has code for a card of this compute capability."""
     builds = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
-    if not builds:  # it does not say, so the card is tried
+    if not builds:  # torch lists no architectures, so the card is assumed to work
         return True
     for kind, major, minor in builds:
         # Compiled code runs on later cards of its generation, and portable code on any later one.
@@ -36,8 +36,8 @@ def _has_code_for(capability: tuple[int, int]) -> bool:
 
 
 def _cuda_cards() -> dict[str, bool]:
-    """Tell of each card that torch sees whether torch can use it."""
-    with warnings.catch_warnings(action="ignore"):  # of an old card or driver, which `idle_card` explains
+    """Return the name of each NVIDIA card that torch sees, and whether torch can use it."""
+    with warnings.catch_warnings(action="ignore"):  # torch warns of an old card or driver, which `idle_card` explains
         count = torch.cuda.device_count() if torch.cuda.is_available() else 0
         return {f"cuda:{index}": _has_code_for(torch.cuda.get_device_capability(index)) for index in range(count)}
 
@@ -102,7 +102,7 @@ def find_devices(name: str) -> list[str]:
 
 
 def describe(device: str) -> str:
-    """Name a device as its owner knows it."""
+    """Describe a device for the user, with the card's model or the CPU's instruction set."""
     if device.startswith("cuda"):
         return f"{device}, {torch.cuda.get_device_name(device)}"
     if device == "mps":
@@ -139,7 +139,7 @@ class _Rounding(NamedTuple):
 
 @contextmanager
 def reproducible(threads: int, *, tf32: bool) -> Iterator[None]:
-    """Fix all that changes rounding, and afterwards give the caller's settings and random state back."""
+    """Fix every setting that changes rounding, and afterwards restore the caller's settings and random state."""
     before = _Rounding.current()
     _Rounding(threads=threads, matmul_tf32=tf32, cudnn_tf32=tf32, deterministic=True, benchmark=False).apply()
     try:
@@ -161,7 +161,7 @@ def has_bfloat16(device: torch.device) -> bool:
     """Tell whether the device has bfloat16 in hardware. Emulated, it is far slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    if device.type != "cpu" or not hasattr(torch.cpu, "get_capabilities"):  # older releases cannot tell
+    if device.type != "cpu" or not hasattr(torch.cpu, "get_capabilities"):  # older torch cannot tell
         return False
     features = torch.cpu.get_capabilities()
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))

@@ -1,4 +1,4 @@
-"""The two-stream network, and the plain engine: its layers applied to whole images."""
+"""The two-stream network, and the plain engine, which applies its layers to whole images."""
 
 from typing import NamedTuple, Protocol
 
@@ -18,28 +18,31 @@ class Maps(NamedTuple):
     """A layer's responses to a batch. No measure depends on the order of positions."""
 
     varying: Tensor
-    """Shaped (images, `channels`, positions)."""
+    """The responses at the positions where the images may differ, shaped (images, `channels`, positions)."""
     channels: Tensor
     """The numbers of the channels in `varying`. The others are zero at its positions."""
     shared: Tensor
-    """The other positions, where all images give the same response. Shaped (all channels, positions)."""
+    """The responses at the other positions, which are the same for all images. Shaped (all channels, positions)."""
 
 
 class Engine(Protocol):
-    """Evaluates a `TwoStream` on patches of grey levels, shaped (images, 1, rows, columns), at `window`."""
+    """A way to evaluate a `TwoStream` on patches of grey levels, which lie at `window` on a blank canvas.
+
+    The patches are shaped (images, 1, rows, columns).
+    """
 
     def scores(self, patches: Tensor, window: Region) -> Tensor:
         """Return the readout's value for each image."""
 
     def features(self, patches: Tensor, window: Region) -> Tensor:
-        """Return what the readout reads, shaped as its weights but for the number of images."""
+        """Return the features that the read-out weighs, shaped (images, channels, rows, columns)."""
 
     def maps(self, patches: Tensor, window: Region) -> list[Maps]:
         """Return each layer's responses, after its ReLU."""
 
 
 def wants_fast_engine(choice: str | None, device: torch.device) -> bool:
-    """Settle a choice of "fast" or "plain". With no choice, only a CPU takes the fast engine."""
+    """Tell whether to use the fast engine. `choice` is "fast" or "plain", or None for the fast one on a CPU only."""
     if choice is None:
         return device.type == "cpu"
     return choice == "fast"
@@ -57,7 +60,7 @@ class TwoStream(nn.Module):
     readout
         The linear unit's weights, shaped (1, channels, rows, columns). They start at zero.
     mean, sd
-        What normalises an image, in grey levels, shaped (1, 3, 1, 1).
+        The mean and the SD by which an image is normalised, in grey levels, shaped (1, 3, 1, 1).
     """
 
     mean: Tensor
@@ -103,7 +106,7 @@ class PlainEngine:
         return responses[1:]
 
     def features(self, patches: Tensor, window: Region) -> Tensor:
-        """Return what the readout reads."""
+        """Return the features that the read-out weighs, for each image."""
         output: Tensor = self.network.pool(self.responses(patches, window)[-1])
         return output
 
@@ -113,8 +116,8 @@ class PlainEngine:
 
     def maps(self, patches: Tensor, window: Region) -> list[Maps]:
         """Return each layer's responses, after its ReLU."""
-        found = []
+        maps = []
         for response in self.responses(patches, window):
             channels = torch.arange(response.shape[1], device=response.device)
-            found.append(Maps(response.flatten(2), channels, shared=response.new_zeros(len(channels), 0)))
-        return found
+            maps.append(Maps(response.flatten(2), channels, shared=response.new_zeros(len(channels), 0)))
+        return maps

@@ -18,57 +18,65 @@ class NetworkSettings(Settings):
     """The two-stream network, its training and its probes."""
 
     runs: int = Field(25, ge=1, le=10_000)
-    """Networks trained in each group."""
+    """Networks trained in each group. Each has its own random seed."""
     steps: Step = 360
-    """Updates. A batch holds each offset once in each trained condition."""
+    """The number of training steps. Each step updates the weights from one batch of images, which shows each tilt once
+    in each trained condition."""
     checkpoints: tuple[Step, ...] = Field((2, 5, 15, 35, 45, 50, 100, 360), max_length=1000)
-    """Steps at which transfer and the layers are measured. The last step is always one."""
+    """The steps at which transfer and the layers' responses are measured. The last step is always measured too."""
     seed: int = Field(0, ge=0)
-    """With the group's name and the run's number, this gives a run its seed."""
+    """The random seed. Each run's own seed is derived from it, the group's name and the run's number."""
     backbone: str = "alexnet"
-    """"alexnet" is the paper's. "resnet18" is that network's stem and first three stages. Or a lab's own
-    `vplab.Backbone`, as "module:Class"."""
+    """The convolutional layers that both streams share: "alexnet" as in the paper, "resnet18" for that network's stem
+    and first three stages, or your own `vplab.Backbone` as "module:Class"."""
     weights: str = Field("imagenet", min_length=1)
-    """"imagenet", "random", or a .safetensors or .pth file. For a lab's own backbone, "imagenet" stands for the
-    weights that its class gives it."""
+    """The backbone's starting weights: "imagenet" for those pretrained on ImageNet, "random", or the path of a
+    .safetensors or .pth file. For your own backbone, "imagenet" means the weights that its class provides."""
     frozen_layers: Annotated[int, Field(ge=0, le=1000)] | tuple[Annotated[int, Field(ge=1, le=1000)], ...] = 0
-    """The layers that do not learn: a list such as [2, 4], or a number, which stands for so many from the first."""
+    """The layers that do not learn. Give a list of layers, counting from 1, such as [2, 4], or a number n to freeze the
+    first n layers."""
     learning_rate: float = Field(1e-5, gt=0)
-    """Of stochastic gradient descent."""
+    """The learning rate of stochastic gradient descent, which sets the size of each update."""
     momentum: float = Field(0.9, ge=0, lt=1)
-    """Of stochastic gradient descent."""
+    """The momentum of stochastic gradient descent: the share of the last update that is carried into the next."""
     weight_decay: float = Field(1e-4, ge=0)
-    """Of stochastic gradient descent."""
+    """The weight decay of stochastic gradient descent: how strongly each update pulls the weights towards zero."""
     input_range: Literal[1, 255] = 255
-    """The value of white when ImageNet's mean and SD are applied. The authors' code has 255; ImageNet has 1."""
+    """The value that white has when an image is normalised by ImageNet's mean and SD. The authors' code uses 255,
+    whereas the pretrained weights were trained with 1."""
     second_softmax: bool = True
-    """Feed a softmax into the cross-entropy loss, which applies another, as the authors' code does."""
+    """Whether the outputs pass through a softmax before the cross-entropy loss, which applies one of its own. The
+    authors' code does this."""
     canvas_px: int | None = Field(None, ge=64, le=limits.IMAGE_SIDE_PX)
-    """The image's side. Unset, it is the backbone's: 224 for AlexNet and 64 for ResNet-18."""
+    """The side of the square image that the network sees, in pixels. If it is unset, it is 224 for AlexNet and 64 for
+    ResNet-18."""
     pixels_per_degree: float = Field(13.84, gt=0, le=1000)
-    """Converts frequencies and distances to pixels."""
+    """The image's pixels per degree of visual angle, which converts spatial frequencies and distances to pixels."""
     sigma_px: float = Field(5.49, ge=0.5, le=500)
-    """The envelope's standard deviation at the size of the trained task's stimulus."""
+    """The standard deviation of the Gabor's envelope in the trained task, in pixels. Gabors of other sizes are drawn in
+    proportion."""
     noise_sd: float = Field(0.0, ge=0, le=128)
-    """Gaussian pixel noise, in grey levels."""
+    """The standard deviation of Gaussian noise that is added to each pixel, in grey levels."""
     reference_deg: float = 236.0
-    """The orientation that "$reference" stands for, where a person's would be drawn."""
+    """The orientation that "$reference" stands for in the networks' tasks. For a person it is drawn at random."""
     reference_phase_deg: float = 1.2
-    """The reference's phase."""
+    """The phase of the reference Gabor, in degrees."""
     target_gain: float = Field(1.0, gt=0, le=1)
-    """Multiplies the contrast of every image but the reference. At 0.5 the runs match the authors' own."""
+    """A factor on the contrast of every image but the reference. With 0.5 the runs match the authors' own."""
     evaluation_images: int = Field(180, ge=1, le=100_000)
-    """The least number of fresh images behind each accuracy."""
+    """The least number of new images from which each accuracy is measured."""
     probe_frequencies_cpd: tuple[Annotated[float, Field(gt=0)], ...] = Field(
         (0.53, 1.7, 2.76), min_length=2, max_length=10
     )
-    """The frequencies at which layers are probed."""
+    """The spatial frequencies of the Gabors with which each layer's responses are probed."""
     probe_phases: int = Field(8, ge=1, le=360)
-    """Evenly spaced phases over which a probe's responses are averaged."""
+    """The number of evenly spaced phases over which the responses to a probe are averaged."""
     sioi_from: Literal["channels", "maps"] = "channels"
-    """Correlate the channels' spatial means, or whole maps."""
+    """What is correlated for SIOI, the index of how far a layer codes orientation alike at all spatial frequencies:
+    each channel's mean over space ("channels"), or the whole response maps ("maps")."""
     distances_deg: tuple[Annotated[float, Field(gt=0)], ...] = Field((0.125, 0.25, 0.5, 1, 2, 4, 8), max_length=100)
-    """After the last step, the trained stimuli are also tested this far down and to the left."""
+    """After the last step, the trained stimuli are also tested at these distances from their place, diagonally down and
+    to the left."""
     variations: tuple[dict[str, Any], ...] = Field((), max_length=100)
     """Further variants to run, each as changes to these settings, such as [{ input_range = 1 }]."""
 
@@ -82,7 +90,7 @@ class NetworkSettings(Settings):
     @field_validator("frozen_layers")
     @classmethod
     def _one_spelling(cls, frozen: int | tuple[int, ...]) -> int | tuple[int, ...]:
-        """Give the same layers the same variant, however they are written."""
+        """Bring equivalent ways to write the same layers to one form, so that they give the same variant."""
         if isinstance(frozen, int):
             return frozen
         layers = tuple(sorted(set(frozen)))
@@ -105,7 +113,7 @@ class NetworkSettings(Settings):
 
     @property
     def architecture(self) -> Backbone:
-        """The backbone's class. A lab's own is imported."""
+        """The `Backbone` that `backbone` names. A lab's own class is imported here."""
         return backbone_called(self.backbone)
 
     @property
@@ -117,7 +125,7 @@ class NetworkSettings(Settings):
 
     @property
     def side_px(self) -> int:
-        """The image's side."""
+        """The side of the canvas: `canvas_px`, or else the backbone's own."""
         return self.canvas_px or self.architecture.canvas_px
 
     @property
@@ -126,7 +134,10 @@ class NetworkSettings(Settings):
         return sorted({self.steps, *(step for step in self.checkpoints if step < self.steps)})
 
     def deciding(self) -> dict[str, Any]:
-        """Return the settings that decide a run. One that came later counts only away from its default."""
+        """Return the settings that determine a run's result.
+
+        `target_gain` is left out at its default, so that stored runs which lack that key still match.
+        """
         left_out = {"runs", "variations"}
         if self.target_gain == 1:
             left_out.add("target_gain")

@@ -24,13 +24,13 @@ class Weights:
     """Weights that have been found and checked, so that a worker needs no internet."""
 
     path: Path | None
-    """None for random weights, and for those that a lab's own class gives itself."""
+    """The file of weights. It is None for random weights, and for those that a lab's own class loads itself."""
     identity: str
-    """`random`, or a hash of the values in use, whatever the file's name and format."""
+    """The word `random`, or a hash of the weights' values, which does not depend on the file's name or format."""
 
     @property
     def random(self) -> bool:
-        """Whether each run draws its own."""
+        """Whether each run draws its own random weights."""
         return self.identity == "random"
 
 
@@ -73,7 +73,7 @@ def load_backbone(backbone: str, weights: Weights, seed: int) -> nn.Module:
     module = _build(backbone)
     if weights.path:
         module.load_state_dict(read_weights(backbone, weights.path))
-    elif weights.random and backbone not in BUILT_IN:  # it may have loaded others
+    elif weights.random and backbone not in BUILT_IN:  # a lab's `build` may have loaded pretrained ones
         for part in module.modules():
             if reset := getattr(part, "reset_parameters", None):
                 reset()
@@ -97,13 +97,13 @@ def read_weights(backbone: str, path: Path) -> dict[str, Tensor]:
         stored = dict(stored)
     except Exception as error:  # the loaders raise many kinds for a broken file
         raise UserError(f"{path} cannot be read as weights ({type(error).__name__}). {remedy}") from error
-    found = {}
+    weights = {}
     for name, wanted in _build(backbone).state_dict().items():
         values = wanted if name.endswith("num_batches_tracked") else stored.get(name)
         if not isinstance(values, Tensor) or values.shape != wanted.shape or not values.isfinite().all():
             raise UserError(f"{path} has no finite '{name}' of shape {tuple(wanted.shape)}. {remedy}")
-        found[name] = values.detach()
-    return found
+        weights[name] = values.detach()
+    return weights
 
 
 def _download(backbone: str) -> Path | None:

@@ -1,7 +1,7 @@
-"""Many observers take a course in step, and leave only their counts of right answers.
+"""Taking many observers through a course in step, trial by trial, and keeping only their counts of right answers.
 
-They meet the schedule and the procedures that a person does. But there are no journals and no checks, each stage has
-its most sessions, and a fixed first stage's responses are looked up.
+They meet the same schedule and procedures as a person does. To save time, no journal is written, no check is asked, and
+the responses of channels that do not learn are looked up in a table. Each stage lasts its largest number of sessions.
 """
 
 import functools
@@ -25,17 +25,18 @@ from vplab_model.observers.scaling import InstructedObservers
 from vplab_model.observers.viewing import REFRESH_HZ, Movie, View
 
 _GRID_LOG10 = 0.1
-_DRAWS = 256  # of a random stimulus, at each level and answer
-_FEWEST_DRAWS = 8  # of each of its variants
-_STEADY = 0.01  # the share of the answers' difference by which two draws may differ, for one to stand for all
-_FIRST_SEED = 10_000  # so that no trial is an example, or one of the scaling
-_ALIKE_LEVELS = 0.01  # in ln: levels that differ by less are counted together
+_DRAWS = 256  # how often a random stimulus is drawn for each level and answer, over all of its variants
+_FEWEST_DRAWS = 8  # for each variant
+_STEADY = 0.01  # one draw is enough if two differ by less than this share of the difference between the answers
+_FIRST_SEED = 10_000  # above the seeds of the examples, and of the trials that set the gain
+_LEVEL_BIN_LN = 0.01  # levels are counted in bins of this width in their natural logarithm
 
 
 class ResponseTable:
-    """A fixed first stage's responses to one task, at levels 0.1 log units apart. Each is drawn when first needed.
+    """A table of the fixed channels' responses to one task. Each entry is computed when it is first needed.
 
-    Neighbouring levels have the same noise, so a level between them is interpolated.
+    It has the task's constant levels, or else levels about 0.1 log units apart. Neighbouring levels are drawn with the
+    same noise, so the response to a level between them can be interpolated.
     """
 
     def __init__(self, view: View, encode: Callable[[Movie], Responses]) -> None:
@@ -65,6 +66,7 @@ class ResponseTable:
         self._count += 1
 
     def _at(self, *index: NDArray[np.intp]) -> Responses:
+        """Look up the responses at arrays of level, variant, choice and draw, and compute those that are missing."""
         if (rows := self._row_of[index]).min() < 0:
             for key in set(zip(*(each[rows < 0].tolist() for each in index), strict=True)):
                 self._add(*key)
@@ -72,10 +74,10 @@ class ResponseTable:
         return self._rows.take(rows, axis=0)
 
     def responses(self, levels: Array, variants: Choices, choices: Choices, rng: np.random.Generator) -> Responses:
-        """Return the responses to a trial of each observer."""
-        places = np.interp(levels, self._levels, np.arange(len(self._levels)))
-        below = (places + 1e-6).astype(np.intp)
-        share = (places - below).astype(np.float32)
+        """Return the responses to one trial for each observer, shaped (observers, inputs)."""
+        positions = np.interp(levels, self._levels, np.arange(len(self._levels)))
+        below = (positions + 1e-6).astype(np.intp)
+        share = (positions - below).astype(np.float32)
         draws = (self._draws * rng.random(len(levels))).astype(np.intp)
         responses = self._at(below, variants, choices, draws)
         if share.max() > 1e-6:
@@ -85,14 +87,14 @@ class ResponseTable:
 
 
 class _Answered(NamedTuple):
-    """One trial. Each array has a value for each observer."""
+    """The outcome of one trial. Each array has a value for each observer."""
 
     level: Array
     absent: NDArray[np.bool_]
-    """Whether it lacked the signal, in a task that has one."""
+    """Whether the signal was absent, in a task of yes or no."""
     correct: NDArray[np.bool_]
     took_part: NDArray[np.bool_]
-    """It is false once an observer's track has ended."""
+    """Whether the observer took the trial, which they do not once their track has ended."""
 
 
 def _counts(trials: Sequence[_Answered]) -> pd.DataFrame:
@@ -100,8 +102,8 @@ def _counts(trials: Sequence[_Answered]) -> pd.DataFrame:
     level, absent, correct, took_part = (np.array(column) for column in zip(*trials, strict=True))
     counted = took_part & (level > 0)
     observer = np.broadcast_to(np.arange(level.shape[1]), level.shape)[counted]
-    step = np.rint(np.log(level[counted]) / _ALIKE_LEVELS).astype(np.int64)
-    key = (2 * observer + absent[counted]) * (np.ptp(step) + 1) + step - step.min()
+    level_bin = np.rint(np.log(level[counted]) / _LEVEL_BIN_LN).astype(np.int64)
+    key = (2 * observer + absent[counted]) * (np.ptp(level_bin) + 1) + level_bin - level_bin.min()
     _, first, index, total = np.unique(key, return_index=True, return_inverse=True, return_counts=True)
     return pd.DataFrame(
         {
@@ -114,46 +116,52 @@ def _counts(trials: Sequence[_Answered]) -> pd.DataFrame:
     )
 
 
-def _dealt(planned_trials: Sequence[PlannedTrial], count: int, rng: np.random.Generator) -> tuple[Choices, Choices]:
-    """Give each observer the variants and the right answers in an order of their own, shaped (trials, observers)."""
+def _shuffled_for_each(
+    planned_trials: Sequence[PlannedTrial], count: int, rng: np.random.Generator
+) -> tuple[Choices, Choices]:
+    """Return the trials' variants and right answers, each shaped (trials, observers).
+
+    Each observer gets their own order, by a shuffle among the trials of the same kind, task, track and level.
+    """
     alike: dict[object, list[int]] = {}
     for place, planned in enumerate(planned_trials):
         alike.setdefault((planned.kind, planned.task, planned.track, planned.level), []).append(place)
     order = np.empty((len(planned_trials), count), np.intp)
     for places in alike.values():
         order[places] = rng.permuted(np.tile(places, (count, 1)), axis=1).T
-    return np.array([planned.variant for planned in planned_trials])[order], np.array(
-        [planned.choice for planned in planned_trials]
-    )[order]
+    variants = np.array([planned.variant for planned in planned_trials])
+    choices = np.array([planned.choice for planned in planned_trials])
+    return variants[order], choices[order]
 
 
 class Player:
-    """Takes observers through courses. What it has drawn for some serves those who follow."""
+    """Takes batches of observers through courses. Its tables of responses are reused from one batch to the next."""
 
     def __init__(self, seed: int) -> None:
         self._rng = np.random.default_rng(seed)
         self._tables: dict[str, ResponseTable] = {}
 
     def play(
-        self, prepared: InstructedObservers, course: Course, report: Callable[[float], None] = lambda done: None
+        self, instructed: InstructedObservers, course: Course, report: Callable[[float], None] = lambda done: None
     ) -> pd.DataFrame:
-        """Return a row for each `stage`, `day`, `task`, `observer` and `level`, with the `right` of `total` trials.
+        """Play a course, and count the `right` answers among the `total` trials.
 
-        `task` is a label, and `day` counts from 0 in each stage. Trials in which a signal was `absent` are apart.
+        There is a row for each `stage`, `day`, `task`, `observer` and `level`. `task` is the task's label, and `day`
+        counts from 0 in each stage. Trials in which the signal was `absent` have rows of their own.
         """
-        last_thresholds = {task.label: [math.nan] * prepared.count for task in course.tasks}
+        last_thresholds = {task.label: [math.nan] * instructed.count for task in course.tasks}
         sessions = [(stage, day) for stage in course.taken for day in range(stage.most_sessions)]
         tables = []
         for number, (stage, day) in enumerate(sessions, 1):
             tasks = course.tasks_of(stage)
-            for task, trials in zip(tasks, self._session(prepared, stage, tasks, last_thresholds), strict=True):
+            for task, trials in zip(tasks, self._session(instructed, stage, tasks, last_thresholds), strict=True):
                 tables.append(_counts(trials).assign(stage=stage.name, day=day, task=task.label))
             report(number / len(sessions))
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
     def _session(
         self,
-        prepared: InstructedObservers,
+        instructed: InstructedObservers,
         stage: Stage,
         tasks: Sequence[Task],
         last_thresholds: dict[str, list[float]],
@@ -171,19 +179,18 @@ class Player:
                 for number in range(1, stage.tracks + 1):
                     tracks[index, number] = [begun[last] for last in last_thresholds[task.label]]
         answered: list[list[_Answered]] = [[] for _ in tasks]
-        for planned, variants, right in zip(
-            planned_trials, *_dealt(planned_trials, prepared.count, self._rng), strict=True
-        ):
+        shuffled = _shuffled_for_each(planned_trials, instructed.count, self._rng)
+        for planned, variants, right in zip(planned_trials, *shuffled, strict=True):
             task, show = tasks[planned.task], shown[planned.task]
             own = tracks.get((planned.task, planned.track), [])
-            levels = [show(track.level) for track in own] or [show(planned.level or 0)] * prepared.count
-            took_part = np.array([not track.finished for track in own] or [True] * prepared.count)
+            levels = [show(track.level) for track in own] or [show(planned.level or 0)] * instructed.count
+            took_part = np.array([not track.finished for track in own] or [True] * instructed.count)
             if not took_part.any():
                 continue
-            is_told = bool(task.main.signal_in(practice=planned.kind == "practice", allowed=stage.feedback))
-            valid = task.main.feedback_valid if planned.kind == "main" else 1
+            has_feedback = bool(task.main.signal_in(practice=planned.kind == "practice", allowed=stage.feedback))
+            validity = task.main.feedback_valid if planned.kind == "main" else 1
             correct = self._trial(
-                prepared, task, np.array(levels), variants, right, valid if is_told else None, took_part
+                instructed, task, np.array(levels), variants, right, validity if has_feedback else None, took_part
             )
             own[:] = [
                 track.after(level, correct=was_right) if is_in else track
@@ -196,24 +203,27 @@ class Player:
                 answered[planned.task].append(_Answered(np.array(levels), absent, correct, took_part))
         for index, task in enumerate(tasks):
             if getattr(task.procedure, "start", None) == "previous":
-                by_observer = zip(*(own for (of, _), own in tracks.items() if of == index), strict=True)
-                found = [pooled(track.threshold().level for track in own) for own in by_observer]
-                pairs = zip(found, last_thresholds[task.label], strict=True)
+                by_observer = zip(*(own for (task_index, _), own in tracks.items() if task_index == index), strict=True)
+                thresholds = [pooled(track.threshold().level for track in own) for own in by_observer]
+                pairs = zip(thresholds, last_thresholds[task.label], strict=True)
                 last_thresholds[task.label] = [last if math.isnan(new) else new for new, last in pairs]
         return answered
 
     def _trial(
         self,
-        prepared: InstructedObservers,
+        instructed: InstructedObservers,
         task: Task,
         levels: Array,
         variants: Choices,
         right: Choices,
-        valid: float | None,
+        validity: float | None,
         took_part: NDArray[np.bool_],
     ) -> NDArray[np.bool_]:
-        """Let each answer and learn, and tell who was right. `valid` is the chance that any feedback is true."""
-        rng, view, readout = self._rng, prepared.views[task.label], prepared.readouts[task.label]
+        """Let each observer answer one trial and learn from it, and return who was right.
+
+        `validity` is the probability that the feedback is true, or None if there is no feedback.
+        """
+        rng, view, readout = self._rng, instructed.views[task.label], instructed.readouts[task.label]
         inputs: Any
         if readout.encode:
             if task.label not in self._tables:
@@ -224,8 +234,8 @@ class Player:
             inputs = [view.trial(*trial, seed=int(rng.integers(2**62))) for trial in trials]
         correct: NDArray[np.bool_] = readout.answer(inputs, rng) == right
         feedback = np.full(len(correct), UNTOLD)
-        if valid is not None:
-            is_true = rng.random(len(correct)) < (valid if levels[0] else 0.5)  # a level of zero has no right answer
+        if validity is not None:
+            is_true = rng.random(len(correct)) < (validity if levels[0] else 0.5)  # a level of zero has no right answer
             feedback = np.where(correct == is_true, RIGHT, WRONG)
         readout.learn(feedback, took_part)
         return correct

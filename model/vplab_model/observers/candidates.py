@@ -1,4 +1,4 @@
-"""Reweighting observers of many different values, for a fit to choose among."""
+"""Playing reweighting observers with many different parameter values, from which `vplab fit` finds the best."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -20,25 +20,29 @@ _LOWEST = ObserverParameters(gain=np.array(1 / 3), learning_rate=np.array(0.0004
 _HIGHEST = ObserverParameters(gain=np.array(3), learning_rate=np.array(0.015), shared_noise_sd=np.array(2))
 
 
-def traits_at(points: Array) -> ObserverParameters:
-    """Return the values at points shaped (..., 3). From −1 to 1, each runs through its range on a logarithmic scale."""
+def parameters_at(points: Array) -> ObserverParameters:
+    """Convert points shaped (..., 3) to parameter values.
+
+    As a coordinate runs from −1 to 1, its parameter runs through its range on a logarithmic scale.
+    """
     low, high = np.log(_LOWEST), np.log(_HIGHEST)
     return ObserverParameters(*np.moveaxis(np.exp(low + (high - low) * (points + 1) / 2), -1, 0))
 
 
 def spread_points(count: int, seed: int) -> Array:
-    """Return points that fill those ranges evenly, shaped (count, 3)."""
+    """Return points that fill the parameters' ranges evenly, as a Halton sequence shaped (count, 3)."""
     return np.asarray(2 * qmc.Halton(len(ObserverParameters._fields), seed=seed).random(count) - 1)
 
 
 class PlayedCounts(NamedTuple):
-    """What one group's observers did."""
+    """The results of the observers who were played for one group of the study."""
 
     counts: pd.DataFrame
-    """As `Player.play` gives them. An `observer` is the number of its point."""
+    """The table of `Player.play`, in which `observer` is the index of the observer's point."""
     gains: list[dict[str, float]]
-    """In each course, the gain of each kind of judgement that an observer's own is a factor on."""
+    """For each course, the gain of each kind of judgement. An observer's own `gain` multiplies these."""
     unseen: dict[str, str]
+    """The reason why a task was left out, by the task's name."""
 
 
 def play_points(
@@ -49,21 +53,21 @@ def play_points(
     seed: int,
     report: Callable[[float], None] = lambda done: None,
 ) -> PlayedCounts:
-    """Let an observer for each point take a course. They are divided among the courses of one group's people."""
+    """Play one observer for each point. The observers are dealt in turn to the courses that a group's people took."""
     tables, gains = [], []
     unseen: dict[str, str] = {}
-    for place, (course, anchors) in enumerate(courses):
-        numbers = np.arange(place, len(points), len(courses))
-        model = ReweightingModel(settings, traits_at(points[numbers]))
-        prepared = prepare(model, course, anchors, count=len(numbers), seed=seed, device=NUMPY)
-        unseen |= prepared.unseen
+    for index, (course, anchors) in enumerate(courses):
+        point_numbers = np.arange(index, len(points), len(courses))
+        model = ReweightingModel(settings, parameters_at(points[point_numbers]))
+        instructed = prepare(model, course, anchors, count=len(point_numbers), seed=seed, device=NUMPY)
+        unseen |= instructed.unseen
         unseen |= {task.name: "a value in it differs from person to person" for task in course.tasks if task.earlier}
-        counts = Player(derive_seed(seed, place)).play(
-            prepared,
+        counts = Player(derive_seed(seed, index)).play(
+            instructed,
             course.without(unseen),
-            lambda done, place=place: report((place + done) / len(courses)),  # type: ignore[misc]
+            lambda done, index=index: report((index + done) / len(courses)),  # type: ignore[misc]
         )
         if len(counts):
-            tables.append(counts.assign(observer=numbers[counts["observer"]]))
-        gains.append({judgement: scaling.gain for judgement, scaling in prepared.scalings.items()})
+            tables.append(counts.assign(observer=point_numbers[counts["observer"]]))
+        gains.append({judgement: scaling.gain for judgement, scaling in instructed.scalings.items()})
     return PlayedCounts(pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(), gains, unseen)

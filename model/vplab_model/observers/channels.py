@@ -1,4 +1,4 @@
-"""The reweighting model's fixed first stage: from a movie to the inputs of a read-out."""
+"""The reweighting model's first stage, which does not learn: it turns a movie into the inputs of a read-out."""
 
 import math
 from typing import NamedTuple
@@ -13,16 +13,16 @@ from vplab_model.observers.viewing import SURROUND, CannotSee, Movie, View
 
 Responses = NDArray[np.float32]
 BANKS = 2
-"""That of the place, and the one that all places share."""
+"""The number of banks of channels: one for the stimulus's own place, and one that all places share."""
 _ORIENTATIONS_DEG = np.arange(0, 180, 15)
 _OCTAVES = np.arange(-3, 9) / 2  # 0.35 to 16 cycles per degree
 _SATURATION = 0.01  # in contrast times degrees
-_REACH_SD = 2.5  # of a pool's soft edge
-_TILINGS = (1, 3, 6)
-_GOOD_ENOUGH = 0.8
-_CLEARLY_BETTER = 0.1
-_FLOOR = 0.02  # of the largest response: a smaller difference between the answers is an artefact of the pixels
-_DISTRACTING = 0.3  # of the answers' own effect: the SD to which any other change of the inputs is brought down
+_REACH_SD = 2.5  # how far a pool's soft edge reaches, in SDs of its Gaussian
+_TILINGS = (1, 3, 6)  # the numbers of pools along a side that are tried, in this order
+_GOOD_ENOUGH = 0.8  # the accuracy on the examples from which no finer tiling is tried
+_CLEARLY_BETTER = 0.1  # the gain in that accuracy that counts as real
+_FLOOR = 0.02  # a difference between the answers below this share of the largest response is an artefact of the pixels
+_DISTRACTING = 0.3  # the SD to which variation unrelated to the answer is damped, as a share of the answers' own effect
 
 
 def _power_gain(distance: Array, bandwidth: float) -> Array:
@@ -31,7 +31,10 @@ def _power_gain(distance: Array, bandwidth: float) -> Array:
 
 
 def _window_weights(movie: Movie, onset_s: float, window_s: float) -> Responses:
-    """Integrate exp(−|t − onset| / window) / window over each frame. An endless stimulus from the onset has 1."""
+    """Return each frame's weight: the integral of exp(−|t − onset| / window) / window over its duration.
+
+    A stimulus that begins at the onset and never ends has a total weight of 1.
+    """
 
     def since_onset(times_s: Array) -> Array:
         return np.asarray(np.sign(times_s - onset_s) * -np.expm1(-np.abs(times_s - onset_s) / window_s))
@@ -40,11 +43,11 @@ def _window_weights(movie: Movie, onset_s: float, window_s: float) -> Responses:
 
 
 class _Pools(NamedTuple):
-    """Where the pools lie along one axis of a frame."""
+    """Where the pools lie along one axis of a frame. A pool is a region over which a channel sums its energy."""
 
     pixels: NDArray[np.intp]
     weights: Array
-    """Both are shaped (pools, pixels of a patch)."""
+    """The weight of each of the `pixels`. Both arrays are shaped (pools, pixels of a patch)."""
 
     @classmethod
     def of(cls, view: View, *, axis: int, count: int, edge_sd_deg: float) -> "_Pools":
@@ -100,21 +103,25 @@ class Channels:
         )
 
     def _spectra(self, frames: Responses) -> NDArray[np.complex64]:
-        """Return each pool's spectrum in each of some frames, as (frames, pools, waves)."""
+        """Return each pool's Fourier spectrum in each frame, shaped (frames, pools, Fourier components)."""
         patches = frames.reshape(len(frames), -1).take(self._pixels, axis=1) * self._weights
         return np.asarray(fft.rfft2(patches).reshape(*patches.shape[:2], -1))
 
     def _summed(self, power: Responses, by_angle: Responses) -> Responses:
-        """Sum power shaped (pools, waves) in each channel, as (banks, pools, orientations, frequencies)."""
+        """Sum the power of each pool's Fourier components in each channel.
+
+        The result is shaped (banks, pools, orientations, frequencies).
+        """
         power = np.where(np.abs(power) > 1e-12, power, 0)
         return np.asarray((by_angle[:, None] * power[:, None]) @ self._by_frequency[:, None])
 
     @staticmethod
     def _normalised(energy: Responses) -> Responses:
-        """Return a response that rises with contrast, and later with its root."""
+        """Apply divisive normalisation: the response grows as the contrast at first, and later as its square root."""
         return np.asarray(np.sqrt(energy / (_SATURATION + np.sqrt(energy.mean(axis=2, keepdims=True)))))
 
-    def _to_motion(self, movie: Movie, start: int) -> Responses:
+    def _motion_responses(self, movie: Movie, start: int) -> Responses:
+        """Return the opponent motion responses, for both directions, to the interval that begins at frame `start`."""
         end = next((first for first in movie.intervals if first > start), len(movie.frames))
         weights = _window_weights(movie, movie.onsets_s[start], self._settings.motion_window_s)[start : end - 1]
         spectra = self._spectra(movie.frames[start:end])
@@ -131,25 +138,28 @@ class Channels:
                 _window_weights(movie, movie.onsets_s[start], self._settings.window_s), movie.frames, 1
             )
             (spectrum,) = self._spectra(blended[None])
-            to_form = self._normalised(self._summed(spectrum.real**2 + spectrum.imag**2, self._by_orientation))
+            form_responses = self._normalised(self._summed(spectrum.real**2 + spectrum.imag**2, self._by_orientation))
             responses.append(
-                np.concatenate([to_form, self._to_motion(movie, start)], axis=2) if self._moves else to_form
+                np.concatenate([form_responses, self._motion_responses(movie, start)], axis=2)
+                if self._moves
+                else form_responses
             )
         return np.array(responses)
 
 
 def _in_banks(responses: Responses) -> Responses:
-    """Bring (intervals, banks, ...) to one axis, whose first half is the place's bank."""
+    """Flatten responses shaped (intervals, banks, ...) to one axis, whose first half is the place's own bank."""
     return responses.swapaxes(0, 1).ravel()
 
 
 def _scaled_in_banks(values: Responses) -> Responses:
+    """Scale flat values so that the largest in each bank is 1."""
     by_bank = values.reshape(BANKS, -1)
     return np.asarray(by_bank / np.maximum(by_bank.max(axis=1, keepdims=True), 1e-12)).ravel()
 
 
 class Encoder:
-    """Gives the inputs of one question's read-out. All else about it comes from the examples.
+    """Turns a movie into the inputs of one question's read-out. It is set up from the task's examples alone.
 
     Attributes
     ----------
@@ -160,33 +170,34 @@ class Encoder:
     gate
         How much each input is attended to, from 0 to 1.
     accuracy
-        The share of the plainer examples that the templates of the others get right.
+        The leave-one-out accuracy of matching the easier examples to the templates.
     """
 
     def __init__(self, view: View, settings: ReweightingSettings, *, tiles: int) -> None:
         self.tiles = tiles
         self._channels = Channels(view, settings, tiles=tiles)
         self._is_yes_or_no = view.asked.signal is not None
-        is_plain, responses = [], []
+        is_easy, responses = [], []
         for example in view.examples():
-            is_plain.append(example.strength >= 1 / 2)
+            is_easy.append(example.strength >= 1 / 2)
             responses.append([self._channels(movie) for movie in example.movies])
         inputs = np.array([[self._compared(each) for each in example] for example in responses])
         common = inputs.mean(axis=1) if view.asked.signal is None else inputs[:, 1 - view.asked.signal]
-        of_answers = np.linalg.norm((inputs - inputs.mean(axis=1, keepdims=True))[is_plain].mean(axis=0), axis=1).max()
-        self._directions, self._damping = _distractions(common, most_sd=_DISTRACTING * of_answers / math.sqrt(BANKS))
+        departures = inputs - inputs.mean(axis=1, keepdims=True)
+        answer_effect = np.linalg.norm(departures[is_easy].mean(axis=0), axis=1).max()
+        self._directions, self._damping = _distractions(common, most_sd=_DISTRACTING * answer_effect / math.sqrt(BANKS))
         inputs = self._damped(inputs)
         self.mean = inputs.mean(axis=(0, 1))
-        plain = inputs[is_plain]
-        self.templates = (plain - plain.mean(axis=1, keepdims=True)).mean(axis=0)
+        easy_inputs = inputs[is_easy]
+        self.templates = (easy_inputs - easy_inputs.mean(axis=1, keepdims=True)).mean(axis=0)
         driven = np.mean(responses, axis=(0, 1, 2))
-        self.accuracy = _left_out_accuracy(plain, noise_sd=_FLOOR * float(driven.max()))
+        self.accuracy = _left_out_accuracy(easy_inputs, noise_sd=_FLOOR * float(driven.max()))
         driven = _in_banks(np.array([driven] * max(len(view.intervals) - 1, 1)))
         self.gate = np.maximum(_scaled_in_banks(driven), _scaled_in_banks(np.abs(self.templates).max(axis=0)))
 
     @classmethod
     def coarsest(cls, view: View, settings: ReweightingSettings) -> "Encoder":
-        """Return the one with the fewest pools that tells the examples apart about as well as any."""
+        """Return the encoder with the fewest pools that tells the examples apart about as well as any other."""
         best = cls(view, settings, tiles=_TILINGS[0])
         for tiles in _TILINGS[1:]:
             if best.accuracy < _GOOD_ENOUGH:
@@ -197,13 +208,14 @@ class Encoder:
         return best
 
     def _compared(self, responses: Responses) -> Responses:
-        """Set each interval but the last against the others. For same or different, only the size of that counts."""
+        """Subtract from each interval but the last the mean of the others. A task of yes or no drops the sign."""
         if (count := len(responses)) > 1:
             responses = (responses[:-1] - responses.mean(axis=0)) * (count / (count - 1))
             responses = np.abs(responses) if self._is_yes_or_no else responses
         return _in_banks(responses)
 
     def _damped(self, inputs: Responses) -> Responses:
+        """Reduce the inputs along the directions in which they vary whatever the answer is."""
         by_bank = inputs.reshape(*inputs.shape[:-1], BANKS, 1, -1)
         along = by_bank @ self._directions.swapaxes(1, 2)
         return np.asarray((by_bank - (along * self._damping) @ self._directions).reshape(inputs.shape))
@@ -230,7 +242,7 @@ def _distractions(common: Responses, *, most_sd: float) -> tuple[Responses, Resp
 
 
 def _left_out_accuracy(inputs: Responses, *, noise_sd: float) -> float:
-    """Match examples shaped (examples, choices, inputs), with noise added, to the templates of all the others."""
+    """Return the leave-one-out accuracy of template matching on noisy inputs shaped (examples, choices, inputs)."""
     departures = inputs - inputs.mean(axis=1, keepdims=True)
     templates = departures.sum(axis=0) - departures
     seen = inputs - inputs.mean(axis=(0, 1)) + np.random.default_rng(0).normal(0, noise_sd, inputs.shape)

@@ -1,4 +1,4 @@
-"""From a design to the jobs of a model's observers."""
+"""Making the jobs in which a model's observers take a design."""
 
 import itertools
 import random
@@ -26,14 +26,15 @@ from vplab_model.sweep import Context, Job, Measurements, OwnCode
 
 
 class NamedModel(NamedTuple):
-    """A model, with what its stored runs go by."""
+    """A model, with the name and the settings that identify its stored runs."""
 
     model: Model
     name: Sequence[str]
+    """The words with which its variants' names begin."""
     identity: Mapping[str, Any]
-    """All of its settings that decide a run."""
+    """All of its settings that determine a run's result."""
     own_code: Sequence[str] = ()
-    """The import paths that it needs."""
+    """The import paths of the lab's own classes that it needs."""
 
     def variant(self, **more: Any) -> tuple[str, dict[str, Any]]:
         """Return the name of a variant, and the settings behind it."""
@@ -65,7 +66,7 @@ def plan_observers(
         )
         course = design.course(group.name, row, reference_deg)
         anchors = anchors_of(design, course, row, reference_deg)
-        of_anchors = [(task.model_dump(mode="json", exclude={"instructions"}), *first) for task, *first in anchors]
+        anchor_values = [(task.model_dump(mode="json", exclude={"instructions"}), *first) for task, *first in anchors]
         job = Job(
             folder=runs.folder_of(root / variant, group=group.name, run=run),
             labels={"variant": variant, "source": named.model.source, "group": group.name, "run": run},
@@ -73,7 +74,7 @@ def plan_observers(
             seed=seed,
             work=CourseRun(named.model, enrolled, course, anchors),
             own_code=OwnCode(root.parent, (*classes, *named.own_code)),
-            recipe=resolved | {"design": own_designs[group.name], "anchors": fingerprint(of_anchors)},
+            recipe=resolved | {"design": own_designs[group.name], "anchors": fingerprint(anchor_values)},
         )
         jobs.append(job)
     return jobs
@@ -81,7 +82,7 @@ def plan_observers(
 
 @dataclass(frozen=True)
 class BatchRun:
-    """The work of observers who play in step, and of their untrained twins. It keeps the counts of their tests."""
+    """The work of a `Job` that plays a batch of observers and their untrained twins, and counts their test trials."""
 
     model: Model
     course: Course
@@ -90,22 +91,22 @@ class BatchRun:
 
     def __call__(self, context: Context) -> Measurements:
         """Play the course, unless the model cannot see a task."""
-        prepared = prepare(
+        instructed = prepare(
             self.model, self.course, self.anchors, count=self.count, seed=context.seed, device=context.device
         )
-        if prepared.unseen:
-            return Measurements({}, {"unseen": prepared.unseen})
+        if instructed.unseen:
+            return Measurements({}, {"unseen": instructed.unseen})
         player, played = Player(context.seed), []
-        if of_twins := self.course.without_training():
-            played.append(player.play(prepared.twin(), of_twins).assign(twin=True))
-        played.append(player.play(prepared, self.course, context.report).assign(twin=False))
+        if twin_course := self.course.without_training():
+            played.append(player.play(instructed.twin(), twin_course).assign(twin=True))
+        played.append(player.play(instructed, self.course, context.report).assign(twin=False))
         counts = pd.concat(played)
         tests = [stage.name for stage in self.course.taken if not stage.trains]
         return Measurements({"counts": counts[counts["stage"].isin(tests)]}, {"unseen": {}})
 
 
 def plan_batches(root: Path, designs: Mapping[str, Design], *, named: NamedModel, count: int, seed: int) -> list[Job]:
-    """Return the jobs of `count` observers in each group of some designs, which have no counterbalancing."""
+    """Return the jobs that play `count` observers in each group of each design. None may have counterbalancing."""
     variant, resolved = named.variant(seed=seed, designs={name: each.identity() for name, each in designs.items()})
     jobs = []
     for first, (name, design) in itertools.product(range(0, count, named.model.most_together), designs.items()):

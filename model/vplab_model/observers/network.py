@@ -1,6 +1,7 @@
-"""The two-stream network as an observer: its layers and its read-outs learn from the trials as they come.
+"""The two-stream network as a model observer, whose layers and read-outs learn from the trials as they come.
 
-One stream takes the stimulus. The other takes the second interval or, if there is none, the usual stimulus.
+One stream takes the stimulus. The other takes the second interval or, if there is none, the *usual stimulus*: a few
+faint examples of every answer, whose features are averaged.
 """
 
 import math
@@ -29,17 +30,17 @@ from vplab_model.observers.observer import Decision, Observer, Observers, Single
 from vplab_model.observers.settings import NetworkObserverSettings
 from vplab_model.observers.viewing import CannotSee, Frames, Movie, View
 
-_AT_ONCE = 48  # images
-_FAINT = 1 / 4  # the strength of the examples on which the growth of the evidence is limited
+_IMAGES_AT_ONCE = 48
+_FAINT = 1 / 4  # the strength of the faint examples, whose evidence may grow only by `most_growth` a trial
 _FAINT_EXAMPLES = 4
 _USUAL_EXAMPLES = 2
-_STEPS_A_SLOPE = 5  # how long the gradient of their evidence serves
-_RIDGE = 0.01  # of the examples' mean power
+_STEPS_PER_SLOPE = 5  # the gradient of the faint examples' evidence is computed again after this many steps
+_RIDGE = 0.01  # the penalty of the ridge regression, as a share of the mean power of the examples' features
 
 
 @dataclass(frozen=True)
 class NetworkModel:
-    """The network's settings and weights."""
+    """The `Model` of `--observer network`: the network's settings and its starting weights."""
 
     network: NetworkSettings
     settings: NetworkObserverSettings
@@ -52,7 +53,7 @@ class NetworkModel:
 
     @property
     def pixels_per_degree(self) -> float:
-        """How finely it sees, unless a stimulus needs more."""
+        """The resolution at which its movies are drawn, unless a stimulus needs a finer one."""
         return self.network.pixels_per_degree
 
     def observers(self, views: Sequence[View], *, count: int, seed: int, device: str) -> SingleObserver:
@@ -60,20 +61,23 @@ class NetworkModel:
         return SingleObserver(NetworkObserver(self, views, seed, torch.device(device)))
 
     def keep(self, observers: Observers, folder: Path) -> None:
-        """Store the trained layers, if that is wanted."""
+        """Store the trained layers, if the user asked for that."""
         if self.keeps_weights:
             keep_weights(network_of(observers), folder)
 
 
 def network_of(observers: Observers) -> TwoStream:
-    """Return the network of what a `NetworkModel` has made."""
+    """Return the network inside the observer that a `NetworkModel` has made."""
     assert isinstance(observers, SingleObserver)
     assert isinstance(observers.observer, NetworkObserver)
     return observers.observer.network
 
 
 class NetworkObserver(Observer):
-    """One observer. Its layers serve all tasks. It has a read-out for each, which shares with those like it."""
+    """One network as an observer. All tasks share its layers, and each has a read-out of its own.
+
+    What a read-out learns is passed on to the read-outs of similar tasks.
+    """
 
     def __init__(self, model: NetworkModel, views: Sequence[View], seed: int, device: torch.device) -> None:
         super().__init__(seed)
@@ -94,17 +98,17 @@ class NetworkObserver(Observer):
         self.engine: Engine = FastEngine(self.network) if fast else PlainEngine(self.network)
         self.layers = [parameter for parameter in self.network.layers.parameters() if parameter.requires_grad]
         self.readouts: dict[View, _Readout] = {}
-        self._looking: Engine | StillEngine | None = None
+        self._trial_engine: Engine | StillEngine | None = None
 
     @property
-    def looking(self) -> Engine | StillEngine:
+    def trial_engine(self) -> Engine | StillEngine:
         """The engine for single trials. It is a new object whenever the weights have changed."""
-        if self._looking is None and isinstance(self.engine, FastEngine):
+        if self._trial_engine is None and isinstance(self.engine, FastEngine):
             is_read = torch.stack([readout.reads_channel for readout in self.readouts.values()]).any(0)
-            self._looking = StillEngine(self.network, read=is_read.nonzero()[:, 0])
-        if self._looking is None:
-            self._looking = PlainEngine(self.network)
-        return self._looking
+            self._trial_engine = StillEngine(self.network, read=is_read.nonzero()[:, 0])
+        if self._trial_engine is None:
+            self._trial_engine = PlainEngine(self.network)
+        return self._trial_engine
 
     def window(self, view: View, side: int) -> Region:
         """Return where on the canvas a task's frames lie."""
@@ -123,10 +127,10 @@ class NetworkObserver(Observer):
         if view.level_is_time:
             raise CannotSee("it has no sense of duration")
         self.readouts[view] = _Readout(self, view)
-        self._looking = None
+        self._trial_engine = None
 
     def evidence(self, view: View, movie: Movie) -> Array:
-        """Return the read-out of the streams' difference."""
+        """Return the read-out of the difference between the two streams' features."""
         return self.readouts[view].evidence(movie.stills)
 
     def learn(self, view: View, decision: Decision) -> None:
@@ -137,22 +141,22 @@ class NetworkObserver(Observer):
         readout.waiting.append(_Trial(decision.movie.stills, _errors(decision) / decision.gain))
         if len(readout.waiting) < self.settings.batch_trials:
             return
-        of_readout, *of_layers = readout.step()
+        readout_change, *layer_changes = readout.step()
         with torch.no_grad():
-            for layer, change in zip(self.layers, of_layers, strict=True):
+            for layer, change in zip(self.layers, layer_changes, strict=True):
                 layer.add_(change)
             for other in self.readouts.values():
                 if share := readout.likeness(other):
-                    other.weights.add_(of_readout, alpha=share)
-        self._looking = None
+                    other.weights.add_(readout_change, alpha=share)
+        self._trial_engine = None
 
 
 def _errors(decision: Decision) -> Array:
-    """Return by how much each choice's probability falls short of what the feedback makes it."""
+    """Return each choice's error: its probability given the feedback, minus its probability before the feedback."""
     believed = special.softmax(decision.evidence / math.sqrt(2))
     is_chosen = np.arange(len(believed)) == decision.choice
-    left = is_chosen if decision.feedback == "right" else ~is_chosen
-    return np.asarray(special.softmax(np.where(left, decision.evidence / math.sqrt(2), -np.inf)) - believed)
+    may_be_right = is_chosen if decision.feedback == "right" else ~is_chosen
+    return np.asarray(special.softmax(np.where(may_be_right, decision.evidence / math.sqrt(2), -np.inf)) - believed)
 
 
 def _blank_margin(frames: Frames) -> int:
@@ -163,13 +167,15 @@ def _blank_margin(frames: Frames) -> int:
 
 
 class _Trial(NamedTuple):
+    """A trial that had feedback, and waits for the next step of learning."""
+
     stills: Frames
     errors: Array
-    """For each choice, in the unit of the read-out."""
+    """Each choice's error, divided by the gain so that it is in the read-out's own unit."""
 
 
 class _Readout:
-    """How the network answers one question. `weights` are shaped (choices, features), and start at a length of 1."""
+    """The linear read-out that answers one question. Its `weights`, shaped (choices, features), start with norm 1."""
 
     def __init__(self, observer: NetworkObserver, view: View) -> None:
         self._observer = observer
@@ -182,7 +188,7 @@ class _Readout:
         self._window = observer.window(view, stills.shape[-1] - 2 * margin)
         self._faint = stills[np.abs(np.log(strengths / _FAINT)).argsort(kind="stable")[:_FAINT_EXAMPLES]]
         self._usual: tuple[Engine | StillEngine, Tensor] | None = None
-        """The mean features of the usual stimulus, which hold as long as the engine that gave them."""
+        """The mean features of the usual stimulus, with the engine that gave them. A new engine makes them stale."""
         self.first_weights = self._fitted(stills, strengths)
         self.weights = self.first_weights.clone().requires_grad_()
         self.waiting: list[_Trial] = []
@@ -199,7 +205,7 @@ class _Readout:
         return is_read
 
     def likeness(self, other: "_Readout") -> float:
-        """Return the share of a change of this read-out that another takes."""
+        """Return the share of a change to this read-out that is also added to another."""
         if other.view.judgement != self.view.judgement or other.weights.shape != self.weights.shape:
             return 0
         if self._observer.settings.sharing == "all":
@@ -207,17 +213,17 @@ class _Readout:
         return max(float((self.first_weights * other.first_weights).sum()), 0)
 
     def _features(self, stills: Frames, engine: Engine | StillEngine | None = None) -> Tensor:
-        """Return what is read in trials shaped (..., intervals, rows, columns), as (..., features).
+        """Return the features of trials shaped (..., intervals, rows, columns), as (..., features).
 
-        Each interval but the last is set against the others. For same or different, only the size of that counts.
+        If there are several intervals, each but the last has the mean of the others subtracted. A task of yes or no,
+        such as same or different, drops the sign of that difference.
         """
         engine = engine or self._observer.engine
         stills = stills[..., self._seen, self._seen]
         grey = (GREY + FULL_CONTRAST * stills.reshape(-1, 1, *stills.shape[-2:])).clip(0, 255)
-        parts = torch.split(upload(grey, self._observer.device), _AT_ONCE)
-        features: Tensor = torch.cat([engine.features(part, self._window) for part in parts]).reshape(
-            *stills.shape[:-2], -1
-        )
+        parts = torch.split(upload(grey, self._observer.device), _IMAGES_AT_ONCE)
+        features: Tensor = torch.cat([engine.features(part, self._window) for part in parts])
+        features = features.reshape(*stills.shape[:-2], -1)
         if (count := stills.shape[-3]) > 1:
             features = (features[..., :-1, :] - features.mean(-2, keepdim=True)) * (count / (count - 1))
             features = features if self.view.asked.signal is None else features.abs()
@@ -225,32 +231,35 @@ class _Readout:
 
     @torch.no_grad()
     def _fitted(self, stills: Frames, strengths: Array) -> Tensor:
-        """Return the ridge regression of the examples' answers, each times its strength, on their features."""
+        """Return the first weights: a ridge regression of the examples' answers, times strength, on their features."""
         features = self._features(stills).cpu().double().flatten(0, 1)
-        count = stills.shape[1]
-        wanted = torch.from_numpy(np.kron(strengths[:, None], np.eye(count) - 1 / count))
+        n_choices = stills.shape[1]
+        targets = torch.from_numpy(np.kron(strengths[:, None], np.eye(n_choices) - 1 / n_choices))
         centred = features - features.mean(0)
         products = centred @ centred.T
         if not products.trace() > 0:
             raise CannotSee("its last layer does not respond to the stimulus")
         ridge = _RIDGE * products.diagonal().mean() * torch.eye(len(products))
-        weights: Tensor = torch.linalg.solve(products + ridge, wanted).T @ centred
+        weights: Tensor = torch.linalg.solve(products + ridge, targets).T @ centred
         weights = weights / weights.norm()
         return weights.float().to(self._observer.device)
 
     @property
     def _usual_stills(self) -> Frames:
-        """What the second stream takes, which is nothing if the trial has its own second interval."""
+        """The images of the usual stimulus. There are none if each trial has a second interval of its own."""
         usual: Frames = self._faint[:_USUAL_EXAMPLES].reshape(-1, *self._faint.shape[2:])
         return usual if usual.shape[1] == 1 else usual[:0]
 
     def _differences(self, trials: Frames) -> Tensor:
-        """Return the first stream's features less the second's."""
+        """Return the first stream's features minus the second stream's, for each trial."""
         features = self._features(np.concatenate([trials, self._usual_stills]))
         return features[: len(trials)] - features[len(trials) :].mean(0) if len(features) > len(trials) else features
 
     def _measured_leverage(self, trials: Frames) -> float:
-        """Return the squared gradient of a trial's evidence by the layers, over that by the read-out."""
+        """Return how much more a step of the layers moves the evidence than a step of the read-out at the same rate.
+
+        This is the ratio of the squared gradients of the evidence with respect to each.
+        """
         by_readout = by_layers = 0.0
         for trial in trials if self._observer.layers else ():
             (difference,) = self._differences(trial[None])
@@ -261,8 +270,8 @@ class _Readout:
 
     @torch.no_grad()
     def evidence(self, stills: Frames) -> Array:
-        """Return each choice's evidence in contrasts shaped (intervals, rows, columns)."""
-        engine = self._observer.looking
+        """Return each choice's evidence for one trial's images of contrast, shaped (intervals, rows, columns)."""
+        engine = self._observer.trial_engine
         features = self._features(stills, engine)
         if len(self._usual_stills):
             if self._usual is None or self._usual[0] is not engine:
@@ -271,7 +280,7 @@ class _Readout:
         return (self.weights @ features).cpu().double().numpy()
 
     def _replayed(self) -> list[_Trial]:
-        """Draw some of the waiting trials by the size of their errors, and weigh them to stand for all."""
+        """Sample the waiting trials in proportion to their errors, and weight the sample so that it stands for all."""
         waiting, self.waiting = self.waiting, []
         count = self._observer.settings.replayed_trials
         sizes = np.array([np.abs(trial.errors).sum() for trial in waiting]) + 1e-30
@@ -279,21 +288,21 @@ class _Readout:
             return waiting
         spacing = sizes.sum() / count
         drawn = np.searchsorted(sizes.cumsum(), spacing * (np.arange(count) + self._observer.rng.random()))
-        places, times = np.unique(drawn.clip(max=len(waiting) - 1), return_counts=True)
+        indices, times = np.unique(drawn.clip(max=len(waiting) - 1), return_counts=True)
         return [
-            waiting[place]._replace(errors=waiting[place].errors * each * spacing / sizes[place])
-            for place, each in zip(places.tolist(), times.tolist(), strict=True)
+            waiting[index]._replace(errors=waiting[index].errors * times_drawn * spacing / sizes[index])
+            for index, times_drawn in zip(indices.tolist(), times.tolist(), strict=True)
         ]
 
     def step(self) -> list[Tensor]:
-        """Return the changes of the read-out and of each layer that go down the waiting trials' logistic loss.
+        """Return one step of gradient descent on the waiting trials' logistic loss, for the read-out and the layers.
 
-        They are normalised by the power of the features. They are shortened if they would strengthen the evidence in
-        the faint examples too fast, to first order.
+        The step is normalised by the power of the features. It is shortened if, to first order, it would strengthen the
+        evidence for the faint examples by more than `most_growth` a trial.
         """
         observer, settings = self._observer, self._observer.settings
         parameters = [self.weights, *observer.layers]
-        allowed = settings.most_growth * len(self.waiting)
+        allowed_growth = settings.most_growth * len(self.waiting)
         trials = self._replayed()
         differences = self._differences(np.array([trial.stills for trial in trials]))
         errors = upload(np.array([trial.errors for trial in trials], dtype=np.float32), observer.device)
@@ -302,12 +311,12 @@ class _Readout:
         rate = settings.learning_rate / math.sqrt(2) / power if power else 0
         layer_rate = rate * (1 - settings.readout_share) / self._leverage if self._leverage else 0
         rates = [rate * settings.readout_share] + [layer_rate] * len(observer.layers)
-        if self._steps % _STEPS_A_SLOPE == 0:
+        if self._steps % _STEPS_PER_SLOPE == 0:
             evidence = (self._features(self._faint) @ self.weights.T).mean(0)
             signal = (evidence - evidence.mean(0)).trace()
             self._signal, self._slopes = abs(float(signal.detach())), torch.autograd.grad(signal, parameters)
         self._steps += 1
-        products = (own * (slope * each).sum() for own, slope, each in zip(rates, self._slopes, gradients, strict=True))
-        growth = float(sum(products))
-        shortening = allowed * self._signal / growth if growth > allowed * self._signal else 1
-        return [gradient.mul_(own * shortening) for own, gradient in zip(rates, gradients, strict=True)]
+        by_parameter = zip(rates, self._slopes, gradients, strict=True)
+        growth = float(sum(own_rate * (slope * gradient).sum() for own_rate, slope, gradient in by_parameter))
+        shortening = allowed_growth * self._signal / growth if growth > allowed_growth * self._signal else 1
+        return [gradient.mul_(own_rate * shortening) for own_rate, gradient in zip(rates, gradients, strict=True)]

@@ -1,4 +1,4 @@
-"""What a model is: to a lab that writes its own, and to the code that plays it."""
+"""What a model must provide. `Observer` is the class for a lab's own model, and the protocols are vplab's side."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -18,11 +18,12 @@ from vplab_participants.journals.entries import ModelName
 from vplab_model.observers.viewing import CannotSee, Movie, View
 
 Choices = NDArray[np.intp]
-"""An answer of each observer, as an index into the question's choices."""
+"""One answer for each observer, as an index into the question's choices."""
 RIGHT, WRONG, UNTOLD = 1, -1, 0
-"""Feedback, in an array."""
-_FEEDBACK: dict[int, Feedback | None] = {RIGHT: "right", WRONG: "wrong", UNTOLD: None}
-_FIRST_EXAMPLES = 10
+"""The numbers that stand for feedback in an array. `UNTOLD` means that none was given."""
+FEEDBACK_CODES: dict[Feedback | None, int] = {"right": RIGHT, "wrong": WRONG, None: UNTOLD}
+_FEEDBACK = {code: feedback for feedback, code in FEEDBACK_CODES.items()}
+_FIRST_EXAMPLES = 10  # how many examples give the running mean of the evidence its first value
 
 
 class Decision(NamedTuple):
@@ -30,27 +31,27 @@ class Decision(NamedTuple):
 
     movie: Movie
     evidence: Array
-    """For each choice, less its running mean and times the gain. The noise, of SD 1, came on top."""
+    """Each choice's evidence, minus its running mean and times the gain, before noise with an SD of 1 was added."""
     gain: float
     choice: int
     feedback: Feedback | None
-    """What it was told, which may be false."""
+    """What the observer was told, which may be false feedback."""
 
 
 class Observer:
-    """A model of one person. A lab's own defines `instruct` and `evidence`, and `learn` if it learns.
+    """A model of one person. Derive your own from it, and define `instruct`, `evidence` and, if it learns, `learn`.
 
-    vplab makes the decision: it subtracts each choice's running mean from its evidence, multiplies by a gain that gives
-    the stated first threshold, adds noise of SD 1, and takes the largest. An untrained twin is a deep copy.
+    vplab makes the decision. It subtracts each choice's running mean from its evidence, multiplies by a gain that gives
+    the stated first threshold, adds noise with an SD of 1, and takes the largest. An untrained twin is a deep copy.
 
     Parameters
     ----------
     seed
-        For all that is random in it.
+        The seed of `self.rng`, which the model should use for all its random numbers.
     """
 
     pixels_per_degree: float = 24.0
-    """How finely it sees. This is raised for a stimulus that needs more."""
+    """The resolution at which the model's movies are drawn. It is raised for a stimulus that needs a finer one."""
     averaging_rate: float = 0.05
     """The newest trial's share in the running mean of the evidence."""
 
@@ -67,7 +68,7 @@ class Observer:
         raise NotImplementedError("the class defines no instruct(self, view)")
 
     def evidence(self, view: View, movie: Movie) -> ArrayLike:
-        """Return a number for each of `view.choices`, the higher the likelier. It must not learn from this.
+        """Return a number for each of `view.choices`, which is higher for a likelier one. It must not learn here.
 
         `movie.frames` is contrast around the attended place, shaped (frames, rows, columns). They have `onsets_s` and
         `durations_s`, and the screen is blank between them. `movie.stills` is the first frame of each judged interval.
@@ -83,28 +84,29 @@ class Observer:
 
 
 class Readout(Protocol):
-    """How some observers, who play in step, answer one question."""
+    """The part of a model that answers one question, for a batch of observers who take their trials in step."""
 
     gain: float
     """What the response to the stimulus is multiplied by, before any internal noise."""
     encode: Callable[[Movie], NDArray[np.float32]] | None
-    """If the first stage never learns: its response to a trial, which may be kept. `answer` then takes those."""
+    """The model's first stage, if that never learns, and otherwise None. Its response to a movie can be cached, and
+    `answer` then takes such responses in place of movies."""
 
     def untrained_evidence(self, movies: Sequence[Movie]) -> Callable[[float], Array]:
-        """Return what gives, for a gain, each trial's evidence for each choice in SDs of the internal noise."""
+        """Return a function from a gain to each movie's evidence for each choice, in SDs of the internal noise."""
 
     def answer(self, inputs: Any, rng: np.random.Generator) -> Choices:
-        """Answer a trial of each observer."""
+        """Answer one trial for each observer."""
 
     def learn(self, feedback: NDArray[np.int_], took_part: NDArray[np.bool_]) -> None:
         """Let those who took part learn from their last answers."""
 
 
 class Observers(Protocol):
-    """Observers of one model, who play in step."""
+    """A batch of observers of one model, who take their trials in step."""
 
     def instruct(self, view: View) -> Readout:
-        """Take a question's instructions."""
+        """Give the observers a question's instructions, and return the read-out that will answer it."""
 
 
 class Model(Protocol):
@@ -112,41 +114,41 @@ class Model(Protocol):
 
     @property
     def source(self) -> ModelName:
-        """Its name in the tables."""
+        """The model's name in the tables' column `source`."""
 
     @property
     def pixels_per_degree(self) -> float:
-        """How finely it sees, unless a stimulus needs more."""
+        """The resolution at which its movies are drawn, unless a stimulus needs a finer one."""
 
     @property
     def most_together(self) -> int:
-        """How many of its observers can play in step."""
+        """The largest number of its observers that can be played in one batch."""
 
     @property
     def gains(self) -> Mapping[str, float]:
-        """Those that are given, by the kind of judgement. The others follow from the stated first thresholds."""
+        """The gains that its settings fix, by kind of judgement. Others follow from the stated first thresholds."""
 
     def observers(self, views: Sequence[View], *, count: int, seed: int, device: str) -> Observers:
         """Return untrained observers for these questions."""
 
     def keep(self, observers: Observers, folder: Path) -> None:
-        """Store what they have learnt, if that is wanted."""
+        """Store what the observers have learnt in a run's folder, if the user asked for that."""
 
 
 @dataclass(frozen=True)
 class SingleObserver:
-    """One `Observer`, who plays by itself."""
+    """Wraps one `Observer` as a batch of `Observers` that has one member."""
 
     observer: Observer
 
     def instruct(self, view: View) -> "Decider":
-        """Take a question's instructions."""
+        """Give the observer a question's instructions, and return the read-out that will answer it."""
         self.observer.instruct(view)
         return Decider(self.observer, view)
 
 
 class Decider:
-    """Turns an `Observer`'s evidence into answers."""
+    """The `Readout` of an `Observer`, which turns its evidence into answers by the rule that `Observer` describes."""
 
     encode: Callable[[Movie], NDArray[np.float32]] | None = None
 
@@ -169,14 +171,14 @@ class Decider:
         return evidence
 
     def untrained_evidence(self, movies: Sequence[Movie]) -> Callable[[float], Array]:
-        """Return what gives the centred evidence at a gain."""
+        """Return a function from a gain to the movies' evidence, with its mean subtracted."""
         evidence = np.array([self._evidence(movie) for movie in movies])
         if not np.ptp(evidence, axis=0).any():
             raise CannotSee("its evidence is the same on every trial")
         return lambda gain: gain * (evidence - evidence.mean(axis=0))
 
     def answer(self, inputs: Sequence[Movie], rng: np.random.Generator) -> Choices:
-        """Answer its one trial."""
+        """Answer the one observer's trial."""
         (movie,) = inputs
         departure = self._evidence(movie) - self._mean
         self._mean += self._observer.averaging_rate * departure
@@ -186,14 +188,14 @@ class Decider:
         return np.array([choice])
 
     def learn(self, feedback: NDArray[np.int_], took_part: NDArray[np.bool_]) -> None:
-        """Hand it the last trial."""
+        """Pass the last trial and its feedback to the observer."""
         if self._last and took_part.item():
             self._observer.learn(self._view, self._last._replace(feedback=_FEEDBACK[feedback.item()]))
 
 
 @dataclass(frozen=True)
 class OwnModel:
-    """A lab's own `Observer`, by its import path."""
+    """The `Model` for a lab's own `Observer`, which is named by its import path."""
 
     path: str
     source: ModelName = "own-model"
@@ -202,7 +204,7 @@ class OwnModel:
 
     @property
     def own_class(self) -> type[Observer]:
-        """It is imported only now, in the process that plays it."""
+        """The lab's class. It is imported on demand, so that a worker process can import it for itself."""
         found = import_class(self.path, "--observer")
         if not issubclass(found, Observer):
             raise UserError(f"--observer {self.path} is no observer. Derive the class from vplab.Observer.")
@@ -210,7 +212,7 @@ class OwnModel:
 
     @property
     def pixels_per_degree(self) -> float:
-        """How finely it sees, unless a stimulus needs more."""
+        """The resolution that the lab's class asks for."""
         return self.own_class.pixels_per_degree
 
     def observers(self, views: Sequence[View], *, count: int, seed: int, device: str) -> SingleObserver:
@@ -218,4 +220,4 @@ class OwnModel:
         return SingleObserver(self.own_class(seed))
 
     def keep(self, observers: Observers, folder: Path) -> None:
-        """Nothing is kept."""
+        """Store nothing, because vplab does not know what a lab's model learns."""

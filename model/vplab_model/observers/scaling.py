@@ -1,4 +1,8 @@
-"""Instructing observers, and the one scaling: a gain for each kind of judgement, from a stated first threshold."""
+"""Instructing untrained observers, and setting their sensitivity.
+
+Each kind of judgement has one gain. It is chosen so that the untrained model has the first threshold, or the first
+accuracy, that the study states for people.
+"""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -18,16 +22,18 @@ from vplab_model.observers.observer import Model, Observers, Readout
 from vplab_model.observers.viewing import CannotSee, View
 
 _TRIALS = 120
-_FIRST_SEED = 1000  # of those trials, so that none is an example
+_FIRST_SEED = 1000  # above the seeds of the examples, so that no trial that sets the gain is one of them
 _GAINS = 2.0 ** np.arange(-20, 31)
-_SEEN = 0.5
-"""Of the way from chance to all right, which it must get on the easiest trials with no internal noise."""
-_ROOM = 0.9
-"""The most of the way from chance to its best that a threshold may ask for. Internal noise must count for something."""
+_LEAST_SHARE_TO_SEE = 0.5
+"""A model can see a task if, with no internal noise, it gets this share of the way from chance to perfect on the
+easiest trials."""
+_MOST_SHARE_OF_BEST = 0.9
+"""A gain may bring a model at most this share of the way from chance to its best accuracy, so that its internal noise
+still matters."""
 _STEP_UP = 1.5
 _RIGHT_ON_A_CHECK = 0.95
-_HARDLY = "even with no internal noise, it can hardly tell the answers apart"
-_NOISE, _NOISE_WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
+_CANNOT_TELL_APART = "even with no internal noise, it can hardly tell the answers apart"
+_NOISE, _NOISE_WEIGHTS = np.polynomial.hermite_e.hermegauss(15)  # Gauss–Hermite quadrature over the decision noise
 
 
 class Anchor(NamedTuple):
@@ -36,13 +42,15 @@ class Anchor(NamedTuple):
     task: Task
     threshold: float
     accuracy: float | None = None
-    """That over all of its levels, if it is stated. It takes the threshold's place."""
+    """The stated accuracy over all of the task's levels, if there is one. It is then matched instead of the
+    threshold."""
 
 
 def anchors_of(design: Design, course: Course, row: Row, reference_deg: float) -> list[Anchor]:
-    """Return the design's first task of each kind that a course has, with a person's row and reference.
+    """Return an anchor for each kind of judgement in a course: the design's first task of that kind.
 
-    They are the same for all groups, as people are alike before they are assigned.
+    The tasks have a person's row of the counterbalancing and their reference. The anchors are the same for all groups,
+    because people do not differ before they are assigned to one.
     """
     anchors: dict[tuple[str, str], Anchor] = {}
     for each in (*(design.course(group.name, row, reference_deg) for group in design.groups), course):
@@ -58,11 +66,11 @@ class Scaling(NamedTuple):
 
     gain: float
     above_stated: str | None = None
-    """The task in which the stimulus's own randomness keeps the threshold above the stated one, if it does."""
+    """The name of the task, if the stimulus's own randomness keeps the model's threshold in it above the stated one."""
 
 
 def _accuracy_by_gain(readout: Readout, view: View, levels: Sequence[float]) -> Callable[[float], float]:
-    """Return what gives the untrained share of right answers over some levels, for any gain."""
+    """Return a function from a gain to the untrained model's expected accuracy over some levels."""
     count = len(view.choices)
     trials = np.arange(_TRIALS - _TRIALS % count)
     rng = np.random.default_rng(0)
@@ -90,12 +98,14 @@ def _easiest(task: Task) -> float:
 
 
 def _check_visible(readout: Readout, view: View) -> None:
+    """Raise `CannotSee` unless some gain lets the model do the task's easiest trials."""
     chance = 1 / len(view.choices)
-    if max(map(_accuracy_by_gain(readout, view, [_easiest(view.task)]), _GAINS)) < chance + _SEEN * (1 - chance):
-        raise CannotSee(_HARDLY)
+    accuracy = _accuracy_by_gain(readout, view, [_easiest(view.task)])
+    if max(map(accuracy, _GAINS)) < chance + _LEAST_SHARE_TO_SEE * (1 - chance):
+        raise CannotSee(_CANNOT_TELL_APART)
 
 
-def _share_at_threshold(view: View) -> float:
+def _accuracy_at_threshold(view: View) -> float:
     if view.asked.role == "check":
         return _RIGHT_ON_A_CHECK
     if view.asked.signal is not None:  # its threshold is where d′ is 1
@@ -104,11 +114,15 @@ def _share_at_threshold(view: View) -> float:
 
 
 def _least_gain(readout: Readout, view: View, levels: Sequence[float], wanted: float) -> tuple[float | None, bool]:
-    """Return the least gain that gives a share of right answers, or the most within reach, and whether it gives it."""
+    """Return the least gain that gives the `wanted` accuracy, and whether that accuracy is within reach.
+
+    If it is not, the gain aims at the highest accuracy that is. The gain is None if the accuracy never rises to its
+    aim.
+    """
     chance = 1 / len(view.choices)
     accuracy = _accuracy_by_gain(readout, view, levels)
     accuracies = np.array([accuracy(gain) for gain in _GAINS])
-    reachable = 1.0 if accuracies.max() > 0.999 else chance + _ROOM * (accuracies.max() - chance)
+    reachable = 1.0 if accuracies.max() > 0.999 else chance + _MOST_SHARE_OF_BEST * (accuracies.max() - chance)
     target = min(wanted, reachable)
     above = int(np.argmax(accuracies >= target))
     if not above:
@@ -120,7 +134,7 @@ def _least_gain(readout: Readout, view: View, levels: Sequence[float], wanted: f
 def scale(readout: Readout, view: View, anchor: Anchor) -> Scaling:
     """Find the gain with which the untrained model has the stated accuracy, or the stated threshold.
 
-    If no gain gives that threshold, it is raised until one does. One beyond the task's easiest level is taken as that.
+    If no gain gives that threshold, the threshold is raised until one does. It never exceeds the task's easiest level.
     """
     task = view.task
     if anchor.accuracy is not None and view.asked.role == "main":
@@ -129,13 +143,13 @@ def scale(readout: Readout, view: View, anchor: Anchor) -> Scaling:
     else:
         highest = task.procedure.extremes[1] if task.measure == "threshold" else _easiest(task)
         level = min(anchor.threshold, highest)
-        gain, as_stated = _least_gain(readout, view, [level], _share_at_threshold(view))
+        gain, as_stated = _least_gain(readout, view, [level], _accuracy_at_threshold(view))
         is_reached = as_stated
         while not is_reached and level < highest:
             level = min(_STEP_UP * level, highest)
-            gain, is_reached = _least_gain(readout, view, [level], _share_at_threshold(view))
+            gain, is_reached = _least_gain(readout, view, [level], _accuracy_at_threshold(view))
     if gain is None:
-        raise CannotSee(_HARDLY)
+        raise CannotSee(_CANNOT_TELL_APART)
     return Scaling(gain, above_stated=None if as_stated or view.asked.role != "main" else task.name)
 
 
@@ -147,14 +161,14 @@ class InstructedObservers:
     count: int
     views: dict[str, View]
     readouts: dict[str, Readout]
-    """Both by the view's name."""
+    """The read-out for each of the `views`. The keys of both are the views' names."""
     scalings: dict[str, Scaling]
-    """By the kind of judgement."""
+    """The scaling of each kind of judgement."""
     unseen: dict[str, str]
-    """Why a task is left out, by its name."""
+    """The reason why a task is left out, by the task's name."""
 
     def twin(self) -> "InstructedObservers":
-        """Return observers who are what these are now, and who learn apart from them."""
+        """Return a copy of these observers as they are now, which learns independently of them."""
         unchanging = {id(each): each for each in self.views.values()}
         observers, readouts = copy.deepcopy((self.observers, self.readouts), unchanging)
         return replace(self, observers=observers, readouts=readouts)
@@ -170,31 +184,31 @@ def prepare(
     """Instruct and scale untrained observers. Where an anchor cannot be seen, the next task of its kind stands in."""
     tasks = [anchor.task for anchor in anchors if anchor.task not in course.tasks] + list(course.tasks)
     unseen: dict[str, str] = {}
-    drawn: list[View] = []
+    all_views: list[View] = []
     for task in tasks:
         try:
-            drawn += _views(model, task)
+            all_views += _views(model, task)
         except CannotSee as why:
             unseen |= {task.name: str(why)} if task in course.tasks else {}
-    observers = model.observers(drawn, count=count, seed=seed, device=device)
+    observers = model.observers(all_views, count=count, seed=seed, device=device)
     scalings = {judgement: Scaling(gain) for judgement, gain in model.gains.items()}
     views, readouts = {}, {}
-    for view in sorted(drawn, key=lambda view: all(view.task != anchor.task for anchor in anchors)):
-        task, is_own = view.task, view.task in course.tasks
-        if is_own and task.name in unseen:  # another of its conditions cannot be seen
+    for view in sorted(all_views, key=lambda view: all(view.task != anchor.task for anchor in anchors)):
+        task, is_in_course = view.task, view.task in course.tasks
+        if is_in_course and task.name in unseen:  # another of its conditions cannot be seen
             continue
         try:
             readout = observers.instruct(view)
             if view.judgement not in scalings:
                 _check_visible(readout, view)
-                own = (anchor for anchor in anchors if anchor.task == task)
-                anchor = next(own, Anchor(task, task.procedure.typical_threshold))
+                own_anchors = (anchor for anchor in anchors if anchor.task == task)
+                anchor = next(own_anchors, Anchor(task, task.procedure.typical_threshold))
                 scalings[view.judgement] = scale(readout, view, anchor)
         except CannotSee as why:
-            unseen |= {task.name: str(why)} if is_own else {}
+            unseen |= {task.name: str(why)} if is_in_course else {}
             continue
         readout.gain = scalings[view.judgement].gain
-        if is_own:
+        if is_in_course:
             views[view.name], readouts[view.name] = view, readout
     return InstructedObservers(
         observers=observers, count=count, views=views, readouts=readouts, scalings=scalings, unseen=unseen

@@ -18,30 +18,30 @@ from vplab_stimuli.geometry import Point
 from vplab_stimuli.stimulus import Grid
 
 Frames = NDArray[np.float32]
-"""Contrast, with rows and columns as the last two axes."""
+"""Images of contrast, with rows and columns as the last two axes."""
 REFRESH_HZ = 120
-"""Durations are whole frames of this."""
+"""The refresh rate of a model's imaginary screen. Every duration is a whole number of its frames."""
 SURROUND = 0.5
-"""What lies within this share of a place's eccentricity is seen with it (Bouma, 1970)."""
+"""A model also sees what surrounds the attended place, out to this share of its eccentricity (Bouma, 1970)."""
 _MOTION_HZ = 60
 _STRENGTHS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
 _EXAMPLES = 80
-_MOST_VARIANTS = 16  # of those from which the place to attend is found
-_LEAST_DIFFERENCE = 0.02  # of the largest, for a pixel to be attended
-_APART_S = 0.1  # a scene that has ended so long before the judged one is a standard, and no mask
+_MOST_VARIANTS = 16  # the most variants of a task that are drawn to find the attended place
+_LEAST_DIFFERENCE = 0.02  # a pixel is attended if the answers differ there by this share of their largest difference
+_APART_S = 0.1  # a scene that ends at least this long before the judged one is a standard to compare with, not a mask
 _PIXEL_MARGIN = 1.25
 _MOST_PIXELS_PER_DEGREE = 2000
 
 
 class CannotSee(Exception):
-    """The task is beyond a model. The message says why, as a clause such as "it has no sense of time"."""
+    """A model cannot do a task. The message gives the reason as a clause, such as "it has no sense of time"."""
 
 
 class Movie(NamedTuple):
     """What one trial shows in and around the attended place. The screen is blank between the frames."""
 
     frames: Frames
-    """Contrast, shaped (frames, rows, columns). A scene that stands still has one frame."""
+    """The images of contrast, shaped (frames, rows, columns). A scene that stands still has one frame."""
     onsets_s: Array
     durations_s: Array
     intervals: list[int]
@@ -54,25 +54,29 @@ class Movie(NamedTuple):
 
 
 class Example(NamedTuple):
-    """A trial for each answer. They have the same noise and phase, so they differ in nothing else."""
+    """One trial for each answer. The trials have the same noise and phase, so they differ only in the answer."""
 
     movies: list[Movie]
     strength: float
-    """Its level over that of the practice, from 1 down to 1/16."""
+    """The example's level divided by the practice level, from 1 down to 1/16."""
     variant: int
     """Which combination of the task's `vary` it shows."""
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """One question of one task, as a person understands it from the instructions. It tells no level and no answer."""
+    """One question of one task, as a person knows it from the instructions: where to look, and what to choose from.
+
+    It does not reveal the level or the right answer of any trial.
+    """
 
     task: Task
     asked: TaskQuestion
     place_deg: Point
-    """The middle of where the answers differ, from the fixation point. It is the middle of every frame."""
+    """The centre of the attended place, relative to the fixation point. This is the region in which the answers'
+    stimuli differ, and every frame is centred on it."""
     attended_deg: Point
-    """The width and the height of where they differ."""
+    """The width and the height of the attended place."""
     grid: Grid
     intervals: tuple[str, ...] = ()
     """The names of the scenes that are judged."""
@@ -80,12 +84,12 @@ class View:
 
     @property
     def name(self) -> str:
-        """What tells it from every other view of a course."""
+        """The name that tells this view from every other in a course."""
         return name_of(self.task.label, self.asked)
 
     @property
     def choices(self) -> tuple[str, ...]:
-        """The answers."""
+        """The possible answers."""
         return self.asked.question.choices
 
     @property
@@ -105,7 +109,7 @@ class View:
         return self.asked.role == "main" and self.task.level_field in (DURATION, SOA, "duration_s")
 
     def examples(self) -> Iterator[Example]:
-        """Draw 80 examples, from the practice level down. They are the same each time, and in tasks that are alike."""
+        """Draw 80 examples, from the practice level down. The same task always gives the same examples."""
         easy, lowest = self.task.easy_level, min(self.task.extreme_levels)
         variants = np.random.default_rng(0).permutation(self.task.variant_count)
         for number in range(_EXAMPLES):
@@ -119,7 +123,7 @@ class View:
         return self.movie(self._scenes(level, variant, choice, seed=seed))
 
     def movie(self, scenes: Sequence[Scene]) -> Movie:
-        """Draw a trial's scenes, but for a reference, which is looked at elsewhere."""
+        """Draw a trial's scenes as a movie. A reference stimulus is left out, because it is looked at elsewhere."""
         films, intervals = [], []
         onsets_s: list[float] = []
         durations_s: list[float] = []
@@ -136,14 +140,17 @@ class View:
         return Movie(np.concatenate(films), np.array(onsets_s), np.array(durations_s), intervals)
 
     def _scenes(self, level: float, variant: int, choice: int, *, seed: int) -> tuple[Scene, ...]:
-        """Return a trial in which this question has an answer. The seed decides the others, and all that is random."""
+        """Return the scenes of a trial in which `choice` is the right answer to this question.
+
+        The seed decides the right answers to the other questions, and all that is random in the stimuli.
+        """
         task = self.task
         rng = np.random.default_rng(seed)
         main, *checks = (
             choice if asked == self.asked else int(rng.integers(len(asked.question.choices)))
             for asked in (task.main, *task.checks)
         )
-        draw = TrialValues(
+        values = TrialValues(
             level=task.shown(level, REFRESH_HZ, variant),
             choice=main,
             checks=checks,
@@ -152,7 +159,7 @@ class View:
             seed=seed,
             phase_deg=rng.uniform(0, 360),
         )
-        return task.scenes_of(draw)
+        return task.scenes_of(values)
 
     def _frames(self, scene: Scene) -> Frames:
         """Return the sum of a scene's stimuli, as (frames, rows, columns)."""
@@ -194,7 +201,7 @@ class View:
         return replace(view, grid=Grid.square(min(reach_deg, to_the_edge_deg), pixels_per_degree))
 
     def _narrowed(self) -> "View":
-        """Return it with the place and the scenes in which the answers differ."""
+        """Return this view, narrowed to the place and the scenes in which the answers differ."""
         differs = np.zeros(self.grid.shape)
         judged: set[str] = set()
         moves = False
@@ -224,22 +231,23 @@ class View:
         return replace(view, place_deg=_point(place), attended_deg=_point(size + 2 * np.abs(middle - place)))
 
     def _intervals(self, scenes: Sequence[Scene], judged: set[str]) -> tuple[str, ...]:
-        """Name the judged scenes in order. A question of yes or no also has any standard that comes before them."""
+        """Name the judged scenes in order. For a question of yes or no, they include any standard shown before them."""
         if self.asked.role == "main":
             judged = judged | {scene.name for scene in scenes if scene.is_stimulus}
-        places = [place for place, scene in enumerate(scenes) if scene.name in judged]
-        if places and self.asked.signal is not None:
-            for place, scene in enumerate(scenes[: places[0]]):
-                if scene.elements and sum(each.duration_s for each in scenes[place + 1 : places[0]]) >= _APART_S:
+        indices = [index for index, scene in enumerate(scenes) if scene.name in judged]
+        if indices and self.asked.signal is not None:
+            for index, scene in enumerate(scenes[: indices[0]]):
+                if scene.elements and sum(each.duration_s for each in scenes[index + 1 : indices[0]]) >= _APART_S:
                     judged = judged | {scene.name}
         return tuple(scene.name for scene in scenes if scene.name in judged)
 
 
 def name_of(task_label: str, asked: TaskQuestion) -> str:
-    """Name a view: by its task, and a check by its question too."""
+    """Return a view's name, which is its task's label. For a check, the question's name is added."""
     return task_label if asked.role == "main" else f"{task_label}: {asked.question.name}"
 
 
 def _point(pair: Array | Point) -> Point:
+    """Round a position to a millionth of a degree. Adding 0.0 turns −0.0 into 0.0."""
     x, y = np.round(pair, 6).tolist()
     return x + 0.0, y + 0.0

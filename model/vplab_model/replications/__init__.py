@@ -1,1 +1,1 @@
-"""The network studies of the two papers."""
+"""Replications of the network studies of Manenti et al. (2023) and of Biscione and Bowers (2022)."""

@@ -1,4 +1,4 @@
-"""Runs many jobs on one machine: only what is missing, each on its own, none stopping the others."""
+"""Running a sweep, which is a list of jobs. Finished jobs are skipped, and one that fails does not stop the others."""
 
 from vplab_model.sweep.execution import execute, ready_for
 from vplab_model.sweep.job import NUMPY, Context, Job, Measurements, OwnCode, missing

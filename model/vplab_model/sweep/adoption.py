@@ -14,8 +14,8 @@ from vplab_model.sweep import Job
 from vplab_model.sweep.status import LOCK
 
 
-def _namesakes(job: Job) -> Iterator[Path]:
-    """Yield the finished runs that have the job's place within another variant's folder."""
+def _counterparts(job: Job) -> Iterator[Path]:
+    """Yield the finished runs that lie at the job's own place within any variant's folder."""
     variant = next(folder for folder in job.folder.parents if folder.name == job.labels["variant"])
     if not variant.parent.is_dir():
         return
@@ -29,6 +29,7 @@ def _namesakes(job: Job) -> Iterator[Path]:
 
 
 def _is_same_run(job: Job, result: runs.RunResult) -> bool:
+    """Tell whether a finished run has the job's labels, recipe and seed, whatever its variant is called."""
     same_labels = result.labels | {"variant": job.labels["variant"]} == job.labels
     same_recipe = result.details.get("recipe", result.settings) == (job.recipe or job.settings)
     return same_labels and same_recipe and result.seed == job.seed
@@ -48,8 +49,8 @@ def _copy(source: Path, result: runs.RunResult, job: Job) -> None:
 
 def _adopt(job: Job) -> str | None:
     """Copy the job's run from the first variant that has it, and name that variant."""
-    for source in _namesakes(job):
-        with suppress(Damaged):  # the report names it
+    for source in _counterparts(job):
+        with suppress(Damaged):  # a damaged run is passed over here, and named in the report
             result = runs.read_result(source)
             if _is_same_run(job, result):
                 _copy(source, result, job)
@@ -61,7 +62,7 @@ def adopt(jobs: Sequence[Job]) -> Counter[str]:
     """Copy each missing run that another variant has finished with the same recipe and seed. Count them by variant."""
     adopted = Counter[str]()
     for job in jobs:
-        if any(_namesakes(job)):
+        if any(_counterparts(job)):
             with suppress(UserError), locked(job.folder / LOCK, "busy"):  # another program may be running it
                 if not job.is_done and (variant := _adopt(job)):
                     adopted[variant] += 1

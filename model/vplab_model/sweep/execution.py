@@ -34,7 +34,7 @@ def devices_called(name: str) -> list[str]:
 
 @contextmanager
 def ready_for(job: Job, device: str, compute: ComputeSettings) -> Iterator[str]:
-    """Find a job's code, fix its rounding, and yield its device."""
+    """Make a lab's own code importable, fix the settings that change rounding, and yield the device to use."""
     with importing_from(job.own_code.folder, job.own_code.names):
         if device == NUMPY:
             with threadpool_limits(1):
@@ -84,7 +84,7 @@ def _by_column(table: pd.DataFrame) -> dict[str, list[Any]]:
 
 
 class _Reporter:
-    """Stores and shows how far a run has come, at most once a second."""
+    """Stores and shows a run's progress, at most once a second."""
 
     def __init__(self, folder: Path, show: Callable[[float], None] | None) -> None:
         self._folder = folder
@@ -101,7 +101,7 @@ class _Reporter:
 
 
 def _take_lock(folder: Path, stack: ExitStack) -> bool:
-    """Hold a run's lock, or tell that another program has it. One that a killed Slurm job has left is broken."""
+    """Take a run's lock, and return False if another program holds it. A killed Slurm job's lock is taken over."""
     if _try_lock(folder, stack):
         return True
     if not _was_left_by_slurm(folder):
@@ -119,7 +119,7 @@ def _try_lock(folder: Path, stack: ExitStack) -> bool:
 
 
 def _was_left_by_slurm(folder: Path) -> bool:
-    """Tell whether a run's lock is that of a Slurm job that has ended, or of this one before it was queued again."""
+    """Tell whether a run's lock was left by a Slurm job that has ended, or by this job before it was queued again."""
     state = runs.read_state(folder)
     if state is None or state.slurm_job is None:
         return False

@@ -10,11 +10,11 @@ from vplab_core.errors import UserError
 from vplab_participants import runs
 
 NUMPY = "numpy"
-"""The device of work that needs no torch."""
+"""The name that stands in for a device where the work needs no torch."""
 
 
 class Measurements(NamedTuple):
-    """What a job's work returns."""
+    """What a job's work returns: tables and other details, which are stored in the run's result.json."""
 
     tables: dict[str, pd.DataFrame]
     details: dict[str, Any]
@@ -28,11 +28,11 @@ class Context:
     seed: int
     device: str
     report: Callable[[float], None]
-    """Takes the share of the work that is done."""
+    """The function to call with the share of the work that is done, from 0 to 1."""
 
 
 class OwnCode(NamedTuple):
-    """Where a job finds a lab's own classes."""
+    """The folder that holds a lab's own classes, and the import paths of those that a job needs."""
 
     folder: Path = Path()
     names: tuple[str, ...] = ()
@@ -40,7 +40,7 @@ class OwnCode(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """One run. It can be pickled, and needs no internet."""
+    """One run of a network or a model. It can be pickled, and needs no internet."""
 
     folder: Path
     labels: dict[str, Any]
@@ -49,7 +49,8 @@ class Job:
     work: Callable[[Context], Measurements]
     own_code: OwnCode = field(default_factory=OwnCode)
     recipe: dict[str, Any] | None = None
-    """All that decides this run, if `settings` holds more. With the seed, it tells the same run in another variant."""
+    """The settings that determine this run, where `settings` also holds some that do not. A run in another variant with
+    the same recipe and seed is the same run, and can be adopted."""
 
     @property
     def name(self) -> str:

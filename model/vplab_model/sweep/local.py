@@ -22,7 +22,7 @@ _WORKER_BYTES = 1_500_000_000
 
 
 def count_workers(device: str, workers: int | None, compute: ComputeSettings) -> int:
-    """Return how many runs go at once: by default one for each GPU, or as many as the cores and memory hold."""
+    """Return how many runs are done at once: by default one for each GPU, or as many as cores and memory allow."""
     if workers is not None and workers < 1:
         raise UserError(f"--jobs is {workers}. It must be at least 1.")
     devices = devices_called(device)  # refuses a missing device, even if `workers` is given

@@ -1,4 +1,4 @@
-"""Adding up how far a sweep's jobs have come, for its one progress bar."""
+"""Adding up the progress of a sweep's jobs for a single progress bar."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from vplab_model.sweep.job import Job
 
 
 class SweepProgress:
-    """The share of a sweep that is done, in which a running job counts by its own share."""
+    """Keeps count of the share of a sweep that is done. A running job counts as far as it has come."""
 
     def __init__(self, total: int, show: ShowProgress, output: Output) -> None:
         self._total = total
@@ -18,7 +18,7 @@ class SweepProgress:
         self._running: dict[Path, float] = {}
 
     def update(self, job: Job, done: float) -> None:
-        """Take the share of a job that is done."""
+        """Record the share of a running job that is done."""
         self._running[job.folder] = done
         self._refresh()
 

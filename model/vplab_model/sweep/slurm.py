@@ -1,4 +1,4 @@
-"""Submitting work to Slurm: a sweep as a job array, and the rendering that it waits for."""
+"""Submitting work to Slurm: a sweep as a job array, and any rendering of objects that must come before it."""
 
 import functools
 import os
@@ -21,7 +21,7 @@ from vplab_model.sweep.status import run_status, slurm_jobs
 Work = Callable[[], object]
 _ARRAY_SIZE = 1000  # Slurm's default MaxArraySize is 1001
 _WARNING_S = 90  # how long before its time is up a task is told so
-_SEQUEL = "waiting-job.txt"
+_FOLLOW_UP_FILE = "waiting-job.txt"
 
 
 class _Task(Checkpointable):
@@ -35,9 +35,9 @@ class _Task(Checkpointable):
 
 
 def _options(compute: ComputeSettings, *, gpu: bool, dependency: str | None) -> dict[str, object]:
-    """Return the settings as submitit's parameters. None leaves one to the cluster.
+    """Return the settings as submitit's parameters. A value of None leaves the choice to the cluster.
 
-    An option of the user's takes the place of vplab's own, and `false` removes it.
+    An option that the user gives replaces vplab's own, and `false` removes it.
     """
     slurm = compute.slurm
     options = {key.lstrip("-").replace("-", "_"): value for key, value in slurm.options.items()}
@@ -81,7 +81,8 @@ def _submit(
         yield from (task.job_id for task in tasks)
 
 
-def _in_time(job: Job, context: Context) -> Measurements:
+def _work_until_time_limit(job: Job, context: Context) -> Measurements:
+    """Do a job's work, and turn submitit's error for a time limit into advice for the user."""
     try:
         return job.work(context)
     except UncompletedJobError as error:
@@ -89,7 +90,7 @@ def _in_time(job: Job, context: Context) -> Measurements:
 
 
 def _execute(job: Job, device: str, compute: ComputeSettings) -> None:
-    execute(replace(job, work=functools.partial(_in_time, job)), device, compute)
+    execute(replace(job, work=functools.partial(_work_until_time_limit, job)), device, compute)
 
 
 def submit(jobs: Sequence[Job], device: str, compute: ComputeSettings, logs: Path) -> int:
@@ -114,16 +115,16 @@ def _as_on_the_login_node(work: Work) -> None:
 
 
 def is_waiting(logs: Path) -> bool:
-    """Tell whether Slurm still holds the last sequel that `submit_in_order` gave it."""
-    if not (logs / _SEQUEL).exists():
+    """Tell whether the last follow-up job of `submit_in_order` is still queued or running."""
+    if not (logs / _FOLLOW_UP_FILE).exists():
         return False
-    sequel = (logs / _SEQUEL).read_text("utf-8")
-    return sequel in (slurm_jobs() or ())
+    follow_up = (logs / _FOLLOW_UP_FILE).read_text("utf-8")
+    return follow_up in (slurm_jobs() or ())
 
 
-def submit_in_order(first: Sequence[Work], sequel: Work, compute: ComputeSettings, logs: Path) -> None:
-    """Submit work that needs no GPU, and a sequel that starts once all of it has ended."""
+def submit_in_order(first: Sequence[Work], follow_up: Work, compute: ComputeSettings, logs: Path) -> None:
+    """Submit work that needs no GPU, and a follow-up job that starts once all of that work has ended."""
     arrays = sorted({name.partition("_")[0] for name in _submit(first, compute, logs, gpu=False)})
-    work = functools.partial(_as_on_the_login_node, sequel)
+    work = functools.partial(_as_on_the_login_node, follow_up)
     (name,) = _submit([work], compute, logs, gpu=False, dependency=f"afterany:{':'.join(arrays)}")
-    write_atomic(logs / _SEQUEL, name)
+    write_atomic(logs / _FOLLOW_UP_FILE, name)

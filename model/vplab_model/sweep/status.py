@@ -14,7 +14,7 @@ LOCK = "run.lock"
 
 
 def slurm_jobs() -> set[str] | None:
-    """Return the jobs that Slurm still holds, or None where it cannot be asked."""
+    """Return the IDs of Slurm's queued and running jobs, or None if Slurm cannot be asked."""
     if shutil.which("squeue") is None:
         return None
     try:
@@ -25,6 +25,7 @@ def slurm_jobs() -> set[str] | None:
 
 
 def _in_use(folder: Path) -> bool:
+    """Tell whether some program holds a run's lock."""
     try:
         with locked(folder / LOCK, "busy"):
             return False
@@ -33,7 +34,7 @@ def _in_use(folder: Path) -> bool:
 
 
 def held_outside_slurm(folder: Path) -> bool:
-    """Tell whether a run's lock is held, and not by a job that Slurm can be asked about."""
+    """Tell whether a run's lock is held by a program that is not a Slurm job."""
     state = runs.read_state(folder)
     if state and state.slurm_job:
         return False

@@ -1,1 +1,1 @@
-"""Faster ways to AlexNet's exact responses."""
+"""Engines that compute AlexNet's exact responses faster than torchvision's layers do. Start at `fast.py`."""

@@ -1,4 +1,4 @@
-"""Convolution by its definition, which keeps a zero exactly zero. It skips some of the zeros."""
+"""Convolution by its definition, which keeps a zero exactly zero. It skips regions in which channels are silent."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-# Channels are kept in multiples of this, a few silent ones with them: the CPU's kernels work on blocks of
-# channels anyway, and are compiled anew for each shape.
+# The number of channels that are kept is rounded up to a multiple of this, which adds a few silent ones. The CPU's
+# kernels work on blocks of channels anyway, and are compiled anew for each shape.
 CHANNEL_BLOCK = 16
 _HAS_ONEDNN: bool = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
 _LEAST_FOR_A_VOLUME = 8  # images
-_SECOND_PASS = 6  # what one more convolution costs by itself, in input channels
+_SECOND_PASS = 6  # the overhead of a second convolution, as the number of input channels that cost as much
 
 
 def _convolve(images: Tensor, weight: Tensor, stride: int, padding: list[int]) -> Tensor:
@@ -32,7 +32,7 @@ def _convolve(images: Tensor, weight: Tensor, stride: int, padding: list[int]) -
 
 
 class _Piece(NamedTuple):
-    """A part of a convolution's source, as slices."""
+    """A part of a convolution's input, as slices."""
 
     channels: slice
     rows: slice = slice(None)
@@ -43,7 +43,7 @@ class _Piece(NamedTuple):
         return values[:, self.channels, self.rows, self.columns]
 
     def reached(self, output: Tensor, growth: tuple[int, int]) -> Tensor:
-        """Return the part of the output that this reaches. The output is `growth` higher and wider than the input."""
+        """Return the part of the output that this piece affects. `growth` is the output's extra rows and columns."""
         rows, columns = (
             slice(span.start, None if span.stop is None else span.stop + more)
             for span, more in zip((self.rows, self.columns), growth, strict=True)
@@ -52,7 +52,9 @@ class _Piece(NamedTuple):
 
 
 def _cheapest_pieces(live: Tensor, slack: list[int]) -> list[_Piece]:
-    """Divide the channels in two where that saves most: the first over the whole window, the rest over their own box.
+    """Split the channels into two pieces, at the point that saves the most arithmetic, if any does.
+
+    The first piece is convolved over the whole window, and the second only over the box in which its channels respond.
 
     Parameters
     ----------
@@ -62,20 +64,20 @@ def _cheapest_pieces(live: Tensor, slack: list[int]) -> list[_Piece]:
         The rows and columns that a box needs around it, because the padding is less than the kernel's reach.
     """
     n_channels, height, width = live.shape
-    found = live.cpu().numpy()
+    is_live = live.cpu().numpy()
     best = [_Piece(slice(0, n_channels))]
-    least = n_channels * height * width
-    for first in range(CHANNEL_BLOCK, n_channels, CHANNEL_BLOCK):
-        rows, columns = np.nonzero(found[first:].any(axis=0))
+    least_cost = n_channels * height * width
+    for split in range(CHANNEL_BLOCK, n_channels, CHANNEL_BLOCK):
+        rows, columns = np.nonzero(is_live[split:].any(axis=0))
         if not len(rows):
             continue
         top, bottom = max(int(rows.min()) - slack[0], 0), min(int(rows.max()) + 1 + slack[0], height)
         left, right = max(int(columns.min()) - slack[1], 0), min(int(columns.max()) + 1 + slack[1], width)
-        cost = (first + _SECOND_PASS) * height * width + (n_channels - first) * (bottom - top) * (right - left)
-        if cost < least:
-            rest = _Piece(slice(first, n_channels), slice(top, bottom), slice(left, right))
-            best = [_Piece(slice(0, first)), rest]
-            least = cost
+        cost = (split + _SECOND_PASS) * height * width + (n_channels - split) * (bottom - top) * (right - left)
+        if cost < least_cost:
+            rest = _Piece(slice(split, n_channels), slice(top, bottom), slice(left, right))
+            best = [_Piece(slice(0, split)), rest]
+            least_cost = cost
     return best
 
 
@@ -105,7 +107,7 @@ class Direct:
         return whole
 
     def gradients(self, weight: Tensor, gradient: Tensor) -> tuple[Tensor | None, Tensor]:
-        """Return the gradients by the source, if it needs one, and by the weight, from the `gradient` by the output."""
+        """Return the gradients with respect to the source, if it needs one, and the weight, given the output's."""
         by_source, by_weight, _ = torch.ops.aten.convolution_backward(
             grad_output=gradient,
             input=self.source,

@@ -28,7 +28,10 @@ from vplab_model.networks.pixels import GREY, Region, Span
 
 @dataclass(frozen=True)
 class _Blank:
-    """A square map of side `size` whose middle row and column stand for all that lie inside its rim."""
+    """A layer's response to the blank canvas: a square map of side `size`, which is uniform inside its rim.
+
+    `values` holds only the rim, and one middle row and column that stand for the whole uniform part.
+    """
 
     values: Tensor
     size: int
@@ -42,7 +45,7 @@ class _Blank:
 
 @functools.lru_cache(maxsize=1024)
 def _cells(held: int, size: int, window: Region, device: torch.device) -> Tensor:
-    """Return the number of the held cell that stands for each place in a window of a map of side `size`."""
+    """Return, for each position in a window of a map of side `size`, its flat index in a `_Blank` of side `held`."""
     rows, columns = (torch.arange(*span, device=device) for span in window)
     rows, columns = (at - (at - held // 2).clamp(0, size - held) for at in (rows, columns))
     return rows[:, None] * held + columns
@@ -50,13 +53,14 @@ def _cells(held: int, size: int, window: Region, device: torch.device) -> Tensor
 
 @dataclass(frozen=True)
 class _Response:
-    """A layer's response: each image's own `inside` the `window`, and the `blank`'s elsewhere."""
+    """A layer's response to a batch: each image's own values `inside` the `window`, and the `blank`'s elsewhere."""
 
     blank: _Blank
     inside: Tensor
     window: Region
     channels: Tensor
-    """The channels that the blank holds; all others are zero. `inside` has the first: those where images differ."""
+    """The channels that the blank holds. All others are zero. `inside` holds only the leading ones, in which the images
+    differ."""
 
     def beneath(self) -> Tensor:
         """Return the blank inside the window, in the channels of `inside`."""
@@ -71,14 +75,17 @@ class _Response:
 
 
 def _widened(values: Tensor, window: Region, wider: Region) -> Tensor:
-    """Return the values of one window over another, with zeros around them."""
+    """Pad the values in a window with zeros, so that they fill a wider window."""
     (top, bottom), (left, right) = window
     margins = (left - wider[1][0], wider[1][1] - right, top - wider[0][0], wider[0][1] - bottom)
     return functional.pad(values, margins) if any(margins) else values
 
 
 def reach_of(span: Span, *, kernel: int, stride: int, padding: int, size: int) -> Span:
-    """Return the outputs, of `size`, that a span of inputs reaches through a convolution or a pooling."""
+    """Return the span of outputs that a span of inputs affects through a convolution or a pooling.
+
+    `size` is the side of the whole output.
+    """
     first = math.ceil((span[0] + padding - kernel + 1) / stride)
     return min(max(first, 0), size - 1), min((span[1] - 1 + padding) // stride + 1, size)
 
@@ -118,14 +125,14 @@ def _add(images: Tensor, blank: Tensor) -> Tensor:
 
 
 def _positive(values: Tensor) -> Tensor:
-    """NaN counts as positive, so that a diverged network shows as one."""
+    """Tell which values are positive. NaN counts as positive, so that a network's divergence is not hidden."""
     return ~(values <= 0)
 
 
 def _responding(blank: _Blank, difference: Tensor, window: Region) -> tuple[Tensor, int]:
-    """Return the channels that pass the ReLU anywhere, and how many of them, put first, do so inside the window.
+    """Return the channels that pass the ReLU anywhere, and the number that do so inside the window.
 
-    Among those, the farther from the window's middle a channel responds, the earlier it comes.
+    The latter come first. Among them, the farther from the window's middle a channel responds, the earlier it comes.
     """
     # The floor of 0 counts a channel whose blank responds in the window, even if every image silences it there.
     highest = difference.permute(0, 2, 3, 1).amax(0).relu() + blank.crop(window)[0].permute(1, 2, 0)
@@ -139,7 +146,7 @@ def _responding(blank: _Blank, difference: Tensor, window: Region) -> tuple[Tens
 
 
 def _whole_blocks(chosen: Tensor) -> int:
-    """Count the chosen channels, and round up to one block or more."""
+    """Count the chosen channels, rounded up to a whole number of blocks and to at least one."""
     return CHANNEL_BLOCK * max(math.ceil(int(chosen.sum()) / CHANNEL_BLOCK), 1)
 
 
@@ -147,15 +154,15 @@ def _convolve_and_rectify(below: _Response, layer: nn.Conv2d, weight: Tensor, ca
     """Apply a layer with `weight` in place of its own. With `candidates`, all other channels count as silent."""
     bias, stride, padding = layer.bias, layer.stride[0], int(layer.padding[0])
     assert bias is not None
-    at = _Geometry.of(below, layer.kernel_size[0], stride, padding)
+    geometry = _Geometry.of(below, layer.kernel_size[0], stride, padding)
     # Zeros around the window are left to the convolution's own padding, which skips them.
-    pads = [max(min(own[0] - a, b - own[1]), 0) for (a, b), own in zip(at.source, below.window, strict=True)]
-    rows, columns = ((a + pad, b - pad) for (a, b), pad in zip(at.source, pads, strict=True))
+    pads = [max(min(own[0] - a, b - own[1]), 0) for (a, b), own in zip(geometry.source, below.window, strict=True)]
+    rows, columns = ((a + pad, b - pad) for (a, b), pad in zip(geometry.source, pads, strict=True))
     source = _widened(_add(below.inside, -below.beneath()), below.window, (rows, columns))
 
     def choose(blank: Tensor, difference: Tensor) -> tuple[Tensor, int]:
         own_bias = bias if candidates is None else bias[candidates]
-        return _responding(_Blank(blank + own_bias.view(1, -1, 1, 1), at.size), difference, at.window)
+        return _responding(_Blank(blank + own_bias.view(1, -1, 1, 1), geometry.size), difference, geometry.window)
 
     convolution = Convolution(
         stride=stride,
@@ -165,21 +172,23 @@ def _convolve_and_rectify(below: _Response, layer: nn.Conv2d, weight: Tensor, ca
         candidates=candidates,
         choose=choose,
     )
-    blank, difference, channels = convolution(at.blank, source, weight)
-    linear = _Response(_Blank(blank + bias[channels].view(1, -1, 1, 1), at.size), difference, at.window, channels)
+    blank, difference, channels = convolution(geometry.blank, source, weight)
+    with_bias = _Blank(blank + bias[channels].view(1, -1, 1, 1), geometry.size)
+    linear = _Response(with_bias, difference, geometry.window, channels)
     inside = _add(difference, linear.beneath()).relu()
-    return _Response(_Blank(linear.blank.values.relu(), at.size), inside, at.window, channels)
+    return _Response(_Blank(linear.blank.values.relu(), geometry.size), inside, geometry.window, channels)
 
 
 def _pool(below: _Response, layer: nn.MaxPool2d) -> _Response:
+    """Apply a max pooling to a response."""
     assert isinstance(layer.kernel_size, int)
     assert isinstance(layer.stride, int)
-    at = _Geometry.of(below, layer.kernel_size, layer.stride, padding=0)
+    geometry = _Geometry.of(below, layer.kernel_size, layer.stride, padding=0)
     # No response is negative, so the window and the blank around it can be pooled apart, each filled up with zeros.
-    own = layer(_widened(below.inside, below.window, at.source))
-    around = layer(below.around(at.source)[:, : own.shape[1]])
+    own = layer(_widened(below.inside, below.window, geometry.source))
+    around = layer(below.around(geometry.source)[:, : own.shape[1]])
     larger = _add(_add(own, -around).relu(), around)  # torch.maximum has a far slower gradient
-    return _Response(_Blank(layer(at.blank), at.size), larger, at.window, below.channels)
+    return _Response(_Blank(layer(geometry.blank), geometry.size), larger, geometry.window, below.channels)
 
 
 class FastEngine:
@@ -189,7 +198,7 @@ class FastEngine:
         self.network = network
 
     def _responses(self, patches: Tensor, window: Region, read: Tensor | None = None) -> Iterator[_Response]:
-        """Yield each layer's response. With `read`, the last layer's has only those channels."""
+        """Yield each layer's response. If `read` is given, only those channels of the last layer are computed."""
         network = self.network
         # The three colours are equal but for their normalisation, so they fold into two channels:
         # the difference from grey, and a constant 1 that carries the grey itself.
@@ -216,7 +225,7 @@ class FastEngine:
         return _pool(response, pool)
 
     def features(self, patches: Tensor, window: Region) -> Tensor:
-        """Return what the readout reads."""
+        """Return the features that the read-out weighs, for each image."""
         output = self._output(patches, window)
         whole = (0, output.blank.size), (0, output.blank.size)
         inside, around = _widened(output.inside, output.window, whole), output.around(whole)
@@ -226,7 +235,7 @@ class FastEngine:
     def scores(self, patches: Tensor, window: Region) -> Tensor:
         """Return the readout's value for each image."""
         read = None
-        if not torch.is_grad_enabled():  # a channel without a weight then counts for nothing
+        if not torch.is_grad_enabled():  # without gradients, a channel whose read-out weights are zero can be skipped
             weighted = self.network.readout[0].flatten(1).any(1)
             read = weighted.argsort(descending=True, stable=True)[: _whole_blocks(weighted)]
         output = self._output(patches, window, read)
@@ -238,7 +247,7 @@ class FastEngine:
 
     def maps(self, patches: Tensor, window: Region) -> list[Maps]:
         """Return each layer's responses, after its ReLU."""
-        found = []
+        maps = []
         for response, layer in zip(self._responses(patches, window), self.network.layers, strict=True):
             (n_channels,) = (part.out_channels for part in layer.children() if isinstance(part, nn.Conv2d))
             size = response.blank.size
@@ -246,5 +255,5 @@ class FastEngine:
             outside[slice(*response.window[0]), slice(*response.window[1])] = False
             rest = response.blank.crop(((0, size), (0, size)))[0][:, outside]
             shared = rest.new_zeros(n_channels, rest.shape[1]).index_copy(0, response.channels, rest)
-            found.append(Maps(response.inside.flatten(2), response.channels[: response.inside.shape[1]], shared))
-        return found
+            maps.append(Maps(response.inside.flatten(2), response.channels[: response.inside.shape[1]], shared))
+        return maps

@@ -1,7 +1,7 @@
-"""AlexNet's exact features for one image at a time, while its weights stand still.
+"""AlexNet's exact features for one image at a time, for as long as its weights do not change.
 
-Like the fast engine it computes only where the stimulus reaches. But it keeps all that follows from the weights alone,
-and spreads only the inputs that differ from the blank's over their outputs, which suits a single small image.
+Like the fast engine, this one computes only where the stimulus reaches. It also caches each layer's response to the
+blank canvas, and adds to it the effect of only those inputs that the stimulus changes. That suits a single small image.
 
 Maps are shaped (rows, columns, channels).
 """
@@ -31,12 +31,12 @@ def _as_maps(batch: Tensor) -> Tensor:
 
 @functools.lru_cache(maxsize=1024)
 def _sources(window: Region, reached: Region, kernel: int, padding: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """List, output by output, the pairs of an input's place and a kernel's cell that add to it.
+    """List, for each output position, the pairs of an input position and a kernel cell that contribute to it.
 
     Returns
     -------
     tuple
-        Each pair's number among all (places, cells), and where each output's pairs begin.
+        Each pair's flat index in an array shaped (positions, cells), and where each output's pairs begin.
     """
     down, across = (
         torch.arange(*outputs)[:, None] + torch.arange(kernel) - padding - inputs[0]
@@ -98,7 +98,7 @@ class _Step:
         return _as_maps(output), (rows, columns)
 
     def _spread(self, weights: Tensor, inside: Tensor, window: Region, reached: Region) -> Tensor:
-        """Convolve by two sparse sums, for which torch's name is an embedding bag."""
+        """Add the effect of the changed inputs to the blank's output, by two sparse sums (torch's "embedding bags")."""
         change = (inside - _crop(self._before, window)).flatten(0, 1)
         places, channels = change.nonzero(as_tuple=True)  # most inputs are silent both with the stimulus and without
         starts = torch.searchsorted(places.contiguous(), torch.arange(len(change), device=change.device))
@@ -111,7 +111,7 @@ class _Step:
 
 
 class StillEngine:
-    """Evaluates an AlexNet `TwoStream` as it is now. After its weights change, make another.
+    """Evaluates an AlexNet `TwoStream` with its present weights. After they change, make a new engine.
 
     Parameters
     ----------
@@ -134,7 +134,7 @@ class StillEngine:
 
     @torch.no_grad()
     def features(self, patches: Tensor, window: Region) -> Tensor:
-        """Return what the readout reads."""
+        """Return the features that the read-out weighs, for each image."""
         network = self._network
         maps = self._steps[-1].after.repeat(len(patches), 1, 1, 1)
         for whole, image in zip(maps, ((patches - network.mean) / network.sd).permute(0, 2, 3, 1), strict=True):

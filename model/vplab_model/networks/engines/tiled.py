@@ -21,7 +21,7 @@ _POINTS = (math.inf, 0, 1, -1, 0.5, -0.5, 2, -2)  # with more than these, roundi
 
 @dataclass(frozen=True)
 class _Axis:
-    """The three linear maps between places and points, along the rows or along the columns."""
+    """The three linear maps between positions in an image and evaluation points, along the rows or the columns."""
 
     inputs: Tensor
     """Shaped (tiles, points, places in the input)."""
@@ -57,7 +57,7 @@ def _axis(length: int, *, kernel: int, padding: int, dtype: torch.dtype) -> _Axi
 
 
 def _to_points(values: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    """Apply one map along the rows of (images, channels, rows, columns), and another along the columns."""
+    """Evaluate values shaped (images, channels, rows, columns) at the points, with one linear map for each axis."""
     n_images, n_channels, height, width = values.shape
     by_row = values.permute(2, 3, 0, 1).reshape(height, -1)
     half_done = (rows.flatten(0, 1) @ by_row).view(-1, width, n_images * n_channels)
@@ -66,7 +66,7 @@ def _to_points(values: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
 
 
 def _to_places(points: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    """Apply the transpose of `_to_points`."""
+    """Go back from the points to positions in an image, by the transpose of `_to_points`."""
     by_row = points.view(rows.shape[0] * rows.shape[1], columns.shape[0] * columns.shape[1], -1)
     half_done = columns.transpose(0, 1).flatten(0, 1).T.expand(len(by_row), -1, -1).bmm(by_row)
     places = rows.flatten(0, 1).T.expand(columns.shape[2], -1, -1).bmm(half_done.transpose(0, 1))
@@ -102,7 +102,7 @@ class Tiled:
         return _to_places(products, self._rows.outputs, self._columns.outputs)
 
     def gradients(self, weight: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the gradients by the source and by the weight, from the `gradient` by the output."""
+        """Return the gradients with respect to the source and the weight, given the output's `gradient`."""
         points = _to_points(gradient, self._rows.outputs, self._columns.outputs)
         by_source = _to_places(_products(points, self._kernels(weight)), self._rows.inputs, self._columns.inputs)
         by_kernels = points[0].mT.bmm(self._source[0])

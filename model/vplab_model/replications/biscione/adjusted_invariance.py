@@ -18,7 +18,8 @@ def adjusted_invariance(same: ArrayLike, different: ArrayLike) -> Array:
     Returns
     -------
     Array
-        1 for full invariance, 0 where a change is as large as another object, and NaN where all is alike.
+        1 for full invariance, and 0 where a changed object is no more similar to itself than to another object.
+        It is NaN where U is 1, which means that all objects have the same features.
 
     Examples
     --------

@@ -19,7 +19,7 @@ _SAMPLED_IMAGES = 512
 
 @dataclass(frozen=True)
 class Images:
-    """Makes images of a set of objects, in 0…1, shaped (images, 1, side, side)."""
+    """Makes batches of images from a set of objects, with values from 0 to 1, shaped (images, 1, side, side)."""
 
     views: ViewSet
     device: torch.device
@@ -49,12 +49,12 @@ class Images:
         return images
 
     def drawn(self, objects: Indices, transformation: str, rng: np.random.Generator) -> Tensor:
-        """Return each object under parameters drawn for it alone."""
+        """Return an image of each object, transformed with its own random parameters."""
         values = draw_values(transformation, len(objects), len(self.views.viewpoints), rng)
         return self.at(objects, transformation, values)
 
     def pairs(self, count: int, rng: np.random.Generator) -> tuple[Indices, NDArray[np.bool_]]:
-        """Draw pairs, shaped (count, 2), and tell which are of different objects. Every other one is."""
+        """Draw pairs of objects, shaped (count, 2), and tell which show two different ones. Every second pair does."""
         n_objects = len(self.views)
         first = rng.integers(n_objects, size=count)
         another = (first + rng.integers(1, n_objects, size=count)) % n_objects

@@ -1,4 +1,4 @@
-"""From settings to the jobs of the invariance study, and to an estimate of their cost."""
+"""Making the jobs of the invariance study, and estimating their time and disk space."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from vplab_stimuli.objects.views import VIEWPOINTS
 from vplab_stimuli.transformations import TRANSFORMATIONS, curve_values
 
 from vplab_model.networks.devices import reproducible
-from vplab_model.replications.biscione.measures import IMAGES_A_TRIAL
+from vplab_model.replications.biscione.measures import IMAGES_PER_TRIAL
 from vplab_model.replications.biscione.networks import PIXELS, Network
 from vplab_model.replications.biscione.objects import Objects, select_shapes
 from vplab_model.replications.biscione.run import UNTRAINED, InvarianceRun, has_curve
@@ -21,7 +21,8 @@ from vplab_model.replications.biscione.timing import NetworkCost, time_networks,
 from vplab_model.settings import ComputeSettings
 from vplab_model.sweep import Job
 
-# These choose runs, or are covered by the objects' own description. They are no part of a variant.
+# These settings do not change a variant's name. They only choose which runs are done and what is kept of them, or are
+# covered by the objects' own description.
 _NOT_IN_VARIANT = {
     "preset",
     "networks",
@@ -34,10 +35,10 @@ _NOT_IN_VARIANT = {
     "checkpoint_interval_s",
     "keep_weights",
 }
-# The steps after which the stopping rule ended our own runs, on 108 objects.
+# The typical numbers of steps until the stopping rule ends a run, as measured with 108 objects.
 _STEPS_IF_EASY, _STEPS_IF_HARD = 400, 900
 _STEPS_OF_ALEXNET_IF_HARD = 2000  # it has no batch normalisation
-_SIDE_THAT_ALL_TAKE_PX = 64
+_SIDE_THAT_FITS_ALL_NETWORKS_PX = 64
 _CHECKPOINT_COPIES = 3  # the weights, and Adam's two moments of each
 
 
@@ -47,7 +48,7 @@ class _GridPoint(NamedTuple):
     network: str
     trained_on: str
     objects_per_class: int
-    """0 for a baseline, which is not trained."""
+    """The number of training objects in each class. It is 0 for a baseline, which is not trained."""
     repeat: int
 
 
@@ -63,7 +64,7 @@ def _grid(settings: InvarianceSettings, sizes: Sequence[int]) -> Iterator[_GridP
 
 def check_networks(settings: InvarianceSettings) -> None:
     """Refuse a layer or an image size that a network does not have, before any work is done."""
-    if not settings.layer and settings.image_px >= _SIDE_THAT_ALL_TAKE_PX:
+    if not settings.layer and settings.image_px >= _SIDE_THAT_FITS_ALL_NETWORKS_PX:
         return
     with torch.device("meta"):
         for name in settings.networks:
@@ -111,28 +112,28 @@ def _measured_images(trained_on: str, settings: InvarianceSettings) -> int:
     test_sets = ["trained", "novel"] if settings.photos is None else ["trained", "novel", "photos"]
     images = 0
     for test_set, tested_on in itertools.product(test_sets, TRANSFORMATIONS):
-        images += IMAGES_A_TRIAL * settings.trials
+        images += IMAGES_PER_TRIAL * settings.trials
         if has_curve(trained_on=trained_on, tested_on=tested_on, test_set=test_set):
             images += settings.curve_objects * len(curve_values(tested_on, len(VIEWPOINTS)))
     return images
 
 
-def _typical_steps(cell: _GridPoint) -> int:
-    if cell.trained_on == UNTRAINED:
+def _typical_steps(point: _GridPoint) -> int:
+    if point.trained_on == UNTRAINED:
         return 0
-    if cell.trained_on == "none":
+    if point.trained_on == "none":
         return _STEPS_IF_EASY
-    if cell.trained_on in ("brightness", "contrast") and cell.network != "same-different":
+    if point.trained_on in ("brightness", "contrast") and point.network != "same-different":
         return _STEPS_IF_EASY
-    return _STEPS_OF_ALEXNET_IF_HARD if cell.network == "alexnet" else _STEPS_IF_HARD
+    return _STEPS_OF_ALEXNET_IF_HARD if point.network == "alexnet" else _STEPS_IF_HARD
 
 
-def _run_seconds(cell: _GridPoint, costs: dict[str, NetworkCost], settings: InvarianceSettings) -> float:
-    if cell.network == PIXELS:
+def _run_seconds(point: _GridPoint, costs: dict[str, NetworkCost], settings: InvarianceSettings) -> float:
+    if point.network == PIXELS:
         return 0
-    cost = costs[cell.network]
-    training_s = cost.step_s * min(_typical_steps(cell), settings.max_steps)
-    return training_s + cost.image_s * _measured_images(cell.trained_on, settings)
+    cost = costs[point.network]
+    training_s = cost.step_s * min(_typical_steps(point), settings.max_steps)
+    return training_s + cost.image_s * _measured_images(point.trained_on, settings)
 
 
 def estimate(folder: Path, settings: InvarianceSettings, device: str, workers: int, compute: ComputeSettings) -> str:
@@ -142,12 +143,12 @@ def estimate(folder: Path, settings: InvarianceSettings, device: str, workers: i
         costs = time_networks(settings, device)
         render_s = time_rendering(shapes, settings.image_px)  # the networks' stand-ins have warmed the renderer up
     grid = list(_grid(settings, settings.objects_per_class))
-    trained = [cell for cell in grid if cell.trained_on != UNTRAINED]
-    hours = sum(_run_seconds(cell, costs, settings) for cell in grid) / 3600
+    trained = [point for point in grid if point.trained_on != UNTRAINED]
+    hours = sum(_run_seconds(point, costs, settings) for point in grid) / 3600
     view_bytes = len(shapes) * len(VIEWPOINTS) * settings.image_px**2
     checkpoint_bytes = workers * _CHECKPOINT_COPIES * max(cost.weight_bytes for cost in costs.values())
     if settings.keep_weights:
-        checkpoint_bytes += sum(costs[cell.network].weight_bytes for cell in trained)
+        checkpoint_bytes += sum(costs[point.network].weight_bytes for point in trained)
     step_times = ", ".join(f"{name} {cost.step_s:.2f}" for name, cost in costs.items())
     return (
         f"{len(trained)} training runs and {len(grid) - len(trained)} baselines.\n"

@@ -1,5 +1,9 @@
-"""5AFC, same/different accuracy and invariance curves. Similarities are computed in float64."""
+"""The measures of invariance: five-alternative forced choice, same/different accuracy and invariance curves.
 
+All similarities are computed in float64.
+"""
+
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -16,11 +20,11 @@ from vplab_model.replications.biscione.batches import Images, Indices
 from vplab_model.replications.biscione.networks import Network
 
 Features = Callable[[Tensor], Tensor]
-"""From images, shaped (images, 1, side, side), to what is compared, shaped (images, features)."""
+"""A function from images, shaped (images, 1, side, side), to the features to compare, shaped (images, features)."""
 CANDIDATES = 5
-IMAGES_A_TRIAL = 2
-_PIXELS_A_BATCH = 2**20
-_TRIALS_A_BLOCK = 250
+IMAGES_PER_TRIAL = 2
+_PIXELS_PER_BATCH = 2**20
+_TRIALS_PER_BLOCK = 250
 _DRAWS_OF_DISTRACTORS = 10
 _TIE = 1e-12
 _HEAD_THRESHOLD = 0.5
@@ -28,7 +32,7 @@ _HEAD_THRESHOLD = 0.5
 
 def measured_at_once(side_px: int) -> int:
     """Return how many images pass through a network together."""
-    return max(_PIXELS_A_BATCH // side_px**2, 1)
+    return max(_PIXELS_PER_BATCH // side_px**2, 1)
 
 
 def _features_of(features: Features, images: Images, objects: Indices, *, transformation: str, values: Array) -> Tensor:
@@ -39,10 +43,13 @@ def _features_of(features: Features, images: Images, objects: Indices, *, transf
 
 
 class _Block(NamedTuple):
-    """Trials that lend each other their images. Each has two of its object, which were transformed on their own."""
+    """A block of trials, which use each other's images as distractors.
+
+    Each trial has two independently transformed images of its object, whose features are `first` and `second`.
+    """
 
     n_objects: int
-    """The trials show so many different objects in turn, and then the same ones again."""
+    """The number of different objects. The trials show them in turn, and then start again with the first."""
     first: Tensor
     second: Tensor
 
@@ -59,22 +66,22 @@ def _blocks(
     features: Features, images: Images, transformation: str, *, count: int, rng: np.random.Generator
 ) -> Iterator[_Block]:
     """Yield at least `count` trials, in blocks of one size. All objects are shown equally often, as near as can be."""
-    n_blocks = -(-count // _TRIALS_A_BLOCK)
-    size = max(-(-count // n_blocks), CANDIDATES)
+    n_blocks = math.ceil(count / _TRIALS_PER_BLOCK)
+    size = max(math.ceil(count / n_blocks), CANDIDATES)
     for _ in range(n_blocks):
-        objects = np.tile(np.resize(rng.permutation(len(images.views)), size), IMAGES_A_TRIAL)
+        objects = np.tile(np.resize(rng.permutation(len(images.views)), size), IMAGES_PER_TRIAL)
         values = draw_values(transformation, len(objects), len(images.views.viewpoints), rng)
         found = _features_of(features, images, objects, transformation=transformation, values=values)
         yield _Block(n_objects=min(len(images.views), size), first=found[:size], second=found[size:])
 
 
-def _exact(features: Tensor) -> Tensor:
+def _in_float64(features: Tensor) -> Tensor:
     return features.cpu().double()
 
 
 def _cosines(block: _Block) -> Tensor:
     """Return the similarity of each trial's first image to each trial's second."""
-    return functional.normalize(_exact(block.first)) @ functional.normalize(_exact(block.second)).T
+    return functional.normalize(_in_float64(block.first)) @ functional.normalize(_in_float64(block.second)).T
 
 
 def choice_accuracy(
@@ -134,8 +141,8 @@ def same_different_accuracy(
 def _dissimilarity(network: Network, first: Tensor, second: Tensor) -> Tensor:
     """Score pairs of features, higher for a pair that seems to show different objects."""
     if network.has_head:
-        return _exact(network.dissimilarity(first, second))
-    return -functional.cosine_similarity(_exact(first), _exact(second))
+        return _in_float64(network.dissimilarity(first, second))
+    return -functional.cosine_similarity(_in_float64(first), _in_float64(second))
 
 
 def _best_threshold(scores: Tensor, different: Tensor) -> float:
@@ -196,7 +203,7 @@ def _features_at(features: Features, images: Images, objects: Indices, *, transf
     shown = np.tile(objects, len(points))
     values = np.repeat(points, len(objects), 0)
     found = _features_of(features, images, shown, transformation=transformation, values=values)
-    return _exact(found).reshape(len(points), len(objects), -1)
+    return _in_float64(found).reshape(len(points), len(objects), -1)
 
 
 def _same_and_different(comparisons: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""The supervised networks, the same/different network, and raw pixels as a network."""
+"""The networks of the invariance study: the classifiers, the same/different network, and raw pixels as a baseline."""
 
 import itertools
 
@@ -33,7 +33,7 @@ def _block(inputs: int, outputs: int, *, stride: int) -> list[nn.Module]:
 
 
 def _small(outputs: int) -> nn.Module:
-    """Return four blocks of convolutions and two dense layers, which a CPU can train."""
+    """Return a network that is small enough to train on a CPU: four convolutional blocks and two dense layers."""
     layers = _block(3, 16, stride=2)
     for narrow, wide in itertools.pairwise((16, 32, 64, 128)):
         layers += [nn.MaxPool2d(2), *_block(narrow, wide, stride=1)]
@@ -84,7 +84,7 @@ class Network(nn.Module):
     name
         One of `InvarianceSettings.networks`, or "pixels".
     mean, sd
-        Of the pixels that it will be trained on. Its input is normalised with them.
+        The mean and the SD of the training images' pixels, by which the input is normalised.
     """
 
     def __init__(self, name: str, settings: InvarianceSettings, *, n_classes: int, mean: float, sd: float) -> None:
@@ -101,7 +101,7 @@ class Network(nn.Module):
 
     @property
     def has_head(self) -> bool:
-        """Whether it answers "same" or "different" by itself."""
+        """Whether the network has an output unit of its own that answers "same" or "different"."""
         return self.head is not None
 
     def forward(self, images: Tensor) -> Tensor:
@@ -113,7 +113,7 @@ class Network(nn.Module):
         return output.sigmoid() if self.has_head else output
 
     def features(self, images: Tensor) -> Tensor:
-        """Return what the measures compare, shaped (images, features)."""
+        """Return the features that the measures compare, shaped (images, features)."""
         if not self._layer:
             return self.forward(images)
         seen: list[Tensor] = []

@@ -19,18 +19,20 @@ from vplab_stimuli.objects.views import ViewSet
 from vplab_model.replications.biscione.measures import CANDIDATES
 from vplab_model.replications.biscione.settings import InvarianceSettings
 
-_SHAPES_A_TASK = 100
+_SHAPES_PER_TASK = 100
 
 
 @dataclass(frozen=True)
 class Objects:
-    """Rendered objects. None is both trained and tested on."""
+    """The rendered objects of a study. No object is used both for training and for testing."""
 
     kind: str
     training: dict[int, ViewSet]
-    """By the number of objects in the largest class. Smaller sets are part of larger ones."""
+    """The training sets, by the number of objects in their largest class. Each smaller set is part of the larger
+    ones."""
     tests: dict[str, ViewSet]
-    """`trained` (other objects of the trained classes), `novel` and `photos`."""
+    """The test sets: `trained` has other objects of the trained classes, `novel` has objects of other classes, and
+    `photos` has photographs."""
 
     def describe(self) -> dict[str, object]:
         """Return what identifies these objects, wherever their files lie."""
@@ -48,16 +50,16 @@ class Selection(NamedTuple):
 
     catalogue: Catalogue
     by_role: dict[str, list[Shape]]
-    """Those for `training`, those held back from the `trained` classes, and those of the `novel` ones."""
+    """The meshes for `training`, those held back from the `trained` classes, and those of the `novel` classes."""
 
     @property
     def shapes(self) -> list[Shape]:
-        """All of them."""
+        """The meshes of all three roles."""
         return [shape for shapes in self.by_role.values() for shape in shapes]
 
 
 def select_shapes(folder: Path, settings: InvarianceSettings) -> Selection:
-    """Choose the meshes to train and to test on. A trained class holds a fifth of its own back, and at least one."""
+    """Choose the meshes to train and to test on. A fifth of each trained class is held back for testing."""
     most_trained = max(settings.objects_per_class)
     most_tested = settings.test_objects_per_class
     if settings.objects is None:
@@ -98,11 +100,11 @@ def _render(shapes: Sequence[Shape], side_px: int, cache: Path) -> None:
 
 
 def rendering_left(folder: Path, settings: InvarianceSettings) -> list[Callable[[], None]]:
-    """Return work that fills the cache, in pieces for a cluster. There is none if it is full."""
+    """Return the rendering that the cache still lacks, as pieces of work for a cluster."""
     shapes = select_shapes(folder, settings).shapes
     side_px = settings.image_px
     cache = _cache(folder)
-    parts = [shapes[start : start + _SHAPES_A_TASK] for start in range(0, len(shapes), _SHAPES_A_TASK)]
+    parts = [shapes[start : start + _SHAPES_PER_TASK] for start in range(0, len(shapes), _SHAPES_PER_TASK)]
     left = [part for part in parts if not all(was_tried(shape, side_px, cache) for shape in part)]
     return [functools.partial(_render, part, side_px, cache) for part in left]
 
@@ -137,7 +139,7 @@ def _usable(
 def _training_sets(
     objects: Sequence[_Rendered], settings: InvarianceSettings, say: Callable[[str], None]
 ) -> dict[int, ViewSet]:
-    """Return a set for each number of objects per class, by the number that its largest class reaches."""
+    """Return a training set for each value of `objects_per_class`, keyed by the size of its largest class."""
     classes = [list(members) for _, members in itertools.groupby(objects, key=lambda each: each.class_name)]
     largest = max(map(len, classes))
     sets = {}

@@ -36,18 +36,22 @@ def build_network(name: str, training: Images, settings: InvarianceSettings, *, 
 
 
 def has_curve(*, trained_on: str, tested_on: str, test_set: str) -> bool:
-    """Tell whether a run measures a curve. The two maps, which are most of the work, are for novel classes alone."""
+    """Tell whether a run measures an invariance curve in a test.
+
+    The two transformations whose curves are two-dimensional maps take most of the time, so they are measured on the
+    novel classes alone.
+    """
     return _is_compared(trained_on, tested_on) and (test_set == "novel" or tested_on not in MAPPED)
 
 
 def _is_compared(trained_on: str, tested_on: str) -> bool:
-    """Tell whether a test is of a run's own transformation. A baseline is compared under all."""
+    """Tell whether a test has the transformation that a run was trained with. For a baseline, every test counts."""
     return trained_on == tested_on or trained_on not in TRANSFORMATIONS
 
 
 @dataclass(frozen=True, kw_only=True)
 class InvarianceRun:
-    """The work of one run, as the sweep runner takes it."""
+    """The work of a `Job` that trains and measures one network of the invariance study."""
 
     network: str
     trained_on: str
@@ -75,7 +79,7 @@ class InvarianceRun:
             details["pictures"] = {name: _picture(Images(views, training.device)) for name, views in self.tests.items()}
         with torch.no_grad():
             tables |= self._measure(network.eval(), training, context)
-        for path in context.folder.glob(f"*{CHECKPOINT}"):  # with any that a kill left half written
+        for path in context.folder.glob(f"*{CHECKPOINT}"):  # also any that a killed run left half written
             path.unlink()
         return Measurements(tables, details)
 

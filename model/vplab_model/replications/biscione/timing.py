@@ -23,12 +23,12 @@ _TIMED_SHAPES = 5
 
 
 class NetworkCost(NamedTuple):
-    """What one network takes."""
+    """The time and the disk space that one network needs."""
 
     step_s: float
-    """For a step of training."""
+    """The time for one step of training."""
     image_s: float
-    """For measuring one image."""
+    """The time to compute one image's features."""
     weight_bytes: int
 
 

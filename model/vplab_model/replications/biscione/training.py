@@ -1,4 +1,4 @@
-"""Training a CNN until the paper's stopping rule ends it, resumably."""
+"""Training a CNN until the paper's stopping rule ends it. An interrupted run resumes from its checkpoint."""
 
 import math
 import time
@@ -21,7 +21,7 @@ from vplab_model.sweep import Context
 
 CHECKPOINT = "checkpoint.pt"
 TRAINING_SHARE = 0.7
-"""Of a run's progress bar. The measures fill the rest."""
+"""The share of a run's progress bar that training fills. The measures fill the rest."""
 
 
 @dataclass
@@ -42,11 +42,11 @@ class StoppingRule:
 
     @property
     def steps(self) -> int:
-        """How many steps it has seen."""
+        """The number of steps so far."""
         return len(self.averages)
 
     def add(self, loss: float, settings: InvarianceSettings) -> None:
-        """Take the loss of one more step."""
+        """Record the loss of one more step."""
         last = self.averages[-1] if self.averages else loss
         self.averages.append(last + settings.smoothing * (loss - last))
         if self.averages[-1] <= self.best - settings.min_fall:
@@ -59,7 +59,7 @@ class StoppingRule:
 
 
 class Trainer:
-    """Takes Adam steps on freshly transformed batches."""
+    """Trains a network with the Adam optimiser, on batches that are transformed afresh for each step."""
 
     def __init__(self, network: Network, images: Images, transformation: str, settings: InvarianceSettings) -> None:
         self._network = network

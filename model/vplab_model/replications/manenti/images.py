@@ -26,16 +26,16 @@ def _at(stimulus: Gabor, place_deg: Point) -> Gabor:
 
 
 class Stimuli(NamedTuple):
-    """What a batch holds: each target at each offset, and beside it its reference, in the same place."""
+    """The Gabors of a batch. Each target is shown at each offset, and has a reference at the same place."""
 
     targets: list[Gabor]
     references: list[Gabor]
     offsets_deg: list[float]
-    """In rising order. Positive is counterclockwise."""
+    """The targets' tilts from their references, in rising order. Positive is counterclockwise."""
 
     @classmethod
     def of(cls, task: TemplateTask) -> "Stimuli":
-        """Take them from a task that `in_batches` has passed."""
+        """Return the stimuli of a task that `in_batches` has accepted."""
         offsets_deg = sorted(sign * level for level in task.procedure.counts() if level for sign in (-1, 1))
         return cls(cast(list[Gabor], task.variants), cast(list[Gabor], task.references), offsets_deg)
 
@@ -45,26 +45,26 @@ class Stimuli(NamedTuple):
         return np.array([target.position_deg for target in self.targets])
 
     def placed(self, places_deg: Iterable[Point]) -> "Stimuli":
-        """Return them with each target, and its reference, at a new place."""
+        """Return the stimuli with each target, and its reference, at a new place."""
         places = list(places_deg)
         return Stimuli(list(map(_at, self.targets, places)), list(map(_at, self.references, places)), self.offsets_deg)
 
     def shifted(self, distance_deg: float) -> "Stimuli":
-        """Return them moved down and to the left."""
+        """Return the stimuli moved diagonally down and to the left."""
         return self.placed((self.places_deg + polar(distance_deg, _SHIFT_DIRECTION_DEG)).tolist())
 
 
 class NearerTest(NamedTuple):
-    """A test, brought towards the canvas's centre until it fits."""
+    """The stimuli of a test that lay off the canvas, moved towards its centre until they fit."""
 
     stimuli: Stimuli
     distance_deg: float
-    """From the centre."""
+    """The distance of the farthest of them from the centre."""
 
 
 @dataclass(frozen=True)
 class Canvas:
-    """Draws Gabors relative to the trained task's own, which stands at the centre with `sigma_px`."""
+    """Draws Gabors for a network. Places and sizes are relative to the trained task's Gabor, which is at the centre."""
 
     trained: TemplateTask
     settings: NetworkSettings
@@ -85,7 +85,7 @@ class Canvas:
         rows, columns = [], []
         for stimulus in (*stimuli.targets, *stimuli.references):
             peak = max(FULL_CONTRAST * stimulus.contrast, 1)
-            radius = self._sigma_px(stimulus) * math.sqrt(2 * math.log(2 * peak))  # where half a level is left
+            radius = self._sigma_px(stimulus) * math.sqrt(2 * math.log(2 * peak))  # where it is half a grey level
             row, column = self._centre_px(stimulus)
             rows += [math.ceil(row - radius), math.floor(row + radius) + 1]
             columns += [math.ceil(column - radius), math.floor(column + radius) + 1]
@@ -102,7 +102,10 @@ class Canvas:
         return None
 
     def nearer(self, stimuli: Stimuli) -> NearerTest | None:
-        """Return stimuli that lie off the canvas at the farthest place on their way that fits, if one does."""
+        """Move stimuli that lie off the canvas towards its centre until they fit.
+
+        The result is None if they fit already, or if moving them does not help.
+        """
         if not self.fault(stimuli):
             return None
         centre = np.array(self.trained.stimulus.position_deg)
@@ -128,7 +131,7 @@ class Canvas:
         return Stimuli.of(self.trained)._replace(targets=targets, references=references)
 
     def target(self, stimulus: Gabor) -> Gabor:
-        """Return a Gabor as the target's stream is shown it."""
+        """Return a Gabor as the target's stream sees it, with its contrast multiplied by `target_gain`."""
         return stimulus.model_copy(update={"contrast": self.settings.target_gain * stimulus.contrast})
 
     def draw(self, window: Region, stimulus: Gabor, offsets_deg: ArrayLike, phases_deg: ArrayLike) -> Array:
@@ -139,7 +142,7 @@ class Canvas:
         window
             The part of the canvas to draw, in pixels.
         stimulus
-            Its size and place count relative to the trained task's.
+            The Gabor. Its size and place are taken relative to those of the trained task's.
         offsets_deg, phases_deg
             The tilts from the reference, and the carrier's phases. They are broadcast against each other.
 
@@ -169,7 +172,9 @@ def to_levels(grey: Array) -> NDArray[np.uint8]:
 
 
 class Batches:
-    """Batches with each offset once for each target, as in Manenti et al. (2023), then the distinct references.
+    """Draws batches of images. A batch has each target at each offset, as in Manenti et al. (2023).
+
+    The targets are followed by their references, each of which is drawn only once.
 
     Attributes
     ----------
@@ -189,13 +194,13 @@ class Batches:
         self._targets = [canvas.target(target) for target in stimuli.targets]
         self.window = canvas.window(stimuli)
         phase = canvas.settings.reference_phase_deg
-        of_targets = [reference.model_copy(update={"phase_deg": phase}) for reference in stimuli.references]
-        references = list(dict.fromkeys(of_targets))
+        target_references = [reference.model_copy(update={"phase_deg": phase}) for reference in stimuli.references]
+        references = list(dict.fromkeys(target_references))
         drawn = [canvas.draw(self.window, reference, offsets_deg=0, phases_deg=phase) for reference in references]
         self._references = np.stack(drawn)
         self.n_targets = len(self._targets) * len(self._offsets)
-        own = [references.index(reference) for reference in of_targets]
-        self.reference_rows = self.n_targets + np.repeat(own, len(self._offsets))
+        reference_indices = [references.index(reference) for reference in target_references]
+        self.reference_rows = self.n_targets + np.repeat(reference_indices, len(self._offsets))
         self.labels = np.tile(np.less(self._offsets, 0), len(self._targets)).astype(np.int64)
 
     def draw(self, rng: np.random.Generator) -> NDArray[np.uint8]:

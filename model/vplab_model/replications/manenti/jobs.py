@@ -1,4 +1,4 @@
-"""From settings to the jobs of the two-stream study."""
+"""Making the jobs of the two-stream study, and naming their variants."""
 
 import itertools
 import re
@@ -23,8 +23,16 @@ from vplab_model.replications.manenti.images import Canvas, Stimuli
 from vplab_model.replications.manenti.run import LearningRun
 from vplab_model.sweep import Job, OwnCode
 
-_NAMED = ("input_range", "second_softmax", "pixels_per_degree", "frozen_layers", "noise_sd", "target_gain", "steps")
-_OTHERWISE = "Add --observer network, which takes any design trial by trial, or name other groups with --group."
+_SETTINGS_IN_NAME = (
+    "input_range",
+    "second_softmax",
+    "pixels_per_degree",
+    "frozen_layers",
+    "noise_sd",
+    "target_gain",
+    "steps",
+)
+_REMEDY = "Add --observer network, which takes any design trial by trial, or name other groups with --group."
 
 
 @dataclass(frozen=True)
@@ -34,17 +42,17 @@ class _Variant:
     settings: NetworkSettings
     weights: Weights
     network: dict[str, Any]
-    """All that decides its networks, as each run stores it."""
+    """All that determines its networks, in the form in which each run stores it."""
     courses: dict[str, list[Course]]
-    """Of each group that the networks can take, for each row of the counterbalancing."""
+    """For each group that the networks can take, a course for each row of the counterbalancing."""
 
     def stored_settings(self, group: str, run: int) -> dict[str, Any]:
-        """Return all that decides a run, but for its seed. The rows are dealt out in turn."""
+        """Return all that determines a run, apart from its seed. Runs take the counterbalancing's rows in turn."""
         courses = self.courses[group]
         return {"network": self.network, "course": courses[(run - 1) % len(courses)].plain()}
 
     def has(self, result: runs.RunResult) -> bool:
-        """Tell whether a finished run is one of its own."""
+        """Tell whether a finished run has this variant's settings."""
         group, run = result.labels["group"], result.labels["run"]
         return group in self.courses and result.settings == self.stored_settings(group, run)
 
@@ -89,7 +97,7 @@ def plan_runs(
 
 
 def _courses(design: Design, reference_deg: float, wanted: Sequence[Group]) -> dict[str, list[Course]]:
-    """Return the courses of the groups that the networks can take, and say why if a wanted one is beyond them."""
+    """Return the courses of the groups that the networks can take. Refuse a `wanted` group that they cannot take."""
     courses = {}
     for group in design.groups:
         try:
@@ -97,7 +105,7 @@ def _courses(design: Design, reference_deg: float, wanted: Sequence[Group]) -> d
             courses[group.name] = [in_batches(design.course(group.name, row, reference_deg)) for row in rows]
         except UserError as why:
             if group in wanted:
-                raise UserError(f"The paper's networks cannot take group '{group.name}': {why}. {_OTHERWISE}") from None
+                raise UserError(f"The paper's networks cannot take group '{group.name}': {why}. {_REMEDY}") from None
     if len({templates(course)[0].stimulus.size_deg for own in courses.values() for course in own}) > 1:
         raise UserError(
             "The groups' trained stimuli differ in size_deg, and network.sigma_px would draw them all alike. "
@@ -118,7 +126,10 @@ def _resolve(design: Design, settings: NetworkSettings, groups: Sequence[Group],
 
 
 def _name(variant: _Variant, design: Design, finished: dict[str, list[runs.RunResult]]) -> str:
-    """Go on under the name of stored runs that are all this variant's own. Otherwise hash what decides the runs."""
+    """Name a variant. A stored variant whose runs all have these settings lends its name, and else a new one is made.
+
+    A new name has the backbone, the chief settings that differ from their defaults, and a hash of all settings.
+    """
     if own := [name for name, results in finished.items() if all(map(variant.has, results))]:
         return max(own, key=lambda name: len(finished[name]))
     courses = {
@@ -127,7 +138,7 @@ def _name(variant: _Variant, design: Design, finished: dict[str, list[runs.RunRe
         if group.name in variant.courses
     }
     parts = name_parts(variant.settings, variant.weights)
-    for name in _NAMED:
+    for name in _SETTINGS_IN_NAME:
         if (value := getattr(variant.settings, name)) != NetworkSettings.model_fields[name].default:
             parts.append(f"{name.replace('_', '-')}-{_in_name(value)}")
     return "_".join([*parts, fingerprint([variant.network, courses])[:6]])
@@ -136,7 +147,10 @@ def _name(variant: _Variant, design: Design, finished: dict[str, list[runs.RunRe
 def _work(
     variant: _Variant, group: str, course: Course, *, engine: str | None, keep_weights: bool, notes: list[str]
 ) -> LearningRun:
-    """Refuse a group that cannot be trained or probed, and add what its user must know to `notes`."""
+    """Return the work for one course of a group, and add to `notes` what the user should know about it.
+
+    A group whose training or probe stimuli cannot be drawn is refused.
+    """
     trained, *untrained = templates(course)
     canvas = Canvas(trained, variant.settings)
     if fault := canvas.fault(Stimuli.of(trained)) or canvas.fault(canvas.probes()):
@@ -150,19 +164,20 @@ def _work(
 
 
 def identity_of(settings: NetworkSettings, weights: Weights) -> dict[str, str]:
-    """Return what tells a backbone's weights, and a lab's own code, from any other."""
+    """Return the hashes that identify a backbone's weights and, for a lab's own backbone, its code."""
     if settings.backbone in BUILT_IN:
         return {"weights": weights.identity}
     return {"weights": weights.identity, "backbone_source": settings.architecture.source_hash()}
 
 
 def name_parts(settings: NetworkSettings, weights: Weights) -> list[str]:
-    """Name a backbone and its weights, for a folder."""
+    """Return the words for a backbone and its weights with which a variant's name begins."""
     backbone = re.sub(r"\W", "-", settings.backbone, flags=re.ASCII)[-40:]
     return [backbone, "random-weights"] if weights.random else [backbone]
 
 
 def _in_name(value: float | tuple[int, ...]) -> str:
+    """Write a setting's value for a variant's name."""
     if isinstance(value, tuple):
         return "only-" + "-".join(map(str, value[:10]))
     return "off" if value is False else f"{value:g}"

@@ -1,4 +1,7 @@
-"""What a layer's responses say about frequency and orientation. All in float64: changes are of order 1e-5."""
+"""Measures of how a layer codes orientation across spatial frequencies.
+
+They are computed in float64, because training changes them by as little as 1e-5.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -20,7 +23,7 @@ class _Pairs(NamedTuple):
     unmatched: NDArray[np.bool_]
     """Different orientations at different frequencies."""
     others: NDArray[np.bool_]
-    """All pairs of two stimuli that are not matched."""
+    """All pairs of two different stimuli that are not `matched`."""
 
 
 def _pairs(n_stimuli: int, n_frequencies: int) -> _Pairs:

@@ -22,18 +22,18 @@ from vplab_model.replications.manenti.training import Learner
 from vplab_model.sweep import Context, Measurements
 
 Probe = list[dict[str, float]]
-"""The measures of each layer."""
+"""The measures of each layer, from the first to the last."""
 _first_probes: dict[str, Probe] = {}
-"""The probes of untrained networks that this process has taken."""
+"""A cache of the probes of untrained networks, which are the same for all runs with the same weights and stimuli."""
 
 
 @dataclass(frozen=True)
 class LearningRun:
-    """The work of one run, as the sweep runner takes it."""
+    """The work of a `Job` that trains and measures one two-stream network."""
 
     canvas: Canvas
     tests: dict[str, Stimuli]
-    """By the name of their task."""
+    """The stimuli of each transfer test, by the name of its task."""
     weights: Weights
     engine: str | None
     """Either "fast" or "plain". None leaves the choice to the machine that does the run."""
@@ -94,7 +94,7 @@ class LearningRun:
         return _first_probes[key]
 
     def _nearer_tests(self) -> dict[str, NearerTest]:
-        """Return a stand-in for each test that lies off the canvas, by the name of its columns."""
+        """Return a stand-in for each test that lies off the canvas, by the name that it has in the tables' columns."""
         found = {name: self.canvas.nearer(stimuli) for name, stimuli in self.tests.items()}
         return {f"{name}_nearer": nearer for name, nearer in found.items() if nearer}
 

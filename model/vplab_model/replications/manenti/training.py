@@ -21,7 +21,7 @@ _EVALUATED_AT_ONCE = 128  # images
 
 
 class Learner:
-    """A network in training. Nothing in `train` waits for the device."""
+    """A two-stream network with its optimiser. `train` never waits for a GPU, so that the GPU is kept busy."""
 
     def __init__(self, canvas: Canvas, network: TwoStream, *, fast: bool) -> None:
         self.canvas = canvas
@@ -43,15 +43,15 @@ class Learner:
     def _answers(
         self, stimuli: Stimuli, count: int, rng: np.random.Generator, *, together: int = 1
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield the logits (target, reference) and labels of `count` batches, of which `together` pass at once."""
-        task = Batches(self.canvas, stimuli)
-        labels = upload(task.labels, self.device)
-        reference_rows = upload(task.reference_rows, self.device)
-        for batches in _draw_for_upload(task, count, rng):
-            for patches in torch.split(upload(batches, self.device), together):
-                scores_by_batch = self.engine.scores(patches.flatten(0, 1), task.window).view(len(patches), -1)
+        """Yield the logits (target, reference) and the labels of `count` batches, evaluating `together` at a time."""
+        batches = Batches(self.canvas, stimuli)
+        labels = upload(batches.labels, self.device)
+        reference_rows = upload(batches.reference_rows, self.device)
+        for stack in _draw_for_upload(batches, count, rng):
+            for patches in torch.split(upload(stack, self.device), together):
+                scores_by_batch = self.engine.scores(patches.flatten(0, 1), batches.window).view(len(patches), -1)
                 for scores in scores_by_batch:
-                    yield torch.stack([scores[: task.n_targets], scores.index_select(0, reference_rows)], 1), labels
+                    yield torch.stack([scores[: batches.n_targets], scores.index_select(0, reference_rows)], 1), labels
 
     def train(self, steps: int, rng: np.random.Generator) -> Iterator[Tensor]:
         """Train by stochastic gradient descent on the cross-entropy, as in Manenti et al. (2023).
@@ -106,7 +106,8 @@ class Learner:
                 totals = [_zeros_for(maps) for maps in layers]
             for total, maps in zip(totals, layers, strict=True):
                 total.index_add_(0, maps.channels.cpu(), maps.varying.transpose(0, 1).cpu().double().contiguous())
-        # No measure depends on scale, so sums serve as means. Where no image differs, no phase does.
+        # No measure depends on scale, so sums over phases serve as means. The shared responses are the same at every
+        # phase, so their sum is a multiple of the last.
         return [
             measure_layer(
                 varying=total.transpose(0, 1).numpy(),
@@ -118,18 +119,18 @@ class Learner:
         ]
 
 
-def _draw_for_upload(task: Batches, count: int, rng: np.random.Generator) -> Iterator[NDArray[np.uint8]]:
+def _draw_for_upload(batches: Batches, count: int, rng: np.random.Generator) -> Iterator[NDArray[np.uint8]]:
     """Yield `count` batches in stacks that each go to the device in one copy."""
     while count:
-        first = task.draw(rng)
+        first = batches.draw(rng)
         in_stack = min(count, max(_UPLOAD_BYTES // first.size, 1))
-        rest = [task.draw(rng) for _ in range(in_stack - 1)]
+        rest = [batches.draw(rng) for _ in range(in_stack - 1)]
         yield np.stack([first, *rest])
         count -= in_stack
 
 
 def _zeros_for(maps: Maps) -> Tensor:
-    """Return room to sum a layer's varying responses, shaped (all channels, images, positions)."""
+    """Return zeros in which to sum a layer's varying responses, shaped (all channels, images, positions)."""
     n_images, _, n_positions = maps.varying.shape
     return torch.zeros(len(maps.shared), n_images, n_positions, dtype=torch.float64)
 
