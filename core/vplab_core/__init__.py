@@ -1,1 +1,1 @@
-"""Plumbing with no science: errors, files, tables, settings, locks and the format of a run."""
+"""What every other package builds on, with no science in it: errors, settings, files, tables and processes."""

@@ -1,4 +1,4 @@
-"""What `vplab check` finds, of a booth or of a device to compute on."""
+"""The result of a check that `vplab check` makes, of a booth or of a device to compute on."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The one error that a user is meant to see."""
+"""The errors that a user is meant to see, and helpers that word their messages."""
 
 import difflib
 import importlib.util
@@ -16,11 +16,11 @@ class Busy(UserError):
 
 
 class Damaged(UserError):
-    """A stored record cannot be trusted. What it is of is set aside, and the rest goes on."""
+    """A stored record cannot be trusted. The person or run that it belongs to is set aside, and the others go on."""
 
 
 class DownloadFailed(UserError):
-    """Weights could not be downloaded."""
+    """A network's pretrained weights could not be downloaded."""
 
 
 class RunsFailed(UserError):
@@ -52,7 +52,7 @@ def suggest(name: str, valid: Iterable[str]) -> str:
 
 
 def choose(what: str, name: str, valid: Iterable[str]) -> str:
-    """Return `name` if it is one of `valid`, and refuse it otherwise."""
+    """Return `name` if it is one of `valid`, and refuse it otherwise. `what` is the noun for it in the message."""
     names = list(valid)
     if name not in names:
         raise UserError(f"There is no {what} '{name}'. {suggest(name, names)}")

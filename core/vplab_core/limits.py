@@ -1,4 +1,4 @@
-"""How large each thing that users supply may be. Every limit lies well above real use."""
+"""Upper limits on the size of what users supply. Every limit lies well above real use."""
 
 from pathlib import Path
 
@@ -17,14 +17,13 @@ IMAGE_SIDE_PX = 1024
 SESSION_TRIALS = 20_000
 PERSON_SESSIONS = 999
 GROUPS = 64
-TESTS = 32
 TASKS = 64
 STAGES = 64
 COUNTERBALANCE_ROWS = 64
 CONDITIONS = 256
 DESIGN_STIMULI = 20_000
 TRIAL_PIXELS = 500_000_000
-"""The work of drawing one trial, in pixels' worth of arithmetic. That many take a few seconds."""
+"""The most work that drawing one trial may take, in pixels' worth of arithmetic. That much takes a few seconds."""
 SCENES = 32
 ELEMENTS = 32
 QUESTIONS = 8

@@ -15,7 +15,7 @@ _LIBRARIES = (
 
 
 def derive_seed(*parts: int | str) -> int:
-    """Return a 63-bit seed that depends on `parts` alone, on every system."""
+    """Return a 63-bit seed that depends on `parts` alone, and is the same on every system."""
     digest = hashlib.blake2b("\x1f".join(map(str, parts)).encode(), digest_size=8).digest()
     return int.from_bytes(digest) >> 1
 

@@ -41,7 +41,7 @@ Proportion = Annotated[float, Field(ge=0, le=1)]
 Text = Annotated[str, Field(max_length=4000)]
 Title = Annotated[str, Field(min_length=1, max_length=80)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
-"""Any number of them. A lone one needs no list around it."""
+"""Any number of strings. A single string may be written without a list around it."""
 
 
 def _is_number(annotation: Any) -> bool:
@@ -49,7 +49,7 @@ def _is_number(annotation: Any) -> bool:
 
 
 class Settings(BaseModel):
-    """Base of all settings. A field's docstring is its comment in TOML and its entry in the reference."""
+    """The base class of all settings. A field's docstring is its comment in TOML and its entry in the manual."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
@@ -67,13 +67,13 @@ class Settings(BaseModel):
         return self.model_dump(mode="json")
 
     def changed(self, place: str, **changes: Any) -> Self:
-        """Return a validated copy with `changes`, of which those that are None are ignored."""
+        """Return a validated copy with `changes`, ignoring those that are None. `place` begins any error message."""
         given = {key: value for key, value in changes.items() if value is not None}
         return validate(type(self), self.model_dump(exclude_unset=True) | given, place)
 
     @classmethod
     def among(cls, options: Mapping[str, Any]) -> Self:
-        """Build the settings from those of a command's options that are theirs, and are not None."""
+        """Build the settings from a command's options, using those that are fields of this class and are not None."""
         own = {key: value for key, value in options.items() if key in cls.model_fields and value is not None}
         return validate(cls, own, "The options")
 
@@ -82,7 +82,10 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def validate(model: type[Model], data: Any, place: Path | str, *, table: str = "") -> Model:
-    """Build settings, or refuse them with a line for each fault. `table` is the name that their keys stand under."""
+    """Build settings from data, or refuse the data with a line for each fault.
+
+    Each line begins with `place`, such as the file's path. `table` is the TOML table that holds the keys, if any.
+    """
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -93,7 +96,7 @@ def validate(model: type[Model], data: Any, place: Path | str, *, table: str = "
     by_key: dict[str, list[ErrorDetails]] = {}
     for fault in faults:
         by_key.setdefault(_key(fault, table), []).append(fault)
-    # Where one of those types got as far as an item of the value, the others are beside the point.
+    # If a fault lies within a value, as in one item of a list, the faults of the value as a whole would only distract.
     keys = list(by_key)[:50]
     keys = [key for key in keys if not any(other.startswith((f"{key}.", f"{key}[")) for other in keys)]
     start = f"{place}: " if place else ""
@@ -111,6 +114,7 @@ def nested_model(annotation: Any) -> type[BaseModel] | None:
 
 
 def _key(fault: ErrorDetails, table: str) -> str:
+    """Spell the location of a fault as the user would write it, such as `groups[2].name`."""
     key = table
     for part in fault["loc"]:
         if isinstance(part, int):
@@ -121,6 +125,7 @@ def _key(fault: ErrorDetails, table: str) -> str:
 
 
 def _explain(model: type[BaseModel], key: str, faults: list[ErrorDetails]) -> str:
+    """Reword pydantic's faults for one key as a sentence about the settings file."""
     fault = faults[0]
     if fault["type"] == "extra_forbidden":
         for part in fault["loc"][:-1]:
@@ -141,7 +146,7 @@ def _explain(model: type[BaseModel], key: str, faults: list[ErrorDetails]) -> st
 
 
 def read_toml(path: Path) -> tuple[dict[str, Any], int]:
-    """Return the values of a TOML file and its format, refusing a newer one."""
+    """Return the values of a TOML file and the number of its format. A format newer than this vplab's is refused."""
     try:
         data = tomllib.loads(read_text(path, limits.SETTINGS_BYTES))
     except (ValueError, RecursionError) as error:
@@ -166,7 +171,7 @@ def read_settings(model: type[Model], path: Path) -> Model:
 
 
 def to_toml(settings: BaseModel, heading: str) -> str:
-    """Write settings as TOML, each under its description."""
+    """Write settings as TOML, with each setting's description as a comment above it."""
     document = tomlkit.document()
     _add_comment(document, heading)
     document["format"] = FORMAT
@@ -181,10 +186,10 @@ def toml_value(value: Any) -> str:
 
 
 def _inline(value: Any) -> Item:
-    """Convert a value as an item of an array, where tomlkit writes tables inline."""
+    """Convert a value for tomlkit by way of an array, within which it writes tables inline."""
     array = tomlkit.array()
     array.append(value)
-    item: Item = tomlkit.item(array[0])  # the array hands back a switch as a plain bool
+    item: Item = tomlkit.item(array[0])  # the array hands back true or false as a plain bool
     return item
 
 
@@ -194,7 +199,7 @@ def _add_comment(table: tomlkit.TOMLDocument | Table, text: str | None) -> None:
 
 
 def _add_settings(table: tomlkit.TOMLDocument | Table, settings: BaseModel) -> None:
-    """Add the plain settings, with those that are unset as comments, and then a table for each nested one."""
+    """Add the plain settings, and then a table for each nested one. A setting that is unset becomes a comment."""
     fields = type(settings).model_fields
     values = settings.model_dump(mode="json", exclude_none=True)
     nested = [name for name in fields if isinstance(getattr(settings, name), BaseModel)]

@@ -1,4 +1,4 @@
-"""The order in which people expect names."""
+"""Sorting names in the order that people expect."""
 
 from natsort import natsort_keygen, ns
 

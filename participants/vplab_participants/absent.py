@@ -1,6 +1,7 @@
 """People who are only counted: those who failed screening and, in a shared dataset, those whose data is withheld.
 
-Each has a file with a random name, and with no ID, date or answer. So copies of a study join without counting twice.
+Each has a file with a random name, which holds no ID, date or answer. The names let two copies of a study be merged
+without counting anyone twice.
 """
 
 from collections.abc import Iterable
@@ -18,17 +19,17 @@ _FOLDER = Path("sourcedata", "counted")
 
 
 class Absent(BaseModel):
-    """One such person."""
+    """A person who is counted in the flow of participants, but of whom the dataset holds no data."""
 
     status: Literal["failed screening", "withdrawn", "data not shared", "no session"]
     criterion: str | None = None
-    """The first that they failed."""
+    """The first screening criterion that the person failed."""
     source: Source | None = None
     group: str | None = None
 
 
 def count(root: Path, absent: Absent) -> Path:
-    """Add a person to the dataset at `root`, and return their file."""
+    """Count one more person in the dataset at `root`, and return the file that stands for them."""
     path = root / _FOLDER / f"{new_token()}.json"
     write_record(path, absent.model_dump(exclude_none=True))
     return path
@@ -53,6 +54,6 @@ def read_all(root: Path) -> list[Absent]:
 
 
 def lacking(root: Path, *, in_copy: Path) -> dict[Path, Path]:
-    """Return each file that another copy of the dataset lacks, with the place that it would have there."""
+    """Return the files of counted people that another copy of the dataset lacks, each with its path in that copy."""
     places = {path: in_copy / path.relative_to(root) for path in _files(root)}
     return {path: place for path, place in places.items() if not place.exists()}

@@ -1,4 +1,7 @@
-"""The BIDS files. All are derived from the journals, and none is replaced by one that knows less."""
+"""Writing the BIDS tables and their sidecars.
+
+All are derived from the journals. A table that has more trials than its journal is never overwritten.
+"""
 
 import json
 from collections.abc import Callable, Iterable
@@ -21,7 +24,7 @@ from vplab_participants.upgrade.records import FORMER_BIDS_TASK
 
 DESCRIPTION = "dataset_description.json"
 TASK = "learning"
-"""BIDS's name for a whole session. The column `task` tells a session's tasks apart."""
+"""The BIDS task label, which covers a whole session. The column `task` tells a session's tasks apart."""
 _OWN_TASKS = (TASK, FORMER_BIDS_TASK)
 _README = """Behavioural data on perceptual learning, written by vplab.
 
@@ -42,7 +45,10 @@ def _describe(columns: dict[str, Column]) -> dict[str, Any]:
 
 
 def _try_writing(path: Path, write: Callable[[Path], None]) -> list[str]:
-    """Write a derived file. One that is open in Excel, or a full disk, must never stop a session."""
+    """Write a derived file, and return a warning if that fails.
+
+    A table that is open in Excel, or a full disk, must never stop a session.
+    """
     try:
         write(path)
     except OSError as error:
@@ -50,8 +56,11 @@ def _try_writing(path: Path, write: Callable[[Path], None]) -> list[str]:
     return []
 
 
-def _missing_introductions(root: Path, name: str) -> dict[str, str]:
-    """Return the texts of the description and the README, unless they exist: labs add their authors and licence."""
+def _missing_descriptions(root: Path, name: str) -> dict[str, str]:
+    """Return the texts of the dataset's description and README, by file name, if those files do not exist yet.
+
+    They are never rewritten, because labs add their authors and licence to them.
+    """
     made_by = [{"Name": "vplab", "Version": versions().get("vplab", "unknown")}]
     description = {"Name": name, "BIDSVersion": "1.11.0", "GeneratedBy": made_by}
     texts = {DESCRIPTION: json.dumps(description, indent=2), "README": _README}
@@ -60,7 +69,7 @@ def _missing_introductions(root: Path, name: str) -> dict[str, str]:
 
 def write_dataset(root: Path, name: str, *, labels: Iterable[str], people: Iterable[Person]) -> list[str]:
     """Write participants.tsv and the sidecars, and return any warnings."""
-    texts = _missing_introductions(root, name)
+    texts = _missing_descriptions(root, name)
     texts["participants.json"] = json.dumps(_describe(index.PERSON_COLUMNS), indent=2)
     warnings = []
     for label in _OWN_TASKS:
@@ -85,12 +94,13 @@ def _derived_from(session_folder: Path) -> Path:
 
 
 def table_path(session_folder: Path, task: str = TASK) -> Path:
+    """Return where the table of a session belongs, given the folder of its journal."""
     name = f"{session_folder.parent.name}_{session_folder.name}_task-{task}_beh.tsv"
     return _derived_from(session_folder) / "beh" / name
 
 
 def tables_of(folder: Path) -> list[Path]:
-    """Return the tables that were derived from the journal in a session's folder, and none of a lab's own."""
+    """Return the tables that vplab derived from the journal in a session's folder. A lab's own files are left out."""
     return [path for task in _OWN_TASKS if (path := table_path(folder, task)).exists()]
 
 
@@ -102,14 +112,17 @@ def derived_sessions(person: Person) -> set[int]:
 
 
 def is_derived(path: Path) -> bool:
-    """Tell whether vplab writes a file of the dataset again and again. A lab's own files are all others."""
+    """Tell whether vplab derives and rewrites this file of the dataset. Every other file counts as the lab's own."""
     return path.name in (index.NAME, "participants.json") or path.stem.endswith(
         tuple(f"task-{task}_beh" for task in _OWN_TASKS)
     )
 
 
 def is_stale(session: StoredSession) -> bool:
-    """Tell whether a session's table lacks attempts or columns. Lines are counted, for times do not survive a copy."""
+    """Tell whether a session's table lacks attempts or columns.
+
+    Lines are counted, because a file's modification time does not survive copying.
+    """
     journal = (session.folder / JOURNAL).read_bytes()
     table = table_path(session.folder)
     n_rows = journal.count(b'{"event":"attempt"') + journal.count(b'{"event":"threshold"')
@@ -123,7 +136,10 @@ def is_stale(session: StoredSession) -> bool:
 
 
 def fuller_table(session: StoredSession) -> Path | None:
-    """Return a session's table if it has more trials than the journal. Rows that a user has added have no source."""
+    """Return a session's table if it has more trials than the journal, and otherwise None.
+
+    Only rows that name the session's source are counted, so that a row which a user has added is not taken for a trial.
+    """
     n_rows = len(session.events(AttemptRow) or session.events(Reported))
     source = session.header.source.encode()
     for table in tables_of(session.folder):
@@ -138,7 +154,7 @@ def derive_again(person: Person) -> list[str]:
     if person.erased:
         return warnings
     for session in person.sessions:
-        with suppress(Damaged):  # which is said where it matters
+        with suppress(Damaged):  # damage is reported when the person's records are checked
             if is_stale(session):
                 warnings += write_session(session)
     return warnings

@@ -8,11 +8,11 @@ from vplab_course.stages import Stage
 from vplab_participants.journals.records import Person
 
 State = Literal["lost", "late", "due today", "waiting", "not begun"]
-"""In the order of their urgency."""
+"""How a person stands with their next session, from the most urgent state to the least."""
 
 
 def begins(person: Person, stage: Stage) -> bool:
-    """Tell whether a session of this stage would be its first, with another before it."""
+    """Tell whether the person's next session would begin this stage, after a session of another stage."""
     kept = person.kept_sessions
     return bool(kept) and all(session.stage != stage.name for session in kept)
 
@@ -38,7 +38,7 @@ def due_on(person: Person, stage: Stage) -> date | None:
 
 
 def state_of(due: date | None, today: date, *, lost_after_days: int) -> State:
-    """Say how a person stands, who has a session left."""
+    """Return the state of a person whose next session is `due` on that day. None means that they have not begun."""
     if due is None:
         return "not begun"
     days_late = (today - due).days

@@ -16,7 +16,7 @@ from vplab_participants.journals.headers import Header, RunHeader
 
 
 class Column(NamedTuple):
-    """A column's entry in a sidecar."""
+    """A column's description and unit, as a BIDS sidecar gives them."""
 
     description: str
     unit: str | None = None
@@ -75,7 +75,8 @@ COLUMNS = {
     "blinks": Column("Losses of gaze while fixation was enforced."),
     "markers": Column("The codes that were sent to the EEG, in order."),
 }
-"""Those of every table. A session that vplab ran adds those of its own stimuli, and an import `threshold`."""
+"""The columns that tables have in common. A session that vplab ran adds the settings of its stimuli, and an imported
+session adds `threshold`."""
 
 REFERENCE_DEG = Column("The reference's wave vector, counterclockwise from rightward. 0 is vertical.", "deg")
 _FURTHER_COLUMNS = {
@@ -86,14 +87,14 @@ _FURTHER_COLUMNS = {
     "stimulus_kind": Column("The kind of stimulus."),
     "threshold": Column("A threshold that was imported without its trials.", "arbitrary"),
 }
-_OF_THE_TEMPLATE = {"stimulus_s", "delay_s", *_onsets(SCENE_NAMES)}
-_OF_THE_ATTEMPT = {*AttemptRow.model_fields, *COLUMNS}
+_TEMPLATE_COLUMNS = {"stimulus_s", "delay_s", *_onsets(SCENE_NAMES)}
+_RESERVED_NAMES = {*AttemptRow.model_fields, *COLUMNS}
 
 
 @functools.cache
 def column_of(setting: str) -> str:
-    """Name the column of a stimulus's setting."""
-    return f"stimulus_{setting}" if setting in _OF_THE_ATTEMPT else setting
+    """Return the name of the column for a stimulus's setting. It gets a prefix if that name is taken."""
+    return f"stimulus_{setting}" if setting in _RESERVED_NAMES else setting
 
 
 def _unit_of(setting: str) -> str | None:
@@ -104,7 +105,10 @@ def _unit_of(setting: str) -> str | None:
 
 
 def described_columns() -> dict[str, Column]:
-    """Describe all but a lab's own stimuli's. With two intervals, a row has the stimulus that has the level."""
+    """Describe the common columns, and those of every built-in stimulus.
+
+    In a trial with two intervals, the columns describe the stimulus that carries the level.
+    """
     described: dict[str, Column] = {}
     for stimulus in STIMULI.values():
         for name, field in stimulus.model_fields.items():
@@ -114,7 +118,7 @@ def described_columns() -> dict[str, Column]:
 
 
 def scripted_columns(course: Course) -> dict[str, Column]:
-    """Describe the columns of the tasks that write their own scenes."""
+    """Describe the columns of the tasks that define their own scenes and questions."""
     columns: dict[str, Column] = {}
     for task in (task for task in course.tasks if isinstance(task, ScriptedTask)):
         columns |= _onsets([*(scene.name for scene in task.scenes), *map(answer_scene, task.questions)])
@@ -140,13 +144,13 @@ def columns_of(header: Header) -> list[str]:
     if not isinstance(header, RunHeader):
         return [*COLUMNS, "threshold"]
     templates = [task for task in header.course.tasks if not isinstance(task, ScriptedTask)]
-    common = (name for name in COLUMNS if templates or name not in _OF_THE_TEMPLATE)
+    common = (name for name in COLUMNS if templates or name not in _TEMPLATE_COLUMNS)
     settings = (column_of(name) for task in templates for name in task.values(TrialValues(task.easy_level)))
     return list(dict.fromkeys([*common, *settings, *scripted_columns(header.course)]))
 
 
 def answers_by_column(attempt: AttemptRow) -> dict[str, Any]:
-    """Return what was answered to each question of a task that writes its own."""
+    """Return the answers to each question of a task that defines its own questions, by column."""
     return {
         f"{name}_{key}": getattr(question, key)
         for name, question in attempt.questions.items()
@@ -155,7 +159,7 @@ def answers_by_column(attempt: AttemptRow) -> dict[str, Any]:
 
 
 def values_by_column(attempt: AttemptRow) -> dict[str, Any]:
-    """Return an attempt's values, less those of its session."""
+    """Return an attempt's values by column, without those that are the same for its whole session."""
     row = dict(zip(map(column_of, attempt.stimulus), attempt.stimulus.values(), strict=True))
     row |= {f"{scene}_onset": onset for scene, onset in attempt.onsets.items()}
     row |= answers_by_column(attempt)

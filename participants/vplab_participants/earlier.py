@@ -1,4 +1,4 @@
-"""A person's own thresholds, for the values that a task takes from them."""
+"""Looking up a person's earlier thresholds, for the tasks that set a value from one."""
 
 import math
 
@@ -13,12 +13,12 @@ from vplab_participants.journals.records import Person
 from vplab_participants.scoring import track_thresholds
 
 
-def _again(person: Person, earlier: ThresholdValue) -> str:
+def _advice_to_remeasure(person: Person, earlier: ThresholdValue) -> str:
     return f"Measure it again with `vplab run STUDY {person.id} --stage {earlier.stage} --reason TEXT`"
 
 
-def _measured(person: Person, course: Course, task: Task, earlier: ThresholdValue) -> float:
-    """Pool the tracks of a test's sessions, or those of a training's last."""
+def _threshold(person: Person, course: Course, task: Task, earlier: ThresholdValue) -> float:
+    """Return a threshold, pooled over the tracks of all sessions of a test, or of the last session of a training."""
     sessions = [session for session in person.kept_sessions if session.stage == earlier.stage and session.finished]
     if course.stage(earlier.stage).trains:
         sessions = sessions[-1:]
@@ -29,24 +29,27 @@ def _measured(person: Person, course: Course, task: Task, earlier: ThresholdValu
         why = ", ".join(dict.fromkeys(track.note for track in tracks)) or "no finished session"
         raise NoThreshold(
             f"tasks.{task.name}.{earlier.key} needs the threshold of '{earlier.threshold}' in stage '{earlier.stage}', "
-            f"and '{person.id}' has none ({why}). {_again(person, earlier)}."
+            f"and '{person.id}' has none ({why}). {_advice_to_remeasure(person, earlier)}."
         )
     return threshold
 
 
 def own_thresholds(person: Person, course: Course, stage: Stage) -> dict[str, list[float]]:
-    """Return the thresholds that a stage's tasks need, by label. Those that a session has used hold from then on."""
+    """Return the thresholds that a stage's tasks need, by the task's label.
+
+    Once a session has used a threshold, all later sessions use the same value.
+    """
     thresholds = {}
     for task in (task for task in course.tasks_of(stage) if task.earlier):
         headers = (session.header for session in person.kept_sessions)
         used = (header.thresholds.get(task.label) for header in headers if isinstance(header, RunHeader))
-        own = next(filter(None, used), None) or [_measured(person, course, task, earlier) for earlier in task.earlier]
+        own = next(filter(None, used), None) or [_threshold(person, course, task, earlier) for earlier in task.earlier]
         thresholds[task.label] = list(own)
     return thresholds
 
 
 def own_tasks(person: Person, course: Course, stage: Stage) -> list[Task]:
-    """Return a stage's tasks with a person's own values, or refuse with the reason."""
+    """Return a stage's tasks with the person's own thresholds filled in, or refuse if that is not possible."""
     thresholds = own_thresholds(person, course, stage)
     tasks = []
     for task in course.tasks_of(stage):
@@ -55,6 +58,6 @@ def own_tasks(person: Person, course: Course, stage: Stage) -> list[Task]:
         except UserError as error:
             raise NoThreshold(
                 f"tasks.{task.name} cannot be shown with the threshold of '{person.id}': {error} "
-                f"{_again(person, task.earlier[0])} after excluding that session, or exclude the person."
+                f"{_advice_to_remeasure(person, task.earlier[0])} after excluding that session, or exclude the person."
             ) from None
     return tasks

@@ -1,4 +1,4 @@
-"""Who may take part: the table [enrolment]."""
+"""Who may take part in a study, as the table [enrolment] of study.toml sets it."""
 
 from typing import Annotated, Self
 
@@ -15,9 +15,10 @@ class ScreeningItem(Settings):
     """One of the lab's own screening questions."""
 
     question: Text
-    """`enroll` asks it in the terminal, unless --screening gives the answer."""
+    """The question's text. `vplab enroll` asks it in the terminal, unless --screening gives the answer."""
     accept: Texts = ()
-    """The answers that admit a person, in any case. Unset, any answer is only recorded."""
+    """The answers that let a person take part, in upper or lower case. If this is unset, every answer does, and the
+    answer is only recorded."""
 
     def admits(self, answer: str) -> bool:
         """Tell whether someone with this answer may take part."""
@@ -28,13 +29,14 @@ class EnrolmentSettings(Settings):
     """Who may take part, and what is recorded of them."""
 
     age: tuple[_Age, _Age] | None = None
-    """The youngest and the oldest age that is admitted, in years."""
+    """The youngest and the oldest age at which a person may take part, in years."""
     consent_version: str | None = Field(None, min_length=1, max_length=100)
-    """The consent form in use. It is recorded with each consent, unless --consent-version names another."""
+    """The version of the consent form that is in use. It is recorded with each person's consent, unless
+    --consent-version names another."""
     screening: dict[Name, ScreeningItem] = {}
-    """The lab's own questions, by name."""
+    """The lab's own screening questions, each under a name of your choice."""
     lost_after_days: int = Field(14, ge=1, le=3650)
-    """`status --due` calls a person lost once they are this late."""
+    """`vplab status --due` lists a person as lost once their next session is this many days overdue."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -43,7 +45,7 @@ class EnrolmentSettings(Settings):
         return self
 
     def completed(self, details: Details) -> Details:
-        """Return details with the version of the form that was signed. A misspelt screening field is refused."""
+        """Fill in the version of the consent form that was signed. An unknown screening question is refused."""
         for name in details.screening if self.screening else ():
             choose("screening field in [enrolment]", name, self.screening)
         if details.consent and details.consent_version is None:
@@ -51,7 +53,7 @@ class EnrolmentSettings(Settings):
         return details
 
     def failed(self, details: Details) -> dict[str, str]:
-        """Return each criterion that a person fails, with what it asks for."""
+        """Return the name of each criterion that a person fails, with a phrase for what it requires."""
         failed = {name: name for name in CRITERIA if getattr(details, name) is False}
         if self.age and details.age is not None and not self.age[0] <= details.age <= self.age[1]:
             failed["age"] = f"an age from {self.age[0]} to {self.age[1]}"
@@ -61,7 +63,7 @@ class EnrolmentSettings(Settings):
         return failed
 
     def check_admits(self, label: str, details: Details) -> None:
-        """Refuse a first real session, unless the age and the answers that decide are on record, and admit."""
+        """Refuse a first real session unless the required age and screening answers are recorded and acceptable."""
         missing = [name for name, item in self.screening.items() if item.accept and name not in details.screening]
         flags = [f"--screening {name}=ANSWER" for name in missing]
         if self.age and details.age is None:

@@ -1,4 +1,4 @@
-"""Deleting all that a register holds of a person whose log says that they are erased. Any step can be taken again."""
+"""Deleting the data of a person whose log says that they are erased. Every step can safely be repeated."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vplab_core.errors import Damaged
-from vplab_core.storage.files import failure_of, remove_files, write_atomic
+from vplab_core.storage.files import failures_of, remove_files, write_atomic
 
 from vplab_participants import index
 from vplab_participants.journals import erased
@@ -17,10 +17,10 @@ from vplab_participants.register import Register
 
 
 class Erasure(NamedTuple):
-    """How far an erasure has come."""
+    """The result of trying to delete a person's data."""
 
     person: Person
-    """Under the ID that they have now."""
+    """What remains of the person's records, under the ID that they have now."""
     left: list[str]
     """What could not be deleted, and why."""
 
@@ -41,15 +41,15 @@ def _remove_if_empty(folders: Iterable[Path]) -> None:
 
 
 def _write_log(folder: Path, log: bytes) -> list[str]:
+    """Write a log unless the folder has it already, and return the reason if that fails."""
     path = folder / LOG
     if path.exists() and path.read_bytes() == log:
         return []
-    failure = failure_of(partial(write_atomic, path, log))
-    return [failure] if failure else []
+    return failures_of([partial(write_atomic, path, log)])
 
 
 def delete_data(register: Register, person: Person) -> Erasure:
-    """Delete a person's files, and then move their log to an ID that is no name. The caller holds their lock."""
+    """Delete a person's files, and then move their log to an anonymous ID. The caller holds their lock."""
     copies = list(_copies(register, person))
     label = erased.label_after(person)
     home = register.folder(label)
@@ -66,7 +66,10 @@ def delete_data(register: Register, person: Person) -> Erasure:
 
 
 def delete_namesakes(register: Register, person: Person) -> list[str]:
-    """Delete the locks and empty folders that have an erased person's former ID, and return what else has it."""
+    """Delete the locks and empty folders that bear an erased person's former ID.
+
+    Return a message for each thing with that ID that remains.
+    """
     in_use = {other.id for other in register.people()}
     left = []
     for path in [*register.root.glob("sub-*"), *register.root.glob("sourcedata/sub-*"), *register.locks.glob("sub-*")]:

@@ -1,4 +1,4 @@
-"""An attempt's stored gaze."""
+"""Reading the gaze samples that were stored for an attempt."""
 
 from pathlib import Path
 from zipfile import BadZipFile

@@ -1,4 +1,4 @@
-"""Jones' (2019) rule for outliers, on Rousseeuw and Croux's Sn."""
+"""Jones' (2019) rule for outliers, which is based on Rousseeuw and Croux's robust measure of spread, Sn."""
 
 from dataclasses import dataclass
 
@@ -17,11 +17,12 @@ class Outliers:
     """The result of `sn_outliers`."""
 
     sn: float
-    """The median of `median_distance` times the small-sample factor, without 1.1926. NaN below two values."""
+    """The median of `median_distance` times the small-sample factor. The constant 1.1926, which would scale it to a
+    normal distribution's SD, is not applied. It is NaN for fewer than two values."""
     median_distance: Array
     """Each value's median distance to the others."""
     mask: NDArray[np.bool_]
-    """Which values are outliers. None is if Sn is 0, for the rule is then undefined."""
+    """Which values are outliers. If Sn is 0 the rule is undefined, and no value is an outlier."""
 
 
 def _kth_distance(ordered: Array, k: int) -> Array:

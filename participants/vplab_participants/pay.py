@@ -1,4 +1,4 @@
-"""What a person has earned."""
+"""What participants are paid: an hourly rate, bonuses for improving, and any adjustments."""
 
 import itertools
 import math
@@ -16,28 +16,29 @@ _ROUNDING = 1e-12  # so that a gain of exactly `bonus_gain` earns the bonus
 
 
 class Earnings(NamedTuple):
-    """What a person has earned."""
+    """What a person has earned, has been paid and is still owed."""
 
     hours: float
     bonus: float
     adjusted: float
     pay: float
-    """For the hours, with the bonus and the adjustments."""
+    """The total that was earned: the pay for the hours, plus the bonus and the adjustments."""
     paid: float
     owed: float
 
 
 class PaySettings(Settings):
-    """Pay, for the time of each sitting."""
+    """What participants are paid. The time of every sitting counts."""
 
     currency: str = Field("EUR", max_length=10)
-    """Shown beside amounts."""
+    """The name of the currency, which is shown beside amounts."""
     hourly: float = Field(8.0, ge=0)
-    """For an hour."""
+    """The pay for one hour of testing."""
     bonus: float = Field(2.0, ge=0)
-    """For each training session that improves enough on the one before. Adaptive tasks earn none."""
+    """The bonus for each training session whose accuracy improves on the one before by at least `bonus_gain`. Tasks
+    with an adaptive procedure earn none."""
     bonus_gain: float = Field(0.1, ge=0)
-    """The relative gain in accuracy that earns the bonus."""
+    """The relative gain in accuracy that earns the bonus. With 0.1, a rise from 70% to 77% correct earns it."""
 
     def bonuses(self, accuracies: Sequence[float]) -> float:
         """Return the bonuses earned by training sessions with these accuracies."""

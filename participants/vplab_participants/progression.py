@@ -1,4 +1,4 @@
-"""Which session comes next, and its schedule."""
+"""Deciding which session a person has next, and planning its schedule."""
 
 import functools
 import math
@@ -28,7 +28,10 @@ _FIRST_SESSION = "first session"
 
 
 def _decision(person: Person, course: Course, stage: Stage) -> Decided | None:
-    """Return the decision on a stage's training so far. One that is in the log stands, and is never computed again."""
+    """Return what the learning criterion decides from a stage's sessions so far, or None if it does not apply.
+
+    A decision that is in the log stands, and is never computed again.
+    """
     numbers = [session.number for session in person.kept_sessions if session.stage == stage.name and session.finished]
     if not (numbers and stage.trains and course.by_accuracy(stage)):
         return None
@@ -82,15 +85,15 @@ def next_session(person: Person, unbegun: Course | None) -> NextSession:
         if not progress.left_behind(stage):
             if not done:
                 return NextSession(stage.name, why)
-            if going_on := _going_on(stage, done, _decision(person, course, stage)):
-                return going_on
+            if following := _next_in_stage(stage, done, _decision(person, course, stage)):
+                return following
         if stage.trains or why == _FIRST_SESSION:
             why = f"{stage.name} is over"
     return NextSession(None, "complete")
 
 
-def _going_on(stage: Stage, done: int, decision: Decided | None) -> NextSession | None:
-    """Return what follows in a stage that has begun, or None if it is over."""
+def _next_in_stage(stage: Stage, done: int, decision: Decided | None) -> NextSession | None:
+    """Return what comes next in a stage that has begun, or None if the stage is over."""
     if decision is None:
         return NextSession(stage.name, f"day {done + 1}") if done < stage.most_sessions else None
     li = "" if decision.li is None else f", LI {decision.li:.3f}"
@@ -105,9 +108,10 @@ def _going_on(stage: Stage, done: int, decision: Decided | None) -> NextSession 
 
 
 def choose_course(person: Person, design: Design, stage: str | None = None) -> tuple[Course, bool]:
-    """Return a person's course, and whether the design has changed since they began it. Only its words follow that.
+    """Return a person's course, and whether the design has changed since they began it.
 
-    A `stage` that the design has gained since is added to their course.
+    A person keeps the course that they began, and only its instructions follow later edits. If `stage` names a stage
+    that the design has gained since, it is added to their course.
     """
     if person.source == "imported":
         raise UserError(f"'{person.id}' was imported, and cannot be run. Enroll another ID.")
@@ -136,7 +140,10 @@ def choose_course(person: Person, design: Design, stage: str | None = None) -> t
 
 
 def _with_stage(stored: Course, current: Course, name: str) -> Course:
-    """Insert a stage after the last of those that precede it today, with the tasks that the stored course lacks."""
+    """Add a stage of the current course to the stored one, with any tasks that the stored course lacks.
+
+    It goes after the last of the stages that precede it in the current course.
+    """
     stage = current.stage(name)
     names = [each.name for each in current.stages]
     preceding = names[: names.index(name)]
@@ -157,6 +164,7 @@ def _last_threshold(person: Person, task: Task) -> float:
 
 
 def _procedure(person: Person, task: Task, refresh_hz: float) -> Procedure:
+    """Return a task's procedure for the next session. An adaptive one may start from the person's last threshold."""
     if not isinstance(task.procedure, Adaptive):
         return task.procedure
     previous = functools.partial(_last_threshold, person, task)
@@ -165,8 +173,8 @@ def _procedure(person: Person, task: Task, refresh_hz: float) -> Procedure:
 
 def create_session(person: Person, course: Course, stage: Stage, source: Source, refresh_hz: float) -> StoredSession:
     """Save the schedule of a person's next session. The caller holds their lock."""
-    lost_or_kept = expected_sessions(person) | {number for number in person.exclusions if number}
-    number = max(lost_or_kept, default=0) + 1
+    used_numbers = expected_sessions(person) | {number for number in person.exclusions if number}
+    number = max(used_numbers, default=0) + 1
     own_seed, reference_deg = person.draws
     seed = derive_seed(own_seed, number)
     tasks = own_tasks(person, course, stage)

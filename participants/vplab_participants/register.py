@@ -36,8 +36,9 @@ from vplab_participants.regrouping import names_today
 
 Option = TypeVar("Option")
 Result = TypeVar("Result")
-_REQUEST_S = 0.5  # a server holds a person's lock for each of their requests, which take less than this
+_LOCK_WAIT_S = 0.5  # a server holds a person's lock for each of their requests, which take less than this
 EXPORT_MARK = Path("sourcedata", "vplab-export.json")
+"""The file that marks a folder as an exported dataset."""
 
 
 def _least_used(options: Sequence[Option], used: Sequence[object]) -> list[Option]:
@@ -60,7 +61,10 @@ def check_id(label: str) -> str:
 
 
 def _run_since(person: Person, exclusion: Excluded) -> list[int]:
-    """Return the sessions that still count, and were begun after an exclusion. An old one has only its time."""
+    """Return the numbers of the kept sessions that were begun after an exclusion.
+
+    An exclusion that an older vplab logged has no `last_session`, so its time is compared instead.
+    """
     if exclusion.last_session is not None:
         return [session.number for session in person.kept_sessions if session.number > exclusion.last_session]
     excluded_at = datetime.fromisoformat(str(exclusion.at))
@@ -70,12 +74,12 @@ def _run_since(person: Person, exclusion: Excluded) -> list[int]:
 
 
 class SetAside(NamedTuple):
-    """A person whose records are not sound."""
+    """A person who is left out of the results, because their records are damaged or incomplete."""
 
     label: str
     why: str
     person: Person | None
-    """If their log can be read."""
+    """The person's records, if their log can be read."""
 
     @property
     def sentence(self) -> str:
@@ -84,7 +88,7 @@ class SetAside(NamedTuple):
 
     @property
     def row(self) -> dict[str, Any]:
-        """What the tables can say of them."""
+        """The person's row in a table of participants."""
         person = self.person
         return {
             "participant": self.label,
@@ -104,7 +108,7 @@ class Register:
 
     @classmethod
     def of_study(cls, study: Path) -> "Register":
-        """Return the people of a study. One that was exported is itself their dataset."""
+        """Return the register of a study. In an exported study, the study's folder is itself the dataset."""
         return cls(study if (study / EXPORT_MARK).exists() else study / "participants")
 
     def ids(self) -> list[str]:
@@ -118,7 +122,7 @@ class Register:
         return self._sourcedata / f"sub-{label}"
 
     def read(self, label: str) -> Person:
-        """Read the log of one of `ids`."""
+        """Read a person by their exact ID, as `ids` gives it."""
         person = Person.read(self.folder(label))
         if person.id != label:
             raise Damaged(f"{person.folder} is a copy of the folder of '{person.id}'. Move it out of the study.")
@@ -131,7 +135,7 @@ class Register:
                 yield self.read(label)
 
     def study(self, function: Callable[[Person], Result], label: str) -> Result | SetAside:
-        """Apply a function to one person, or set them aside if their records are not sound."""
+        """Check a person's records and apply a function to them, or set the person aside if they are not sound."""
         person = None
         try:
             person = self.read(label)
@@ -142,7 +146,7 @@ class Register:
             return SetAside(label, cause_of(error), person)
 
     def find(self, label: str) -> str:
-        """Return an ID, whatever the case in which it is typed."""
+        """Return an ID as it is stored, whatever the case in which it is typed."""
         known = {name.casefold(): name for name in self.ids()}
         if (name := known.get(label.removeprefix("sub-").casefold())) is None:
             raise UserError(
@@ -159,20 +163,23 @@ class Register:
         return self.read(self.find(label))
 
     def locking(self, label: str) -> AbstractContextManager[None]:
-        """Lock one of `ids` against every other program."""
+        """Lock a person against every other program. `label` is their exact ID."""
         busy = f"Another vplab program is working on '{label}'. Let it finish, or close it."
-        return locked(self.locks / f"sub-{label}.lock", busy, wait_s=_REQUEST_S)
+        return locked(self.locks / f"sub-{label}.lock", busy, wait_s=_LOCK_WAIT_S)
 
     @contextmanager
     def holding(self, label: str) -> Iterator[Person]:
-        """Lock a person whose log is whole, and read them."""
+        """Lock a person, and yield their records. One whose log has lost its last lines is refused."""
         name = self.person(label).id
         with self.locking(name):
             yield soundness.check_log(self.read(name))
 
     @contextmanager
     def adding(self, *, restoring: bool = False) -> Iterator[None]:
-        """Lock the list of people. Unless lost people may be coming back, the IDs of those who are gone are freed."""
+        """Lock the register, so that people can be added.
+
+        The IDs of people whose folders were removed become free again, unless a merge may be `restoring` those people.
+        """
         busy = f"Another vplab program is adding people to {self.root}. Let it finish."
         with locked(self.locks / "register.lock", busy, wait_s=30):
             if not restoring:
@@ -204,7 +211,10 @@ class Register:
         source: Source | None = None,
         later: Sequence[LogEntry] = (),
     ) -> Person:
-        """Add a person, to `group` or else at random to one of the smallest groups. `later` is logged with that."""
+        """Add a person to `group`, or else at random to one of the smallest groups.
+
+        The entries in `later` are written to their log in the same step as the enrolment.
+        """
         label = check_id(label.removeprefix("sub-"))
         with self.adding():
             self.check_is_free(label)
@@ -231,7 +241,7 @@ class Register:
             return Person.create(self.folder(label), enrolled, *dated)
 
     def _peers(self, source: Source | None) -> Iterator[Person]:
-        """Yield those among whom a newcomer is balanced. The place of one who left is filled again."""
+        """Yield the people who count when a newcomer's group or row is balanced. Those who left do not count."""
         sources = (None, *REAL) if source in (None, *REAL) else (source,)
         return (person for person in self.people() if person.exit is None and person.source in sources)
 
@@ -257,15 +267,16 @@ class Register:
             return person
 
     def _regrouped(self, person: Person, group: str, design: Design) -> Regrouped:
+        """Return the log entry that puts a person in a group. Once they have begun, only a renaming is allowed."""
         if person.source == "imported":
             return Regrouped(group=group)
         group = design.group(group).name
         row = person.counterbalance
-        own = names_today(person, design, list(self.people()))
-        if group in own and (person.course or row in (design.counterbalance or ({},))):
+        own_names = names_today(person, design, list(self.people()))
+        if group in own_names and (person.course or row in (design.counterbalance or ({},))):
             return Regrouped(group=group, counterbalance=row, renamed=True)
         if person.course:
-            likelier = f" '{own[0]}' is more like theirs." if own and person.group not in own else ""
+            likelier = f" '{own_names[0]}' is more like theirs." if own_names and person.group not in own_names else ""
             raise UserError(
                 f"'{person.id}' has been run in '{person.group}', and '{group}' has another course.{likelier} "
                 "If it is their group under a new name, undo the other edits of study.toml until you have amended. "
@@ -312,9 +323,10 @@ class Register:
             return person
 
     def mark_erased(self, label: str) -> Person:
-        """Put an erased person's log in the place of a person's own. `erasure` does the rest.
+        """Replace a person's log by that of an erased person. The module `erasure` then deletes their data.
 
-        The ID that they had before an erasure finds them too, so that the same command can finish it.
+        The ID that they had before the erasure finds them too, so that repeating the command finishes an erasure that
+        was interrupted.
         """
         label = label.removeprefix("sub-")
         is_in_use = label.casefold() in map(str.casefold, self.ids())
@@ -325,5 +337,5 @@ class Register:
             return self.read(name)
 
     def write_index(self, name: str) -> list[str]:
-        """Derive the dataset's top-level files again, and return a warning for each that is locked."""
+        """Derive the dataset's top-level files again, and return a warning for each that could not be written."""
         return bids.write_dataset(self.root, name, labels=self.ids(), people=self.people())

@@ -1,4 +1,4 @@
-"""Telling a group's new name from another group. A person keeps the course that they began, under either."""
+"""Telling whether a group in study.toml is a person's own group under a new name, or a different group."""
 
 import math
 from collections.abc import Sequence
@@ -28,7 +28,10 @@ def _count_changes(stored: Any, current: Any) -> int:
 
 
 def _distance(person: Person, course: Course, design: Design, group: str) -> float:
-    """Count the settings of a person's stages and tasks that a group has otherwise today. Added ones do not count."""
+    """Count the settings in which a group of the current design differs from a person's course.
+
+    Stages and tasks that were added since do not count.
+    """
     _, reference_deg = person.draws
     try:
         current = _settings(design.course(group, design.row_in_turn(1) | person.counterbalance, reference_deg))
@@ -42,10 +45,13 @@ def _distance(person: Person, course: Course, design: Design, group: str) -> flo
 
 
 def _contemporaries(person: Person, people: Sequence[Person]) -> set[str | None]:
-    """Return the groups that someone joined while study.toml still had this person's, and that are thus others."""
+    """Return the groups that existed at the same time as the person's own, and so cannot be its new name.
+
+    These are the groups that someone joined while study.toml still had the person's group.
+    """
     joined = [(each.enrolment.group, datetime.fromisoformat(at)) for each in people if (at := each.enrolment.at)]
     seen = [time for group, time in joined if group == person.group]
-    if person.kept_sessions:  # a first session is made from the file
+    if person.kept_sessions:  # a first session is planned from study.toml, so the group was still there
         seen.append(datetime.fromisoformat(person.kept_sessions[0].header.at))
     return {group for group, time in joined if seen and time < max(seen)} - set(person.group_names)
 
@@ -53,8 +59,8 @@ def _contemporaries(person: Person, people: Sequence[Person]) -> set[str | None]
 def names_today(person: Person, design: Design, people: Sequence[Person]) -> list[str]:
     """Return the groups of study.toml that may be a person's own under another name.
 
-    They are those that have the person's course. If the file has been edited too, and has lost the old name, they are
-    the new groups that come nearest to it.
+    They are the groups that have the person's course. If none has, and the old name is gone from the file, they are the
+    new groups whose course comes nearest to it.
     """
     names = [group.name for group in design.groups]
     headers = [session.header for session in person.kept_sessions or person.readable_sessions]

@@ -1,4 +1,8 @@
-"""A person keeps their course, and its words follow study.toml as far as they cannot contradict it."""
+"""Updating the instructions of a person who has begun their course.
+
+The person keeps the course that they began. Its instructions follow later edits of study.toml, except where the task
+was edited too, because the new text might then describe something that this person is not shown.
+"""
 
 from contextlib import suppress
 
@@ -12,6 +16,7 @@ from vplab_course.task import Task
 from vplab_participants.journals.entries import Began
 from vplab_participants.journals.records import Person
 
+# The settings that instructions are not expected to describe. Editing them does not hold a new text back.
 _UNSEEN_IN_TASK = ("procedure", "instructions", "practice", "practice_level", "compare_with", "earlier")
 _UNSEEN_IN_TRIAL = {
     "fixation_window_deg", "acquire_s", "blink_s", "blink_edge_s", "target_radius_deg", "dwell_s",
@@ -20,7 +25,7 @@ _UNSEEN_IN_TRIAL = {
 
 
 def _sittings(person: Person) -> list[Began]:
-    """Return the sittings that count, the latest first."""
+    """Return the sittings of the kept sessions, the latest first."""
     return [sitting for session in person.kept_sessions for sitting in session.events(Began)][::-1]
 
 
@@ -29,7 +34,7 @@ def _recorded_values(person: Person) -> Row:
 
 
 def last_texts(person: Person) -> dict[str, str]:
-    """Return [instructions] as a person last had them."""
+    """Return the texts of [instructions] as the person last saw them."""
     return next((sitting.instructions for sitting in _sittings(person) if sitting.instructions), {})
 
 
@@ -43,7 +48,7 @@ def _course_today(person: Person, design: Design, values: Row) -> Course | None:
 
 
 def _shown(task: Task) -> tuple[object, ...]:
-    """Return what a task's instructions may describe. Its levels and its number of trials are not among that."""
+    """Return the parts of a task that its instructions may describe. Its levels and number of trials are left out."""
     own = task.model_dump(exclude={*_UNSEEN_IN_TASK, "trial"})
     return own, task.trial.model_dump(exclude=_UNSEEN_IN_TRIAL), task.measure, bool(task.practice)
 
@@ -58,7 +63,11 @@ def _unchanged(stored: Course, current: Course) -> set[str]:
 
 
 def group_values(person: Person, design: Design) -> Row:
-    """Return the values of a person's group. Today's count only if they cannot describe another course."""
+    """Return the values that the "$names" of a person's group stand for.
+
+    The current values in study.toml are used only if they still describe the person's course. Otherwise those of their
+    last sitting are.
+    """
     stored = person.course
     held = _recorded_values(person)
     today = next((group.values for group in design.groups if group.name == person.group), held)
@@ -92,7 +101,7 @@ def _texts_today(person: Person, stored: Course, design: Design) -> dict[str, st
 
 
 def reworded(person: Person, stored: Course, design: Design) -> Course:
-    """Return a person's course with today's instructions, but for the tasks that the design now shows otherwise."""
+    """Return a person's course with the current instructions, except in tasks that the design now shows differently."""
     current = _course_today(person, design, group_values(person, design))
     if current is None:
         return stored
@@ -106,7 +115,7 @@ def reworded(person: Person, stored: Course, design: Design) -> Course:
 
 
 def held_back(person: Person, course: Course, design: Design) -> list[str]:
-    """Name the tasks of a person's course whose instructions are not today's."""
+    """Return the names of the tasks in a person's course whose instructions differ from those in study.toml."""
     texts = _texts_today(person, course, design)
     written = [task for task in course.tasks if task.name in design.tasks]
     behind = (task for task in written if task.label not in texts or texts[task.label] != task.instructions)

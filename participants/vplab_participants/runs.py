@@ -22,17 +22,17 @@ from vplab_participants.upgrade.records import upgraded_run_settings
 RESULT = "result.json"
 STATE = "state.json"
 TWIN = "twin"
-"""The folder, within a model observer's, of its twin that took only the tests."""
+"""The subfolder of a model observer's run that holds its twin, which took only the tests."""
 MENDED_MODEL = {"revision": 2}
-"""Among the settings of a model observer. One that lacks this had one read-out for all tasks that judge a field, a gain
-for each task, and no twin."""
+"""The mark of the present model observer, which is stored among a run's settings. A run without it is of an earlier
+model, which had one read-out for all tasks that judge the same field, a gain for each task, and no twin."""
 CORRECTED_EMBEDDING = {"embedding_revision": 2}
-"""Among the settings of a same/different network that is built as its authors' code builds it. A run with
-`embedding = "code"` that lacks this had dropout and a pooling, which theirs has not."""
+"""The mark of a same/different network that is built as its authors' code builds it. It is stored among a run's
+settings. A run with `embedding = "code"` and no such mark had dropout and pooling, which the authors' network lacks."""
 
 
 def without_hash(variant: str) -> str:
-    """Return a variant's name less the hash of its settings, which ends it."""
+    """Return a variant's name without the hash of its settings at the end."""
     return variant.rpartition("_")[0] or variant
 
 
@@ -48,13 +48,13 @@ class RunResult(BaseModel):
     tables: dict[str, dict[str, list[Any]]]
     """Each table of measurements, by column."""
     details: dict[str, Any]
-    """How it ran: engine, device, steps, pictures."""
+    """Facts about how the run was computed, such as its engine, device, steps and pictures."""
     versions: dict[str, str]
     seconds: float
 
     @property
     def identity(self) -> str:
-        """What no two runs share."""
+        """A key made of the run's labels. Two results with the same key are copies of one run."""
         return repr(sorted(self.labels.items()))
 
 
@@ -79,15 +79,15 @@ def read_result(folder: Path) -> RunResult:
 
 
 class Runs(NamedTuple):
-    """The finished runs below a folder, by their own folders."""
+    """The finished runs below a folder, keyed by each run's own folder."""
 
     results: dict[Path, RunResult]
     set_aside: dict[Path, str]
-    """Why a run does not count."""
+    """The reason for each run that is left out."""
 
 
 def read_runs(root: Path) -> Runs:
-    """Read every finished run, but for those that are damaged and for copies of another."""
+    """Read every finished run. Those that are damaged, or are copies of another, are set aside."""
     read: dict[Path, RunResult] = {}
     set_aside: dict[Path, str] = {}
     for folder in sorted(path.parent for path in root.rglob(RESULT)):
@@ -97,7 +97,7 @@ def read_runs(root: Path) -> Runs:
             set_aside[folder] = f"{error} Or delete it, and run it again."
 
     def originals_first(folder: Path) -> tuple[bool, int]:
-        """The original is the one in its variant's folder, with the shortest name."""
+        """Sort an original before its copies. It is the one in its variant's folder that has the shortest path."""
         misplaced = folder.relative_to(root).parts[:1] != (read[folder].labels.get("variant"),)
         return misplaced, len(str(folder))
 
@@ -110,7 +110,7 @@ def read_runs(root: Path) -> Runs:
 
 
 def by_variant(results: Iterable[RunResult]) -> dict[str, list[RunResult]]:
-    """Sort runs by the name of their variant."""
+    """Group runs by the name of their variant."""
     variants: dict[str, list[RunResult]] = {}
     for result in results:
         variants.setdefault(result.labels["variant"], []).append(result)
@@ -118,7 +118,10 @@ def by_variant(results: Iterable[RunResult]) -> dict[str, list[RunResult]]:
 
 
 def folder_of(variant: Path, *, group: str, run: int) -> Path:
-    """Return the folder of a group's run. It has a name that Windows allows, unless the run is stored under another."""
+    """Return the folder of a group's run.
+
+    A name that Windows forbids is changed, unless a finished run is already stored under it.
+    """
     place = Path(group, f"run-{run:03d}")
     return variant / (place if (variant / place / RESULT).exists() else portable(place))
 
@@ -156,7 +159,7 @@ def _with_nan(values: list[Any]) -> list[Any]:
 
 
 def gather(results: Iterable[RunResult], table: str) -> pd.DataFrame:
-    """Join one table of many runs, each row under its run's labels."""
+    """Join the same table of many runs, adding each run's labels as columns."""
     frames = []
     for result in results:
         if columns := result.tables.get(table):

@@ -1,4 +1,4 @@
-"""From a person's attempts to scored trials, and the choice of the sessions that the indices compare."""
+"""Scoring a person's attempts, and choosing the sessions that count towards each stage."""
 
 import math
 from collections.abc import Sequence
@@ -27,9 +27,9 @@ class SessionScore:
     rows: list[AttemptRow]
     correct: NDArray[np.bool_]
     level: Array
-    """Without its sign. An imported trial's may be NaN."""
+    """The absolute value of each trial's level. It may be NaN for an imported trial."""
     response_time: Array
-    """In seconds, or NaN."""
+    """Each trial's response time in seconds, or NaN if it has none."""
     block: NDArray[np.int64]
     outlier: NDArray[np.bool_]
     scored: NDArray[np.bool_]
@@ -42,14 +42,20 @@ class SessionScore:
 
 
 def _judged_times(session: StoredSession, rows: list[AttemptRow]) -> list[float | None]:
-    """Return the reaction times that the outlier rule may judge. A track has moved by each of its trials."""
+    """Return the reaction times for the outlier rule, with NaN for the trials of adaptive tasks.
+
+    Those are never dropped, because each of them has already moved its track.
+    """
     tasks = session.header.schedule.tasks if isinstance(session.header, RunHeader) else []
     adaptive = {(task.name, task.condition) for task in tasks if task.measure == "threshold"}
     return [math.nan if (row.task, row.condition) in adaptive else row.response_time for row in rows]
 
 
 def outlier_threshold_of(person: Person, for_imports: float) -> float:
-    """Return the limit of the outlier rule: that of a person's stored course, for decisions and results alike."""
+    """Return the outlier rule's limit for a person, in multiples of Sn.
+
+    It is that of their stored course, so that decisions and results agree. A person with no course gets `for_imports`.
+    """
     return person.course.outlier_threshold if person.course else for_imports
 
 

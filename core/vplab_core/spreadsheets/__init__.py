@@ -1,1 +1,1 @@
-"""The tables that users bring."""
+"""Reading the tables that users bring from other programs. Start at `reading.read_sheet`."""

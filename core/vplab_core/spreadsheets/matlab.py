@@ -1,4 +1,4 @@
-"""A table in a .mat file of any version, as rows of text."""
+"""Reading a table from a .mat file of any version, as rows of text."""
 
 import math
 import warnings
@@ -17,7 +17,7 @@ from vplab_core.spreadsheets.names import plain_name
 _Rows = list[list[str]]
 _SAVE_IT = "In Matlab, save it with writetable, or convert it with table2struct."
 _WORKSPACE = "workspace"
-_OBJECT_MARK = 0xDD000000  # the first of the numbers that stand for an object
+_OBJECT_MARK = 0xDD000000  # Matlab stores an object as an array of uint32 that begins with this number
 
 
 class MatlabTable(NamedTuple):
@@ -26,7 +26,7 @@ class MatlabTable(NamedTuple):
     rows: _Rows
     """The header comes first."""
     left_out: dict[str, str]
-    """A sentence on each vector that is no column and on each object, by name."""
+    """For each variable that could not become a column, by name, a sentence that says why."""
 
 
 def _text(value: Any) -> str:
@@ -40,7 +40,7 @@ def _text(value: Any) -> str:
 
 
 def _matrix_rows(matrix: np.ndarray[Any, Any]) -> _Rows:
-    """Take the header from a cell array's first row. A matrix's columns are called 1, 2 and so on."""
+    """Return a matrix's rows under a header. A first row of text is the header, or else the columns are numbered."""
     rows = [[_text(value) for value in row] for row in matrix]
     if all(isinstance(value, str) for value in matrix[0]):
         return rows
@@ -52,7 +52,7 @@ def _array(value: Any) -> np.ndarray[Any, Any]:
 
 
 def _is_object(value: Any) -> bool:
-    """Tell whether this is all that the libraries can read of a Matlab table, string, date or other object."""
+    """Tell whether a value is the unreadable stub that is loaded for a Matlab table, string, date or other object."""
     if isinstance(value, dict):  # before version 7.3, with the fields that SciPy gives it
         return {"s0", "s1", "s2"} <= value.keys() or "_TypeSystem" in value
     return value is None or (getattr(value, "dtype", None) == np.uint32 and _OBJECT_MARK in value.flat[:1])
@@ -64,7 +64,10 @@ def _vector_lengths(fields: dict[str, Any]) -> dict[str, int]:
 
 
 def _n_rows(fields: dict[str, Any], known: Collection[str]) -> int | None:
-    """Return the length that two or more vectors share: those with most of the known names, or else the longest."""
+    """Return the number of rows of the table in a struct, or None if it holds no table.
+
+    That is a length which two or more vectors share: the one with most of the `known` names, or else the longest.
+    """
     lengths = _vector_lengths(fields)
     counts = Counter(lengths.values())
     n_known = Counter(length for name, length in lengths.items() if plain_name(name) in known)
@@ -88,7 +91,7 @@ def _struct_table(fields: dict[str, Any], n_rows: int) -> MatlabTable:
 
 
 def _contents(fields: dict[str, Any], name: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield a struct and all that it holds, each with its full name. A matrix comes after its struct."""
+    """Yield a struct and everything within it, each with its dotted name. A struct comes before its fields."""
     yield name or _WORKSPACE, fields
     for key, value in fields.items():
         inner = f"{name}.{key}" if name else key
@@ -99,7 +102,7 @@ def _contents(fields: dict[str, Any], name: str = "") -> Iterator[tuple[str, Any
 
 
 def _tables(contents: dict[str, Any], known: Collection[str]) -> list[str]:
-    """Name all that could be a table: each struct with vectors of one length, and each matrix outside those."""
+    """Name the possible tables: each struct with vectors of one length, and each matrix outside those."""
     found = []
     for name, value in contents.items():
         if _is_object(value):
@@ -115,7 +118,7 @@ def _tables(contents: dict[str, Any], known: Collection[str]) -> list[str]:
 def _read(path: Path) -> dict[str, Any]:
     import pymatreader
 
-    with warnings.catch_warnings(action="ignore"):  # about objects, which are named as left out
+    with warnings.catch_warnings(action="ignore"):  # they are about objects, which `left_out` reports
         with suppress(TypeError):  # SciPy cannot list a file that holds an object, although it can read it
             cells = sum(math.prod(shape) for _, shape, _ in pymatreader.whosmat(path))
             limits.check_count(f"{path}, cells", cells, limits.TABLE_CELLS, "Save the table by itself.")
@@ -146,7 +149,7 @@ def matlab_table(path: Path, variable: str | None, known: Collection[str]) -> Ma
     table = _struct_table(chosen, n_rows) if n_rows else MatlabTable(_matrix_rows(_array(chosen)), left_out={})
     for name, value in contents.items():
         if _is_object(value):
-            which = "One variable" if name == "None" else f"'{name}'"  # SciPy loses the name of one at the top
+            which = "One variable" if name == "None" else f"'{name}'"  # SciPy loses a top-level object's name
             sentence = f"{which} is a Matlab table, string or other object, which cannot be read, so it is left out."
             table.left_out[name.rpartition(".")[2]] = sentence
     return table

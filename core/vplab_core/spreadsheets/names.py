@@ -1,21 +1,21 @@
-"""What people call things in their tables. Names are compared as `plain_name` gives them."""
+"""The words that people use in their tables. Names are compared in the form that `plain_name` gives them."""
 
 import re
 from collections.abc import Iterable
 from decimal import Decimal
 
 MISSING_WORDS = frozenset({"", "n/a", "na", "nan", "none", "null", "#n/a", "#div/0!", "-", ".", "--", "[]"})
-"""In lower case, with their punctuation."""
+"""The ways to write a missing value. Unlike names, they are compared with their punctuation, in lower case."""
 SUMMARY_WORDS = frozenset(
     {"mean", "means", "average", "avg", "median", "total", "sum", "stdev", "std", "sem", "mittelwert", "moyenne"}
 )
-"""They label a row that sums up the others. "SD" is left out, for it may be someone's initials."""
+"""The labels of a row that summarises the others. "SD" is left out, because it may be someone's initials."""
 ID_NAMES = (
     "participant", "participantid", "subject", "subjectid", "subj", "subjid", "sub", "sid", "pid", "observer",
     "pseudonym", "subjectnr", "vp", "subid", "subjidx", "subno", "subnum", "subjectnumber", "subjectcode",
     "participantnumber", "participantcode", "ppt", "person", "proband", "id",
 )  # fmt: skip
-"""Of the column that tells people apart, with the likeliest first."""
+"""The names of a column of participants' IDs, with the likeliest first."""
 
 
 def plain_name(name: str) -> str:

@@ -20,8 +20,8 @@ from vplab_core.spreadsheets.names import SUMMARY_WORDS, plain_name
 from vplab_core.spreadsheets.sheets import Sheet
 from vplab_core.storage.text import read_text
 
-_SUMMARY_ROWS = 8
-_TOP_ROWS = 60  # the header is among them
+_SUMMARY_ROWS = 8  # a row such as "Mean" is looked for in this many rows at the end
+_TOP_ROWS = 60  # the header is looked for in this many rows at the top
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 
@@ -50,13 +50,13 @@ def read_sheet(
         return Sheet(path, _body(path, _Row(0, header), rows), decimal=".", semicolons=False, left_out=left_out)
     if zipfile.is_zipfile(path):
         numbers: set[tuple[int, str]] = set()
-        frame = _frame(path, _workbook_rows(path, worksheet, numbers), names)
+        frame = _table_under_header(path, _workbook_rows(path, worksheet, numbers), names)
         return Sheet(path, frame, decimal=mark, semicolons=False, number_cells=numbers)
     text = read_text(path, limits.TABLE_BYTES)
     limits.check_count(f"{path}, lines", text.count("\n"), limits.TABLE_ROWS, "Split the file.")
     delimiter = _delimiter(text[:500_000], names)
     limits.check_count(f"{path}, cells", text.count(delimiter), limits.TABLE_CELLS, "Split the file.")
-    frame = _frame(path, _text_rows(path, text, delimiter), names)
+    frame = _table_under_header(path, _text_rows(path, text, delimiter), names)
     return Sheet(path, frame, decimal=mark, semicolons=delimiter == ";")
 
 
@@ -104,7 +104,7 @@ def _text_rows(path: Path, text: str, delimiter: str) -> Iterator[_Row]:
 
 
 def _workbook_rows(path: Path, worksheet: str | None, numbers: set[tuple[int, str]]) -> Iterator[_Row]:
-    """Yield a worksheet's rows as text, and add to `numbers` the cells that hold fractions."""
+    """Yield a worksheet's rows as text, and add to `numbers` the line and text of each cell that holds a float."""
     import openpyxl
 
     try:
@@ -138,7 +138,7 @@ def _filled_rows(raw: Iterable[_Row]) -> Iterator[_Row]:
             yield _Row(line, stripped)
 
 
-def _frame(path: Path, raw: Iterable[_Row], names: set[str]) -> pd.DataFrame:
+def _table_under_header(path: Path, raw: Iterable[_Row], names: set[str]) -> pd.DataFrame:
     """Find the header, and return the rows below it."""
     rows = _filled_rows(raw)
     top = list(itertools.islice(rows, _TOP_ROWS))
@@ -150,6 +150,7 @@ def _frame(path: Path, raw: Iterable[_Row], names: set[str]) -> pd.DataFrame:
 
 
 def _body(path: Path, top: _Row, rows: Iterable[_Row]) -> pd.DataFrame:
+    """Return the rows as a table of text, with `top` as its header. Columns that have no name are dropped."""
     header = top.cells
     lines: list[int] = []
     body: list[list[str]] = []

@@ -18,11 +18,13 @@ class Sheet:
     path: Path
     cells: pd.DataFrame
     decimal: str | None
+    """The decimal mark, or None if it is to be inferred from each column."""
     semicolons: bool
+    """Whether semicolons separate the cells, which suggests that a comma is the decimal mark."""
     number_cells: Set[tuple[int, str]] = frozenset()
-    """The line and the text of each fraction that was stored as a number. No decimal mark concerns these."""
+    """The line and text of each cell that the file stored as a float. In these, the decimal mark is always a point."""
     left_out: Mapping[str, str] = field(default_factory=dict)
-    """What the file holds beside the table, by name, with a sentence that says why it is no column."""
+    """For each variable of the file that could not become a column, by name, a sentence that says why."""
 
     def matches(self, name: str) -> list[str]:
         """Return the columns called `name`: the exact one, or else those that differ in case or punctuation."""
@@ -56,7 +58,7 @@ class Sheet:
             raise UserError(f"{self.path}, line {line}, column '{name}': '{cell[:60]}' {problem}")
 
     def categories(self, name: str) -> pd.Series:
-        """Return a column of labels. Those that differ only in case are one, spelt as they first appear."""
+        """Return a column of labels. Labels that differ only in case count as one, and keep their first spelling."""
         cells = self.text(name)
         self.refuse(name, cells.str.casefold().isin(["", "n/a"]), "is missing. Fill it in or remove the row.")
         if twins := same_number(cells.unique()):
@@ -72,7 +74,7 @@ class Sheet:
         return values
 
     def numbers_or_nan(self, name: str) -> pd.Series:
-        """Return a column as floats, with NaN for all that is no finite number."""
+        """Return a column as floats, with NaN for every cell that is not a finite number."""
         cells = self.text(name)
         is_number = np.array([cell in self.number_cells for cell in cells.items()], dtype=bool)
         text = cells.str.replace("\u2212", "-").mask(self.blank(name) | is_number, "nan")
@@ -88,7 +90,7 @@ class Sheet:
         return values.where(values.abs() < 1e100)
 
     def _decimal_mark(self, name: str, text: pd.Series) -> str:
-        """Tell the decimal mark from a column's cells. Refuse one such as 1,234 if the others do not settle it."""
+        """Infer a column's decimal mark. An ambiguous cell such as 1,234 is refused unless the others settle it."""
         doubtful = text.str.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
         marks = set(text[~doubtful].str.extract(r"([.,])\d*(?:[eE][+-]?\d+)?$")[0].dropna())
         remedy = "Say which is the decimal mark: --decimal comma or --decimal point."

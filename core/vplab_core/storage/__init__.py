@@ -1,1 +1,1 @@
-"""What vplab writes, so that a crash loses nothing."""
+"""Writing vplab's own files so that a crash loses nothing."""

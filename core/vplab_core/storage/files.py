@@ -15,7 +15,7 @@ from pathlib import Path
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 SCRATCH = f".{'[0-9a-f]' * 8}-*"
-"""Matches the name that a file has while it is being written, and keeps after a crash."""
+"""A glob pattern for the temporary name that a file has while it is being written, and keeps after a crash."""
 
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9]|lpt[0-9])(\..*)?", re.IGNORECASE)
 
@@ -27,7 +27,10 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9]|lpt[0-9])(\..*)?", re.I
     reraise=True,
 )
 def patiently(act: Callable[..., object], *arguments: object) -> None:
-    """Try again for a second if a file is held. On Windows, a virus scanner holds each new one briefly."""
+    """Call `act`, and keep trying for about a second if its file is in use.
+
+    On Windows, a virus scanner holds each new file briefly.
+    """
     act(*arguments)
 
 
@@ -43,7 +46,7 @@ def cause_of(error: OSError) -> str:
 
 
 def failure_of(step: Callable[[], object]) -> str | None:
-    """Do one of many steps on files. If it fails, return why, so that the others go on."""
+    """Take a step that works on files, and return why it failed, or None. The caller can then go on with the others."""
     try:
         step()
     except OSError as error:
@@ -51,18 +54,22 @@ def failure_of(step: Callable[[], object]) -> str | None:
     return None
 
 
-def remove_files(paths: Iterable[Path]) -> list[str]:
-    """Delete all that can be deleted, and return why any file could not be."""
-    steps = [partial(patiently, partial(path.unlink, missing_ok=True)) for path in paths]
+def failures_of(steps: Iterable[Callable[[], object]]) -> list[str]:
+    """Take every step, and return the reason for each one that failed."""
     return [failure for step in steps if (failure := failure_of(step))]
 
 
+def remove_files(paths: Iterable[Path]) -> list[str]:
+    """Delete every file that can be deleted, and return the reason for each one that could not be."""
+    return failures_of([partial(patiently, partial(path.unlink, missing_ok=True)) for path in paths])
+
+
 def flush_to_disk(descriptor: int) -> None:
-    """Return once a file would survive a power cut. On macOS, fsync leaves it in the drive's own cache."""
+    """Wait until a file would survive a power cut. On macOS, fsync alone leaves it in the drive's own cache."""
     if sys.platform == "darwin":
         import fcntl
 
-        with suppress(OSError):  # not every file system can
+        with suppress(OSError):  # not every file system supports this
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             return
     os.fsync(descriptor)
@@ -97,7 +104,7 @@ def write_atomic(path: Path, content: str | bytes, *, sync: bool = True) -> None
 
 
 def copy_verified(source: Path, path: Path) -> None:
-    """Replace a file in one step by a copy of another, which is synced and read back."""
+    """Replace `path` in one step by a copy of `source`, after syncing the copy and comparing their checksums."""
     with replacing(path) as scratch:
         patiently(shutil.copyfile, source, scratch)
         with scratch.open("r+b") as file:
@@ -113,5 +120,5 @@ def checksum(path: Path) -> str:
 
 
 def portable(path: Path) -> Path:
-    """Return a relative path with `_` before each name that Windows keeps for a device, such as `con`."""
+    """Return a relative path with `_` before each name that Windows reserves for a device, such as `con`."""
     return Path(*(f"_{name}" if _WINDOWS_DEVICE.fullmatch(name) else name for name in path.parts))

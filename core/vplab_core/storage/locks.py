@@ -9,7 +9,7 @@ import filelock
 
 from vplab_core.errors import Busy
 
-_NO_LOCKS = (errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)  # filelock itself sees to ENOSYS
+_NO_LOCKS = (errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)  # filelock handles ENOSYS itself
 
 
 def _soft_lock(path: Path) -> Path:
@@ -27,15 +27,16 @@ def _acquire(path: Path, stack: ExitStack, *, wait_s: float) -> None:
     except OSError as error:
         if error.errno not in _NO_LOCKS:
             raise
-        # It has a name of its own, because the system's lock leaves its file behind when it is free.
+        # A soft lock is held while its file exists. It needs another name, because a system lock leaves its file.
         stack.enter_context(filelock.SoftFileLock(_soft_lock(path), timeout=wait_s))
 
 
 @contextmanager
 def locked(path: Path, busy: str, wait_s: float = 0) -> Iterator[None]:
-    """Hold a lock that the system frees when its process dies. `busy` is the message if another has it.
+    """Hold a lock that the system frees when its process dies.
 
-    Where the file system has no locks, the lock is a file that exists while it is held.
+    If another program still holds it after `wait_s`, `Busy` is raised with the message `busy`. Where the file system
+    has no locks, the lock is a file that exists while it is held.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""The stored format's number, and JSON records that carry it."""
+"""The version number of vplab's stored format, and the JSON records that carry it."""
 
 import json
 from collections.abc import Mapping
@@ -10,11 +10,11 @@ from vplab_core.errors import Damaged, UserError
 from vplab_core.storage.files import write_atomic
 
 FORMAT = 3
-"""That of every file that is written. A new one takes a study in `tests/stored`."""
+"""The format in which every file is written. A new format needs an example study in `tests/stored`."""
 
 
 def write_record(path: Path, record: Mapping[str, Any], *, sync: bool = True) -> None:
-    """Store a JSON object with its format."""
+    """Store a JSON object, together with the number of its format."""
     write_atomic(path, json.dumps({"format": FORMAT, **record}, allow_nan=False) + "\n", sync=sync)
 
 

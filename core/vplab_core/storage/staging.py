@@ -1,7 +1,7 @@
-"""Changing many files of a folder, all or none, whenever the program is killed.
+"""Changing many files of a folder so that all of the changes happen or none, even if the program is killed.
 
-New files are first written to a folder of their own. Writing the list of changes there commits them. `finish` moves
-them into place, and whoever opens the folder next calls it too.
+New files are first written to a staging folder. Writing the list of changes there commits them, and they are then moved
+into place. If the program dies before that is done, the next one to open the folder calls `finish`.
 """
 
 import functools
@@ -15,11 +15,11 @@ from vplab_core.storage.locks import locked
 from vplab_core.storage.records import read_record, write_record
 
 _FOLDER = ".staged"
-_LIST = "changes.json"
+_CHANGE_LIST = "changes.json"
 
 
 class StagedChanges:
-    """Files to write and to remove, by their final paths."""
+    """The files to write and to remove. Each is named by its final path, and none is touched before the commit."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -27,6 +27,7 @@ class StagedChanges:
         self.removed: list[str] = []
 
     def _staged(self, path: Path) -> Path:
+        """Note that `path` is to be written, and return where its content waits until then."""
         self.written.append(path.relative_to(self._root).as_posix())
         return self._root / _FOLDER / str(len(self.written))
 
@@ -50,20 +51,20 @@ def _lock(root: Path, *, wait_s: float = 0) -> AbstractContextManager[None]:
 
 def _finish(root: Path) -> None:
     staged = root / _FOLDER
-    if (staged / _LIST).exists():
-        changes = read_record(staged / _LIST)
+    if (staged / _CHANGE_LIST).exists():
+        changes = read_record(staged / _CHANGE_LIST)
         for number, name in enumerate(changes["written"], 1):
             if (staged / str(number)).exists():
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
                 patiently((staged / str(number)).replace, root / name)
         for name in changes["removed"]:
             patiently(functools.partial((root / name).unlink, missing_ok=True))
-        (staged / _LIST).unlink()
+        (staged / _CHANGE_LIST).unlink()
     shutil.rmtree(staged, ignore_errors=True)
 
 
 def finish(root: Path) -> None:
-    """Complete the changes of a program that was killed after it had committed them, or else discard them."""
+    """Clear up after a program that was killed: complete its changes if it had committed them, or else discard them."""
     if (root / _FOLDER).exists():
         with _lock(root, wait_s=30):
             _finish(root)
@@ -76,6 +77,6 @@ def changing(root: Path) -> Iterator[StagedChanges]:
         changes = StagedChanges(root)
         try:
             yield changes
-            write_record(root / _FOLDER / _LIST, {"written": changes.written, "removed": changes.removed})
+            write_record(root / _FOLDER / _CHANGE_LIST, {"written": changes.written, "removed": changes.removed})
         finally:
             _finish(root)

@@ -22,7 +22,7 @@ def _cell(value: Any) -> str:
     return str(value)
 
 
-@functools.lru_cache(maxsize=1024)  # a table of trials has few different words
+@functools.lru_cache(maxsize=1024)  # a table of trials repeats the same few words
 def _text(value: str) -> str:
     if not value:
         return MISSING
@@ -34,7 +34,7 @@ def _text(value: str) -> str:
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    """Write `columns` of each row, atomically. Every table is derived from a record, so none is synced."""
+    """Write `columns` of each row, atomically. The file is not synced, because every table can be derived again."""
     lines = ["\t".join(map(_cell, columns))]
     for row in rows:  # most cells of a table of trials are empty, and need no call
         lines.append("\t".join([MISSING if value is None else _cell(value) for value in map(row.get, columns)]))
@@ -42,7 +42,7 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
 
 
 def jsonable(value: Any) -> Any:
-    """Return plain data for JSON: tables become lists of rows, and undefined numbers None."""
+    """Convert a value to plain data for JSON. A table becomes a list of rows, and NaN or infinity becomes None."""
     if hasattr(value, "columns"):
         value = value.to_dict("records")
     elif hasattr(value, "tolist"):

@@ -16,7 +16,7 @@ def read_text(path: Path, limit: int) -> str:
     """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, with one form for line ends and for accents."""
     limits.check_file(path, limit)
     data = path.read_bytes()
-    # DOS's mark would make a short file pass for binary.
+    # DOS's end-of-file mark would make chardet take a short file for binary.
     evidence = data.replace(_DOS_END_OF_FILE.encode(), b"\n")
     found = chardet.detect(evidence, include_encodings=_ENCODINGS, max_bytes=len(data) + 1, no_match_encoding=None)
     if found["encoding"] is None:

@@ -1,4 +1,4 @@
-"""Python's garbage collector, and the C library's allocator."""
+"""Tuning Python's garbage collector and the C library's allocator for speed."""
 
 import atexit
 import ctypes
@@ -16,7 +16,7 @@ _M_MMAP_MAX = -4
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Put off collections. A full one takes several frames, and making many small records sets off many."""
+    """Pause garbage collection. Making many small records triggers it often, and a full one lasts several frames."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -27,15 +27,19 @@ def collector_paused() -> Iterator[None]:
 
 
 def collect_seldom() -> None:
-    """Spare a process of vplab's own the collections that loading its libraries sets off, and those at its end."""
+    """Collect garbage rarely, and not at exit, so that a process starts and ends sooner.
+
+    This changes the whole process, so it is only for those that are vplab's own.
+    """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
 
 
 def keep_freed_memory(*, however_large: bool = False) -> None:
-    """Let the process reuse what it has freed. By default glibc hands large arrays back, and each new one is slow.
+    """Let the process reuse the memory that it has freed.
 
-    Arrays of over 32 MB are still handed back, unless `however_large` is set.
+    By default glibc returns large arrays to the system, which makes each new one slow to allocate. Arrays of over 32 MB
+    are still returned, unless `however_large` is set.
     """
     if platform.libc_ver()[0] != "glibc":
         return

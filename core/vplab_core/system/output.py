@@ -12,12 +12,12 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from vplab_core.system.terminal import allow_any_text
 
 ShowProgress = Callable[[float], None]
-"""Takes the share of the work that is done, from 0 to 1."""
+"""A function that is called with the share of the work that is done, from 0 to 1."""
 _LOG_INTERVAL_S = 60
 
 
 class Output:
-    """A terminal, a log file or a notebook. Unless `stream` is given, it is standard output."""
+    """Where messages go: a terminal, a log file or a notebook. Unless `stream` is given, it is standard output."""
 
     def __init__(self, stream: TextIO | None = None, *, verbose: bool = False) -> None:
         allow_any_text(stream or sys.stdout)
@@ -45,6 +45,7 @@ class Output:
             yield lambda done: progress.update(bar, completed=done)
 
     def _logging(self, title: str) -> ShowProgress:
+        """Return a function that prints the progress as a line of text, at most once a minute."""
         due = time.monotonic() + _LOG_INTERVAL_S
 
         def log(done: float) -> None:

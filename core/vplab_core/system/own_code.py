@@ -1,4 +1,7 @@
-"""What is a lab's own: classes, named in study.toml by their import paths, and files, named from its folder."""
+"""Finding a lab's own classes and files.
+
+A class is named in study.toml by its import path, and a file by its path from the study's folder.
+"""
 
 import importlib
 import sys
@@ -16,7 +19,7 @@ _STUDY_FOLDER: ContextVar[Path] = ContextVar("study_folder")
 
 
 class StudyFile(NamedTuple):
-    """A file in one state, so that what is cached of it does not outlive an edit."""
+    """A file with its time and size. As the key of a cache, it stops matching once the file is edited."""
 
     path: Path
     modified_ns: int
@@ -24,7 +27,7 @@ class StudyFile(NamedTuple):
 
 
 def study_file(name: str) -> StudyFile:
-    """Find a picture or a font, within `importing_from`. A name that was written on Windows holds everywhere."""
+    """Find a picture or a font in the folder that `importing_from` has set. Backslashes work on every system."""
     if not name:
         raise UserError("an image names no file. Give it one, as file = 'pictures/face.png'.")
     path = _STUDY_FOLDER.get() / name.replace("\\", "/")
@@ -48,9 +51,10 @@ def import_class(path: str, setting: str) -> type:
 
 @contextmanager
 def importing_from(folder: Path, names: Iterable[str]) -> Iterator[None]:
-    """Find the modules of those names that are import paths in a study's folder too, and any `study_file`.
+    """Within the block, look in a study's folder for a lab's own modules and for any `study_file`.
 
-    Those found there are forgotten afterwards, so that an edit takes effect and two studies may each have a `mylab`.
+    The modules are those of the `names` that have the form "module:Class". Those that are found in the folder are
+    forgotten afterwards, so that an edit takes effect and two studies may each have a `mylab`.
     """
     packages = {name.split(":")[0].split(".")[0] for name in names if ":" in name}
     local = {name for name in packages if (folder / f"{name}.py").exists() or (folder / name).is_dir()}

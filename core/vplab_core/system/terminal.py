@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def someone_can_type() -> bool:
-    """Tell whether standard input is a keyboard. On Windows, `isatty` says so of NUL too."""
+    """Tell whether standard input is a keyboard. On Windows `isatty` is not enough, because it is true of NUL too."""
     if not sys.stdin.isatty():
         return False
     if sys.platform == "win32":
@@ -22,7 +22,7 @@ def someone_can_type() -> bool:
 
 
 def allow_any_text(stream: object, encoding: str | None = None) -> None:
-    """Keep printing from raising on a name such as Łódź, which the code page of redirected output may lack."""
+    """Make a stream replace the characters that it cannot encode, so that printing a name such as Łódź never fails."""
     if isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(encoding=encoding, errors="replace")
 

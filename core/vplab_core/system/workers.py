@@ -31,6 +31,7 @@ def cores() -> int:
 
 
 def _follow_parent() -> None:
+    """Set up a worker process so that it exits when its parent dies."""
     collect_seldom()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     parent = psutil.Process(multiprocessing.parent_process().pid)  # type: ignore[union-attr]
@@ -59,7 +60,10 @@ def pool(size: int) -> Iterator[Executor]:
 
 
 class Helpers:
-    """Worker processes that take a share of this one's work once they are up. Work never waits for them to start."""
+    """Worker processes that share this process's work once they have started.
+
+    The work never waits for them to start.
+    """
 
     def __init__(self, executor: Executor | None, count: int) -> None:
         self._executor = executor
@@ -67,14 +71,14 @@ class Helpers:
         self._loaded: list[Future[None]] = []
 
     def load(self, module: str) -> None:
-        """Have them import what the next `map` needs, while this process goes on."""
+        """Have the helpers import the module that the next `map` needs, while this process goes on."""
         if self._executor:
             self._loaded = [self._executor.submit(_load, module) for _ in range(self._count)]
 
     def map(
         self, function: Callable[[Item], Result], items: Iterable[Item], *, show: ShowProgress = lambda done: None
     ) -> list[Result]:
-        """Return the function of each item, in order."""
+        """Apply the function to each item, here or in any helper that is ready, and return the results in order."""
         waiting = deque(enumerate(items))
         results: list[Future[Result]] = [Future() for _ in waiting]
         finished = itertools.count(1)
@@ -108,7 +112,7 @@ def _load(module: str) -> None:
 
 @contextmanager
 def helpers(count: int) -> Iterator[Helpers]:
-    """Yield so many helpers, or none. They are killed at the end, for one may still be starting."""
+    """Yield `count` helpers, which may be 0. They are killed at the end, because one may still be starting."""
     if count < 1:
         yield Helpers(None, 0)
         return

@@ -1,1 +1,1 @@
-"""Joining two copies of people's records: the backup, and merging."""
+"""Bringing two copies of people's records together, for the backup and for merging."""

@@ -1,21 +1,21 @@
-"""A verified copy of people's records in another folder. It only ever gains, but for an erasure."""
+"""The backup, which is a verified copy of people's records in another folder. Only an erasure takes data from it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 from vplab_core.errors import UserError
-from vplab_core.storage.files import checksum, copy_verified, failure_of, write_atomic
+from vplab_core.storage.files import checksum, copy_verified, failures_of, write_atomic
 
 from vplab_participants import absent, bids, erasure
-from vplab_participants.copies.joining import Conflict, FolderChanges, plan_join
+from vplab_participants.copies.joining import Conflict, FolderChanges, plan_changes
 from vplab_participants.journals import erased, soundness
 from vplab_participants.journals.records import LOG, Person
 from vplab_participants.register import Register
 
 
 def copy_file(source: Path, copy: Path) -> None:
-    """Make a copy match, and keep what it held before."""
+    """Bring the copy of a file up to date. Its earlier content is kept beside it, in a `.replaced` file."""
     if copy.exists():
         if (old := checksum(copy)) == checksum(source):
             return
@@ -30,33 +30,28 @@ def _files_of_the_lab(folder: Path, pattern: str) -> Iterator[Path]:
             yield path
 
 
-def _failures(steps: Iterable[Callable[[], object]]) -> list[str]:
-    """Take every step, and return why those that failed did so."""
-    return [failure for step in steps if (failure := failure_of(step))]
-
-
 def _copy_files_of_the_lab(folder: Path, copy: Path, *, pattern: str) -> list[str]:
     paths = list(_files_of_the_lab(folder, pattern))
-    return _failures(partial(copy_file, path, copy / path.relative_to(folder)) for path in paths)
+    return failures_of(partial(copy_file, path, copy / path.relative_to(folder)) for path in paths)
 
 
 def back_up_dataset(register: Register, backup: Register, name: str) -> list[str]:
     """Copy the dataset's own files, and derive its index from the people that the backup holds. Return what failed."""
     faults = _copy_files_of_the_lab(register.root, backup.root, pattern="*")
     counted = absent.lacking(register.root, in_copy=backup.root)
-    faults += _failures(partial(copy_verified, path, place) for path, place in counted.items())
+    faults += failures_of(partial(copy_verified, path, place) for path, place in counted.items())
     return faults + backup.write_index(name)
 
 
 def erasures_due(register: Register, backup: Register) -> list[Person]:
-    """Return those who are erased, and of whom the backup still has more than that, as when it was unplugged."""
+    """Return the erased people whose data is still in the backup, as when its drive was unplugged at the time."""
     gone = {person.origin: person for person in register.people() if person.erased}
     held = (copy for copy in backup.people() if copy.origin in gone)
     return [gone[copy.origin] for copy in held if not copy.erased or erased.may_name(copy) or copy.leftovers()]
 
 
 def _namesakes(person: Person, held: Sequence[Person]) -> Iterator[str]:
-    """Name each other enrolment in the backup that has an erased person's name. None of them is touched."""
+    """Yield a warning for each other enrolment in the backup that has an erased person's name. None is changed."""
     for other in held:
         is_a_name = erased.label_after(other) != other.id
         if is_a_name and other.origin != person.origin and erased.is_namesake(other, of=person):
@@ -65,15 +60,15 @@ def _namesakes(person: Person, held: Sequence[Person]) -> Iterator[str]:
 
 
 def back_up(register: Register, people: Sequence[Person], backup: Register) -> list[str]:
-    """Bring the backup of some people up to date, as far as that is possible. Return what is not."""
+    """Bring the backup of some people up to date, as far as possible, and return a message for each failure."""
     held = list(backup.people())
     labels = {person.origin: person.id for person in held}
     faults = [fault for person in people if person.erased for fault in _namesakes(person, held)]
     for person in people:
         folder = backup.folder(labels.get(person.origin, person.id))  # a merge may have given them another ID
-        id_is_anothers = person.origin not in labels and person.id in labels.values() and person.enrolment.token
-        if person.erased and (id_is_anothers or not folder.exists()):
-            faults += erasure.delete_namesakes(backup, person)  # it has no log that is known to be theirs
+        id_is_taken = person.origin not in labels and person.id in labels.values() and person.enrolment.token
+        if person.erased and (id_is_taken or not folder.exists()):
+            faults += erasure.delete_namesakes(backup, person)  # no log there is known to be theirs
             continue
         try:
             faults += _back_up_one(person, register=register, backup=backup, folder=folder)
@@ -84,22 +79,22 @@ def back_up(register: Register, people: Sequence[Person], backup: Register) -> l
     return faults
 
 
-def _apply(join: FolderChanges, folder: Path) -> list[str]:
-    """Make a join's changes file by file, the log last. Return what failed."""
-    tables = [table for name in join.replaced for table in bids.tables_of(folder / name)]
+def _apply(changes: FolderChanges, folder: Path) -> list[str]:
+    """Make the changes to a folder file by file, with the log last. Return what failed."""
+    tables = [table for name in changes.replaced for table in bids.tables_of(folder / name)]
     steps = [partial(Path.unlink, table) for table in tables]
-    steps += [partial(copy_verified, source, folder / name) for name, source in join.copies.items()]
-    steps += [partial(Path.unlink, folder / name) for name in join.removals]
-    if join.log:
-        steps.append(partial(write_atomic, folder / LOG, join.log))
-    return _failures(steps)
+    steps += [partial(copy_verified, source, folder / name) for name, source in changes.copies.items()]
+    steps += [partial(Path.unlink, folder / name) for name in changes.removals]
+    if changes.log:
+        steps.append(partial(write_atomic, folder / LOG, changes.log))
+    return failures_of(steps)
 
 
 def _back_up_one(person: Person, *, register: Register, backup: Register, folder: Path) -> list[str]:
     if not person.erased:
         soundness.check(person)
-    join = plan_join(person, folder)
-    faults = _apply(join, folder)
+    changes = plan_changes(person, folder)
+    faults = _apply(changes, folder)
     if not (folder / LOG).exists():
         return faults
     copy = Person.read(folder)

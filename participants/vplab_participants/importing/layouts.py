@@ -1,4 +1,4 @@
-"""Bringing other layouts to a row for each trial or threshold: PsychoPy's staircase logs, and wide tables."""
+"""Reshaping PsychoPy's staircase logs and wide tables, so that they have a row for each trial or threshold."""
 
 import dataclasses
 import fnmatch
@@ -14,10 +14,11 @@ from vplab_core.spreadsheets.sheets import Sheet
 from vplab_core.storage.text import read_text
 
 from vplab_participants.importing.options import ImportOptions
+from vplab_participants.importing.roles import free_columns
 from vplab_participants.importing.stages import STAGE_WORD
 
 ROW_NUMBER = "(the row's number)"
-"""The column that is added where nothing else tells the rows of a wide table apart."""
+"""The name of the column that is added if nothing else tells the rows of a wide table apart."""
 _THRESHOLD_COLUMN = "(their values)"
 _SESSION = re.compile(
     rf"(?<![a-z])(?:{STAGE_WORD}|(?:day|session|sess|ses|training|train|tag|d|s|t)[ _.-]?[0-9]+)(?![a-z0-9])|^[0-9]+$"
@@ -27,7 +28,10 @@ _LOG_VALUE = re.compile(r'[^\s,;"]+')
 
 
 def staircase_log(path: Path) -> Sheet | None:
-    """Read what `StairHandler.saveAsText` wrote, which has a line of levels and one of answers. Else return None."""
+    """Read a file that PsychoPy's `StairHandler.saveAsText` wrote, or return None for any other file.
+
+    Such a file has a line of levels and a line of answers for each staircase.
+    """
     limits.check_file(path, limits.TABLE_BYTES)
     with path.open("rb") as file:
         if b"reversalIntensities=" not in file.read(100).replace(b"\0", b""):
@@ -48,7 +52,7 @@ def staircase_log(path: Path) -> Sheet | None:
 
 
 def _matching_columns(sheet: Sheet, free: list[str], pattern: str) -> list[str]:
-    """Return the free columns that match a list of names with wildcards, such as `pre,day*`."""
+    """Return the columns with no role that match a list of names with wildcards, such as `pre,day*`."""
     parts = [part.strip().casefold() for part in pattern.split(",")]
     by_part = {part: [name for name in free if fnmatch.fnmatchcase(name.casefold(), part)] for part in parts}
     if unmatched := [part for part in parts if not by_part[part]]:
@@ -57,7 +61,11 @@ def _matching_columns(sheet: Sheet, free: list[str], pattern: str) -> list[str]:
 
 
 def _could_be_accuracies(values: pd.DataFrame) -> bool:
-    """Tell whether sessions' values are shares or percentages from about chance upward, and rise."""
+    """Tell whether the sessions' values look like accuracies.
+
+    They do if they are proportions or percentages from about chance upward, and the last session's mean is above the
+    first's.
+    """
     low = values.min().min()
     high = values.max().max()
     means = values.mean()
@@ -67,7 +75,7 @@ def _could_be_accuracies(values: pd.DataFrame) -> bool:
 
 def wide_columns(sheet: Sheet, roles: Mapping[str, str], options: ImportOptions, pattern: str | None) -> list[str]:
     """Return the columns of thresholds: those that `pattern` lists or matches, or else those named like sessions."""
-    free = [name for name in sheet.cells.columns if name not in roles.values()]
+    free = free_columns(sheet, roles)
     if pattern:
         return _matching_columns(sheet, free, pattern)
     if options.wide:
@@ -77,7 +85,7 @@ def wide_columns(sheet: Sheet, roles: Mapping[str, str], options: ImportOptions,
         return []
     values = pd.concat([sheet.numbers_or_nan(name) for name in found], axis=1)
     if any(set(column.dropna()) == {0, 1} for _, column in values.items()):
-        return []  # a matrix of trials
+        return []  # columns of 0 and 1 hold single trials, not thresholds
     if _could_be_accuracies(values):
         raise UserError(
             f"{sheet.path}: {listed(found)} could be accuracies, which need their trials. "
@@ -91,7 +99,7 @@ def _without_threshold_words(name: str) -> str:
 
 
 def _labels_in(column: str, role: str | None) -> dict[str, str]:
-    """Return what a column's name says, by role: `trained_pre` gives a task and a session."""
+    """Return the labels in a column's name, by role. For example, `trained_pre` gives a task and a session."""
     if role == "participant":
         return {role: column}
     name = column.casefold()
@@ -114,7 +122,10 @@ def _column_labels(columns: list[str], role: str | None) -> pd.DataFrame:
 def to_long(
     sheet: Sheet, roles: Mapping[str, str], columns: list[str], role: str | None
 ) -> tuple[Sheet, dict[str, str]]:
-    """Give each threshold of a wide table its own row, which keeps its line. Return the new roles too."""
+    """Give each threshold of a wide table its own row, and return the long table with its roles.
+
+    Each row keeps its line number in the file. `role` is what the columns stand for, if the user has said so.
+    """
     labels = _column_labels(columns, role)
     if clashes := [each for each in labels.columns if each in roles]:
         raise UserError(

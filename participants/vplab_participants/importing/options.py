@@ -1,4 +1,4 @@
-"""What a user can say about their files, and the options that change cells: `--where` and `--map`."""
+"""The options of `vplab import`, and the code for the two that select or change cells: `--where` and `--map`."""
 
 import dataclasses
 import re
@@ -17,38 +17,45 @@ class ImportOptions(Settings):
     """What the user has said about their files."""
 
     columns: dict[str, str] = {}
-    """ROLE=NAME, or ROLE= if no column plays it. Roles: participant, session, group, stage, task, condition,
-    threshold, level, correct, response, answer, response_time, onset, track, trial."""
+    """Say which column plays a role, as ROLE=NAME, or write ROLE= if none does. The roles are participant, session,
+    group, stage, task, condition, threshold, level, correct, response, answer, response_time, onset, track and
+    trial."""
     where: Texts = ()
-    """Keep the rows with NAME=VALUE. Also NAME!=VALUE, NAME=* for filled and NAME= for empty."""
+    """Keep only the rows in which a column has a value, as NAME=VALUE. NAME!=VALUE drops those rows instead. NAME=*
+    keeps the rows in which the column is filled, and NAME= those in which it is empty."""
     map: Texts = ()
-    """Rename responses and answers, as OLD=NEW. ROLE:OLD=NEW renames one role's values."""
+    """Rename a value among the responses and the right answers, as OLD=NEW. ROLE:OLD=NEW renames it in the column of
+    one role only."""
     participant: str | None = None
-    """The ID for files with no such column. {file} in it stands for a file's name."""
+    """The participant's ID, for files that have no column for it. Within it, {file} stands for each file's name."""
     time_unit: str | None = None
-    """The unit of response times: s or ms."""
+    """The unit of the response times: s or ms. By default it is inferred from the column."""
     decimal: str | None = None
-    """The decimal mark, where it is ambiguous: point or comma."""
+    """The decimal mark, if the file leaves it ambiguous: point or comma."""
     sheet: str | None = None
-    """The worksheet of an xlsx, or the variable of a .mat."""
+    """The worksheet of an xlsx file, or the variable of a .mat file, that holds the table."""
     join_files: bool = False
-    """A session may be spread over several files."""
+    """Let one session be spread over several files."""
     trained: Texts = ()
-    """The task that was trained."""
+    """The name of the task that was trained, which the indices of transfer need."""
     level_scale: str | None = None
-    """The scale of the levels: linear, log10 or db. Results are linear."""
+    """The scale on which the file gives its levels or thresholds: linear, log10 or db. They are converted, so results
+    are always linear."""
     higher_is_harder: bool = False
-    """Higher levels are harder, and higher thresholds better. Results are their reciprocals."""
+    """Say that higher levels are harder, and so higher thresholds are better. Their reciprocals are then stored and
+    reported."""
     choices: Texts = ()
-    """The number of answers to choose from, as N or TASK=N. Unset, it is counted from the answers."""
+    """The number of answers to choose from, which sets the chance level, as N or TASK=N. By default it is counted from
+    the answers."""
     yes_no: bool = False
-    """The question was whether a signal was there, although the answers do not show it."""
+    """Say that the task asked whether a signal was there, if the answers do not show that."""
     measure: Measure | None = None
-    """Unset, threshold if the levels follow the answers."""
+    """The measure of performance to analyse. By default it is the threshold if the levels follow the answers, as in a
+    staircase."""
     wide: Literal["session", "participant", "task", "condition"] | None = None
-    """What a table's columns of thresholds stand for."""
+    """For a table with several columns of thresholds, what each of those columns stands for."""
     replace: bool = False
-    """Correct stored sessions. The old ones are kept."""
+    """Correct sessions that were imported before. Their old versions are kept, but no longer count."""
 
     @field_validator("choices", mode="before")
     @classmethod
@@ -65,7 +72,7 @@ def split_pair(text: str, option: str) -> tuple[str, str]:
 
 
 def _without_exponent(text: str) -> str:
-    """Spell out a number as NumPy's savetxt writes it, such as 1.000e+00."""
+    """Write out in decimals a number such as 1.000e+00, which is how NumPy's savetxt writes it."""
     return f"{float(text):.12f}" if re.fullmatch(r"-?[0-9](\.[0-9]+)?[eE][+-]0[0-9]", text) else text
 
 
@@ -130,7 +137,7 @@ def select_rows(sheet: Sheet, where: Sequence[str]) -> Sheet:
 
 
 def rename_values(sheet: Sheet, roles: Mapping[str, str], renames: Sequence[str], known: Collection[str]) -> Sheet:
-    """Apply `--map`. All renamings happen at once, so two values can be swapped. `known` has every role."""
+    """Apply `--map`. All renamings happen at once, so two values can be swapped. `known` lists every possible role."""
     by_role: dict[str, dict[str, str]] = {role: {} for role in known}
     for rule in renames:
         old, new = split_pair(rule, "--map")

@@ -1,4 +1,4 @@
-"""The order in which a person's sessions were run, from their labels and stages, and the numbers that follow."""
+"""Working out the order in which a person's sessions were run, from their labels and stages, and numbering them."""
 
 import calendar
 import itertools
@@ -20,7 +20,7 @@ _DATES = (
     (r"(?<!\d)(\d{1,2})[./-](\d{1,2})[./-](\d\d)(?!\d)", ["dmy", "mdy", "ymd"]),
     (r"(?<!\d)(\d\d)_?(\d\d)_?(\d\d)(?!\d)", ["dmy", "mdy", "ymd"]),
 )
-"""Each way to write a date, with what its three numbers may stand for."""
+"""A pattern for each way to write a date, with the orders in which its numbers may give day, month and year."""
 _MONTHS = {name.casefold(): number for number, name in enumerate(calendar.month_abbr) if name}
 _MONTH = rf"[._ -]?({'|'.join(_MONTHS)})[a-z]*[._ -]?"
 
@@ -51,7 +51,7 @@ def _date(parts: Sequence[str], layout: str) -> date:
 
 
 def _orders_by_date(labels: Sequence[str]) -> set[tuple[int, ...]]:
-    """Return the order that each possible reading of the labels' dates gives."""
+    """Return the order of the labels under each possible interpretation of the dates in them."""
     for pattern, layouts in _DATES:
         matches = [match for label in labels if (match := re.search(pattern, label))]
         if len(matches) < len(labels):
@@ -99,7 +99,7 @@ def _order_by_stage(sessions: Sequence[ImportedSession], stages: Stages) -> list
 
 
 def _order(sessions: Sequence[ImportedSession], stages: Stages) -> list[int] | None:
-    """Return the indices of sessions as they were run, or None if that is not clear."""
+    """Return the indices of sessions in the order in which they were run, or None if that is not clear."""
     if any(session.header.place == "pretest" or stages.by_word(session.header.stage) for session in sessions):
         return _order_by_stage(sessions, stages)  # whatever the labels, a pre-test never follows its post-test
     labels = [session.label for session in sessions]
@@ -114,7 +114,8 @@ def _order_by_rows(
 ) -> list[int] | None:
     """Order sessions as they are `found` in their file, or return None if its rows may not be in the order of time.
 
-    That is so if they are mixed, if they are sorted by their labels, or if those are dates that can be read two ways.
+    The rows are not trusted if the sessions are interleaved, if they are sorted by their labels, or if the labels are
+    dates that can be read in two ways.
     """
     labels = [session.label for session in found]
     follow_each_other = all(
@@ -132,7 +133,10 @@ def _order_by_rows(
 
 
 def without_empty_end(sessions: list[ImportedSession], stages: Stages) -> list[ImportedSession]:
-    """Drop the last sessions if they have no threshold. An empty first one stays, to show a missing start."""
+    """Drop a person's last sessions if their thresholds are all missing.
+
+    An empty first session stays, so that a later one is not mistaken for the start of training.
+    """
     order = _order(sessions, stages) or list(range(len(sessions)))
     while order and sessions[order[-1]].is_empty:
         order.pop()
@@ -147,7 +151,7 @@ def _labels_can_be_numbers(new: Sequence[ImportedSession], kept: Sequence[Import
     return {session.number for session in kept}.isdisjoint(int(session.label) for session in new)
 
 
-def _as_run(
+def _chronological(
     new: Sequence[ImportedSession],
     kept: Sequence[ImportedSession],
     stages: Stages,
@@ -156,7 +160,11 @@ def _as_run(
     who: str,
     notes: list[str],
 ) -> list[ImportedSession]:
-    """Sort new sessions, which must all follow the kept. All results depend on it, so a doubtful order is refused."""
+    """Sort the new sessions in the order in which they were run. They must all come after the stored ones in `kept`.
+
+    Every result depends on this order, so a doubtful one is refused. Only files whose names do not settle it are taken
+    in the order in which the user gave them.
+    """
     both = [*kept, *new]
     labels = listed(session.label for session in both)
     subject = f"{new[0].place}: the order of the sessions of {who} ({labels})"
@@ -186,12 +194,15 @@ def numbered(
     who: str,
     notes: list[str],
 ) -> list[ImportedSession]:
-    """Give the new sessions their numbers, and return them in that order. `found` has all that the files hold."""
+    """Number the new sessions, and return them in that order.
+
+    `kept` has the person's stored sessions that stay, and `found` has all of their sessions in the files.
+    """
     if _labels_can_be_numbers(new, kept):
         for session in new:
             session.number = int(session.label)
         return sorted(new, key=lambda session: session.number)
-    ordered = _as_run(new, kept, stages, found=found, who=who, notes=notes)
+    ordered = _chronological(new, kept, stages, found=found, who=who, notes=notes)
     last_number = max((session.number for session in kept), default=0)
     for number, session in enumerate(ordered, last_number + 1):
         session.number = number

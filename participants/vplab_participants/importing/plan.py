@@ -29,7 +29,7 @@ _MOST_PADDED_DIGITS = 6
 
 @dataclass
 class Addition:
-    """One person's part of an import."""
+    """What an import adds to one person's records, and what it replaces there."""
 
     source_id: str
     """Their ID in the files."""
@@ -43,14 +43,14 @@ class Addition:
 
 
 class ImportPlan(NamedTuple):
-    """Each person's part, and what to tell the user about it."""
+    """The changes to each person's records, and the notes for the user."""
 
     additions: list[Addition]
     notes: list[str]
 
 
 def _one_spelling(cells: pd.Series, preferred: Sequence[str]) -> pd.Series:
-    """Spell alike the labels that differ only in case."""
+    """Give one spelling to labels that differ only in case: the preferred one, or else the first that appears."""
     spellings = {name.casefold(): name for name in [*cells.unique()[::-1], *preferred]}
     return cells.str.casefold().map(spellings)
 
@@ -66,9 +66,12 @@ def _with_any_zeros(names: Sequence[str]) -> set[str]:
     return {number.zfill(digits) for number in numbers for digits in range(1, _MOST_PADDED_DIGITS + 1)}
 
 
-def _refuse_twins(rows: pd.DataFrame, known: list[str], arrivals: list[str]) -> None:
-    """A spreadsheet turns 007 into 7. They may as well be two people, so they are never merged."""
-    distinct = {name.lstrip("0") if name.isdecimal() else name: name for name in known}  # the stored stay apart
+def _refuse_same_number(rows: pd.DataFrame, known: list[str], arrivals: list[str]) -> None:
+    """Refuse two IDs that are the same number, such as 007 and 7.
+
+    A spreadsheet may have dropped the zeros, but they may as well be two people, so they are never merged by guessing.
+    """
+    distinct = {name.lstrip("0") if name.isdecimal() else name: name for name in known}  # stored IDs never clash
     if twins := same_number([*distinct.values(), *arrivals]):
         old, new = twins
         place = place_of(rows[rows["participant"] == new])
@@ -80,7 +83,7 @@ def _refuse_twins(rows: pd.DataFrame, known: list[str], arrivals: list[str]) -> 
 
 
 def _refuse_moving_an_exclusion(addition: Addition, place: str) -> None:
-    """An exclusion names a session by its number, which must therefore stay with its label."""
+    """Refuse to renumber an excluded session, because an exclusion names its session by number."""
     if addition.known is None:
         return
     before = {session.label: session.number for session in addition.replaced}
@@ -94,10 +97,10 @@ def _refuse_moving_an_exclusion(addition: Addition, place: str) -> None:
 
 
 def _refuse_mixed_directions(sessions: Sequence[ImportedSession], place: str, who: str) -> None:
-    """One person's levels cannot be compared if only some are reciprocals."""
-    turned = {task for session in sessions for task in session.header.reciprocal}
+    """Refuse a task whose levels would be reciprocals in only some of a person's sessions, and so not comparable."""
+    inverted = {task for session in sessions for task in session.header.reciprocal}
     for session in sessions:
-        if mixed := sorted(turned & session.tasks - set(session.header.reciprocal)):
+        if mixed := sorted(inverted & session.tasks - set(session.header.reciprocal)):
             raise UserError(
                 f"{place}: only some sessions of {who} would have the reciprocals of the levels of '{mixed[0]}'. "
                 "Import them all together with --replace, and with --higher-is-harder if that is so."
@@ -113,7 +116,7 @@ class Planner:
     design: Design
     present: Sequence[Person]
     taken: Sequence[str]
-    """Every ID, also those whose logs cannot be read."""
+    """Every ID in the study, including those of people whose logs cannot be read."""
     notes: list[str] = field(default_factory=list)
 
     @functools.cached_property
@@ -121,7 +124,7 @@ class Planner:
         return Stages(self.design)
 
     def plan(self) -> ImportPlan:
-        """Work out each person's part, refusing whatever is ambiguous."""
+        """Work out the changes to each person's records, refusing whatever is ambiguous."""
         rows = self._all_rows()
         self._check_tasks(rows)
         imported = [person for person in self.present if person.source == "imported"]
@@ -131,7 +134,7 @@ class Planner:
         arrivals = [name for name in strangers if name not in erased]
         n_people = len(self.present) + len(arrivals)
         limits.check_count("People", n_people, limits.PEOPLE, "Check --column participant=NAME.")
-        _refuse_twins(rows, [*known, *erased], arrivals)
+        _refuse_same_number(rows, [*known, *erased], arrivals)
         for name in sorted(set(strangers) & set(erased)):
             self.notes.append(f"'{name}' withdrew and was erased, so their trials are not imported.")
         rows = rows[rows["participant"].isin([*known, *arrivals])]
@@ -180,8 +183,8 @@ class Planner:
             str(name): ordering.without_empty_end(list(divide(own, self.files, self.options, self.notes)), self._stages)
             for name, own in rows.groupby("participant", sort=False)
         }
-        everyones = [session for sessions in found.values() for session in sessions]
-        self.notes += questions.settle(everyones, self.options, held=answer_format.stated(headers))
+        all_sessions = [session for sessions in found.values() for session in sessions]
+        self.notes += questions.settle(all_sessions, self.options, held=answer_format.stated(headers))
         return found
 
     def _all_rows(self) -> pd.DataFrame:
@@ -198,6 +201,7 @@ class Planner:
         return rows
 
     def _check_tasks(self, rows: pd.DataFrame) -> None:
+        """Refuse too many tasks or conditions, or an unknown trained task. Suggest --trained where it would help."""
         for role, limit in (("task", limits.TASKS), ("condition", limits.CONDITIONS)):
             remedy = f"Check --column {role}=NAME, or give --column {role}= if there is none."
             limits.check_count(f"{place_of(rows)}: {role}s", rows[role].nunique(), limit, remedy)
@@ -221,6 +225,7 @@ class Planner:
         return label
 
     def _group(self, rows: pd.DataFrame, earlier: Person | None) -> str | None:
+        """Return a person's group, from their rows or else from an earlier import. A contradiction is refused."""
         groups = set(rows["group"]) - {""}
         who = f"{place_of(rows)}: '{rows['participant'].iloc[0]}'"
         if len(groups) > 1:
@@ -257,7 +262,7 @@ class Planner:
         _refuse_moving_an_exclusion(addition, place)
 
     def _name_leftovers(self, additions: Sequence[Addition], known: Sequence[Person]) -> None:
-        """Name what came from a file of the same name, and has nothing in its place."""
+        """Add a note on the stored sessions from a file of the same name that --replace left in place."""
         file_names: set[str] = set()
         for addition in additions:
             for session in addition.new:

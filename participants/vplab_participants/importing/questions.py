@@ -1,4 +1,4 @@
-"""What each task of an import asked: which of several choices, or whether a signal was there."""
+"""Working out what each imported task asked: which of several choices was right, or whether a signal was there."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,10 +9,10 @@ from vplab_participants import answer_format
 from vplab_participants.answer_format import AnswerFormat, Trials
 from vplab_participants.importing.options import ImportOptions
 from vplab_participants.importing.sessions import ImportedSession
-from vplab_participants.importing.values import FEW
+from vplab_participants.importing.values import TOLERATED_SHARE
 
 _YES_NO = AnswerFormat(yes_no=True)
-_TRIALS_PER_ANSWER = 20  # in so many, every one of the choices is given
+_TRIALS_PER_ANSWER = 20  # with this many trials per choice, every choice would be given at least once
 
 
 def _given_choices(texts: Sequence[str], tasks: Sequence[str]) -> dict[str, int]:
@@ -30,8 +30,8 @@ def _given_choices(texts: Sequence[str], tasks: Sequence[str]) -> dict[str, int]
     return for_all | for_one
 
 
-def _described(how: AnswerFormat) -> str:
-    return "the answers yes and no" if how.yes_no else f"{how.choices} choices"
+def _described(task_format: AnswerFormat) -> str:
+    return "the answers yes and no" if task_format.yes_no else f"{task_format.choices} choices"
 
 
 def _share_without_level(sessions: Sequence[Trials]) -> float:
@@ -42,7 +42,10 @@ def _share_without_level(sessions: Sequence[Trials]) -> float:
 
 
 def _each_answer_has_levels(sessions: Sequence[Trials]) -> bool:
-    """Tell whether every answer is right at several levels, as in a choice. "No signal" has no level to vary."""
+    """Tell whether every answer is right at several levels, as in a forced choice.
+
+    In a yes-or-no task that is not so, because a trial with no signal has no level to vary.
+    """
     levels: dict[str | None, set[float]] = {}
     for row in (row for trials in sessions for row in trials if row.outcome is Outcome.CORRECT):
         levels.setdefault(row.response or row.answer, set()).update(filter(None, [row.level]))
@@ -61,13 +64,14 @@ def _refuse_doubt(sessions: Sequence[Trials], subject: str) -> None:
         raise UserError(f"{subject} is answered yes or no, but has levels where no is right too. {remedy}")
     if answer_format.in_yes_no_codes(sessions):
         raise UserError(f"{subject} has two answers that may mean yes and no, such as 1 for yes and 0 for no. {remedy}")
-    if _share_without_level(sessions) > FEW:
+    if _share_without_level(sessions) > TOLERATED_SHARE:
         raise UserError(
             f"{subject} has trials whose level is 0 or empty, and its answers do not show what was asked. {remedy}"
         )
 
 
 def _refuse_unequal_choices(sessions: Sequence[Trials], choices: int, subject: str) -> None:
+    """Refuse a task that has clearly fewer different answers in one session or condition than in another."""
     for given in answer_format.answers_given(sessions):
         if 1 < len(set(given)) < choices and len(given) >= _TRIALS_PER_ANSWER * choices:
             raise UserError(
@@ -77,14 +81,14 @@ def _refuse_unequal_choices(sessions: Sequence[Trials], choices: int, subject: s
             )
 
 
-def _answering(
+def _format_of_task(
     sessions: Sequence[Trials], *, choices: int | None, yes_no: bool, held: AnswerFormat | None, subject: str
 ) -> AnswerFormat | None:
     """Return how one task was answered: as the user says, as its trials show, or as the study holds it already."""
     shown = answer_format.shown_by(sessions)
     in_codes = answer_format.in_yes_no_codes(sessions)
-    is_open = held is None and not _each_answer_has_levels(sessions)
-    if in_codes and shown == AnswerFormat(choices=2) and (yes_no or held == _YES_NO or is_open):
+    may_be_detection = held is None and not _each_answer_has_levels(sessions)
+    if in_codes and shown == AnswerFormat(choices=2) and (yes_no or held == _YES_NO or may_be_detection):
         shown = None
     could_be_yes_no = in_codes or answer_format.in_yes_no_words(sessions) or _share_without_level(sessions) > 0
     if yes_no and (shown.yes_no if shown else could_be_yes_no):
@@ -104,11 +108,12 @@ def _answering(
     return shown or held
 
 
-def _note(task: str, how: AnswerFormat | None, sessions: Sequence[Trials]) -> str:
-    if how == _YES_NO:
+def _note(task: str, task_format: AnswerFormat | None, sessions: Sequence[Trials]) -> str:
+    """Tell the user how a task's answers were understood, and how to change that."""
+    if task_format == _YES_NO:
         return f"'{task}' is a yes-or-no task. Its trials without a signal are scored, and have the level 0."
-    if how:
-        note = f"'{task}' has {how.choices} choices, so chance is {100 / how.choices:.3g}%."
+    if task_format:
+        note = f"'{task}' has {task_format.choices} choices, so chance is {100 / task_format.choices:.3g}%."
     else:
         note = f"The answers of '{task}' do not show how many choices it has, so 2 are assumed, and chance is 50%."
     has_zeros = any(row.level == 0 and row.outcome in ANSWERED for trials in sessions for row in trials)
@@ -119,8 +124,8 @@ def _note(task: str, how: AnswerFormat | None, sessions: Sequence[Trials]) -> st
 def _score(session: ImportedSession, tasks: Mapping[str, AnswerFormat | None]) -> None:
     """Score a session's trials at level 0, and state in its header how its tasks were answered."""
     rows = session.trials
-    own = {task: how for task in dict.fromkeys(row.task for row in rows) if (how := tasks[task])}
-    yes_no = sorted(task for task, how in own.items() if how.yes_no)
+    own = {task: task_format for task in dict.fromkeys(row.task for row in rows) if (task_format := tasks[task])}
+    yes_no = sorted(task for task, task_format in own.items() if task_format.yes_no)
     for task in yes_no:
         rows = answer_format.with_absent_scored(rows, task)
     session.entries = [
@@ -129,12 +134,15 @@ def _score(session: ImportedSession, tasks: Mapping[str, AnswerFormat | None]) -
         else row
         for row in rows
     ]
-    choices = {task: how.choices for task, how in own.items()}
+    choices = {task: task_format.choices for task, task_format in own.items()}
     session.header = session.header.model_copy(update={"choices": choices, "yes_no": yes_no})
 
 
 def settle(sessions: Sequence[ImportedSession], options: ImportOptions, held: Mapping[str, AnswerFormat]) -> list[str]:
-    """Decide for each task from everyone's sessions, score them accordingly, and return what to tell the user."""
+    """Decide each task's answer format from everyone's sessions, score those sessions, and return notes for the user.
+
+    `held` has the formats of the tasks that the study already stores.
+    """
     sessions = [session for session in sessions if session.trials]
     tasks = answer_format.by_task(session.trials for session in sessions)
     given = _given_choices(options.choices, list(tasks))
@@ -144,7 +152,9 @@ def settle(sessions: Sequence[ImportedSession], options: ImportOptions, held: Ma
         place = next(session.place for session in sessions if any(row.task == task for row in session.trials))
         subject = f"{place}: the task '{task}'"
         yes_no = options.yes_no and task not in named
-        found[task] = _answering(trials, choices=given.get(task), yes_no=yes_no, held=held.get(task), subject=subject)
+        found[task] = _format_of_task(
+            trials, choices=given.get(task), yes_no=yes_no, held=held.get(task), subject=subject
+        )
     if options.yes_no and sessions and _YES_NO not in found.values():
         raise UserError(
             f"{sessions[0].place}: nothing shows which trials had no signal, as --yes-no needs. Give them the level 0, "
@@ -152,4 +162,4 @@ def settle(sessions: Sequence[ImportedSession], options: ImportOptions, held: Ma
         )
     for session in sessions:
         _score(session, found)
-    return [_note(task, how, tasks[task]) for task, how in found.items()]
+    return [_note(task, task_format, tasks[task]) for task, task_format in found.items()]

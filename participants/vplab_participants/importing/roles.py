@@ -1,4 +1,4 @@
-"""Which column plays which role."""
+"""Finding which column of a user's table plays which role, such as participant, level or response."""
 
 import re
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ _USUAL_NAMES = {
     "track": "",
     "trial": "",
 }
-"""The names of the columns that play each role, as `plain_name` spells them. Two such columns are refused."""
+"""The usual names of each role's column, as `plain_name` spells them. Two such columns for one role are refused."""
 _FURTHER_NAMES = {
     "participant": " ".join(ID_NAMES),
     "session": "daynumber daynum trainingday visit timepoint",
@@ -39,7 +39,7 @@ _FURTHER_NAMES = {
     "track": "track staircase stair stairs whichstair staircaseid stairid stairnum",
     "trial": "trial trialnum trialnumber trialnr trialno",
 }
-"""Less sure. One of them takes a role that is still free, and two are no reason to refuse."""
+"""Names that suggest a role less surely. The first column that fits takes the role, if no other has it yet."""
 _PSYCHOPY_SUFFIXES = {"correct": ".corr", "response": ".keys", "response_time": ".rt"}
 _PSYCHOPY_STAIRCASE = {"level": "intensity", "correct": "response", "track": "label"}
 ROLES = tuple(_USUAL_NAMES)
@@ -53,7 +53,7 @@ _MOSTLY_FILLED = 0.9
 
 
 def expected_names(given: Mapping[str, str]) -> list[str]:
-    """Return the names by which a header row is known."""
+    """Return the column names by which the header row can be recognised."""
     for role in given:
         choose("role", role, ROLES)
     names = []
@@ -62,12 +62,13 @@ def expected_names(given: Mapping[str, str]) -> list[str]:
     return names + [name for name in given.values() if name]
 
 
-def _free_columns(sheet: Sheet, roles: Mapping[str, str]) -> list[str]:
+def free_columns(sheet: Sheet, roles: Mapping[str, str]) -> list[str]:
+    """Return the names of the columns that have no role."""
     return [name for name in sheet.cells.columns if name not in roles.values()]
 
 
 def _named_for(role: str, free: list[str], roles: Mapping[str, str]) -> list[str]:
-    """Return the free columns with the role's own name, or else a usual one, or else PsychoPy's."""
+    """Return the free columns that have the role's own name, or else a usual name for it, or else PsychoPy's."""
     if found := [name for name in free if plain_name(name) == plain_name(role)]:
         return found
     if found := [name for name in free if plain_name(name) in _USUAL_NAMES[role].split()]:
@@ -81,9 +82,9 @@ def _named_for(role: str, free: list[str], roles: Mapping[str, str]) -> list[str
 
 def _candidates(sheet: Sheet, role: str, roles: Mapping[str, str]) -> list[str]:
     """Return the free columns that are named for a role, and are not empty."""
-    found = _named_for(role, _free_columns(sheet, roles), roles)
+    found = _named_for(role, free_columns(sheet, roles), roles)
     on_trials = pd.Series(True, sheet.cells.index)
-    if role in ("response", "response_time") and "correct" in roles:  # and not only on a screen of instructions
+    if role in ("response", "response_time") and "correct" in roles:  # ignore keys pressed on instruction screens
         on_trials = ~sheet.blank(roles["correct"])
     return [name for name in found if (sheet.text(name)[on_trials] != "").any()]
 
@@ -106,9 +107,9 @@ def _staircase_roles(sheet: Sheet) -> dict[str, str]:
 
 
 def _fits(sheet: Sheet, role: str, name: str, roles: Mapping[str, str]) -> bool:
-    """Tell whether the values of a column with a less sure name suit the role."""
+    """Tell whether a column's values suit the role that one of the `_FURTHER_NAMES` suggests."""
     cells = sheet.text(name)
-    if role == "participant" and plain_name(name) == "id":  # it may number the rows
+    if role == "participant" and plain_name(name) == "id":  # "id" may just number the rows
         return "correct" not in roles or bool(cells.duplicated().any())
     values = set(cells[~sheet.blank(name)])
     if role == "level" and len(values) == 1:  # the trials without a signal may have none
@@ -133,8 +134,8 @@ def _usual_column(sheet: Sheet, role: str, roles: Mapping[str, str]) -> str | No
 
 
 def _further_column(sheet: Sheet, role: str, roles: Mapping[str, str]) -> str | None:
-    """Return the first free column with a less sure name whose values suit the role."""
-    free = {plain_name(name): name for name in _free_columns(sheet, roles)}
+    """Return the first free column that has one of the role's `_FURTHER_NAMES`, and values that suit the role."""
+    free = {plain_name(name): name for name in free_columns(sheet, roles)}
     named = [free[name] for name in _FURTHER_NAMES[role].split() if name in free]
     fitting = [name for name in named if _fits(sheet, role, name, roles)]
     return fitting[0] if fitting else None
@@ -164,7 +165,7 @@ def find_roles(sheet: Sheet, given: Mapping[str, str], *, person_is_named: bool)
 
 
 def scores_trials(roles: Mapping[str, str]) -> bool:
-    """Tell whether the roles say of each row whether it was answered rightly."""
+    """Tell whether the columns with these roles are enough to score each row as right or wrong."""
     return "correct" in roles or {"response", "answer"} <= roles.keys()
 
 
@@ -174,15 +175,15 @@ def _come_in_runs(cells: pd.Series) -> bool:
     return n_runs == cells.nunique()
 
 
-def _unused(sheet: Sheet, roles: Mapping[str, str]) -> dict[str, pd.Series]:
-    """Return the columns that have no role, are filled in most rows, and divide them."""
+def _grouping_columns(sheet: Sheet, roles: Mapping[str, str]) -> dict[str, pd.Series]:
+    """Return the columns that have no role, are filled in most rows, and have repeated values that group the rows."""
     free = {str(name): cells for name, cells in sheet.cells.items() if name not in roles.values()}
     filled = {name: cells for name, cells in free.items() if (cells != "").mean() > _MOSTLY_FILLED}
     return {name: cells for name, cells in filled.items() if 1 < cells.nunique() <= len(cells) / 2}
 
 
 def _seems_to_name_people(name: str, cells: pd.Series, sessions: pd.Series | None) -> bool:
-    """Judge a column by its name, or else by whether it divides the rows as people would."""
+    """Guess whether a column holds participants' IDs, by its name or else by how its values divide the rows."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
     if _NAMES_PARTS.search(words) or _NAMES_CONDITIONS.search(words):
         return False
@@ -205,7 +206,7 @@ def _unnamed_people(sheet: Sheet, name: str, cells: pd.Series) -> str:
 def refuse_unnamed_people(sheet: Sheet, roles: Mapping[str, str]) -> None:
     """Refuse to take all rows for one person's, if a column with no role seems to tell people apart."""
     sessions = sheet.text(roles["session"]) if "session" in roles else None
-    for name, cells in _unused(sheet, roles).items():
+    for name, cells in _grouping_columns(sheet, roles).items():
         if _seems_to_name_people(name, cells, sessions):
             raise UserError(
                 f"{_unnamed_people(sheet, name, cells)} If those are people, add --column 'participant={name}'. "
@@ -214,8 +215,8 @@ def refuse_unnamed_people(sheet: Sheet, roles: Mapping[str, str]) -> None:
 
 
 def refuse_unused_ids(sheet: Sheet, roles: Mapping[str, str]) -> None:
-    """Refuse to number the people of a wide table, if a column with no role has a word for each."""
-    for name, cells in _unused(sheet, roles).items():
+    """Refuse to number the people of a wide table if a column with no role seems to hold their IDs."""
+    for name, cells in _grouping_columns(sheet, roles).items():
         differs_on_each_line = cells.nunique() == cells.index.nunique()
         if differs_on_each_line and cells.str.contains(r"[^\W\d_]").all():
             raise UserError(
@@ -228,7 +229,7 @@ def pooled_columns(sheet: Sheet, roles: Mapping[str, str]) -> tuple[list[str], l
     """Return the columns with no role that have a few values: those that are named like a condition, and the others."""
     like_conditions = []
     others = []
-    for name, cells in _unused(sheet, roles).items():
+    for name, cells in _grouping_columns(sheet, roles).items():
         if cells.nunique() > _FEW_VALUES:
             continue
         if _NAMES_CONDITIONS.search(name.casefold()) and not _NAMES_PARTS.search(name.casefold()):

@@ -20,17 +20,19 @@ from vplab_participants.importing.options import ImportOptions, rename_values, s
 from vplab_participants.importing.stages import Stages
 from vplab_participants.importing.values import FileReader, require_scale, threshold_values, trial_values
 
-_OF_A_TRIAL = ("correct", "response", "answer", "level", "response_time")
+SESSION_COLUMNS = ["participant", "file", "session", "stage"]
+"""The columns of `FileRows.rows` that together identify a session."""
+_TRIAL_ROLES = ("correct", "response", "answer", "level", "response_time")
 _LONGEST_LABEL = 200
 _LIST_CELL = r"""^\[\s*(?:u?'([^']*)'|u?"([^"]*)"|(?:np\.\w+\()?([^,\])]+)\)?)\s*(,.*)?\]$"""
-"""A list as Python prints it. The groups are its first item in single, double or no quotes, and the further items."""
+"""Matches a list as Python prints it. The groups are its first item in single, double or no quotes, and the rest."""
 
 
 class FileRows(NamedTuple):
     """What one file holds."""
 
     rows: pd.DataFrame
-    """Each has its `file`, `line` and `stage`, its labels by role, and the values of a trial or a threshold."""
+    """A row for each trial or threshold, with its `file`, `line` and `stage`, its labels by role, and its values."""
     notes: list[str]
     cautions: list[str]
     conditions_are_noise: bool
@@ -38,7 +40,11 @@ class FileRows(NamedTuple):
 
 
 def _holds_thresholds(sheet: Sheet, roles: Mapping[str, str], given: Mapping[str, str]) -> bool:
-    """Tell a table of thresholds, which may have a mean accuracy too, from trials that carry a running threshold."""
+    """Tell whether each row is a threshold, and not a trial.
+
+    A table of thresholds may have a column of mean accuracies, and a table of trials may have a running estimate of the
+    threshold.
+    """
     if "threshold" not in roles:
         return False
     if "threshold" in given or not naming.scores_trials(roles):
@@ -47,7 +53,7 @@ def _holds_thresholds(sheet: Sheet, roles: Mapping[str, str], given: Mapping[str
 
 
 def _with_roles(sheet: Sheet, options: ImportOptions) -> tuple[Sheet, dict[str, str]]:
-    """Find the roles, and make a wide table long."""
+    """Find each role's column, and return the table with its roles. A wide table is first made long."""
     given = dict(options.columns)
     pattern = None
     if given.get("threshold") and not sheet.matches(given["threshold"]):  # it stands for several columns
@@ -69,58 +75,61 @@ def _with_roles(sheet: Sheet, options: ImportOptions) -> tuple[Sheet, dict[str, 
         require_scale(sheet, [roles["threshold"]], options)
     else:
         return sheet, {role: name for role, name in roles.items() if role != "threshold"}
-    return sheet, {role: name for role, name in roles.items() if role not in (*_OF_A_TRIAL, "onset", "trial")}
+    return sheet, {role: name for role, name in roles.items() if role not in (*_TRIAL_ROLES, "onset", "trial")}
 
 
-def _unlist(reading: FileReader) -> None:
+def _unlist(reader: FileReader) -> None:
     """Take the first item of cells such as ['f'] and [0.52, 0.8], which PsychoPy writes when it keeps all keys."""
-    cells = reading.sheet.cells.copy()
-    for name in (reading.roles[role] for role in _OF_A_TRIAL if role in reading.roles):
+    cells = reader.sheet.cells.copy()
+    for name in (reader.roles[role] for role in _TRIAL_ROLES if role in reader.roles):
         groups = cells[name].str.extract(_LIST_CELL)
         single_quoted, double_quoted, bare, further = (groups[column] for column in groups.columns)
         cells[name] = single_quoted.fillna(double_quoted).fillna(bare).fillna(cells[name]).astype(object)
         if several := int(further.notna().sum()):
-            reading.notes.append(f"In {several} rows '{name}' lists several values. The first is used.")
-    reading.sheet = dataclasses.replace(reading.sheet, cells=cells)
+            reader.notes.append(f"In {several} rows '{name}' lists several values. The first is used.")
+    reader.sheet = dataclasses.replace(reader.sheet, cells=cells)
 
 
-def _keep(reading: FileReader, rows: pd.Series) -> None:
-    reading.sheet = dataclasses.replace(reading.sheet, cells=reading.sheet.cells[rows])
+def _keep_rows(reader: FileReader, rows: pd.Series) -> None:
+    reader.sheet = dataclasses.replace(reader.sheet, cells=reader.sheet.cells[rows])
 
 
-def _keep_trials(reading: FileReader, n_rows_in_file: int) -> None:
-    """An unanswered trial still has a level or a right answer. A screen of instructions has neither."""
-    sheet = reading.sheet
-    telling = [reading.roles[role] for role in _OF_A_TRIAL if role in reading.roles]
-    is_trial = ~pd.concat([sheet.blank(name) for name in telling], axis=1).all(axis=1)
+def _keep_trials(reader: FileReader, n_rows_in_file: int) -> None:
+    """Leave out the rows that are not trials.
+
+    An unanswered trial still has a level or a right answer, whereas a screen of instructions has neither.
+    """
+    sheet = reader.sheet
+    trial_columns = [reader.roles[role] for role in _TRIAL_ROLES if role in reader.roles]
+    is_trial = ~pd.concat([sheet.blank(name) for name in trial_columns], axis=1).all(axis=1)
     if not is_trial.any():
-        raise UserError(f"{sheet.path} has no trials: {', '.join(telling)} are empty. Check --column.")
-    _keep(reading, is_trial)
+        raise UserError(f"{sheet.path} has no trials: {', '.join(trial_columns)} are empty. Check --column.")
+    _keep_rows(reader, is_trial)
     if left_out := n_rows_in_file - is_trial.sum():
-        reading.notes.append(
+        reader.notes.append(
             f"{sheet.path.name}: {left_out} rows left out, {(~is_trial).sum()} of them for holding no trial."
         )
 
 
-def _keep_placed(reading: FileReader) -> None:
+def _drop_unlabelled(reader: FileReader) -> None:
     """Leave out the few rows that lack their participant or their session."""
     for role in ("participant", "session"):
-        if name := reading.roles.get(role):
-            empty = reading.sheet.text(name) == ""
-            reading.odd(
+        if name := reader.roles.get(role):
+            empty = reader.sheet.text(name) == ""
+            reader.check_cells(
                 role,
                 empty,
                 problem=f"is empty, and each row needs its {role}",
                 remedy="Fill it in, or use --where.",
-                fate="are left out",
+                consequence="are left out",
             )
-            _keep(reading, ~empty)
+            _keep_rows(reader, ~empty)
 
 
-def _labels(reading: FileReader, role: str) -> pd.Series:
+def _labels(reader: FileReader, role: str) -> pd.Series:
     """Return each row's label in a role, which is empty if no column plays it."""
-    sheet = reading.sheet
-    name = reading.roles.get(role)
+    sheet = reader.sheet
+    name = reader.roles.get(role)
     if name is None:
         return pd.Series("", sheet.cells.index, dtype=object)
     cells = sheet.text(name)
@@ -134,23 +143,23 @@ def _labels(reading: FileReader, role: str) -> pd.Series:
     return cells
 
 
-def _people(reading: FileReader, *, alone: bool) -> pd.Series | str:
+def _people(reader: FileReader, *, alone: bool) -> pd.Series | str:
     """Take each row's person from its column, or else from `--participant` or the file's name."""
-    path = reading.sheet.path
-    options = reading.options
-    name = reading.roles.get("participant")
+    path = reader.sheet.path
+    options = reader.options
+    name = reader.roles.get("participant")
     given = options.participant.replace("{file}", path.stem) if options.participant else None
     if name == layouts.ROW_NUMBER:
         if "participant" not in options.columns:
-            naming.refuse_unused_ids(reading.sheet, reading.roles)
+            naming.refuse_unused_ids(reader.sheet, reader.roles)
         prefix = f"{given}-" if given else ""
-        return prefix + _labels(reading, "participant")
+        return prefix + _labels(reader, "participant")
     if name and given:
         raise UserError(f"{path} has the column '{name}'. Drop --participant, or add --column participant=")
     if given:
         return given
     if name:
-        return _labels(reading, "participant")
+        return _labels(reader, "participant")
     if bids := re.match(r"sub-([A-Za-z0-9]+)", path.name):
         return bids[1]
     if not alone:
@@ -159,37 +168,38 @@ def _people(reading: FileReader, *, alone: bool) -> pd.Series | str:
             "--participant ID if the files are one person's, or --participant '{file}' if each is another's."
         )
     if "participant" not in options.columns:
-        naming.refuse_unnamed_people(reading.sheet, reading.roles)
-    reading.notes.append(f"No column names the participant, so all rows are one person's: '{path.stem}'.")
+        naming.refuse_unnamed_people(reader.sheet, reader.roles)
+    reader.notes.append(f"No column names the participant, so all rows are one person's: '{path.stem}'.")
     return path.stem
 
 
-def _stages(reading: FileReader, sessions: pd.Series, stages: Stages) -> pd.Series:
+def _stages(reader: FileReader, sessions: pd.Series, stages: Stages) -> pd.Series:
     """Take each row's stage from its column, or else from a word such as `pre` in its session or its file's name."""
-    sheet = reading.sheet
-    if name := reading.roles.get("stage"):
+    sheet = reader.sheet
+    if name := reader.roles.get("stage"):
         cells = sheet.text(name)
         found = cells.map(pd.Series({cell: stages.by_name(cell) for cell in cells.unique()}, dtype=object))
         remedy = "Use --map stage:OLD=NEW, or add the test to study.toml."
         sheet.refuse(name, found.isna(), f"is none of the stages (pre, post, {listed(stages.known)}). {remedy}")
         return found
-    otherwise = stages.known[TRAINING] if "session" in reading.roles else stages.by_file(sheet.path.stem)
+    otherwise = stages.known[TRAINING] if "session" in reader.roles else stages.by_file(sheet.path.stem)
     return sessions.map(pd.Series({label: stages.by_word(label) or otherwise for label in sessions.unique()}))
 
 
-def _name_pooled(reading: FileReader) -> None:
-    likely, others = naming.pooled_columns(reading.sheet, reading.roles)
+def _note_pooled_columns(reader: FileReader) -> None:
+    """Tell the user about the columns with no role that may distinguish conditions, whose rows are pooled."""
+    likely, others = naming.pooled_columns(reader.sheet, reader.roles)
     for name in likely:
-        reading.cautions.append(
+        reader.cautions.append(
             f"The values of '{name}' are pooled. To keep them apart, import with --column 'condition={name}' or "
             f"--column 'task={name}', and --replace."
         )
     if others:
-        reading.notes.append(f"Rows are pooled over the columns with no role: {listed(others)}.")
+        reader.notes.append(f"Rows are pooled over the columns with no role: {listed(others)}.")
 
 
 def read_rows(path: Path, options: ImportOptions, design: Design, *, alone: bool) -> FileRows:
-    """Read a file. `alone` says that it is the only one, and so may stand for a person."""
+    """Read one file. If it is imported `alone`, its name can serve as the participant's ID."""
     names = naming.expected_names(options.columns)
     everything = layouts.staircase_log(path) or read_sheet(
         path, names, decimal=options.decimal, worksheet=options.sheet
@@ -198,27 +208,27 @@ def read_rows(path: Path, options: ImportOptions, design: Design, *, alone: bool
     if sheet.cells.empty:
         raise UserError(f"{path}: no row passes --where. Check its values.")
     sheet, roles = _with_roles(sheet, options)
-    reading = FileReader(sheet, roles, options)
-    reading.notes.append("Columns: " + ", ".join(f"{role} = {name}" for role, name in roles.items()) + ".")
+    reader = FileReader(sheet, roles, options)
+    reader.notes.append("Columns: " + ", ".join(f"{role} = {name}" for role, name in roles.items()) + ".")
     for name, sentence in sheet.left_out.items():
         could_have_a_role = plain_name(name) in names
-        (reading.cautions if could_have_a_role else reading.notes).append(f"{path.name}: {sentence}")
-    _unlist(reading)
-    reading.sheet = rename_values(reading.sheet, roles, options.map, naming.ROLES)
+        (reader.cautions if could_have_a_role else reader.notes).append(f"{path.name}: {sentence}")
+    _unlist(reader)
+    reader.sheet = rename_values(reader.sheet, roles, options.map, naming.ROLES)
     if "threshold" not in roles:
-        _keep_trials(reading, len(everything.cells))
-    _keep_placed(reading)
-    rows = threshold_values(reading) if "threshold" in roles else trial_values(reading)
-    rows = rows.assign(file=str(path), line=rows.index, participant=_people(reading, alone=alone))
-    rows = rows.assign(**{role: _labels(reading, role) for role in ("session", "group", "task", "condition", "track")})
-    rows["stage"] = _stages(reading, rows["session"], Stages(design))
-    rows["trial"] = reading.sheet.numbers_or_nan(roles["trial"]) if "trial" in roles else float("nan")
-    _name_pooled(reading)
+        _keep_trials(reader, len(everything.cells))
+    _drop_unlabelled(reader)
+    rows = threshold_values(reader) if "threshold" in roles else trial_values(reader)
+    rows = rows.assign(file=str(path), line=rows.index, participant=_people(reader, alone=alone))
+    rows = rows.assign(**{role: _labels(reader, role) for role in ("session", "group", "task", "condition", "track")})
+    rows["stage"] = _stages(reader, rows["session"], Stages(design))
+    rows["trial"] = reader.sheet.numbers_or_nan(roles["trial"]) if "trial" in roles else float("nan")
+    _note_pooled_columns(reader)
     is_noise = "noise" in roles.get("condition", "").casefold()
     return FileRows(
         rows.reset_index(drop=True),
-        notes=reading.notes,
-        cautions=reading.cautions,
+        notes=reader.notes,
+        cautions=reader.cautions,
         conditions_are_noise=is_noise,
         level_column=roles.get("level"),
     )

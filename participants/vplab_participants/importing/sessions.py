@@ -19,12 +19,12 @@ from vplab_participants.journals.entries import AttemptRow, Event, Reported
 from vplab_participants.journals.headers import ImportHeader
 from vplab_participants.journals.records import StoredSession
 
-_TELLING_CHANGES = 10  # so many turns between right and wrong do not come in the same places by chance
+_ENOUGH_CHANGES = 10  # two sessions would not share this many changes between right and wrong by chance
 _CHECK_SESSIONS = "Check --column session=NAME."
 
 
 def place_of(rows: pd.DataFrame) -> str:
-    """Name the first of some rows."""
+    """Name the file and line of the first of some rows, for a message."""
     return f"{rows['file'].iloc[0]}, line {rows['line'].iloc[0]}"
 
 
@@ -39,28 +39,28 @@ def _time(row: AttemptRow) -> float | None:
 
 @dataclass
 class ImportedSession:
-    """A session that is stored, or is about to be."""
+    """An imported session that is stored already, or is about to be."""
 
     header: ImportHeader
     entries: Sequence[Event]
     number: int = 0
-    """A new one is numbered once its place among the others is known."""
+    """The session's number. A new session has 0 until its place among the others is known."""
     place: str = ""
-    """Where a new one begins in its file."""
+    """The file and line at which a new session begins."""
     from_column: bool = True
     """Whether its label is a value in the file, and not the file's name."""
     span: range = range(0)
-    """From a new one's first row to its last, among all that are imported."""
+    """The positions from a new session's first row to its last, among all the rows that are being imported."""
 
     @classmethod
     def stored(cls, session: StoredSession, tasks: Mapping[str, AnswerFormat]) -> "ImportedSession":
-        """Read a session that was imported earlier, whose `tasks` were answered in these ways."""
+        """Read a session that was imported earlier. `tasks` gives the answer format of each task."""
         assert isinstance(session.header, ImportHeader)
         return cls(session.header, [*scored_attempts(session, tasks), *session.events(Reported)], session.number)
 
     @property
     def label(self) -> str:
-        """What the file calls it."""
+        """The session's name in the imported file."""
         return self.header.source_session
 
     @property
@@ -80,7 +80,7 @@ class ImportedSession:
 
     @property
     def values(self) -> list[str]:
-        """Its data in order, whatever the file's format and last digits."""
+        """The session's data in order, as rounded text that compares equal whatever the file's format."""
         if trials := self.trials:
             return [f"{row.outcome} {_rounded(row.level)} {_rounded(_time(row))}" for row in trials]
         return [_rounded(entry.threshold) for entry in self.entries if isinstance(entry, Reported)]
@@ -96,24 +96,28 @@ class ImportedSession:
         return any(_time(row) is not None for row in self.trials)
 
     def same_data(self, other: "ImportedSession") -> bool:
-        """Tell whether two have the same rows. Only equal times can show that for rows in another order."""
+        """Tell whether two sessions have the same data.
+
+        Trials may be in another order only if they have response times, because without those two different sessions
+        could match by chance.
+        """
         if self.has_times or not self.trials:
             return sorted(self.values) == sorted(other.values)
         return self.values == other.values
 
     @property
     def is_unmistakable(self) -> bool:
-        """Whether another day could not give the same data."""
+        """Whether the data is so distinctive that another session with the same data must be a copy."""
         changes = sum(one.outcome != other.outcome for one, other in itertools.pairwise(self.trials))
-        return changes >= _TELLING_CHANGES or self.has_times
+        return changes >= _ENOUGH_CHANGES or self.has_times
 
-    def same_reading(self, other: "ImportedSession") -> bool:
-        """Tell whether the rows of two were given the same roles."""
-        return _reading(self) == _reading(other)
+    def same_interpretation(self, other: "ImportedSession") -> bool:
+        """Tell whether two sessions were imported with the same stage, tasks, conditions and answer formats."""
+        return _interpretation(self) == _interpretation(other)
 
 
-def _reading(session: ImportedSession) -> dict[str, object]:
-    """Return what depends on the roles that a session's columns were given."""
+def _interpretation(session: ImportedSession) -> dict[str, object]:
+    """Return the parts of a session that depend on how its file was interpreted."""
     return {
         "header": session.header.model_dump(include={"stage", "trained", "measure", "yes_no", "reciprocal"}),
         "choices": {row.task: session.header.choices.get(row.task, 2) for row in session.trials},
@@ -140,7 +144,7 @@ def _entries(rows: pd.DataFrame) -> list[Event]:
 
 
 def _in_order(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """Undo a sorting in a spreadsheet, where the trials' numbers allow it."""
+    """Put trials in the order of their numbers, if those allow it, in case the table was sorted in a spreadsheet."""
     numbers = rows["trial"]
     if numbers.isna().any() or not numbers.is_unique or numbers.is_monotonic_increasing:
         return rows
@@ -173,7 +177,7 @@ def _session(label: str, rows: pd.DataFrame, files: Sequence[FileRows], options:
 
 
 def _session_keys(rows: pd.DataFrame, who: str) -> pd.Series:
-    """Return what the rows of one session share: their label, or where they have none their file and stage."""
+    """Return a key for each row's session: its label, or else its file and stage if it has no label."""
     stages = rows["stage"].map(lambda stage: stage.name)
     labels = rows["session"].str.casefold().str.replace(r"^0+(?=\d)", "", regex=True)
     what = f"{place_of(rows)}: sessions of {who}"

@@ -1,4 +1,4 @@
-"""The stage of an imported session, from a cell, a session's label or a file's name."""
+"""Finding the stage of an imported session, from a cell, a session's label or a file's name."""
 
 import re
 from typing import NamedTuple
@@ -29,13 +29,13 @@ class ImportedStage(NamedTuple):
     name: str
     place: Place
     task: str
-    """The task of the rows that name none."""
+    """The task that is assumed for rows that name none."""
     rank: int
     """Stages of a lower rank are run first."""
 
 
 class Stages:
-    """The stages of a design, with training and the usual words for tests before and after it."""
+    """Recognises the stages of a design by name, and also "training" and the usual words for tests, such as "pre"."""
 
     def __init__(self, design: Design) -> None:
         courses = [example.course for example in design.examples]
@@ -72,7 +72,7 @@ class Stages:
         return self.known.get(TRAINING if name == "train" else name) or self.by_word(name)
 
     def by_file(self, stem: str) -> ImportedStage:
-        """Return the test that a file's name has exactly one word for, or else training."""
+        """Return the test that a file's name mentions. If it mentions none or several, return the training."""
         words = re.finditer(rf"(?<![a-z]){STAGE_WORD}(?![a-z0-9])", stem.casefold())
         tests = {test for word in words if (test := self.by_word(word[0]))}
         return tests.pop() if len(tests) == 1 else self.known[TRAINING]

@@ -22,9 +22,9 @@ class ImportResult(NamedTuple):
     added: pd.DataFrame
     """A row for each new session."""
     notes: list[str]
-    """Sentences on what was understood."""
+    """Sentences that tell the user how the files were understood."""
     changed: list[str]
-    """The IDs of those whose records may have changed."""
+    """The IDs of the people whose records may have changed."""
 
 
 class _AddedSession(NamedTuple):

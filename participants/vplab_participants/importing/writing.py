@@ -1,4 +1,4 @@
-"""Writing a planned import into a study, all or nothing, whenever the program is killed."""
+"""Writing a planned import into a study. All of it is stored or none, even if the program is killed."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -16,7 +16,10 @@ from vplab_participants.register import Register
 
 
 def write_additions(register: Register, additions: Sequence[Addition]) -> list[str]:
-    """Store each person's part, and return what to tell the user. The caller holds the register's lock."""
+    """Store the changes to each person's records, and return notes for the user.
+
+    The caller holds the register's lock.
+    """
     changing = [
         each for each in additions if each.new or each.replaced or (each.known and each.group != each.known.group)
     ]
@@ -48,7 +51,10 @@ def _newcomer(register: Register, addition: Addition) -> Person:
 
 
 def _stage_archive(changes: staging.StagedChanges, person: Person, addition: Addition) -> str:
-    """Copy the replaced journals into a new folder, remove those that nothing overwrites, and say where they are."""
+    """Stage a copy of the replaced journals in a new folder, and return a note that says where they are.
+
+    Their tables are removed, and so is each journal that no new one overwrites.
+    """
     archive = person.folder / f"replaced-{len(list(person.folder.glob('replaced-*'))) + 1}"
     overwritten = {new.number for new in addition.new}
     for old in addition.replaced:
@@ -62,7 +68,11 @@ def _stage_archive(changes: staging.StagedChanges, person: Person, addition: Add
 
 
 def _stage_records(changes: staging.StagedChanges, person: Person, addition: Addition) -> None:
-    """Add the new journals. The log says which sessions there must be, with any that was lost before this import."""
+    """Stage a person's new journals and their updated log.
+
+    The log lists every session that must exist, including any that was lost before this import, so that the loss is
+    still noticed.
+    """
     log = list(person.log)
     if addition.group != person.group:
         log.append(Regrouped(at=timestamp(), group=addition.group))

@@ -11,11 +11,11 @@ from vplab_course.trial import Feedback, Outcome, Side, TrialKind
 ModelName = Literal["reweighting", "network", "own-model"]
 Source = Literal["booth", "online", "imported", "rehearsal", "simulated", ModelName]
 REAL: tuple[Source, ...] = ("booth", "online")
-"""The sources of the people whom vplab ran. One person may have sessions of both."""
+"""The sources of real people who were tested with vplab. One person may have sessions from both."""
 Eye = Literal["both", "left", "right"]
 Tone = Literal["low", "high1", "high2", "high3"]
 ResponseClock = Literal["key-queue", "window", "browser", "simulated"]
-"""What timed a key: the system's queue of key events, the window, which looks once a frame, or a browser's event."""
+"""What timed a key press: the system's queue of key events, the window (polled once a frame), or a browser."""
 
 
 def pooled_with(source: Source) -> Source:
@@ -24,7 +24,7 @@ def pooled_with(source: Source) -> Source:
 
 
 class Record(BaseModel):
-    """One line. Only the fields that were given are stored."""
+    """One line of a log or of a journal. Only the fields that were given are stored."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -33,29 +33,29 @@ class Record(BaseModel):
 
 
 class Event(Record):
-    """A line of a journal. One that was written in a sitting has its number, and the time since its start."""
+    """A line of a journal. If it was written during a sitting, it has that sitting's number and elapsed time."""
 
     sitting: int | None = None
     time_s: float | None = None
 
 
 class Browser(BaseModel):
-    """How a volunteer set up their own screen. Its measures are in the sitting's `rig`."""
+    """How an online volunteer set up their own screen. The screen's dimensions are in the sitting's `rig`."""
 
     model_config = ConfigDict(frozen=True, defer_build=True, extra="forbid", allow_inf_nan=False)
 
     engine: Literal["Chromium", "Firefox", "Safari", "other"]
     pixel_ratio: float = Field(ge=0.2, le=10)
-    """Device pixels to a CSS pixel, which follows the system's scaling and the browser's zoom."""
+    """The number of device pixels per CSS pixel, which follows the system's scaling and the browser's zoom."""
     full_screen: bool
     gamma: float = Field(ge=1.2, le=3.5)
     distance_by: Literal["blind spot", "tape"]
     answers_by: Literal["keyboard", "pointer"]
-    """With a mouse or by touch, the keys are buttons on the screen."""
+    """With "pointer", the volunteer clicks or touches buttons on the screen in place of keys."""
 
 
 class Began(Event):
-    """One start of `run`, or one opening of a volunteer's page."""
+    """A sitting began: `vplab run` was started, or an online volunteer opened their page."""
 
     event: Literal["sitting"] = "sitting"
     refresh_hz: float
@@ -71,22 +71,22 @@ class Began(Event):
     """Whether the screen's luminances were measured. None if there was no rig."""
     task_instructions: dict[str, str] = {}
     group_values: Row | None = None
-    """What the group's "$names" stood for in those texts."""
+    """The values that the group's "$names" stood for in the instructions."""
     own_code: dict[str, str] = {}
     """The SHA-256 of the source of each of a lab's own stimuli."""
     files: dict[str, str] = {}
-    """That of each picture and font."""
+    """The SHA-256 of each picture and font."""
     blind: bool = False
-    """Whether the groups were kept from the operator."""
+    """Whether the operator was blind to the groups."""
     pupil: Literal["area"] | None = None
-    """What the size of the pupil is, if vplab set that on the tracker."""
+    """What the tracker reports as the pupil's size, if vplab chose that setting."""
     browser: Browser | None = None
     day: int | None = None
-    """In a shared dataset, in place of `at`: the session's days since the person's first."""
+    """The days since the person's first session. A shared dataset has this in place of the date in `at`."""
 
 
 class QuestionRow(BaseModel):
-    """One question of one attempt, in a task that writes its own."""
+    """One question of one attempt, in a task that defines its own scenes and questions."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -97,12 +97,12 @@ class QuestionRow(BaseModel):
 
     @property
     def correct(self) -> bool | None:
-        """None for a rating, and with no response."""
+        """Whether the response was right. It is None for a rating, and if there was no response."""
         return None if self.answer is None or self.response is None else self.answer == self.response
 
 
 class AttemptRow(Event):
-    """One attempt. `columns` describes the fields."""
+    """One showing of a trial, and its result. `columns.COLUMNS` describes the fields."""
 
     event: Literal["attempt"] = "attempt"
     trial: int
@@ -144,7 +144,7 @@ class AttemptRow(Event):
         """Record what an attempt showed, and what came of it."""
         attempt, result = scored.attempt, scored.result
         planned, task = attempt.planned, attempt.task
-        said = {told.question: told.said for told in scored.told}
+        feedback = {told.question: told.said for told in scored.told}
         answers = {} if result.aborted else result.answers
         right = attempt.right
         questions = {
@@ -152,7 +152,7 @@ class AttemptRow(Event):
                 "answer": question.choices[right[question.name]] if question.name in right else None,
                 "response": question.choices[answer.choice] if (answer := answers.get(question.name)) else None,
                 "time": answer and answer.time_s,
-                "feedback": said.get(question.name),
+                "feedback": feedback.get(question.name),
             }
             for question in task.trial_questions
         }
@@ -180,7 +180,7 @@ class AttemptRow(Event):
             stimulus=task.values(attempt.draw),
             response=questions[name]["response"],
             outcome=scored.outcome,
-            feedback=said.get(name),
+            feedback=feedback.get(name),
             **fields,
         )
 
@@ -195,7 +195,7 @@ class Reported(Event):
 
 
 class Calibrated(Event):
-    """What the tracker says of its calibration."""
+    """The eye tracker was calibrated, and reported this result."""
 
     event: Literal["calibration"] = "calibration"
     message: str
@@ -218,7 +218,7 @@ class Reminded(Event):
 
 
 class ScoreShown(Event):
-    """The observer was told their score in a block, as its feedback."""
+    """The observer was shown their score in a block, as feedback."""
 
     event: Literal["score"] = "score"
     block: int
@@ -227,7 +227,7 @@ class ScoreShown(Event):
 
 
 class PracticeRepeated(Event):
-    """The practice that has just ended comes again."""
+    """The practice that has just ended is to be repeated."""
 
     event: Literal["practice_repeated"] = "practice_repeated"
 
@@ -239,7 +239,7 @@ class Quit(Event):
 
 
 class EdfOpened(Event):
-    """The tracker began a file."""
+    """The EyeLink began recording to a new EDF file."""
 
     event: Literal["edf_opened"] = "edf_opened"
     name: str
@@ -247,7 +247,7 @@ class EdfOpened(Event):
 
 
 class EdfFetched(Event):
-    """That file has arrived."""
+    """An EDF file was copied from the EyeLink."""
 
     event: Literal["edf_fetched"] = "edf_fetched"
     name: str
@@ -256,7 +256,7 @@ class EdfFetched(Event):
 
 
 class Finished(Event):
-    """Every trial is answered."""
+    """The session was run to its end."""
 
     event: Literal["finished"] = "finished"
 

@@ -1,4 +1,4 @@
-"""Between stored lines and typed records."""
+"""Converting between the stored lines of logs and journals, and typed records."""
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,7 +31,7 @@ def _journal_reader() -> TypeAdapter[JournalEntry]:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Name the file, if a line has the right checksum and is still no record."""
+    """Report the file as damaged if a line that is read in this block has the right checksum but is no valid record."""
     try:
         yield
     except (LookupError, TypeError, ValueError) as error:

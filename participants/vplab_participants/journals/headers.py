@@ -12,7 +12,7 @@ from vplab_course.task import Measure
 from vplab_participants.journals.entries import Source
 
 Place = Literal["pretest", "training", "test"]
-"""Where an imported session stands in its course."""
+"""Whether an imported session came before the training, was part of it, or came after it."""
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,11 @@ class RunHeader:
     course: Course
     schedule: Schedule
     enrolment: str | None = None
-    """The origin of the person whose it is."""
+    """The `Person.origin` of the person whose session this is."""
     group: str | None = None
     thresholds: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    """By a task's label, the person's threshold for each of its `earlier` values. The schedule's tasks have them."""
+    """The person's threshold for each of a task's `earlier` values, by the task's label. The schedule's tasks already
+    have these filled in."""
 
     @property
     def stage(self) -> str:
@@ -44,6 +45,7 @@ class ImportHeader(BaseModel):
     stage: str
     place: Place
     source_session: str
+    """The session's label in the imported file."""
     files: list[str]
     at: str
     versions: dict[str, str]
@@ -52,9 +54,9 @@ class ImportHeader(BaseModel):
     trained: list[str] = []
     """The tasks that the user named as trained."""
     measure: Measure | None = None
-    """If the user chose it."""
+    """The measure that the user chose, if any."""
     choices: dict[str, int] = {}
-    """The number of answers to choose from, by task. A task is left out if nothing showed it."""
+    """The number of answers to choose from, by task. A task is left out if that number is not known."""
     yes_no: list[str] = []
     """The tasks that ask whether a signal was there."""
     reciprocal: list[str] = []

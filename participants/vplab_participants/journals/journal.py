@@ -1,8 +1,8 @@
 """An append-only file of JSON lines that survives a crash at any byte.
 
-Each line ends with the CRC-32 of what precedes it. The first line is written atomically and carries the format
-version. A last line that is torn is passed over on reading, and set aside before the next append. Any other
-damage is refused, also in a last line that was written to its end.
+Each line ends with the CRC-32 of its own content. The first line is written atomically and carries the format version.
+A last line that is torn, which means that a crash left it unfinished, is passed over on reading, and moved to a file of
+its own before the next append. Any other damage is refused, also in a last line that was written to its end.
 """
 
 import json
@@ -21,7 +21,7 @@ from vplab_core.storage.records import FORMAT, check_format, damaged
 Line = dict[str, Any]
 """One line as JSON data. `formats` turns it into a typed record."""
 _START = b'{"format":'
-_TAIL = len(b',"crc":"01234567"}')
+_CRC_BYTES = len(b',"crc":"01234567"}')
 _LAST_BYTES = 8000
 _encode_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
@@ -32,10 +32,11 @@ def _encode(entry: Line) -> bytes:
 
 
 def _decode(line: bytes) -> Line | None:
+    """Return a line's entry, or None if its checksum does not match."""
     line = line.rstrip(b"\r\n")
-    if line[-_TAIL:] != b',"crc":"%08x"}' % zlib.crc32(line[:-_TAIL]):
+    if line[-_CRC_BYTES:] != b',"crc":"%08x"}' % zlib.crc32(line[:-_CRC_BYTES]):
         return None
-    entry: Line = from_json(line[:-_TAIL] + b"}")
+    entry: Line = from_json(line[:-_CRC_BYTES] + b"}")
     return entry
 
 
@@ -49,7 +50,7 @@ def read_first(path: Path) -> Line:
     limits.check_file(path, limits.RECORD_BYTES)
     with path.open("rb") as file:
         line = file.readline()
-    # The version is read before the checksum, for a later format may compute that another way.
+    # The version is read before the checksum, because a later format may compute the checksum another way.
     if line.startswith(_START):
         version = line.removeprefix(_START)[:10].split(b",")[0].strip()
         if version.isdigit():
@@ -61,7 +62,7 @@ def read_first(path: Path) -> Line:
 
 
 def _is_torn(line: bytes, *, ended: bool) -> bool:
-    """A crash leaves the start of a line, or zeros where the disk had not written yet."""
+    """Tell whether a crash could have left this line: only its start, or zeros where the disk had not written yet."""
     if b"\0" in line or not line.strip():
         return True
     has_checksum = re.search(rb',"crc":"[0-9a-f]{8}"}\s*$', line)
@@ -109,9 +110,10 @@ def extends(longer: Path, shorter: Path) -> bool:
 
 
 class Appender:
-    """Appends to a journal. The caller holds its lock. With `sync`, each entry is on the disk when `append` returns.
+    """Appends entries to a journal. The caller holds its lock.
 
-    The file is read through first, unless the caller wrote its last entry and so knows that it `is_whole`.
+    With `sync`, each entry is on the disk when `append` returns. The file is first read through to find a torn last
+    line, unless the caller wrote the last entry itself and passes `is_whole`.
     """
 
     def __init__(self, path: Path, *, sync: bool = True, is_whole: bool = False) -> None:
@@ -133,7 +135,7 @@ class Appender:
                 rest = rest[self._file.write(rest) :]
             if self._sync:
                 flush_to_disk(self._file.fileno())
-        except OSError:  # leave no part of it, so that the write can be tried again
+        except OSError:  # remove any part that was written, so that the write can be tried again
             self._file.truncate(self._end)
             self._file.seek(self._end)
             raise

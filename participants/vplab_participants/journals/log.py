@@ -12,42 +12,48 @@ from vplab_course.groups import Row
 from vplab_participants.journals.entries import Eye, Record, Source
 
 CRITERIA = ("normal_vision", "no_disease", "consent")
+"""The details that must be recorded as true before a person has a real session."""
 FREE_TEXT = ("screening", "notes", "consent_version", "operator")
-"""The details that someone types. They are stored only if given, and only in the log."""
+"""The details that are typed as free text. They are stored only if given, and only in the log."""
 LEFT = "left the study"
-"""The reason for a withdrawal if none is given, and for every erasure, since a reason may name the person."""
+"""The reason that is logged for a withdrawal if none is given, and for every erasure, since a typed reason may identify
+the person."""
 
 
 class Details(Settings):
-    """What may be recorded about a person. None is not recorded."""
+    """What may be recorded about a person. A detail that is None has not been recorded."""
 
     normal_vision: bool | None = None
+    """The person has normal or corrected-to-normal vision."""
     no_disease: bool | None = None
+    """The person has no neurological or psychiatric disease."""
     consent: bool | None = None
-    """Written informed consent was given."""
+    """The person has given written informed consent."""
     age: int | None = Field(None, ge=1, le=120)
-    """In years."""
+    """The person's age, in years."""
     sex: Literal["female", "male", "other"] | None = None
+    """The person's sex."""
     handedness: Literal["left", "right", "ambidextrous"] | None = None
+    """The person's handedness."""
     eye: Eye | None = None
-    """Whose gaze is judged."""
+    """The eye whose gaze is used to check fixation and to read answers."""
     screening: dict[Name, Annotated[str, Field(min_length=1, max_length=200)]] = {}
-    """An answer to one of the lab's own questions."""
+    """The person's answer to one of the lab's own screening questions, as NAME=ANSWER."""
     notes: Text | None = None
-    """They stay in the person's log, and out of every table."""
+    """Any notes on the person. They stay in the person's log, and appear in no table."""
     consent_version: str | None = Field(None, min_length=1, max_length=100)
-    """Of the form that was signed. Unset, that in study.toml."""
+    """The version of the consent form that was signed. By default it is the one named in study.toml."""
     operator: str | None = Field(None, min_length=1, max_length=100)
-    """Who enrolled them."""
+    """The experimenter who enrolled the person."""
 
     def amended(self, later: "Details") -> "Details":
-        """Return them with those that were recorded later."""
+        """Return these details, updated with those that were recorded later."""
         changes = later.model_dump(exclude_none=True) | {"screening": self.screening | later.screening}
         return self.model_copy(update=changes)
 
     @property
     def unmet(self) -> list[str]:
-        """What a real session needs, and is not on record."""
+        """The criteria for a real session that are not recorded as met."""
         return [name for name in CRITERIA if not getattr(self, name)]
 
 
@@ -55,19 +61,21 @@ class Logged(Record):
     """A line of a log."""
 
     order: int | None = None
-    """Where it stands among the lines of all copies. Only a merge stores it; else it follows from `at`.
-    In a shared dataset, which has no times, an enrolment's is the order in which people began."""
+    """The key that sorts this line among the lines of all copies of the log. Only a merge stores it, and otherwise it
+    follows from `at`. In a shared dataset, which has no times, an enrolment has the person's rank in the order in which
+    people began."""
 
 
 class Enrolled(Logged):
-    """The log's first line. An imported or erased person has no draws."""
+    """The log's first line. An imported or erased person has no `seed` and no `reference_deg`."""
 
     event: Literal["enrolled"] = "enrolled"
     id: str
     token: str | None = None
-    """Random, so that no two enrolments are alike. It outlives an erasure and a new ID."""
+    """A random string that tells this enrolment from every other. It survives an erasure and a change of ID."""
     source: Source | None = None
     source_id: str | None = None
+    """An imported person's ID in the original file."""
     seed: int | None = None
     reference_deg: float | None = None
     group: str | None = None
@@ -75,24 +83,24 @@ class Enrolled(Logged):
     counterbalance: Row = {}
     details: Details = Details()
     digests: list[str] = []
-    """After an erasure, the hashes by which the IDs that they had are recognised."""
+    """After an erasure, the hashes of the person's former IDs, by which those can still be recognised."""
 
 
 class Amended(Logged):
-    """Further or corrected details."""
+    """Details of the person were added or corrected."""
 
     event: Literal["amended"] = "amended"
     details: Details
 
 
 class Regrouped(Logged):
-    """The group is corrected."""
+    """The person's group was corrected."""
 
     event: Literal["regrouped"] = "regrouped"
     group: str | None
     counterbalance: Row = {}
     renamed: bool = False
-    """Whether it is the same course under another name."""
+    """Whether the group only has a new name, so that the person's course stays the same."""
 
 
 class ImportedSessions(Logged):
@@ -103,13 +111,13 @@ class ImportedSessions(Logged):
 
 
 class Excluded(Logged):
-    """A session, or with None the whole person, is left out."""
+    """A session is left out of the results. If `session` is None, the whole person is."""
 
     event: Literal["excluded"] = "excluded"
     session: int | None
     reason: str
     last_session: int | None = None
-    """The highest number that there was then."""
+    """The person's highest session number at the time of the exclusion."""
 
 
 class Restored(Logged):
@@ -121,7 +129,7 @@ class Restored(Logged):
 
 
 class Withdrawn(Logged):
-    """The person left."""
+    """The person left the study."""
 
     event: Literal["withdrawn"] = "withdrawn"
     reason: str
@@ -129,7 +137,7 @@ class Withdrawn(Logged):
 
 
 class Overruled(Logged):
-    """The operator chose the stage."""
+    """The operator chose another stage than the one that was due."""
 
     event: Literal["overruled"] = "overruled"
     stage: str
@@ -139,7 +147,7 @@ class Overruled(Logged):
 
 
 class Decided(Logged):
-    """What follows these training sessions."""
+    """The learning criterion was applied to these training sessions, and decided what comes next."""
 
     event: Literal["decision"] = "decision"
     sessions: list[int]
@@ -159,25 +167,25 @@ class PayAdjusted(Logged):
 
     @classmethod
     def of(cls, amount: float, reason: str) -> "PayAdjusted":
-        """Round to hundredths, and refuse what is then no amount."""
+        """Round the amount to hundredths, and refuse it if it is then zero or is not finite."""
         if not (math.isfinite(amount) and round(amount, 2)):
             raise UserError(f"--add {amount} is no amount. Give one such as 5, or -2.50.")
         return cls(amount=round(amount, 2), reason=reason)
 
 
 class Paid(Logged):
-    """An amount was handed over."""
+    """An amount was paid to the person."""
 
     event: Literal["paid"] = "paid"
     amount: float
 
 
 class Invited(Logged):
-    """A private link was made. It replaces any earlier one."""
+    """A private link to the online study was made for the person. It replaces any earlier one."""
 
     event: Literal["invited"] = "invited"
     sha256: str
-    """Of its secret, which is stored nowhere."""
+    """The hash of the link's secret. The secret itself is stored nowhere."""
 
 
 class Joined(Logged):
@@ -185,11 +193,11 @@ class Joined(Logged):
 
     event: Literal["joined"] = "joined"
     outside_id: str | None
-    """Theirs at Prolific or SONA. It stays in this log."""
+    """The person's ID at Prolific or SONA. It appears only in this log."""
 
 
 class Consented(Logged):
-    """The person agreed to a text on their page."""
+    """An online volunteer agreed to the consent text on their page."""
 
     event: Literal["consented"] = "consented"
     sha256: str

@@ -40,12 +40,12 @@ Kind = TypeVar("Kind", bound=Record)
 
 
 def new_token() -> str:
-    """Draw what tells an enrolment from every other."""
+    """Draw a random token, such as the one that tells an enrolment from every other."""
     return secrets.token_hex(8)
 
 
 def data_files(folder: Path) -> list[Path]:
-    """Return every file of the person in this folder but their log, with the derived ones."""
+    """Return every file of the person in this folder except their log. Their derived BIDS files are included."""
     derived = folder.parents[1] / folder.name
     paths = [*folder.rglob("*"), *derived.rglob("*")]
     return [path for path in paths if not path.is_dir() and path != folder / LOG]
@@ -60,7 +60,7 @@ def _imported_stages(headers: Sequence[ImportHeader]) -> list[Stage]:
         kind: Literal["training", "test"] = "training" if header.place == "training" else "test"
         stage = Stage(name=header.stage, kind=kind, tasks=(header.stage,), sessions=min(count, _MOST_STAGE_SESSIONS))
         by_place[header.place][header.stage] = stage
-    if not by_place["training"]:  # with no tasks, it stands for a training that is not on record
+    if not by_place["training"]:  # a placeholder stands for the training that was not imported
         tasks = () if by_place["pretest"] else (TRAINING,)
         by_place["training"][TRAINING] = Stage(name=TRAINING, kind="training", tasks=tasks)
     return [stage for stages in by_place.values() for stage in stages.values()]
@@ -100,7 +100,7 @@ class StoredSession:
         return [entry for entry in self.entries if type(entry) is kind]
 
     def replay(self) -> SessionState:
-        """Return where a session that vplab ran stands: its queue and its tracks."""
+        """Play back the journal of a session that vplab ran, and return the state of its trial queue and its tracks."""
         assert isinstance(self.header, RunHeader)
         state = SessionState(self.header.schedule)
         for entry in self.entries:
@@ -122,7 +122,7 @@ class StoredSession:
 
     @property
     def day(self) -> date | None:
-        """The day of its last sitting. An imported session has none."""
+        """The date of the session's last sitting. An imported session has none."""
         times = [sitting.at for sitting in self.events(Began) if sitting.at]
         return datetime.fromisoformat(times[-1]).date() if times else None
 
@@ -135,12 +135,12 @@ class StoredSession:
 
 @dataclass
 class Person:
-    """One person. The log's first line is their enrolment, and each later one an event with its reason."""
+    """One person's records. The log's first line is their enrolment, and each further line is a later event."""
 
     folder: Path
     log: list[LogEntry]
     sessions: list[StoredSession]
-    """All of them, the excluded ones too."""
+    """All of the person's sessions, including the excluded ones."""
 
     @classmethod
     def create(cls, folder: Path, enrolled: Enrolled, *later: LogEntry) -> "Person":
@@ -155,7 +155,7 @@ class Person:
         sessions = []
         for path in folder.glob(f"ses-*/{JOURNAL}"):
             digits = path.parent.name.removeprefix("ses-")
-            if digits.isdecimal() and digits == f"{int(digits):02d}":  # and no copy, such as `ses-01 (2)` or `ses-1`
+            if digits.isdecimal() and digits == f"{int(digits):02d}":  # not a copy, such as `ses-01 (2)` or `ses-1`
                 sessions.append(StoredSession(path.parent))
         return sorted(sessions, key=lambda session: session.number)
 
@@ -172,7 +172,7 @@ class Person:
             log = [formats.log_entry(line) for line in lines]
             if not isinstance(log[0], Enrolled):
                 raise ValueError("the first is no enrolment")
-            if len(log) == 1 and log[0].at is None and log[0].seed is None:  # an erasure's, which has lost its end
+            if len(log) == 1 and log[0].at is None and log[0].seed is None:  # an erased log, truncated
                 log.append(Withdrawn(reason=LEFT, erased=True))
         return cls(folder, log, cls.sessions_in(folder))
 
@@ -187,7 +187,7 @@ class Person:
 
     @property
     def id(self) -> str:
-        """The BIDS label."""
+        """The person's ID, which is their subject label in BIDS."""
         return self.enrolment.id
 
     @property
@@ -207,7 +207,7 @@ class Person:
 
     @property
     def group_names(self) -> list[str | None]:
-        """The names that their group has had."""
+        """Every name that the person's present group has had."""
         names = [self.enrolment.group]
         for entry in self.events(Regrouped):
             names = [*names, entry.group] if entry.renamed else [entry.group]
@@ -215,14 +215,17 @@ class Person:
 
     @property
     def origin(self) -> str:
-        """What all copies of this enrolment share, and no other has. An old one has no token, and goes by its draws."""
+        """A key that all copies of this enrolment share, and that no other has.
+
+        It is the enrolment's token. An older enrolment has none, so its key is a hash of its IDs, time, seed and group.
+        """
         enrolment = self.enrolment
         return enrolment.token or fingerprint(
             [enrolment.id, enrolment.at, enrolment.seed, enrolment.source_id, enrolment.group]
         )
 
     def digest(self, kind: Literal["id", "source_id"], name: str) -> str:
-        """Hash an ID of theirs, whatever its case."""
+        """Hash one of the person's IDs, ignoring its case."""
         return fingerprint([self.origin, kind, name.casefold()])
 
     def was_called(self, label: str) -> bool:
@@ -236,9 +239,9 @@ class Person:
         return bool(digests := self.enrolment.digests) and self.digest("source_id", source_id) in digests
 
     def entries_by_order(self) -> dict[tuple[int, str], LogEntry]:
-        """Return the log's later entries, by keys that are the same in every copy and that sort them.
+        """Return the log's entries after the enrolment, under keys that sort them and are the same in every copy.
 
-        An entry's order is its time in milliseconds, but after the one before it if a clock was set back.
+        An entry's order is its time in milliseconds. If a clock was set back, it is just after the previous entry's.
         """
         entries = {}
         order = 0
@@ -272,7 +275,10 @@ class Person:
 
     @property
     def days(self) -> dict[int, int | None]:
-        """By the number of each kept session, the days since the first. A shared dataset has those, and no dates."""
+        """The days from the first kept session to each kept session, by its number.
+
+        A shared dataset has no dates, and stores these counts instead.
+        """
         first = next(filter(None, (session.day for session in self.kept_sessions)), None)
         days = {}
         for session in self.kept_sessions:
@@ -282,13 +288,13 @@ class Person:
 
     @property
     def began(self) -> float:
-        """What sorts people by their first session that counts."""
+        """A key that sorts people by the time of their first kept session."""
         at = self.kept_sessions[0].header.at
         return datetime.fromisoformat(at).timestamp() if at else self.enrolment.order or 0
 
     @property
     def readable_sessions(self) -> list[StoredSession]:
-        """All but those that are damaged, which an excluded one may be."""
+        """The sessions whose journals can be read, including the excluded ones."""
         readable = []
         for session in self.sessions:
             with suppress(Damaged):
@@ -298,7 +304,7 @@ class Person:
 
     @property
     def exclusions(self) -> dict[int | None, Excluded]:
-        """The exclusions that stand, by session. The key None is the whole person."""
+        """The exclusions that have not been undone, by session number. The key None stands for the whole person."""
         standing = {}
         for entry in self.log:
             if isinstance(entry, Excluded):
@@ -315,7 +321,7 @@ class Person:
 
     @property
     def source(self) -> Source | None:
-        """An enrolled person has none until their first session decides it."""
+        """Where the person's data comes from. It is None until either their enrolment or a session has decided it."""
         if self.enrolment.source:
             return self.enrolment.source
         for session in self.kept_sessions:
@@ -325,19 +331,22 @@ class Person:
 
     @property
     def course(self) -> Course | None:
-        """The course of their first session, with any test that was added for them later."""
+        """The course that the person began, with any stage that was added later.
+
+        It is None before their first session, and for an imported person.
+        """
         kept = self.kept_sessions
         header = kept[-1].header if kept else None
         return header.course if isinstance(header, RunHeader) else None
 
     @property
     def stages(self) -> list[Stage]:
-        """The stages that they take."""
+        """The stages of the person's course, without those that they skip."""
         return [stage for stage in self.all_stages if stage.tasks]
 
     @property
     def all_stages(self) -> list[Stage]:
-        """The stages of their course, with those that they skip."""
+        """The stages of the person's course, including those that they skip."""
         if course := self.course:
             return list(course.stages)
         return _imported_stages(self.imports)
@@ -355,7 +364,7 @@ class Person:
 
     @property
     def status(self) -> str:
-        """`enrolled`, `excluded` or `withdrawn`."""
+        """The person's status, which is `enrolled`, `excluded` or `withdrawn`."""
         return (self.exit or self.enrolment).event
 
     @property

@@ -1,4 +1,7 @@
-"""Whether a person's records are whole and their own. One whose records are not is set aside, and the others go on."""
+"""Checking that a person's records are sound, which means that they are complete and belong to that person.
+
+A person whose records are not sound is set aside, and the work goes on with the others.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,20 +20,20 @@ _RESTORE = "Restore it with `vplab merge STUDY BACKUP`"
 
 
 def _known_finished(person: Person) -> set[int]:
-    """Return the numbers of the sessions that other files than their journals know to have been finished."""
+    """Return the numbers of the sessions that the log or participants.tsv shows to have been finished."""
     decided = {number for entry in person.events(Decided) for number in entry.sessions}
     return (decided | {index.last_finished(person)}) - {0}
 
 
 def expected_sessions(person: Person) -> set[int]:
-    """Return the numbers of the sessions that there must be: by the numbering, the log and the derived tables."""
+    """Return the numbers of the sessions that must exist, judging by the numbering, the log and the derived tables."""
     numbers = {session.number for session in person.sessions}
     numbers |= _known_finished(person)
     if not person.erased:
         numbers |= bids.derived_sessions(person)
     if imports := person.events(ImportedSessions):
         numbers |= set(imports[-1].sessions)
-    if person.enrolment.source == "imported":  # whose numbers may have gaps
+    if person.enrolment.source == "imported":  # imported sessions may be numbered with gaps
         return numbers
     return set(range(1, max(numbers, default=0) + 1))
 
@@ -47,15 +50,15 @@ def is_own(person: Person, session: StoredSession) -> bool:
 
 
 def _sign_of_loss(person: Person, session: StoredSession) -> str | None:
-    """Say what shows that a journal once had more. After a crash, nothing does."""
-    # Where it seems so, the journal is read again, because a sitting may have ended since.
+    """Return the evidence that a journal has lost lines, or None. A session that merely crashed leaves no such sign."""
+    # Before lines count as lost, the journal is read afresh, because a sitting may have ended in the meantime.
     if (table := bids.fuller_table(session)) and bids.fuller_table(StoredSession(session.folder)):
         return f"{table} has more trials, and is kept"
     if session.finished:
         return None
     if session.header.source == "imported":
         return "an import leaves no session unfinished"
-    if any(person.folder.glob(f"replaced-*/{session.folder.name}")):  # it may be the other that was finished
+    if any(person.folder.glob(f"replaced-*/{session.folder.name}")):  # the replaced one may have been finished
         return None
     if session.number in _known_finished(person) and not StoredSession(session.folder).finished:
         return f"the log or {index.NAME} says that this session was finished"
@@ -65,11 +68,12 @@ def _sign_of_loss(person: Person, session: StoredSession) -> str | None:
     return None
 
 
-def _is_of_another_kind(person: Person, session: StoredSession) -> bool:
+def _has_another_source(person: Person, session: StoredSession) -> bool:
     return person.source is None or pooled_with(session.header.source) != pooled_with(person.source)
 
 
 def _session_faults(person: Person, session: StoredSession) -> Iterator[str]:
+    """Yield a message for each fault of a session, with its remedy."""
     header = session.header
     path = session.folder / JOURNAL
     or_exclude = f"or set it aside with `vplab exclude STUDY {person.id} --session {session.number} --reason TEXT`"
@@ -78,7 +82,7 @@ def _session_faults(person: Person, session: StoredSession) -> Iterator[str]:
         yield f"{path} belongs to another enrolment, or to another number. {move_out}"
     elif isinstance(header, RunHeader) and header.group not in (None, *person.group_names):
         yield f"{path} was run in the group '{header.group}', not in '{person.group}'. Amend the group, {or_exclude}."
-    elif _is_of_another_kind(person, session):
+    elif _has_another_source(person, session):
         yield f"{path} has {header.source} data beside {person.source} data. {move_out}"
     entries = session.entries  # reading them is the check of their checksums
     for copy in _copies_of_journal(session):
@@ -105,12 +109,13 @@ def _copies_of_journal(session: StoredSession) -> Iterator[Path]:
 
 
 def _adds_to_log(copy: Person, person: Person) -> bool:
+    """Tell whether a stray copy of a log holds anything that the person's own log lacks."""
     if copy.origin != person.origin:
         return True
     return not person.erased and bool(copy.entries_by_order().keys() - person.entries_by_order().keys())
 
 
-def _cut_log(person: Person) -> Iterator[str]:
+def _truncated_log_faults(person: Person) -> Iterator[str]:
     if sign := index.sign_of_loss(person):
         yield (
             f"{person.folder / LOG} has lost lines: {sign}. {_RESTORE}. "
@@ -126,10 +131,11 @@ def _log_faults(person: Person) -> Iterator[str]:
                 f"put that file in the place of {LOG}, and delete {index.NAME}. Remove that file here, "
                 "and `vplab merge` the copy."
             )
-    yield from _cut_log(person)
+    yield from _truncated_log_faults(person)
 
 
 def _faults(person: Person) -> Iterator[str]:
+    """Yield a message for each fault of a person's records, with its remedy."""
     yield from _log_faults(person)
     if person.erased:
         finish = f"Finish the erasure with `vplab withdraw STUDY {person.id} --erase`."
@@ -150,17 +156,17 @@ def _faults(person: Person) -> Iterator[str]:
 
 
 def check_log(person: Person) -> Person:
-    """Return a person whose log may be added to, and refuse one whose log has lost its end."""
-    _refuse_first(_cut_log(person))
+    """Return the person if their log is safe to append to, and refuse them if it has lost its last lines."""
+    _refuse_first(_truncated_log_faults(person))
     return person
 
 
 def check_session(person: Person, number: int) -> None:
-    """Refuse a session that could not count."""
+    """Refuse a session that is missing or faulty. This is checked before its exclusion is undone."""
     if number not in {session.number for session in person.sessions}:
         raise Damaged(f"Session {number} of '{person.id}' is missing. {_RESTORE} first.")
     for session in person.kept_sessions:
-        if session.number == number or _is_of_another_kind(person, session):
+        if session.number == number or _has_another_source(person, session):
             _refuse_first(_session_faults(person, session))
 
 

@@ -1,1 +1,1 @@
-"""A dataset that is safe to share."""
+"""Writing a de-identified copy of a dataset, which is safe to share."""

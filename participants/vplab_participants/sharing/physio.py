@@ -1,4 +1,4 @@
-"""Gaze in the form that BIDS 1.11 gives it: a run for each sitting, with a recording for each eye."""
+"""Exporting gaze in the form that BIDS 1.11 gives it: a run for each sitting, with a recording for each eye."""
 
 import gzip
 import json
@@ -20,7 +20,7 @@ _EVENT_COLUMNS = ["onset", "duration", "trial_type", "trial", "attempt"]
 
 
 def _without_gaps(folder: Path, rows: Sequence[AttemptRow], rate_hz: float) -> Iterator[pd.DataFrame]:
-    """Yield each attempt's samples, after empty ones for the time before it, since BIDS takes the rate to be steady."""
+    """Yield each attempt's samples, with empty samples in the gaps between attempts, as BIDS assumes a steady rate."""
     last_s: float | None = None
     for row in rows:
         samples = read_samples(folder, row)
@@ -55,6 +55,7 @@ def _write_json(path: Path, content: dict[str, Any]) -> None:
 
 
 def _write_events(stem: Path, rows: Sequence[AttemptRow], screen: dict[str, Any]) -> None:
+    """Write the onset of each scene of a sitting, with a sidecar that describes the screen."""
     events = []
     for row in rows:
         ends = [*list(row.onsets.values())[1:], None]
@@ -98,7 +99,7 @@ def _write_sitting(session: StoredSession, sitting: Began, rows: Sequence[Attemp
 
 
 def write_gaze(session: StoredSession, beside: StoredSession) -> None:
-    """Write a session's gaze next to the table of its copy."""
+    """Write a session's gaze next to the table of `beside`, which is the session's copy in the shared dataset."""
     table = bids.table_path(beside.folder)
     for sitting in session.events(Began):
         rows = [row for row in session.events(AttemptRow) if row.sitting == sitting.sitting and row.gaze_file]

@@ -1,6 +1,7 @@
-"""A person's records, copied without what could identify them: typed text, dates, outside IDs and file names.
+"""Copying a person's records without what could identify them: typed text, dates, outside IDs and file names.
 
-A line that may hold any of those is rebuilt from a list of the fields that can pass, so a new field stays out.
+A line that may hold any of those is rebuilt from a list of the fields that are safe, so a new field stays out until it
+is added to that list.
 """
 
 from collections.abc import Iterator
@@ -39,25 +40,30 @@ from vplab_participants.journals.soundness import expected_sessions
 from vplab_participants.register import Register
 
 WITHHELD = "not shared"
-"""Stands where someone typed a reason."""
-_DETAILS = {*CRITERIA, "sex", "handedness", "eye"}
-_OF_A_SITTING = {"sitting", "time_s", "refresh_hz", "eye", "versions", "gaze", "calibrated", "blind", "pupil"}
-_OF_A_SITTING |= {"browser"}
-_OF_AN_IMPORT = {"stage", "place", "versions", "trained", "measure", "choices", "yes_no", "reciprocal"}
-_OF_AN_IMPORT |= {"conditions_are_noise", "only_first_counts"}
-_ONLY_DATA = (AttemptRow, Reported, Reminded, ScoreShown, PracticeRepeated, Quit, Finished)
+"""The text that replaces a reason that someone typed."""
+_DETAIL_FIELDS = {*CRITERIA, "sex", "handedness", "eye"}
+_SITTING_FIELDS = {
+    "sitting", "time_s", "refresh_hz", "eye", "versions", "gaze", "calibrated", "blind", "pupil", "browser",
+}  # fmt: skip
+_IMPORT_FIELDS = {
+    "stage", "place", "versions", "trained", "measure", "choices", "yes_no", "reciprocal", "conditions_are_noise",
+    "only_first_counts",
+}  # fmt: skip
+_ANONYMOUS_ENTRIES = (AttemptRow, Reported, Reminded, ScoreShown, PracticeRepeated, Quit, Finished)
 
 
 def _only(record: Kind, fields: set[str], **values: Any) -> Kind:
+    """Return a copy of a record that has only `fields`, and the `values` that are given here."""
     return type(record)(**record.model_dump(include=fields, exclude_unset=True) | values)
 
 
 def _undated(record: Kind, **values: Any) -> Kind:
+    """Return a copy of a record without its date, its order and the name of its gaze file."""
     return _only(record, set(type(record).model_fields) - {*Record.model_fields, "order", "gaze_file"}, **values)
 
 
 def _rig(rig: dict[str, Any]) -> dict[str, Any]:
-    """Keep what the methods need. The rest has folders, addresses and the day of the calibration."""
+    """Keep what a methods section needs of a rig. The rest has folders, addresses and the calibration's date."""
     luminance = {key: value for key, value in rig["luminance"].items() if key not in ("measured", "gamma_table")}
     return {"screen": rig["screen"], "luminance": luminance, "tracker": {"rate_hz": rig["tracker"]["rate_hz"]}}
 
@@ -66,17 +72,17 @@ def _entries(session: StoredSession, day: int | None) -> Iterator[Event]:
     for entry in session.entries:
         if isinstance(entry, Began):
             rig, override = entry.rig and _rig(entry.rig), entry.override and WITHHELD
-            yield _only(entry, _OF_A_SITTING, day=day, rig=rig, override=override)
+            yield _only(entry, _SITTING_FIELDS, day=day, rig=rig, override=override)
         elif isinstance(entry, Calibrated):
             yield _undated(entry, message="", warning=None)
-        elif isinstance(entry, _ONLY_DATA):
+        elif isinstance(entry, _ANONYMOUS_ENTRIES):
             yield _undated(entry)
 
 
 def _header(session: StoredSession, copy: Person) -> Header:
     header = session.header
     if isinstance(header, ImportHeader):
-        kept = header.model_dump(include=_OF_AN_IMPORT)
+        kept = header.model_dump(include=_IMPORT_FIELDS)
         return ImportHeader(**kept, source_session=str(session.number), files=[], at="", enrolment=copy.origin)
     schedule = replace(header.schedule, seed=derive_seed(copy.draws[0], session.number))
     course = header.course.without_instructions()
@@ -86,7 +92,7 @@ def _header(session: StoredSession, copy: Person) -> Header:
 def _enrolment(person: Person, label: str, rank: int) -> Enrolled:
     details = person.details
     seed = person.enrolment.seed
-    if seed is not None and label != person.id:  # it was derived from their ID
+    if seed is not None and label != person.id:  # the seed was derived from their former ID, and could reveal it
         seed = derive_seed(label)
     return _only(
         person.enrolment,
@@ -97,7 +103,8 @@ def _enrolment(person: Person, label: str, rank: int) -> Enrolled:
         group=person.group,
         counterbalance=person.counterbalance,
         details=Details(
-            **details.model_dump(include=_DETAILS) | {"consent": True}, age=details.age and min(details.age, OLDEST_AGE)
+            **details.model_dump(include=_DETAIL_FIELDS) | {"consent": True},
+            age=details.age and min(details.age, OLDEST_AGE),
         ),
     )
 
@@ -115,9 +122,9 @@ def _log(person: Person) -> Iterator[LogEntry]:
 
 
 def copy_of(person: Person, register: Register, *, label: str, rank: int) -> Person:
-    """Write a person who has consented into another register. Their excluded sessions stay behind.
+    """Write a de-identified copy of a person who has consented into another register, under the ID `label`.
 
-    `rank` is their place in the order in which people began.
+    Their excluded sessions are not copied. `rank` is their place in the order in which people began.
     """
     copy = Person.create(register.folder(label), _enrolment(person, label, rank), *_log(person))
     days = person.days

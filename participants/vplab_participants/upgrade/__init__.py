@@ -1,4 +1,4 @@
-"""Reading formats 1 and 2. No other module knows that they exist.
+"""Reading what was stored in formats 1 and 2, so that the other modules need to know only the current format.
 
-Each function takes stored data, and returns it as today's format has it. Nothing is written here.
+Each function takes stored data, and returns it as the current format has it. Nothing is written here.
 """

@@ -1,8 +1,8 @@
-"""Journals, runs and BIDS tables of formats 1 and 2. A log has not changed.
+"""Reading the journals, runs and BIDS tables of formats 1 and 2. A person's log is the same in every format.
 
-Format 1 has a design in the short form, signed offsets in place of levels, and one task a session. Both call practice
-a warm-up, and say whether "more" is right in place of a choice. A session that goes on
-gains lines of today's format, so each line is told by what it holds.
+Format 1 has a design in the short form (see `study`), signed offsets in place of levels, and one task per session. Both
+formats call practice a warm-up, and store whether "more" is right in place of the right choice. An old session that is
+resumed gains lines in the current format, so each line's format is recognised from its content.
 """
 
 import functools
@@ -21,7 +21,7 @@ from vplab_participants.journals.journal import Line
 from vplab_participants.upgrade.study import design_of_short_form
 
 FORMER_BIDS_TASK = "orientation"
-"""The label of the tables that were derived from format 1. Each is replaced when its session's is next written."""
+"""The BIDS task label of the tables of format 1. Such a table is replaced when its session's table is next written."""
 
 _KINDS = {"warmup": "practice"}
 _ONSETS = {f"{phase}_onset": phase for phase in (*SCENE_NAMES, FEEDBACK, INTERVAL)}
@@ -34,7 +34,7 @@ def _design(short_form: str) -> Design:
 
 
 def _course(short_form: dict[str, Any], reference_deg: float) -> Course:
-    """Return the course of a stored design's only group. It is compared with no other, so it is no control."""
+    """Return the course of a stored design's only group. With no other group to compare, it cannot be a control."""
     (group,) = short_form["groups"]
     design = _design(json.dumps(short_form | {"groups": [group | {"control": False}]}))
     return design.course(group["name"], {}, reference_deg)
@@ -45,7 +45,7 @@ def _track(kind: str) -> int | None:
 
 
 def upgraded_header(line: Line) -> Line:
-    """Return a journal's first line."""
+    """Return a journal's first line in the current format."""
     if line["source"] == "imported" and "place" not in line:
         line["place"] = line.get("given_place") or ("training" if line["stage"] == TRAINING else "test")
         line["only_first_counts"] = line["format"] == 1
@@ -80,7 +80,7 @@ def upgraded_header(line: Line) -> Line:
 
 
 def _attempt(line: Line, task: TemplateTask, stimulus: dict[str, Any], refresh_hz: float) -> Line:
-    """Return what format 1 leaves unsaid of an attempt."""
+    """Return the fields of an attempt that format 1 did not store, derived from those that it did."""
     offset_deg = line["offset_deg"]
     tilted = {"orientation_deg": round(stimulus["orientation_deg"] + offset_deg, 12)}
     tone = line.get("tone")
@@ -96,7 +96,7 @@ def _attempt(line: Line, task: TemplateTask, stimulus: dict[str, Any], refresh_h
 
 
 def upgraded_entries(lines: Iterable[Line], header: Header) -> Iterator[Line]:
-    """Yield a journal's later lines."""
+    """Yield a journal's later lines in the current format."""
     schedule = header.schedule if isinstance(header, RunHeader) else None
     task = schedule.tasks[0] if schedule else None
     refresh_hz = 0.0
@@ -118,8 +118,11 @@ def upgraded_entries(lines: Iterable[Line], header: Header) -> Iterator[Line]:
 
 
 def upgraded_run_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """Return the settings of a finished run. A two-stream run had the short form's design in place of a course."""
-    if "course" in settings:  # it gains the settings that are new, at their defaults
+    """Return a finished run's settings in the current format.
+
+    An older run of the two-stream network stored a design in the short form, in place of a course.
+    """
+    if "course" in settings:  # validating it fills in any newer settings with their defaults
         return settings | {"course": Course.model_validate(settings["course"]).plain()}
     if not isinstance(settings.get("design"), dict):
         return settings

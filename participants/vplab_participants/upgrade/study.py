@@ -1,4 +1,7 @@
-"""study.toml in formats 1 and 2. Either could hold the short form, which describes studies shaped like the paper's."""
+"""Reading study.toml in formats 1 and 2.
+
+Either format may use the *short form*, which has no tasks or stages and only describes studies shaped like the paper's.
+"""
 
 import copy
 from pathlib import Path
@@ -88,7 +91,10 @@ class _Course(Settings):
 
 
 class _ShortForm(Settings):
-    """Its keys and their defaults. The values are checked as today's."""
+    """The keys of the short form, and their defaults.
+
+    Their values are checked later, as those of the current format.
+    """
 
     carrier: str = "monopolar"
     reference_frequency_cpd: float = 2.56
@@ -101,7 +107,7 @@ class _ShortForm(Settings):
 
 
 def _task(short: _ShortForm, change: Table) -> Table:
-    """Return the task with some features changed. A group goes on varying the others."""
+    """Return the short form's task with some features changed. Each group still varies those that are not changed."""
     task: Table = {"judge": "orientation_deg", "instructions": "", "practice_level": short.schedule.warmup_offset_deg}
     task |= {"stimulus": change, "groups": {}}
     for group in short.groups:
@@ -111,7 +117,7 @@ def _task(short: _ShortForm, change: Table) -> Table:
 
 
 def _stages(short: _ShortForm) -> list[Table]:
-    """Each stage has one task, which has the stage's name."""
+    """Return the training stage and then the tests. Each stage has one task, which has the stage's name."""
     shared = {"blocks": short.schedule.blocks, "performance": True}
     length: Table = {"sessions": short.course.max_sessions}
     if short.course.use_criterion:
@@ -173,7 +179,7 @@ def _tables_in(table: Any, key: str) -> list[Table]:
 
 
 def _keep_the_staircase(data: Table) -> None:
-    """A staircase of format 2 forgives no lapse, and a study that is running must keep its rule."""
+    """Turn `forgive_lapse` off, because format 2's staircase had no such rule and a running study must not change."""
     tasks = _tables_in(data, "tasks")
     data.setdefault("procedure", {})
     for layer in (data, *tasks, *(changes for task in tasks for changes in _tables_in(task, "groups"))):
