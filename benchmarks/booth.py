@@ -80,7 +80,7 @@ def frame_ms(task):
             result = presentation.present()
             presentation.give_feedback(told := attempt.told(result, streak=0))
         presentation.finish(
-            AttemptRow.of(ScoredAttempt(attempt, presentation.whole_result(), attempt.outcome(result), told))
+            AttemptRow.of(ScoredAttempt(attempt, presentation.full_result(), attempt.outcome(result), told))
         )
     keyboard.queue.close()
     return 1000 * np.array(display.times)

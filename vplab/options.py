@@ -34,7 +34,7 @@ def takes(settings: type[BaseModel], *names: str, overriding: bool = False) -> C
     keywords = []
     for name in names or settings.model_fields:
         field = settings.model_fields[name]
-        help_text = " ".join((field.description or "").split()) + (" In place of study.toml's." if overriding else "")
+        help_text = " ".join((field.description or "").split()) + (" This overrides study.toml." if overriding else "")
         default = None if overriding else field.default
         annotation = Annotated[field.annotation, help_text]  # type: ignore[name-defined]
         keywords.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation))

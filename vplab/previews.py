@@ -9,7 +9,7 @@ from vplab_core.storage.files import replacing
 from vplab_course.design import REFERENCE
 from vplab_experiment.preview import session_table, strips
 from vplab_experiment.screen.luminance import Palette
-from vplab_experiment.screen.trying import try_own_code, try_pictures
+from vplab_experiment.screen.trying import check_own_code, check_pictures
 
 from vplab.workspace import Workspace
 
@@ -24,8 +24,8 @@ def preview(space: Workspace, output: Path) -> pd.DataFrame:
     palette = Palette(rig.luminance)
     space.check_layout()
     with space.importing(needs.tasks), plots.styled(), replacing(output) as scratch:
-        try_own_code(needs.tasks, rig.screen)
-        try_pictures(needs.tasks, rig)
+        check_own_code(needs.tasks, rig.screen)
+        check_pictures(needs.tasks, rig)
         strips(examples, rig).savefig(scratch)
     space.say_all([*palette.faults(needs), f"Each task's trial is in {output}."])
     return session_table(examples, space.settings.observer)

@@ -357,7 +357,7 @@ class Study:
     def invariance(
         self,
         *,
-        steps: Annotated[int | None, "The most training steps. In place of study.toml's max_steps."] = None,
+        steps: Annotated[int | None, "The most training steps. This overrides max_steps in study.toml."] = None,
         estimate: Annotated[bool, "Only measure what it would cost."] = False,
         **options: Any,
     ) -> pd.DataFrame:

@@ -49,7 +49,7 @@ GroupEstimates = dict[ComparedQuantity, dict[str, GroupEstimate]]
 """The estimates of each compared quantity, by group."""
 
 
-def answers_of(sample: Sample) -> GroupEstimates:
+def estimates_of(sample: Sample) -> GroupEstimates:
     """Return each group's improvement and index on each task, in the task's main stage."""
     if sample.included.empty:
         return {}
@@ -145,7 +145,7 @@ class ModelVariant:
     @functools.cached_property
     def answers(self) -> GroupEstimates:
         """The improvements and indices that the variant predicts."""
-        return answers_of(self.sample)
+        return estimates_of(self.sample)
 
 
 def is_older(settings: Mapping[str, Any]) -> bool:
@@ -161,7 +161,7 @@ def variants_of(done: Mapping[Path, RunResult], design: Design, lapse: float, ea
     return [ModelVariant.read(runs, design, lapse, each) for runs in sorted(by_name.values(), key=len, reverse=True)]
 
 
-def transfer_questions(answers: Sequence[GroupEstimates]) -> Iterator[ComparedQuantity]:
+def transfer_quantities(answers: Sequence[GroupEstimates]) -> Iterator[ComparedQuantity]:
     """Yield a quantity for each untrained task that all have: its index if there is one, and else its improvement."""
     untrained = [compared for compared in answers[0] if not compared.trained]
     shared = [compared for compared in untrained if all(compared in each for each in answers)]
@@ -183,7 +183,7 @@ class ModelContrast(NamedTuple):
 def contrasts(first: GroupEstimates, second: GroupEstimates) -> list[ModelContrast]:
     """Compare two models wherever both have an interval. The clearest difference comes first."""
     unadjusted = []
-    for compared in transfer_questions([first, second]):
+    for compared in transfer_quantities([first, second]):
         for group, one in first[compared].items():
             other = second[compared].get(group)
             if other and one.mean.has_error and other.mean.has_error:

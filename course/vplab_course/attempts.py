@@ -68,7 +68,7 @@ class Attempt(NamedTuple):
         """Return the feedback on each answer. `streak` is the number of right answers in a row before this attempt."""
         given = []
         for task_question in self.task.asked:
-            if signal := task_question.signal_in(practice=self.planned.kind == "practice", allowed=self.feedback):
+            if signal := task_question.feedback_in(practice=self.planned.kind == "practice", allowed=self.feedback):
                 in_row = 0  # only the main question has a streak, and it would betray false feedback
                 if task_question.role == "main" and task_question.feedback_valid == 1:
                     in_row = streak + (self.outcome(result) is Outcome.CORRECT)
@@ -124,7 +124,7 @@ class SessionState:
         return Tally(correct, correct + self._outcomes[block, Outcome.INCORRECT])
 
     @property
-    def part_is_over(self) -> bool:
+    def block_is_over(self) -> bool:
         """Whether the latest attempt was the last of its block or its practice."""
         return not self.left[Block.of(self._last)]
 

@@ -175,9 +175,10 @@ class Design(TaskTables):
     def written(self, name: str, heirs: tuple[str, ...] = ()) -> Table:
         """Return a task's keys, with those that it inherits through `like`. `heirs` are the tasks that inherit it."""
         written = self.tasks[name]
-        if (like := written.get("like")) is None:
+        if written.get("like") is None:
             return written
-        _check_known(str(like), list(self.tasks), key=f"tasks.{name}.like", what="task")
+        like = str(written["like"])
+        _check_known(like, list(self.tasks), key=f"tasks.{name}.like", what="task")
         if like in (name, *heirs):
             raise UserError(f"tasks.{name}.like leads back to '{name}'. Write one of these tasks in full.")
         return overlaid(self.written(like, (*heirs, name)), written)

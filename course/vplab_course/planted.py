@@ -191,9 +191,9 @@ class Planted(Settings):
     def threshold_of(self, person: PlantedPerson, stage: Stage, task: Task) -> float:
         """Return a person's Weibull α in their next session, in the level's unit. It holds for the whole session."""
         day = person.day() if self.day_sd else 0
-        return self.own_threshold(self.prospect(person, stage, task), person.traits(), day=day)
+        return self.own_threshold(self.expected_performance(person, stage, task), person.traits(), day=day)
 
-    def prospect(self, person: PlantedPerson, stage: Stage, task: Task) -> ExpectedPerformance:
+    def expected_performance(self, person: PlantedPerson, stage: Stage, task: Task) -> ExpectedPerformance:
         """Return what is planted for a task, for anyone with this person's course, group and past sessions."""
         course = person.course
         is_trained = task.name in course.trained

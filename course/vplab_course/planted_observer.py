@@ -31,7 +31,7 @@ def _chosen(right: int, choices: int, rng: random.Random, *, is_right: bool) -> 
 class PlantedObserver:
     """A simulated person in one session. Their answers depend on the level, and they never see the stimulus."""
 
-    habits: Planted
+    planted: Planted
     thresholds: list[float]
     """The person's Weibull α for each of the session's tasks."""
     _p_correct_cache: dict[tuple[int, float, bool], float] = field(default_factory=dict)
@@ -45,19 +45,19 @@ class PlantedObserver:
         index, present = attempt.planned.task, attempt.planned.choice == attempt.task.main.signal
         # Levels recur, and NumPy is slow on a single number.
         if (key := (index, attempt.level, present)) not in self._p_correct_cache:
-            p = self.habits.p_correct(attempt.task, attempt.level, self.thresholds[index], present=present)
+            p = self.planted.p_correct(attempt.task, attempt.level, self.thresholds[index], present=present)
             self._p_correct_cache[key] = float(p)
         return self._p_correct_cache[key]
 
     def _reaction_s(self, rng: random.Random) -> float:
-        return self.habits.reaction_s * rng.lognormvariate(0, _REACTION_LOG_SD)
+        return self.planted.reaction_s * rng.lognormvariate(0, _REACTION_LOG_SD)
 
     def replies(self, attempt: Attempt, rng: random.Random) -> list[Reply]:
         """Answer each question, or none if the person is late. The main question's random draws always come first."""
-        habits, planned, task = self.habits, attempt.planned, attempt.task
+        planted, planned, task = self.planted, attempt.planned, attempt.task
         is_right = rng.random() < self._p_correct(attempt)
         reaction_s = self._reaction_s(rng)
-        if rng.random() < habits.late_rate:
+        if rng.random() < planted.late_rate:
             return []
         replies = []
         for task_question in task.asked:
@@ -66,7 +66,7 @@ class PlantedObserver:
                 replies.append(Reply(_chosen(planned.choice, choices, rng, is_right=is_right), reaction_s))
                 continue
             if task_question.role == "check":
-                passes = rng.random() >= habits.check_errors
+                passes = rng.random() >= planted.check_errors
                 choice = _chosen(attempt.right[task_question.question.name], choices, rng, is_right=passes)
             else:
                 confidence = NormalDist().cdf(rng.gauss((is_right - 0.5) * _CONFIDENCE_IF_RIGHT, 1))

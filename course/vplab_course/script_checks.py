@@ -151,7 +151,7 @@ def _check_trials(task: ScriptedTask, levels: list[float]) -> None:
     seen: set[str] = set()
     shown = set()
     for trial_values in task.draws(levels):
-        resolved = task.settled(trial_values)
+        resolved = task.resolved(trial_values)
         try:
             _check_values(task, resolved, seen)
         except UserError as error:
@@ -178,7 +178,7 @@ def _level_ranges(task: ScriptedTask, target: FieldPath, word: str) -> Iterator[
         yield max(low, 0), high
         return
     for trial_values in task.draws([0]):
-        own = task.settled(trial_values).changed[target]
+        own = task.resolved(trial_values).changed[target]
         if type(own) not in (int, float):
             raise UserError(f"{target} takes the level, and is also {toml_value(own)}. Give it only numbers.")
         yield 0, round(high - own if word == "+level" else own - low, DIGITS)
@@ -190,7 +190,7 @@ def _check_looks(task: ScriptedTask) -> None:
         question = task_question.question
         looks: dict[str, str] = {}
         for choice, label in enumerate(question.choices):
-            look = repr(task.settled(task.example(question.name, choice, task.easy_level, variant)).look())
+            look = repr(task.resolved(task.example(question.name, choice, task.easy_level, variant)).look())
             if looks.setdefault(look, label) != label:
                 raise UserError(
                     f"questions.{question.name}: the choices '{looks[look]}' and '{label}' look the same. "

@@ -114,7 +114,7 @@ class ScriptedTask(Task, ScriptSettings):
         uses = ((self.targets[path], value) for _, path, values in self.written() for value in values)
         return list(dict.fromkeys((target, value) for target, value in uses if value in LEVEL_WORDS))
 
-    def settled(self, trial_values: TrialValues) -> ResolvedTrial:
+    def resolved(self, trial_values: TrialValues) -> ResolvedTrial:
         """Return one trial's stimuli and scenes, after the changes of its variant, its level and its right answers."""
         changes = [*self.varied(trial_values.variant).items(), *self.set.items()]
         checks = iter(trial_values.checks)
@@ -176,7 +176,7 @@ class ScriptedTask(Task, ScriptSettings):
     def absent_shows_level(self) -> bool:
         """Whether two trials without the signal look different at different levels."""
         absent = 1 - (self.main.signal or 0)
-        easy, hard = (self.settled(TrialValues(share * self.easy_level, choice=absent)).look() for share in (1, 0.5))
+        easy, hard = (self.resolved(TrialValues(share * self.easy_level, choice=absent)).look() for share in (1, 0.5))
         return easy != hard
 
     def changed_by(self, question: str) -> list[FieldPath]:
@@ -232,7 +232,7 @@ class ScriptedTask(Task, ScriptSettings):
         if not any(target.of_scene for target, _ in self.level_uses):
             return in_whole_steps(level, self._smallest_step)
         frames = to_frames(level, refresh_hz)
-        lengths = self.settled(TrialValues(frames / refresh_hz, variant=variant)).frames(refresh_hz)
+        lengths = self.resolved(TrialValues(frames / refresh_hz, variant=variant)).frames(refresh_hz)
         growing = (lengths[target.name] for target, word in self.level_uses if target.of_scene and word != "-level")
         return (frames + max(1 - min(growing, default=1), 0)) / refresh_hz
 
@@ -251,7 +251,7 @@ class ScriptedTask(Task, ScriptSettings):
         showing, judged, covering = set(), set(), set()
         covers = {}
         for trial_values in self.draws(self.extreme_levels):
-            resolved = self.settled(trial_values)
+            resolved = self.resolved(trial_values)
             about = self.stimuli_of(self.main.question.name, resolved)
             for scene in resolved.scenes:
                 for name in scene.show:
@@ -276,7 +276,7 @@ class ScriptedTask(Task, ScriptSettings):
         """Return, for each choice, the last few scenes of an easy trial, up to those that the question is about."""
         level = self.shown(self.easy_level, refresh_hz)
         examples = [self.example(question, choice, level) for choice in range(len(self.questions[question].choices))]
-        about = {name for example in examples for name in self.stimuli_of(question, self.settled(example))}
+        about = {name for example in examples for name in self.stimuli_of(question, self.resolved(example))}
         trials = [self.scenes_of(example._replace(refresh_hz=refresh_hz)) for example in examples]
         showing = [index for index, scene in enumerate(self.scenes) if scene.name in self._roles.showing]
         about_question = [
@@ -307,7 +307,7 @@ class ScriptedTask(Task, ScriptSettings):
         name = str(self.pictured(question.name))
         options = []
         for choice, label in enumerate(question.choices):
-            stimulus = self.settled(self.example(question.name, choice, self.easy_level)).stimuli[name]
+            stimulus = self.resolved(self.example(question.name, choice, self.easy_level)).stimuli[name]
             plain = stimulus.with_fields(dict.fromkeys([*PLACE_FIELDS, "noise_sd"], 0.0))
             options.append(Option(label, Element(name, plain)))
         return tuple(options)
@@ -329,7 +329,7 @@ class ScriptedTask(Task, ScriptSettings):
 
     def scenes_of(self, trial_values: TrialValues) -> tuple[Scene, ...]:
         """Return the scenes of study.toml in whole frames, followed by one scene for each question."""
-        resolved, roles = self.settled(trial_values), self._roles
+        resolved, roles = self.resolved(trial_values), self._roles
         frames = resolved.frames(trial_values.refresh_hz)
         scenes = []
         for entry in resolved.scenes:
@@ -348,7 +348,7 @@ class ScriptedTask(Task, ScriptSettings):
 
     def values(self, trial_values: TrialValues) -> dict[str, Any]:
         """Return the value of each field that changes and, if a duration does, the SOA between successive stimuli."""
-        resolved = self.settled(trial_values)
+        resolved = self.resolved(trial_values)
         values = {target.column: resolved.changed[target] for target in self.own_values}
         for table, name, *field in (map(str, earlier.path) for earlier in self.earlier if len(earlier.path) > 2):
             if table == "stimuli":
@@ -376,8 +376,8 @@ class ScriptedTask(Task, ScriptSettings):
         places = []
         for trial_values in self.draws([self.easy_level]):
             easy, hard = (
-                self.settled(trial_values),
-                self.settled(trial_values._replace(level=self.procedure.extremes[0])),
+                self.resolved(trial_values),
+                self.resolved(trial_values._replace(level=self.procedure.extremes[0])),
             )
             for name in self.stimuli_of(self.main.question.name, easy):
                 ends = easy.stimuli[name], hard.stimuli[name]

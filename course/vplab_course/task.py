@@ -56,7 +56,7 @@ class TaskQuestion(NamedTuple):
     signal: int | None = None
     """The choice that means "present" or "different"."""
 
-    def signal_in(self, *, practice: bool, allowed: bool) -> Signal | None:
+    def feedback_in(self, *, practice: bool, allowed: bool) -> Signal | None:
         """Return how feedback on each answer is given, if it is. `allowed` says whether the stage allows feedback."""
         if self.role == "rating" or not (practice or allowed):
             return None
@@ -281,7 +281,7 @@ class Task(TaskSettings):
                 elapsed = max(elapsed, answered)
             else:
                 elapsed += scene.duration_s
-        signals = sum(bool(each.signal_in(practice=False, allowed=feedback)) for each in self.asked)
+        signals = sum(bool(each.feedback_in(practice=False, allowed=feedback)) for each in self.asked)
         return elapsed + signals * trial.feedback_s + statistics.mean(trial.interval_s)
 
 

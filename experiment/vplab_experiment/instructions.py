@@ -1,6 +1,6 @@
 """The texts that the observer reads, apart from each task's own instructions: the table [instructions]."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 from vplab_core.errors import UserError
@@ -8,11 +8,14 @@ from vplab_core.settings import Settings, Text
 from vplab_course.conditions import filled_text
 from vplab_course.groups import Row
 from vplab_course.session import BlockOver, Halfway
+from vplab_course.task import Task
 from vplab_course.trial import Outcome
 from vplab_course.trial_settings import TrialSettings
 
-AGAIN_KEY = "w"
-"""The key with which the observer asks to practise again."""
+
+def again_key(tasks: Iterable[Task]) -> str:
+    """Return the key with which the observer asks to practise again: W, unless that goes on from a text."""
+    return "r" if any(task.trial.continue_key == "w" for task in tasks) else "w"
 
 
 def key_name(key: str) -> str:
@@ -71,8 +74,8 @@ class Instructions(Settings):
     """Shown after an attempt that was not answered in time."""
     dropped_frame: Text = "The screen stuttered. That was not your fault."
     """Shown after an attempt that was aborted because the screen dropped a frame."""
-    practice_over: Text = "That was the practice.\n\nPress {continue} to start, or W to practise again."
-    """Shown after the practice. The key W repeats the practice."""
+    practice_over: Text = "That was the practice.\n\nPress {continue} to start, or {again} to practise again."
+    """Shown after the practice. {again} becomes the key that repeats it: W, or R if W is the `continue_key`."""
     reminder: Text = "This is your reference."
     """Shown above each reminder of the reference stimulus, and beside the reference in the examples."""
     performance: Text = "{percent}% correct in this block so far.\n\nPress {continue} to go on."
@@ -105,9 +108,11 @@ class Instructions(Settings):
                 kept.append(key)
         return self.model_copy(update=texts), kept
 
-    def with_continue_key(self, trial: TrialSettings) -> Self:
-        """Return the texts with the name of the key that goes on."""
-        return self.model_copy(update={key: text.replace("{continue}", continue_name(trial)) for key, text in self})
+    def with_keys(self, tasks: Sequence[Task]) -> Self:
+        """Return the texts with the names of the keys that go on, and that repeat the practice."""
+        goes_on, again = continue_name(tasks[0].trial), key_name(again_key(tasks))
+        texts = {key: text.replace("{continue}", goes_on).replace("{again}", again) for key, text in self}
+        return self.model_copy(update=texts)
 
     def trying(self, key: str) -> str:
         """Return the text that asks for a key to be tried."""

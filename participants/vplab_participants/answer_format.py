@@ -203,7 +203,7 @@ def stated(headers: Iterable[ImportHeader]) -> dict[str, AnswerFormat]:
     return found
 
 
-def answering(person: Person) -> dict[str, AnswerFormat]:
+def answer_formats(person: Person) -> dict[str, AnswerFormat]:
     """Return the answer format of each of a person's imported tasks. A task that is left out has two choices."""
     found = stated(person.imports)
     imported = [session for session in person.kept_sessions if isinstance(session.header, ImportHeader)]

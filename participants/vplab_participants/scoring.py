@@ -12,7 +12,7 @@ from vplab_course.procedures.procedure import Threshold
 from vplab_course.stages import Progress
 from vplab_course.trial import ANSWERED, Outcome
 
-from vplab_participants.answer_format import answering, scored_attempts
+from vplab_participants.answer_format import answer_formats, scored_attempts
 from vplab_participants.journals.entries import AttemptRow, Reported
 from vplab_participants.journals.headers import RunHeader
 from vplab_participants.journals.records import Person, StoredSession
@@ -91,7 +91,7 @@ def score_sessions(person: Person, for_imports: float) -> tuple[list[SessionScor
         The Sn of the pooled reaction times, in seconds. NaN if there are fewer than two.
     """
     threshold = outlier_threshold_of(person, for_imports)
-    tasks = answering(person)
+    tasks = answer_formats(person)
     answered = {
         session: [row for row in scored_attempts(session, tasks) if row.kind == "main" and row.outcome in ANSWERED]
         for session in person.kept_sessions

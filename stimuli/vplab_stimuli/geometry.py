@@ -66,6 +66,8 @@ class Screen(Settings):
 
     def holds(self, position_deg: Point, extent_deg: tuple[float, float]) -> bool:
         """Tell whether something of this width and height lies wholly on the screen."""
+        if math.hypot(*position_deg) >= 90:
+            return False
         x, y = self.to_px(position_deg)
         width, height = (side * self.pixels_per_degree(math.hypot(*position_deg)) for side in extent_deg)
         return abs(x) + width / 2 <= self.width_px / 2 and abs(y) + height / 2 <= self.height_px / 2

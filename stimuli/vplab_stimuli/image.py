@@ -69,6 +69,8 @@ class Image(Stimulus):
 
     pointwise: ClassVar[bool] = True
 
+    has_corners: ClassVar[bool] = True
+
     @property
     def files(self) -> list[str]:
         """The picture's file."""

@@ -3,7 +3,7 @@
 import functools
 import math
 import random
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,8 @@ class Noise(Stimulus):
     pattern: int | None = Field(None, ge=0)
     """A number that fixes the noise pattern, so that it is the same on every trial and every screen. If unset, each
     trial has a new pattern."""
+
+    has_corners: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _check(self) -> Self:

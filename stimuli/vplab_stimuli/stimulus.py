@@ -123,6 +123,8 @@ class Stimulus(Settings):
     pointwise: ClassVar[bool] = False
     """Whether `draw` takes positions of any shape and uses no random numbers, so an array can draw all items at
     once."""
+    has_corners: ClassVar[bool] = False
+    """Whether it fills a square of `diameter_deg` a side, so that its noise and its mask must reach the corners."""
 
     def draw(self, grid: Grid, rng: np.random.Generator) -> Frame | Iterable[Frame]:
         """Return contrast as (rows, columns), or if the stimulus moves, one such frame for each of `grid.times_s`.
@@ -147,13 +149,17 @@ class Stimulus(Settings):
         """Return the mask's one frame."""
         return self._elements(grid, self.mask_contrast * rng.choice([-1.0, 1.0], self._element_count()))
 
+    @property
+    def _masked_diameter_deg(self) -> float:
+        return self.diameter_deg * math.sqrt(2) if self.has_corners else self.diameter_deg
+
     def _element_count(self) -> tuple[int, int]:
-        side = math.ceil(self.diameter_deg / self.noise_element_deg)
+        side = math.ceil(self._masked_diameter_deg / self.noise_element_deg)
         return side, side
 
     def _elements(self, grid: Grid, values: Frame) -> Frame:
         """Spread a value for each element over its pixels, within the stimulus's disc."""
-        radius = self.diameter_deg / 2
+        radius = self._masked_diameter_deg / 2
 
         def element_at(axis_deg: Array) -> NDArray[np.int_]:
             return ((axis_deg + radius) // self.noise_element_deg).astype(int).clip(0, len(values) - 1)

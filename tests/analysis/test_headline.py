@@ -202,6 +202,22 @@ def test_imported_people_who_failed_the_criterion_count_although_they_are_exclud
     assert "with the 1 whom the criterion dropped" in summary
 
 
+def test_someone_who_learned_in_both_conditions_did_not_fail_the_criterion(study, tmp_path):
+    people = {"a": (16, 18), "b": (15, 16, 18), "c": (15, 19), "moved": (16, 17, 19)}
+    rows = [
+        (name, day, condition, int(n < right - harder))
+        for name, own in people.items()
+        for day, right in enumerate(own)
+        for condition, harder in (("easy", 0), ("hard", 5))
+        for n in range(20)
+    ]
+    pd.DataFrame(rows, columns=["subject", "day", "condition", "correct"]).to_csv(tmp_path / "t.csv", index=False)
+    study.import_trials(tmp_path / "t.csv")
+    study.exclude("moved", reason="moved away")
+    _, tests, _ = results(study)
+    assert tests.loc[tests["primary"].eq(True), "n"].item() == 3
+
+
 def test_no_index_is_printed_if_the_gain_may_be_nothing(keyboard):
     load(keyboard, {"trained": [(0.8, 0.6), (1.1, 0.9), (0.9, 0.7)]})
     summary, tests, _ = results(keyboard)

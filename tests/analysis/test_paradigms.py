@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from helpers import SEED, configure, design, one_stage, preset, scripted
 from scipy import stats
-from vplab_analysis.measures.fits import CellCounts, fit_counted
+from vplab_analysis.measures.fits import CellCounts, fit_counts
+from vplab_analysis.report.topics.methods.stimuli import described
 from vplab_analysis.statistics.detection import detection, forced_choice_d_prime
 from vplab_course.criterion import Tally
+from vplab_stimuli.own import OwnStimulus
 
 from vplab import Study
 
@@ -29,7 +31,7 @@ def test_d_prime_and_c_where_false_alarms_change_with_the_level():
     pooled = detection(Tally(hits.sum(), 3 * total), Tally(rejections.sum(), 3 * total))
     counts = np.array([levels, hits + rejections, np.full(3, 2 * total)])
     cell = CellCounts(counts, 0, 0.5, None, detection=pooled, absent_shows_level=True, lapse_is_fitted=True)
-    (fitted,) = fit_counted([cell], lapse=0.02, intervals=False)
+    (fitted,) = fit_counts([cell], lapse=0.02, intervals=False)
     assert pooled.criterion < 0.35
     assert fitted.detection[:2] == pytest.approx((1.5, 0.4), abs=0.025)
 
@@ -108,3 +110,20 @@ def test_power_finds_a_presets_planted_learning(tmp_path, name):
     study = Study.init(tmp_path, preset=name, output=io.StringIO())
     configure(study, observer={"threshold": {"trained": 0.04, "untrained": 0.04}} if name == "identification" else {})
     assert study.power(per_group=[12], studies=5).query("primary")["power"].item() >= 0.8
+
+
+def test_the_methods_describe_an_own_stimulus_whose_field_has_a_built_in_name():
+    assert "1 to 2 cpd" in described([OwnStimulus(kind="lab:Ring", size_deg=2, band_cpd=[1.0, 2.0])])
+
+
+@pytest.mark.parametrize(
+    ("procedure", "split", "says"),
+    [
+        ({"start": 2}, {"start": [2, 8]}, "started at 2 or 8°"),
+        ({"kind": "quest+", "min": 0.5, "max": 10}, {"max": [10, 20]}, "and 10 or 20°"),
+    ],
+)
+def test_the_methods_give_the_procedure_of_every_condition(keyboard, procedure, split, says):
+    task = {"judge": "orientation_deg", "procedure": procedure | {"trials": 10}, "split": {"procedure": split}}
+    design(keyboard, **one_stage(t=task)).cohort(per_group=1)
+    assert says in keyboard.report().read_text("utf-8")

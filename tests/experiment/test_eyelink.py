@@ -186,9 +186,11 @@ def test_the_drift_check_waits_for_the_release_of_the_key_that_ended_the_break(s
     assert down_at_check == [False] * 4
 
 
-def test_the_practice_can_be_repeated(short, booth):
-    again = [["w"]]
-    booth(press=lambda scene: again.pop() if "was the practice" in scene.text and again else [])
+@pytest.mark.parametrize(("goes_on", "repeats"), [("space", "w"), ("w", "r")])
+def test_the_practice_can_be_repeated(short, booth, goes_on, repeats):
+    configure(short, trial={"continue_key": goes_on})
+    again = [[repeats]]
+    booth(press=lambda scene: again.pop() if f"{repeats.upper()} to practise" in scene.text and again else [])
     assert list(short.run("p1", override="x")["kind"]).count("practice") == 4
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from helpers import edits, mutate
 from hypothesis import given
-from vplab_experiment.booth.check import judge_timing
+from vplab_experiment.booth.check import check_timing
 from vplab_experiment.screen.luminance import LEVELS
 
 from vplab import UserError
@@ -67,7 +67,7 @@ def test_damaged_readings_give_pixel_values_or_are_refused_by_file_name(study, t
 )
 def test_timing_findings(hz, dropped, rate_ok, steady):
     frames = np.cumsum([2] * dropped + [1] * 300) / hz + np.random.default_rng(0).normal(0, 2e-4, 300 + dropped)
-    timing = judge_timing(frames, 120)
+    timing = check_timing(frames, 120)
     assert timing.measured_hz == pytest.approx(hz, rel=0.002)
     assert timing.rate.ok == rate_ok
     assert timing.steadiness.ok == steady

@@ -15,7 +15,7 @@ from submitit.slurm.slurm import SlurmJobEnvironment
 from vplab_core.system.output import Output
 from vplab_model.replications.manenti.training import Learner
 from vplab_model.settings import ComputeSettings
-from vplab_model.sweep import NUMPY, Job, Measurements, run_here
+from vplab_model.sweep import NUMPY, Job, Measurements, missing, run_here
 from vplab_model.sweep.status import run_folders, run_status
 from vplab_participants import runs
 from vplab_stimuli.objects import procedural
@@ -105,6 +105,12 @@ def test_a_diverged_run_is_reported_and_stops_no_other(tiny, cli):
     assert "diverged" in err
     assert sorted(tiny.runs()["state"]) == ["done", "done", "failed", "failed"]
     assert "diverged" in cli("status", tiny.folder)[1]
+
+
+def test_a_finished_run_is_known_although_json_has_no_tuples(tmp_path):
+    job = Job(folder=tmp_path, labels={}, settings={"frozen": (2, 4)}, seed=0, work=lambda _: Measurements({}, {}))
+    run_here([job], NUMPY, workers=1, compute=ComputeSettings(), output=Output())
+    assert missing([job]) == []
 
 
 def test_a_worker_that_dies_fails_only_its_own_run(tmp_path):

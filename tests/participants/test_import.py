@@ -238,3 +238,18 @@ def test_a_damaged_table_imports_or_changes_nothing(study, tmp_path, changes):
         assert not (study.folder / "participants").exists()
     else:
         assert study.tables()["sessions"]["n_trials"].sum() == added["n_trials"].sum()
+
+
+def test_a_replaced_journal_never_overwrites_one_that_was_replaced_before(study, tmp_path):
+    def load(right):
+        (tmp_path / "t.csv").write_text("subject,day,correct\n" + "a,1,1\n" * right + "a,1,0\n")
+        study.import_trials(tmp_path / "t.csv", replace=True)
+
+    folder = study.folder / "participants/sourcedata/sub-a"
+    for right in (1, 2, 3):
+        load(right)
+    shutil.rmtree(folder / "replaced-1")
+    kept = (folder / "replaced-2/ses-01/journal.jsonl").read_bytes()
+    load(4)
+    assert (folder / "replaced-2/ses-01/journal.jsonl").read_bytes() == kept
+    assert len(list(folder.glob("replaced-*"))) == 2

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import SEED, person, snapshot
-from vplab_participants.answer_format import AnswerFormat, answering
+from vplab_participants.answer_format import AnswerFormat, answer_formats
 from vplab_participants.journals.entries import AttemptRow, Reported
 from vplab_participants.scoring import score_sessions
 
@@ -60,7 +60,7 @@ def choosing(keys, day=1):
 @pytest.mark.parametrize("without", ["correct", "answer", "response"])
 def test_choices_are_counted_from_the_answers_and_stated(study, load, without):
     assert "4 choices, so chance is 25%" in load(choosing("DHKN").drop(columns=without))
-    assert answering(person(study, "p")) == {"training": AnswerFormat(choices=4)}
+    assert answer_formats(person(study, "p")) == {"training": AnswerFormat(choices=4)}
 
 
 def test_slips_and_other_keys_add_no_choices(study, load):
@@ -74,7 +74,7 @@ def test_slips_and_other_keys_add_no_choices(study, load):
     ).drop(columns="answer")
     table.loc[55:58, "response"] = "space"
     load(table)
-    assert answering(person(study, "p")) == {"training": AnswerFormat(choices=2)}
+    assert answer_formats(person(study, "p")) == {"training": AnswerFormat(choices=2)}
 
 
 @pytest.mark.parametrize(("keys", "block"), [(["as", "kl"], 60), (["as", "kl"], 10), (["as", "sd"], 30)])
@@ -85,9 +85,9 @@ def test_keys_that_change_between_blocks_are_not_counted_as_choices(study, load,
         load(table)
     load(table, choices=2)
     load(table.assign(day=2))
-    assert answering(person(study, "p")) == {"training": AnswerFormat(choices=2)}
+    assert answer_formats(person(study, "p")) == {"training": AnswerFormat(choices=2)}
     store_as_before(study, "p")
-    assert answering(person(study, "p")) == {}
+    assert answer_formats(person(study, "p")) == {}
 
 
 def test_choices_in_a_random_order_are_not_taken_for_blocks(load, rng):
@@ -96,7 +96,7 @@ def test_choices_in_a_random_order_are_not_taken_for_blocks(load, rng):
 
 def test_a_short_session_has_the_choices_that_others_show(study, load):
     load(pd.concat([choosing("DHKN").assign(subject="a"), choosing("DHKN").head(2).assign(subject="p")]))
-    assert answering(person(study, "p"))["training"].choices == 4
+    assert answer_formats(person(study, "p"))["training"].choices == 4
 
 
 def test_choices_that_differ_within_a_task_are_refused(study, load):
@@ -104,7 +104,7 @@ def test_choices_that_differ_within_a_task_are_refused(study, load):
     with pytest.raises(UserError, match=r"4 different answers.*2 in another.*--column task="):
         load(table, columns={"condition": "size"})
     load(table, columns={"task": "size"})
-    assert answering(person(study, "p")) == {"four": AnswerFormat(choices=4), "two": AnswerFormat(choices=2)}
+    assert answer_formats(person(study, "p")) == {"four": AnswerFormat(choices=4), "two": AnswerFormat(choices=2)}
 
 
 def test_the_option_sets_the_choices_and_later_imports_keep_them(study, load):
@@ -113,7 +113,11 @@ def test_the_option_sets_the_choices_and_later_imports_keep_them(study, load):
     assert "--replace" in load(table, choices=8)
     load(table, choices=["b=3", "8"], replace=True)
     load(table.assign(subject="later"))
-    assert answering(person(study, "p")) == answering(person(study, "later")) == {"a": (8, False), "b": (3, False)}
+    assert (
+        answer_formats(person(study, "p"))
+        == answer_formats(person(study, "later"))
+        == {"a": (8, False), "b": (3, False)}
+    )
     with pytest.raises(UserError, match="shows 2 choices, but the study holds it with 8"):
         load(choosing("fj", day=2).assign(task="a"))
     for wrong, message in [(1, "whole number"), ("c=2", "no task")]:
@@ -175,7 +179,7 @@ GO = detecting(yes="space", no="").drop(columns="answer")
 )
 def test_absent_trials_are_scored(study, load, table):
     assert "yes-or-no" in load(table)
-    assert answering(person(study, "p")) == YES_NO
+    assert answer_formats(person(study, "p")) == YES_NO
     assert signal_counts(study) == [[30, 10, 8, 32]]
     assert "Imported 0 trials" in load(table)
 
@@ -201,9 +205,9 @@ def test_a_task_that_may_be_yes_or_no_is_refused_until_the_user_says(study, load
     with pytest.raises(UserError, match=r"line 2.*--yes-no.*--choices"):
         load(table)
     load(table, choices=2)
-    assert answering(person(study, "p")) == {"training": AnswerFormat(choices=2)}
+    assert answer_formats(person(study, "p")) == {"training": AnswerFormat(choices=2)}
     load(table, yes_no=True, replace=True)
-    assert answering(person(study, "p")) == YES_NO
+    assert answer_formats(person(study, "p")) == YES_NO
     assert signal_counts(study) == [[30, 10, 8, 32]]
 
 
@@ -213,14 +217,14 @@ def test_one_and_zero_at_several_levels_each_are_two_choices(study, load):
             subject="p"
         )
     )
-    assert answering(person(study, "p")) == {"training": (2, False)}
+    assert answer_formats(person(study, "p")) == {"training": (2, False)}
 
 
 def test_one_and_zero_are_settled_for_each_task_and_for_later_imports(study, load):
     table = pd.concat([CODES.assign(task="seen"), CODES.assign(task="side")]).drop(columns="level")
     load(table, yes_no=True, choices="side=2")
     load(table.assign(day=2))
-    assert answering(person(study, "p")) == {"seen": (2, True), "side": (2, False)}
+    assert answer_formats(person(study, "p")) == {"seen": (2, True), "side": (2, False)}
 
 
 def test_a_constant_contrast_is_no_level_for_being_empty_between_trials(load):
@@ -268,9 +272,9 @@ def test_what_an_older_release_stored_is_read_rightly_and_left_as_it_is(study, l
     store_as_before(study, "p")
     store_as_before(study, "q")
     before = snapshot(study.folder)
-    assert answering(person(study, "p")) == YES_NO
+    assert answer_formats(person(study, "p")) == YES_NO
     assert signal_counts(study) == [[30, 10, 8, 32], [30, 10, 8, 32], [0, 10, 8, 32]]
-    assert answering(person(study, "q")) == {"letters": AnswerFormat(choices=4)}
+    assert answer_formats(person(study, "q")) == {"letters": AnswerFormat(choices=4)}
     assert "already holds session 1, 2, 3" in load(table)
     assert snapshot(study.folder) == before
 
@@ -390,7 +394,7 @@ def test_sensitivities_become_thresholds(study, load):
 )
 def test_the_answers_of_files_that_once_misled(shared, study, cli, name, how):
     assert cli("import", study.folder, shared / f"../cases/{name}.csv")[0] == 0
-    assert answering(person(study, "1")) == {"training": how}
+    assert answer_formats(person(study, "1")) == {"training": how}
 
 
 @pytest.mark.parametrize(

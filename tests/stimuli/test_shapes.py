@@ -21,6 +21,7 @@ from vplab_stimuli.bar import Bar
 from vplab_stimuli.compose import Box, clusters
 from vplab_stimuli.gabor import Gabor
 from vplab_stimuli.image import Image
+from vplab_stimuli.kinds import STIMULI
 from vplab_stimuli.letter import BUILT_IN, Letter
 from vplab_stimuli.noise import Noise
 from vplab_stimuli.stimulus import Grid
@@ -205,3 +206,20 @@ def test_any_background_has_its_luminance_and_a_fixation_point_that_shows(backgr
 def test_pictures_never_overlap_even_where_only_their_outlines_would():
     boxes = [Box(0, 0, 4, 4), Box(3, 3, 9, 9), Box(7, 0, 9, 2), Box(20, 0, 22, 2)]
     assert clusters(boxes) == [[0, 1, 2], [3]]
+
+
+@pytest.mark.parametrize("kind", ["noise", "image"])
+def test_the_mask_covers_the_corners_of_a_square_stimulus(kind, tmp_path):
+    rng = np.random.default_rng(0)
+    PIL.Image.fromarray(rng.integers(256, size=(8, 8), dtype=np.uint8)).save(tmp_path / "a.png")
+    stimulus = STIMULI[kind](size_deg=2, **({"file": "a.png"} if kind == "image" else {}))
+    grid = Grid.square(stimulus.reach_deg, 20)
+    with importing_from(tmp_path, []):
+        drawn = np.abs(stimulus.draw(grid, rng)) > 1e-3
+    assert drawn.sum() > 0.9 * 40**2
+    assert stimulus.mask(grid, rng)[drawn].all()
+
+
+@pytest.mark.parametrize("x_deg", [90, 100, 180, 360])
+def test_no_screen_holds_a_place_beside_or_behind_the_eye(x_deg):
+    assert not RigSettings().screen.holds((x_deg, 0), (1, 1))

@@ -8,7 +8,7 @@ from functools import partial
 from vplab_core.errors import Damaged, UserError, require_extra
 from vplab_core.storage.locks import locked
 from vplab_course.task import Task, own_stimuli
-from vplab_experiment.booth.preparing import check_may_sit
+from vplab_experiment.booth.preparing import check_may_take_part
 from vplab_experiment.web import links
 from vplab_experiment.web.screen_fit import check_design
 from vplab_experiment.web.served import ServedStudy
@@ -65,7 +65,7 @@ class StudyFiles:
             course_of=lambda person: choose_course(soundness.check(person), settings)[0],
             texts_of=partial(sessions.texts_of, space),
             group_values_of=lambda person: rewording.group_values(person, settings),
-            passed_on=partial(self._after_change, space),
+            on_change=partial(self._after_change, space),
             say=lambda text: space.say(hidden(space, text)),
         )
 
@@ -132,7 +132,7 @@ def invite(space: Workspace, label: str, url: str) -> str:
     check_design(settings, settings.online)
     with space.register.holding(label) as person:
         choose_course(soundness.check(person), settings)
-        check_may_sit(person, source_of(person), consents_later=bool(settings.online.consent))
+        check_may_take_part(person, source_of(person), consents_later=bool(settings.online.consent))
         if person.source is None:
             settings.enrolment.check_admits(person.id, person.details)
         link = links.invite(person, url)

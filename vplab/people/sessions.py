@@ -16,7 +16,7 @@ from vplab_course.procedures.procedure import pooled
 from vplab_course.stages import Course
 from vplab_course.task import distinct, own_stimuli
 from vplab_experiment.booth import service
-from vplab_experiment.booth.cohort import RECRUITING_ROUNDS, Cohort, recruit
+from vplab_experiment.booth.cohort import Cohort, recruit
 from vplab_experiment.booth.operator import Operator, summary
 from vplab_experiment.booth.photometer import measure_luminance
 from vplab_experiment.booth.preparing import follows_at_once
@@ -25,7 +25,7 @@ from vplab_experiment.booth.run import Runner
 from vplab_experiment.devices import edfs
 from vplab_experiment.instructions import Instructions
 from vplab_experiment.screen import luminance
-from vplab_experiment.screen.trying import try_pictures
+from vplab_experiment.screen.trying import check_pictures
 from vplab_participants import bids, rewording
 from vplab_participants.columns import columns_of
 from vplab_participants.journals import soundness
@@ -144,9 +144,9 @@ def run_cohort(space: Workspace, *, per_group: int, seed: int) -> None:
     """Bring each group to `per_group` simulated people who have completed. Those excluded are replaced."""
     space.check_layout()
     with space.importing([]):  # a cohort runs none of a lab's code
-        try_pictures([task for task in distinct(space.needs.tasks) if not own_stimuli([task])], space.rig)
+        check_pictures([task for task in distinct(space.needs.tasks) if not own_stimuli([task])], space.rig)
     cohort = Cohort(space.register, space.settings.observer, space.rig.screen.refresh_hz)
-    labels, rounds = [], 0
+    labels = []
     with workers.helpers(workers.cores() - 1) as helpers, space.output.progress("Simulating people") as show:
         helpers.load(Cohort.__module__)
         for people in recruit(space.register, space.settings, per_group, seed):
@@ -154,9 +154,8 @@ def run_cohort(space: Workspace, *, per_group: int, seed: int) -> None:
             for warnings in helpers.map(cohort.complete, due, show=show):
                 space.say_all(warnings)
             labels += [person.id for person in people]
-            rounds += 1
-    if rounds == RECRUITING_ROUNDS:
-        space.say("Stopped replacing people, for too few reach the criterion. See [observer] and the criterion.")
+    if labels and any(space.register.read(person.id).exit for person in people):  # the last round has left a gap
+        space.say("Stopped replacing people, because too few reach the criterion. See [observer] and the criterion.")
     space.output.detail(PLANTED)
     after_change(space, labels)
 

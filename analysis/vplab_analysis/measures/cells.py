@@ -14,7 +14,7 @@ from vplab_course.procedures.procedure import Adaptive
 from vplab_course.task import Measure, Task
 from vplab_course.template import MORE
 from vplab_course.trial import Outcome
-from vplab_participants.answer_format import AnswerFormat, answering
+from vplab_participants.answer_format import AnswerFormat, answer_formats
 from vplab_participants.journals.entries import Reported
 from vplab_participants.journals.headers import ImportHeader, RunHeader
 from vplab_participants.journals.records import Person
@@ -144,7 +144,7 @@ def _cells(score: SessionScore, formats: dict[str, AnswerFormat], *, counted: bo
 def cells_of(person: Person, scores: Sequence[SessionScore]) -> list[Cell]:
     """Divide a person's sessions into cells."""
     counted = {score.session.number for stage in counted_scores(person, scores).values() for score in stage}
-    formats = answering(person)
+    formats = answer_formats(person)
     return [cell for score in scores for cell in _cells(score, formats, counted=score.session.number in counted)]
 
 

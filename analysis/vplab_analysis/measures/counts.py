@@ -9,7 +9,7 @@ from vplab_course.criterion import Tally
 from vplab_course.procedures.procedure import Adaptive
 from vplab_course.task import Task
 
-from vplab_analysis.measures.fits import CellCounts, fit_counted
+from vplab_analysis.measures.fits import CellCounts, fit_counts
 from vplab_analysis.measures.scales import averaged
 from vplab_analysis.statistics.detection import detection
 
@@ -60,7 +60,7 @@ def scores_of(counts: pd.DataFrame, tasks: Iterable[Task], *, lapse: float) -> p
                 lapse_is_fitted=task.measure == "d_prime",
             )
     for (place, cell_counts), fitted in zip(
-        to_fit.items(), fit_counted(list(to_fit.values()), lapse, intervals=False), strict=True
+        to_fit.items(), fit_counts(list(to_fit.values()), lapse, intervals=False), strict=True
     ):
         if cell_counts.lapse_is_fitted:
             scores[place] = fitted.detection.d_prime if fitted.detection else math.nan

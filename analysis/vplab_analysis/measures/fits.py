@@ -139,7 +139,7 @@ def _fit_one_kind(cells: Sequence[CellCounts], lapse: float, *, intervals: bool)
     ]
 
 
-def fit_counted(cells: Sequence[CellCounts], lapse: float, *, intervals: bool) -> list[FittedThreshold]:
+def fit_counts(cells: Sequence[CellCounts], lapse: float, *, intervals: bool) -> list[FittedThreshold]:
     """Fit any number of cells from their counts. They may be of different people."""
     by_kind: dict[tuple[bool, ...], list[int]] = {}
     for place, cell in enumerate(cells):
@@ -189,5 +189,5 @@ def fit_cells(
             fitted[place] = FittedThreshold(note="no trials without a signal")
         else:
             to_fit[place] = counts
-    fitted |= zip(to_fit, fit_counted(list(to_fit.values()), lapse, intervals=True), strict=True)
+    fitted |= zip(to_fit, fit_counts(list(to_fit.values()), lapse, intervals=True), strict=True)
     return [fitted[place] for place in range(len(cells))]

@@ -11,6 +11,7 @@ from vplab_course.indices import learning_index
 
 from vplab_analysis.measures.changes import Role
 from vplab_analysis.measures.person import ScoredPerson
+from vplab_analysis.measures.sessions import tally_of
 
 _NAMED_A_CONTROL = re.compile("control|ctrl|ctl|untrained", re.IGNORECASE)
 _ONLY_TESTED = 2  # a pre-test and a post-test, which count as training in a file that names no stages
@@ -67,8 +68,10 @@ def _missed_criterion(person: ScoredPerson, criterion: Criterion, most_sessions:
     if person.row.status != "excluded" or person.row.training_sessions < most_sessions:
         return False
     training = {stage.name for stage in person.stages if stage.trains}
-    scores = [row.accuracy for row in person.measures if row.counted and row.stage in training]
-    return learning_index(scores[0], scores[-1]) < criterion.min_li
+    rows = [row for row in person.measures if row.counted and row.stage in training]
+    sessions = [row.session for row in rows]
+    first, last = (tally_of([row for row in rows if row.session == end]) for end in (min(sessions), max(sessions)))
+    return learning_index(first.accuracy, last.accuracy) < criterion.min_li
 
 
 def complete_imports(people: Sequence[ScoredPerson], design: Design) -> list[ScoredPerson]:

@@ -93,7 +93,7 @@ class Sample:
         return [each.setup for each in self._scored if each.setup and not each.left]
 
     @functools.cached_property
-    def twins(self) -> dict[str, list[str]]:
+    def successors(self) -> dict[str, list[str]]:
         """For each group that is no longer in study.toml, today's groups that have its course."""
         designed = {group.name for group in self.design.groups}
         gone = {str(setup.group): setup for setup in self.setups if setup.group not in designed}
@@ -103,7 +103,7 @@ class Sample:
     def grouping(self) -> Grouping:
         """The sample's groups, with the courses that they were run with."""
         taken = {str(setup.group): setup.course for setup in reversed(self.setups)}
-        return Grouping.of(self.design, (each.group or NO_GROUP for each in self.recruited), taken, self.twins)
+        return Grouping.of(self.design, (each.group or NO_GROUP for each in self.recruited), taken, self.successors)
 
     @property
     def changed(self) -> dict[tuple[str, ...], list[str]]:

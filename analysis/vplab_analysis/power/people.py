@@ -16,7 +16,7 @@ from vplab_course.task import Task
 
 from vplab_analysis.measures.cells import MeasureKey
 from vplab_analysis.measures.changes import Role, changes_of, roles_in
-from vplab_analysis.measures.fits import CellCounts, fit_counted
+from vplab_analysis.measures.fits import CellCounts, fit_counts
 from vplab_analysis.measures.observed import ObservedPerson, accuracies_of
 from vplab_analysis.measures.sessions import MeasureRow
 from vplab_analysis.power.tracks import SimulatedTracks, TrackBank
@@ -59,7 +59,7 @@ class Recruit:
 def fit_everyone(people: Sequence[Recruit], lapse: float) -> None:
     """Fill in the thresholds, and d′ at several levels, by the report's fit of each person's trials."""
     rows = [(person, index) for person in people for index in person.to_fit]
-    fits = fit_counted([person.to_fit[index] for person, index in rows], lapse, intervals=False)
+    fits = fit_counts([person.to_fit[index] for person, index in rows], lapse, intervals=False)
     for (person, index), fitted in zip(rows, fits, strict=True):
         fitted_row = person.measures[index]._replace(threshold=fitted.threshold, extrapolated=fitted.at_bound)
         person.measures[index] = (
@@ -112,7 +112,7 @@ class Recruiter:
         if key not in self._planned_tasks:
             self._planned_tasks[key] = [
                 _PlannedTask(
-                    expected=self._planted.prospect(learner, stage, task),
+                    expected=self._planted.expected_performance(learner, stage, task),
                     row=_empty_row(task, stage, session=len(learner.past) + 1),
                     chance=task.chance,
                     tracks=self._tracks.of(task, met=learner.has_met(task.name)),

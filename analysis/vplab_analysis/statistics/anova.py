@@ -298,4 +298,4 @@ class Factorial:
 
 def ranks(aligned: Array) -> Array:
     """Return average ranks, after rounding."""
-    return pd.Series(np.round(aligned, _DECIMALS)).rank().to_numpy(np.float64)
+    return np.asarray(pd.Series(np.round(aligned, _DECIMALS)).rank(), dtype=np.float64)

@@ -100,7 +100,7 @@ class Timing(NamedTuple):
     steadiness: CheckResult
 
 
-def judge_timing(flips_s: Sequence[float], wanted_hz: float) -> Timing:
+def check_timing(flips_s: Sequence[float], wanted_hz: float) -> Timing:
     """Check the refresh rate and the number of dropped frames, from the times at which frames appeared."""
     intervals = np.diff(flips_s)
     late = intervals > 1.5 * float(np.median(intervals))

@@ -8,13 +8,13 @@ from vplab_participants.calendar import begins, due_on
 from vplab_participants.journals.records import Person
 from vplab_participants.progression import next_session
 
-from vplab_experiment.booth.preparing import check_may_sit, follows_at_once
+from vplab_experiment.booth.preparing import check_may_take_part, follows_at_once
 from vplab_experiment.booth.request import Request
 
 
 def choose_stage(person: Person, course: Course, request: Request, today: date) -> Stage:
     """Return the stage to run, or refuse with the reason."""
-    check_may_sit(person, request.source)
+    check_may_take_part(person, request.source)
     who = f"'{person.id}'"
     planned = next_session(person, course)
     if unfinished := person.unfinished:

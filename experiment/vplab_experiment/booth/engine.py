@@ -36,7 +36,7 @@ class Guidance(NamedTuple):
 class Presentation:
     """The presentation of one trial in the booth.
 
-    Call `present` and `give_feedback`, then save the `whole_result`, and then call `finish`. `interrupted` is called on
+    Call `present` and `give_feedback`, then save the `full_result`, and then call `finish`. `interrupted` is called on
     each frame, and tells whether the operator has stepped in.
     """
 
@@ -82,7 +82,7 @@ class Presentation:
             self._tracker_fault = error
         return Result(self._trial.number, self._trial.attempt, self._answers, aborted=self._aborted)
 
-    def whole_result(self) -> Result:
+    def full_result(self) -> Result:
         """Return the result with all its onsets and measurements, which include those of the feedback."""
         measured = self._measured
         if self._markers:

@@ -16,7 +16,7 @@ from vplab_experiment.booth.announcer import SessionTexts
 from vplab_experiment.instructions import Instructions
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.layout import check_layout
-from vplab_experiment.screen.trying import try_own_code, try_pictures
+from vplab_experiment.screen.trying import check_own_code, check_pictures
 from vplab_experiment.wording import task_instructions
 
 
@@ -34,7 +34,7 @@ def _may_be_followed(person: Person, course: Course, stage: Stage) -> bool:
     return done + 1 >= fewest and bool(later) and later[0].same_day
 
 
-def check_may_sit(person: Person, source: Source, *, consents_later: bool = False) -> None:
+def check_may_take_part(person: Person, source: Source, *, consents_later: bool = False) -> None:
     """Refuse a person who has left, whose data come from another kind of source, or who lacks a required record.
 
     Real people need their eligibility and consent on record. With `consents_later`, the page will ask for consent.
@@ -69,8 +69,8 @@ def try_drawing(person: Person, course: Course, stage: Stage, rig: RigSettings, 
     others = course.tasks if later_too else ()
     check_layout([*others, *today], rig.screen, begun=person.course is not None)
     return Hashes(
-        own_code=try_own_code(course.tasks, rig.screen),
-        files=try_pictures(today if person.course else [*others, *today], rig),
+        own_code=check_own_code(course.tasks, rig.screen),
+        files=check_pictures(today if person.course else [*others, *today], rig),
     )
 
 
@@ -85,7 +85,7 @@ def warning_of_changed_files(person: Person, files: Mapping[str, str]) -> str | 
 def texts_for(person: Person, course: Course, stage: Stage, texts: Instructions) -> SessionTexts:
     """Return the texts of the session that is about to be run. It has no goodbye if another may follow at once."""
     tasks = course.tasks_of(stage)
-    texts = texts.with_continue_key(tasks[0].trial)
+    texts = texts.with_keys(tasks)
     if _may_be_followed(person, course, stage):
         texts = texts.model_copy(update={"goodbye": ""})
     return SessionTexts(

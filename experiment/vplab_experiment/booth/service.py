@@ -20,14 +20,14 @@ from vplab_experiment.devices.virtual import VirtualDisplay
 from vplab_experiment.needs import Needs
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.screen.layout import layout_faults
-from vplab_experiment.screen.trying import try_own_code, try_pictures
+from vplab_experiment.screen.trying import check_own_code, check_pictures
 
 
 def check_rig(rig: RigSettings, needs: Needs, study: Path) -> list[CheckResult]:
     """Run every check that a design calls for, going on past those that fail. Any tones are played."""
-    try_own_code(needs.tasks, rig.screen)
+    check_own_code(needs.tasks, rig.screen)
     if not layout_faults(needs.tasks, rig.screen):  # `check_settings` reports those faults
-        try_pictures(needs.tasks, rig)
+        check_pictures(needs.tasks, rig)
     with ExitStack() as stack:
         hardware = Hardware(rig, needs, stack, findings=check_settings(rig, needs, study))
         speaker = hardware.speaker()

@@ -24,7 +24,7 @@ from vplab_experiment.booth.operator import Operator, OperatorKeys, gaze_line, p
 from vplab_experiment.booth.recorder import Recorder
 from vplab_experiment.booth.tracking import TrackerRoutine
 from vplab_experiment.devices.booth import ENDLESS_FRAMES, Booth, GazeSample, MarkerError, TrackerError
-from vplab_experiment.instructions import AGAIN_KEY, key_name
+from vplab_experiment.instructions import again_key, key_name
 
 _HOPELESS_ABORTS = 200  # in a row. A simulated observer who can never answer would otherwise go on for ever
 _READING_S = 1
@@ -269,7 +269,8 @@ class Sitting:
             self._hold(scene, scene.duration_s)
 
     def _offer_more_practice(self) -> None:
-        if self._wait(Scene(text=self._texts.practice_over), other_keys={AGAIN_KEY}) == AGAIN_KEY:
+        again = again_key(self._schedule.tasks)
+        if self._wait(Scene(text=self._texts.practice_over), other_keys={again}) == again:
             self._recorder.log(PracticeRepeated())
             self._session.repeat_practice()
         self._tracking.close_file()
@@ -310,7 +311,7 @@ class Sitting:
                 presentation.give_feedback(self._session.feedback(result))
             finally:
                 self._samples = presentation.samples if trial.settings.tracked else None
-                row = self._session.submit(presentation.whole_result())
+                row = self._session.submit(presentation.full_result())
             assert row is not None
             self._tell_operator(trial, row)
         try:

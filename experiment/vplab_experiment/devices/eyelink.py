@@ -206,9 +206,9 @@ class EyeLink:
         error = float(found[1]) if found else None
         warning = None
         if error is None:
-            warning = f"The tracker reports no validation ('{message}'). Press C, then calibrate and validate."
+            warning = f"The tracker reports no validation ('{message}'). Recalibrate, and then validate."
         elif error > limit:
-            warning = f"The validation result is {error:g}°, above {limit:g}°. Press C to calibrate again."
+            warning = f"The validation result is {error:g}°, above {limit:g}°. Recalibrate."
         return Calibrated(message=message, error_deg=error, warning=warning)
 
     def _drift_check_was_left(self) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from vplab_core.checks import CheckResult
 from vplab_core.errors import UserError, require_extra
 
-from vplab_experiment.booth.check import check_gaze, check_size, judge_timing, measure_flips
+from vplab_experiment.booth.check import check_gaze, check_size, check_timing, measure_flips
 from vplab_experiment.booth.trial_markers import code_table
 from vplab_experiment.devices import eyelink
 from vplab_experiment.devices.booth import Buttons, MarkerError, Markers, Speaker, TrackerError
@@ -74,7 +74,7 @@ class Hardware:
         self.stack.callback(window.close)
         window.window_keys.in_use = {key for task in self.needs.tasks for key in (*task.keys, task.trial.continue_key)}
         if measure:
-            timing = judge_timing(measure_flips(window), self.rig.screen.refresh_hz)
+            timing = check_timing(measure_flips(window), self.rig.screen.refresh_hz)
             self.findings += [timing.rate, timing.steadiness, check_size(window, self.rig.screen)]
             if not timing.rate.ok and timing.steadiness.ok:
                 window.set_refresh_hz(timing.measured_hz)

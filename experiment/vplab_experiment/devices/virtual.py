@@ -178,12 +178,12 @@ class SimulatedGaze:
 
     def _blink_or_glance(self, trial: Trial, fixating_s: float, rng: random.Random) -> list[_Jump]:
         """Draw a blink, a glance upward or neither, as the jumps away from the fixation point and back."""
-        habits = self._person.observer.habits
+        planted = self._person.observer.planted
         draw = rng.random()
-        if draw < habits.blink_rate:
+        if draw < planted.blink_rate:
             away = nan, nan
             length_s = _BLINK_S
-        elif draw < habits.blink_rate + habits.break_rate:
+        elif draw < planted.blink_rate + planted.break_rate:
             away = 0.0, trial.settings.fixation_window_deg
             length_s = _GLANCE_S
         else:

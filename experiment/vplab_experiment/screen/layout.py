@@ -100,9 +100,9 @@ def _scenes_without_a_frame(task: Task, level: float, refresh_hz: float) -> Iter
     """Yield each scene that gets no frame at a level, with its duration."""
     if isinstance(task, ScriptedTask):
         for draw in task.draws([level]):
-            settled = task.settled(draw)
-            lengths = settled.frames(refresh_hz)
-            yield from ((scene.name, scene.duration_s or 0) for scene in settled.scenes if lengths[scene.name] < 1)
+            resolved = task.resolved(draw)
+            lengths = resolved.frames(refresh_hz)
+            yield from ((scene.name, scene.duration_s or 0) for scene in resolved.scenes if lengths[scene.name] < 1)
     else:
         scenes = (scene for scene in task.scenes_of(TrialValues(level, delay_s=1)) if not scene.asks)
         yield from ((scene.name, scene.duration_s) for scene in scenes if round(scene.duration_s * refresh_hz) < 1)

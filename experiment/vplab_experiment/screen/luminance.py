@@ -247,9 +247,11 @@ class Palette:
                     f"and {row.channel} spans {table[0]:.1f} to {table[-1]:.1f}. "
                     "Change the monitor's brightness and calibrate again, or change [luminance] in rig.toml."
                 )
-        for palette, tasks in self._by_background(needs):
-            faults += palette.too_faint(tasks)
-        return faults
+        return faults + self.faint_contrasts(needs)
+
+    def faint_contrasts(self, needs: Needs) -> list[str]:
+        """Say which of a study's contrasts are too faint to be shown, each on its own task's background."""
+        return [fault for palette, tasks in self._by_background(needs) for fault in palette.too_faint(tasks)]
 
     def too_faint(self, tasks: list[Task]) -> list[str]:
         """Say which undithered contrasts span too few steps of grey to be shown."""

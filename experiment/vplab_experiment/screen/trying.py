@@ -22,7 +22,7 @@ _ROUNDING = 1e-6
 _DIGITS = 4  # of contrast, far below a step of grey
 
 
-def try_own_code(tasks: Iterable[Task], screen: Screen) -> dict[str, str]:
+def check_own_code(tasks: Iterable[Task], screen: Screen) -> dict[str, str]:
     """Draw a lab's own stimuli at their extreme levels. Return their sources' hashes."""
     hashes = {}
     for task in distinct(tasks):
@@ -108,7 +108,7 @@ def _check_distinguishable(task: ScriptedTask, screen: Screen) -> None:
             raise UserError(f"the level goes to {fields}, and changes no pixel. Give it to another field.")
 
 
-def try_pictures(tasks: Iterable[Task], rig: RigSettings) -> dict[str, str]:
+def check_pictures(tasks: Iterable[Task], rig: RigSettings) -> dict[str, str]:
     """Refuse files that cannot be drawn, and scenes that cannot work on this screen. Return the files' hashes."""
     hashes: dict[str, str] = {}
     for task in distinct(tasks):

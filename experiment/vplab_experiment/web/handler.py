@@ -18,7 +18,7 @@ from vplab_participants.progression import create_session, log_decisions
 
 from vplab_experiment.booth.announcer import Experience, SessionTexts
 from vplab_experiment.booth.preparing import (
-    check_may_sit,
+    check_may_take_part,
     follows_at_once,
     judged_eye,
     record_of_materials,
@@ -56,7 +56,7 @@ class _CachedSitting:
 def _check_admitted(study: ServedStudy, person: Person) -> None:
     """Refuse a person who may not have a session, or who is about to begin and fails the study's criteria."""
     source = source_of(person)
-    check_may_sit(person, source)
+    check_may_take_part(person, source)
     if source == "online" and person.course is None:
         study.enrolment.check_admits(person.id, person.details)
 
@@ -183,7 +183,7 @@ class RequestHandler:
             study.say(warning)
         person = study.register.read(person.id)
         log_decisions(person)
-        study.passed_on(person, session)
+        study.on_change(person, session)
 
     def _forget(self, person: Person) -> None:
         """Drop a person's sitting from the cache, and any other that has long been idle."""

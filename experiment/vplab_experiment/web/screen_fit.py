@@ -50,7 +50,7 @@ def check_design(design: Design, online: OnlineSettings) -> None:
                 f"study.toml: {wanted.what} needs {wanted.wanted:.0f} cd/m², and online a screen's white counts as "
                 f"{white:g}. Lower trial.background or the contrast."
             )
-    if faint := palette.too_faint([task for task in needs.tasks if task.trial.background is None]):
+    if faint := palette.faint_contrasts(needs):
         raise UserError(f"study.toml: {faint[0]}")
 
 

@@ -69,5 +69,5 @@ def join(study: ServedStudy, request: JoinRequest) -> Data:
     label = next(study.register.free_labels("w"))
     person = study.register.enroll(label, study.design, seed=study.seed, details=details, group=None, later=later)
     study.say(f"{person.id} has joined.")
-    study.passed_on(person, None)
+    study.on_change(person, None)
     return {"token": token_of(person.id, request.secret)}

@@ -30,7 +30,7 @@ class ServedStudy:
     """Returns a person's course, and refuses a person whose records are damaged."""
     texts_of: Callable[[Person], Instructions]
     group_values_of: Callable[[Person], Row]
-    passed_on: Callable[[Person, StoredSession | None], None]
+    on_change: Callable[[Person, StoredSession | None], None]
     """Called when a person has joined or has finished a session, to update the study's index and its backup."""
     say: Callable[[str], None]
     """Prints a line for the researcher."""

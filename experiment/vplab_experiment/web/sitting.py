@@ -29,7 +29,7 @@ from vplab_participants.journals.records import StoredSession
 from vplab_experiment.booth.announcer import Announcer, Experience, SessionTexts
 from vplab_experiment.booth.engine import Guidance
 from vplab_experiment.booth.signals import signals
-from vplab_experiment.instructions import AGAIN_KEY
+from vplab_experiment.instructions import again_key
 from vplab_experiment.rig import RigSettings
 from vplab_experiment.web.pen import Data
 from vplab_experiment.web.recorder import PageRecorder
@@ -151,7 +151,7 @@ class PageSitting:
         """Take the response to the offer of more practice, which is refused if no practice has just ended."""
         last = self.recorder.session.entries[-1]
         was_practice = isinstance(last, AttemptRow) and last.kind == "practice"
-        if self._trial is not None or not (was_practice and self._state.part_is_over):
+        if self._trial is not None or not (was_practice and self._state.block_is_over):
             raise Refused(HTTPStatus.UNPROCESSABLE_ENTITY)
         if again:
             self.recorder.log(PracticeRepeated())
@@ -172,7 +172,7 @@ class PageSitting:
                 return
             self._session.dismiss()
             if isinstance(step, PracticeOver):
-                yield self._renderer.offer(Scene(text=self._texts.practice_over), AGAIN_KEY)
+                yield self._renderer.offer(Scene(text=self._texts.practice_over), again_key(self._state.schedule.tasks))
                 return
             yield from self._render_message(step)
         self.recorder.log(Finished(at=now_in_zone_of(self._began)))

@@ -39,7 +39,7 @@ def exemplars(tasks: Sequence[Task]) -> list[tuple[Task, Question]]:
 
 
 def _signal_meaning(asked: TaskQuestion, *, practice: bool, allowed: bool) -> str:
-    signal = asked.signal_in(practice=practice, allowed=allowed)
+    signal = asked.feedback_in(practice=practice, allowed=allowed)
     if signal == "tone" and asked.question.device == "gaze":
         return "a high tone means right, and a low tone means wrong or that the trial did not count."
     return _MEANINGS[signal] if signal else ""

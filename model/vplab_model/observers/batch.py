@@ -187,7 +187,7 @@ class Player:
             took_part = np.array([not track.finished for track in own] or [True] * instructed.count)
             if not took_part.any():
                 continue
-            has_feedback = bool(task.main.signal_in(practice=planned.kind == "practice", allowed=stage.feedback))
+            has_feedback = bool(task.main.feedback_in(practice=planned.kind == "practice", allowed=stage.feedback))
             validity = task.main.feedback_valid if planned.kind == "main" else 1
             correct = self._trial(
                 instructed, task, np.array(levels), variants, right, validity if has_feedback else None, took_part

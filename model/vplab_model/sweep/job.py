@@ -1,5 +1,6 @@
 """What a job is, what its work is given, and what that work returns."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,6 +52,10 @@ class Job:
     recipe: dict[str, Any] | None = None
     """The settings that determine this run, where `settings` also holds some that do not. A run in another variant with
     the same recipe and seed is the same run, and can be adopted."""
+
+    def __post_init__(self) -> None:
+        # The settings are compared with stored ones, in which every tuple has become a list.
+        object.__setattr__(self, "settings", json.loads(json.dumps(self.settings)))
 
     @property
     def name(self) -> str:

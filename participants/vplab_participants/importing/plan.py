@@ -244,7 +244,7 @@ class Planner:
         who = f"'{addition.source_id}'"
         stored = []
         if addition.known:
-            tasks = answer_format.answering(addition.known)
+            tasks = answer_format.answer_formats(addition.known)
             stored = [ImportedSession.stored(session, tasks) for session in addition.known.sessions]
         if self.options.replace and not matching.all_held(found, stored):
             addition.replaced = matching.to_replace(found, stored)

@@ -1,5 +1,6 @@
 """Writing a planned import into a study. All of it is stored or none, even if the program is killed."""
 
+import itertools
 from collections.abc import Sequence
 from contextlib import ExitStack
 
@@ -55,7 +56,8 @@ def _stage_archive(changes: staging.StagedChanges, person: Person, addition: Add
 
     Their tables are removed, and so is each journal that no new one overwrites.
     """
-    archive = person.folder / f"replaced-{len(list(person.folder.glob('replaced-*'))) + 1}"
+    numbers = itertools.count(len(list(person.folder.glob("replaced-*"))) + 1)
+    archive = next(path for number in numbers if not (path := person.folder / f"replaced-{number}").exists())
     overwritten = {new.number for new in addition.new}
     for old in addition.replaced:
         folder = StoredSession.numbered(person.folder, old.number).folder

@@ -188,6 +188,7 @@ def test_a_backup_folder_that_is_set_while_serving_is_used(site, tmp_path):
         ({"trial": {"fixation": "tracked"}}, "stage 'pre' needs an eye tracker"),
         ({"trial": {"stimulus_s": 0.008}}, "no frame at 50 Hz.*online.min_refresh_hz"),
         ({"trial": {"background": 100}}, "white counts as 120"),
+        ({"trial": {"background": 30}, "stimulus": {"contrast": 0.005, "dither": False}}, "too few to show it"),
         ({"online": {"stages": ["traning"]}}, "traning.*training"),
         ({"online": {"open_enrolment": 5}}, "needs a consent text"),
         ({"online": {"return_urls": ["javascript:alert(1)"]}}, "no web address"),

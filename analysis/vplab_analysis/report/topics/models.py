@@ -18,10 +18,10 @@ from vplab_analysis.predictions import (
     GroupEstimates,
     ModelContrast,
     ModelVariant,
-    answers_of,
     contrasts,
+    estimates_of,
     is_older,
-    transfer_questions,
+    transfer_quantities,
 )
 from vplab_analysis.report import phrases, plots
 from vplab_analysis.report.page import Section
@@ -59,6 +59,7 @@ _METHODS = {
     "updated from the feedback as the trials came.",
     "own-model": "The model was the lab’s own. vplab added decision noise to its evidence for each answer.",
 }
+_NET_OF_TWINS = "Each test is net of the observer’s untrained twin, which took only the tests."
 
 
 def kind_of(source: str, settings: Mapping[str, Any]) -> str:
@@ -137,7 +138,7 @@ def predictions(variant: ModelVariant, among: Sequence[ModelVariant] = ()) -> It
             estimates.append(f"{text}, net of {grouping.called(answer.control)}" if answer.control else text)
         yield f"  {quantity_title(compared, variant.sample)} {series(estimates)}"
     if variant.net_of_twins:
-        yield "Each test is net of the observer's untrained twin, which took only the tests."
+        yield _NET_OF_TWINS
     yield from limits(variant)
 
 
@@ -226,7 +227,7 @@ def model_section(
         f"{counted(len(sample.included), 'observer')} took the same sessions as people, from examples of each answer, "
         "the frames and the feedback.",
         "" if variant.is_older or variant.is_fitted else "One gain for each kind of judgement set the first threshold.",
-        "Each test is net of the observer’s untrained twin, which took only the tests." if variant.net_of_twins else "",
+        _NET_OF_TWINS if variant.net_of_twins else "",
     )
     findings = sample.findings
     main = [finding for finding in findings if finding.main]
@@ -284,7 +285,7 @@ def _rsa(
     """Test whether the groups lie at similar distances in their transfer, in the people and in each model."""
     tests = []
     for model, predicted in models.items():
-        for compared in transfer_questions([of_people, predicted]):
+        for compared in transfer_quantities([of_people, predicted]):
             groups = [group for group in of_people[compared] if group in predicted[compared]]
             if len(groups) >= 4:  # with three groups, the smallest possible p is 1/6
                 what = f"RSA of {name.lower()} and {model.lower()} ({quantity_title(compared, sample)})"
@@ -310,7 +311,7 @@ def comparison_section(
     """Return the section that sets the models beside the people and each other, and its lines for the summary."""
     if not variants:
         return Section("models", ""), []
-    of_people = {phrases.title(sample): answers for sample in samples if (answers := answers_of(sample))}
+    of_people = {phrases.title(sample): answers for sample in samples if (answers := estimates_of(sample))}
     heading = "People against models" if of_people else "What the models predict"
     section = Section("models", heading, label=_joint_label(samples, variants), settings=settings)
     summary = ["\n".join(predictions(variant, variants)) for variant in variants]

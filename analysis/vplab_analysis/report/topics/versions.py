@@ -49,9 +49,10 @@ def edit_cautions(sample: Sample) -> Iterator[str]:
     for keys, names in list(sample.changed.items())[:MOST_CAUTIONS]:
         changed = f"study.toml has changed since {listed(names)} began, in {listed(keys)}."
         yield f"{changed} They are analysed as they were run."
-    for name, twins in sample.twins.items():
-        if twins:
+    for name, successors in sample.successors.items():
+        if successors:
             yield (
-                f"The group {name} is not in study.toml, and has the course of {series(twins)}. It is analysed as a "
-                "group of its own. If it was renamed, move its people with `vplab amend STUDY ID --group NAME`."
+                f"The group {name} is not in study.toml, and has the course of {series(successors)}. "
+                "It is analysed as a group of its own. "
+                "If it was renamed, move its people with `vplab amend STUDY ID --group NAME`."
             )

@@ -144,7 +144,8 @@ def add_transfer_figure(section: Section, sample: Sample, main: list[Finding]) -
     """Add the figure of the untrained tasks."""
     section.add("heading", "Transfer")
     panels: list[Panel | EstimatePanel] = []
-    for finding in main[: MOST_PANELS // 2]:
+    shown = main[: MOST_PANELS // 2]  # a task has up to two panels
+    for finding in shown:
         name = capital(task_title(sample, finding.task))
         y_label = score_axis(sample, finding.task, finding.measure)
         panels.append(change_panel(finding, sample.changes_in(finding), title=name, y_label=y_label))
@@ -160,7 +161,7 @@ def add_transfer_figure(section: Section, sample: Sample, main: list[Finding]) -
         LINES_CAPTION,
         ESTIMATES_CAPTION,
         *meanings,
-        panels_left_out(2 * len(main)),
+        f"The first {len(shown)} of {len(main)} tasks are shown." if len(shown) < len(main) else "",
         sample_size(sample, people),
     )
     section.figure("transfer", partial(panels_figure, panels, sample.grouping.colours, columns=2), caption)

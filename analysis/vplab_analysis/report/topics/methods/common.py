@@ -92,14 +92,19 @@ def _constant_levels(shown: TaskAsShown[Any], procedure: Constant, *, level: str
     return f"{capital(level)} was {values}, on {counted(procedure.repeats, 'trial')}{each} in a run{zero}."
 
 
-def _staircase(shown: TaskAsShown[Any], rules: Staircase, *, level: str, unit: str, trials: str) -> str:
+def _staircase(shown: TaskAsShown[Any], *, level: str, unit: str, trials: str) -> str:
     staircases = [each.procedure for each in shown.tasks if isinstance(each.procedure, Staircase)]
     aim = either((round(each.percent_correct, 1) for each in staircases), "%")
-    start = f"{rules.easy_level:g}{unit}" + (", and later the last threshold" if rules.start == "previous" else "")
-    steps = series((f"{step:g}" for step in rules.step_log10), "and then")
-    shrinking = " (shrinking with the reversals)" if len(rules.step_log10) > 1 else ""
-    ratio = f", steps down were {rules.step_ratio:g} times as large" if rules.step_ratio != 1 else ""
-    end = f", or ended at reversal {rules.reversals}" if rules.reversals else ""
+    start = either((each.easy_level for each in staircases), unit)
+    if any(each.start == "previous" for each in staircases):
+        start += ", and later the last threshold"
+    sizes = (series((f"{step:g}" for step in each.step_log10), "and then") for each in staircases)
+    steps = ", or ".join(dict.fromkeys(sizes))
+    shrinking = " (shrinking with the reversals)" if any(len(each.step_log10) > 1 for each in staircases) else ""
+    ratios = {each.step_ratio for each in staircases}
+    ratio = f", steps down were {either(ratios)} times as large" if ratios != {1} else ""
+    reversals = [each.reversals for each in staircases if each.reversals]
+    end = f", or ended at reversal {either(reversals)}" if reversals else ""
     return (
         f"A {either(each.down for each in staircases)}-down 1-up staircase set {level}, aiming at {aim} correct.\n"
         f"The staircase started at {start}, its steps were {steps} log10 units{shrinking}{ratio}, and a run had "
@@ -116,14 +121,15 @@ def levels_sentence(shown: TaskAsShown[Any], level: str) -> str:
         return _constant_levels(shown, procedure, level=level, unit=unit)
     trials = shown.setting(lambda each: each.procedure.length)
     if isinstance(procedure, QuestPlus):
+        quests = [each.procedure for each in shown.tasks if isinstance(each.procedure, QuestPlus)]
+        lowest, highest = either(each.min for each in quests), either((each.max for each in quests), unit)
         return (
-            f"QUEST+, after {Citation.WATSON}, set {level} "
-            f"between {procedure.min:g} and {procedure.max:g}{unit} in runs "
-            f"of {trials} trials, assuming a Weibull function with a slope of {procedure.slope:g} and a lapse rate of "
-            f"{procedure.lapse:g}."
+            f"QUEST+, after {Citation.WATSON}, set {level} between {lowest} and {highest} in runs of {trials} trials, "
+            f"assuming a Weibull function with a slope of {either(each.slope for each in quests)} "
+            f"and a lapse rate of {either(each.lapse for each in quests)}."
         )
     if isinstance(procedure, Staircase):
-        return _staircase(shown, procedure, level=level, unit=unit, trials=trials)
+        return _staircase(shown, level=level, unit=unit, trials=trials)
     return f"The procedure “{procedure.kind}” set {level}, in runs of {trials} trials."
 
 

@@ -67,7 +67,7 @@ def _features(kind: str, fields: Sequence[dict[str, Any]], without: Collection[s
     names += [name for name in _UNLESS_ZERO if any(each.get(name) for each in fields)]
     if "eccentricity_deg" in names:
         names.insert(names.index("eccentricity_deg") + 1, "direction_deg")
-    if "band_cpd" in names and fields[0]["band_cpd"]:
+    if kind == "noise" and fields[0]["band_cpd"]:
         names.remove("element_deg")
     features = []
     for name in names:
