@@ -2,7 +2,7 @@
 
 import pandas as pd
 import pytest
-from helpers import configure, design, first_task, one_stage, settings_of
+from helpers import configure, first_task, one_stage, settings_of
 
 from vplab import UserError
 
@@ -94,6 +94,6 @@ def test_enrolment_takes_each_groups_least_used_row(keyboard):
     assert listed["counterbalance"][5] == f"first={keyboard.trials()['task'][0]}"
 
 
-def test_a_task_can_be_like_one_whose_name_is_a_number():
-    settings = settings_of("keyboard", observer={}, **one_stage(**{"1": TILT | {"practice": 3}, "2": {"like": 1}}))
-    assert [task.practice for task in settings.examples[0].course.tasks] == [3, 3]
+def test_a_number_in_place_of_a_tasks_name_is_explained():
+    with pytest.raises(UserError, match=r"like = 1 is not allowed.*string"):
+        settings_of("keyboard", observer={}, **one_stage(**{"1": TILT, "2": {"like": 1}}))

@@ -46,7 +46,8 @@ def test_hashes_and_single_runs_are_shown_only_when_verbose_or_needed(tiny, cli)
     assert (bool(hashed.search(quiet)), "1/1 fixed" in quiet) == (False, False)
     assert (bool(hashed.search(verbose)), "1/1 fixed" in verbose) == (True, True)
     assert not hashed.search(cli("status", tiny.folder)[1])
-    cli(*simulate, "--runs", 1, "--steps", 1)
+    configure(tiny, stimulus={"contrast": 0.4})
+    cli(*simulate, "--runs", 1)
     assert len(set(hashed.findall(cli("status", tiny.folder)[1]))) == 2
 
 
