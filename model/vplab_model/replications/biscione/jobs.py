@@ -37,7 +37,7 @@ _NOT_IN_VARIANT = {
 }
 # The typical numbers of steps until the stopping rule ends a run, as measured with 108 objects.
 _STEPS_IF_EASY, _STEPS_IF_HARD = 400, 900
-_STEPS_OF_ALEXNET_IF_HARD = 2000  # it has no batch normalisation
+_STEPS_OF_SLOW_LEARNERS = {"alexnet": 2000, "vgg11": 1500, "vgg19": 1300, "resnet50": 2600, "densenet201": 1300}
 _SIDE_THAT_FITS_ALL_NETWORKS_PX = 64
 _CHECKPOINT_COPIES = 3  # the weights, and Adam's two moments of each
 
@@ -125,7 +125,7 @@ def _typical_steps(point: _GridPoint) -> int:
         return _STEPS_IF_EASY
     if point.trained_on in ("brightness", "contrast") and point.network != "same-different":
         return _STEPS_IF_EASY
-    return _STEPS_OF_ALEXNET_IF_HARD if point.network == "alexnet" else _STEPS_IF_HARD
+    return _STEPS_OF_SLOW_LEARNERS.get(point.network, _STEPS_IF_HARD)
 
 
 def _run_seconds(point: _GridPoint, costs: dict[str, NetworkCost], settings: InvarianceSettings) -> float:
