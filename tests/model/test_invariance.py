@@ -294,6 +294,7 @@ def test_the_paper_preset_counts_its_runs_before_it_starts(study, cli, monkeypat
     code, out, _ = cli("invariance", study.folder, "--preset", "paper", "--estimate")
     assert code == 0
     assert "840 training runs" in out
-    classifier, alexnet, same_different = 3 * 0.4 + 4 * 0.9, 3 * 0.4 + 4 * 2, 0.4 + 6 * 0.9
-    assert f"about {3 * 5 * (6 * classifier + alexnet + same_different):.1f} hours" in out  # 3 seeds and 5 sizes
+    classifiers = sum(3 * 0.4 + 4 * hard for hard in (2, 1.5, 1.3, 0.9, 2.6, 0.9, 1.3))  # in the order of the preset
+    same_different = 0.4 + 6 * 0.9
+    assert f"about {3 * 5 * (classifiers + same_different):.1f} hours" in out  # 3 seeds and 5 sizes
     assert not (study.folder / "cache").exists()
