@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from vplab_core.errors import UserError, counted
-from vplab_core.storage.files import failure_of
+from vplab_core.storage.files import failures_of
 from vplab_participants import erasure
 from vplab_participants.copies.backup import back_up, back_up_dataset, copy_file, erasures_due
 from vplab_participants.erasure import Erasure
@@ -42,8 +42,8 @@ def _mirror(space: Workspace, people: Sequence[Person], destination: Path) -> li
     faults = back_up(space.register, people, backup)
     if any(person.erased for person in people):
         faults += reporting.remove(destination) + status_cache.remove(destination)
-    for name in [*SETTINGS_FILES, *_stimulus_files(space.folder, people)]:
-        faults += filter(None, [failure_of(partial(copy_file, space.folder / name, destination / name))])
+    names = [*SETTINGS_FILES, *_stimulus_files(space.folder, people)]
+    faults += failures_of(partial(copy_file, space.folder / name, destination / name) for name in names)
     return faults + back_up_dataset(space.register, backup, space.settings.name)
 
 

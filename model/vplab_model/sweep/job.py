@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 from vplab_core.errors import UserError
+from vplab_core.system.output import ShowProgress
 from vplab_participants import runs
 
 NUMPY = "numpy"
@@ -28,8 +29,7 @@ class Context:
     folder: Path
     seed: int
     device: str
-    report: Callable[[float], None]
-    """The function to call with the share of the work that is done, from 0 to 1."""
+    report: ShowProgress
 
 
 class OwnCode(NamedTuple):
