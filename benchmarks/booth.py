@@ -78,9 +78,9 @@ def frame_ms(task):
         )
         with collector_paused():
             result = presentation.present()
-            presentation.give_feedback(told := attempt.told(result, streak=0))
+            presentation.give_feedback(feedback := attempt.feedback_for(result, streak=0))
         presentation.finish(
-            AttemptRow.of(ScoredAttempt(attempt, presentation.full_result(), attempt.outcome(result), told))
+            AttemptRow.of(ScoredAttempt(attempt, presentation.full_result(), attempt.outcome(result), feedback))
         )
     keyboard.queue.close()
     return 1000 * np.array(display.times)

@@ -13,7 +13,7 @@ from helpers import CONTROLLED, FEW_SAMPLES, SEED, SHORT, TWO_GROUPS, configure,
 from hypothesis import HealthCheck, settings
 from vplab_analysis.report import plots
 from vplab_core.system.memory import keep_freed_memory
-from vplab_experiment.booth.request import Request
+from vplab_experiment.booth.options import RunOptions
 
 from vplab import Study
 from vplab.cli import main
@@ -175,7 +175,7 @@ def on_day(monkeypatch):
 @pytest.fixture
 def as_if_real(monkeypatch):
     """A headless session is stored as a real one, unless it is called a rehearsal."""
-    monkeypatch.setattr(Request, "source", property(lambda self: "rehearsal" if self.rehearsal else "booth"))
+    monkeypatch.setattr(RunOptions, "source", property(lambda self: "rehearsal" if self.rehearsal else "booth"))
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from vplab_analysis.settings import PowerOptions
 from vplab_core.errors import UserError, require_extra
 from vplab_core.system.output import Output
-from vplab_experiment.booth.request import Request
+from vplab_experiment.booth.options import RunOptions
 from vplab_model.networks.settings import NetworkSettings
 from vplab_model.replications.biscione.settings import InvarianceSettings
 from vplab_participants.copies.merging import MergeOptions
@@ -242,13 +242,13 @@ class Study:
 
         return sessions.calibrate(self._open(), None if readings is None else Path(readings), options.get("decimal"))
 
-    @takes(Request)
+    @takes(RunOptions)
     def run(self, participant: _ID, **options: Any) -> pd.DataFrame:
         """Run a person's next session, or the rest of an unfinished one, and return its attempts."""
         from vplab.people import sessions
 
         with self._operating() as space:
-            return sessions.run_session(space, participant, Request.among(options))
+            return sessions.run_session(space, participant, RunOptions.among(options))
 
     def serve(
         self,

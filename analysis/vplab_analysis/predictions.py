@@ -143,7 +143,7 @@ class ModelVariant:
         return list(dict.fromkeys(task for result in self.results for task in result.details["above_stated"]))
 
     @functools.cached_property
-    def answers(self) -> GroupEstimates:
+    def estimates(self) -> GroupEstimates:
         """The improvements and indices that the variant predicts."""
         return estimates_of(self.sample)
 
@@ -161,10 +161,10 @@ def variants_of(done: Mapping[Path, RunResult], design: Design, lapse: float, ea
     return [ModelVariant.read(runs, design, lapse, each) for runs in sorted(by_name.values(), key=len, reverse=True)]
 
 
-def transfer_quantities(answers: Sequence[GroupEstimates]) -> Iterator[ComparedQuantity]:
+def transfer_quantities(estimates: Sequence[GroupEstimates]) -> Iterator[ComparedQuantity]:
     """Yield a quantity for each untrained task that all have: its index if there is one, and else its improvement."""
-    untrained = [compared for compared in answers[0] if not compared.trained]
-    shared = [compared for compared in untrained if all(compared in each for each in answers)]
+    untrained = [compared for compared in estimates[0] if not compared.trained]
+    shared = [compared for compared in untrained if all(compared in each for each in estimates)]
     for _, of_task in itertools.groupby(shared, lambda compared: compared.task):
         yield list(of_task)[-1]
 
@@ -172,7 +172,7 @@ def transfer_quantities(answers: Sequence[GroupEstimates]) -> Iterator[ComparedQ
 class ModelContrast(NamedTuple):
     """Two models' predictions of transfer in one group."""
 
-    question: ComparedQuantity
+    quantity: ComparedQuantity
     group: str
     first: Estimate
     second: Estimate
@@ -188,9 +188,7 @@ def contrasts(first: GroupEstimates, second: GroupEstimates) -> list[ModelContra
             other = second[compared].get(group)
             if other and one.mean.has_error and other.mean.has_error:
                 p = (one.mean - other.mean.of_other_people()).estimate().p
-                unadjusted.append(
-                    ModelContrast(compared, group, one.estimate, other.estimate, p_holm=p)
-                )  # adjusted below
+                unadjusted.append(ModelContrast(compared, group, one.estimate, other.estimate, p_holm=p))
     unadjusted.sort(key=lambda contrast: contrast.p_holm)
     adjusted = holm([contrast.p_holm for contrast in unadjusted])
     return [contrast._replace(p_holm=float(p)) for contrast, p in zip(unadjusted, adjusted, strict=True)]

@@ -22,7 +22,7 @@ class Attempt(NamedTuple):
     task: Task
     level_asked: float
     """The level that the procedure asked for, before it was rounded to what can be shown."""
-    draw: TrialValues
+    trial_values: TrialValues
     trial: Trial
     feedback: bool
     """Whether the stage allows feedback."""
@@ -30,12 +30,12 @@ class Attempt(NamedTuple):
     @property
     def level(self) -> float:
         """The level as it is shown, after rounding."""
-        return self.draw.level
+        return self.trial_values.level
 
     @property
     def right(self) -> dict[str, int]:
         """The right choice for each question that has one, by the question's name."""
-        right = {self.task.main.question.name: self.planned.choice} if self.draw.level else {}
+        right = {self.task.main.question.name: self.planned.choice} if self.trial_values.level else {}
         for check, choice in zip(self.task.checks, self.planned.checks, strict=True):
             right[check.question.name] = choice
         return right
@@ -58,16 +58,15 @@ class Attempt(NamedTuple):
             return None
         is_right = result.answers[name].choice == self.right[name] if self.level else self.planned.called_right
         if self.planned.kind == "main" and task_question.feedback_valid < 1:
-            is_true = (
-                random.Random(derive_seed(self.draw.seed, "feedback", name)).random() < task_question.feedback_valid
-            )
+            rng = random.Random(derive_seed(self.trial_values.seed, "feedback", name))
+            is_true = rng.random() < task_question.feedback_valid
             is_right = is_right == is_true
         return "right" if is_right else "wrong"
 
-    def told(self, result: Result, streak: int) -> list[GivenFeedback]:
+    def feedback_for(self, result: Result, streak: int) -> list[GivenFeedback]:
         """Return the feedback on each answer. `streak` is the number of right answers in a row before this attempt."""
         given = []
-        for task_question in self.task.asked:
+        for task_question in self.task.task_questions:
             if signal := task_question.feedback_in(practice=self.planned.kind == "practice", allowed=self.feedback):
                 in_row = 0  # only the main question has a streak, and it would betray false feedback
                 if task_question.role == "main" and task_question.feedback_valid == 1:
@@ -164,7 +163,7 @@ class SessionState:
             planned,
             task,
             level_asked=level_asked,
-            draw=trial_values,
+            trial_values=trial_values,
             trial=trial,
             feedback=self.schedule.stage.feedback,
         )

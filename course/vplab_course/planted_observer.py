@@ -60,7 +60,7 @@ class PlantedObserver:
         if rng.random() < planted.late_rate:
             return []
         replies = []
-        for task_question in task.asked:
+        for task_question in task.task_questions:
             choices = len(task_question.question.choices)
             if task_question.role == "main":
                 replies.append(Reply(_chosen(planned.choice, choices, rng, is_right=is_right), reaction_s))

@@ -43,7 +43,7 @@ def _check_scenes(task: ScriptedTask) -> None:
 
 def _check_question(task: ScriptedTask, name: str) -> None:
     entry = task.questions[name]
-    (task_question,) = (each for each in task.asked if each.question.name == name)
+    (task_question,) = (each for each in task.task_questions if each.question.name == name)
     question = task_question.question
     scenes = [scene.name for scene in task.scenes]
     if name in _TAKEN_BY_COLUMNS:
@@ -65,7 +65,7 @@ def _check_question(task: ScriptedTask, name: str) -> None:
 
 
 def _check_questions(task: ScriptedTask) -> None:
-    main = [each.question.name for each in task.asked if each.role == "main"]
+    main = [each.question.name for each in task.task_questions if each.role == "main"]
     if not main:
         raise UserError("no question is scored. Give one a set, with a value for each choice, and no check.")
     if len(main) > 1:
@@ -150,7 +150,7 @@ def _check_values(task: ScriptedTask, resolved: ResolvedTrial, seen: set[str]) -
 def _check_trials(task: ScriptedTask, levels: list[float]) -> None:
     seen: set[str] = set()
     shown = set()
-    for trial_values in task.draws(levels):
+    for trial_values in task.every_kind_of_trial(levels):
         resolved = task.resolved(trial_values)
         try:
             _check_values(task, resolved, seen)
@@ -177,7 +177,7 @@ def _level_ranges(task: ScriptedTask, target: FieldPath, word: str) -> Iterator[
     if word == "level":
         yield max(low, 0), high
         return
-    for trial_values in task.draws([0]):
+    for trial_values in task.every_kind_of_trial([0]):
         own = task.resolved(trial_values).changed[target]
         if type(own) not in (int, float):
             raise UserError(f"{target} takes the level, and is also {toml_value(own)}. Give it only numbers.")

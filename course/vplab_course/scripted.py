@@ -199,7 +199,7 @@ class ScriptedTask(Task, ScriptSettings):
         return self.trial.keys if len(names) == 2 else tuple(_DIGIT_KEYS[: len(names)])
 
     @functools.cached_property
-    def asked(self) -> tuple[TaskQuestion, ...]:
+    def task_questions(self) -> tuple[TaskQuestion, ...]:
         """The questions of study.toml, with the defaults of [trial] filled in."""
         trial = self.trial
         task_questions = []
@@ -250,7 +250,7 @@ class ScriptedTask(Task, ScriptSettings):
     def _roles(self) -> _SceneRoles:
         showing, judged, covering = set(), set(), set()
         covers = {}
-        for trial_values in self.draws(self.extreme_levels):
+        for trial_values in self.every_kind_of_trial(self.extreme_levels):
             resolved = self.resolved(trial_values)
             about = self.stimuli_of(self.main.question.name, resolved)
             for scene in resolved.scenes:
@@ -374,7 +374,7 @@ class ScriptedTask(Task, ScriptSettings):
     def places(self) -> list[Place]:
         """Return the places of the main question's stimuli. One that moves with the level is placed as when easy."""
         places = []
-        for trial_values in self.draws([self.easy_level]):
+        for trial_values in self.every_kind_of_trial([self.easy_level]):
             easy, hard = (
                 self.resolved(trial_values),
                 self.resolved(trial_values._replace(level=self.procedure.extremes[0])),

@@ -20,7 +20,7 @@ class ScoredAttempt(NamedTuple):
     attempt: Attempt
     result: Result
     outcome: Outcome
-    told: list[GivenFeedback]
+    feedback: list[GivenFeedback]
 
 
 class Announcement(NamedTuple):
@@ -138,7 +138,7 @@ class Session(Generic[Row]):
     def feedback(self, result: Result) -> list[GivenFeedback]:
         """Return the feedback on the present trial's answers. Later calls for this attempt return the same."""
         if self._feedback is None:
-            self._feedback = self.attempt.told(result, self.state.streak)
+            self._feedback = self.attempt.feedback_for(result, self.state.streak)
         return self._feedback
 
     def submit(self, result: Result) -> Row | None:
@@ -147,7 +147,7 @@ class Session(Generic[Row]):
         if attempt is None or (result.number, result.attempt) != (attempt.trial.number, attempt.trial.attempt):
             return None
         outcome = attempt.outcome(result)
-        row = self._journal(ScoredAttempt(attempt, result, outcome, told=self.feedback(result)))
+        row = self._journal(ScoredAttempt(attempt, result, outcome, feedback=self.feedback(result)))
         self._attempt = self._feedback = None
         self.state.record(result.number, outcome, attempt.level)
         return row
@@ -201,7 +201,7 @@ class Session(Generic[Row]):
         references = [
             attempt.trial._replace(
                 task=task.label,
-                scenes=(task.reference_scene(attempt.draw._replace(variant=variant)),),
+                scenes=(task.reference_scene(attempt.trial_values._replace(variant=variant)),),
                 questions=(),
                 settings=task.trial,
             )

@@ -98,7 +98,7 @@ class Task(TaskSettings):
 
     @property
     @abstractmethod
-    def asked(self) -> tuple[TaskQuestion, ...]:
+    def task_questions(self) -> tuple[TaskQuestion, ...]:
         """The questions, in order."""
 
     @property
@@ -175,17 +175,22 @@ class Task(TaskSettings):
     @functools.cached_property
     def main(self) -> TaskQuestion:
         """The question that moves the track."""
-        return next(each for each in self.asked if each.role == "main")
+        return next(each for each in self.task_questions if each.role == "main")
 
     @functools.cached_property
     def checks(self) -> list[TaskQuestion]:
         """The questions that are checks."""
-        return [each for each in self.asked if each.role == "check"]
+        return [each for each in self.task_questions if each.role == "check"]
+
+    @property
+    def scored_questions(self) -> list[TaskQuestion]:
+        """The questions that have a right answer, in order. Those are all but the ratings."""
+        return [each for each in self.task_questions if each.role != "rating"]
 
     @functools.cached_property
     def trial_questions(self) -> tuple[Question, ...]:
         """The questions, as the observer meets them."""
-        return tuple(each.question for each in self.asked)
+        return tuple(each.question for each in self.task_questions)
 
     @property
     def answers(self) -> tuple[str, ...]:
@@ -232,7 +237,7 @@ class Task(TaskSettings):
             values[field] = options[index]
         return dict(reversed(values.items()))
 
-    def draws(self, levels: Iterable[float], refresh_hz: float = 120) -> Iterator[TrialValues]:
+    def every_kind_of_trial(self, levels: Iterable[float], refresh_hz: float = 120) -> Iterator[TrialValues]:
         """Yield the values of every kind of trial, at each of some levels."""
         choices = [range(len(each.question.choices)) for each in (self.main, *self.checks)]
         for variant, level, (choice, *checks) in itertools.product(
@@ -249,7 +254,7 @@ class Task(TaskSettings):
     def extreme_stimuli(self) -> list[Stimulus]:
         """Every stimulus at the extreme levels, apart from a reference, for checking that a screen can show them."""
         found: dict[str, Stimulus] = {}
-        for trial_values in self.draws(self.extreme_levels):
+        for trial_values in self.every_kind_of_trial(self.extreme_levels):
             for scene in (scene for scene in self.scenes_of(trial_values) if not self.is_reference(scene)):
                 found |= {repr(element.stimulus.values()): element.stimulus for element in scene.elements}
         return list(found.values())
@@ -281,7 +286,7 @@ class Task(TaskSettings):
                 elapsed = max(elapsed, answered)
             else:
                 elapsed += scene.duration_s
-        signals = sum(bool(each.feedback_in(practice=False, allowed=feedback)) for each in self.asked)
+        signals = sum(bool(each.feedback_in(practice=False, allowed=feedback)) for each in self.task_questions)
         return elapsed + signals * trial.feedback_s + statistics.mean(trial.interval_s)
 
 

@@ -112,7 +112,7 @@ class TemplateTask(Task, TemplateSettings):
         return list(range(self.variant_count))
 
     @functools.cached_property
-    def asked(self) -> tuple[TaskQuestion, ...]:
+    def task_questions(self) -> tuple[TaskQuestion, ...]:
         """The task's one question, whose first choice means "more"."""
         trial = self.trial
         choices = "more", "less"

@@ -23,7 +23,8 @@ class Needs:
         for course, stage in stages:
             for task in course.tasks_of(stage):
                 tasks.append(task)
-                if any(asked.feedback == "tone" for asked in task.asked) and (stage.feedback or task.practice):
+                has_tone = any(each.feedback == "tone" for each in task.task_questions)
+                if has_tone and (stage.feedback or task.practice):
                     tones.append(task.trial.feedback_s)
         return cls(tasks, min(tones, default=None))
 

@@ -151,7 +151,7 @@ def _caption(scene: Scene, task: Task, refresh_hz: float) -> str:
 
 def _scenes(attempt: Attempt) -> list[Scene]:
     """Return a trial's scenes, and the feedback on its first answer that gets any."""
-    signals = (asked.feedback_in(practice=False, allowed=True) for asked in attempt.task.asked)
+    signals = (task_question.feedback_in(practice=False, allowed=True) for task_question in attempt.task.task_questions)
     feedback = Scene(FEEDBACK, attempt.task.trial.feedback_s)
     by_signal = {
         "screen": [feedback._replace(mark="right")],

@@ -119,7 +119,7 @@ def choose_course(person: Person, design: Design, stage: str | None = None) -> t
         raise UserError(f"'{person.id}' is withdrawn, and has no more sessions.")
     stored = person.course
     row = person.counterbalance
-    _, reference_deg = person.draws
+    _, reference_deg = person.seed_and_reference
     try:
         current = design.course(str(person.group), row, reference_deg)
     except UserError as error:
@@ -175,7 +175,7 @@ def create_session(person: Person, course: Course, stage: Stage, source: Source,
     """Save the schedule of a person's next session. The caller holds their lock."""
     used_numbers = expected_sessions(person) | {number for number in person.exclusions if number}
     number = max(used_numbers, default=0) + 1
-    own_seed, reference_deg = person.draws
+    own_seed, reference_deg = person.seed_and_reference
     seed = derive_seed(own_seed, number)
     tasks = own_tasks(person, course, stage)
     procedures = [_procedure(person, task, refresh_hz) for task in tasks]

@@ -32,7 +32,7 @@ def _distance(person: Person, course: Course, design: Design, group: str) -> flo
 
     Stages and tasks that were added since do not count.
     """
-    _, reference_deg = person.draws
+    _, reference_deg = person.seed_and_reference
     try:
         current = _settings(design.course(group, design.row_in_turn(1) | person.counterbalance, reference_deg))
     except UserError:  # their row of the counterbalancing no longer fits

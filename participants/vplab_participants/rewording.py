@@ -40,7 +40,7 @@ def last_texts(person: Person) -> dict[str, str]:
 
 def _course_today(person: Person, design: Design, values: Row) -> Course | None:
     """Return the course that the design would give a person if their group had these values, if it still fits them."""
-    _, reference_deg = person.draws
+    _, reference_deg = person.seed_and_reference
     try:
         return design.course(str(person.group), values | person.counterbalance, reference_deg)
     except UserError:
@@ -83,7 +83,7 @@ def group_values(person: Person, design: Design) -> Row:
 
 def names_of(person: Person, design: Design) -> Row:
     """Return what each "$name" in a text stands for."""
-    _, reference_deg = person.draws
+    _, reference_deg = person.seed_and_reference
     return {REFERENCE: reference_deg, **group_values(person, design), **person.counterbalance}
 
 

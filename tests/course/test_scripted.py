@@ -102,7 +102,7 @@ def test_a_trial_survives_json_and_names_no_answer(preset):
     task = first_task(preset)
     attempt = example_attempt(task, 60)
     assert adapter.validate_json(adapter.dump_json(attempt.trial)) == attempt.trial
-    other = attempt.trial._replace(scenes=task.scenes_of(attempt.draw._replace(choice=1)))
+    other = attempt.trial._replace(scenes=task.scenes_of(attempt.trial_values._replace(choice=1)))
     without_stimuli = [
         trial._replace(scenes=[each._replace(elements=()) for each in trial.scenes]) for trial in (attempt.trial, other)
     ]
@@ -201,7 +201,7 @@ def test_a_failed_check_moves_no_track_and_its_trial_comes_again():
         session.dismiss()
     assert [scored.outcome for scored in journal] == ["correct", "failed_check", *["correct"] * 7]
     assert journal[0].attempt.level > journal[1].attempt.level == journal[2].attempt.level
-    assert [told.said for told in journal[1].told] == ["wrong", "right"]
+    assert [told.said for told in journal[1].feedback] == ["wrong", "right"]
 
 
 @pytest.mark.parametrize("valid", [0, 0.5, 0.8, 1])
@@ -212,7 +212,7 @@ def test_that_share_of_the_feedback_is_true_and_all_of_it_in_practice(valid):
         if isinstance(step, Trial):
             session.submit(answer(session, step))
         session.dismiss()
-    told = [scored.told[0] for scored in journal]
+    told = [scored.feedback[0] for scored in journal]
     assert {each.said for each in told[:20]} == {"right"}
     assert sum(each.said == "right" for each in told[20:]) / 1000 == pytest.approx(valid, abs=0.06 * (0 < valid < 1))
     assert (max(each.in_row for each in told) > 0) == (valid == 1)  # or a tone's loudness would give the truth away

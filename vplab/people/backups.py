@@ -6,6 +6,7 @@ from pathlib import Path
 
 from vplab_core.errors import UserError, counted
 from vplab_core.storage.files import failures_of
+from vplab_core.system.own_code import portable_path
 from vplab_participants import erasure
 from vplab_participants.copies.backup import back_up, back_up_dataset, copy_file, erasures_due
 from vplab_participants.erasure import Erasure
@@ -25,7 +26,7 @@ def _stimulus_files(folder: Path, people: Sequence[Person]) -> list[str]:
     sessions = (session for person in people for session in person.readable_sessions)
     names: set[str] = set()
     for sitting in (sitting for session in sessions for sitting in session.events(Began)):
-        names.update(name.replace("\\", "/") for name in sitting.files)
+        names.update(portable_path(name).as_posix() for name in sitting.files)
         names.update(f"{kind.partition(':')[0].replace('.', '/')}.py" for kind in sitting.own_code)
     inside = (name for name in sorted(names) if not Path(name).anchor and ".." not in Path(name).parts)
     return [name for name in inside if (folder / name).is_file()]

@@ -34,35 +34,35 @@ def _missing_runs(space: Workspace, other: Path) -> list[Path]:
 
 def _describe(arrival: Arrival) -> str:
     """Say what the merge changes for one person, as a phrase that follows their ID."""
-    join = arrival.join
-    if arrival.source.erased or join.erase:
+    changes = arrival.changes
+    if arrival.source.erased or changes.erase:
         return "is erased"
     parts = ["is new"] if arrival.is_new else []
     if arrival.label != arrival.source.id:
         parts.append(f"is called {arrival.source.id} in the other copy")
     counts = {
-        "session": len(join.journals),
-        "other file": len(join.copies) - len(join.journals),
-        "log line": join.new_entries,
+        "session": len(changes.journals),
+        "other file": len(changes.copies) - len(changes.journals),
+        "log line": changes.new_entries,
     }
     if gains := [counted(count, noun) for noun, count in counts.items() if count]:
         parts.append(f"gains {', '.join(gains)}")
     return ", ".join(parts) or "has their log restored"
 
 
-def _stage(changes: staging.StagedChanges, register: Register, arrival: Arrival) -> None:
+def _stage(staged: staging.StagedChanges, register: Register, arrival: Arrival) -> None:
     """Add the copies, writes and removals for one person to the changes that are applied together."""
-    folder, join = register.folder(arrival.label), arrival.join
-    for name, source in join.copies.items():
-        changes.copy(source, folder / name)
-    if join.log:
-        changes.write(folder / LOG, join.log)
-    removals = data_files(folder) if join.erase else [folder / name for name in join.removals]
+    folder, changes = register.folder(arrival.label), arrival.changes
+    for name, source in changes.copies.items():
+        staged.copy(source, folder / name)
+    if changes.log:
+        staged.write(folder / LOG, changes.log)
+    removals = data_files(folder) if changes.erase else [folder / name for name in changes.removals]
     for path in removals:
-        changes.remove(path)
-    for session in join.replaced:
+        staged.remove(path)
+    for session in changes.replaced:
         for table in bids.tables_of(folder / session):
-            changes.remove(table)
+            staged.remove(table)
 
 
 def merge(space: Workspace, other: Path, options: MergeOptions) -> pd.DataFrame:
@@ -87,7 +87,7 @@ def merge(space: Workspace, other: Path, options: MergeOptions) -> pd.DataFrame:
         locks.enter_context(register.adding(restoring=True))
         for arrival in (arrival for arrival in arrivals if not arrival.is_new):
             locks.enter_context(register.locking(arrival.label))
-        if [again.join for again in plan_people(register, theirs, options)] != [each.join for each in arrivals]:
+        if [again.changes for again in plan_people(register, theirs, options)] != [each.changes for each in arrivals]:
             raise UserError("One of the copies is being changed, so nothing was merged. Run the same command again.")
         with staging.changing(space.folder) as changes:
             for arrival in arrivals:

@@ -18,9 +18,9 @@ from vplab_course.task import distinct, own_stimuli
 from vplab_experiment.booth import service
 from vplab_experiment.booth.cohort import Cohort, recruit
 from vplab_experiment.booth.operator import Operator, summary
+from vplab_experiment.booth.options import RunOptions
 from vplab_experiment.booth.photometer import measure_luminance
 from vplab_experiment.booth.preparing import follows_at_once
-from vplab_experiment.booth.request import Request
 from vplab_experiment.booth.run import Runner
 from vplab_experiment.devices import edfs
 from vplab_experiment.instructions import Instructions
@@ -95,7 +95,7 @@ def texts_of(space: Workspace, person: Person) -> Instructions:
     return texts
 
 
-def _run_one(space: Workspace, person: Person, course: Course, request: Request) -> StoredSession:
+def _run_one(space: Workspace, person: Person, course: Course, options: RunOptions) -> StoredSession:
     with Live(console=space.output.console, auto_refresh=False, transient=True) as panel:
         operator = Operator(space.say, blind=space.settings.blind)
         if space.output.console.is_terminal:
@@ -103,7 +103,7 @@ def _run_one(space: Workspace, person: Person, course: Course, request: Request)
         values = rewording.group_values(person, space.settings)
         runner = Runner(space.folder, space.rig, texts_of(space, person), values, space.settings.observer, operator)
         try:
-            session = runner.run(person, course, request)
+            session = runner.run(person, course, options)
         finally:
             panel.stop()
             space.say("")
@@ -116,16 +116,16 @@ def _run_one(space: Workspace, person: Person, course: Course, request: Request)
     return session
 
 
-def run_session(space: Workspace, label: str, request: Request) -> pd.DataFrame:
+def run_session(space: Workspace, label: str, options: RunOptions) -> pd.DataFrame:
     """Run a person's next session and those that are chained to it, and return their attempts."""
     with space.register.holding(label) as person:
-        course = _course(space, person, request.stage)
-        if request.source == "booth" and person.course is None and person.exit is None:
+        course = _course(space, person, options.stage)
+        if options.source == "booth" and person.course is None and person.exit is None:
             space.settings.enrolment.check_admits(person.id, person.details)
         with space.importing(course.tasks):
-            done = [_run_one(space, person, course, request)]
-            while done[-1].finished and request.stage is None and follows_at_once(person, course):
-                done.append(_run_one(space, person, course, request))
+            done = [_run_one(space, person, course, options)]
+            while done[-1].finished and options.stage is None and follows_at_once(person, course):
+                done.append(_run_one(space, person, course, options))
     rows = [row for session in done for row in bids.trial_rows(session)]
     return pd.DataFrame(rows, columns=columns_of(done[0].header))
 
@@ -175,4 +175,4 @@ def calibrate(space: Workspace, file: Path | None, decimal: str | None) -> pd.Da
     luminance.save_readings(space.folder / "rig.toml", measured, gamma_table=gamma_table)
     palette = luminance.Palette(measured)
     space.say_all([f"The readings are stored in {space.folder / 'rig.toml'}.", *palette.faults(needs)])
-    return pd.DataFrame(palette.report(needs))
+    return pd.DataFrame(palette.needed_luminances(needs))

@@ -40,7 +40,9 @@ def _planted_from_model(space: Workspace, model: str, observer: Planted) -> tupl
     settings = space.settings
     variants = results.model_variants(space, read_runs(space.folder / "models"))
     today = settings.identity()
-    current = [variant for variant in variants if variant.design == today and variant.answers and not variant.is_older]
+    current = [
+        variant for variant in variants if variant.design == today and variant.estimates and not variant.is_older
+    ]
     choose("model", model, [*get_args(ModelName), "fitted", *(variant.name for variant in variants)])
     named = [each for each in current if model in (each.name, "fitted" if each.is_fitted else each.sample.source)]
     named = named or [each for each in current if model == each.sample.source]
@@ -53,7 +55,7 @@ def _planted_from_model(space: Workspace, model: str, observer: Planted) -> tupl
     (variant,) = named
     observer, notes = as_predicted(variant.sample, settings, observer, with_learning=variant.is_fitted)
     space.say_all([f"From {without_hash(variant.name)} [{words.label(variant)}]:", *notes, *words.limits(variant)])
-    return observer, {words.title(other, current): other.answers for other in current if other is not variant}
+    return observer, {words.title(other, current): other.estimates for other in current if other is not variant}
 
 
 def _planted(space: Workspace, pilot: Workspace | None, model: str | None) -> tuple[Planted, dict[str, GroupEstimates]]:

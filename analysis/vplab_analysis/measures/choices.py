@@ -44,7 +44,7 @@ def _rating_indices(cell: Cell, question: Question) -> list[int]:
 
 def _rating_questions(cell: Cell) -> list[Question]:
     """Return the rating questions that were answered on every scored trial. A model gives no ratings."""
-    questions = [asked.question for asked in cell.task.asked if asked.role == "rating"] if cell.task else []
+    questions = [each.question for each in cell.task.task_questions if each.role == "rating"] if cell.task else []
     rows = [cell.score.rows[place] for place in _scored_trials(cell)]
     return [each for each in questions if all(row.questions[each.name].response is not None for row in rows)]
 

@@ -81,8 +81,10 @@ def _with_median_sessions(course: Course, scores: pd.DataFrame, *, imported: boo
 
 def designed_scores(sample: Sample) -> DesignedScores:
     """Return a sample's scores and courses. Imported people take those of study.toml, which must name their tasks."""
-    if sample.turned:
-        raise UserError(f"In {listed(sorted(sample.turned))}, higher levels were harder, and a model's are easier.")
+    if sample.reciprocal_tasks:
+        raise UserError(
+            f"In {listed(sorted(sample.reciprocal_tasks))}, higher levels were harder, and a model's are easier."
+        )
     designed = DesignedScores({}, {})
     imported = sample.source == "imported"
     for group, rows in sample.measures.groupby("group", sort=False):

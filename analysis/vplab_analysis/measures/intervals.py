@@ -36,7 +36,7 @@ def _intervals(person: ScoredPerson) -> Iterator[tuple[StageInterval, float]]:
 def intervals_of(sample: Sample) -> dict[StageInterval, dict[str, list[float]]]:
     """Return each person's days, by interval and by group, in the order of the course."""
     intervals: dict[StageInterval, dict[str, list[float]]] = {}
-    for person in sorted(sample.each, key=lambda each: sample.grouping.place(each.group or NO_GROUP)):
+    for person in sorted(sample.included_people, key=lambda each: sample.grouping.place(each.group or NO_GROUP)):
         for interval, days in _intervals(person):
             if not math.isnan(days):
                 intervals.setdefault(interval, {}).setdefault(person.group or NO_GROUP, []).append(days)

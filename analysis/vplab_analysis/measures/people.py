@@ -30,7 +30,7 @@ _TEST_COLUMNS = ("accuracy_{}", "loss_{}", "si_{}", "si_{}_low", "si_{}_high", "
 class People:
     """Everything that the report needs of the participants."""
 
-    each: list[ScoredPerson]
+    scored: list[ScoredPerson]
     set_aside: list[SetAside]
     versions: dict[str, list[Version]]
     """The versions of the design, for each source that vplab ran itself."""
@@ -158,7 +158,7 @@ def gather_people(
         *(name.format(test) for test in tests for name in _TEST_COLUMNS),
     ]
     return People(
-        each=people,
+        scored=people,
         set_aside=set_aside,
         versions=versions,
         changes_by_person=changes,

@@ -287,7 +287,7 @@ def _setup(person: Person, scores: Sequence[SessionScore]) -> Setup | None:
         began=person.began,
         sittings=sittings,
         row=person.counterbalance,
-        reference_deg=person.draws[1],
+        reference_deg=person.seed_and_reference[1],
         sessions=Counter(score.session.stage for score in scores),
         clipped=max((row.clipped or 0 for score in scores for row in score.rows), default=0),
         clocks={row.response_clock for score in scores for row in score.rows if row.response_clock},

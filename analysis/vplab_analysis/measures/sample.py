@@ -75,10 +75,10 @@ class Sample:
     @functools.cached_property
     def _scored(self) -> list[ScoredPerson]:
         own = set(self.everyone["participant"])
-        return [each for each in self.people.each if each.participant in own]
+        return [each for each in self.people.scored if each.participant in own]
 
     @functools.cached_property
-    def each(self) -> list[ScoredPerson]:
+    def included_people(self) -> list[ScoredPerson]:
         """The people who are included."""
         return [each for each in self._scored if each.row.included]
 
@@ -134,9 +134,9 @@ class Sample:
         """Return one person's task and condition, with the name that the task has in the report."""
         return key._replace(task=self.name_of(participant, key.task))
 
-    def own(self, table: pd.DataFrame, *, recruited: bool = False) -> pd.DataFrame:
+    def rows_in(self, table: pd.DataFrame, *, recruited: bool = False) -> pd.DataFrame:
         """Return a table's rows of the included, or of everyone `recruited`, with the tasks named as in the report."""
-        people = [each.participant for each in (self.recruited if recruited else self.each)]
+        people = [each.participant for each in (self.recruited if recruited else self.included_people)]
         rows = _with_groups(table[table["participant"].isin(people)])
         if "task" in rows and any(self._names.values()):
             return rows.assign(task=list(map(self.name_of, rows["participant"], rows["task"])))
@@ -145,13 +145,13 @@ class Sample:
     @functools.cached_property
     def sessions(self) -> pd.DataFrame:
         """The finished sessions of those who are included."""
-        sessions = self.own(self.people.sessions)
+        sessions = self.rows_in(self.people.sessions)
         return sessions[sessions["finished"].astype(bool)]
 
     @functools.cached_property
     def measures(self) -> pd.DataFrame:
         """The measures that count, of everyone recruited, with `day` counted from 0 in each stage."""
-        rows = self.own(self.people.measures, recruited=True)
+        rows = self.rows_in(self.people.measures, recruited=True)
         rows = rows[rows["counted"].astype(bool)]
         days = rows.groupby(["participant", "stage"])["session"].rank(method="dense").astype(int) - 1
         if self.source == "imported":  # a gap in the sessions' numbers shows that a day is missing
@@ -162,7 +162,7 @@ class Sample:
     @functools.cached_property
     def changes(self) -> pd.DataFrame:
         """The changes of everyone recruited."""
-        return self.own(self.people.changes, recruited=True)
+        return self.rows_in(self.people.changes, recruited=True)
 
     @functools.cached_property
     def stages(self) -> dict[str, bool]:
@@ -184,7 +184,7 @@ class Sample:
         return {self.name_of(setup.participant, task.name): task for setup in setups for task in setup.course.tasks}
 
     @functools.cached_property
-    def turned(self) -> set[str]:
+    def reciprocal_tasks(self) -> set[str]:
         """The imported tasks in which higher was harder, and whose levels are stored as reciprocals."""
         return set(self.measures.loc[self.measures["unit"] == RECIPROCAL, "task"])
 
@@ -246,7 +246,7 @@ class Sample:
         """Tell whether anyone included has a value in a column of `participants`."""
         return bool(self.included[column].notna().any())
 
-    def those(self, marked: pd.Series) -> list[str]:
+    def ids_where(self, marked: pd.Series) -> list[str]:
         """Return the IDs of the included people for whom `marked` is true."""
         return list(self.included.loc[marked.astype(bool), "participant"])
 

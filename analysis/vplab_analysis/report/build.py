@@ -121,7 +121,7 @@ class _Draft:
         self.results.append(section)
         given = [answer for answer in answers if answer]
         self.answers += given
-        if self.opening is None and sample and sample.each:
+        if self.opening is None and sample and sample.included_people:
             self.opening = opening_of(sample, section)
         else:
             self.summary += given

@@ -152,7 +152,7 @@ def level_unit(sample: Sample, task: str) -> str:
     """Return the unit of a task's levels, to follow a number. An imported task's unit is unknown."""
     if task in sample.tasks:
         return unit_of(sample.tasks[task].level_field)
-    return f" ({RECIPROCAL})" if task in sample.turned else ""
+    return f" ({RECIPROCAL})" if task in sample.reciprocal_tasks else ""
 
 
 def level_axis(sample: Sample, task: str, what: str) -> str:

@@ -26,11 +26,16 @@ class StudyFile(NamedTuple):
     size: int
 
 
+def portable_path(name: str) -> Path:
+    """Read a path from study.toml, in which backslashes work on every system."""
+    return Path(name.replace("\\", "/"))
+
+
 def study_file(name: str) -> StudyFile:
-    """Find a picture or a font in the folder that `importing_from` has set. Backslashes work on every system."""
+    """Find a picture or a font in the folder that `importing_from` has set."""
     if not name:
         raise UserError("an image names no file. Give it one, as file = 'pictures/face.png'.")
-    path = _STUDY_FOLDER.get() / name.replace("\\", "/")
+    path = _STUDY_FOLDER.get() / portable_path(name)
     limits.check_file(path, limits.PICTURE_BYTES)
     status = path.stat()
     return StudyFile(path, status.st_mtime_ns, status.st_size)

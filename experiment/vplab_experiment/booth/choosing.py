@@ -8,13 +8,13 @@ from vplab_participants.calendar import begins, due_on
 from vplab_participants.journals.records import Person
 from vplab_participants.progression import next_session
 
+from vplab_experiment.booth.options import RunOptions
 from vplab_experiment.booth.preparing import check_may_take_part, follows_at_once
-from vplab_experiment.booth.request import Request
 
 
-def choose_stage(person: Person, course: Course, request: Request, today: date) -> Stage:
+def choose_stage(person: Person, course: Course, options: RunOptions, today: date) -> Stage:
     """Return the stage to run, or refuse with the reason."""
-    check_may_take_part(person, request.source)
+    check_may_take_part(person, options.source)
     who = f"'{person.id}'"
     planned = next_session(person, course)
     if unfinished := person.unfinished:
@@ -23,16 +23,16 @@ def choose_stage(person: Person, course: Course, request: Request, today: date) 
                 f"{who} began session {unfinished.number} online, and a session stays in one place. Let them finish "
                 f"it there, or run `vplab exclude STUDY {person.id} --session {unfinished.number} --reason TEXT`."
             )
-        if request.stage not in (None, unfinished.stage):
+        if options.stage not in (None, unfinished.stage):
             raise UserError(f"{who}: {planned.why}. Finish it, or exclude it with --session {unfinished.number}.")
         return course.stage(unfinished.stage)
-    if request.stage is not None:
-        return course.stage(request.stage)
+    if options.stage is not None:
+        return course.stage(options.stage)
     if planned.stage is None:
         raise UserError(f"{who} has no next session ({planned.why}). To overrule that, add --stage NAME --reason TEXT.")
     kept = person.kept_sessions
     sat_today = bool(kept) and kept[-1].day == today
-    if request.source == "booth" and sat_today and not follows_at_once(person, course):
+    if options.source == "booth" and sat_today and not follows_at_once(person, course):
         raise UserError(f"{who} has had today's session. To run another, add --stage {planned.stage} --reason TEXT.")
     return course.stage(planned.stage)
 

@@ -23,6 +23,7 @@ from vplab_experiment.booth.check import check_gamma_table, check_settings
 from vplab_experiment.booth.choosing import choose_stage, too_early
 from vplab_experiment.booth.interrupts import stopping_gently
 from vplab_experiment.booth.operator import Operator
+from vplab_experiment.booth.options import RunOptions
 from vplab_experiment.booth.preparing import (
     judged_eye,
     record_of_materials,
@@ -32,7 +33,6 @@ from vplab_experiment.booth.preparing import (
     warning_of_changed_files,
 )
 from vplab_experiment.booth.recorder import Recorder
-from vplab_experiment.booth.request import Request
 from vplab_experiment.booth.sitting import Sitting
 from vplab_experiment.devices import eyelink
 from vplab_experiment.devices.booth import Booth
@@ -47,7 +47,7 @@ from vplab_experiment.rig import RigSettings
 def observer_of(person: Person, course: Course, stage: Stage, planted: Planted) -> PlantedObserver:
     """Return the simulated observer who would take a person's place in the session about to be run."""
     past = [course.stage(session.stage) for session in person.kept_sessions if session.finished]
-    own_seed, _ = person.draws
+    own_seed, _ = person.seed_and_reference
     return PlantedObserver.of(planted, PlantedPerson(course, str(person.group), own_seed, past), stage)
 
 
@@ -85,11 +85,11 @@ class Runner:
     planted: Planted
     operator: Operator
 
-    def run(self, person: Person, course: Course, request: Request) -> StoredSession:
+    def run(self, person: Person, course: Course, options: RunOptions) -> StoredSession:
         """Run a person's next session, or the rest of an unfinished one. The caller holds their lock."""
         log_decisions(person)  # in case a crash came between a session and its decision
-        stage = choose_stage(person, course, request, date.today())
-        if request.gaze == "eyelink" and not Needs.of_courses([course]).tracker:
+        stage = choose_stage(person, course, options, date.today())
+        if options.gaze == "eyelink" and not Needs.of_courses([course]).tracker:
             raise UserError('This design tracks no gaze. Drop --gaze, or set trial.fixation = "tracked" in study.toml.')
         hashes = try_drawing(person, course, stage, self.rig, later_too=True)
         if changed := warning_of_changed_files(person, hashes.files):
@@ -100,66 +100,66 @@ class Runner:
             hardware = Hardware(self.rig, Needs.of([(course, stage)]), stack)
             observer = observer_of(person, course, stage, self.planted)
             markers = hardware.markers()
-            booth = self._open_booth(hardware, request, observer, eye=judged_eye(person))
+            booth = self._open_booth(hardware, options, observer, eye=judged_eye(person))
             booth = replace(booth, markers=markers)
-            self._check_ready(hardware, request)
-            if request.stage is not None:
-                person.add(Overruled(stage=stage.name, planned=next_session(person, course), reason=request.reason))
+            self._check_ready(hardware, options)
+            if options.stage is not None:
+                person.add(Overruled(stage=stage.name, planned=next_session(person, course), reason=options.reason))
             texts = texts_for(person, course, stage, self.texts)
             session = person.unfinished or create_session(
-                person, course, stage, source=request.source, refresh_hz=booth.display.refresh_hz
+                person, course, stage, source=options.source, refresh_hz=booth.display.refresh_hz
             )
-            self._announce(person, session, request)
-            circumstances = self._circumstances(hardware, request)
+            self._announce(person, session, options)
+            circumstances = self._circumstances(hardware, options)
             circumstances |= record_of_materials(texts, hashes, self.group_values)
             with stopping_gently(self.operator.stop):
                 recorder = Recorder(session, booth.clock, durable=True)
                 run_sitting(person, recorder, booth, texts=texts, operator=self.operator, **circumstances)
         return session
 
-    def _check_ready(self, hardware: Hardware, request: Request) -> None:
+    def _check_ready(self, hardware: Hardware, options: RunOptions) -> None:
         """Refuse a real session on a rig that fails its checks. With --override, or in a rehearsal, only warn."""
         if not hardware.failures:
             return
         failed = "\n".join(f"{failure.check}: {failure.detail}" for failure in hardware.failures)
-        if request.source == "booth" and not request.override:
+        if options.source == "booth" and not options.override:
             raise UserError(f'The rig is not ready.\n{failed}\nFix that, or go ahead with --override "your reason".')
         self.operator.say(failed)
 
-    def _circumstances(self, hardware: Hardware, request: Request) -> dict[str, Any]:
+    def _circumstances(self, hardware: Hardware, options: RunOptions) -> dict[str, Any]:
         """Return the fields of `Began` that describe the rig, its checks and who answers."""
         rig = self.rig.model_dump(mode="json", exclude={"luminance": {"gamma_table"}})  # the checks record that
         if self.rig.markers.kind == "off":
             del rig["markers"]
         return {
-            "gaze": request.source_of_gaze(hardware.needs),
+            "gaze": options.source_of_gaze(hardware.needs),
             "rig": rig,
             "blind": self.operator.blind,
-            "pupil": "area" if request.source_of_gaze(hardware.needs) == "eyelink" else None,
+            "pupil": "area" if options.source_of_gaze(hardware.needs) == "eyelink" else None,
             "calibrated": bool(self.rig.luminance.grey),
             "checks": hardware.findings,
-            "override": request.override if hardware.failures else None,
-            "observer": self.planted.plain() if request.simulated else None,
+            "override": options.override if hardware.failures else None,
+            "observer": self.planted.plain() if options.simulated else None,
         }
 
-    def _announce(self, person: Person, session: StoredSession, request: Request) -> None:
+    def _announce(self, person: Person, session: StoredSession, options: RunOptions) -> None:
         line = session_line(person, session)
-        if request.simulated:
+        if options.simulated:
             line += " This is a rehearsal with a simulated observer."
-        elif request.source == "rehearsal":
+        elif options.source == "rehearsal":
             line += " This is a rehearsal."
         self.operator.say(line)
 
-    def _open_booth(self, hardware: Hardware, request: Request, observer: PlantedObserver, *, eye: str) -> Booth:
+    def _open_booth(self, hardware: Hardware, options: RunOptions, observer: PlantedObserver, *, eye: str) -> Booth:
         """Open the devices that this session needs. Only a real session has the rig's checks run on the way."""
         rig = self.rig
         needs = hardware.needs
-        if request.headless:
+        if options.headless:
             return virtual_booth(
-                observer, refresh_hz=rig.screen.refresh_hz, gaze_rate_hz=rig.tracker.rate_hz, speed=request.speed
+                observer, refresh_hz=rig.screen.refresh_hz, gaze_rate_hz=rig.tracker.rate_hz, speed=options.speed
             )
-        gaze = request.source_of_gaze(needs)
-        real = request.source == "booth"
+        gaze = options.source_of_gaze(needs)
+        real = options.source == "booth"
         if gaze == "eyelink":
             eyelink.connector(rig)  # a missing address or library is reported before a window covers the screen
         if real:
@@ -170,7 +170,7 @@ class Runner:
         if real and rig.luminance.grey:
             hardware.findings.append(check_gamma_table(window.gamma_table(), rig, self.folder))
             booth = replace(booth, gamma_table=window.gamma_table)
-        if request.simulated:
+        if options.simulated:
             return with_simulated_person(booth, observer, gaze_rate_hz=rig.tracker.rate_hz)
         if needs.pointer:
             booth = replace(booth, pointer=window.pointer)

@@ -101,7 +101,7 @@ class SimulatedHands:
     def begin(self, trial: Trial) -> None:
         """Choose the answers."""
         attempt = self._person.attempt
-        replies = self._person.observer.replies(attempt, random.Random(derive_seed(attempt.draw.seed, "keys")))
+        replies = self._person.observer.replies(attempt, random.Random(derive_seed(attempt.trial_values.seed, "keys")))
         self._replies = list(zip(trial.questions, replies, strict=False))
         self._presses = []
         self._onsets = {}
@@ -157,7 +157,7 @@ class SimulatedGaze:
     def begin(self, trial: Trial) -> None:
         """Plan the attempt's eye movements. Changing the order of the random draws would change what a seed gives."""
         settings, attempt = trial.settings, self._person.attempt
-        rng = random.Random(attempt.draw.seed)
+        rng = random.Random(attempt.trial_values.seed)
         x = rng.gauss(0, settings.fixation_window_deg / 20)
         y = rng.gauss(0, settings.fixation_window_deg / 20)
         self._position = x, y

@@ -61,9 +61,9 @@ def _made_obvious(task: TemplateTask, refresh_hz: float) -> tuple[TemplateTask, 
 def _template_pictures(task: TemplateTask, painter: Painter, choice: int) -> list[Picture]:
     """Draw the reference, if there is one, and the stimuli of an easy trial with this answer."""
     task, level = _made_obvious(task, painter.refresh_hz)
-    draw = example_attempt(task, painter.refresh_hz).draw._replace(level=level, choice=choice)
-    scenes = [] if task.trial.reference == "none" else [task.reference_scene(draw)]
-    scenes += [scene for scene in task.scenes_of(draw) if scene.is_stimulus]
+    trial_values = example_attempt(task, painter.refresh_hz).trial_values._replace(level=level, choice=choice)
+    scenes = [] if task.trial.reference == "none" else [task.reference_scene(trial_values)]
+    scenes += [scene for scene in task.scenes_of(trial_values) if scene.is_stimulus]
     return [
         painter.picture(scene.elements[0].stimulus, _FILM_S, np.random.default_rng(number))
         for number, scene in enumerate(scenes)

@@ -80,9 +80,9 @@ def _space_faults(task: Task, screen: Screen) -> Iterator[str]:
 def _drawing_cost_faults(task: Task, screen: Screen) -> Iterator[str]:
     """Say so if a trial would take too long to draw."""
     work_by_stimulus: dict[tuple[str, int], float] = {}
-    for draw in task.draws(task.extreme_levels[-1:], screen.refresh_hz):
+    for trial_values in task.every_kind_of_trial(task.extreme_levels[-1:], screen.refresh_hz):
         work = 0.0
-        for scene in task.scenes_of(draw):
+        for scene in task.scenes_of(trial_values):
             frames = to_frames(scene.duration_s, screen.refresh_hz)
             for stimulus in (element.stimulus for element in scene.elements):
                 if (key := (repr(stimulus.values()), frames)) not in work_by_stimulus:
@@ -99,8 +99,8 @@ def _drawing_cost_faults(task: Task, screen: Screen) -> Iterator[str]:
 def _scenes_without_a_frame(task: Task, level: float, refresh_hz: float) -> Iterator[tuple[str, float]]:
     """Yield each scene that gets no frame at a level, with its duration."""
     if isinstance(task, ScriptedTask):
-        for draw in task.draws([level]):
-            resolved = task.resolved(draw)
+        for trial_values in task.every_kind_of_trial([level]):
+            resolved = task.resolved(trial_values)
             lengths = resolved.frames(refresh_hz)
             yield from ((scene.name, scene.duration_s or 0) for scene in resolved.scenes if lengths[scene.name] < 1)
     else:

@@ -224,7 +224,7 @@ class Palette:
             wanted.append((f"the {name}'s trough", "grey", self._wanted_cd_m2 + unit * max(darkest, _BLACK - 1)))
         return wanted
 
-    def report(self, needs: Needs) -> list[NeededLuminance]:
+    def needed_luminances(self, needs: Needs) -> list[NeededLuminance]:
         """List the luminances that a study needs."""
         settings = self.settings
         wanted = [row for palette, tasks in self._by_background(needs) for row in palette.needed_greys(tasks)]
@@ -239,7 +239,7 @@ class Palette:
     def faults(self, needs: Needs) -> list[str]:
         """Say which of a study's luminances and contrasts the screen cannot give."""
         faults = []
-        for row in self.report(needs):
+        for row in self.needed_luminances(needs):
             table = self.tables[row.channel]
             if not table[0] <= row.wanted <= table[-1]:
                 faults.append(

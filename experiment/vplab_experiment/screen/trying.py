@@ -58,8 +58,8 @@ def _check_range(task: ScriptedTask, rig: RigSettings) -> None:
     """Refuse a scene whose contrast goes beyond the screen's black or white."""
     low, high = Palette(rig.luminance, task.trial.background).contrast_range
     seen = set()
-    for draw in task.draws(task.extreme_levels[-1:]):
-        for scene in task.scenes_of(draw):
+    for trial_values in task.every_kind_of_trial(task.extreme_levels[-1:]):
+        for scene in task.scenes_of(trial_values):
             if (key := repr([element.stimulus.values() for element in scene.elements])) in seen:
                 continue
             seen.add(key)
@@ -67,16 +67,16 @@ def _check_range(task: ScriptedTask, rig: RigSettings) -> None:
                 scene, rig.screen, allowed=(low - _ROUNDING, high + _ROUNDING)
             ):
                 raise UserError(
-                    f"in scene '{scene.name}' at a level of {draw.level:g}, the contrast of {listed(names)} comes to "
-                    f"{extreme:.3g}, and the screen has room for {low:.3g} to {high:.3g}. Lower a contrast or the "
-                    "procedure's highest level, move the stimuli apart, or change the background."
+                    f"in scene '{scene.name}' at a level of {trial_values.level:g}, the contrast of {listed(names)} "
+                    f"comes to {extreme:.3g}, and the screen has room for {low:.3g} to {high:.3g}. Lower a contrast or "
+                    "the procedure's highest level, move the stimuli apart, or change the background."
                 )
 
 
-def _appearance(task: ScriptedTask, draw: TrialValues, screen: Screen) -> str:
+def _appearance(task: ScriptedTask, trial_values: TrialValues, screen: Screen) -> str:
     """Return a hash of a trial's timing and first frames. The trials that are compared share their noise."""
     scenes = []
-    for scene in task.scenes_of(draw):
+    for scene in task.scenes_of(trial_values):
         drawn = []
         for element in scene.elements:
             grid, box = Patch.of(element.stimulus, screen, frames=2, refresh_hz=screen.refresh_hz)
@@ -90,8 +90,8 @@ def _appearance(task: ScriptedTask, draw: TrialValues, screen: Screen) -> str:
 def _check_distinguishable(task: ScriptedTask, screen: Screen) -> None:
     """Refuse choices that look the same, such as two copies of a picture, and a level that changes no pixel."""
     level = task.easy_level
-    for asked in (task.main, *task.checks):
-        name, choices = asked.question.name, asked.question.choices
+    for task_question in (task.main, *task.checks):
+        name, choices = task_question.question.name, task_question.question.choices
         appearances = {
             choice: _appearance(task, task.example(name, choice, level), screen) for choice in range(len(choices))
         }
@@ -102,7 +102,7 @@ def _check_distinguishable(task: ScriptedTask, screen: Screen) -> None:
                     "Give them values in its set that look different."
                 )
     if not any(target.of_scene for target, _ in task.level_uses):
-        pairs = ((draw, draw._replace(level=level / 2)) for draw in task.draws([level]))
+        pairs = ((easy, easy._replace(level=level / 2)) for easy in task.every_kind_of_trial([level]))
         if all(_appearance(task, easy, screen) == _appearance(task, hard, screen) for easy, hard in pairs):
             fields = listed(dict.fromkeys(target for target, _ in task.level_uses))
             raise UserError(f"the level goes to {fields}, and changes no pixel. Give it to another field.")

@@ -29,7 +29,7 @@ def invite(person: Person, url: str) -> str:
     return f"{url.rstrip('/')}/#{token_of(person.id, secret)}"
 
 
-def opens(secret: str, person: Person) -> bool:
+def admits(secret: str, person: Person) -> bool:
     """Tell whether a secret is that of a person's latest link, and they are still in the study."""
     invitations = person.events(Invited)
     return bool(invitations) and person.exit is None and hmac.compare_digest(invitations[-1].sha256, sha256(secret))

@@ -44,7 +44,7 @@ def check_design(design: Design, online: OnlineSettings) -> None:
         if fault := next(time_faults(task, online.min_refresh_hz), None):
             raise UserError(f"study.toml, task '{task.name}': {fault} Or raise online.min_refresh_hz.")
     palette = Palette(nominal(USUAL_GAMMA))
-    for wanted in palette.report(needs):
+    for wanted in palette.needed_luminances(needs):
         if wanted.wanted > (white := palette.tables["grey"][-1]):
             raise UserError(
                 f"study.toml: {wanted.what} needs {wanted.wanted:.0f} cd/m², and online a screen's white counts as "

@@ -7,7 +7,7 @@ from vplab_participants import absent
 from vplab_participants.journals.log import Consented, Details, Invited, Joined, LogEntry
 from vplab_participants.journals.records import Person
 
-from vplab_experiment.web.links import opens, sha256, token_of
+from vplab_experiment.web.links import admits, sha256, token_of
 from vplab_experiment.web.pen import Data
 from vplab_experiment.web.requests import JoinRequest, Refused, Visitor
 from vplab_experiment.web.served import ServedStudy
@@ -48,7 +48,7 @@ def join(study: ServedStudy, request: JoinRequest) -> Data:
     """Enrol a visitor and return their token, or count and refuse one who fails screening. Calls never overlap."""
     online, enrolment = study.online, study.enrolment
     joined = _joined(study)
-    if known := next((person for person in joined if opens(request.secret, person)), None):
+    if known := next((person for person in joined if admits(request.secret, person)), None):
         return {"token": token_of(known.id, request.secret)}
     _check_may_join(study, request, joined)
     is_complete = request.screening.keys() == enrolment.screening.keys() and (request.age is None) == (

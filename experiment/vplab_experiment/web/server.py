@@ -25,7 +25,7 @@ from vplab_participants.journals.records import Person
 
 from vplab_experiment.web import self_enrolment
 from vplab_experiment.web.handler import RequestHandler
-from vplab_experiment.web.links import TOKEN, opens
+from vplab_experiment.web.links import TOKEN, admits
 from vplab_experiment.web.pen import Data
 from vplab_experiment.web.requests import BeginRequest, Consent, JoinRequest, Refused, StepRequest, Visitor, Welcome
 from vplab_experiment.web.served import ServedStudy
@@ -170,7 +170,7 @@ class _Server:
         """Return the person whose link this is. A wrong ID, a wrong secret and a person who has left get one reply."""
         try:
             person = study.register.read(label)
-            if opens(secret, person):
+            if admits(secret, person):
                 return person
         except Damaged as error:
             if label in self._allowances:

@@ -34,25 +34,25 @@ def exemplars(tasks: Sequence[Task]) -> list[tuple[Task, Question]]:
         return [(task, task.main.question) for task in template.exemplars(templates)]
     task = tasks[0]
     assert isinstance(task, ScriptedTask)
-    scored = (asked.question for asked in task.asked if asked.role != "rating")
+    scored = (each.question for each in task.scored_questions)
     return [(task, question) for question in scored if not task.offers_pictures(question)]
 
 
-def _signal_meaning(asked: TaskQuestion, *, practice: bool, allowed: bool) -> str:
-    signal = asked.feedback_in(practice=practice, allowed=allowed)
-    if signal == "tone" and asked.question.device == "gaze":
+def _signal_meaning(task_question: TaskQuestion, *, practice: bool, allowed: bool) -> str:
+    signal = task_question.feedback_in(practice=practice, allowed=allowed)
+    if signal == "tone" and task_question.question.device == "gaze":
         return "a high tone means right, and a low tone means wrong or that the trial did not count."
     return _MEANINGS[signal] if signal else ""
 
 
-def _feedback(asked: TaskQuestion, stage: Stage, *, practice: bool) -> str:
+def _feedback(task_question: TaskQuestion, stage: Stage, *, practice: bool) -> str:
     """Say what follows an answer. False feedback is described as true feedback is."""
-    if meaning := _signal_meaning(asked, practice=False, allowed=stage.feedback):
+    if meaning := _signal_meaning(task_question, practice=False, allowed=stage.feedback):
         return meaning.capitalize()
-    has_score = stage.feedback and asked.feedback == "block"
+    has_score = stage.feedback and task_question.feedback == "block"
     if practice:
         later = "are told your score at the end of each block" if has_score else "are not told"
-        return f"In practice, {_signal_meaning(asked, practice=True, allowed=False)} After that, you {later}."
+        return f"In practice, {_signal_meaning(task_question, practice=True, allowed=False)} After that, you {later}."
     return (
         "You are told your score at the end of each block."
         if has_score
@@ -63,8 +63,7 @@ def _feedback(asked: TaskQuestion, stage: Stage, *, practice: bool) -> str:
 def _default_instructions(task: Task, stage: Stage, tasks: Sequence[Task]) -> str:
     """Write a task's instructions. What holds for only some of a stage's tasks is said of all, so they read alike."""
     practice = any(other.practice for other in tasks)
-    scored = [asked for asked in task.asked if asked.role != "rating"]
-    feedback = {asked.question.name: _feedback(asked, stage, practice=practice) for asked in scored}
+    feedback = {each.question.name: _feedback(each, stage, practice=practice) for each in task.scored_questions}
     if isinstance(task, TemplateTask):
         paragraphs = [*template.paragraphs(task, tasks), *feedback.values()]
     else:

@@ -26,10 +26,10 @@ def paragraphs(task: ScriptedTask, feedback: Mapping[str, str]) -> list[str]:
     """Return paragraphs on what is seen, and on each question. `feedback` has a sentence for each scored question."""
     same_feedback = len(set(feedback.values())) == 1
     texts = ["Keep your eyes on the dot in the centre. You will see a brief display. If you are unsure, guess."]
-    for number, asked in enumerate(task.asked):
-        name = asked.question.name
-        text = task.questions[name].text or ("How sure are you?" if asked.role == "rating" else "Which was it?")
-        opening = f"{_ORDINALS[min(number, 1)]}: " if len(task.asked) > 1 else ""
+    for number, task_question in enumerate(task.task_questions):
+        name = task_question.question.name
+        text = task.questions[name].text or ("How sure are you?" if task_question.role == "rating" else "Which was it?")
+        opening = f"{_ORDINALS[min(number, 1)]}: " if len(task.task_questions) > 1 else ""
         own_feedback = "" if same_feedback else feedback.get(name, "")
-        texts.append(f"{opening}{text}\n{how_to_answer(asked.question)} {own_feedback}".strip())
+        texts.append(f"{opening}{text}\n{how_to_answer(task_question.question)} {own_feedback}".strip())
     return [*texts, next(iter(feedback.values()))] if same_feedback else texts

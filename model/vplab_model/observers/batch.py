@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from vplab_core.arrays import Array
+from vplab_core.system.output import ShowProgress
 from vplab_course.procedures.procedure import Adaptive, Track, pooled
 from vplab_course.schedule import PlannedTrial, plan_trials
 from vplab_course.stages import Course, Stage
@@ -142,7 +143,7 @@ class Player:
         self._tables: dict[str, ResponseTable] = {}
 
     def play(
-        self, instructed: InstructedObservers, course: Course, report: Callable[[float], None] = lambda done: None
+        self, instructed: InstructedObservers, course: Course, report: ShowProgress = lambda done: None
     ) -> pd.DataFrame:
         """Play a course, and count the `right` answers among the `total` trials.
 

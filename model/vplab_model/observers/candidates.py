@@ -1,6 +1,6 @@
 """Playing reweighting observers with many different parameter values, from which `vplab fit` finds the best."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.stats import qmc
 from vplab_core.arrays import Array
 from vplab_core.provenance import derive_seed
+from vplab_core.system.output import ShowProgress
 from vplab_course.stages import Course
 
 from vplab_model.observers.batch import Player
@@ -51,7 +52,7 @@ def play_points(
     points: Array,
     *,
     seed: int,
-    report: Callable[[float], None] = lambda done: None,
+    report: ShowProgress = lambda done: None,
 ) -> PlayedCounts:
     """Play one observer for each point. The observers are dealt in turn to the courses that a group's people took."""
     tables, gains = [], []

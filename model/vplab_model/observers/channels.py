@@ -176,13 +176,13 @@ class Encoder:
     def __init__(self, view: View, settings: ReweightingSettings, *, tiles: int) -> None:
         self.tiles = tiles
         self._channels = Channels(view, settings, tiles=tiles)
-        self._is_yes_or_no = view.asked.signal is not None
+        self._is_yes_or_no = view.task_question.signal is not None
         is_easy, responses = [], []
         for example in view.examples():
             is_easy.append(example.strength >= 1 / 2)
             responses.append([self._channels(movie) for movie in example.movies])
         inputs = np.array([[self._compared(each) for each in example] for example in responses])
-        common = inputs.mean(axis=1) if view.asked.signal is None else inputs[:, 1 - view.asked.signal]
+        common = inputs.mean(axis=1) if view.task_question.signal is None else inputs[:, 1 - view.task_question.signal]
         departures = inputs - inputs.mean(axis=1, keepdims=True)
         answer_effect = np.linalg.norm(departures[is_easy].mean(axis=0), axis=1).max()
         self._directions, self._damping = _distractions(common, most_sd=_DISTRACTING * answer_effect / math.sqrt(BANKS))

@@ -32,14 +32,14 @@ def _take_trial(
     """Answer each question that has a right answer, and learn from the feedback. A model gives no ratings."""
     task = instructed.views[trial.task].task
     readouts, answers = {}, {}
-    for asked in (task.main, *task.checks):
-        name = name_of(trial.task, asked)
-        readout = readouts[asked.question.name] = instructed.readouts[name]
+    for task_question in (task.main, *task.checks):
+        name = name_of(trial.task, task_question)
+        readout = readouts[task_question.question.name] = instructed.readouts[name]
         movie = instructed.views[name].movie(trial.scenes)
         (choice,) = readout.answer(readout.encode(movie)[None] if readout.encode else [movie], rng).tolist()
-        answers[asked.question.name] = Answer(choice)
+        answers[task_question.question.name] = Answer(choice)
     result = Result(trial.number, trial.attempt, answers=answers)
-    said = {told.question: told.said for told in session.feedback(result)}
+    said = {given.question: given.said for given in session.feedback(result)}
     for question, readout in readouts.items():
         readout.learn(np.array([FEEDBACK_CODES[said.get(question)]]), _TAKES_PART)
     return result

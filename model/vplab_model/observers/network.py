@@ -226,7 +226,7 @@ class _Readout:
         features = features.reshape(*stills.shape[:-2], -1)
         if (count := stills.shape[-3]) > 1:
             features = (features[..., :-1, :] - features.mean(-2, keepdim=True)) * (count / (count - 1))
-            features = features if self.view.asked.signal is None else features.abs()
+            features = features if self.view.task_question.signal is None else features.abs()
         return features.flatten(-2)
 
     @torch.no_grad()

@@ -106,9 +106,9 @@ def _check_visible(readout: Readout, view: View) -> None:
 
 
 def _accuracy_at_threshold(view: View) -> float:
-    if view.asked.role == "check":
+    if view.task_question.role == "check":
         return _RIGHT_ON_A_CHECK
-    if view.asked.signal is not None:  # its threshold is where d′ is 1
+    if view.task_question.signal is not None:  # its threshold is where d′ is 1
         return float(special.ndtr(0.5))
     return share_at_alpha(chance=view.task.chance, lapse=0)
 
@@ -137,7 +137,7 @@ def scale(readout: Readout, view: View, anchor: Anchor) -> Scaling:
     If no gain gives that threshold, the threshold is raised until one does. It never exceeds the task's easiest level.
     """
     task = view.task
-    if anchor.accuracy is not None and view.asked.role == "main":
+    if anchor.accuracy is not None and view.task_question.role == "main":
         levels = [level for level in task.procedure.counts() if level]
         gain, as_stated = _least_gain(readout, view, levels, anchor.accuracy)
     else:
@@ -150,7 +150,7 @@ def scale(readout: Readout, view: View, anchor: Anchor) -> Scaling:
             gain, is_reached = _least_gain(readout, view, [level], _accuracy_at_threshold(view))
     if gain is None:
         raise CannotSee(_CANNOT_TELL_APART)
-    return Scaling(gain, above_stated=None if as_stated or view.asked.role != "main" else task.name)
+    return Scaling(gain, above_stated=None if as_stated or view.task_question.role != "main" else task.name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,7 +175,7 @@ class InstructedObservers:
 
 
 def _views(model: Model, task: Task) -> list[View]:
-    return [View.of(task, asked, model.pixels_per_degree) for asked in (task.main, *task.checks)]
+    return [View.of(task, task_question, model.pixels_per_degree) for task_question in (task.main, *task.checks)]
 
 
 def prepare(

@@ -71,7 +71,7 @@ class View:
     """
 
     task: Task
-    asked: TaskQuestion
+    task_question: TaskQuestion
     place_deg: Point
     """The centre of the attended place, relative to the fixation point. This is the region in which the answers'
     stimuli differ, and every frame is centred on it."""
@@ -85,17 +85,17 @@ class View:
     @property
     def name(self) -> str:
         """The name that tells this view from every other in a course."""
-        return name_of(self.task.label, self.asked)
+        return name_of(self.task.label, self.task_question)
 
     @property
     def choices(self) -> tuple[str, ...]:
         """The possible answers."""
-        return self.asked.question.choices
+        return self.task_question.question.choices
 
     @property
     def judgement(self) -> str:
         """The kind of judgement, such as "orientation_deg of gabor". Views that share it share a gain."""
-        judged = self.task.judged if self.asked.role == "main" else self.asked.question.name
+        judged = self.task.judged if self.task_question.role == "main" else self.task_question.question.name
         return f"{judged} of {', '.join(sorted(set(self.task.kinds.split(', '))))}"
 
     @property
@@ -106,7 +106,7 @@ class View:
     @property
     def level_is_time(self) -> bool:
         """Whether the level is a duration."""
-        return self.asked.role == "main" and self.task.level_field in (DURATION, SOA, "duration_s")
+        return self.task_question.role == "main" and self.task.level_field in (DURATION, SOA, "duration_s")
 
     def examples(self) -> Iterator[Example]:
         """Draw 80 examples, from the practice level down. The same task always gives the same examples."""
@@ -147,8 +147,8 @@ class View:
         task = self.task
         rng = np.random.default_rng(seed)
         main, *checks = (
-            choice if asked == self.asked else int(rng.integers(len(asked.question.choices)))
-            for asked in (task.main, *task.checks)
+            choice if task_question == self.task_question else int(rng.integers(len(task_question.question.choices)))
+            for task_question in (task.main, *task.checks)
         )
         values = TrialValues(
             level=task.shown(level, REFRESH_HZ, variant),
@@ -177,7 +177,7 @@ class View:
         return total
 
     @classmethod
-    def of(cls, task: Task, asked: TaskQuestion, pixels_per_degree: float) -> "View":
+    def of(cls, task: Task, task_question: TaskQuestion, pixels_per_degree: float) -> "View":
         """Find where and when a question's answers differ. The resolution is raised for a stimulus that needs it."""
         stimuli = task.extreme_stimuli
         while any(stimulus.too_fine(pixels_per_degree / _PIXEL_MARGIN) for stimulus in stimuli):
@@ -190,7 +190,7 @@ class View:
             raise CannotSee(f"its stimuli span more than {limits.IMAGE_SIDE_PX} px")
         whole = cls(
             task=task,
-            asked=asked,
+            task_question=task_question,
             place_deg=_point((low + high) / 2),
             attended_deg=_point(high - low),
             grid=Grid.square((high - low).max() / 2, pixels_per_degree),
@@ -232,19 +232,19 @@ class View:
 
     def _intervals(self, scenes: Sequence[Scene], judged: set[str]) -> tuple[str, ...]:
         """Name the judged scenes in order. For a question of yes or no, they include any standard shown before them."""
-        if self.asked.role == "main":
+        if self.task_question.role == "main":
             judged = judged | {scene.name for scene in scenes if scene.is_stimulus}
         indices = [index for index, scene in enumerate(scenes) if scene.name in judged]
-        if indices and self.asked.signal is not None:
+        if indices and self.task_question.signal is not None:
             for index, scene in enumerate(scenes[: indices[0]]):
                 if scene.elements and sum(each.duration_s for each in scenes[index + 1 : indices[0]]) >= _APART_S:
                     judged = judged | {scene.name}
         return tuple(scene.name for scene in scenes if scene.name in judged)
 
 
-def name_of(task_label: str, asked: TaskQuestion) -> str:
+def name_of(task_label: str, task_question: TaskQuestion) -> str:
     """Return a view's name, which is its task's label. For a check, the question's name is added."""
-    return task_label if asked.role == "main" else f"{task_label}: {asked.question.name}"
+    return task_label if task_question.role == "main" else f"{task_label}: {task_question.question.name}"
 
 
 def _point(pair: Array | Point) -> Point:

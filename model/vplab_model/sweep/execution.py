@@ -3,7 +3,7 @@
 import os
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from vplab_core.errors import UserError
 from vplab_core.provenance import versions
 from vplab_core.storage.locks import lock_file, locked
+from vplab_core.system.output import ShowProgress
 from vplab_core.system.own_code import importing_from
 from vplab_participants import runs
 
@@ -46,7 +47,7 @@ def ready_for(job: Job, device: str, compute: ComputeSettings) -> Iterator[str]:
             yield devices_called(device)[0]
 
 
-def execute(job: Job, device: str, compute: ComputeSettings, show: Callable[[float], None] | None = None) -> None:
+def execute(job: Job, device: str, compute: ComputeSettings, show: ShowProgress | None = None) -> None:
     """Do one job, and store its result or its failure. A job that another program is doing is left to it."""
     with ExitStack() as stack:
         if not _take_lock(job.folder, stack) or job.is_done:
@@ -60,7 +61,7 @@ def execute(job: Job, device: str, compute: ComputeSettings, show: Callable[[flo
             runs.write_state(job.folder, runs.RunState(state="failed", error=reason, traceback=traceback.format_exc()))
 
 
-def _result_of(job: Job, device: str, compute: ComputeSettings, report: Callable[[float], None]) -> runs.RunResult:
+def _result_of(job: Job, device: str, compute: ComputeSettings, report: ShowProgress) -> runs.RunResult:
     start = time.monotonic()
     with ready_for(job, device, compute) as found_device:
         tables, details = job.work(Context(folder=job.folder, seed=job.seed, device=found_device, report=report))
@@ -86,7 +87,7 @@ def _by_column(table: pd.DataFrame) -> dict[str, list[Any]]:
 class _Reporter:
     """Stores and shows a run's progress, at most once a second."""
 
-    def __init__(self, folder: Path, show: Callable[[float], None] | None) -> None:
+    def __init__(self, folder: Path, show: ShowProgress | None) -> None:
         self._folder = folder
         self._show = show
         self._due = time.monotonic()

@@ -38,7 +38,7 @@ class Arrival(NamedTuple):
     label: str
     """Their ID in this study."""
     is_new: bool
-    join: FolderChanges
+    changes: FolderChanges
 
 
 def _check_result(changes: FolderChanges, folder: Path) -> None:
@@ -69,7 +69,7 @@ def _arrival(register: Register, source: Person, label: str, *, keep_held: bool)
     is_new = not folder.exists()
     if changes and not is_new and not changes.erase and not source.erased:
         _check_result(changes, folder)
-    return Arrival(source=source, label=label, is_new=is_new, join=changes)
+    return Arrival(source=source, label=label, is_new=is_new, changes=changes)
 
 
 def _refuse_erased_namesake(source: Person, present: Sequence[Person]) -> None:
@@ -132,4 +132,4 @@ def plan_people(register: Register, other: Register, options: MergeOptions) -> l
         raise UserError("\n".join(["Nothing was merged.", *refusals]))
     count = len(spellings.keys() | arrivals.keys())
     limits.check_count(f"People in {register.root}", count, limits.PEOPLE, "Keep the studies apart.")
-    return [arrival for arrival in arrivals.values() if arrival.join]
+    return [arrival for arrival in arrivals.values() if arrival.changes]

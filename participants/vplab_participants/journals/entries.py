@@ -144,7 +144,7 @@ class AttemptRow(Event):
         """Record what an attempt showed, and what came of it."""
         attempt, result = scored.attempt, scored.result
         planned, task = attempt.planned, attempt.task
-        feedback = {told.question: told.said for told in scored.told}
+        feedback = {given.question: given.said for given in scored.feedback}
         answers = {} if result.aborted else result.answers
         right = attempt.right
         questions = {
@@ -159,7 +159,7 @@ class AttemptRow(Event):
         name = task.main.question.name
         fields = dict(result.measured)
         if result.onsets:
-            fields |= task.timing(attempt.draw) | {"onsets": result.onsets}
+            fields |= task.timing(attempt.trial_values) | {"onsets": result.onsets}
         if result.onsets and task.trial.answer == "gaze":
             fields["red_side"] = attempt.trial.side(0)
         if (main := answers.get(name)) and main.clock:
@@ -177,7 +177,7 @@ class AttemptRow(Event):
             level=attempt.level,
             level_asked=attempt.level_asked,
             answer=questions[name]["answer"],
-            stimulus=task.values(attempt.draw),
+            stimulus=task.values(attempt.trial_values),
             response=questions[name]["response"],
             outcome=scored.outcome,
             feedback=feedback.get(name),

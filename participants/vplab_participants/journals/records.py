@@ -252,7 +252,7 @@ class Person:
         return entries
 
     @property
-    def draws(self) -> tuple[int, float]:
+    def seed_and_reference(self) -> tuple[int, float]:
         """The seed and the reference orientation of a person who can be run."""
         seed, reference_deg = self.enrolment.seed, self.enrolment.reference_deg
         assert seed is not None

@@ -84,7 +84,7 @@ def _header(session: StoredSession, copy: Person) -> Header:
     if isinstance(header, ImportHeader):
         kept = header.model_dump(include=_IMPORT_FIELDS)
         return ImportHeader(**kept, source_session=str(session.number), files=[], at="", enrolment=copy.origin)
-    schedule = replace(header.schedule, seed=derive_seed(copy.draws[0], session.number))
+    schedule = replace(header.schedule, seed=derive_seed(copy.seed_and_reference[0], session.number))
     course = header.course.without_instructions()
     return replace(header, at="", enrolment=copy.origin, group=copy.group, course=course, schedule=schedule)
 

@@ -149,7 +149,7 @@ def _effect_of_condition(what: str, accuracies: pd.DataFrame, *, art: bool) -> T
 
 def _add_baselines(section: Section, sample: Sample, origin: str) -> None:
     """Compare the conditions of the first session within people. This is the whole result of a pilot."""
-    conditions = sample.own(sample.people.conditions)
+    conditions = sample.rows_in(sample.people.conditions)
     art = section.settings.tests == "paper"
     panels = []
     tests = []

@@ -118,7 +118,7 @@ def _paragraph(task: str, curves: pd.DataFrame, sample: Sample) -> str:
 
 def add_curves(section: Section, sample: Sample) -> list[str]:
     """Add each trained task's curves, and return their paragraphs."""
-    tasks = split(sample.own(sample.people.learning_curves, recruited=True), "task", sort=False)[:MOST_PANELS]
+    tasks = split(sample.rows_in(sample.people.learning_curves, recruited=True), "task", sort=False)[:MOST_PANELS]
     if not tasks:
         return []
     section.add("heading", "Learning, trial by trial")

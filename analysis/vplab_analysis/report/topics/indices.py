@@ -83,7 +83,7 @@ def index_tests(
 
 def _name_lacking(section: Section, sample: Sample, column: str, *, what: str, why: str) -> None:
     """Add a note that names the people who have no value in a column, and says why."""
-    if lacking := sample.those(sample.included[column].isna()):
+    if lacking := sample.ids_where(sample.included[column].isna()):
         section.add("missing", f"No {what} for {listed(lacking)}: {why}.")
 
 

@@ -122,7 +122,7 @@ def limits(variant: ModelVariant) -> Iterator[str]:
             f"{len(at_bound)} of {len(adaptive)} thresholds lie far outside the tested levels, in "
             f"{listed(at_bound['task'].unique())}. They count at their bound."
         )
-    if stopped := len(variant.sample.those(variant.sample.included["exclusion_advised"])):
+    if stopped := len(variant.sample.ids_where(variant.sample.included["exclusion_advised"])):
         yield f"The criterion was not reached by {counted(stopped, 'observer')}, who took no later test."
 
 
@@ -130,7 +130,7 @@ def predictions(variant: ModelVariant, among: Sequence[ModelVariant] = ()) -> It
     """Yield a model's predictions as lines of text: a heading, a line for each quantity, and the model's limits."""
     observers, grouping = counted(len(variant.results), "observer"), variant.sample.grouping
     yield f"{capital(title(variant, among))} [{label(variant)}], {observers}, with 95% intervals:"
-    for compared, groups in variant.answers.items():
+    for compared, groups in variant.estimates.items():
         estimates = []
         for group, answer in groups.items():
             text = with_interval(answer.estimate, format_of(compared))
@@ -143,10 +143,10 @@ def predictions(variant: ModelVariant, among: Sequence[ModelVariant] = ()) -> It
 
 
 def _contrast(contrast: ModelContrast, sample: Sample) -> str:
-    show = format_of(contrast.question)
+    show = format_of(contrast.quantity)
     where = sample.grouping.within(contrast.group)
     values = f"{show(contrast.first.value)} against {show(contrast.second.value)}"
-    return f"“{quantity_title(contrast.question, sample)}”{where} ({values}, {p_value(contrast.p_holm)})"
+    return f"“{quantity_title(contrast.quantity, sample)}”{where} ({values}, {p_value(contrast.p_holm)})"
 
 
 def disagreement(both: str, compared: Sequence[ModelContrast], sample: Sample, *, alpha: float) -> str:
@@ -315,10 +315,10 @@ def comparison_section(
     heading = "People against models" if of_people else "What the models predict"
     section = Section("models", heading, label=_joint_label(samples, variants), settings=settings)
     summary = ["\n".join(predictions(variant, variants)) for variant in variants]
-    answering = [variant for variant in variants if variant.answers]
+    answering = [variant for variant in variants if variant.estimates]
     if not answering:
         return section, summary
-    models = {capital(title(each, variants).removeprefix("the ")): each.answers for each in answering}
+    models = {capital(title(each, variants).removeprefix("the ")): each.estimates for each in answering}
     everyone = [*samples, *(variant.sample for variant in variants)]
     groups = list(dict.fromkeys(name for sample in everyone for name in sample.grouping.names))
     # People's colours count back from 0 and the models' up from 1, so a model's does not depend on who else is shown.
@@ -328,7 +328,7 @@ def comparison_section(
     section.add("text", "How much a model improves rests on its learning rate, which is a setting. Compare transfer.")
     for one, other in itertools.combinations(answering, 2):
         both = f"{title(one, variants)} and {title(other, variants)}"
-        compared = contrasts(one.answers, other.answers)
+        compared = contrasts(one.estimates, other.estimates)
         verdict = disagreement(both, compared, one.sample, alpha=settings.alpha)
         section.paragraph(verdict)
         summary.append(verdict)

@@ -37,7 +37,7 @@ def _figure(tables: Mapping[str, pd.DataFrame]) -> Figure:
 def add(section: Section, sample: Sample) -> None:
     """Add a confusion matrix for each task that has more than two choices."""
     tables: dict[str, pd.DataFrame] = {}
-    for person in sample.each:
+    for person in sample.included_people:
         for key, choices, counts in person.confusions:
             title = capital(task_title(sample, sample.name_of(person.participant, key.task)))
             matrix = pd.DataFrame(counts, index=list(choices), columns=list(choices))

@@ -99,7 +99,7 @@ def _fit_function(rows: list[LevelCounts], *, key: MeasureKey, group: str, when:
 def _group_functions(sample: Sample, keys: list[MeasureKey], lapse: float) -> Iterator[GroupFunction]:
     """Yield each group's functions in the tasks and conditions `keys`, wherever several levels were shown."""
     pooled: dict[tuple[MeasureKey, str, str], list[LevelCounts]] = {}
-    for person in sample.each:
+    for person in sample.included_people:
         for row in person.psychometric:
             key = sample.key_of(person.participant, row.key)
             if key in keys and len(row.level):
@@ -156,7 +156,7 @@ def _measured_keys(sample: Sample) -> list[MeasureKey]:
     """Return the tasks and conditions that have measures, with the trained ones first."""
     trained_first = sorted(
         (not role.trained, sample.key_of(person.participant, key))
-        for person in sample.each
+        for person in sample.included_people
         for key, role in person.roles.items()
     )
     measured = set(zip(sample.measures["task"], sample.measures["condition"], strict=True))
@@ -185,7 +185,7 @@ def _panels(sample: Sample, keys: list[MeasureKey], lapse: float) -> list[Functi
 
 
 def _bias_table(sample: Sample) -> pd.DataFrame:
-    cells = split_by(sample.own(sample.people.bias), ["task", "condition", "group"], sort=False)
+    cells = split_by(sample.rows_in(sample.people.bias), ["task", "condition", "group"], sort=False)
     estimates = [(key, of_mean(rows["pse"].to_numpy(float))) for key, rows in cells]
     return pd.DataFrame(
         {

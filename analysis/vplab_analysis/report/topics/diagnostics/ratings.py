@@ -22,7 +22,7 @@ _CAPTION = "Each person's right answers at each rating, over all their sessions,
 def _by_person(sample: Sample) -> pd.DataFrame:
     """Return each person's accuracy at each rating, for each panel's `title`. The ratings keep their order."""
     rows = []
-    for person in sample.each:
+    for person in sample.included_people:
         for key, question, choices, right, trials in person.ratings:
             title = f"{capital(task_title(sample, sample.name_of(person.participant, key.task)))}: {question}"
             who = title, person.group or NO_GROUP, person.participant
@@ -57,7 +57,7 @@ def _figure(panels: Mapping[str, pd.DataFrame], colours: Colours) -> Figure:
 
 def add(section: Section, sample: Sample) -> None:
     """Add the figure and the table of accuracy by rating, if any task asked for a rating."""
-    if not any(person.ratings for person in sample.each):
+    if not any(person.ratings for person in sample.included_people):
         return
     rows = _by_person(sample)
     panels = dict(split(rows, "title"))

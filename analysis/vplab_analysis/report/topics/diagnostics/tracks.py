@@ -37,7 +37,7 @@ def _figure(people: Mapping[str, Sequence[SessionTracks]], y_label: str) -> Figu
 
 def add(section: Section, sample: Sample) -> None:
     """Add the tracks of a few people, taken from each group in turn, if anyone had an adaptive task."""
-    tracked = [person for person in sample.each if person.tracks]
+    tracked = [person for person in sample.included_people if person.tracks]
     if not tracked:
         return
     tasks = [sample.name_of(person.participant, person.tracks[0].key.task) for person in tracked]

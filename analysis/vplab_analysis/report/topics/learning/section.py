@@ -49,16 +49,16 @@ def _add_cautions(section: Section, sample: Sample) -> None:
     people = sample.included
     if sample.unfinished:
         section.add("caution", f"These results will change. Sessions are left for {listed(sample.unfinished)}.")
-    if names := sample.those(people["in_training"]):
+    if names := sample.ids_where(people["in_training"]):
         section.add("caution", f"Still in training, so their latest session stands for the last: {listed(names)}.")
-    if names := sample.those(people["exclusion_advised"]):
+    if names := sample.ids_where(people["exclusion_advised"]):
         section.add("caution", f"Exclusion is advised, and not yet made, for {listed(names)}.")
-    if names := sample.those(people["sn"] == 0):
+    if names := sample.ids_where(people["sn"] == 0):
         section.add("caution", f"Sn is 0, so no trial was dropped as an outlier, for {listed(names)}.")
     for caution in edit_cautions(sample):
         section.add("caution", caution)
     name_extrapolated(section, sample, "threshold")
-    distinct = list(dict.fromkeys(caution for each in sample.each for caution in each.cautions))
+    distinct = list(dict.fromkeys(caution for each in sample.included_people for caution in each.cautions))
     for caution in distinct[:MOST_CAUTIONS]:
         section.add("caution", caution)
 
@@ -82,7 +82,10 @@ def _add_tables(section: Section, sample: Sample, findings: Sequence[Finding], h
 def _name_lacking(section: Section, sample: Sample, finding: Finding) -> None:
     """Add a caution that names the people who took a finding's task but do not count in its result."""
     expected = {
-        each.participant for each in sample.each for stage in each.stages if stage.name == finding.stage and stage.tasks
+        each.participant
+        for each in sample.included_people
+        for stage in each.stages
+        if stage.name == finding.stage and stage.tasks
     }
     took = sample.measures.loc[sample.measures["task"] == finding.task, "participant"]
     took = took[took.isin(expected) | (sample.source == "imported")]
@@ -183,7 +186,7 @@ def _add_transfer(section: Section, sample: Sample, findings: list[Finding], hea
 
 def _add_thresholds(section: Section, sample: Sample) -> None:
     """Tabulate the thresholds of the tasks that are measured by them, and any other that lies at its bound."""
-    measures = sample.own(sample.people.measures)
+    measures = sample.rows_in(sample.people.measures)
     shown = (measures["measure"] == "threshold") | measures["extrapolated"].astype(bool)
     columns = {"threshold_low": "95% low", "threshold_high": "95% high", "threshold_reversals": "mean of reversals"}
     table = measures.loc[shown, ["participant", "session", "task", "condition", "threshold", *columns, "note"]]

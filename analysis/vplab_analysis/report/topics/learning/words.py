@@ -91,7 +91,7 @@ def provisos(findings: Sequence[Finding], sample: Sample) -> Iterator[str]:
     if sample.source == "imported":
         selection = "People trained for unequal times. If their results decided that, it flatters their last session."
     if any(summary.modelled for summary in summaries):
-        dropped = len(sample.recruited) - len(sample.each)
+        dropped = len(sample.recruited) - len(sample.included_people)
         who = f", with the {dropped} whom the criterion dropped" if dropped else ""
         yield f"{selection} So the trained task’s scores are estimated from all sessions of everyone recruited{who}."
     elif sample.selected and summaries:

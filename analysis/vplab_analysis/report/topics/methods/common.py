@@ -156,7 +156,7 @@ def _from_earlier_thresholds(shown: TaskAsShown[Any]) -> str:
 
 
 def _false_feedback(shown: TaskAsShown[Any]) -> str:
-    shares = sorted({asked.feedback_valid for task in shown.tasks for asked in task.asked if asked.role != "rating"})
+    shares = sorted({scored.feedback_valid for task in shown.tasks for scored in task.scored_questions})
     if shares == [1]:
         return ""
     return f"Feedback was true with a probability of {series(map(percent, shares), 'or')}, and otherwise reversed."

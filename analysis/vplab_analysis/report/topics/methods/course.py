@@ -39,13 +39,15 @@ def _tracks(stage: Stage, tasks: Sequence[Task]) -> str:
 
 
 def _feedback(stage: Stage, tasks: Sequence[Task]) -> str:
-    scored = [asked for task in tasks for asked in task.asked if asked.role != "rating"]
-    told = [asked for asked in scored if asked.feedback != "none"]
-    if not (stage.feedback and told):
+    scored = [each for task in tasks for each in task.scored_questions]
+    with_feedback = [each for each in scored if each.feedback != "none"]
+    if not (stage.feedback and with_feedback):
         return "without feedback"
-    names = dict.fromkeys(f"“{asked.question.name}”" for asked in told)
-    only = f" on {series(names)} only" if len(told) < len(scored) and any(len(task.asked) > 1 for task in tasks) else ""
-    return f"with {_alternatives(_FEEDBACK[asked.feedback] for asked in told)} as feedback{only}"
+    text = f"with {_alternatives(_FEEDBACK[each.feedback] for each in with_feedback)} as feedback"
+    if len(with_feedback) < len(scored) and any(len(task.task_questions) > 1 for task in tasks):
+        names = dict.fromkeys(f"“{each.question.name}”" for each in with_feedback)
+        text += f" on {series(names)} only"
+    return text
 
 
 def _stage(sample: Sample, stage: Stage, setups: Sequence[Setup]) -> str:

@@ -99,12 +99,12 @@ def _changes(shown: TaskAsShown[ScriptedTask]) -> str:
     return "\n".join([*(f"{capital(each)}." for each in fixed), *(f"{capital(each)}, at random." for each in varied)])
 
 
-def _question(shown: TaskAsShown[ScriptedTask], asked: TaskQuestion, opening: str) -> str:
-    task, question = shown.task, asked.question
+def _question(shown: TaskAsShown[ScriptedTask], task_question: TaskQuestion, opening: str) -> str:
+    task, question = shown.task, task_question.question
     how = f"{_DEVICES[question.device]} within {shown.duration(lambda _: question.response_s)}"
     choices = series(question.choices, "or")
     asked_in = f"“{task.questions[question.name].text or question.name}”"
-    if asked.role == "rating":
+    if task_question.role == "rating":
         return f"{opening} gave a rating, {asked_in} ({choices}), {how}."
     settings = []
     for path in task.questions[question.name].set:
@@ -113,17 +113,18 @@ def _question(shown: TaskAsShown[ScriptedTask], asked: TaskQuestion, opening: st
         by_choice = [f"({words})" if " or " in words else words for words in by_choice]
         settings.append(f"{_field(task.targets[path])} was {series(by_choice, 'or')}")
     text = f"{opening} answered {asked_in} ({choices}) {how}.\nFor these choices, {series(settings)}."
-    if asked.role == "check":
+    if task_question.role == "check":
         text += "\nAfter a wrong answer to it, the trial did not count and was repeated."
-    if asked.signal is not None:
-        text += f"\nThe choice “{question.choices[asked.signal]}” was the signal."
+    if task_question.signal is not None:
+        text += f"\nThe choice “{question.choices[task_question.signal]}” was the signal."
     return text
 
 
 def _questions(shown: TaskAsShown[ScriptedTask]) -> str:
-    asked = shown.task.asked
-    openings = ["People first" if len(asked) > 1 else "People", *["They then"] * (len(asked) - 1)]
-    return "\n".join([*(_question(shown, *each) for each in zip(asked, openings, strict=True)), fixation_rule(shown)])
+    questions = shown.task.task_questions
+    openings = ["People first" if len(questions) > 1 else "People", *["They then"] * (len(questions) - 1)]
+    sentences = [_question(shown, question, opening) for question, opening in zip(questions, openings, strict=True)]
+    return "\n".join([*sentences, fixation_rule(shown)])
 
 
 def _levels(shown: TaskAsShown[ScriptedTask]) -> str:

@@ -108,7 +108,7 @@ def _scoring(section: Section, sample: Sample) -> list[str]:
     sentences = []
     if sample.included["sn"].gt(0).any():
         section.citations.add(Citation.JONES)
-        threshold = either(each.outlier_threshold for each in sample.each)
+        threshold = either(each.outlier_threshold for each in sample.included_people)
         dropped, answered = sample.sessions["n_outliers"].sum(), sample.sessions["n_answered"].sum()
         sentences.append(
             f"Trials whose response time lay more than {threshold} Sn from a person’s others were left out, "

@@ -11,7 +11,7 @@ from vplab_participants.register import need_reason
 from vplab_experiment.needs import Needs
 
 
-class Request(Settings):
+class RunOptions(Settings):
     """How the operator wants the session run."""
 
     gaze: Literal["eyelink", "mouse", "simulated"] | None = None
