@@ -22,12 +22,15 @@ def test_models_are_contrasted_on_transfer_alone_by_its_index():
     rng = np.random.default_rng(0)
     values = [rng.normal(mean, 0.1, 8) for mean in (0.2, 0.8, 0.2)]
     low, high, alike = map(answer, values)
-    questions = [ComparedQuantity("a", True, Quantity.IMPROVEMENT), ComparedQuantity("b", False, Quantity.IMPROVEMENT)]
+    improvements = [
+        ComparedQuantity("a", True, Quantity.IMPROVEMENT),
+        ComparedQuantity("b", False, Quantity.IMPROVEMENT),
+    ]
     index = ComparedQuantity("b", False, Quantity.TRANSFER_INDEX)
-    first = {question: {"x": low, "y": low} for question in [*questions, index]}
-    second = {question: {"x": alike, "y": high} for question in [*questions, index]}
+    first = {quantity: {"x": low, "y": low} for quantity in [*improvements, index]}
+    second = {quantity: {"x": alike, "y": high} for quantity in [*improvements, index]}
     clear, unclear = contrasts(first, second)
-    assert clear.question == index
+    assert clear.quantity == index
     assert clear.group == "y"
     welch = pingouin.ttest(*values[:2], correction=True)["p_val"].item()
     assert clear.p_holm == pytest.approx(2 * welch, rel=1e-6, abs=0)
