@@ -3,6 +3,7 @@
 torch's own fake tensors hold no values and cannot go backward without a driver, so they could run no study.
 """
 
+import functools
 import math
 from contextlib import contextmanager
 from unittest import mock
@@ -34,7 +35,12 @@ def install_cards(monkeypatch, count=1, capability=(8, 0), builds=("sm_75", "sm_
     for name, answer in answers.items():
         monkeypatch.setattr(torch.cuda, name, _answering(answer))
     monkeypatch.setattr(torch.accelerator, "is_available", lambda: False)  # optimisers would ask it for a stream
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    install_apple_gpu(monkeypatch, present=False)
+
+
+def install_apple_gpu(monkeypatch, *, present):
+    """Make torch report Apple's GPU, or none. Its own function is cached, and importing torchvision relies on that."""
+    monkeypatch.setattr(torch.backends.mps, "is_available", functools.cache(lambda: present))
 
 
 @contextmanager

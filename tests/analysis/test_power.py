@@ -46,6 +46,7 @@ def test_with_no_learning_only_selection_makes_li_significant(study):
     assert unselected["power"].filter(regex="^li").max() < 0.12  # the standard error is 0.015
 
 
+@pytest.mark.figures
 def test_power_rises_with_size_and_the_costs_add_up(study, cli):
     configure(study, pay={"bonus": 0})
     reshape(study, sessions=2)

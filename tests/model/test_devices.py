@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from fake_cuda import CUDA, FakeCuda, FakeMps, convolving_as_on_a_card, install_cards
+from fake_cuda import CUDA, FakeCuda, FakeMps, convolving_as_on_a_card, install_apple_gpu, install_cards
 from helpers import TINY_CNN, TINY_NETWORK, TWO_GROUPS, configure, copy_of, paper_course
 from torch._subclasses import FakeTensorMode
 from vplab_model.networks.devices import find_devices, reproducible
@@ -43,7 +43,7 @@ def learner(device, **settings):
 )
 def test_choosing_devices(monkeypatch, gpus, apple, name, found):
     install_cards(monkeypatch, gpus)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: apple)
+    install_apple_gpu(monkeypatch, present=apple)
     if found:
         with FakeMps(virtual=False):
             assert find_devices(name) == found
@@ -54,7 +54,7 @@ def test_choosing_devices(monkeypatch, gpus, apple, name, found):
 
 def test_an_apple_gpu_that_cannot_compute_is_passed_over(study, cli, monkeypatch):
     install_cards(monkeypatch, count=0)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    install_apple_gpu(monkeypatch, present=True)
     configure(study, groups=TWO_GROUPS[:1], network=TINY_NETWORK | {"weights": "random"})
     with FakeMps(virtual=True):
         assert find_devices("auto") == ["cpu"]

@@ -16,6 +16,7 @@ from vplab_core.system.output import Output
 from vplab_model.replications.manenti.training import Learner
 from vplab_model.settings import ComputeSettings
 from vplab_model.sweep import NUMPY, Job, Measurements, missing, run_here
+from vplab_model.sweep.progress import SweepProgress
 from vplab_model.sweep.status import run_folders, run_status
 from vplab_participants import runs
 from vplab_stimuli.objects import procedural
@@ -280,3 +281,13 @@ def test_a_requeued_task_breaks_its_own_lock_but_no_living_jobs(tiny, cluster, m
     monkeypatch.setenv("SLURM_JOB_ID", "7")
     task_of(tiny, "7").result()
     assert (folder / "result.json").exists()
+
+
+def test_the_bar_does_not_go_back_when_a_run_finds_that_it_needs_longer():
+    shown = []
+    job = mock.Mock(spec=["folder", "name"])
+    progress = SweepProgress(2, shown.append, Output())
+    for done in (0.5, 0.25, 0.75):
+        progress.update(job, done)
+    progress.finish(job)
+    assert shown == [0.25, 0.25, 0.375, 0.5]

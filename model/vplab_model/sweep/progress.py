@@ -18,8 +18,8 @@ class SweepProgress:
         self._running: dict[Path, float] = {}
 
     def update(self, job: Job, done: float) -> None:
-        """Record the share of a running job that is done."""
-        self._running[job.folder] = done
+        """Record the share of a running job that is done. If the job's own estimate falls, the bar waits for it."""
+        self._running[job.folder] = max(done, self._running.get(job.folder, 0))
         self._refresh()
 
     def finish(self, job: Job) -> None:
