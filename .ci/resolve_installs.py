@@ -24,7 +24,7 @@ def has_psychopy(system, python):
 
 def fault(system, python, extra):
     command = [sys.executable, "-m", "uv", "pip", "compile", "pyproject.toml", "--constraints=constraints.txt"]
-    command += ["--native-tls", "--only-binary=:all:", f"--python-platform={SYSTEMS[system]}"]
+    command += ["--system-certs", "--only-binary=:all:", f"--python-platform={SYSTEMS[system]}"]
     command += [f"--python={sys.executable}", f"--python-version={python}", *([f"--extra={extra}"] if extra else [])]
     environment = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"}
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
