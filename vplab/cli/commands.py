@@ -362,6 +362,6 @@ def power(study: "Study", *, as_json: AsJson = False, **options: Any) -> None:
     wide = powers.assign(cell=cells).pivot_table("cell", index="test", columns="per_group", aggfunc="first", sort=False)
     print("\nPower, with its 95% interval:")
     show(wide.rename(columns="{} a group".format).reset_index())
-    print("\nThe cost, before any dropout:")
+    print("\nThe mean cost of a study, before any dropout:")
     show(costs, digits=1)
     print(f"\nFor the preregistration:\n\n{table.attrs['paragraph']}")
