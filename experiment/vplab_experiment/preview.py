@@ -26,6 +26,9 @@ from vplab_experiment.screen.options import buttons
 from vplab_experiment.screen.pictures import COLOURED_POINT, MARKS, RING_HOLE, Painter, Picture
 
 _PANEL_IN = 1.7
+# A strip's margins are fixed, because matplotlib's automatic layout cuts off the captions of square panels.
+_HEADING_IN, _CAPTION_IN = 0.55, 0.55
+_STRIP_IN = _HEADING_IN + _PANEL_IN + _CAPTION_IN
 _DOTS_PER_IN = 110
 _TRAIL_FRAMES = 4
 
@@ -185,7 +188,8 @@ def _draw_strip(figure: SubFigure, attempt: Attempt, painter: Painter, *, title:
     scenes = _scenes(attempt)
     pictures = [painter.pictures(_first_frames(scene, painter), whole=False) for scene in scenes]
     reach = _reach_px((picture for scene_pictures in pictures for picture in scene_pictures), task.trial, painter)
-    *axes, close_up = figure.subplots(1, columns)
+    margins = {"left": 0.005, "right": 0.995, "bottom": _CAPTION_IN / _STRIP_IN, "top": 1 - _HEADING_IN / _STRIP_IN}
+    *axes, close_up = figure.subplots(1, columns, gridspec_kw=margins | {"wspace": 0.05})
     for ax, scene, scene_pictures in zip(axes, scenes, pictures, strict=False):
         for picture in scene_pictures:
             _draw_picture(ax, picture)
@@ -224,9 +228,9 @@ def strips(examples: Sequence[ExampleCourse], rig: RigSettings) -> Figure:
     refresh_hz = rig.screen.refresh_hz
     attempts = {title: example_attempt(task, refresh_hz) for title, task in _distinct_tasks(examples).items()}
     columns = 1 + max(len(_scenes(attempt)) for attempt in attempts.values())
-    size = max(columns, 6) * _PANEL_IN, len(attempts) * (_PANEL_IN + 0.9)
-    figure = Figure(figsize=size, dpi=_DOTS_PER_IN, layout="constrained")
-    rows = figure.subfigures(len(attempts), squeeze=False, hspace=0.02)[:, 0]
+    size = max(columns, 6) * _PANEL_IN, len(attempts) * _STRIP_IN
+    figure = Figure(figsize=size, dpi=_DOTS_PER_IN)
+    rows = figure.subfigures(len(attempts), squeeze=False)[:, 0]
     for row, (title, attempt) in zip(rows, attempts.items(), strict=True):
         painter = Painter(rig.screen, Palette(rig.luminance, attempt.task.trial.background), refresh_hz)
         _draw_strip(row, attempt, painter, title=title, columns=columns)

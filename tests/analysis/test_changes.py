@@ -112,6 +112,8 @@ def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path
     assert "minutes" in out
     with Image.open(tmp_path / "p.png") as picture:
         assert picture.width > 600
+        grey = np.asarray(picture.convert("L"))
+        assert grey[[0, -1]].min() == grey[:, [0, -1]].min() == 255  # no caption runs over the edge
     study = Study(tmp_path, output=io.StringIO())
     planted = helpers.preset(preset)["observer"]
     stages = [

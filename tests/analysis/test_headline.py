@@ -283,3 +283,12 @@ def test_with_a_counterbalanced_trained_task_each_sentence_has_its_own_test(keyb
     configure(keyboard, groups=[{"name": "a"}])
     power = keyboard.power(per_group=[8], studies=5)
     assert power.loc[power["primary"], ["test", "power"]].to_numpy().tolist() == [["left and right: improvement", 1]]
+
+
+def test_one_rehearsal_does_not_take_the_reports_opening_from_a_cohort(keyboard, cli):
+    keyboard.enroll("test1")
+    keyboard.run("test1", headless=True)
+    keyboard.cohort(per_group=2)
+    code, out, _ = cli("report", keyboard.folder)
+    assert code == 0
+    assert out.lower().index("simulated people") < out.lower().index("rehearsal")

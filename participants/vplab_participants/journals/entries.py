@@ -9,7 +9,8 @@ from vplab_course.session import ScoredAttempt
 from vplab_course.trial import Feedback, Outcome, Side, TrialKind
 
 ModelName = Literal["reweighting", "network", "own-model"]
-Source = Literal["booth", "online", "imported", "rehearsal", "simulated", ModelName]
+Source = Literal["booth", "online", "imported", "simulated", "rehearsal", ModelName]
+"""Where a session came from. The report has this order, and opens with the first source that a study has."""
 REAL: tuple[Source, ...] = ("booth", "online")
 """The sources of real people who were tested with vplab. One person may have sessions from both."""
 Eye = Literal["both", "left", "right"]
