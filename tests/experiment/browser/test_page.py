@@ -45,6 +45,7 @@ WHAT_IS_SHOWN = """() => {
 @pytest.fixture
 def browse(program):
     """Open a page. A script's error, or a request to any other computer, fails the test."""
+    chromium = program("chromium")
     faults = []
 
     def watch(page):
@@ -54,9 +55,7 @@ def browse(program):
     with sync_playwright() as playwright:
 
         def open_page(url, *flags, **options):
-            browser = playwright.chromium.launch(
-                executable_path=program("chromium"), args=[*QUIET, "--disable-gpu", *flags]
-            )
+            browser = playwright.chromium.launch(executable_path=chromium, args=[*QUIET, "--disable-gpu", *flags])
             context = browser.new_context(**{"viewport": {"width": 640, "height": 480}} | options)
             context.set_default_timeout(60_000)
             context.add_init_script(WATCH_THE_CANVAS)
