@@ -28,7 +28,7 @@ LAPTOP = {
 
 
 @contextmanager
-def served(study, *options):
+def served(study, *options, start=start):
     """Run `vplab serve` on a free port. Yield its process and the first address that it prints."""
     with start("serve", study.folder, "--port", 0, *options) as process:
         try:

@@ -7,6 +7,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from helpers import CONTROLLED, FEW_SAMPLES, SEED, SHORT, TWO_GROUPS, configure, design, lacking, reshape
@@ -19,6 +20,7 @@ from vplab import Study
 from vplab.cli import main
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
+BLANK_FIGURE = {"svg": b"<svg/>", "pdf": b""}
 
 # Three tests run at once. Threads that wait for each other on busy cores would slow them tenfold.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -106,7 +108,7 @@ def two_cores(monkeypatch):
 def _unsaved(labelled):
     with plots.styled():
         labelled[0]()
-    return {"svg": b"<svg/>", "pdf": b""}
+    return BLANK_FIGURE
 
 
 @pytest.fixture(autouse=True)
@@ -118,9 +120,32 @@ def unsaved_figures(request, monkeypatch):
 
 
 @pytest.fixture
-def study(tmp_path):
+def undrawn_figures(unsaved_figures, monkeypatch):
+    """A report lists its figures without making them. This is for studies whose kind of figures other tests make."""
+    monkeypatch.setattr("vplab_analysis.report.write._render", lambda labelled: BLANK_FIGURE)
+
+
+@pytest.fixture
+def few_examples(monkeypatch):
+    """A model observer is instructed and scaled on a quarter of the trials, where its accuracy does not matter."""
+    monkeypatch.setattr("vplab_model.observers.viewing._EXAMPLES", 20)
+    monkeypatch.setattr("vplab_model.observers.scaling._TRIALS", 30)
+
+
+@pytest.fixture(scope="session")
+def new_studies(tmp_path_factory):
+    """What `init` writes for the two presets with which most tests begin. Each test gets a copy."""
+    folder = tmp_path_factory.mktemp("new")
+    with mock.patch("vplab.workspace.secrets.randbelow", return_value=SEED):
+        Study.init(folder / "study")
+        Study.init(folder / "keyboard", preset="keyboard")
+    return folder
+
+
+@pytest.fixture
+def study(new_studies, tmp_path):
     """The paper's study."""
-    return Study.init(tmp_path / "study", output=io.StringIO())
+    return Study(shutil.copytree(new_studies / "study", tmp_path / "study"), output=io.StringIO())
 
 
 @pytest.fixture
@@ -140,9 +165,9 @@ def tiny(study):
 
 
 @pytest.fixture
-def keyboard(tmp_path):
+def keyboard(new_studies, tmp_path):
     """A staircase, answered by key."""
-    return Study.init(tmp_path / "keyboard", preset="keyboard", output=io.StringIO())
+    return Study(shutil.copytree(new_studies / "keyboard", tmp_path / "keyboard"), output=io.StringIO())
 
 
 @pytest.fixture

@@ -10,11 +10,13 @@ import sys
 import sysconfig
 import time
 import tomllib
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import tomlkit
+from forking import Forked
 from hypothesis import strategies as st
 from vplab_core.settings import validate
 from vplab_course.batches import in_batches
@@ -54,7 +56,7 @@ TWO_GROUPS = [group("fixed", [4, 8]), group("varied", [4, 8], [1.2, 2.4])]
 def configure(study, file="study.toml", **tables):
     """Edit a study's settings, as a user would."""
     path = study.folder / file
-    document = tomlkit.parse(path.read_text("utf-8")).unwrap()
+    document = tomllib.loads(path.read_text("utf-8"))
     for name, values in tables.items():
         document[name] = (document.get(name) or {}) | values if isinstance(values, dict) else values
     path.write_text(tomlkit.dumps(document), "utf-8")
@@ -121,11 +123,45 @@ def first_task(name, **changes):
     return settings_of(name, **changes).examples[0].course.tasks[0]
 
 
+def _python(*arguments, **options):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.Popen([sys.executable, *map(str, arguments)], encoding="utf-8", **pipes | options)
+
+
 def start(*arguments, **options):
     """Start the command as a process of its own."""
-    command = [sys.executable, "-m", "vplab", *map(str, arguments)]
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    return subprocess.Popen(command, encoding="utf-8", **pipes | options)
+    return _python("-m", "vplab", *arguments, **options)
+
+
+def _start_script(script, *arguments, env):
+    if os.name == "posix":
+        return Forked(script, arguments, dict(env or os.environ))
+    return _python("-c", script, *arguments, env=env)
+
+
+def start_quickly(*arguments, env=None):
+    """Start the command as `start` does, but with its imports done already where the system can fork."""
+    return _start_script("from vplab.cli import main; main()", *arguments, env=env)
+
+
+def run_script(script, *arguments, env=None):
+    """Run Python code in a process of its own, and return its exit status and its output."""
+    with _start_script(script, *arguments, env=env) as process:
+        try:
+            wait_for(lambda: process.poll() is not None)
+        finally:
+            process.kill()
+        return process.wait(), process.stdout.read()
+
+
+@contextmanager
+def killed(*arguments):
+    """Run the command in a process of its own, which is killed without warning when the block ends."""
+    with start_quickly(*arguments) as process:
+        try:
+            yield
+        finally:
+            process.kill()
 
 
 def wait_for(condition, seconds=120):

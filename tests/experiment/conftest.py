@@ -1,9 +1,6 @@
-import multiprocessing
 import os
 import subprocess
-import sys
 import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,35 +10,7 @@ from helpers import wait_for
 from vplab_experiment.devices.hardware import Hardware
 from vplab_experiment.devices.keyboard import Keyboard
 
-from vplab.cli import main
-
 WIDTH, HEIGHT = XVFB_PX
-
-
-@pytest.fixture
-def killed(monkeypatch):
-    """Run the command in a process of its own, which is killed without warning when the block ends.
-
-    Where the system allows, the process is forked from one that has done the imports, which take most of a start.
-    """
-    if "forkserver" in multiprocessing.get_all_start_methods():
-        context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["pytest", "vplab.cli", "vplab.study", "vplab.people.sessions"])
-    else:
-        context = multiprocessing.get_context("spawn")
-
-    @contextmanager
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["vplab", *map(str, arguments)])  # a new process inherits these
-        process = context.Process(target=main)
-        process.start()
-        try:
-            yield
-        finally:
-            process.kill()
-            process.join()
-
-    return run
 
 
 @pytest.fixture

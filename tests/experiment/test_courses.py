@@ -10,7 +10,7 @@ from unittest import mock
 
 import pytest
 from fakes import FrameDisplay
-from helpers import ANSWERED, SEED, beh, configure, first_task, journal_path, person, preset, reshape, wait_for
+from helpers import ANSWERED, SEED, beh, configure, first_task, journal_path, killed, person, preset, reshape, wait_for
 from vplab_course.attempts import example_attempt
 from vplab_course.trial import Scene
 from vplab_experiment.booth.choosing import too_early
@@ -42,7 +42,7 @@ def stretches(table):
     return (tracks != tracks.shift()).sum()
 
 
-def test_an_adaptive_session_killed_at_random_moments_has_the_same_levels(keyboard, killed, tmp_path):
+def test_an_adaptive_session_killed_at_random_moments_has_the_same_levels(keyboard, tmp_path):
     """The texture has a check that is often failed, and false feedback."""
     mixed = stage(tasks=["tilt", "quest", "texture"], tracks=2, mix="interleaved", blocks=2)
     texture = preset("texture")["tasks"]["trained"] | {"procedure": {"start": 0.3}, "trial": {"feedback_valid": 0.5}}

@@ -1,6 +1,5 @@
 """Keyboard layouts, the focus, the screen saver and the gamma table: under Xvfb, and elsewhere on fakes."""
 
-import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -10,7 +9,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from fakes import FrameDisplay
-from helpers import configure, person
+from helpers import configure, person, run_script
 from vplab_experiment.devices.desktop import desktop_of
 from vplab_experiment.devices.keys import WindowKeys
 from vplab_participants.journals import entries
@@ -94,9 +93,8 @@ window.close()
 
 def test_layouts_the_focus_the_screen_saver_and_the_gamma_table_in_a_real_window(desktop, program):
     program("setxkbmap")
-    command = [sys.executable, "-c", IN_A_REAL_WINDOW, Path(__file__).parents[1]]
-    done = subprocess.run(command, env=desktop.environment, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr[-3000:]
+    code, said = run_script(IN_A_REAL_WINDOW, Path(__file__).parents[1], env=desktop.environment)
+    assert code == 0, said
 
 
 class PygletWindow:

@@ -15,6 +15,7 @@ from helpers import (
     configure,
     copy_of,
     journal_path,
+    killed,
     person,
     reshape,
     start,
@@ -41,7 +42,7 @@ def assert_whole(table, repeats):
     assert not table.duplicated(["trial", "attempt"]).any()
 
 
-def test_killed_at_20_random_moments_a_session_ends_whole(study, killed):
+def test_killed_at_20_random_moments_a_session_ends_whole(study):
     configure(study, "rig.toml", **FEW_SAMPLES)
     study.enroll("p1")
     path = journal_path(study, "p1")

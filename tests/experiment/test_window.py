@@ -3,7 +3,6 @@
 import math
 import os
 import subprocess
-import sys
 import time
 import tomllib
 from pathlib import Path
@@ -11,7 +10,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 from fakes import XVFB_PX
-from helpers import ANSWERED, beh, configure, design, group, one_stage, person, preset, reshape, start, wait_for
+from helpers import (
+    ANSWERED,
+    beh,
+    configure,
+    design,
+    group,
+    one_stage,
+    person,
+    preset,
+    reshape,
+    run_script,
+    start,
+    start_quickly,
+    wait_for,
+)
 from scipy import ndimage, signal
 from vplab_experiment.screen.luminance import LEVELS
 
@@ -145,13 +158,13 @@ def test_escape_quits_and_a_simulated_observer_finishes_in_the_window(desktop, b
     brief = dict.fromkeys(["reference_s", "fixation_s", "placeholders_s", "stimulus_s", "feedback_s"], 0.1)
     reshape(booth, repeats=1, blocks=1, practice=0)
     configure(booth, procedure={"zero_trials": 1}, trial=brief | {"interval_s": [0.1, 0.1]})
-    with start("run", booth.folder, "p1", "--gaze", "mouse", env=desktop.environment) as process:
+    with start_quickly("run", booth.folder, "p1", "--gaze", "mouse", env=desktop.environment) as process:
         wait_for(lambda: person(booth, "p1").sessions and person(booth, "p1").sessions[0].entries)
         desktop.look(0)
         wait_for(lambda: desktop.xdotool("key", "Escape") or process.poll() is not None)
         assert "unfinished" in process.stdout.read()
-    with start("run", booth.folder, "p1", "--gaze", "simulated", env=desktop.environment) as process:
-        assert "is finished" in process.communicate()[0]
+    with start_quickly("run", booth.folder, "p1", "--gaze", "simulated", env=desktop.environment) as process:
+        assert "is finished" in process.stdout.read()
 
 
 @pytest.fixture
@@ -174,7 +187,7 @@ def test_a_keyboard_staircase_played_from_the_screen_falls(desktop, desk):
     seen = []
     answered = False
     deadline = time.monotonic() + 240
-    with start("run", desk.folder, "p1", "--override", "no vsync", env=desktop.environment) as process:
+    with start_quickly("run", desk.folder, "p1", "--override", "no vsync", env=desktop.environment) as process:
         while process.poll() is None and time.monotonic() < deadline:
             time.sleep(0.02)
             image = desktop.screenshot()
@@ -240,17 +253,17 @@ assert "drawn as 200 × 200" in check_size(window, rig.screen).detail
 
 
 def test_each_kind_of_stimulus_reaches_the_screen_pixel_for_pixel_on_a_retina_screen_too(desktop):
-    command = [sys.executable, "-c", SHOW_EACH_KIND, desktop.folder / "Xvfb_screen0", Path(__file__).parents[1]]
-    done = subprocess.run(command, env=desktop.environment, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr[-3000:]
+    screen, tests = desktop.folder / "Xvfb_screen0", Path(__file__).parents[1]
+    code, said = run_script(SHOW_EACH_KIND, screen, tests, env=desktop.environment)
+    assert code == 0, said
 
 
 def test_check_says_what_to_fix(desktop, booth):
     configure(booth, trial={"feedback_s": 0.1})  # each tone is played
     configure(booth, "rig.toml", screen={"width_px": 1920, "height_px": 1080, "refresh_hz": 20})
-    with start("check", booth.folder, env=desktop.environment) as process:
-        lines = {line.split("  ")[0]: line for line in process.communicate()[0].splitlines()}
-    assert process.returncode == 1
+    with start_quickly("check", booth.folder, env=desktop.environment) as process:
+        lines = {line.split("  ")[0]: line for line in process.stdout.read().splitlines()}
+    assert process.wait() == 1
     for name in ("luminance", "refresh rate", "display scaling", "tracker"):
         assert " failed " in lines[name]
     for name in ("geometry", "disk", "sound"):
@@ -295,7 +308,6 @@ import sys
 import numpy as np
 from unittest import mock
 from vplab.presets import PRESETS
-from vplab.presets import PRESETS
 from vplab.settings import StudySettings
 import tomllib
 from vplab_experiment.devices import eyelink
@@ -322,9 +334,8 @@ assert centre().max() == window.palette.background[0], centre()
 
 
 def test_the_trackers_targets_appear_in_our_window(desktop):
-    command = [sys.executable, "-c", SHOW_TRACKER_TARGET, desktop.folder / "Xvfb_screen0"]
-    done = subprocess.run(command, env=desktop.environment, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr[-3000:]
+    code, said = run_script(SHOW_TRACKER_TARGET, desktop.folder / "Xvfb_screen0", env=desktop.environment)
+    assert code == 0, said
 
 
 def steady(desktop, process):
@@ -366,7 +377,7 @@ def test_texture_discrimination_played_from_the_screen(desktop, desk):
     design(desk, **one_stage(t=task), stimulus=texture["stimulus"], trial=trial, procedure=steps)
     desk.enroll("p1")
     seen, to_press = [], []
-    with start("run", desk.folder, "p1", "--rehearsal", env=desktop.environment) as process:
+    with start_quickly("run", desk.folder, "p1", "--rehearsal", env=desktop.environment) as process:
         try:
             for image, is_new in steady(desktop, process):
                 desktop.look(0)
@@ -405,7 +416,7 @@ def test_identification_by_click_played_from_the_screen(desktop, desk):
     desk.enroll("p1")
     centre = np.s_[HEIGHT // 2 - 36 : HEIGHT // 2 + 36, WIDTH // 2 - 36 : WIDTH // 2 + 36]
     flashed = None
-    with start("run", desk.folder, "p1", "--rehearsal", env=desktop.environment) as process:
+    with start_quickly("run", desk.folder, "p1", "--rehearsal", env=desktop.environment) as process:
         try:
             for image, _ in steady(desktop, process):
                 if image[0, 0] == 255:

@@ -29,7 +29,7 @@ def lab(keyboard):
     ]
     (keyboard.folder / "study.toml").write_text("format = 2")
     observer = {"threshold": dict.fromkeys(tasks, 4)}
-    configure(keyboard, tasks=tasks, stages=stages, procedure=AT_4, observer=observer, stimulus={"size_deg": 2})
+    configure(keyboard, tasks=tasks, stages=stages, procedure=AT_4, observer=observer, stimulus={"size_deg": 1.5})
     configure(keyboard, models={"seed": SEED, "reweighting": {"learning_rate": 0.02}})
     return keyboard
 
@@ -39,7 +39,8 @@ def accuracies(study):
 
 
 def test_reweighting_starts_at_the_stated_threshold_learns_and_transfers_fully_to_an_identical_task(lab):
-    configure(lab, models={"reweighting": {"learning_rate": 0}})
+    every_task = stage("day", "training", "tilt", "twin", "far", tracks=3)
+    configure(lab, stages=[every_task], models={"reweighting": {"learning_rate": 0}})
     lab.simulate(observer="reweighting", runs=2, jobs=1)
     assert accuracies(lab).mean() == pytest.approx(1 - 0.5 / math.e, abs=0.035)  # the standard error is 0.007
     shutil.rmtree(lab.folder / "models")
@@ -57,7 +58,8 @@ def test_reweighting_starts_at_the_stated_threshold_learns_and_transfers_fully_t
 @pytest.mark.parametrize("observer", ["reweighting", "network"])
 def test_learning_needs_the_pixels(lab, weights, monkeypatch, observer):
     stages = [stage("training", "training", "tilt", tracks=2), stage("post", "test", "twin", feedback=False)]
-    configure(lab, stages=stages, observer={"threshold": {"tilt": 12, "twin": 12}}, network={"weights": str(weights)})
+    configure(lab, stages=stages, observer={"threshold": {"tilt": 12, "twin": 12}})
+    configure(lab, network={"weights": str(weights), "canvas_px": 80})
     configure(lab, procedure={"levels": [4, 12], "repeats": 100}, tasks={"twin": TILT | {"procedure": {"levels": [8]}}})
     configure(lab, models={"reweighting": {"learning_rate": 0.05}, "network": {"most_growth": 0.005}})
     shuffled = copy_of(lab, "shuffled")
@@ -79,6 +81,7 @@ def test_the_reweighting_model_starts_at_the_papers_baseline_and_needs_no_torch(
     configure(study, groups=[group("g", [0.5, 1, 4])], models={"seed": SEED, "reweighting": {"learning_rate": 0}})
     reshape(study, tests={})
     reshape(study, sessions=1, repeats=300)
+    configure(study, procedure={"zero_trials": 0})
     script = "import sys, vplab.cli\ntry: vplab.cli.main()\nfinally: assert 'torch' not in sys.modules"
     command = [sys.executable, "-c", script, "simulate", study.folder, "--observer", "reweighting", "--runs", "3"]
     subprocess.run([*command, "--jobs", "1"], check=True)
@@ -87,6 +90,7 @@ def test_the_reweighting_model_starts_at_the_papers_baseline_and_needs_no_torch(
     assert measures["accuracy"].mean() == pytest.approx(0.68, abs=0.035)  # the standard error is 0.009
 
 
+@pytest.mark.usefixtures("few_examples")
 @pytest.mark.parametrize(
     ("observer", "task", "why"),
     [
@@ -132,6 +136,7 @@ def test_a_model_takes_a_task_with_its_own_scenes_and_four_choices_and_gives_no_
     assert keyboard.tables()["measures"]["rating"].isna().all()
 
 
+@pytest.mark.usefixtures("few_examples")
 def test_observers_are_counterbalanced_resumed_merged_and_checked(lab):
     configure(
         lab, procedure={"repeats": 4}, stimulus={"direction_deg": "$here"}, counterbalance=[{"here": 0}, {"here": 9}]
@@ -152,6 +157,7 @@ def test_observers_are_counterbalanced_resumed_merged_and_checked(lab):
     assert "lost or damaged" in lab.report().read_text("utf-8")
 
 
+@pytest.mark.usefixtures("few_examples")
 def test_the_network_observer_on_a_fake_card_and_kept_for_a_notebook(lab, weights, monkeypatch):
     configure(lab, stages=[stage("training", "training", "tilt")], procedure={"repeats": 8})
     configure(lab, models={"network": {"batch_trials": 4}}, network={"weights": str(weights), "canvas_px": 80})
@@ -193,13 +199,16 @@ def test_the_network_does_not_learn_a_plain_stimulus_at_once(lab, weights):
     assert accuracies(lab).item() == pytest.approx(0.82, abs=0.09)  # the standard error is 0.022
 
 
+@pytest.mark.usefixtures("few_examples")
 def test_a_models_thresholds_at_their_bound_are_named(keyboard, cli):
     configure(keyboard, procedure={"min": 5, "trials": 30}, observer={"threshold": {"tilt": 0.5}})
     out = cli("simulate", keyboard.folder, "--observer", "reweighting", "--runs", 1)[1]
     assert "5 of 5 thresholds lie far outside the tested levels" in out
 
 
+@pytest.mark.usefixtures("few_examples")
 def test_a_new_group_adopts_the_observers_of_the_others(keyboard, cli):
+    configure(keyboard, procedure={"trials": 5})
     first = keyboard.simulate(observer="reweighting", runs=1, jobs=1)
     configure(keyboard, groups=[{"name": first["group"][0]}, {"name": "new"}])
     out = cli("simulate", keyboard.folder, "--observer", "reweighting", "--runs", 1, "--jobs", 1, "-v")[1]
@@ -208,6 +217,7 @@ def test_a_new_group_adopts_the_observers_of_the_others(keyboard, cli):
     assert len(keyboard.tables()["changes"]) == 3 * len(first)
 
 
+@pytest.mark.usefixtures("few_examples")
 def test_the_trials_leave_out_and_name_the_observers_that_the_report_sets_aside(keyboard, capsys):
     configure(keyboard, procedure={"trials": 4}, stages=[stage("day", "training", "tilt")])
     keyboard.simulate(observer="reweighting", runs=3, jobs=1)

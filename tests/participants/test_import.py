@@ -2,11 +2,9 @@
 
 import json
 import shutil
-import subprocess
-import sys
 
 import pytest
-from helpers import beh, edits, mutate, snapshot
+from helpers import beh, edits, mutate, run_script, snapshot
 from hypothesis import given
 from vplab_core.storage import staging
 
@@ -131,8 +129,7 @@ vplab.Study(sys.argv[1]).import_trials(sys.argv[2])
 def test_an_import_that_is_killed_leaves_none_of_it_or_all(study, tmp_path, files_moved, sessions):
     """Six files are staged, the seventh commits them, and then they are moved."""
     (tmp_path / "t.csv").write_text("subject,day,correct\na,1,1\na,2,0\nb,1,0\nb,2,1\n")
-    command = [sys.executable, "-c", KILLED, study.folder, tmp_path / "t.csv", str(files_moved)]
-    assert subprocess.run(command).returncode == 9
+    assert run_script(KILLED, study.folder, tmp_path / "t.csv", files_moved)[0] == 9
     assert len(study.tables()["sessions"]) == sessions
     assert len(study.status()) == sessions / 2
     assert not (study.folder / ".staged").exists()

@@ -2,6 +2,7 @@
 
 import errno
 import io
+import itertools
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -84,7 +85,7 @@ class Recorder:
 
 def _pack(samples: list[GazeSample]) -> bytes:
     """Return gaze samples as the bytes of an .npz file. Only the times need double precision."""
-    columns = np.array(samples, dtype=np.float64).reshape(-1, len(SAMPLE_FIELDS)).T
+    columns = np.fromiter(itertools.chain.from_iterable(samples), np.float64).reshape(-1, len(SAMPLE_FIELDS)).T
     arrays: dict[str, Any] = {
         name: values if "time" in name else values.astype(np.float32)
         for name, values in zip(SAMPLE_FIELDS, columns, strict=True)

@@ -1,9 +1,11 @@
 """Dividing one person's rows into sessions."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from vplab_core import limits
@@ -126,21 +128,26 @@ def _interpretation(session: ImportedSession) -> dict[str, object]:
     }
 
 
+def _records(rows: pd.DataFrame, columns: list[str]) -> list[dict[str, Any]]:
+    """Return some columns of each row, with None for what is missing."""
+    return [dict(zip(columns, row, strict=True)) for row in rows[columns].to_numpy(object, na_value=None)]
+
+
 def _entries(rows: pd.DataFrame) -> list[Event]:
     """Turn a session's rows into its journal's entries. Tracks are numbered from 1 within each task and condition."""
-    tracks = rows.groupby(["task", "condition"])["track"].transform(lambda labels: pd.factorize(labels)[0] + 1)
-    values = rows.assign(track=tracks)
-    values = values.astype(object).where(values.notna(), None)
     is_threshold = rows["outcome"].isna()
     if is_threshold.all():
-        return [Reported.model_validate(row) for row in values[["task", "condition", "threshold"]].to_dict("records")]
+        return [Reported.model_validate(row) for row in _records(rows, ["task", "condition", "threshold"])]
     if is_threshold.any():
         raise UserError(f"{place_of(rows)}: one session has both trials and thresholds. Import only one of them.")
     columns = ["task", "condition", "track", "outcome", "response", "answer", "level", "response_time"]
-    return [
-        AttemptRow.model_validate({"trial": number, "attempt": 1, "kind": "main", "block": 1, **row})
-        for number, row in enumerate(values[columns].to_dict("records"), 1)
-    ]
+    track_numbers: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+    entries: list[Event] = []
+    for number, row in enumerate(_records(rows, columns), 1):
+        by_label = track_numbers[row["task"], row["condition"]]
+        row["track"] = by_label.setdefault(row["track"], len(by_label) + 1)
+        entries.append(AttemptRow.model_validate({"trial": number, "attempt": 1, "kind": "main", "block": 1, **row}))
+    return entries
 
 
 def _in_order(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
@@ -204,6 +211,7 @@ def divide(
                 f"{where} is also in {paths[1]}. If they are parts of one session, add --join-files. "
                 "If each file is a session, add --column session="
             )
-        if part.dropna(subset="threshold").duplicated(["task", "condition"]).any():
+        has_threshold = part["threshold"].notna()
+        if has_threshold.sum() > 1 and part[has_threshold].duplicated(["task", "condition"]).any():
             notes.append("Several thresholds of one session, task and condition count by their geometric mean.")
         yield _session(label, _in_order(part, notes), [files[path] for path in paths], options)

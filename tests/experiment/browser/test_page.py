@@ -1,5 +1,6 @@
 """The page in Chromium, against a server of its own process. Answers come from the pixels, by real keys and taps."""
 
+import functools
 import io
 import math
 import os
@@ -9,12 +10,13 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pytest
 from browsing import QUIET, frames_of, leans_left, served, set_up
-from helpers import ANSWERED, SEED, beh, design, one_stage, person, scripted, wait_for
+from helpers import ANSWERED, SEED, beh, design, one_stage, person, scripted, start_quickly, wait_for
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from vplab_participants.journals.entries import AttemptRow, Began
@@ -29,7 +31,7 @@ CanvasRenderingContext2D.prototype.putImageData = function (image, x, y) {
   if (document.getElementById("progress").hidden && image !== window.lastImage) {
     window.lastImage = image;
     const { data, width } = this.getImageData(x, y, image.width, image.height);
-    window.seen = { width, levels: Array.from(data.filter((_, index) => index % 4 === 1)) };
+    window.seen = { width, data };
   }
 };
 """
@@ -38,25 +40,37 @@ WHAT_IS_SHOWN = """() => {
   window.seen = null;
   const card = document.querySelector("#card:not([hidden]) form:not([inert])");
   if (card?.innerText.match(/Continue|keyboard|Thank you|finished|another tab|cannot/)) return { card: card.innerText };
-  return seen ?? (!document.getElementById("progress").hidden && { text: document.getElementById("labels").innerText });
+  // As text, because Playwright is slow to pass on a long array.
+  if (seen) return { width: seen.width, levels: seen.data.filter((_, index) => index % 4 === 1).join(" ") };
+  return !document.getElementById("progress").hidden && { text: document.getElementById("labels").innerText };
 }"""
 
 
+@pytest.fixture(scope="module")
+def chromium(program):
+    """Return the browser that has some flags. Tests share it, each in a context of its own."""
+    path = program("chromium")
+    with sync_playwright() as playwright:
+        expect.set_options(timeout=60_000)
+        yield functools.cache(
+            lambda *flags: playwright.chromium.launch(executable_path=path, args=[*QUIET, "--disable-gpu", *flags])
+        )
+
+
 @pytest.fixture
-def browse(program):
+def browse(chromium):
     """Open a page. A script's error, or a request to any other computer, fails the test."""
-    chromium = program("chromium")
     faults = []
 
     def watch(page):
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: request.url.startswith("http://127.0.0.1") or faults.append(request.url))
 
-    with sync_playwright() as playwright:
+    with ExitStack() as contexts:
 
         def open_page(url, *flags, **options):
-            browser = playwright.chromium.launch(executable_path=chromium, args=[*QUIET, "--disable-gpu", *flags])
-            context = browser.new_context(**{"viewport": {"width": 640, "height": 480}} | options)
+            options = {"viewport": {"width": 640, "height": 480}} | options
+            context = contexts.enter_context(chromium(*flags).new_context(**options))
             context.set_default_timeout(60_000)
             context.add_init_script(WATCH_THE_CANVAS)
             context.on("page", watch)
@@ -64,7 +78,6 @@ def browse(program):
             page.goto(url)
             return page
 
-        expect.set_options(timeout=60_000)
         yield open_page
     assert not faults
 
@@ -89,7 +102,8 @@ def act(page, now=None):
     """Do what the screen asks for. Return the text of a card that asks for nothing."""
     now = now or shown(page)
     if "levels" in now:
-        page.keyboard.press("f" if leans_left(np.reshape(now["levels"], (-1, now["width"]))) else "j")
+        levels = np.array(now["levels"].split(), int).reshape(-1, now["width"])
+        page.keyboard.press("f" if leans_left(levels) else "j")
     elif "text" in now:
         page.keyboard.press("Space")
         page.wait_for_timeout(50)
@@ -115,7 +129,7 @@ def attempts(study, label="rehearsal001"):
 
 def test_an_observer_who_reads_the_canvas_makes_the_staircase_fall(keyboard, browse):
     study = tilts(keyboard, trials=16)
-    with served(study, "--rehearsal") as (process, link):
+    with served(study, "--rehearsal", start=start_quickly) as (process, link):
         page = browse(link)
         while not (end := act(page)):
             pass
@@ -138,7 +152,7 @@ def test_the_screen_has_the_servers_pixels_exactly(keyboard, browse, ratio, dith
     scenes = [{"name": "flash", "duration_s": 20, "show": ["target", "noise"]}]
     task = scripted(scenes=scenes, stimuli={"target": {"kind": "letter", "size_deg": 1}, "noise": noise})
     study = design(keyboard, online=ANY_SPEED, instructions=NO_EXTRAS, **one_stage(letters=task))
-    with served(study, "--rehearsal") as (_, link):
+    with served(study, "--rehearsal", start=start_quickly) as (_, link):
         # A true ratio, for an emulated one is laid out in CSS pixels. The window's sides are no multiples of it.
         page = browse(
             link, f"--force-device-scale-factor={ratio}", "--window-size=803,601", viewport=None, no_viewport=True
@@ -165,7 +179,7 @@ def test_the_screen_has_the_servers_pixels_exactly(keyboard, browse, ratio, dith
 def test_fifty_reloads_and_kills_lose_and_repeat_no_trial(keyboard, browse):
     trials = 80  # a kill may come with two answers, and a reload with one
     study = tilts(keyboard, trials=trials)
-    with served(study, "--rehearsal") as (_, link):
+    with served(study, "--rehearsal", start=start_quickly) as (_, link):
         port = int(link.split(":")[2].split("/")[0])
     command = [sys.executable, Path(__file__).with_name("respawning.py"), study.folder, str(port)]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
@@ -215,7 +229,7 @@ def test_leaving_stuttering_zooming_and_a_second_tab(keyboard, browse):
         page.wait_for_timeout(20)
         return [row.outcome for row in attempts(study, "p1")]
 
-    with served(study) as (_, address):
+    with served(study, start=start_quickly) as (_, address):
         link = study.invite("p1", url=address)
         page = browse(link)
         until_a_trial(page)
@@ -259,7 +273,7 @@ def test_a_visitor_joins_by_touch_finds_their_blind_spot_and_is_sent_back(keyboa
     trial = {"response_s": 60, "interval_s": [0.05, 0.05], "feedback": "tone", "feedback_s": 0.05}
     keys = {"online": online, "instructions": NO_EXTRAS, "enrolment": {"age": [18, 99]}, "trial": trial}
     study = design(keyboard, tasks={"letters": task}, stages=stages, **keys)
-    with served(study) as (_, address):
+    with served(study, start=start_quickly) as (_, address):
         page = browse(f"{address}/?PROLIFIC_PID=abc&STUDY_ID=1", has_touch=True)
         replies = []
         page.on("response", lambda response: response.url.endswith(("begin", "step")) and replies.append(response))
