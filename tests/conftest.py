@@ -114,7 +114,7 @@ def _unsaved(labelled):
 @pytest.fixture(autouse=True)
 def unsaved_figures(request, monkeypatch):
     """A report makes each figure, but only a test marked `figures` waits for its layout and its files."""
-    if not request.node.get_closest_marker("figures") and "two_cores" not in request.fixturenames:
+    if not request.node.get_closest_marker("figures"):
         monkeypatch.setattr("vplab_analysis.report.write._render", _unsaved)
         monkeypatch.setattr("vplab.reports.power._save_plot", lambda space, table, origin: Path("power.svg"))
 

@@ -1,5 +1,6 @@
 """Starting Python without waiting for its imports, which take most of a short test's time."""
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -9,6 +10,7 @@ _PSYCHOPYS = ["matplotlib", "openpyxl", "requests", "scipy.interpolate", "scipy.
 
 
 def _run(script, arguments, environment, pipe):
+    gc.freeze()  # or the fork would copy all the memory that its collector visits
     os.environ.clear()
     os.environ.update(environment)
     for descriptor in (1, 2):

@@ -5,6 +5,7 @@ import math
 
 import helpers
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import SEED, configure, settings_of
 from PIL import Image
@@ -124,8 +125,9 @@ def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path
     configure(study, stages=stages, observer=alike)
     study.cohort(per_group=3, seed=SEED)
     assert "On the trained task" in study.report().read_text("utf-8")
-    tables = study.tables()
-    table = tables["changes"]
+    table, people = (
+        pd.read_csv(tmp_path / f"report/tables/{name}.tsv", sep="\t") for name in ("changes", "participants")
+    )
     trained = table[table["trained"]]
     assert trained["improvement"].mean() == pytest.approx(planted["improvement"], abs=0.08)
     for (group, task), rows in table[~table["trained"]].groupby(["group", "task"]):
@@ -134,7 +136,6 @@ def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path
             assert rows["si"].mean() == pytest.approx(1 - share, abs=0.2), (group, task)
         elif rows["transfer_index"].notna().any():
             assert rows["transfer_index"].mean() == pytest.approx(share, abs=0.4), (group, task)
-    people = tables["participants"]
     assert people.loc[people["training_sessions"] > 0, "li"].mean() == pytest.approx(planted["improvement"], abs=0.1)
     for task, rows in trained.groupby("task"):
         assert np.log(rows["before"].mean() / np.mean(planted["threshold"][task])) == pytest.approx(0, abs=0.2)

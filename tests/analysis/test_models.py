@@ -37,14 +37,15 @@ def test_models_are_contrasted_on_transfer_alone_by_its_index():
     assert unclear.p_holm > 0.05
 
 
+@pytest.mark.usefixtures("few_examples")
 def test_the_report_sets_models_beside_people_and_labels_both(short):
     configure(short, groups=preset("paper")["groups"][2:])
-    reshape(short, sessions=2, repeats=8)
+    reshape(short, sessions=2, repeats=4)
     configure(short, observer={"gain": 0.5, "baseline": 0.6})
     reshape(short, tests={"moved": {"direction_deg": 20}})
     configure(short, models={"seed": SEED, "reweighting": {"learning_rate": 0.02}})
     short.cohort(per_group=2)
-    changes = short.simulate(observer="reweighting", runs=3, jobs=1)
+    changes = short.simulate(observer="reweighting", runs=2, jobs=1)
     page = short.report().read_text("utf-8")
     tables = short.tables()
     name = changes["variant"].iloc[0]

@@ -187,11 +187,11 @@ def test_learning_during_a_test_makes_full_transfer_look_better_than_full(study)
     assert accuracy == pytest.approx([0.55, 0.75, 0.85], abs=1e-3)  # the standard error is 0.0002
 
 
-@pytest.mark.usefixtures("sizes_as_given")
+@pytest.mark.usefixtures("sizes_as_given", "few_examples")
 def test_a_models_prediction_is_planted_and_told_from_its_rivals(two_groups, cli):
     tests = [stage(name, "test", "tilt", "other", tracks=2, feedback=False) for name in ("pre", "post")]
     stages = [tests[0], stage("training", "training", "tilt", sessions=2, tracks=8), tests[1]]
-    configure(two_groups, groups=[{"name": "a"}], stages=stages, stimulus={"size_deg": 2, "phase_deg": 0})
+    configure(two_groups, groups=[{"name": "a"}], stages=stages, stimulus={"size_deg": 1.5, "phase_deg": 0})
     configure(two_groups, models={"seed": SEED, "reweighting": {"learning_rate": 0.015}})
     with pytest.raises(UserError, match="no results"):
         two_groups.power(model="reweighting")

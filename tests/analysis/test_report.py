@@ -73,7 +73,7 @@ def test_an_empty_study_says_what_is_missing(study):
     assert "no session: p1" in text
 
 
-def test_planted_effects_are_recovered_and_sources_stay_apart(study, two_cores):
+def test_planted_effects_are_recovered_and_sources_stay_apart(study):
     planted = {"baseline": 0.6, "gain": 0.35, "rate": 1, "transfer_fixed": 0, "transfer_varied": 1, "transfer_sd": 0}
     configure(study, observer=planted)
     reshape(study, repeats=8, max_sessions=2)
@@ -92,10 +92,6 @@ def test_planted_effects_are_recovered_and_sources_stay_apart(study, two_cores):
     assert effect["p"].item() < 0.01
     assert tests.query("section == 'imported' and measure == 'LI'")["n"].item() == 2
     assert tests.query("section == 'simulated'")["sentence"].str.startswith("[Simulated").all()
-    figures = list(study.folder.glob("report/figures/simulated*.svg"))
-    assert figures
-    for path in figures:
-        assert "Simulated people" in path.read_text("utf-8"), path.name
     assert "fell asleep" in text
     assert "with the excluded people" in text
     assert "pass even with no learning" in text

@@ -15,6 +15,7 @@ from vplab_analysis.report import plots
 from vplab_analysis.report.panels import PlottedEstimate, draw_marks
 from vplab_analysis.report.variants import titles_of
 from vplab_analysis.statistics.estimates import Estimate
+from vplab_core.system.workers import Helpers
 
 from vplab import Study, UserError
 
@@ -47,6 +48,7 @@ def gaps_of(study):
     return {group: (own["upright"] - own["level"]).to_numpy() for group, own in falls.groupby("group")}
 
 
+@pytest.mark.usefixtures("undrawn_figures")
 def test_specificity_is_a_paired_test_in_each_group_and_welchs_between_them(titled):
     gaps = gaps_of(titled)
     tests = {test["groups"]: test for test in results_of(titled)[1]["tests"] if test["measure"].startswith("Specif")}
@@ -58,6 +60,7 @@ def test_specificity_is_a_paired_test_in_each_group_and_welchs_between_them(titl
     assert between["estimate"] == pytest.approx(0.6, abs=0.25)
 
 
+@pytest.mark.usefixtures("undrawn_figures")
 def test_two_trained_groups_are_compared_on_it_and_it_can_be_the_primary_contrast(tmp_path):
     pre, training, post = CONTROLLED["stages"]
     study = made(
@@ -75,6 +78,7 @@ def test_two_trained_groups_are_compared_on_it_and_it_can_be_the_primary_contras
     assert set(study.power(per_group=[3], studies=2).query("primary")["test"]) == {"level: specificity by group"}
 
 
+@pytest.mark.usefixtures("undrawn_figures")
 @pytest.mark.parametrize("ahead", ["alpha", "omega"])
 def test_the_opening_names_the_group_that_is_ahead(tmp_path, ahead):
     pre, training, post = CONTROLLED["stages"]
@@ -101,6 +105,7 @@ def test_the_report_opens_with_five_sentences_at_most_and_one_figure(titled):
     assert "contrast of 0" not in prose
 
 
+@pytest.mark.usefixtures("undrawn_figures")
 def test_without_an_effect_the_opening_claims_none(tmp_path):
     nothing = CONTROLLED["observer"] | {"improvement": 0, "improvement_sd": 0}
     summary = results_of(made(tmp_path, 4, observer=nothing, analysis={"alpha": 1e-6}))[1]["summary"]
@@ -138,14 +143,26 @@ def test_a_dot_far_off_the_scale_is_drawn_at_its_edge():
 
 
 @pytest.mark.figures
-def test_saved_figures_have_real_text(keyboard):
+def test_saved_figures_have_real_text_and_say_that_people_are_simulated(keyboard, monkeypatch):
+    """A second process shares the work, as it does in a large report."""
     configure(keyboard, procedure={"trials": 5})
-    keyboard.cohort(per_group=1)
+    keyboard.cohort(per_group=2)
+    load = Helpers.load
+
+    def load_and_wait(helpers, module):
+        load(helpers, module)
+        assert [loaded.result() for loaded in helpers._loaded] == [None]  # noqa: SLF001
+
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "2")
+    monkeypatch.setattr("vplab.reports.reporting._LEAST_SIZE_FOR_HELPERS", 0)
+    monkeypatch.setattr(Helpers, "load", load_and_wait)
     keyboard.report()
     svg = (keyboard.folder / "report/figures/simulated_answer.svg").read_text("utf-8")
     assert ">Training session</text>" in svg
     assert float(re.search(r'width="([\d.]+)pt"', svg)[1]) == pytest.approx(183 / 25.4 * 72, abs=0.01)
     assert b"/FontFile2" in (keyboard.folder / "report/figures/simulated_answer.pdf").read_bytes()
+    for path in keyboard.folder.glob("report/figures/*.svg"):
+        assert "Simulated people" in path.read_text("utf-8"), path.name
 
 
 def test_a_title_changes_no_course_and_no_models_hash(controlled, titled):

@@ -76,6 +76,7 @@ def run_through(study, edits, per_group):
     return wave_of
 
 
+@pytest.mark.usefixtures("undrawn_figures")
 @pytest.mark.parametrize("number", range(3))
 def test_after_random_edits_no_mean_mixes_units_or_versions(tmp_path, number):
     rng = random.Random(SEED * 100 + number)
@@ -133,6 +134,7 @@ def test_an_edit_after_the_last_person_splits_nothing(keyboard):
     assert set(design(keyboard, **document).tables()["participants"]["version"]) == {1}
 
 
+@pytest.mark.usefixtures("undrawn_figures")
 def test_groups_whose_task_has_other_units_are_never_averaged(keyboard):
     document = copy.deepcopy(FIRST)
     document["tasks"]["trained"]["groups"]["b"] = BY_CONTRAST
@@ -150,6 +152,7 @@ def test_groups_whose_task_has_other_units_are_never_averaged(keyboard):
     assert labels["Trained (contrast)"] == "Threshold (contrast)"
 
 
+@pytest.mark.usefixtures("undrawn_figures")
 @pytest.mark.parametrize("under_both_names", [False, True])
 def test_a_renamed_group_stays_in_the_anova(keyboard, under_both_names):
     groups = [{"name": f + g, "factors": {"f": f, "g": g}} for f in "xy" for g in "uv"]

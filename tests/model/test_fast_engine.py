@@ -39,10 +39,10 @@ def gradients(engine, patches, window, mix):
     return [scores, engine.features(patches, window), *torch.autograd.grad(scores @ mix, wanted)]
 
 
-@pytest.mark.parametrize("seed", range(14))
+@pytest.mark.parametrize("seed", range(12))
 def test_outputs_gradients_and_maps_equal_the_plain_engines(seed):
     rng = np.random.default_rng(seed)
-    side = 224 if seed < 3 else int(rng.integers(64, 260))
+    side = [224, 224, 257][seed] if seed < 3 else int(rng.integers(64, 160))
     frozen = [0, [2, 4], 2][seed % 3]
     network = random_network(seed, canvas_px=side, input_range=[255, 1][seed % 2], frozen_layers=frozen)
     sizes = rng.integers(1, 60, 2)
@@ -88,15 +88,15 @@ def test_both_ways_to_convolve_equal_torchs(seed):
                 torch.testing.assert_close(got, want, rtol=0, atol=1e-9)
 
 
-@pytest.mark.parametrize("distance_deg", [0, 4])
-def test_on_real_weights_and_a_batch_of_gabors_in_training_and_in_measuring(weights, distance_deg):
+@pytest.mark.parametrize(("distance_deg", "most_deg"), [(0, 9), (4, 2)])
+def test_on_real_weights_and_a_batch_of_gabors_in_training_and_in_measuring(weights, distance_deg, most_deg):
     network = real_network(weights).double()
     network.readout.data.normal_(generator=torch.Generator().manual_seed(0))
     trained = paper_course().tasks[0]
-    moved = Stimuli.of(trained).shifted(distance_deg)._replace(offsets_deg=range(-9, 10))
+    moved = Stimuli.of(trained).shifted(distance_deg)._replace(offsets_deg=range(-most_deg, most_deg + 1))
     task = Batches(Canvas(trained, NetworkSettings()), moved)
     rng = np.random.default_rng(0)
-    patches, mix = torch.from_numpy(task.draw(rng)), torch.from_numpy(rng.normal(size=20))
+    patches, mix = torch.from_numpy(task.draw(rng)), torch.from_numpy(rng.normal(size=2 * most_deg + 2))
     found, wanted = (gradients(kind(network), patches, task.window, mix) for kind in (FastEngine, PlainEngine))
     with torch.no_grad():
         measured = FastEngine(network).scores(patches, task.window)

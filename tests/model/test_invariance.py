@@ -52,7 +52,10 @@ def pixels(batch):
 
 
 @pytest.fixture
-def tiny(study):
+def tiny(study, monkeypatch, tmp_path_factory):
+    """These studies share their rendered objects."""
+    cache = tmp_path_factory.getbasetemp() / "rendered"
+    monkeypatch.setattr("vplab_model.replications.biscione.objects._cache", lambda folder: cache)
     configure(study, invariance=TINY_CNN)
     return study
 

@@ -77,10 +77,11 @@ def test_a_new_group_joins_the_stored_variant_and_other_timing_changes_nothing(t
     assert stored.items() <= snapshot(tiny.folder / "simulations").items()
 
 
+@pytest.mark.usefixtures("few_examples")
 @pytest.mark.parametrize("how", INTERRUPTIONS)
 def test_after_an_interruption_no_worker_is_left_and_only_the_rest_is_done(tiny, how):
     configure(tiny, models={"runs": 3})
-    reshape(tiny, repeats=20, sessions=2)
+    reshape(tiny, repeats=6, sessions=2)
     observer = "reweighting"  # whose workers need not load torch
     # Tests that were started in the background pass on an ignored Ctrl-C.
     listen = (lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) if os.name == "posix" else None

@@ -14,6 +14,7 @@ from helpers import bids_errors, configure, journal_path, snapshot
 from vplab_participants import bids
 
 from vplab import Study, UserError
+from vplab.reports.results import built
 
 READY = {"eligible": True, "consent": True}
 PRIVATE = r"Ghent|QZ|a hat|SECRET|2031|20\d\d-\d\d-\d\d|sim0|test1|annab|192\.168"
@@ -45,6 +46,14 @@ def same_numbers(study, shared, key, source):
     assert tests_of(study) == tests_of(shared) != []
 
 
+def flow_of(study):
+    """Return the lines of the figure that counts who was enrolled, excluded and analysed."""
+    sections = built(study._open()).sections  # noqa: SLF001
+    (draw,) = (section.figures["booth-checks_flow"] for section in sections if "booth-checks_flow" in section.figures)
+    return sorted(line for text in draw().axes[0].texts for line in text.get_text().splitlines())
+
+
+@pytest.mark.usefixtures("undrawn_figures")
 def test_a_month_with_gaze_is_exported_whole_and_names_nobody(tiny, tmp_path, on_day, as_if_real):
     with (tiny.folder / "study.toml").open("a") as file:
         file.write("# SECRET\n")
@@ -85,8 +94,7 @@ def test_a_month_with_gaze_is_exported_whole_and_names_nobody(tiny, tmp_path, on
 
     shared = Study(tmp_path / "shared", output=io.StringIO())
     same_numbers(tiny, shared, key, "booth")
-    flows = [[text.get_text() for text in each.figures()["booth-checks_flow"].axes[0].texts] for each in (tiny, shared)]
-    assert [sorted("\n".join(flow).splitlines()) for flow in flows[1:]] == [sorted("\n".join(flows[0]).splitlines())]
+    assert flow_of(shared) == flow_of(tiny)
     assert bids_errors(tmp_path / "shared") == []
 
 

@@ -96,7 +96,8 @@ def test_layouts(tmp_path):
 def test_the_real_meshes_and_photographs(shared, tmp_path):
     for name in ("meshes.tar.xz", "eth80.tar"):
         with tarfile.open(shared / "objects" / name) as archive:
-            archive.extractall(tmp_path / name, filter="data")
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python has none
+            archive.extractall(tmp_path / name)
     meshes = read_catalogue(tmp_path / "meshes.tar.xz")
     assert sum(len(meshes.shapes[name]) for name in meshes.training) == 130
     assert sum(len(meshes.shapes[name]) for name in meshes.novel) == 145

@@ -23,6 +23,7 @@ from vplab_experiment.rig import RigSettings
 
 import vplab
 from vplab.cli.common import app
+from vplab.people.sessions import run_cohort
 from vplab.presets import PRESETS
 from vplab.settings import StudySettings
 
@@ -58,10 +59,13 @@ def parse(words):
 
 
 @pytest.fixture
-def run(cli, monkeypatch, request):
+def run(cli, monkeypatch, request, few_examples, undrawn_figures):
+    def small_cohort(space, *, per_group, **options):
+        return run_cohort(space, per_group=min(per_group, 2), **options)
+
+    monkeypatch.setattr("vplab.people.sessions.run_cohort", small_cohort)
+
     def run(words):
-        if words[0] == "cohort":
-            words = [*words[:2], "--per-group", 2]
         if words[0] == "simulate" and "reweighting" not in words:
             monkeypatch.setenv("VPLAB_ALEXNET_WEIGHTS", str(request.getfixturevalue("weights")))
         if words[0] == "simulate":

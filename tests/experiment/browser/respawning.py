@@ -3,6 +3,7 @@
 Each server is forked from a process that has served a sitting of a copy of the study, so that a start takes no time.
 """
 
+import gc
 import os
 import shutil
 import sys
@@ -20,6 +21,7 @@ folder, port = sys.argv[1:]
 copy = StudyFiles(Study(shutil.copytree(folder, f"{folder}-copy"), output=sys.stderr)._open()).current()  # noqa: SLF001
 for _ in range(2):
     RequestHandler().begin(copy, next(copy.register.people()), BeginRequest(**LAPTOP))
+gc.freeze()  # or each fork would copy the memory that its collector visits
 while True:
     if not (number := os.fork()):
         Study(folder, output=sys.stderr).serve(port=int(port))

@@ -44,6 +44,14 @@ WHAT_IS_SHOWN = """() => {
   if (seen) return { width: seen.width, levels: seen.data.filter((_, index) => index % 4 === 1).join(" ") };
   return !document.getElementById("progress").hidden && { text: document.getElementById("labels").innerText };
 }"""
+# Playwright's own waits would load a large script after each reload.
+ONCE_SOMETHING_IS_SHOWN = f"""async () => {{
+  for (const end = Date.now() + 60_000; Date.now() < end; await new Promise((go) => setTimeout(go, 20))) {{
+    const now = ({WHAT_IS_SHOWN})();
+    if (now) return now;
+  }}
+  throw Error("Nothing is shown.");
+}}"""
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +103,7 @@ def tilts(study, trials, **keys):
 
 
 def shown(page):
-    return page.wait_for_function(WHAT_IS_SHOWN, polling=20).json_value()
+    return page.evaluate(ONCE_SOMETHING_IS_SHOWN)
 
 
 def act(page, now=None):
@@ -110,7 +118,7 @@ def act(page, now=None):
     elif "With the keyboard" in now["card"]:
         set_up(page)
     elif "Continue" in now["card"]:
-        page.get_by_role("button", name="Continue").click()
+        page.keyboard.press("Enter")
     else:
         return now["card"]
     return None
