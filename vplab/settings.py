@@ -1,5 +1,7 @@
 """The settings in study.toml: the design, and each package's own tables."""
 
+import functools
+import pickle
 from pathlib import Path
 
 from pydantic import Field
@@ -51,4 +53,10 @@ class StudySettings(Design):
 
 def read_study(path: Path) -> StudySettings:
     """Read and validate a study.toml."""
-    return validate(StudySettings, upgraded_study(*read_toml(path), place=path), path)
+    return _validated(pickle.dumps(upgraded_study(*read_toml(path), place=path)), path)
+
+
+@functools.lru_cache(maxsize=1)
+def _validated(pickled_values: bytes, path: Path) -> StudySettings:
+    """Check a design once for as long as it stays the same. Every command reads it, and a large one takes seconds."""
+    return validate(StudySettings, pickle.loads(pickled_values), path)

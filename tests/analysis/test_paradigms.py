@@ -105,6 +105,7 @@ def test_the_feedback_preset_recovers_each_groups_gain_and_tells_each_its_own(tm
     assert "each block’s score as feedback" in page
 
 
+@pytest.mark.usefixtures("sizes_as_given")
 @pytest.mark.parametrize("name", ["identification", "pop-out", "same-different"])
 def test_power_finds_a_presets_planted_learning(tmp_path, name):
     study = Study.init(tmp_path, preset=name, output=io.StringIO())

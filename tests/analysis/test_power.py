@@ -64,6 +64,7 @@ def test_power_rises_with_size_and_the_costs_add_up(study, cli):
     assert (study.folder / "report/power.svg").exists()
 
 
+@pytest.mark.usefixtures("sizes_as_given")
 def test_the_hours_are_those_that_the_trial_engine_takes(keyboard):
     stages = [{"name": "training", "kind": "training", "tasks": ["tilt"], "sessions": 2, "tracks": 2}]
     configure(keyboard, stages=stages, observer={"late_rate": 0})
@@ -76,6 +77,7 @@ def test_the_hours_are_those_that_the_trial_engine_takes(keyboard):
     assert hours == pytest.approx(2 * seconds / 3600, rel=0.03)
 
 
+@pytest.mark.usefixtures("sizes_as_given")
 def test_a_pilot_sets_the_simulated_people(study, tmp_path, shared, cli):
     pilot = Study.init(tmp_path / "pilot")
     with pytest.raises(UserError, match="needs 3"):
@@ -88,6 +90,7 @@ def test_a_pilot_sets_the_simulated_people(study, tmp_path, shared, cli):
     assert f"baseline = {baseline:.3f}" in out
 
 
+@pytest.mark.usefixtures("sizes_as_given")
 def test_days_differ_unless_that_is_turned_off_and_it_costs_power(study, cli):
     configure(study, groups=TWO_GROUPS)
     reshape(study, tests={"moved": {"direction_deg": 20}})
@@ -156,6 +159,7 @@ def test_power_agrees_with_the_t_test_on_a_cohorts_own_measures(two_groups):
     assert power_of(two_groups, size=10, studies=250)["tilt: improvement"] == pytest.approx(expected, abs=0.25)
 
 
+@pytest.mark.usefixtures("sizes_as_given")
 def test_a_task_that_counterbalancing_trains_in_half_a_group_keeps_its_index(two_groups):
     stages = [
         {"name": "pre", "kind": "test", "tasks": ["tilt", "other"], "tracks": 4},
@@ -209,6 +213,7 @@ def test_a_models_prediction_is_planted_and_told_from_its_rivals(two_groups, cli
     assert re.search(r"transfer index is not \S+, as the reweighting model with .* has it", out)
 
 
+@pytest.mark.usefixtures("sizes_as_given")
 def test_a_pilots_thresholds_set_the_improvement_and_the_transfer(two_groups, tmp_path, cli):
     pilot = Study.init(tmp_path / "pilot", preset="keyboard", output=io.StringIO())
     thresholds = {("tilt", "pre"): 4, ("tilt", "post"): 3, ("other", "pre"): 4, ("other", "post"): 3.5}
@@ -240,6 +245,7 @@ def switching(study, pretest, **more):
     )
 
 
+@pytest.mark.usefixtures("sizes_as_given")
 @pytest.mark.parametrize(("pretest", "index"), [(True, "transfer index"), (False, "SI")])
 def test_a_task_that_only_some_of_a_group_train_has_the_reports_tests_at_each_stage(study, pretest, index):
     """The groups learn alike, and transfer 90% and 0% of it."""
@@ -249,6 +255,7 @@ def test_a_task_that_only_some_of_a_group_train_has_the_reports_tests_at_each_st
     assert power["left (training): improvement by group"] < 0.25
 
 
+@pytest.mark.usefixtures("sizes_as_given")
 def test_the_papers_tests_can_be_chosen_for_any_design(study):
     power = power_of(switching(study, pretest=False, analysis={"tests": "paper"}), size=12, studies=20)
     assert power["li: a > 0"] == 1

@@ -60,7 +60,7 @@ def test_specificity_is_a_paired_test_in_each_group_and_welchs_between_them(titl
     assert between["estimate"] == pytest.approx(0.6, abs=0.25)
 
 
-@pytest.mark.usefixtures("undrawn_figures")
+@pytest.mark.usefixtures("undrawn_figures", "sizes_as_given")
 def test_two_trained_groups_are_compared_on_it_and_it_can_be_the_primary_contrast(tmp_path):
     pre, training, post = CONTROLLED["stages"]
     study = made(

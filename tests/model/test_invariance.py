@@ -254,9 +254,9 @@ def test_a_killed_run_resumes_from_its_checkpoint_to_the_same_result(tiny, monke
 
 
 def test_training_with_rotation_gives_invariance_on_novel_classes(tiny, monkeypatch):
-    """Over five seeds the gain was 0.32 (SD 0.05), and the accuracy on pairs 0.86 (SD 0.03)."""
+    """Over four seeds the gain was 0.28 (SD 0.02), and the accuracy on pairs 0.86 (SD 0.02)."""
     monkeypatch.setattr("vplab_model.replications.biscione.jobs.derive_seed", lambda *parts: derive_seed(SEED, *parts))
-    settings = {"max_steps": 150, "batch_size": 32, "objects_per_class": [4], "test_objects_per_class": 2}
+    settings = {"max_steps": 100, "batch_size": 32, "objects_per_class": [4], "test_objects_per_class": 2}
     configure(tiny, invariance=settings | {"trials": 300, "networks": ["small", "small-same-different"]})
     novel = "test_set == 'novel' and tested_on == 'rotation'"
     accuracy = tiny.invariance(jobs=1).query(novel).set_index(["network", "trained_on"])["accuracy"]

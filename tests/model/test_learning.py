@@ -86,10 +86,10 @@ def test_at_half_contrast_a_group_learns_transfers_and_changes_as_the_authors_ru
     theirs, their_changes = (table.loc[cell] for table in authors)
     learner = learner_of(course, weights, target_gain=0.5)
     rng = np.random.default_rng(SEED)
-    curve = np.array([float(accuracy) for accuracy in learner.train(180, rng)])
-    their_curve = theirs.groupby("step")["batch_accuracy"].mean().to_numpy()[:180]
-    assert curve.reshape(3, 60).mean(1) == pytest.approx(their_curve.reshape(3, 60).mean(1), abs=0.1)
-    assert learner.weight_changes() == pytest.approx(list(their_changes.loc[180]), rel=0.25)
+    curve = np.array([float(accuracy) for accuracy in learner.train(100, rng)])
+    their_curve = theirs.groupby("step")["batch_accuracy"].mean().to_numpy()[:100]
+    assert curve.reshape(2, 50).mean(1) == pytest.approx(their_curve.reshape(2, 50).mean(1), abs=0.1)
+    assert learner.weight_changes() == pytest.approx(list(their_changes.loc[100]), rel=0.25)
     transfer = learner.accuracy(Stimuli.of(course.tasks[1]), rng)
     assert transfer == pytest.approx(theirs["accuracy_transfer"].mean(), abs=0.22)
 

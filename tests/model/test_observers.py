@@ -55,15 +55,15 @@ def test_reweighting_starts_at_the_stated_threshold_learns_and_transfers_fully_t
     assert after["far"] < after["twin"] - 0.03
 
 
-@pytest.mark.parametrize("observer", ["reweighting", "network"])
-def test_learning_needs_the_pixels(lab, weights, monkeypatch, observer):
+@pytest.mark.parametrize(("observer", "runs"), [("reweighting", 4), ("network", 1)])
+def test_learning_needs_the_pixels(lab, weights, monkeypatch, observer, runs):
     stages = [stage("training", "training", "tilt", tracks=2), stage("post", "test", "twin", feedback=False)]
     configure(lab, stages=stages, observer={"threshold": {"tilt": 12, "twin": 12}})
     configure(lab, network={"weights": str(weights), "canvas_px": 80})
     configure(lab, procedure={"levels": [4, 12], "repeats": 100}, tasks={"twin": TILT | {"procedure": {"levels": [8]}}})
     configure(lab, models={"reweighting": {"learning_rate": 0.05}, "network": {"most_growth": 0.005}})
     shuffled = copy_of(lab, "shuffled")
-    lab.simulate(observer=observer, runs=1, jobs=1)
+    lab.simulate(observer=observer, runs=runs, jobs=1)
     take_trial, earlier = course._take_trial, {}  # noqa: SLF001
 
     def with_the_last_trials_frames(trial, *others):
@@ -71,7 +71,7 @@ def test_learning_needs_the_pixels(lab, weights, monkeypatch, observer):
         return take_trial(trial._replace(scenes=scenes) if trial.task == "tilt" else trial, *others)
 
     monkeypatch.setattr(course, "_take_trial", with_the_last_trials_frames)
-    shuffled.simulate(observer=observer, runs=1, jobs=1)
+    shuffled.simulate(observer=observer, runs=runs, jobs=1)
     assert accuracies(shuffled)["training", "tilt"] == pytest.approx(0.5, abs=0.1)
     assert accuracies(lab)["post", "twin"] > 0.85  # an untrained one has 0.73
     assert accuracies(shuffled)["post", "twin"] < 0.85
@@ -81,7 +81,7 @@ def test_the_reweighting_model_starts_at_the_papers_baseline_and_needs_no_torch(
     configure(study, groups=[group("g", [0.5, 1, 4])], models={"seed": SEED, "reweighting": {"learning_rate": 0}})
     reshape(study, tests={})
     reshape(study, sessions=1, repeats=300)
-    configure(study, procedure={"zero_trials": 0})
+    configure(study, procedure={"zero_trials": 0}, stimulus={"size_deg": 2})
     script = "import sys, vplab.cli\ntry: vplab.cli.main()\nfinally: assert 'torch' not in sys.modules"
     command = [sys.executable, "-c", script, "simulate", study.folder, "--observer", "reweighting", "--runs", "3"]
     subprocess.run([*command, "--jobs", "1"], check=True)
@@ -122,7 +122,7 @@ def test_what_the_tests_teach_is_no_transfer(lab):
     configure(lab, models={"reweighting": {"learning_rate": 0.002}})
     changes = lab.simulate(observer="reweighting", runs=2, jobs=1).query("task != 'other'")
     seen = accuracies(lab)
-    assert seen["post"].mean() - seen["pre"].mean() > 0.04  # it is 0.08, with a standard error of 0.006
+    assert seen["post"].mean() - seen["pre"].mean() > 0.04  # it is 0.07, with a standard error of 0.006
     assert (changes["after"] - changes["before"]).mean() == pytest.approx(0, abs=0.045)
     assert "net of the observer’s untrained twin" in lab.report().read_text("utf-8")
 

@@ -1,4 +1,4 @@
-"""The manual's examples run, page by page. Studies of the paper's shape are shrunk to take seconds.
+"""The manual's examples run, page by page. Their studies are shrunk to take seconds.
 
 `sh` and `python` blocks are run. `console` blocks need hardware, a cluster or an hour, so their commands are only
 parsed. A block that starts with a file's path is saved as that file if it is whole, and else merged into it. A `csv`
@@ -18,7 +18,7 @@ import typer
 from helpers import FEW_SAMPLES, TINY_CNN, TINY_NETWORK, configure
 from pydantic import BaseModel
 from vplab_core import limits
-from vplab_core.settings import nested_model
+from vplab_core.settings import nested_model, read_toml
 from vplab_experiment.rig import RigSettings
 
 import vplab
@@ -33,6 +33,7 @@ TUTORIAL = ROOT / "docs/tutorial.md"
 BLOCK = re.compile(r"```(\w+)\n(.*?)```", re.S)
 EXAMPLES = re.compile(r"```python|```(sh|console)\n[^`]*^vplab ", re.M)
 MADE_UP_OF_PARTS = {"day1", "trained_post", "stimulus_onset", "location_nearer", "alexnet_3fa2c1"}
+MOST = {"trials": 12, "repeats": 4, "zero_trials": 2}
 QUICKER = {"power": ["--studies", 5], "simulate": ["--jobs", 1], "invariance": ["--jobs", 1]}
 
 
@@ -58,12 +59,25 @@ def parse(words):
     command.make_context("vplab", arguments)
 
 
+def with_few_trials(values):
+    """Return a design's values with fewer trials in each track."""
+    if not isinstance(values, dict):
+        return values
+    fewer = {key: min(values[key], most) for key, most in MOST.items() if isinstance(values.get(key), int)}
+    return {key: with_few_trials(value) for key, value in values.items()} | fewer
+
+
 @pytest.fixture
 def run(cli, monkeypatch, request, few_examples, undrawn_figures):
     def small_cohort(space, *, per_group, **options):
         return run_cohort(space, per_group=min(per_group, 2), **options)
 
+    def read_shrunk(path):
+        values, version = read_toml(path)
+        return with_few_trials(values), version
+
     monkeypatch.setattr("vplab.people.sessions.run_cohort", small_cohort)
+    monkeypatch.setattr("vplab.settings.read_toml", read_shrunk)
 
     def run(words):
         if words[0] == "simulate" and "reweighting" not in words:
@@ -74,7 +88,6 @@ def run(cli, monkeypatch, request, few_examples, undrawn_figures):
         assert code == 0, (words, err)
         if words[0] == "init" and "$tilts" in Path(words[1], "study.toml").read_text("utf-8"):
             small = {"network": TINY_NETWORK, "invariance": TINY_CNN, "observer": {"gain": 0.3}}
-            small["procedure"] = {"repeats": 4, "zero_trials": 2}
             study = SimpleNamespace(folder=Path(words[1]))
             configure(study, **small)
             configure(study, "rig.toml", **FEW_SAMPLES)

@@ -15,7 +15,7 @@ def pilot(keyboard):
     tasks = {"tilt": TILT, "moved": TILT | {"stimulus": {"eccentricity_deg": 3}}}
     stages = [stage("training", "training", "tilt", sessions=4), stage("post", "test", "moved")]
     procedure = {"kind": "constant", "levels": [4], "repeats": 120}
-    return design(keyboard, tasks=tasks, stages=stages, procedure=procedure, stimulus={"size_deg": 1.5, "phase_deg": 0})
+    return design(keyboard, tasks=tasks, stages=stages, procedure=procedure, stimulus={"size_deg": 2, "phase_deg": 0})
 
 
 def import_trials(study, trials):
