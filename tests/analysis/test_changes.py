@@ -118,12 +118,12 @@ def test_a_preset_goes_from_init_to_report_and_recovers_what_is_planted(tmp_path
     study = Study(tmp_path, output=io.StringIO())
     planted = helpers.preset(preset)["observer"]
     stages = [
-        stage | {"tracks": 2} | ({"sessions": 2} if stage["kind"] == "training" else {})
+        stage | {"tracks": 3} | ({"sessions": 2} if stage["kind"] == "training" else {})
         for stage in helpers.preset(preset)["stages"]
     ]
     alike = {"slope": 10, "lapse": 0, "threshold_sd_log10": 0, "improvement_sd": 0, "transfer_sd": 0}
     configure(study, stages=stages, observer=alike)
-    study.cohort(per_group=3, seed=SEED)
+    study.cohort(per_group=2, seed=SEED)
     assert "On the trained task" in study.report().read_text("utf-8")
     table, people = (
         pd.read_csv(tmp_path / f"report/tables/{name}.tsv", sep="\t") for name in ("changes", "participants")

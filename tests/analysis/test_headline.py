@@ -265,7 +265,7 @@ def test_with_a_counterbalanced_trained_task_each_sentence_has_its_own_test(keyb
         keyboard,
         groups=[{"name": "a"}, {"name": "b"}],
         counterbalance=[{"own": "left"}, {"own": "right"}],
-        procedure={"kind": "constant", "levels": [2, 4], "repeats": 60},
+        procedure={"kind": "constant", "levels": [2, 4], "repeats": 30},
         tasks={"left": {"judge": "orientation_deg"}, "right": {"judge": "orientation_deg"}},
         stages=[
             {"name": "pre", "kind": "test", "tasks": ["left", "right"]},

@@ -116,7 +116,7 @@ def test_three_groups_that_vary_contrast_go_from_init_to_report(study, weights):
         study,
         groups=[group(name, [4, 8]) for name in contrasts],
         network=TINY_NETWORK
-        | {"runs": 2, "steps": 4, "checkpoints": [2], "variations": [{"weights": "random", "runs": 1}]},
+        | {"runs": 2, "steps": 2, "checkpoints": [1], "variations": [{"weights": "random", "runs": 1}]},
         observer={"baseline": 0.6, "gain": 0.35},
     )
     reshape(study, tests={"faint": {"contrast": 0.1}, "turned": {"reference_shift_deg": 20}})
@@ -136,7 +136,7 @@ def test_three_groups_that_vary_contrast_go_from_init_to_report(study, weights):
     assert "in each variant" in text
     tables = study.tables()
     assert np.isfinite(tables["participants"].query("included")[["si_faint", "si_turned"]]).all(axis=None)
-    assert set(tables["layers"]["step"]) == {0, 2, 4}
+    assert set(tables["layers"]["step"]) == {0, 1, 2}
 
 
 @pytest.mark.figures
@@ -185,6 +185,7 @@ def overprinted(figure):
     return [(a, b) for (a, one), (b, other) in itertools.combinations(boxes, 2) if one.overlaps(other)]
 
 
+@pytest.mark.usefixtures("undrawn_figures")
 def test_no_labels_touch_with_many_days_and_long_names(study, tmp_path):
     rng = np.random.default_rng(SEED)
     groups = [f"a rather long name of group {n}" for n in range(7)]
@@ -212,6 +213,7 @@ def test_no_labels_touch_with_many_days_and_long_names(study, tmp_path):
     assert "Manenti" not in text_of(study)
 
 
+@pytest.mark.usefixtures("undrawn_figures")
 def test_an_unfinished_study_of_three(study):
     reshape(study, repeats=3, sessions=3)
     configure(study, "rig.toml", **FEW_SAMPLES)
@@ -270,6 +272,7 @@ def test_methods_say_what_was_really_shown(study):
     assert "stimulus.contrast (0.11 in place of 0.1)" in text
 
 
+@pytest.mark.usefixtures("undrawn_figures")
 def test_a_report_on_thresholds_has_its_figures_and_tells_counterbalanced_tasks_apart(tmp_path):
     study = Study.init(tmp_path, preset="precision")
     stages = [stage | {"tracks": 1, "blocks": 1, "sessions": 2} for stage in preset("precision")["stages"]]

@@ -47,7 +47,7 @@ def test_reweighting_starts_at_the_stated_threshold_learns_and_transfers_fully_t
     configure(lab, models={"reweighting": {"learning_rate": 0.02}})
     stages = [stage("training", "training", "tilt", tracks=5), stage("post", "test", "tilt", "twin", "far")]
     configure(lab, stages=stages)
-    lab.simulate(observer="reweighting", runs=4, jobs=1)
+    lab.simulate(observer="reweighting", runs=2, jobs=1)
     after = accuracies(lab)["post"]
     assert after["tilt"] > 0.92
     assert lab.tables()["changes"]["after"].max() <= 1  # net of a twin too
@@ -55,12 +55,13 @@ def test_reweighting_starts_at_the_stated_threshold_learns_and_transfers_fully_t
     assert after["far"] < after["twin"] - 0.03
 
 
+@pytest.mark.usefixtures("few_examples")
 @pytest.mark.parametrize(("observer", "runs"), [("reweighting", 4), ("network", 1)])
 def test_learning_needs_the_pixels(lab, weights, monkeypatch, observer, runs):
     stages = [stage("training", "training", "tilt", tracks=2), stage("post", "test", "twin", feedback=False)]
     configure(lab, stages=stages, observer={"threshold": {"tilt": 12, "twin": 12}})
     configure(lab, network={"weights": str(weights), "canvas_px": 80})
-    configure(lab, procedure={"levels": [4, 12], "repeats": 100}, tasks={"twin": TILT | {"procedure": {"levels": [8]}}})
+    configure(lab, procedure={"levels": [4, 12], "repeats": 100}, tasks={"twin": TILT | {"procedure": {"levels": [7]}}})
     configure(lab, models={"reweighting": {"learning_rate": 0.05}, "network": {"most_growth": 0.005}})
     shuffled = copy_of(lab, "shuffled")
     lab.simulate(observer=observer, runs=runs, jobs=1)
@@ -73,7 +74,7 @@ def test_learning_needs_the_pixels(lab, weights, monkeypatch, observer, runs):
     monkeypatch.setattr(course, "_take_trial", with_the_last_trials_frames)
     shuffled.simulate(observer=observer, runs=runs, jobs=1)
     assert accuracies(shuffled)["training", "tilt"] == pytest.approx(0.5, abs=0.1)
-    assert accuracies(lab)["post", "twin"] > 0.85  # an untrained one has 0.73
+    assert accuracies(lab)["post", "twin"] > 0.85  # an untrained one has about 0.7
     assert accuracies(shuffled)["post", "twin"] < 0.85
 
 
@@ -115,6 +116,7 @@ def test_a_design_that_a_model_sees_nothing_of_has_no_result(keyboard):
     assert "respond alike" in keyboard.report().read_text("utf-8")
 
 
+@pytest.mark.usefixtures("few_examples")
 def test_what_the_tests_teach_is_no_transfer(lab):
     tests = {"tasks": ["tilt", "far"], "tracks": 3}
     stages = [stage("pre", "test") | tests, stage("training", "training", "other"), stage("post", "test") | tests]

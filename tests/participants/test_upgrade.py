@@ -37,7 +37,7 @@ def test_the_papers_study_has_the_same_settings_in_both_formats(older, study):
     assert [group.factors for group in old.groups] == [group.factors for group in new.groups]
 
 
-@pytest.mark.usefixtures("undrawn_figures")
+@pytest.mark.usefixtures("undrawn_figures", "sizes_as_given")
 def test_the_papers_study_gives_the_same_trials_tables_tests_figures_and_power_in_both_formats(older, study):
     configure(older, schedule={"repeats": 3}, course={"max_sessions": 2})
     reshape(study, repeats=3, max_sessions=2)

@@ -26,6 +26,7 @@ def import_trials(study, trials):
     study.import_trials(study.folder / "trials.csv")
 
 
+@pytest.mark.usefixtures("few_examples")
 def test_a_fit_finds_the_planted_rate_predicts_what_was_held_out_and_calibrates_power(pilot, cli, monkeypatch):
     monkeypatch.setattr("vplab.modelling.fit.TRIALS", 1)
     configure(pilot, observer={"baseline": 0.65}, models={"seed": SEED})

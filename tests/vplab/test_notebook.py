@@ -7,6 +7,7 @@ import pytest
 from helpers import TINY_NETWORK, TWO_GROUPS, beh, configure, person, reshape
 from vplab_model.networks import backbones
 from vplab_model.replications.biscione import adjusted_invariance
+from vplab_model.sweep import local
 from vplab_participants import outliers
 
 import vplab.study
@@ -66,7 +67,14 @@ def test_any_tasks_stimulus_with_any_setting(keyboard, tmp_path):
             keyboard.stimulus("tilt", **options)
 
 
-def test_a_labs_own_backbone_is_trained_labelled_and_kept(study):
+def test_a_labs_own_backbone_is_trained_labelled_and_kept(study, monkeypatch):
+    run_in_workers = local._run_in_workers  # noqa: SLF001
+
+    def in_one_worker(jobs, devices, *others):
+        """A second worker would only load torch once more."""
+        run_in_workers(jobs, devices[:1], *others)
+
+    monkeypatch.setattr(local, "_run_in_workers", in_one_worker)
     (study.folder / "mylab.py").write_text(SHALLOW)
     network = {key: value for key, value in TINY_NETWORK.items() if key != "canvas_px"}
     configure(study, groups=TWO_GROUPS, network=network | {"backbone": "mylab:Shallow"})
