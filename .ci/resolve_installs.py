@@ -13,7 +13,8 @@ SYSTEMS = {
     "Apple silicon": "aarch64-apple-darwin",
     "Linux": "x86_64-manylinux_2_34",
 }
-PYTHONS = ("3.11.9", "3.12.10", "3.13.5", "3.14.0")
+PYTHONS = ("3.11.0", "3.12.0", "3.13.0", "3.14.0")
+"""The first release of each, because a package may ask for a later one than a lab's system has."""
 EXTRAS = (None, "booth", "eyelink", "lsl", "model", "web", "dev")
 
 

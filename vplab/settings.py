@@ -58,5 +58,5 @@ def read_study(path: Path) -> StudySettings:
 
 @functools.lru_cache(maxsize=1)
 def _validated(pickled_values: bytes, path: Path) -> StudySettings:
-    """Check a design once for as long as it stays the same. Every command reads it, and a large one takes seconds."""
+    """Check a design once for as long as it stays the same. Each method of a `Study` reads it anew."""
     return validate(StudySettings, pickle.loads(pickled_values), path)

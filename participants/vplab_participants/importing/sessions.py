@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from vplab_core import limits
 from vplab_core.errors import UserError
@@ -130,7 +131,8 @@ def _interpretation(session: ImportedSession) -> dict[str, object]:
 
 def _records(rows: pd.DataFrame, columns: list[str]) -> list[dict[str, Any]]:
     """Return some columns of each row, with None for what is missing."""
-    return [dict(zip(columns, row, strict=True)) for row in rows[columns].to_numpy(object, na_value=None)]
+    values = rows[columns].to_numpy(object)
+    return [dict(zip(columns, row, strict=True)) for row in np.where(pd.isna(values), np.array(None), values)]
 
 
 def _entries(rows: pd.DataFrame) -> list[Event]:
