@@ -30,6 +30,7 @@ SEED = int(os.environ.get("VPLAB_TEST_SEED", 1))
 """Every test that trains or samples must pass with any value."""
 SHORT = {"repeats": 2, "blocks": 2, "practice": 2}
 FEW_SAMPLES = {"tracker": {"rate_hz": 250}}  # a rig on which a long rehearsal is quick
+BRIEF_TRIAL = dict.fromkeys(["reference_s", "fixation_s", "placeholders_s", "feedback_s"], 0.2)
 ANSWERED = ["correct", "incorrect", "unscored"]
 TINY_NETWORK = {"runs": 1, "steps": 3, "canvas_px": 80, "evaluation_images": 4, "probe_phases": 1, "distances_deg": [1]}
 TINY_CNN = {

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from browsing import QUIET
-from helpers import FEW_SAMPLES, SEED, SHORT, TINY_NETWORK, configure, group, preset, reshape
+from helpers import BRIEF_TRIAL, FEW_SAMPLES, SEED, SHORT, TINY_NETWORK, configure, group, preset, reshape
 from playwright.sync_api import sync_playwright
 
 from vplab import Study
@@ -75,7 +75,7 @@ def test_an_empty_study_says_what_is_missing(study):
 
 def test_planted_effects_are_recovered_and_sources_stay_apart(study):
     planted = {"baseline": 0.6, "gain": 0.35, "rate": 1, "transfer_fixed": 0, "transfer_varied": 1, "transfer_sd": 0}
-    configure(study, observer=planted)
+    configure(study, observer=planted, trial=BRIEF_TRIAL)
     reshape(study, repeats=8, max_sessions=2)
     study.cohort(per_group=3, seed=SEED)
     load(study, {f"real{n}": (GROUPS[0], [10, 12 + n, 11]) for n in range(3)})
@@ -216,6 +216,7 @@ def test_no_labels_touch_with_many_days_and_long_names(study, tmp_path):
 @pytest.mark.usefixtures("undrawn_figures")
 def test_an_unfinished_study_of_three(study):
     reshape(study, repeats=3, sessions=3)
+    configure(study, trial=BRIEF_TRIAL)
     configure(study, "rig.toml", **FEW_SAMPLES)
     for label, number, sessions in (("a", 1, 2), ("b", 3, 2), ("c", 3, 4)):
         study.enroll(label, group=GROUPS[number])

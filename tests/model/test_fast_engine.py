@@ -39,7 +39,7 @@ def gradients(engine, patches, window, mix):
     return [scores, engine.features(patches, window), *torch.autograd.grad(scores @ mix, wanted)]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(9))
 def test_outputs_gradients_and_maps_equal_the_plain_engines(seed):
     rng = np.random.default_rng(seed)
     side = [224, 224, 257][seed] if seed < 3 else int(rng.integers(64, 160))

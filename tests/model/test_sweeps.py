@@ -23,6 +23,8 @@ from vplab_stimuli.objects import procedural
 
 from vplab import UserError
 
+pytestmark = pytest.mark.usefixtures("undrawn_figures")
+
 INTERRUPTIONS = [signal.SIGINT, signal.SIGKILL] if os.name == "posix" else [signal.SIGTERM]
 
 

@@ -11,6 +11,8 @@ from vplab_core.storage import files
 
 from vplab import Study
 
+pytestmark = pytest.mark.usefixtures("undrawn_figures")
+
 
 @pytest.fixture
 def backup(tiny, tmp_path):

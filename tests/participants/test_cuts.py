@@ -11,6 +11,8 @@ from vplab_participants.journals.journal import Appender
 
 from vplab import Study, UserError
 
+pytestmark = pytest.mark.usefixtures("undrawn_figures")
+
 STORED = Path(__file__).parents[1] / "stored"
 
 

@@ -13,6 +13,8 @@ from vplab_participants.register import Register
 
 from vplab import Study, UserError
 
+pytestmark = pytest.mark.usefixtures("undrawn_figures")
+
 NAME = "Zelda Quist"
 ID = "ZeldaQuist"
 

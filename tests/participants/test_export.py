@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import bids_errors, configure, journal_path, snapshot
+from helpers import BRIEF_TRIAL, bids_errors, configure, journal_path, snapshot
 from vplab_participants import bids
 
 from vplab import Study, UserError
@@ -58,6 +58,7 @@ def test_a_month_with_gaze_is_exported_whole_and_names_nobody(tiny, tmp_path, on
     with (tiny.folder / "study.toml").open("a") as file:
         file.write("# SECRET\n")
     configure(tiny, "rig.toml", tracker={"address": "192.168.7.7"}, luminance={"measured": "2031-02-02"})
+    configure(tiny, trial=BRIEF_TRIAL)
     on_day(0)
     tiny.enroll("test1")
     tiny.run("test1", headless=True, rehearsal=True)

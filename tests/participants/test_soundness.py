@@ -11,6 +11,8 @@ from helpers import TWO_GROUPS, beh, configure, copy_of, journal_path, person, r
 
 from vplab import Study, UserError
 
+pytestmark = pytest.mark.usefixtures("undrawn_figures")
+
 
 @pytest.fixture(scope="session")
 def first_two(tmp_path_factory):
